@@ -1,0 +1,36 @@
+cmake_minimum_required(VERSION 3.16)
+project(som_ros)
+
+find_package(ament_cmake REQUIRED)
+find_package(ament_cmake_python REQUIRED)
+find_package(rosidl_default_generators REQUIRED)
+find_package(builtin_interfaces REQUIRED)
+find_package(geometry_msgs REQUIRED)
+find_package(std_msgs REQUIRED)
+
+file(GLOB messages RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS msg/*.msg)
+rosidl_generate_interfaces(${PROJECT_NAME} ${messages}
+  DEPENDENCIES builtin_interfaces geometry_msgs std_msgs)
+
+# CMake refuses to export a folder inside the sources, and NumPy's is one if it is in .venv.
+if(TARGET ${PROJECT_NAME}__rosidl_generator_py)
+  get_target_property(folders ${PROJECT_NAME}__rosidl_generator_py INTERFACE_INCLUDE_DIRECTORIES)
+  if(folders)
+    list(TRANSFORM folders REPLACE "^(/.*numpy.*)$" "$<BUILD_INTERFACE:\\1>")
+    set_property(TARGET ${PROJECT_NAME}__rosidl_generator_py PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${folders})
+  endif()
+endif()
+
+# The generator owns the Python package of this name, so ament_python_install_package would clash.
+ament_get_python_install_dir(python_dir)
+install(DIRECTORY som_ros/ DESTINATION ${python_dir}/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY msg config DESTINATION ${python_dir}/${PROJECT_NAME}/data)
+install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+
+foreach(node camera_frontend depth_frontend csi_frontend lidar_frontend beam_predictor channel_model player)
+  install(PROGRAMS scripts/node DESTINATION lib/${PROJECT_NAME} RENAME ${node})
+endforeach()
+install(PROGRAMS scripts/som DESTINATION bin)
+
+ament_export_dependencies(rosidl_default_runtime)
+ament_package()

@@ -1,0 +1,61 @@
+"""The simulated recordings behind the bundled models and the published figures.
+
+Sites 1 to 99 train, 100 to 199 validate, 200 to 299 are reported on, and 300 and 301 are bundled.
+`python benchmarks/recordings.py SET...` simulates whatever is missing of some sets.
+"""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import Any
+
+OUT = Path(__file__).resolve().parents[1] / "out"
+_DENSITIES = ("low", "medium", "high")
+
+
+def _streets(sites: range, frames: int, vehicles: int) -> list[dict[str, Any]]:
+    return [{"site_id": site, "seed": 0, "frames": frames, "vehicles": vehicles} for site in sites]
+
+
+def _paper(sites: range, frames: int, seed: int = 0) -> list[dict[str, Any]]:
+    return [run | {"paper": True, "seed": seed} for run in _streets(sites, frames, 1)]
+
+
+def _crossroads(sites: range, frames: int, **options: Any) -> list[dict[str, Any]]:
+    runs = _streets(sites, frames, 8)
+    return [run | {"density": _DENSITIES[run["site_id"] % 3], **options} for run in runs]
+
+
+SETS = {
+    "street-train": _streets(range(1, 49), 40, 7) + _paper(range(49, 57), 100),
+    "street-validation": _streets(range(100, 106), 60, 4) + _paper(range(106, 108), 150),
+    "street-test": _streets(range(200, 208), 100, 4),
+    "crossroad-train": _crossroads(range(1, 25), 7),
+    "crossroad-validation": _crossroads(range(100, 103), 12),
+    "crossroad-test": _crossroads(range(200, 206), 14, reseed=True),
+    # Other traffic at the test sites, for the schemes that must learn the site that they serve.
+    "crossroad-own-site": _crossroads(range(200, 206), 8, seed=1),
+    "crossroad-dense": _crossroads(range(208, 209), 50, reseed=True),
+    "paper-test": _paper(range(210, 215), 220),
+    "paper-own-train": [run for seed in (0, 1, 2) for run in _paper(range(215, 216), 311, seed)],
+    "paper-own-test": _paper(range(215, 216), 311, 3),
+}
+
+
+def recordings(name: str) -> list[Path]:
+    """The bags of one set, simulating those that are not there yet."""
+    paths = []
+    for run in SETS[name]:
+        paths.append(OUT / "bags" / name / f"site{run['site_id']}-seed{run['seed']}")
+        if not paths[-1].exists():
+            from som_ros.sim.crossroad import simulate_crossroad
+            from som_ros.sim.street import simulate_street
+
+            (simulate_crossroad if "density" in run else simulate_street)(paths[-1], **run)
+    return paths
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or SETS:
+        recordings(wanted)

@@ -1,0 +1,9 @@
+"""A bag through the nodes that it can feed."""
+
+from launch import LaunchDescription
+
+from som_ros.nodes.launching import replay_description
+
+
+def generate_launch_description() -> LaunchDescription:
+    return replay_description()

@@ -1,0 +1,9 @@
+"""A roadside unit: camera, depth and CSI in; beams out."""
+
+from launch import LaunchDescription
+
+from som_ros.nodes.launching import rsu_description
+
+
+def generate_launch_description() -> LaunchDescription:
+    return rsu_description()

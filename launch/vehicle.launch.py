@@ -1,0 +1,9 @@
+"""A vehicle: LiDAR and odometry in; scatterers and a channel to each peer out."""
+
+from launch import LaunchDescription
+
+from som_ros.nodes.launching import vehicle_description
+
+
+def generate_launch_description() -> LaunchDescription:
+    return vehicle_description()

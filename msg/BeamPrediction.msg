@@ -1,0 +1,19 @@
+# Where to point the millimetre-wave beam for one vehicle.
+
+std_msgs/Header header        # The stamp of the input that it answers, and the site's frame.
+uint8 OK=0
+uint8 DEGRADED=1
+uint8 INVALID=2
+uint8 status
+string reason                 # Why the status is not OK.
+
+string vehicle_id
+builtin_interfaces/Time target  # The time that the prediction is for.
+geometry_msgs/Point position  # Of the antenna at that time. NaN if no range is known.
+geometry_msgs/Vector3 velocity  # m/s. NaN if no range is known.
+float64 angle                 # rad from broadside, positive to the left. NaN when invalid.
+float64 angle_std             # rad. 95% of errors are within 1.96 of these.
+int32[] beams                 # Beam ids, the likeliest first. Empty when invalid.
+float64[] probabilities       # [beam]: the chance that it is the best one.
+uint32 probes                 # How many of them to try, to find the best with 99% confidence.
+float64[3] weights            # Shares of CSI, camera and depth in the prediction.

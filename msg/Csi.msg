@@ -1,0 +1,14 @@
+# One sub-6 GHz channel estimate between the roadside array and one vehicle.
+#
+# Antenna order: antenna 0 is at the array's -y end (on the right, looking along broadside).
+# Phase sign: a path of delay tau contributes exp(-j 2 pi f tau). A vehicle on the left (a positive
+# angle) therefore makes the phase grow with the antenna index.
+# Scale, common phase and timing offset are free, and may change in every message.
+
+std_msgs/Header header        # When the channel was sounded.
+string vehicle_id
+float64 carrier               # Hz.
+float64[] subcarriers         # Hz, relative to the carrier.
+uint32 antennas
+float32[] response_real       # [subcarrier][antenna]: the antenna index runs fastest.
+float32[] response_imag

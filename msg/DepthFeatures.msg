@@ -1,0 +1,14 @@
+# Objects of a vehicle's size that stand out from the background of one depth image.
+
+std_msgs/Header header        # The image's stamp, and the site's frame.
+uint8 OK=0
+uint8 DEGRADED=1
+uint8 INVALID=2
+uint8 status
+string reason                 # Why the status is not OK.
+
+float64[] cuboids             # [candidate][x, y, z, length, width, height, yaw] in m and rad.
+float64[] roofs               # [candidate][x, y, z]: the middle of the roof.
+float64[] foreground          # [candidate]: share of its pixels that are nearer than the background.
+uint8[] clipped               # [candidate]: 1 if the left or right edge of the image cuts it.
+float32[] image               # [224][224] scaled to 0..1 (MMFF-Net eq. 9), or empty unless send_image is set.

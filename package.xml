@@ -1,0 +1,35 @@
+<?xml version="1.0"?>
+<package format="3">
+  <name>som_ros</name>
+  <version>0.1.0</version>
+  <description>Millimetre-wave beams and channels from cameras, depth, sub-6 GHz CSI and LiDAR.</description>
+  <maintainer email="maintainers@som-ros.example">som_ros maintainers</maintainer>
+  <license>Apache-2.0</license>
+  <license>AGPL-3.0-only</license> <!-- The bundled detector's weights alone. -->
+
+  <buildtool_depend>ament_cmake</buildtool_depend>
+  <buildtool_depend>ament_cmake_python</buildtool_depend>
+  <buildtool_depend>rosidl_default_generators</buildtool_depend>
+
+  <depend>builtin_interfaces</depend>
+  <depend>geometry_msgs</depend>
+  <depend>std_msgs</depend>
+
+  <exec_depend>launch</exec_depend>
+  <exec_depend>launch_ros</exec_depend>
+  <exec_depend>nav_msgs</exec_depend>
+  <exec_depend>python3-numpy</exec_depend>
+  <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-scipy</exec_depend>
+  <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>rclpy</exec_depend>
+  <exec_depend>rosgraph_msgs</exec_depend>
+  <exec_depend>rosidl_default_runtime</exec_depend>
+  <exec_depend>sensor_msgs</exec_depend>
+
+  <member_of_group>rosidl_interface_packages</member_of_group>
+
+  <export>
+    <build_type>ament_cmake</build_type>
+  </export>
+</package>

@@ -1,0 +1,14 @@
+"""Millimetre-wave beams and channels from cameras, depth, sub-6 GHz CSI and LiDAR."""
+
+import os
+import pkgutil
+
+__version__ = "0.1.0"
+
+# rosidl generates som_ros.msg into another folder than a checkout or a pip install lives in.
+__path__ = pkgutil.extend_path(__path__, __name__)
+
+# ONNX Runtime and Ultralytics contact the network unless these are set before they are imported.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["YOLO_OFFLINE"] = "true"
+os.environ["YOLO_AUTOINSTALL"] = "false"

@@ -1,0 +1,1 @@
+"""From front-end features to each vehicle's next beam."""

@@ -1,0 +1,105 @@
+"""Scheme `geometric`: box bearing, depth range and CSI angle in a tracker, with no learning."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from som_ros.beam.association import Association
+from som_ros.beam.fusion import Fused, Fusion
+from som_ros.beam.objects import WINDOW, ObjectTracker
+from som_ros.beam.scheme import SENSORS, BeamScheme, Estimate, Features
+from som_ros.beam.sightings import Bearing, camera_sightings, depth_sightings, direct_path
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS, Pose
+from som_ros.core.messages import CameraFeatures, CsiFeatures
+from som_ros.core.site import Site
+
+_FRESH = 0.25  # s; a sensor that has not seen a vehicle for longer counts as missing
+_USUAL_RANGE, _USUAL_HEIGHT = 11.0, 1.7
+_MOVING = 2.0  # m/s
+
+
+class Geometric(BeamScheme):
+    def __init__(self, site: Site, model: Path | None) -> None:
+        super().__init__(site, model)
+        self._array = array = self.rsu.beam_array.pose
+        csi = self.rsu.csi_array.pose
+        csi = Pose(array.to_local(csi.position), (array.rotation.inv() * csi.rotation).as_quat())
+        if abs(csi.matrix[1, 1]) < 0.5:
+            raise SomError("the axes of csi_array and beam_array must be within 60 degrees of each other")
+        usual = array.position + _USUAL_RANGE * np.array([np.cos(array.yaw), np.sin(array.yaw), 0])
+        usual[2] = self.rsu.road_height + _USUAL_HEIGHT
+        self._fusion = Fusion(csi, array.to_local(usual))
+        self._trackers = ObjectTracker(0.6, array.matrix[2]), ObjectTracker(0.35, array.matrix[2])
+        self._associations = [
+            Association(t, csi, d) for t, d in zip(self._trackers, (0.6, 0.35), strict=True)
+        ]
+        self._bearings: dict[str, list[Bearing]] = {}
+        self._epoch_ns: int | None = None
+
+    def observe(self, features: Features) -> None:
+        time = self._seconds(features.stamp_ns)
+        if isinstance(features, CsiFeatures):
+            if bearing := direct_path(features, time):
+                kept = [
+                    b for b in self._bearings.get(features.vehicle_id, []) if 0 < abs(time - b.time) < WINDOW
+                ]
+                self._bearings[features.vehicle_id] = sorted([*kept, bearing], key=lambda b: b.time)
+        elif not isinstance(features, CameraFeatures):
+            self._trackers[1].update(time, depth_sightings(features, time, self._array))
+        elif self.rsu.camera:
+            camera, road = self.rsu.camera.pose, self.rsu.road_height
+            self._trackers[0].update(time, camera_sightings(features, time, self._array, camera, road))
+
+    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
+        fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
+        return self.estimate(fused, missing)
+
+    def fuse(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> tuple[Fused, tuple[str, ...]]:
+        """The geometric answer with the evidence for it, and the sensors that have lost the vehicle."""
+        now = self._seconds(stamp_ns)
+        bearings = [b for b in self._bearings.get(vehicle_id, []) if -0.005 < now - b.time < WINDOW]
+        sightings = []
+        for association in self._associations:
+            # Without fresh bearings, a vehicle stays with the object that it had.
+            if bearings and now - bearings[-1].time < _FRESH:
+                association.update(vehicle_id, bearings)
+            track = association.track_of(vehicle_id)
+            sightings.append([s for s in track.sightings if -0.005 < now - s.time < WINDOW] if track else [])
+        latest = [max((b.time for b in bearings), default=-np.inf)]
+        latest += [stream[-1].time if stream else -np.inf for stream in sightings]
+        if now - max(latest) > 2 * _FRESH:
+            raise SomError("no sensor has seen the vehicle lately")
+        fused = self._fusion.fuse(bearings, sightings, max(self._seconds(target_ns), *latest))
+        return fused, tuple(name for name, time in zip(SENSORS, latest, strict=True) if now - time > _FRESH)
+
+    def estimate(self, fused: Fused, missing: tuple[str, ...]) -> Estimate:
+        point = fused.point.copy()
+        point[1] = np.hypot(point[0], point[2]) * np.tan(fused.angle)
+        velocity = self._array.matrix @ fused.velocity
+        return Estimate(
+            fused.angle, fused.deviation, self._array.apply(point), velocity, fused.weights, missing
+        )
+
+    def forget(self, vehicle_id: str) -> None:
+        self._bearings.pop(vehicle_id, None)
+        for association in self._associations:
+            association.forget(vehicle_id)
+
+    def unidentified(self) -> list[str]:
+        sensor = int(self._trackers[1].time > self._trackers[0].time - _FRESH)
+        tracker, association = self._trackers[sensor], self._associations[sensor]
+        names = []
+        for track in tracker.tracks:
+            established = track.time == tracker.time and len(track.sightings) > 1
+            if established and track.speed > _MOVING and not association.is_taken(track):
+                names.append(f"unidentified_{SENSORS[1 + sensor]}_{track.number}")
+                association.pin(names[-1], track)
+        return names
+
+    def _seconds(self, stamp_ns: int) -> float:
+        if self._epoch_ns is None:
+            self._epoch_ns = stamp_ns
+        return (stamp_ns - self._epoch_ns) / NANOSECONDS

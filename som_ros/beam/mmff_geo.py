@@ -1,0 +1,31 @@
+"""Scheme `mmff-geo`: MMFF-Net's three branches, weights and recurrence, correcting `geometric`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import numpy as np
+
+from som_ros.beam.geometric import Geometric
+from som_ros.beam.scheme import Estimate
+from som_ros.core.files import MODELS
+from som_ros.core.models import load_model
+from som_ros.core.site import Site
+
+
+class MmffGeo(Geometric):
+    def __init__(self, site: Site, model: Path | None) -> None:
+        super().__init__(site, model)
+        self._model = load_model(model or MODELS / "mmff-geo.onnx", "mmff-geo", site, "rsu")
+
+    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
+        fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
+        shift, log_scale, weights = self._model.run(
+            samples=fused.samples[None].astype(np.float32), context=fused.context[None].astype(np.float32)
+        )
+        corrected = fused._replace(
+            angle=float(np.clip(fused.angle + float(shift[0]) * fused.deviation, -1.55, 1.55)),
+            deviation=fused.deviation * float(np.exp(log_scale[0])),
+            weights=weights[0].astype(float),
+        )
+        return self.estimate(corrected, missing)

@@ -1,0 +1,1 @@
+"""From LiDAR features to scatterers and a multipath channel."""

@@ -1,0 +1,100 @@
+"""Scheme `mirrors`: rays traced through walls and edges fitted to the scans, with no learning."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.channel.candidates import Candidates, find_candidates
+from som_ros.channel.clusters import owners_of
+from som_ros.channel.occlusion import deepest_cut
+from som_ros.channel.scene import OWN_ROOF, build_scene
+from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
+from som_ros.channel.surroundings import Surroundings
+from som_ros.core.geometry import Array
+from som_ros.core.messages import LidarFeatures
+from som_ros.core.site import Site
+
+STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
+MAX_RAYS = 128
+_MAX_PATCHES = 16
+_MAX_TESTED = 700
+_HOPELESS = 1.0  # m of cut into a wall, past what a wall's uncertain end could explain
+_TWO_POINTS = (Route.MIRROR_MIRROR, Route.EDGE_MIRROR, Route.MIRROR_GROUND, Route.EDGE_GROUND)
+
+
+class Traced(NamedTuple):
+    """Rays that may exist, the direct one first, and the evidence for each."""
+
+    rays: Rays  # With the amplitudes that they would have if they do.
+    candidates: Candidates
+    cuts: Array  # (p, 3, 4) `deepest_cut` into walls, other objects, and the link's own roofs
+    unseen: Array  # (p, 2, 2) metres from each of the two points to each end's nearest return
+    heights: Array  # (2,) of the antennas
+
+    @property
+    def clear(self) -> Array:
+        return np.asarray(self.candidates.solid & (self.cuts[..., 0] <= 0).all(axis=1))
+
+    @property
+    def contacts(self) -> Array:
+        """(p, 2): which of the points are distinct interactions with a cluster."""
+        rays = self.rays
+        distinct = np.column_stack([rays.routes != Route.DIFFUSE, np.isin(rays.routes, _TWO_POINTS)])
+        return np.asarray(distinct & (rays.clusters >= 0))
+
+
+class Mirrors(ChannelScheme):
+    def __init__(self, site: Site, model: Path | None) -> None:
+        super().__init__(site, model)
+        self._views: dict[str, Surroundings] = {}
+
+    def observe(self, scan: LidarFeatures) -> None:
+        view = self._views.setdefault(scan.vehicle_id, Surroundings())
+        view.observe(scan, remember=not self.v2x.independent_scans)
+
+    def forget(self, vehicle_id: str) -> None:
+        self._views.pop(vehicle_id, None)
+
+    def propagate(self, link: Link) -> Propagation:
+        traced = self.trace(link)
+        rays = traced.rays._replace(amplitudes=traced.rays.amplitudes * traced.clear)
+        sharp = np.abs(rays.amplitudes) * (rays.routes != Route.DIFFUSE)
+        strongest = np.argsort(-sharp, kind="stable")[: min(STRONGEST, np.count_nonzero(sharp))]
+        contacts = traced.contacts[strongest]
+        return Propagation(rays, rays.points[strongest][contacts], rays.clusters[strongest][contacts])
+
+    def trace(self, link: Link) -> Traced:
+        views = [self._views.get(end.vehicle_id) or Surroundings() for end in (link.tx, link.rx)]
+        scene = build_scene(link, views)
+        found = find_candidates(scene, link.wavelength, ground=link.has_ground)
+
+        points = found.points + link.ground(found.points)[..., None] * [0, 0, 1]
+        points[0] = link.antennas.mean(axis=0)
+        lengths = link.lengths(points)
+        amplitudes = found.factors * link.wavelength / (4 * np.pi * lengths)  # Friis.
+        strength = np.where(found.routes <= Route.GROUND, np.inf, np.abs(amplitudes))
+        kept = np.argsort(-strength, kind="stable")[:_MAX_TESTED]
+        into_walls = deepest_cut(scene.antennas, found.points[kept], scene.walls)
+        hopeful = (into_walls[:, 0] < _HOPELESS) | (found.routes[kept] == Route.DIRECT)
+        diffuse = hopeful & (found.routes[kept] == Route.DIFFUSE)
+        hopeful &= ~diffuse | (np.cumsum(diffuse) <= _MAX_PATCHES)
+        hopeful &= np.cumsum(hopeful) <= MAX_RAYS
+        kept, found = kept[hopeful], found.take(kept[hopeful])
+
+        cuts = [
+            into_walls[hopeful],
+            *(deepest_cut(scene.antennas, found.points, f) for f in (scene.sides, scene.roofs)),
+        ]
+        places = points[kept].reshape(-1, 3)
+        owners = owners_of(places, link.clusters.cuboids).reshape(-1, 2)
+        # The ground, the air and the link's own roofs are no clusters.
+        owners[
+            (found.points[..., 2] == 0)
+            | ((found.routes == Route.DIRECT) | (found.edges[:, 0] == OWN_ROOF))[:, None]
+        ] = -1
+        unseen = np.stack([view.distance_to_seen(places[:, :2]).reshape(-1, 2) for view in views], axis=2)
+        rays = Rays(found.routes, points[kept], lengths[kept], amplitudes[kept], owners)
+        return Traced(rays, found, np.stack(cuts, axis=1), unseen, scene.antennas[:, 2])

@@ -1,0 +1,129 @@
+"""What a channel model must do. Subclass `ChannelScheme` and name it as `module:Class`."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from scipy.constants import speed_of_light
+
+from som_ros.channel.clusters import Clusters
+from som_ros.channel.tracking import Motions
+from som_ros.core.geometry import Array
+from som_ros.core.messages import LidarFeatures
+from som_ros.core.site import Site
+
+_USUAL_ANTENNA_HEIGHT = 2.0
+
+
+class Route(IntEnum):
+    """What a ray meets on its way, in either order."""
+
+    DIRECT = 0
+    GROUND = 1
+    MIRROR = 2
+    MIRROR_GROUND = 3
+    MIRROR_MIRROR = 4
+    EDGE = 5
+    EDGE_GROUND = 6
+    EDGE_MIRROR = 7
+    ROOF = 8
+    DIFFUSE = 9
+
+
+class Rays(NamedTuple):
+    routes: Array  # (p,) of Route
+    points: Array  # (p, 2, 3) the first and last interaction; for the direct ray, its midpoint twice
+    lengths: Array  # (p,) in m
+    amplitudes: Array  # (p,) real or complex, without the phase of the distance travelled
+    clusters: Array  # (p, 2) the index of the cluster at each point, or -1
+
+    def take(self, index: Array) -> Rays:
+        return Rays(*(values[index] for values in self))
+
+    @classmethod
+    def join(cls, *parts: Rays) -> Rays:
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+@dataclass(frozen=True, eq=False)
+class Propagation:
+    rays: Rays
+    scatterers: Array = field(default_factory=lambda: np.zeros((0, 3)))
+    owners: Array = field(default_factory=lambda: np.zeros(0, int))  # Each one's cluster, by index.
+
+
+def ground_level(scan: LidarFeatures, places: Array) -> Array:
+    """The z of a scan's ground plane under (..., 2 or 3) places. A guess if it saw no ground."""
+    if not np.isfinite(scan.ground).all():
+        return np.full(places.shape[:-1], scan.antenna.position[2] - _USUAL_ANTENNA_HEIGHT)
+    return np.asarray((places[..., :2] - scan.origin[:2]) @ scan.ground[:2] + scan.ground[2])
+
+
+@dataclass(frozen=True, eq=False)
+class Ends:
+    """Both ends of a link at one time, in the site's frame."""
+
+    tx: LidarFeatures
+    rx: LidarFeatures
+    carrier: float
+
+    @property
+    def antennas(self) -> Array:
+        return np.stack([self.tx.antenna.position, self.rx.antenna.position])
+
+    @property
+    def distance(self) -> float:
+        return float(np.linalg.norm(self.tx.antenna.position - self.rx.antenna.position))
+
+    @property
+    def wavelength(self) -> float:
+        return float(speed_of_light / self.carrier)
+
+    @property
+    def has_ground(self) -> bool:
+        return bool(np.isfinite([self.tx.ground, self.rx.ground]).all(axis=1).any())
+
+    def ground(self, places: Array) -> Array:
+        """The ground's z under (..., 2 or 3) places, trusting the nearer sensor's plane more."""
+        scans = [s for s in (self.tx, self.rx) if np.isfinite(s.ground).all()] or [self.tx, self.rx]
+        weights = [1 / (1 + ((places[..., :2] - scan.origin[:2]) ** 2).sum(axis=-1)) for scan in scans]
+        levels = [ground_level(scan, places) for scan in scans]
+        return np.asarray(np.sum(np.multiply(levels, weights), axis=0) / np.sum(weights, axis=0))
+
+    def lengths(self, points: Array) -> Array:
+        """The lengths of rays through (p, 2, 3) points."""
+        tx, rx = self.antennas
+        legs = np.stack([points[:, 0] - tx, points[:, 1] - points[:, 0], rx - points[:, 1]])
+        return np.asarray(np.linalg.norm(legs, axis=2).sum(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Link(Ends):
+    """The ends, and the tracked clusters around them."""
+
+    clusters: Clusters
+    motions: Motions
+
+
+class ChannelScheme(ABC):
+    def __init__(self, site: Site, model: Path | None) -> None:
+        """Raise SomError if the site or the model will not do."""
+        self.site, self.v2x = site, site.need_v2x()
+
+    def observe(self, scan: LidarFeatures) -> None:  # noqa: B027
+        """Take in each vehicle's scan once, before any link that uses it."""
+
+    @abstractmethod
+    def propagate(self, link: Link) -> Propagation:
+        """One link's rays and scatterers, or SomError for an invalid channel.
+
+        Kinds, ids, angles, Doppler shifts and phases are worked out from them by the caller.
+        """
+
+    def forget(self, vehicle_id: str) -> None:  # noqa: B027
+        """Drop what is kept about a vehicle that has gone."""

@@ -1,0 +1,51 @@
+"""Scatterer labels from ray-traced paths, for training and scoring."""
+
+from __future__ import annotations
+
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable
+
+import numpy as np
+
+from som_ros.channel.mirrors import STRONGEST
+from som_ros.core.geometry import Array
+from som_ros.core.messages import Interaction, PathTruth
+
+_SAME_SNAPSHOT_NS = 25_000_000  # Vehicles' clocks differ from the truth's.
+
+
+def is_diffuse(truth: PathTruth) -> Array:
+    return np.isin(np.arange(len(truth.gains)), truth.point_paths[truth.point_types == Interaction.DIFFUSE])
+
+
+def labelled(truth: PathTruth) -> Array:
+    """Which interactions are scatterers: those of the 25 strongest specular and diffracted paths."""
+    sharp = np.flatnonzero(~is_diffuse(truth))
+    return np.isin(
+        truth.point_paths, sharp[np.argsort(-np.abs(truth.gains[sharp]), kind="stable")[:STRONGEST]]
+    )
+
+
+def share_of(truth: PathTruth) -> str:
+    """The paper's random 3:1:1 split of link snapshots."""
+    draw = np.random.default_rng([zlib.crc32(f"{truth.tx_id} {truth.rx_id}".encode()), truth.stamp_ns])
+    return str(draw.choice(["train", "train", "train", "validation", "test"]))
+
+
+class TruthIndex:
+    def __init__(self, truths: Iterable[PathTruth]) -> None:
+        self.all = list(truths)
+        self._links: dict[tuple[str, str], list[PathTruth]] = defaultdict(list)
+        for truth in self.all:
+            self._links[truth.tx_id, truth.rx_id].append(truth)
+        self._stamps = {link: np.array([t.stamp_ns for t in found]) for link, found in self._links.items()}
+
+    def find(self, tx_id: str, rx_id: str, stamp_ns: int) -> PathTruth | None:
+        """A link's truth at a time, whichever end it was traced from."""
+        for link in (tx_id, rx_id), (rx_id, tx_id):
+            if link in self._stamps:
+                apart = np.abs(self._stamps[link] - stamp_ns)
+                if apart.min() <= _SAME_SNAPSHOT_NS:
+                    return self._links[link][int(apart.argmin())]
+        return None

@@ -1,0 +1,94 @@
+"""`som eval`."""
+
+import json
+from collections.abc import Mapping
+from enum import Enum
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from som_ros.cli.options import Cache, OtherSite, Params, RandomSplit
+from som_ros.core.files import refuse_existing, staged
+
+
+class Sensor(str, Enum):
+    CAMERA = "camera"
+    DEPTH = "depth"
+    CSI = "csi"
+
+
+def evaluate(
+    bags: Annotated[list[Path], Argument(metavar="BAG...", help="Recordings with truth/... topics.")],
+    scheme: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A scheme or module:Class to score. Repeat for more.")
+    ] = None,
+    model: Annotated[
+        list[Path] | None, Option(metavar="FILE", help="A model from `som train`. Repeat for more.")
+    ] = None,
+    as_json: Annotated[bool, Option("--json", help="Print every score as one JSON object.")] = False,
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write an HTML page with tables and figures.")
+    ] = None,
+    horizon: Annotated[
+        float | None, Option(min=0.01, max=0.5, help="Seconds ahead.  [default: one slot]")
+    ] = None,
+    adverse: Annotated[
+        bool, Option("--adverse", help="Dim images, -15 dB CSI error, depth variance 1.")
+    ] = False,
+    stereo: Annotated[
+        bool, Option("--stereo", help="Depth as a stereo camera's: noisy, holed, to 20 m.")
+    ] = False,
+    without: Annotated[list[Sensor] | None, Option(help="A sensor to leave out.")] = None,
+    dying: Annotated[list[Sensor] | None, Option(help="A sensor that stops half-way.")] = None,
+    random_split: RandomSplit = False,
+    site: OtherSite = None,
+    params: Params = None,
+    cache: Cache = None,
+) -> None:
+    """Replay recordings and score the answers against their truth."""
+    from som_ros.evaluate import evaluation
+    from som_ros.evaluate.report import html_report, provenance
+    from som_ros.graph.graphs import read_parameters
+    from som_ros.recording.bag import Bag
+    from som_ros.recording.impairments import Impairment
+
+    if report:
+        refuse_existing(report)
+    parameters = read_parameters(params)
+    if horizon:
+        parameters.setdefault("beam_predictor", {})["horizon"] = horizon
+    trial = evaluation.Trial(
+        schemes=scheme or evaluation.implied_schemes(parameters, model or []),
+        models=model or [],
+        parameters=parameters,
+        impairment=Impairment(adverse, stereo),
+        absent=[sensor.value for sensor in without or []],
+        dying=[sensor.value for sensor in dying or []],
+        random_split=random_split,
+        cache=cache,
+    )
+    result = evaluation.evaluate([Bag(path, site) for path in bags], trial)
+    if as_json:
+        print(json.dumps(result.scores(), indent=2, allow_nan=False))
+    else:
+        print_scores(result.scores(), provenance(result))
+    if report:
+        with staged(report) as partial:
+            partial.write_text(html_report(result), "utf-8")
+
+
+def print_scores(scores: Mapping[str, Any], provenance: str) -> None:
+    from som_ros.evaluate.report import HEADLINES, rows_of
+
+    print(f"Scored on {provenance}.")
+    for part, keys in HEADLINES.items():
+        if scores[part]:
+            rows = rows_of(scores[part], keys)
+            rows[0][0], widths = part, [max(len(name), 8) for name in rows[0]]
+            print()
+            for key, *values in rows:
+                print(
+                    f"{key:<22}",
+                    *(value.rjust(width + 1) for value, width in zip(values, widths[1:], strict=True)),
+                )

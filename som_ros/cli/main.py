@@ -1,0 +1,59 @@
+"""The `som` command: its subcommands, and one line on standard error for whatever goes wrong."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Sequence
+
+import typer
+
+from som_ros.cli import convert, demo, evaluate, export, replay, run, simulate, train
+from som_ros.core.errors import SomError
+
+_PROVIDERS = {
+    **dict.fromkeys(("torch", "torchvision", "ultralytics", "onnx", "safetensors"), "the `train` extra"),
+    **dict.fromkeys(("sionna", "mitsuba", "drjit"), "the `sim` extra"),
+    "open3d": "the `import` extra",
+    **dict.fromkeys(("rclpy", "rcl_interfaces"), "ROS 2: source a distribution, or use scripts/with-env"),
+}
+
+app = typer.Typer(
+    help="Millimetre-wave beams and channels from cameras, depth, CSI and LiDAR.",
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+app.command("demo")(demo.demo)
+app.add_typer(run.app, name="run")
+app.command("replay")(replay.replay)
+app.command("eval")(evaluate.evaluate)
+app.add_typer(simulate.app, name="simulate")
+app.add_typer(convert.app, name="convert")
+app.command("train")(train.train)
+app.command("export")(export.export)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    # So that a kill, too, unwinds and leaves nothing half-written.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    given = list(sys.argv[1:] if arguments is None else arguments)
+    try:
+        return int(app(given or ["--help"], prog_name="som", standalone_mode=False) or 0)
+    except typer.Abort:
+        return 130
+    except typer.TyperException as error:
+        return _fail(error.format_message(), 2)
+    except SomError as error:
+        return _fail(str(error), 1)
+    except OSError as error:
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
+    except ModuleNotFoundError as error:
+        if (package := (error.name or "").partition(".")[0]) not in _PROVIDERS:
+            raise
+        return _fail(f"{package} is not installed; this command needs {_PROVIDERS[package]}", 1)
+
+
+def _fail(message: str, status: int) -> int:
+    print("som:", *message.split(), file=sys.stderr)
+    return status

@@ -1,0 +1,67 @@
+"""`som run`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option, Typer
+
+from som_ros.cli.options import Model, Namespace, Params, Scheme
+from som_ros.core.errors import SomError
+
+app = Typer(help="Run a graph's nodes in one process, without launch.")
+
+SiteFile = Annotated[Path, Option("--site", metavar="FILE", help="The site file.")]
+
+
+def _topics(given: list[str] | None, names: list[str]) -> dict[str, str]:
+    chosen = dict(item.replace(":=", "=").partition("=")[::2] for item in given or [])
+    for name, topic in chosen.items():
+        if name not in names or not topic:
+            raise SomError(f"--topic takes NAME=TOPIC with one of {', '.join(names)}; got {name!r}")
+    return chosen
+
+
+@app.command()
+def rsu(
+    site: SiteFile,
+    namespace: Namespace = "",
+    params: Params = None,
+    scheme: Scheme = "",
+    model: Model = None,
+    topic: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=TOPIC", help="For image, camera_info, depth, depth_info or csi."),
+    ] = None,
+) -> None:
+    """Camera, depth and CSI in; beams out."""
+    from som_ros.core.site import load_site
+    from som_ros.graph import graphs
+
+    parameters = graphs.choose_scheme(graphs.read_parameters(params), scheme, model, ["beam_predictor"])
+    nodes = graphs.rsu_graph(load_site(site), parameters, _topics(topic, list(graphs.RSU_INPUTS)))
+    from som_ros.nodes.live import run_graph
+
+    run_graph(nodes, site, namespace)
+
+
+@app.command()
+def vehicle(
+    site: SiteFile,
+    vehicle: Annotated[str, Option(help="This vehicle's name in the site file.", show_default=False)] = "",
+    namespace: Namespace = "",
+    params: Params = None,
+    scheme: Scheme = "",
+    model: Model = None,
+    topic: Annotated[list[str] | None, Option(metavar="NAME=TOPIC", help="For points, odom or v2x.")] = None,
+) -> None:
+    """LiDAR and odometry in; scatterers and a channel to each peer out."""
+    from som_ros.core.site import load_site
+    from som_ros.graph import graphs
+
+    parameters = graphs.choose_scheme(graphs.read_parameters(params), scheme, model, ["channel_model"])
+    nodes = graphs.vehicle_graph(
+        load_site(site), parameters, _topics(topic, list(graphs.VEHICLE_INPUTS)), vehicle
+    )
+    from som_ros.nodes.live import run_graph
+
+    run_graph(nodes, site, namespace)

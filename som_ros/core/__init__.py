@@ -1,0 +1,1 @@
+"""What the stages exchange: messages, the site, poses and errors."""

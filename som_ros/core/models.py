@@ -1,0 +1,83 @@
+"""Model files: ONNX graphs whose metadata says what they are for and where they were trained."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+import onnxruntime
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Array
+from som_ros.core.settings import Settings, validate
+from som_ros.core.site import Site
+
+FORMAT_VERSION = 1
+METADATA_KEY = "som_ros"
+
+
+class ModelCard(Settings):
+    format_version: int = FORMAT_VERSION
+    scheme: str
+    trained_on: tuple[str, ...] = ()
+    recipe: dict[str, Any] = {}
+    bound_to: dict[str, Any] | None = None  # See `site_identity`; None works at any site.
+    constants: dict[str, Any] = {}
+
+
+class Model:
+    """An ONNX graph on one CPU thread, so that nodes do not fight over cores."""
+
+    def __init__(self, path: Path) -> None:
+        if not path.is_file():
+            raise SomError(f"{path}: no such model file")
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = options.inter_op_num_threads = 1
+        options.log_severity_level = 4
+        try:
+            self._session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+        except Exception as error:  # Its exceptions share no base class.
+            raise SomError(f"{path} is not a usable ONNX model: {str(error).splitlines()[0]}") from None
+        self.path = path
+        self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self.inputs: dict[str, list[Any]] = {i.name: i.shape for i in self._session.get_inputs()}
+
+    @property
+    def card(self) -> ModelCard:
+        if METADATA_KEY not in self.metadata:
+            raise SomError(f"{self.path} was not made by `som train`")
+        values = json.loads(self.metadata[METADATA_KEY])
+        if values.get("format_version", 0) > FORMAT_VERSION:
+            raise SomError(f"{self.path} has a newer format: upgrade som_ros to read it")
+        return validate(ModelCard, values, str(self.path))
+
+    def run(self, **inputs: Array) -> list[Array]:
+        """The graph's outputs. Inputs that it does not take are left out."""
+        return list(self._session.run(None, {name: inputs[name] for name in self.inputs}))
+
+
+def site_identity(site: Site, section: str) -> dict[str, Any]:
+    """All that a model which learns one site depends on."""
+    identity: dict[str, Any] = {"name": site.name, "frame": site.frame}
+    if section == "v2x":
+        return identity | {"carrier": site.need_v2x().carrier}
+    return identity | site.need_rsu().model_dump(mode="json", exclude={"detector", "beam_array"})
+
+
+def load_model(path: Path | None, scheme: str, site: Site, section: str) -> Model:
+    """Open a scheme's model, refusing one for another scheme, site or array."""
+    if path is None:
+        raise SomError(f"scheme {scheme} needs a model: train one with `som train --scheme {scheme}`")
+    model = Model(path)
+    card = model.card
+    if card.scheme != scheme:
+        raise SomError(f"{path} is a model for {card.scheme}, not for {scheme}")
+    if card.bound_to is not None:
+        here = site_identity(site, section)
+        if differing := [key for key, value in card.bound_to.items() if here.get(key) != value]:
+            raise SomError(
+                f"{path} was trained for site {card.bound_to['name']} and cannot serve "
+                f"{site.name}, which differs in: {', '.join(differing)}"
+            )
+    return model

@@ -1,0 +1,166 @@
+"""The site file: where the sensors and arrays are mounted, and where a recording came from."""
+
+from __future__ import annotations
+
+import math
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, PositiveFloat, ValidationInfo, model_validator
+from ruamel.yaml import YAML
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Pose
+from som_ros.core.settings import Settings, read_yaml, validate
+
+FORMAT_VERSION = 1
+BUNDLED = "bundled"
+FIRST_RESERVED_SITE = 900
+
+
+def _radians(angle: float) -> float:
+    if abs(angle) > 2 * math.pi + 1e-3:
+        raise ValueError("more than a full turn; angles are in radians")
+    return angle
+
+
+def _hertz(frequency: float) -> float:
+    if not 1e6 <= frequency <= 1e12:
+        raise ValueError("not a radio frequency in Hz; write 28 GHz as 28e9")
+    return frequency
+
+
+def _beside_the_site_file(name: str, info: ValidationInfo) -> str:
+    folder = (info.context or {}).get("folder")
+    if folder is None or name == BUNDLED:
+        return name
+    return str(Path(folder, Path(name.replace("\\", "/")).expanduser()).absolute())
+
+
+Angle = Annotated[float, AfterValidator(_radians)]
+Frequency = Annotated[float, AfterValidator(_hertz)]
+Name = Annotated[str, Field(pattern=r"^[A-Za-z](_?[A-Za-z0-9])*$")]  # Becomes a ROS namespace.
+File = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_site_file)]
+Vector = tuple[float, float, float]
+
+
+class Mount(Settings):
+    """A pose whose x axis is where the sensor looks, for cameras too."""
+
+    position: Vector
+    rpy: tuple[Angle, Angle, Angle]
+
+    @property
+    def pose(self) -> Pose:
+        return Pose.from_rpy(self.position, self.rpy)
+
+
+class LinearArray(Mount):
+    """A uniform linear array along its y axis, with broadside along x."""
+
+    antennas: int = Field(ge=2, le=1024)
+    spacing: float = Field(default=0.5, ge=0.1, le=2.0)  # wavelengths
+    carrier: Frequency
+
+
+class BeamArray(LinearArray):
+    beams: int = Field(default=64, ge=2, le=4096)  # of the DFT codebook that stands in for a missing file
+    codebook: File | None = None
+
+
+class Rsu(Settings):
+    """A roadside unit. Its mounts are in the site's frame."""
+
+    slot: float = Field(default=0.1, ge=0.001, le=1.0)  # s; beams are predicted one slot ahead
+    road_height: float = 0.0
+    camera: Mount | None = None
+    detector: File | None = None
+    depth: Mount | None = None
+    csi_array: LinearArray
+    beam_array: BeamArray
+
+    @model_validator(mode="after")
+    def _sensors_are_above_the_road(self) -> Rsu:
+        for name, mount in ("camera", self.camera), ("depth", self.depth):
+            if mount and not 0.5 <= mount.position[2] - self.road_height <= 50:
+                raise ValueError(f"{name} must be 0.5 to 50 m above road_height")
+        return self
+
+
+class Body(Settings):
+    center: Vector
+    size: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
+
+
+class Terminal(Settings):
+    """One end of a link. Its mounts are in its own frame, which `pose` or odometry places."""
+
+    antenna: Vector
+    lidar: Mount | None = None
+    body: Body | None = None
+    pose: Mount | None = None
+
+    @property
+    def is_silent(self) -> bool:
+        """A fixed point without a LiDAR, which sends nothing."""
+        return self.lidar is None and self.pose is not None
+
+
+class V2x(Settings):
+    carrier: Frequency
+    terminals: dict[Name, Terminal] = Field(min_length=1)
+    links: tuple[tuple[Name, Name], ...] = ()
+    independent_scans: bool = False
+
+    @model_validator(mode="after")
+    def _links_have_two_ends(self) -> V2x:
+        fixed = {name for name, terminal in self.terminals.items() if terminal.is_silent}
+        for tx, rx in self.links:
+            if tx == rx or {tx, rx} <= fixed:
+                raise ValueError(f"link {tx} to {rx} needs two different ends, one of which sends")
+        if len(set(self.links)) < len(self.links):
+            raise ValueError("a link is listed twice")
+        return self
+
+
+class Source(Settings):
+    kind: Literal["simulated", "measured", "unknown"] = "unknown"
+    description: str = ""
+    site_id: int | None = None
+    seed: int | None = None
+
+
+class Site(Settings):
+    format_version: Literal[1]
+    name: str = Field(min_length=1, coerce_numbers_to_str=True)
+    frame: str = Field(default="map", min_length=1)
+    source: Source = Source()
+    rsu: Rsu | None = None
+    v2x: V2x | None = None
+
+    def need_rsu(self) -> Rsu:
+        if self.rsu is None:
+            raise SomError(f"site {self.name} has no rsu section")
+        return self.rsu
+
+    def need_v2x(self) -> V2x:
+        if self.v2x is None:
+            raise SomError(f"site {self.name} has no v2x section")
+        return self.v2x
+
+
+def load_site(path: Path) -> Site:
+    """Read a site file. The files that it names are taken relative to it."""
+    values = read_yaml(path)
+    if not isinstance(values, dict):
+        raise SomError(f"{path} is not a site file: expected lines such as `format_version: 1`")
+    version = values.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise SomError(f"{path} has format version {version}: upgrade som_ros to read it")
+    return validate(Site, values, str(path), folder=path.parent)
+
+
+def save_site(site: Site, path: Path) -> None:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.dump(site.model_dump(mode="json", exclude_none=True), path)

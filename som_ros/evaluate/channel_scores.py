@@ -1,0 +1,202 @@
+"""Scatterers and channels against ray tracing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.constants import speed_of_light
+
+from som_ros.channel.clusters import count_on, owners_of
+from som_ros.channel.truth import TruthIndex, labelled
+from som_ros.core.geometry import Array
+from som_ros.core.messages import ChannelPaths, PathKind, PathTruth, Scatterers, Status, VehicleTruth
+from som_ros.radio.metrics import correlation, decibels, delay_spread, echo_profile
+
+STREETS = ("x", "y", "crossing")
+TIME_LAGS = np.linspace(0, 2e-3, 41)
+FREQUENCY_LAGS = np.linspace(0, 200e6, 41)
+DOPPLER_EDGES = np.arange(-4000, 4001, 100.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Statistics:
+    """What is compared of one channel."""
+
+    in_sight: bool
+    powers: Array
+    delays: Array
+    dopplers: Array
+    direct_delay: float
+
+    @property
+    def gain_db(self) -> float:
+        return float(decibels(self.powers.sum()))
+
+    @property
+    def delay_spread_ns(self) -> float:
+        return 1e9 * delay_spread(self.powers, self.delays)
+
+    @property
+    def ricean_factor_db(self) -> float:
+        """Of a channel with a line of sight, which is its earliest path."""
+        direct = self.powers[np.argmin(self.delays)]
+        return float(np.clip(decibels(direct) - decibels(self.powers.sum() - direct), -40, 40))
+
+    @property
+    def echoes(self) -> Array:
+        return echo_profile(self.powers, self.delays, self.direct_delay)
+
+    @property
+    def time_correlation(self) -> Array:
+        return correlation(self.powers, self.dopplers, TIME_LAGS)
+
+    @property
+    def frequency_correlation(self) -> Array:
+        return correlation(self.powers, self.delays, FREQUENCY_LAGS)
+
+    @property
+    def doppler_spectrum(self) -> Array:
+        shifts = self.dopplers.clip(DOPPLER_EDGES[0], DOPPLER_EDGES[-1])
+        return np.asarray(np.histogram(shifts, DOPPLER_EDGES, weights=self.powers / self.powers.sum())[0])
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """One link at one time. Without a valid answer, `ours` is None and the counts are empty."""
+
+    link: tuple[str, str]
+    stamp_ns: int
+    condition: str
+    street: str
+    truth: Statistics
+    ours: Statistics | None
+    true_counts: Array
+    counts: Array
+    reseeded_counts: Array | None
+    labels: int
+    labels_off_clusters: int
+    motion: Array  # (m, 2): whether each cluster is called dynamic, and whether a vehicle drives there
+
+
+def _statistics(paths: ChannelPaths | PathTruth, in_sight: bool) -> Statistics:
+    direct = float(np.linalg.norm(paths.tx_position - paths.rx_position) / speed_of_light)
+    return Statistics(in_sight, np.abs(paths.gains) ** 2, paths.delays, paths.dopplers, direct)
+
+
+def channel_snapshots(
+    condition: str,
+    truths: TruthIndex,
+    reseeded: TruthIndex,
+    vehicles: Sequence[VehicleTruth],
+    answers: Sequence[tuple[Scatterers, ChannelPaths]],
+) -> list[Snapshot]:
+    """One snapshot for each ray-traced link that has any path."""
+    valid = {
+        id(truths.find(paths.tx_id, paths.rx_id, paths.stamp_ns)): (scatterers, paths)
+        for scatterers, paths in answers
+        if paths.status != Status.INVALID
+    }
+    traffic = {truth.stamp_ns: truth for truth in vehicles}
+    snapshots = []
+    for truth in (truth for truth in truths.all if len(truth.gains)):
+        scatterers, paths = valid.get(id(truth), (Scatterers(stamp_ns=0, tx_id="", rx_id=""), None))
+        points, cuboids = truth.points[labelled(truth)], scatterers.cuboids
+        again = reseeded.find(truth.tx_id, truth.rx_id, truth.stamp_ns)
+        around = traffic.get(truth.stamp_ns)
+        driving = np.zeros(len(cuboids), bool)
+        if around:
+            moving = around.cuboids[np.linalg.norm(around.velocities, axis=1) > 2]
+            driving = owners_of(cuboids[:, :3], moving) >= 0
+        snapshots.append(
+            Snapshot(
+                link=(truth.tx_id, truth.rx_id),
+                stamp_ns=truth.stamp_ns,
+                condition=condition,
+                street=_street(truth, around),
+                truth=_statistics(truth, truth.line_of_sight),
+                ours=_statistics(paths, PathKind.LINE_OF_SIGHT in paths.kinds) if paths else None,
+                true_counts=count_on(points, cuboids),
+                counts=count_on(scatterers.positions, cuboids),
+                reseeded_counts=count_on(again.points[labelled(again)], cuboids) if again else None,
+                labels=len(points),
+                labels_off_clusters=int((owners_of(points, cuboids) < 0).sum()),
+                motion=np.column_stack([scatterers.dynamic > 0, driving]),
+            )
+        )
+    return snapshots
+
+
+def _street(truth: PathTruth, vehicles: VehicleTruth | None) -> str:
+    """Whether both ends head along the site's x axis, both along y, or one along each."""
+    if vehicles is None or not {truth.tx_id, truth.rx_id} <= set(vehicles.vehicle_ids):
+        return "unknown"
+    # From the place and not the heading, which turns round at a street's end.
+    along_y = [abs(end[1]) > abs(end[0]) for end in (truth.tx_position, truth.rx_position)]
+    for index, name in enumerate((truth.tx_id, truth.rx_id)):
+        cuboid = vehicles.cuboids[vehicles.vehicle_ids.index(name)]
+        if np.hypot(*cuboid[:2]) < 20:
+            along_y[index] = abs(np.sin(cuboid[6])) > abs(np.cos(cuboid[6]))
+    return STREETS[2] if along_y[0] != along_y[1] else STREETS[int(along_y[0])]
+
+
+def accuracy(counts: Array, true_counts: Array) -> float | None:
+    """The paper's P."""
+    return float(1 - np.abs(counts - true_counts).sum() / true_counts.sum()) if true_counts.any() else None
+
+
+def seed_agreement(snapshots: Sequence[Snapshot]) -> float | None:
+    """P of the ray tracer's second run against its first, which shows the labels' own noise."""
+    twice = [(s.reseeded_counts, s.true_counts) for s in snapshots if s.reseeded_counts is not None]
+    return accuracy(*map(np.concatenate, zip(*twice, strict=True))) if twice else None
+
+
+def pooled_counts(snapshots: Sequence[Snapshot]) -> tuple[Array, Array]:
+    empty = np.zeros(0, int)
+    return np.concatenate([empty, *(s.counts for s in snapshots)]), np.concatenate(
+        [empty, *(s.true_counts for s in snapshots)]
+    )
+
+
+def summarise_channels(snapshots: Sequence[Snapshot]) -> dict[str, Any]:
+    """Scores over the valid answers; `coverage` is their share."""
+    answered = [snapshot for snapshot in snapshots if snapshot.ours]
+    pairs = [(snapshot.ours, snapshot.truth) for snapshot in answered if snapshot.ours]
+    lit = [(ours, truth) for ours, truth in pairs if ours.powers.any()]
+    counts, true_counts = pooled_counts(answered)
+    called, driving = np.concatenate([np.zeros((0, 2), bool), *(snapshot.motion for snapshot in answered)]).T
+    profiles = [(ours.echoes, echoes) for ours, truth in pairs if (echoes := truth.echoes).any()]
+    labels = sum(snapshot.labels for snapshot in answered)
+
+    def middle(values: Sequence[Any] | Array, average: Any = np.median) -> float | None:
+        return float(average(np.abs(values))) if len(values) else None
+
+    return {
+        "samples": len(snapshots),
+        "coverage": len(answered) / len(snapshots) if snapshots else None,
+        "blocked_share": middle([not snapshot.truth.in_sight for snapshot in snapshots], np.mean),
+        "scatterer_accuracy": accuracy(counts, true_counts),
+        "seed_agreement": seed_agreement(answered),
+        "binary_accuracy": middle((counts > 0) == (true_counts > 0), np.mean),
+        "count_accuracy": middle(counts == true_counts, np.mean),
+        "labels_off_clusters": sum(s.labels_off_clusters for s in answered) / labels if labels else None,
+        "dynamic_precision": middle(driving[called], np.mean),
+        "dynamic_recall": middle(called[driving], np.mean),
+        "los_state_accuracy": middle([ours.in_sight == truth.in_sight for ours, truth in pairs], np.mean),
+        "gain_error_los_db": middle([o.gain_db - t.gain_db for o, t in pairs if t.in_sight]),
+        "gain_error_nlos_db": middle([o.gain_db - t.gain_db for o, t in pairs if not t.in_sight]),
+        "delay_spread_error_ns": middle([o.delay_spread_ns - t.delay_spread_ns for o, t in pairs]),
+        "pdp_overlap": middle([np.minimum(*pair).sum() for pair in profiles], np.mean),
+        "ricean_factor_error_db": middle(
+            [o.ricean_factor_db - t.ricean_factor_db for o, t in lit if o.in_sight and t.in_sight]
+        ),
+        "time_correlation_error": middle([o.time_correlation - t.time_correlation for o, t in lit], np.mean),
+        "frequency_correlation_error": middle(
+            [o.frequency_correlation - t.frequency_correlation for o, t in lit], np.mean
+        ),
+        "doppler_overlap": middle(
+            [np.minimum(o.doppler_spectrum, t.doppler_spectrum).sum() for o, t in lit], np.mean
+        ),
+    }

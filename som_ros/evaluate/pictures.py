@@ -1,0 +1,191 @@
+"""What each pipeline sees and answers, in one picture each."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.collections import PolyCollection
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from som_ros.core import topics
+from som_ros.core.geometry import Array, cuboid_footprints
+from som_ros.core.messages import (
+    BeamPrediction,
+    CameraFeatures,
+    ChannelPaths,
+    LidarFeatures,
+    PathKind,
+    Scatterers,
+    Status,
+)
+from som_ros.core.sensors import CameraInfo, ColourImage
+from som_ros.evaluate.beam_scores import SECTOR
+from som_ros.graph.pipeline import Event
+from som_ros.radio.metrics import decibels
+from som_ros.recording.bag import Bag
+
+_BEAM_COLOURS = ("#ffd21f", "#35e0ff", "#ff6fd8", "#7dff6b")
+_KIND_COLOURS = ("#1b9e77", "#8c6d31", "#2166ac", "#d95f02")
+_HALF_POWER = 0.443  # Half of a beam's width in sines, times the array's length in wavelengths.
+
+
+def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
+    """The slot with the most beams, drawn on the later frame that they were predicted for."""
+    rsu, stream = bag.site.need_rsu(), bag.stream_of(topics.IMAGE)
+    detections = {
+        e.message.stamp_ns: e.message
+        for e in events
+        if isinstance(e.message, CameraFeatures) and e.message.width
+    }
+    slots: dict[int, list[BeamPrediction]] = {}
+    for beam in (event.message for event in events if isinstance(event.message, BeamPrediction)):
+        frame_ns = min(detections, key=lambda stamp: abs(stamp - beam.target_ns), default=0)
+        if (
+            abs(beam.angle) < 0.85 * SECTOR
+            and np.isfinite(beam.position).all()
+            and abs(frame_ns - beam.target_ns) < 2e7
+        ):
+            slots.setdefault(frame_ns, []).append(beam)
+    if not slots or not stream or not rsu.camera:
+        return None
+    frame_ns = max(slots, key=lambda stamp: (len({beam.vehicle_id for beam in slots[stamp]}), stamp))
+    image = next(image for image in bag.read(stream, ColourImage) if image.stamp_ns == frame_ns)
+    seen, camera, array = detections[frame_ns], rsu.camera.pose, rsu.beam_array.pose
+    info = CameraInfo.of(seen)
+
+    figure = Figure((9.6, 9.6 * seen.height / seen.width + 0.4), layout="constrained")
+    axes = figure.subplots()
+    axes.imshow(image.pixels)
+    for left, top, right, bottom in seen.boxes - 0.5:
+        axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="white", lw=0.8))
+    half = _HALF_POWER / (rsu.beam_array.antennas * rsu.beam_array.spacing)
+    for index, beam in enumerate(slots[frame_ns]):
+        colour = _BEAM_COLOURS[index % len(_BEAM_COLOURS)]
+        # A linear array's beam is a cone about its axis. This is where that cuts the antenna's height.
+        drop, reach = beam.position[2] - array.position[2], np.linalg.norm(beam.position - array.position)
+        ranges = np.linspace(max(1.5 * abs(drop), 0.3 * reach), 1.25 * reach, 30)
+        edges = [_cone(array.matrix, np.sin(beam.angle) + side, ranges, drop) for side in (-half, half)]
+        outline = info.project(camera.to_local(array.position + np.vstack([edges[0], edges[1][::-1]])))
+        axes.fill(*outline[np.isfinite(outline).all(axis=1)].T, color=colour, alpha=0.35, lw=0)
+        spot = info.project(camera.to_local(beam.position))
+        axes.plot(*spot, "+", color=colour, ms=12, mew=2)
+        angle, deviation = np.degrees([beam.angle, beam.angle_std])
+        label = f"{beam.vehicle_id}: beam {beam.beams[0]}\n{angle:+.1f}° ± {deviation:.2f}°"
+        box = {"fc": "black", "alpha": 0.6, "lw": 0}
+        axes.annotate(
+            label,
+            (spot[0], spot[1]),
+            (0, 24),
+            textcoords="offset points",
+            ha="center",
+            color=colour,
+            size=9,
+            bbox=box,
+            parse_math=False,
+        )
+    ahead = (slots[frame_ns][0].target_ns - slots[frame_ns][0].stamp_ns) / 1e6
+    axes.set(xlim=(0, seen.width - 1), ylim=(seen.height - 1, 0), xticks=[], yticks=[])
+    axes.set_title(f"Beams predicted {ahead:.0f} ms before this frame, at their half-power width")
+    return figure
+
+
+def _cone(axes: Array, sine: float, ranges: Array, drop: float) -> Array:
+    """Offsets from an array at given ranges, one sine and one height. NaN where there is none."""
+    axis = axes[:, 1]
+    level = axis[:2] / np.linalg.norm(axis[:2])
+    forward = np.array([level[1], -level[0]])
+    along = (sine * ranges - axis[2] * drop) / np.linalg.norm(axis[:2])
+    squared = ranges**2 - drop**2 - along**2
+    out = np.sqrt(np.where(squared > 0, squared, np.nan)) * np.sign(forward @ axes[:2, 0])
+    return np.column_stack([np.outer(along, level) + np.outer(out, forward), np.full(len(ranges), drop)])
+
+
+def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
+    """The last snapshot of the link with the most scatterers, from above, beside its paths."""
+    messages = [event.message for event in events]
+    answers = zip(
+        (m for m in messages if isinstance(m, Scatterers)),
+        (m for m in messages if isinstance(m, ChannelPaths)),
+        strict=True,
+    )
+    latest = {
+        (s.tx_id, s.rx_id): (s, paths)
+        for s, paths in answers
+        if s.status != Status.INVALID and len(paths.gains)
+    }
+    if not latest:
+        return None
+    found, paths = max(latest.values(), key=lambda answer: len(np.unique(answer[0].owners)))
+    figure = Figure((11.5, 6.2), layout="constrained")
+    above, profile = figure.subplots(1, 2, width_ratios=[1.6, 1])
+    for name in found.tx_id, found.rx_id:
+        scans = [m for m in messages if isinstance(m, LidarFeatures) and m.vehicle_id == name]
+        if scan := min(scans, key=lambda scan: abs(scan.stamp_ns - found.stamp_ns), default=None):
+            above.plot(*scan.points[:, :2].T, ".", color="0.6", ms=1.2, zorder=0)
+    colours = np.where(found.dynamic > 0, _KIND_COLOURS[PathKind.DYNAMIC], _KIND_COLOURS[PathKind.STATIC])
+    above.add_collection(
+        PolyCollection(list(cuboid_footprints(found.cuboids)), fc="none", ec=colours.tolist(), lw=0.6)
+    )
+    moving = np.isin(found.owners, found.cluster_ids[found.dynamic > 0])
+    for kind, chosen in (PathKind.STATIC, ~moving), (PathKind.DYNAMIC, moving):
+        above.plot(
+            *found.positions[chosen, :2].T,
+            "o",
+            c=_KIND_COLOURS[kind],
+            mec="k",
+            mew=0.5,
+            label=f"{kind.name.lower()} scatterers",
+        )
+    for point in found.positions:
+        above.plot(
+            *np.stack([found.tx_position, point, found.rx_position])[:, :2].T,
+            color="0.2",
+            lw=0.3,
+            alpha=0.4,
+            zorder=1,
+        )
+    ends = np.stack([found.tx_position, found.rx_position])[:, :2]
+    in_sight = PathKind.LINE_OF_SIGHT in paths.kinds
+    above.plot(
+        *ends.T,
+        "-" if in_sight else ":",
+        color=_KIND_COLOURS[0],
+        label="line of sight" if in_sight else "blocked",
+    )
+    for end, marker, role in zip(ends, "^v", ("transmitter", "receiver"), strict=True):
+        above.plot(*end, marker, color="crimson", mec="k", ms=10, label=role)
+    shown = np.vstack([ends, found.positions[:, :2]])
+    centre, span = (shown.min(axis=0) + shown.max(axis=0)) / 2, max(np.ptp(shown, axis=0).max() / 2 + 12, 35)
+    above.set(
+        xlim=centre[0] + [-span, span],
+        ylim=centre[1] + [-0.85 * span, 0.85 * span],
+        aspect="equal",
+        xlabel="x (m)",
+        ylabel="y (m)",
+    )
+    above.set_title(
+        f"{found.tx_id} to {found.rx_id}: {len(found.cuboids)} clusters, {len(found.positions)} scatterers",
+        parse_math=False,
+    )
+    above.legend(loc="upper left", fontsize=8)
+
+    gains = decibels(np.abs(paths.gains) ** 2)
+    for kind in PathKind:
+        if (chosen := paths.kinds == kind).any():
+            label = kind.name.lower().replace("_", " ")
+            profile.vlines(
+                1e9 * paths.delays[chosen],
+                gains.max() - 50,
+                gains[chosen],
+                _KIND_COLOURS[kind],
+                lw=1.2,
+                label=label,
+                zorder=5 - kind,
+            )
+    profile.set(
+        xlabel="delay (ns)", ylabel="path gain (dB)", ylim=(gains.max() - 50, gains.max() + 3), title="Paths"
+    )
+    profile.legend(fontsize=8)
+    return figure

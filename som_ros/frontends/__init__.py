@@ -1,0 +1,1 @@
+"""The papers' pre-processing of each sensor."""

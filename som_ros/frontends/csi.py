@@ -1,0 +1,94 @@
+"""The angular content of a sub-6 GHz channel estimate (MMFF-Net III-A1)."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Array
+from som_ros.core.messages import Csi, CsiFeatures, Status
+from som_ros.core.settings import Settings
+from som_ros.core.site import LinearArray
+from som_ros.radio.arrays import dft_sines, steering
+from som_ros.radio.paths import resolve_paths
+
+_NOISE_PEAK = 3.0  # A path must stand this far above the highest peak that noise would give.
+
+
+class CsiSettings(Settings):
+    codebook_size: int = Field(default=64, ge=2, le=1024, description="B, the beams of eq. 2")
+    major_beams: int = Field(default=2, ge=1, le=64, description="G, the beams that eq. 3 keeps")
+    snr: float = Field(default=10.0, gt=0, description="rho of eq. 2, for CSI of mean power 1")
+
+
+class MajorBeams(NamedTuple):
+    indices: list[int]
+    shares: list[float]  # of the channel's energy, in the first 1, 2, ... of them (Fig. 3)
+
+
+def beam_energy(response: Array, codebook: Array, snr: float) -> Array:
+    """Eq. 2, for a (subcarriers, antennas) response and a (beams, antennas) codebook."""
+    return np.asarray(np.log2(1 + snr * np.abs(response @ codebook.conj().T) ** 2).mean(axis=0))
+
+
+def major_beams(response: Array, codebook: Array, snr: float, count: int) -> MajorBeams:
+    """Algorithm 1: orthogonal matching pursuit over the codebook."""
+    found, residual = MajorBeams([], []), response
+    for _ in range(min(count, len(codebook))):
+        energy = beam_energy(residual, codebook, snr)
+        energy[found.indices] = -1
+        found.indices.append(int(np.argmax(energy)))
+        chosen = codebook[found.indices]
+        residual = response - response @ np.linalg.pinv(chosen) @ chosen
+        found.shares.append(float(1 - (np.linalg.norm(residual) / np.linalg.norm(response)) ** 2))
+    return found
+
+
+class CsiFrontend:
+    def __init__(self, array: LinearArray, settings: CsiSettings) -> None:
+        self._array, self._settings = array, settings
+        self.codebook = steering(dft_sines(settings.codebook_size), array.antennas, array.spacing)
+
+    def step(self, csi: Csi) -> CsiFeatures:
+        response, snr = self.response(csi), self._settings.snr
+        major = major_beams(response, self.codebook, snr, self._settings.major_beams).indices
+        energy = np.zeros(len(self.codebook))
+        energy[major] = beam_energy(response, self.codebook[major], snr)  # Eq. 3.
+        paths = resolve_paths(response, csi.subcarriers, self._array.spacing)
+        heard = paths.powers[0] > min(_NOISE_PEAK * np.log(response.size) / response.size, 0.5)
+        table = np.column_stack([paths.sines, paths.deviations, paths.delays, paths.powers])
+        return CsiFeatures(
+            stamp_ns=csi.stamp_ns,
+            frame=csi.frame,
+            status=Status.OK if heard else Status.DEGRADED,
+            reason="" if heard else "no path stands out of the noise",
+            vehicle_id=csi.vehicle_id,
+            beam_energy=energy,
+            covariance=(response.T @ response.conj()).ravel() / response.size,
+            paths=table if heard else table[:0],
+        )
+
+    def response(self, csi: Csi) -> Array:
+        """The checked (subcarriers, antennas) response, scaled to a mean power of 1."""
+        array, count = self._array, len(csi.subcarriers)
+        if not csi.vehicle_id:
+            raise SomError("the CSI has no vehicle_id")
+        if csi.antennas != array.antennas:
+            raise SomError(f"the CSI has {csi.antennas} antennas, the site's array {array.antennas}")
+        if not count or csi.response.size != count * csi.antennas:
+            raise SomError(
+                f"the CSI has {csi.response.size} values for {count} subcarriers and {csi.antennas} antennas"
+            )
+        if not abs(csi.carrier / array.carrier - 1) < 0.02:
+            raise SomError(f"the CSI is at {csi.carrier:g} Hz, the site's array at {array.carrier:g} Hz")
+        if not (np.abs(csi.subcarriers) < 0.2 * array.carrier).all() or len(set(csi.subcarriers)) < count:
+            raise SomError("the CSI's subcarriers must be distinct offsets from the carrier, in Hz")
+        if not np.isfinite(csi.response).all():
+            raise SomError("the CSI holds NaN or infinity")
+        response = csi.response.reshape(count, csi.antennas).astype(complex)
+        if np.count_nonzero(response.any(axis=0)) < 2:
+            raise SomError("the CSI is all zeros, or all but one antenna's is")
+        return np.asarray(response / np.sqrt(np.mean(np.abs(response) ** 2)))

@@ -1,0 +1,145 @@
+"""Vehicle candidates in a depth image, and the depth map of MMFF-Net III-C1."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import cv2
+import numpy as np
+from pydantic import Field
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS, Array, make_cuboids
+from som_ros.core.messages import THUMBNAIL, DepthFeatures
+from som_ros.core.sensors import CameraInfo, DepthImage
+from som_ros.core.settings import Settings
+from som_ros.core.site import Site
+from som_ros.frontends.background import Background
+from som_ros.frontends.calibration import calibration_for
+
+_WORKING_WIDTH = 320
+_CELL = 0.25  # m, seen from above
+_LOWEST, _HIGHEST = 0.4, 4.4  # m above the road
+_HEADINGS = np.exp(1j * np.radians(np.arange(0, 90, 2.0)))
+
+
+class DepthSettings(Settings):
+    max_range: float = Field(default=50.0, gt=0, le=300, description="depths beyond this are ignored, in m")
+    scale: float = Field(default=1.0, gt=0, description="corrects a camera that breaks REP 118's units")
+    send_image: bool = Field(default=False, description="add the 224 x 224 map that ResNet schemes take")
+
+
+def normalised_map(metres: Array) -> Array:
+    """Eq. 9 at 224 x 224. A pixel without a return counts as the farthest."""
+    known = np.isfinite(metres)
+    near, far = metres[known].min(), metres[known].max()
+    scaled = (np.where(known, metres, far) - near) / max(far - near, np.float32(1e-6))
+    return np.asarray(cv2.resize(scaled, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA))
+
+
+class DepthFrontend:
+    def __init__(self, site: Site, settings: DepthSettings) -> None:
+        self._site, self._rsu, self._settings = site, site.need_rsu(), settings
+        self._calibration: tuple[float, ...] = ()
+        self._rays = np.zeros((0, 0, 3), np.float32)
+        self._background = Background((0, 0))
+        self._stamp_ns = 0
+
+    def step(self, image: DepthImage, info: CameraInfo | None) -> DepthFeatures:
+        if self._rsu.depth is None:
+            raise SomError("the site file gives no mount for the depth camera")
+        pose, info = self._rsu.depth.pose, calibration_for(image.metres, info)
+        metres = image.metres * np.float32(self._settings.scale)
+        stride = math.ceil(info.width / _WORKING_WIDTH)
+        depth, noise = _denoised(metres, stride)
+        depth[depth > self._settings.max_range] = np.nan
+        if np.isnan(depth).all():
+            raise SomError(f"no depth lies within {self._settings.max_range:g} m; are its units right?")
+        if (calibration := (info.width, info.height, *info.intrinsics)) != self._calibration:
+            pixels = np.stack(np.meshgrid(range(0, info.width, stride), range(0, info.height, stride)), -1)
+            self._rays = (info.rays(pixels) @ pose.matrix.T).astype(np.float32)
+            self._calibration, self._background = calibration, Background(depth.shape)
+
+        elapsed = min(max(image.stamp_ns - self._stamp_ns, 0) / NANOSECONDS, 0.2)
+        self._stamp_ns = image.stamp_ns
+        nearer, settled = self._background.update(depth, 0.3 + 0.015 * depth + 3 * noise, elapsed)
+        heights = np.float32(pose.position[2] - self._rsu.road_height) + depth * self._rays[..., 2]
+        if not (np.abs(heights) < _LOWEST).sum() > 0.01 * np.isfinite(depth).sum():
+            raise SomError("no road is in view where the site file puts it; check the mount and the units")
+        lowest = _LOWEST + 3 * noise * np.abs(self._rays[..., 2])
+        rows, columns = np.nonzero((heights > lowest) & (heights < _HIGHEST) & ~settled)
+        points = (self._rays[rows, columns] * depth[rows, columns, None]).astype(float)
+        points[:, 2] = heights[rows, columns]
+        # An object there may go on outside the image.
+        at_edge = (columns <= 1) | (columns >= depth.shape[1] - 2)
+
+        found = []
+        for members in _groups(points):
+            if (shape := _measure(points[members], noise, at_edge[members].any())) is not None:
+                found.append([*shape, nearer[rows[members], columns[members]].mean(), at_edge[members].any()])
+        table, origin = np.reshape(found, (-1, 12)), np.append(pose.position[:2], self._rsu.road_height)
+        features = DepthFeatures(
+            stamp_ns=image.stamp_ns,
+            frame=self._site.frame,
+            cuboids=table[:, :7] + np.append(origin, np.zeros(4)),
+            roofs=table[:, 7:10] + origin,
+            foreground=table[:, 10],
+            clipped=table[:, 11].astype(np.uint8),
+        )
+        if self._settings.send_image:
+            return replace(features, image=normalised_map(metres).ravel())
+        return features
+
+
+def _denoised(metres: Array, stride: int) -> tuple[Array, float]:
+    """Every `stride`th pixel after median filtering, and the deviation of the noise that is left."""
+    raw = np.nan_to_num(metres)
+    depth = np.ascontiguousarray(cv2.medianBlur(raw, 5)[::stride, ::stride])
+    residual = np.abs(metres[::stride, ::stride] - depth)[::3, ::3]
+    residual = residual[np.isfinite(residual)]
+    noise = 0.4 * float(np.median(residual)) if len(residual) else 0.0
+    if noise > 0.12:
+        depth, noise = cv2.medianBlur(depth, 5), 0.55 * noise
+    # Next to a hole the median is drawn towards zero.
+    depth[cv2.blur((depth <= 0).astype(np.float32), (3, 3)) > 0.3] = np.nan
+    depth[depth <= 0] = np.nan
+    return depth, noise
+
+
+def _groups(points: Array) -> list[Array]:
+    """The indices of points that hang together when seen from above."""
+    if not len(points):
+        return []
+    cells = np.floor((points[:, :2] - points[:, :2].min(axis=0)) / _CELL).astype(int) + 2
+    # Far pixels cover more surface. Too little of it in a cell is a stray from an object's outline.
+    surface = np.zeros(cells.max(axis=0) + 3, np.float32)
+    np.add.at(surface, tuple(cells.T), 1 + (points[:, :2] ** 2).sum(axis=1) / 100)
+    solid = surface >= 4
+    _, labels = cv2.connectedComponents(cv2.dilate(solid.astype(np.uint8), np.ones((3, 3), np.uint8)))
+    owners = np.where(solid, labels, 0)[tuple(cells.T)]
+    return [np.flatnonzero(owners == label) for label in np.flatnonzero(np.bincount(owners) >= 15) if label]
+
+
+def _measure(points: Array, noise: float, clipped: bool) -> Array | None:
+    """The cuboid and the roof's middle, if the points could be a vehicle's."""
+    points = points[:: max(len(points) // 600, 1)]
+    bottom, top = np.percentile(points[:, 2], [2, 97])
+    if not 0.9 < top < _HIGHEST - 0.3 or bottom > 2.2:
+        return None
+    turned = np.outer(_HEADINGS.conj(), points[:, :2] @ [1, 1j])
+    best = np.argmin(np.ptp(turned.real, axis=1) + np.ptp(turned.imag, axis=1))
+    flat, heading = np.column_stack([turned[best].real, turned[best].imag]), _HEADINGS[best]
+    size = np.ptp(flat, axis=0)
+    if not (0.6 if clipped else 1.5) < size.max() < 20 or size.min() > 4.5:
+        return None
+    centre = (flat.min(axis=0) + size / 2) @ [1, 1j] * heading
+    roof = (
+        np.percentile(flat[points[:, 2] > top - 0.15 - noise], [3, 97], axis=0).mean(axis=0)
+        @ [1, 1j]
+        * heading
+    )
+    cuboid = make_cuboids(
+        np.array([[centre.real, centre.imag, top / 2]]), np.array([[*size, top]]), np.angle([heading])
+    )
+    return np.append(cuboid, [roof.real, roof.imag, top])

@@ -1,0 +1,186 @@
+"""The channel model as a stage: which links there are, and which two scans make each answer.
+
+Each scan of a link's leading end (its transmitter, unless that is a silent point) gets one
+answer. It waits up to `max_wait` for the other end's scan of about the same time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from som_ros.channel.link import LinkModel
+from som_ros.channel.scheme import ChannelScheme
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.messages import ChannelPaths, LidarFeatures, Scatterers, Stamped, Status
+from som_ros.core.sensors import Odometry, Unreadable
+from som_ros.core.settings import Settings
+from som_ros.core.site import Site
+from som_ros.frontends.lidar import locate
+from som_ros.graph.schemes import channel_scheme
+from som_ros.graph.stage import Outputs, Stage
+
+_STALE_NS = NANOSECONDS // 2
+_GONE_NS = 2 * NANOSECONDS
+_Pair = tuple[str, str]
+
+
+class ChannelSettings(Settings):
+    scheme: str = Field(default="default", description="a scheme's name, or your own as module:Class")
+    model: str = Field(default="", description="the scheme's model file, if not the bundled one")
+    vehicle: str = Field(default="", description="model only this vehicle's links; empty for all")
+    max_skew: float = Field(default=0.06, gt=0, le=0.5, description="scans this far apart are a pair, in s")
+    max_wait: float = Field(default=0.08, ge=0, le=1, description="how long to wait for the other end, in s")
+
+
+class ChannelStage(Stage):
+    settings_type = ChannelSettings
+    inputs = {topics.LIDAR_FEATURES: LidarFeatures}
+    outputs = {topics.SCATTERERS: Scatterers, topics.PATHS: ChannelPaths}
+    waits = True
+
+    def __init__(
+        self,
+        site: Site,
+        settings: ChannelSettings,
+        scheme: Callable[[Site, Path | None], ChannelScheme] | None = None,
+    ) -> None:
+        self._frame, self._v2x, self._settings = site.frame, site.need_v2x(), settings
+        self._scheme = (scheme or channel_scheme(settings.scheme))(
+            site, Path(settings.model) if settings.model else None
+        )
+        self._silent = {
+            name: locate(name, terminal, Odometry(stamp_ns=0, frame=site.frame, pose=terminal.pose.pose))
+            for name, terminal in self._v2x.terminals.items()
+            if terminal.pose and terminal.is_silent
+        }
+        self._scans: dict[str, LidarFeatures] = {}
+        self._heard_ns: dict[str, int] = {}
+        self._models: dict[_Pair, LinkModel] = {}
+        self._deadlines_ns: dict[_Pair, int] = {}
+        self._first_ns: int | None = None
+
+    def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
+        scan = self._checked(message)
+        name = scan.vehicle_id
+        if name in self._silent or (
+            name in self._scans and 0 <= self._scans[name].stamp_ns - scan.stamp_ns < _GONE_NS
+        ):
+            return []
+        outputs = self._answer(lambda pair: self._roles(pair)[0] == name)
+        self._scans[name], self._heard_ns[name] = scan, now_ns
+        self._first_ns = now_ns if self._first_ns is None else self._first_ns
+        if scan.status != Status.INVALID:
+            self._scheme.observe(scan)
+        for pair in self._links():
+            leader, other = self._roles(pair)
+            if leader == name:
+                self._deadlines_ns[pair] = now_ns + round(self._settings.max_wait * NANOSECONDS)
+            elif other == name and now_ns - self._heard_ns.get(leader, self._first_ns) > _STALE_NS:
+                outputs += self._invalid(pair, scan.stamp_ns, f"no scan from {leader}")
+        return outputs + self._answer(self._is_paired)
+
+    def tick(self, now_ns: int) -> Outputs:
+        outputs = self._answer(lambda pair: self._deadlines_ns[pair] <= now_ns)
+        for name in [name for name, heard_ns in self._heard_ns.items() if now_ns - heard_ns > _GONE_NS]:
+            del self._scans[name], self._heard_ns[name]
+            self._scheme.forget(name)
+            self._models = {pair: model for pair, model in self._models.items() if name not in pair}
+        return outputs
+
+    def _checked(self, message: Stamped) -> LidarFeatures:
+        """The scan, made invalid if it cannot be trusted. It may come from anyone's vehicle."""
+        if isinstance(message, Unreadable):
+            return LidarFeatures(
+                stamp_ns=message.stamp_ns,
+                vehicle_id=message.vehicle_id,
+                status=Status.INVALID,
+                reason=message.reason,
+            )
+        assert isinstance(message, LidarFeatures)
+        if message.status != Status.INVALID:
+            if message.frame != self._frame:
+                reason = f"its frame is {message.frame!r}, but the site's is {self._frame!r}"
+                return replace(message, status=Status.INVALID, reason=reason)
+            offsets = [message.origin - message.antenna.position, message.velocity]
+            if not (np.abs(offsets) < 200).all():
+                return replace(message, status=Status.INVALID, reason="its origin or velocity is absurd")
+        return message
+
+    def _links(self) -> list[_Pair]:
+        """The site's links or, if it lists none, one between every two ends that are known."""
+        own = self._settings.vehicle
+        if self._v2x.links:
+            return [pair for pair in self._v2x.links if not own or own in pair]
+        pairs = combinations([*sorted(self._scans, key=lambda name: (name != own, name)), *self._silent], 2)
+        return [pair for pair in pairs if pair[0] not in self._silent and own in ("", pair[0])]
+
+    def _roles(self, pair: _Pair) -> _Pair:
+        return pair[::-1] if pair[0] in self._silent else pair
+
+    def _skew_ns(self, pair: _Pair) -> float:
+        leader, other = self._roles(pair)
+        if other in self._silent:
+            return 0
+        return (
+            abs(self._scans[leader].stamp_ns - self._scans[other].stamp_ns)
+            if other in self._scans
+            else np.inf
+        )
+
+    def _is_paired(self, pair: _Pair) -> bool:
+        return self._skew_ns(pair) <= self._settings.max_skew * NANOSECONDS
+
+    def _answer(self, is_ready: Callable[[_Pair], bool]) -> Outputs:
+        outputs: Outputs = []
+        for pair in [pair for pair in self._deadlines_ns if is_ready(pair)]:
+            del self._deadlines_ns[pair]
+            stamp_ns = self._scans[self._roles(pair)[0]].stamp_ns
+            try:
+                outputs += self._model(pair, stamp_ns)
+            except SomError as error:
+                outputs += self._invalid(pair, stamp_ns, str(error))
+        return outputs
+
+    def _model(self, pair: _Pair, stamp_ns: int) -> Outputs:
+        other, skew_ns = self._roles(pair)[1], self._skew_ns(pair)
+        if skew_ns > _STALE_NS:
+            apart = f"; its last is {skew_ns / NANOSECONDS:.2f} s away" if np.isfinite(skew_ns) else ""
+            raise SomError(f"no scan from {other}{apart}")
+        tx, rx = (self._silent.get(name) or self._scans[name] for name in pair)
+        reasons = [f"{end.vehicle_id}: {end.reason}" for end in (tx, rx) if end.status != Status.OK]
+        if Status.INVALID in (tx.status, rx.status):
+            raise SomError("; ".join(reasons))
+        if not any(len(end.voxels) or np.isfinite(end.ground).all() for end in (tx, rx)):
+            raise SomError("; ".join(["neither end sees anything", *reasons]))
+        if not self._is_paired(pair):
+            reasons.append(f"{other}: its scan is {skew_ns / NANOSECONDS:.2f} s away")
+        if pair not in self._models:
+            self._models[pair] = LinkModel(self._v2x, self._scheme)
+        state: dict[str, Any] = {
+            "status": Status.DEGRADED if reasons else Status.OK,
+            "reason": "; ".join(reasons),
+        }
+        scatterers, paths = self._models[pair].step(tx, rx, stamp_ns)
+        return [(topics.SCATTERERS, replace(scatterers, **state)), (topics.PATHS, replace(paths, **state))]
+
+    def _invalid(self, pair: _Pair, stamp_ns: int, reason: str) -> Outputs:
+        fields: dict[str, Any] = {
+            "stamp_ns": stamp_ns,
+            "frame": self._frame,
+            "tx_id": pair[0],
+            "rx_id": pair[1],
+        }
+        fields |= {"status": Status.INVALID, "reason": reason}
+        return [
+            (topics.SCATTERERS, Scatterers(**fields)),
+            (topics.PATHS, ChannelPaths(**fields, carrier=self._v2x.carrier)),
+        ]

@@ -1,0 +1,217 @@
+"""The one description of each graph, which launch files, `som run` and both replays read."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.messages import Stamped
+from som_ros.core.models import Model
+from som_ros.core.settings import Settings, read_yaml, validate
+from som_ros.core.site import Site
+from som_ros.graph.beam_stage import BeamStage
+from som_ros.graph.channel_stage import ChannelStage
+from som_ros.graph.lidar_stage import LidarStage
+from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage
+from som_ros.graph.schemes import DEFAULT, beam_scheme, node_for, same_scheme
+from som_ros.graph.stage import Runner, Stage
+
+STAGES: dict[str, type[Stage]] = {
+    "camera_frontend": CameraStage,
+    "depth_frontend": DepthStage,
+    "csi_frontend": CsiStage,
+    "beam_predictor": BeamStage,
+    "lidar_frontend": LidarStage,
+    "channel_model": ChannelStage,
+}
+
+# The input topics that users can choose: the argument's name, its port, and what it carries.
+RSU_INPUTS = {
+    "image": (topics.IMAGE, "colour images; compressed if the name ends in /compressed"),
+    "camera_info": (topics.CAMERA_INFO, "the colour camera's calibration"),
+    "depth": (topics.DEPTH, "depth images; compressed if the name ends in /compressedDepth"),
+    "depth_info": (topics.DEPTH_INFO, "the depth camera's calibration"),
+    "csi": (topics.CSI, "som_ros/Csi from the radio"),
+}
+VEHICLE_INPUTS = {
+    "points": (topics.POINTS, "the LiDAR's scans, in the LiDAR's frame"),
+    "odom": (topics.ODOMETRY, "the vehicle's odometry, in the site's frame"),
+    "v2x": (topics.LIDAR_FEATURES, "where all vehicles share their LiDAR features"),
+}
+DEFAULT_TOPICS = {name: port for name, (port, _) in (RSU_INPUTS | VEHICLE_INPUTS).items()}
+DEFAULT_TOPICS["v2x"] = f"/v2x/{topics.LIDAR_FEATURES}"
+
+Parameters = Mapping[str, Mapping[str, Any]]  # by node
+
+
+@dataclass(frozen=True)
+class NodeSpec:
+    """One node. Its namespace, and topics without a leading slash, are relative to the graph's."""
+
+    name: str
+    settings: Settings
+    remappings: Mapping[str, str] = field(default_factory=dict)
+    namespace: str = ""
+    scheme: Callable[..., object] | None = None  # Built in place of the one that the settings name.
+
+    def runner(self, site: Site) -> Runner:
+        given = {"scheme": self.scheme} if self.scheme else {}
+        return Runner(partial(self.stage, site, self.settings, **given))
+
+    @property
+    def stage(self) -> type[Stage]:
+        return STAGES[self.name]
+
+    @property
+    def is_frontend(self) -> bool:
+        return self.name.endswith("_frontend")
+
+    def topic(self, port: str) -> str:
+        return self.remappings.get(port, port)
+
+    def resolved(self, root: str) -> tuple[str, list[tuple[str, str]]]:
+        """The absolute namespace and remappings, in a graph whose namespace is `root`."""
+        ports = [*self.stage.inputs, *self.stage.outputs, topics.RECEIPTS]
+        return absolute(root, self.namespace), [(port, absolute(root, self.topic(port))) for port in ports]
+
+    @property
+    def tick_topic(self) -> str:
+        return "/".join(filter(None, (self.namespace, self.name, topics.TICK)))
+
+
+def absolute(root: str, name: str) -> str:
+    parts = name if name.startswith("/") else f"{root}/{name}"
+    tokens = list(filter(None, parts.split("/")))
+    if not all(re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", token) and "__" not in token for token in tokens):
+        raise SomError(
+            f"{'/'.join(tokens)!r} is not a ROS name: use letters, digits, _ and /, and no digit first"
+        )
+    return "/" + "/".join(tokens)
+
+
+def rsu_graph(site: Site, parameters: Parameters, inputs: Mapping[str, str]) -> list[NodeSpec]:
+    """`inputs` gives the topic of any of RSU_INPUTS. A camera that the site lacks gets no node."""
+    rsu = site.need_rsu()
+    remappings = {RSU_INPUTS[name][0]: topic for name, topic in inputs.items()}
+    needs_images = beam_scheme(str(parameters.get("beam_predictor", {}).get("scheme", DEFAULT))).needs_images
+    images: dict[str, Any] = {"send_image": True} if needs_images else {}
+    cameras = [
+        name for name, mount in (("camera_frontend", rsu.camera), ("depth_frontend", rsu.depth)) if mount
+    ]
+    return [
+        *(_node(name, parameters, remappings, **images) for name in cameras),
+        _node("csi_frontend", parameters, remappings),
+        _node("beam_predictor", parameters, remappings),
+    ]
+
+
+def vehicle_graph(
+    site: Site, parameters: Parameters, inputs: Mapping[str, str], vehicle: str
+) -> list[NodeSpec]:
+    """One vehicle's nodes. Its name may be left empty if the site has only one that sends."""
+    senders = [name for name, terminal in site.need_v2x().terminals.items() if not terminal.is_silent]
+    vehicle = vehicle or (senders[0] if len(senders) == 1 else "")
+    if vehicle not in senders:
+        raise SomError(f"say which vehicle this is: one of {', '.join(senders)}")
+    remappings = {port: inputs.get(name, DEFAULT_TOPICS[name]) for name, (port, _) in VEHICLE_INPUTS.items()}
+    return [
+        _node(name, parameters, remappings, vehicle=vehicle) for name in ("lidar_frontend", "channel_model")
+    ]
+
+
+def replay_graph(site: Site, parameters: Parameters, recorded: Collection[str]) -> list[NodeSpec]:
+    """The nodes that a recording's topics can feed: a roadside unit's, every vehicle's, or both."""
+    nodes = []
+    if site.rsu:
+        streams = {
+            name: port + suffix
+            for name, (port, _) in RSU_INPUTS.items()
+            for suffix in (topics.COMPRESSED_DEPTH, topics.COMPRESSED, "")
+            if port + suffix in recorded
+        }
+        if streams.keys() & {"image", "depth", "csi"}:
+            nodes += rsu_graph(site, parameters, streams)
+    if site.v2x:
+        frontends = []
+        for name, terminal in site.v2x.terminals.items():
+            remappings = {port: f"{name}/{port}" for port in LidarStage.inputs}
+            if not terminal.is_silent and any(topic in recorded for topic in remappings.values()):
+                frontends.append(_node("lidar_frontend", parameters, remappings, name, vehicle=name))
+        if frontends:
+            nodes += [*frontends, _node("channel_model", parameters, {})]
+    if not nodes:
+        raise SomError(
+            f"nothing to replay: an rsu takes {topics.IMAGE}, {topics.DEPTH} and {topics.CSI}, "
+            f"and v2x takes <terminal>/{topics.POINTS}, "
+            f"but the bag of site {site.name} has {', '.join(recorded) or 'no messages'}"
+        )
+    return nodes
+
+
+def external_inputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
+    """The topics that a graph takes from outside, and the dataclass of each."""
+    produced = graph_outputs(nodes)
+    consumed = {node.topic(port): kind for node in nodes for port, kind in node.stage.inputs.items()}
+    return {topic: kind for topic, kind in consumed.items() if topic not in produced}
+
+
+def graph_outputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
+    return {node.topic(port): kind for node in nodes for port, kind in node.stage.outputs.items()}
+
+
+def read_parameters(path: Path | None) -> dict[str, dict[str, Any]]:
+    """A ROS 2 parameter file, by node. Unlike ROS, this refuses a misspelt node or parameter."""
+    document = (read_yaml(path) if path else None) or {}
+    if not isinstance(document, dict):
+        raise SomError(f"{path} is not a ROS 2 parameter file")
+    parameters: dict[str, dict[str, Any]] = {}
+    for key, section in document.items():
+        name = str(key).rpartition("/")[2]
+        if name not in STAGES:
+            raise SomError(f"{path}: {key} is none of the nodes {', '.join(STAGES)}")
+        if not isinstance(section, dict) or list(section) != ["ros__parameters"] or name in parameters:
+            raise SomError(f"{path}: {name} must appear once, with its values under ros__parameters")
+        values = section["ros__parameters"] or {}
+        validate(STAGES[name].settings_type, values, f"{path}, {name}")
+        parameters[name] = values
+    return parameters
+
+
+def with_scheme(parameters: Parameters, node: str, scheme: str, model: Path | None) -> Parameters:
+    """Parameters with a node's scheme and model replaced, where those are given."""
+    values = dict(parameters.get(node, {}))
+    if scheme and not same_scheme(scheme, values.get("scheme", DEFAULT)):
+        # A model in the parameter file is for the file's scheme, or for a plug-in.
+        values |= {"scheme": scheme} | ({} if ":" in scheme else {"model": ""})
+    if model:
+        values["model"] = str(model.absolute())
+    return {**parameters, node: values}
+
+
+def choose_scheme(
+    parameters: Parameters, scheme: str, model: Path | None, nodes: Collection[str]
+) -> Parameters:
+    """Apply a command's --scheme and --model to whichever of some nodes they are for.
+
+    A model alone implies the scheme that it was trained for.
+    """
+    if model and scheme in ("", DEFAULT):
+        scheme = Model(model).card.scheme
+    if scheme in ("", DEFAULT):
+        return parameters
+    if (node := node_for(scheme)) not in nodes:
+        raise SomError(f"scheme {scheme} is for {node}, which does not run here")
+    return with_scheme(parameters, node, scheme, model)
+
+
+def _node(
+    name: str, parameters: Parameters, remappings: Mapping[str, str], namespace: str = "", **fixed: Any
+) -> NodeSpec:
+    settings = validate(STAGES[name].settings_type, {**parameters.get(name, {}), **fixed}, name)
+    return NodeSpec(name, settings, remappings, namespace)

@@ -1,0 +1,1 @@
+"""Networks, training and ONNX export. Needs the `train` extra."""

@@ -1,0 +1,140 @@
+"""YOLOv5n trained from scratch on a bag's frames, and the export of users' own Ultralytics models.
+
+Ultralytics provides the network and its loss. The loop is ours, because its trainer keeps
+checkpoints as pickles and fetches fonts and weights.
+"""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+import ultralytics
+from ultralytics.cfg import get_cfg
+from ultralytics.nn.tasks import DetectionModel
+
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.files import refuse_existing, staged
+from som_ros.core.geometry import Array
+from som_ros.core.messages import VehicleTruth
+from som_ros.core.progress import progress
+from som_ros.core.sensors import ColourImage
+from som_ros.frontends.detector import PADDING, Detector, letterbox
+from som_ros.learn.export import OPSET, export
+from som_ros.learn.job import Job
+from som_ros.learn.loop import Recipe, fit, tensor
+from som_ros.recording.bag import Bag
+
+WIDTH, HEIGHT = 320, 192
+RECIPE = Recipe(epochs=12, batch=16, rate=4e-3, weight_decay=0.02, clip=10.0)
+_SPACING_NS = 95_000_000  # Frames nearer in time than this teach nothing new.
+_Frame = tuple[Array, Array]  # pixels, boxes
+
+
+class _Inference(torch.nn.Module):
+    def __init__(self, network: torch.nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, images: torch.Tensor) -> tuple[torch.Tensor]:
+        return (self.network(images)[0],)
+
+
+def train_detector(job: Job) -> None:
+    frames, held_out = _frames(job.bags), _frames(job.validation)
+    torch.manual_seed(0)
+    network: Any = DetectionModel("yolov5n.yaml", nc=1, verbose=False)
+    network.args = get_cfg()
+    network.to(memory_format=torch.channels_last)
+
+    def loss_of(indices: Array, rng: np.random.Generator) -> torch.Tensor:
+        return _loss(network, [_augment(frames[index], rng) for index in indices])
+
+    def validation_loss() -> float:
+        batches = (held_out[start : start + 16] for start in range(0, len(held_out), 16))
+        return float(np.mean([_loss(network, batch).item() for batch in batches]))
+
+    recipe = job.recipe(RECIPE)
+    fit(network, loss_of, len(frames), recipe, job.checkpoint(), validation_loss if held_out else None)
+    network.to(memory_format=torch.contiguous_format).fuse(verbose=False)
+    metadata = {
+        "task": "detect",
+        "names": repr({0: "vehicle"}),
+        "imgsz": repr([HEIGHT, WIDTH]),
+        "license": "AGPL-3.0",
+    }
+    example = {"images": _batch(frames[:1]).contiguous()}
+    export(_Inference(network), example, ["output0"], job.card(recipe), job.output, metadata=metadata)
+
+
+def export_detector(weights: Path, output: Path, width: int, height: int) -> None:
+    """Convert an Ultralytics checkpoint. It is a pickle, which can run any code when it is opened."""
+    refuse_existing(output)
+    if not weights.is_file() or weights.suffix != ".pt":
+        raise SomError(f"{weights} is not an Ultralytics .pt file; nothing is downloaded for you")
+    # Ultralytics writes beside its input, and would overwrite a file there.
+    with tempfile.TemporaryDirectory() as folder, staged(output) as partial:
+        copy = shutil.copy(weights, Path(folder, "weights.pt"))
+        try:
+            model = ultralytics.YOLO(copy)
+            made = model.export(format="onnx", imgsz=[height, width], opset=OPSET, simplify=False)
+        except Exception as error:  # Unpickling fails in any way that it likes.
+            raise SomError(f"Ultralytics cannot export {weights}: {str(error).splitlines()[0]}") from None
+        shutil.move(made, partial)
+        Detector(partial)
+
+
+def _frames(bags: Sequence[Bag]) -> list[_Frame]:
+    frames = []
+    for bag in progress(bags, "reading frames"):
+        bag.need(topics.TRUTH_VEHICLES, "training a detector")
+        stream = bag.stream_of(topics.IMAGE) or topics.IMAGE
+        bag.need(stream, "training a detector")
+        labels = {truth.stamp_ns: truth.boxes for truth in bag.read(topics.TRUTH_VEHICLES, VehicleTruth)}
+        due = 0
+        for image in bag.read(stream, ColourImage):
+            if image.stamp_ns in labels and image.stamp_ns >= due:
+                due = image.stamp_ns + _SPACING_NS
+                pixels, scale, offset = letterbox(image.pixels, WIDTH, HEIGHT)
+                boxes = labels[image.stamp_ns] * np.tile(scale, 2) + np.tile(offset, 2)
+                frames.append((pixels, boxes[np.isfinite(boxes).all(axis=1)]))
+    return frames
+
+
+def _augment(frame: _Frame, rng: np.random.Generator) -> _Frame:
+    """Zoom, shift, mirror, recolour and dim a frame."""
+    (pixels, boxes), size = frame, np.array([WIDTH, HEIGHT])
+    scale = np.exp(rng.uniform(-0.2, 0.3)) * np.array([rng.choice([-1, 1]), 1])
+    shift = size / 2 * (1 - scale) + rng.uniform(-0.12, 0.12, 2) * size
+    if rng.random() < 0.3:  # As the detector will meet it.
+        scale, shift = np.sign(scale), size / 2 * (1 - np.sign(scale))
+    matrix = np.column_stack([np.diag(scale), shift + (scale - 1) / 2])
+    exposure = rng.uniform(0.15, 0.6) if rng.random() < 0.2 else rng.uniform(0.7, 1.5)
+    lit = pixels[..., rng.permutation(3)] * (exposure * rng.uniform(0.9, 1.1, 3)).astype(np.float32)
+    lit += rng.uniform(0, 2) * rng.standard_normal((HEIGHT, WIDTH, 1), np.float32)
+    lit[(pixels == PADDING).all(axis=(1, 2))] = PADDING
+    moved = cv2.warpAffine(lit.clip(0, 255), matrix, (WIDTH, HEIGHT), borderValue=(PADDING,) * 3)
+    corners = np.sort(boxes.reshape(-1, 2, 2) * scale + shift, axis=1).clip(0, size)
+    return moved, corners[(corners[:, 1] - corners[:, 0] > 2).all(axis=1)].reshape(-1, 4)
+
+
+def _batch(frames: Sequence[_Frame]) -> torch.Tensor:
+    return tensor(np.stack([pixels for pixels, _ in frames])).permute(0, 3, 1, 2) / 255
+
+
+def _loss(network: Any, frames: Sequence[_Frame]) -> torch.Tensor:
+    boxes = np.concatenate([boxes for _, boxes in frames]) / [WIDTH, HEIGHT, WIDTH, HEIGHT]
+    batch = {
+        "img": _batch(frames),
+        "bboxes": tensor(np.hstack([(boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2]])),
+        "batch_idx": tensor(np.repeat(range(len(frames)), [len(boxes) for _, boxes in frames])),
+        "cls": tensor(np.zeros(len(boxes))),
+    }
+    return torch.sum(network.loss(batch)[0]) / len(frames)

@@ -1,0 +1,55 @@
+"""Networks to ONNX files, each checked against PyTorch before it is kept."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import onnx
+import torch
+
+from som_ros.core.errors import SomError
+from som_ros.core.files import staged
+from som_ros.core.models import METADATA_KEY, Model, ModelCard
+
+OPSET = 17
+TOLERANCE = 1e-3
+
+
+def export(
+    network: torch.nn.Module,
+    example: Mapping[str, torch.Tensor],
+    outputs: Sequence[str],
+    card: ModelCard,
+    path: Path,
+    *,
+    axes: Mapping[str, Mapping[int, str]] | None = None,
+    metadata: Mapping[str, str] | None = None,
+) -> None:
+    """Write a network whose `forward` takes the example's values, in order, and returns a tuple.
+
+    `axes` names the axes of the inputs whose size may vary.
+    """
+    inputs = {name: value.cpu() for name, value in example.items()}
+    with staged(path) as partial, warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")  # The tracer warns about every shape that it fixes.
+        torch.onnx.export(
+            network.cpu().eval(),
+            tuple(inputs.values()),
+            str(partial),
+            input_names=list(inputs),
+            output_names=list(outputs),
+            dynamic_axes=axes,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+        graph = onnx.load(partial)
+        onnx.helper.set_model_props(graph, {METADATA_KEY: card.model_dump_json(), **(metadata or {})})
+        onnx.save(graph, partial)
+
+        exported = Model(partial).run(**{name: value.numpy() for name, value in inputs.items()})
+        for name, ours, theirs in zip(outputs, network(*inputs.values()), exported, strict=True):
+            if not np.allclose(ours.numpy(), theirs, rtol=TOLERANCE, atol=TOLERANCE):
+                raise SomError(f"the exported model's {name} differs from PyTorch's")

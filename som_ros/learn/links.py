@@ -1,0 +1,123 @@
+"""Each link snapshot of some bags, as a scheme sees it and as the ray tracer labels it."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from scipy.constants import speed_of_light
+
+from som_ros import channel
+from som_ros.channel.clusters import count_on, owners_of
+from som_ros.channel.learned import network_inputs
+from som_ros.channel.mirrors import Mirrors
+from som_ros.channel.paper import paper_features
+from som_ros.channel.scheme import Link, Propagation, Rays
+from som_ros.channel.truth import TruthIndex, labelled, share_of
+from som_ros.core import topics
+from som_ros.core.geometry import Array
+from som_ros.core.messages import PathTruth
+from som_ros.core.progress import progress
+from som_ros.core.site import Site
+from som_ros.graph.graphs import replay_graph
+from som_ros.graph.pipeline import Pipeline
+from som_ros.learn.job import Job
+from som_ros.recording.bag import Bag
+from som_ros.recording.impairments import Impairment
+from som_ros.recording.replay import features_key, front_end_events
+
+Sample = dict[str, Array]
+DIRECT, GROUND, STATIC, DYNAMIC = range(4)
+
+
+class _Recorder(Mirrors):
+    def __init__(self, site: Site, model: Path | None, truths: TruthIndex, samples: list[Sample]) -> None:
+        super().__init__(site, model)
+        self._truths, self._samples = truths, samples
+
+    def propagate(self, link: Link) -> Propagation:
+        truth, traced = (
+            self._truths.find(link.tx.vehicle_id, link.rx.vehicle_id, link.tx.stamp_ns),
+            self.trace(link),
+        )
+        if truth and len(truth.gains):
+            seen = {
+                "ray_powers": np.abs(traced.rays.amplitudes) ** 2,
+                "ray_delays": traced.rays.lengths / speed_of_light,
+                "origin": link.antennas[0],
+                "paper": paper_features(link, link.antennas[0]),
+            }
+            self._samples.append(network_inputs(link, traced) | seen | _labels(link, truth))
+        return Propagation(Rays(*(values[:0] for values in traced.rays)))
+
+
+def _labels(link: Link, truth: PathTruth) -> Sample:
+    cuboids, is_label = link.clusters.cuboids, labelled(truth)
+    owners = owners_of(truth.points, cuboids)
+    kinds = np.full(len(truth.gains), DIRECT)
+    kinds[truth.point_paths] = GROUND
+    # As in eq. 1, what touches only the ground or the link's own roofs goes with the ground.
+    near_own = np.linalg.norm(truth.points[:, None] - link.antennas, axis=2).min(axis=1) < 3
+    raised = (truth.points[:, 2] - link.ground(truth.points) > 0.3) & ~near_own
+    kinds[truth.point_paths[raised]] = STATIC
+    kinds[truth.point_paths[raised & np.append(link.motions.dynamic, False)[owners]]] = DYNAMIC
+    points = truth.points[is_label & (owners >= 0)]
+    return {
+        "share": np.array(share_of(truth)),
+        "in_sight": np.array(truth.line_of_sight),
+        "distance": np.array(np.linalg.norm(truth.tx_position - truth.rx_position)),
+        "counts": count_on(truth.points[is_label], cuboids),
+        "powers": np.abs(truth.gains) ** 2,
+        "delays": truth.delays,
+        "kinds": kinds,
+        "labelled": np.isin(np.arange(len(kinds)), truth.point_paths[is_label]),
+        "label_axes": link.lengths(np.stack([points, points], axis=1)),
+        "label_dynamic": link.motions.dynamic[owners[is_label & (owners >= 0)]],
+    }
+
+
+def link_samples(job: Job) -> tuple[list[Sample], list[Sample]]:
+    """Those to train on and those to validate with."""
+    samples, held_out = _of_bags(job, job.bags), _of_bags(job, job.validation)
+    if job.random_split:
+        return [s for s in samples if s["share"] == "train"], [
+            s for s in samples if s["share"] == "validation"
+        ]
+    return samples, held_out
+
+
+def _of_bags(job: Job, bags: Sequence[Bag]) -> list[Sample]:
+    sources = [Path(__file__), *sorted(Path(channel.__file__).parent.glob("*.py"))]
+    code = b"".join(source.read_bytes() for source in sources)
+    found: list[Sample] = []
+    for bag in progress(bags, "tracing"):
+        bag.need(topics.TRUTH_PATHS, "training")
+        bag.site.need_v2x()
+        nodes = [
+            n for n in replay_graph(bag.site, {}, bag.types) if n.name in ("lidar_frontend", "channel_model")
+        ]
+        key = hashlib.sha256(code + features_key(bag, nodes, Impairment()).encode()).hexdigest()[:24]
+        path = job.cache_folder / f"links-{key}.npz"
+        if not path.exists():
+            samples: list[Sample] = []
+            recorder = partial(
+                _Recorder, truths=TruthIndex(bag.read(topics.TRUTH_PATHS, PathTruth)), samples=samples
+            )
+            events = front_end_events(bag, nodes, Impairment(), job.cache_folder)
+            for _ in Pipeline(bag.site, [replace(nodes[-1], scheme=recorder)]).run(events):
+                pass
+            arrays = {
+                f"{index}/{name}": v for index, sample in enumerate(samples) for name, v in sample.items()
+            }
+            np.savez(path.with_suffix(".partial.npz"), allow_pickle=False, **arrays)
+            path.with_suffix(".partial.npz").replace(path)
+        by_index: dict[str, Sample] = {}
+        with np.load(path) as saved:
+            for name in saved:
+                by_index.setdefault(name.split("/")[0], {})[name.split("/")[1]] = saved[name]
+        found += by_index.values()
+    return found

@@ -1,0 +1,157 @@
+"""The network of `mmff-geo`, and its training over many sites with sensors lost at random."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from som_ros.beam.fusion import CONTEXT_FEATURES, SAMPLE_FEATURES, Fused
+from som_ros.beam.geometric import Geometric
+from som_ros.beam.scheme import Estimate
+from som_ros.beam.truth import Course, courses
+from som_ros.core import topics
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.messages import CameraFeatures, DepthFeatures, VehicleTruth
+from som_ros.core.progress import progress
+from som_ros.core.site import Site
+from som_ros.graph.graphs import replay_graph
+from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.learn.export import export
+from som_ros.learn.job import Job
+from som_ros.learn.layers import mlp
+from som_ros.learn.loop import Recipe, fit, tensor
+from som_ros.radio.arrays import angle_to
+from som_ros.radio.codebook import TAIL_DEGREES, TAIL_SCALE
+from som_ros.recording.bag import Bag
+from som_ros.recording.impairments import Impairment, without
+from som_ros.recording.replay import front_end_events
+
+RECIPE = Recipe(epochs=24, batch=256, rate=3e-3, weight_decay=0.1, clip=1.0)
+_WIDTH = 32
+_Row = tuple[Array, Array, float]  # samples, context, and the error in geometric deviations
+
+
+class MmffGeoNet(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.encoders = nn.ModuleList(
+            mlp(SAMPLE_FEATURES + CONTEXT_FEATURES, _WIDTH, last_relu=True) for _ in range(3)
+        )
+        self.recurrences = nn.ModuleList(nn.GRU(_WIDTH, _WIDTH, batch_first=True) for _ in range(3))
+        self.weighting = mlp(3 * _WIDTH + CONTEXT_FEATURES, _WIDTH, 3)
+        self.head = mlp(3 * _WIDTH + CONTEXT_FEATURES, 2 * _WIDTH, _WIDTH, 2)
+
+    def forward(self, samples: torch.Tensor, context: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """The shift and the log scale, both in geometric deviations, and each sensor's share."""
+        beside = context[:, None].expand(-1, samples.shape[2], -1)
+        branches = []
+        for sensor, (encoder, recurrence) in enumerate(zip(self.encoders, self.recurrences, strict=True)):
+            encoded = encoder(torch.cat([samples[:, sensor], beside], dim=2)) * samples[:, sensor, :, :1]
+            branches.append(recurrence(encoded)[0][:, -1])
+        features, present = torch.stack(branches, dim=1), samples[:, :, -1, 0]
+        weights = torch.sigmoid(self.weighting(torch.cat([features.flatten(1), context], dim=1))) * present
+        output = self.head(torch.cat([(features * weights[..., None]).flatten(1), context], dim=1))
+        return output[:, 0], output[:, 1].clamp(-3, 5), weights / weights.sum(dim=1, keepdim=True)
+
+
+class _Recorder(Geometric):
+    """Runs as the node's scheme does, and notes each answer beside the truth."""
+
+    def __init__(
+        self,
+        site: Site,
+        model: Path | None,
+        truth: dict[str, Course],
+        rows: list[_Row],
+        rng: np.random.Generator,
+    ) -> None:
+        super().__init__(site, model)
+        self._truth, self._rows, self._rng = truth, rows, rng
+
+    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
+        if self._rng.random() < 0.5:
+            target_ns = stamp_ns + round(NANOSECONDS * np.exp(self._rng.uniform(np.log(0.01), np.log(0.5))))
+        fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
+        if vehicle_id in self._truth and self._truth[vehicle_id].covers(target_ns):
+            self._note(
+                fused, float(angle_to(self.rsu.beam_array.pose, self._truth[vehicle_id].at(target_ns)))
+            )
+        # A long horizon's doubt must not end the vehicle's track.
+        return replace(self.estimate(fused, missing), angle_std=0.01)
+
+    def _note(self, fused: Fused, angle: float) -> None:
+        if abs(angle) < 1.0 or self._rng.random() < 0.2:  # Most of a pass is far off to the side.
+            self._rows.append((fused.samples, fused.context, (angle - fused.angle) / fused.deviation))
+
+
+def train_mmff_geo(job: Job) -> None:
+    data, held_out = _dataset(job, job.bags), _dataset(job, job.validation)
+    torch.manual_seed(0)
+    network = MmffGeoNet()
+
+    def loss_of(samples: torch.Tensor, context: torch.Tensor, errors: torch.Tensor) -> torch.Tensor:
+        shift, log_scale, _ = network(samples, context)
+        surprise = (errors - shift) / (TAIL_SCALE * log_scale.exp())
+        return torch.mean(log_scale + (TAIL_DEGREES + 1) / 2 * torch.log1p(surprise**2 / TAIL_DEGREES))
+
+    recipe = job.recipe(RECIPE)
+    fit(
+        network,
+        lambda indices, _: loss_of(*(values[indices] for values in data)),
+        len(data[0]),
+        recipe,
+        job.checkpoint(),
+        (lambda: loss_of(*held_out).item()) if len(held_out[0]) else None,
+    )
+    example = {"samples": data[0][-1:], "context": data[1][-1:]}
+    export(network, example, ["shift", "log_scale", "weights"], job.card(recipe), job.output)
+
+
+def _dataset(job: Job, bags: Sequence[Bag]) -> list[torch.Tensor]:
+    rows: list[_Row] = []
+    for index, bag in enumerate(progress(bags, "tracking")):
+        bag.need(topics.TRUTH_VEHICLES, "training")
+        bag.site.need_rsu()
+        nodes = [
+            node
+            for node in replay_graph(bag.site, {}, bag.types)
+            if node.name not in ("lidar_frontend", "channel_model")
+        ]
+        truth, rng = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth)), np.random.default_rng(index)
+        worse = Impairment(adverse=index % 2 == 0, stereo=index % 2 == 1)
+        good, bad = (front_end_events(bag, nodes, i, job.cache_folder) for i in (Impairment(), worse))
+        predictor = replace(nodes[-1], scheme=partial(_Recorder, truth=truth, rows=rows, rng=rng))
+        for events in _misfortunes(good, bad, rng) if good else ():
+            for _ in Pipeline(bag.site, [predictor]).run(events):
+                pass
+    return [tensor(np.array([row[column] for row in rows], np.float32)) for column in range(3)]
+
+
+def _misfortunes(good: list[Event], bad: list[Event], rng: np.random.Generator) -> Iterator[list[Event]]:
+    """A recording as it is, and with sensors that are absent, die, or run at a lower rate."""
+
+    def at_random() -> int:
+        return good[rng.integers(len(good))].time_ns
+
+    yield good
+    yield bad
+    yield without(good, ["camera"], at_random() * int(rng.integers(2)))
+    yield without(bad, ["camera"])
+    yield without(good if rng.random() < 0.7 else bad, ["depth"], at_random() * int(rng.integers(2)))
+    yield without(good if rng.random() < 0.7 else bad, ["csi", *["camera"] * rng.integers(2)], at_random())
+    if rng.random() < 0.4:
+        yield without(good, ["camera", "depth"], at_random() * int(rng.integers(2)))
+    else:
+        kept = set(sorted({event.time_ns for event in good})[:: rng.integers(2, 4)])
+        slow = rng.random() < 0.5
+        yield [
+            e
+            for e in good
+            if e.time_ns in kept or isinstance(e.message, CameraFeatures | DepthFeatures) == slow
+        ]

@@ -1,0 +1,1 @@
+"""The rclpy shells around the stages."""

@@ -1,0 +1,1 @@
+"""Arrays, codebooks, responses and link metrics."""

@@ -1,0 +1,1 @@
+"""Bags, and the conversion between ROS messages and dataclasses."""

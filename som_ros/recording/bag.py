@@ -1,0 +1,142 @@
+"""Reading and writing rosbag2 folders that have a site.yaml beside their metadata."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar
+
+from rosbags.interfaces import Connection
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
+from rosbags.serde import SerdeError
+
+from som_ros.core.errors import SomError
+from som_ros.core.files import staged
+from som_ros.core.messages import Stamped
+from som_ros.core.site import Site, load_site, save_site
+from som_ros.core.topics import COMPRESSED, COMPRESSED_DEPTH
+from som_ros.recording.codec import decode, encode, message_type
+from som_ros.recording.typestore import serialise, typestore
+
+SITE_FILE = "site.yaml"
+M = TypeVar("M", bound=Stamped)
+
+
+class Record(NamedTuple):
+    """One stored message. Its topic has no leading slash."""
+
+    topic: str
+    time_ns: int
+    type_name: str
+    data: bytes
+
+    def message(self) -> Any:
+        try:
+            return typestore().deserialize_cdr(self.data, self.type_name)
+        except SerdeError as error:
+            raise SomError(f"a message on {self.topic} is corrupt: {error}") from None
+
+
+class Bag:
+    """A recording and its site."""
+
+    def __init__(self, path: Path, site_file: Path | None = None) -> None:
+        if not (path / "metadata.yaml").is_file():
+            raise SomError(f"{path} is not a rosbag2 folder: it has no metadata.yaml")
+        self.path = path
+        self.site_file = site_file or path / SITE_FILE
+        self.site = load_site(self.site_file)
+        with self._reader() as reader:
+            listed = [(c.topic.lstrip("/"), c.msgtype, c.msgcount) for c in reader.connections]
+        self.types = {topic: type_name for topic, type_name, count in listed if count}
+        self._counts = [(topic, count) for topic, _, count in listed]
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the recording and its site."""
+        digest = hashlib.sha256(self.site.model_dump_json().encode())
+        for file in sorted(self.path.iterdir()):
+            if file.suffix in (".mcap", ".db3", ".zstd"):
+                with file.open("rb") as stream:
+                    while block := stream.read(1 << 20):
+                        digest.update(block)
+        return digest.hexdigest()
+
+    def stream_of(self, topic: str) -> str | None:
+        """The topic as this bag has it: raw, compressed or not at all."""
+        names = topic, topic + COMPRESSED, topic + COMPRESSED_DEPTH
+        return next((name for name in names if name in self.types), None)
+
+    def need(self, topic: str, purpose: str) -> None:
+        if topic not in self.types:
+            raise SomError(f"{self.path} has no {topic}, which {purpose} needs")
+
+    def count(self, topics: Collection[str]) -> int:
+        return sum(count for topic, count in self._counts if topic in topics)
+
+    def records(self, topics: Collection[str]) -> Iterator[Record]:
+        """The messages on some topics, in the order in which they were recorded."""
+        found = 0
+        with self._reader() as reader:
+            wanted = [c for c in reader.connections if c.topic.lstrip("/") in topics]
+            for connection, time_ns, data in reader.messages(wanted) if wanted else ():
+                found += 1
+                yield Record(connection.topic.lstrip("/"), time_ns, connection.msgtype, bytes(data))
+        if found != self.count(topics):
+            raise SomError(
+                f"{self.path}: metadata.yaml lists {self.count(topics)} messages to read, "
+                f"but the storage holds {found}"
+            )
+
+    def read(self, topic: str, kind: type[M]) -> Iterator[M]:
+        """The decoded messages of one topic. A topic that the bag lacks has none."""
+        self.check_type(topic, kind)
+        return (decode(kind, record.message()) for record in self.records([topic]))
+
+    def check_type(self, topic: str, kind: type[Stamped]) -> None:
+        expected = message_type(kind, topic)
+        if self.types.get(topic, expected) != expected:
+            raise SomError(f"{self.path}: {topic} is a {self.types[topic]}, not a {expected}")
+
+    @contextmanager
+    def _reader(self) -> Iterator[Reader]:
+        try:
+            with Reader(self.path) as reader:
+                yield reader
+        except Exception as error:  # rosbags lets its decompressors' and SQLite's errors through.
+            cause = " ".join(str(error).split())
+            raise SomError(f"{self.path} is damaged or cut short: {cause}") from error
+
+
+class BagWriter:
+    """Appends dataclasses to a bag that `write_bag` opened."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._connections: dict[str, Connection] = {}
+
+    def write(self, topic: str, time_ns: int, value: Stamped) -> None:
+        type_name = message_type(type(value), topic)
+        self.copy(Record(topic, time_ns, type_name, serialise(type_name, encode(value))))
+
+    def copy(self, record: Record) -> None:
+        if record.topic not in self._connections:
+            self._connections[record.topic] = self._writer.add_connection(
+                f"/{record.topic}", record.type_name, typestore=typestore()
+            )
+        self._writer.write(self._connections[record.topic], record.time_ns, record.data)
+
+
+@contextmanager
+def write_bag(path: Path, site: Site) -> Iterator[BagWriter]:
+    """Write an MCAP bag, which appears at `path` only once it is complete."""
+    with staged(path) as partial:
+        # Humble cannot read the metadata of version 9.
+        writer = Writer(partial, version=8, storage_plugin=StoragePlugin.MCAP)
+        writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+        with writer:
+            yield BagWriter(writer)
+        save_site(site, partial / SITE_FILE)

@@ -1,0 +1,199 @@
+"""ROS messages to dataclasses and back, for rclpy and rosbags alike.
+
+Decoding reads attributes, which both libraries' messages have. Encoding gives nested plain
+fields, from which each driver builds its own kind of message.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS, Array, Pose
+from som_ros.core.messages import Stamped, Status
+from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry, Unreadable
+from som_ros.recording.clouds import decode_cloud, encode_cloud
+from som_ros.recording.images import decode_colour, decode_depth, encode_colour, encode_depth
+
+Fields = dict[str, Any]
+M = TypeVar("M", bound=Stamped)
+
+_STANDARD: dict[type[Stamped], str] = {
+    ColourImage: "sensor_msgs/msg/Image",
+    DepthImage: "sensor_msgs/msg/Image",
+    CameraInfo: "sensor_msgs/msg/CameraInfo",
+    Cloud: "sensor_msgs/msg/PointCloud2",
+    Odometry: "nav_msgs/msg/Odometry",
+}
+
+
+def message_type(kind: type[Stamped], topic: str) -> str:
+    """The ROS type of a topic. As with image_transport, its name says if images are compressed."""
+    if kind in (ColourImage, DepthImage) and topic.endswith(("/compressed", "/compressedDepth")):
+        return "sensor_msgs/msg/CompressedImage"
+    return _STANDARD.get(kind, f"som_ros/msg/{kind.__name__}")
+
+
+def decode(kind: type[M], message: Any) -> M:
+    """Decode a message, or raise SomError if it contradicts itself."""
+    header = _header(message)
+    decoded: Stamped
+    if kind is ColourImage:
+        decoded = ColourImage(**header, pixels=decode_colour(message))
+    elif kind is DepthImage:
+        decoded = DepthImage(**header, metres=decode_depth(message))
+    elif kind is Cloud:
+        decoded = Cloud(**header, points=decode_cloud(message))
+    elif kind is CameraInfo:
+        intrinsics = np.array(message.k, float)[[0, 4, 2, 5]]
+        size = {"width": message.width, "height": message.height}
+        decoded = CameraInfo(**header, **size, intrinsics=intrinsics)
+    elif kind is Odometry:
+        decoded = Odometry(
+            **header,
+            child_frame=message.child_frame_id,
+            pose=_read_pose(message.pose.pose),
+            linear=_read_vector(message.twist.twist.linear),
+            angular=_read_vector(message.twist.twist.angular),
+        )
+    else:
+        decoded = kind(**header, **{f.name: _read_field(f, message) for f in _own_fields(kind)})
+    return cast("M", decoded)
+
+
+def decode_or_flag(kind: type[Stamped], message: Any) -> Stamped:
+    """Decode a stage's input. A malformed one is passed on as such, for the stage to answer."""
+    try:
+        return decode(kind, message)
+    except SomError as error:
+        vehicle_id = getattr(message, "vehicle_id", "")
+        return Unreadable(**_header(message), reason=str(error), vehicle_id=vehicle_id)
+
+
+def encode(value: Stamped) -> Fields:
+    """The fields of a dataclass's ROS message. Images come out compressed."""
+    fields: Fields = {"header": {"stamp": time_fields(value.stamp_ns), "frame_id": value.frame}}
+    if isinstance(value, ColourImage):
+        return fields | encode_colour(value.pixels)
+    if isinstance(value, DepthImage):
+        return fields | encode_depth(value.metres)
+    if isinstance(value, Cloud):
+        return fields | encode_cloud(value.points)
+    if isinstance(value, CameraInfo):
+        return fields | _write_camera(value)
+    if isinstance(value, Odometry):
+        twist = {"linear": _write_vector(value.linear), "angular": _write_vector(value.angular)}
+        return fields | {
+            "child_frame_id": value.child_frame,
+            "pose": {"pose": _write_pose(value.pose), "covariance": np.zeros(36)},
+            "twist": {"twist": twist, "covariance": np.zeros(36)},
+        }
+    for field in _own_fields(type(value)):
+        fields |= _write_field(field, getattr(value, field.name))
+    return fields
+
+
+def time_fields(stamp_ns: int) -> Fields:
+    sec, nanosec = divmod(int(stamp_ns), NANOSECONDS)
+    return {"sec": sec, "nanosec": nanosec}
+
+
+def read_time(time: Any) -> int:
+    return int(time.sec * NANOSECONDS + time.nanosec)
+
+
+def _header(message: Any) -> Fields:
+    return {"stamp_ns": read_time(message.header.stamp), "frame": message.header.frame_id}
+
+
+def _own_fields(kind: type[Stamped]) -> list[dataclasses.Field[Any]]:
+    return [field for field in dataclasses.fields(kind) if field.name not in ("stamp_ns", "frame")]
+
+
+def _read_field(field: dataclasses.Field[Any], message: Any) -> Any:
+    if "shape" in field.metadata:
+        return _read_array(field.name, message, field.metadata["shape"], field.metadata["dtype"])
+    if field.name.endswith("_ns"):
+        return read_time(getattr(message, field.name.removesuffix("_ns")))
+    value = getattr(message, field.name)
+    if "xyz" in field.metadata:
+        return _read_vector(value)
+    if field.type == "Pose":
+        return _read_pose(value)
+    if field.type == "Status":
+        return Status(min(value, Status.INVALID))
+    return tuple(value) if isinstance(value, list) else value
+
+
+def _read_array(name: str, message: Any, shape: tuple[int, ...], dtype: type) -> Array:
+    values: Array
+    if np.issubdtype(dtype, np.complexfloating):
+        real, imag = getattr(message, f"{name}_real"), getattr(message, f"{name}_imag")
+        if len(real) != len(imag):
+            raise SomError(f"{name} has {len(real)} real parts and {len(imag)} imaginary ones")
+        values = np.array(real, dtype)
+        values.imag = imag
+    else:
+        values = np.array(getattr(message, name), dtype)
+    if len(shape) > 1 and len(values) % shape[1]:
+        raise SomError(f"{name} has {len(values)} values, which is no multiple of {shape[1]}")
+    return values.reshape(shape)
+
+
+def _write_field(field: dataclasses.Field[Any], value: Any) -> Fields:
+    name = field.name
+    if "shape" in field.metadata:
+        flat = np.ascontiguousarray(value, field.metadata["dtype"]).ravel()
+        if np.iscomplexobj(flat):
+            return {f"{name}_real": flat.real.copy(), f"{name}_imag": flat.imag.copy()}
+        return {name: flat}
+    if name.endswith("_ns"):
+        return {name.removesuffix("_ns"): time_fields(value)}
+    if "xyz" in field.metadata:
+        return {name: _write_vector(value)}
+    if field.type == "Pose":
+        return {name: _write_pose(value)}
+    # rclpy aborts the process on a NumPy scalar, or on an int in a float field.
+    plain: Any = {"float": float, "int": int, "Status": int, "str": str}.get(str(field.type), list)
+    return {name: plain(value)}
+
+
+def _read_vector(vector: Any, axes: str = "xyz") -> Array:
+    return np.array([getattr(vector, axis) for axis in axes], float)
+
+
+def _write_vector(vector: Array, axes: str = "xyz") -> Fields:
+    return dict(zip(axes, map(float, vector), strict=True))
+
+
+def _read_pose(pose: Any) -> Pose:
+    position, quaternion = _read_vector(pose.position), _read_vector(pose.orientation, "xyzw")
+    if not np.isfinite(position).all() or not 0.9 < np.linalg.norm(quaternion) < 1.1:
+        raise SomError("the pose is not finite, or its quaternion is not of length 1")
+    return Pose(position, quaternion)
+
+
+def _write_pose(pose: Pose) -> Fields:
+    return {
+        "position": _write_vector(pose.position),
+        "orientation": _write_vector(pose.quaternion, "xyzw"),
+    }
+
+
+def _write_camera(info: CameraInfo) -> Fields:
+    fx, fy, cx, cy = info.intrinsics
+    return {
+        "height": info.height,
+        "width": info.width,
+        "distortion_model": "plumb_bob",
+        "d": np.zeros(5),
+        "k": np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1], float),
+        "r": np.eye(3).ravel(),
+        "p": np.array([fx, 0, cx, 0, 0, fy, cy, 0, 0, 0, 1, 0], float),
+        "binning_x": 0,
+        "binning_y": 0,
+        "roi": {"x_offset": 0, "y_offset": 0, "height": 0, "width": 0, "do_rectify": False},
+    }

@@ -1,0 +1,68 @@
+"""Worse sensors than a recording has, for testing and training against them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from som_ros.core.geometry import Array
+from som_ros.core.messages import CameraFeatures, Csi, CsiFeatures, DepthFeatures, Stamped
+from som_ros.core.sensors import ColourImage, DepthImage
+from som_ros.graph.pipeline import Event
+
+_DIMMING = 0.3
+_CSI_ERROR = 10 ** (-15 / 10)
+_DEPTH_VARIANCE = 1.0
+_STEREO_RANGE = 20.0
+_STEREO_NOISE = 0.002  # m per square metre of range: 0.2 m at 10 m, 0.8 m at 20 m
+_STEREO_HOLES = 0.1
+_FEATURES = {"camera": CameraFeatures, "depth": DepthFeatures, "csi": CsiFeatures}
+
+
+@dataclass(frozen=True)
+class Impairment:
+    adverse: bool = False  # MMFF-Net VI-D: dim images, CSI error of -15 dB, depth noise of variance 1.
+    stereo: bool = False
+
+    def apply(self, events: Iterable[Event]) -> Iterator[Event]:
+        rng = np.random.default_rng(0)
+        for event in events:
+            yield event._replace(message=self._impair(event.message, rng))
+
+    def _impair(self, message: Stamped, rng: np.random.Generator) -> Stamped:
+        if self.adverse and isinstance(message, ColourImage):
+            return replace(message, pixels=cv2.convertScaleAbs(message.pixels, alpha=_DIMMING))
+        if self.adverse and isinstance(message, Csi) and message.response.size:
+            deviation = np.sqrt(_CSI_ERROR * np.mean(np.abs(message.response) ** 2) / 2)
+            real, imaginary = rng.normal(0, deviation, (2, message.response.size))
+            return replace(message, response=(message.response + real + 1j * imaginary).astype(np.complex64))
+        if isinstance(message, DepthImage) and (self.adverse or self.stereo):
+            metres = _stereo(message.metres, rng) if self.stereo else message.metres
+            if self.adverse:
+                metres = metres + _DEPTH_VARIANCE**0.5 * rng.standard_normal(metres.shape, np.float32)
+            return replace(message, metres=np.where(metres > 0, metres, np.float32(np.nan)))
+        return message
+
+
+def without(events: Iterable[Event], sensors: Iterable[str], since_ns: int = 0) -> list[Event]:
+    """Front-end messages as they would be if some sensors died at a given time."""
+    dead = tuple(_FEATURES[sensor] for sensor in sensors)
+    return [event for event in events if event.time_ns < since_ns or not isinstance(event.message, dead)]
+
+
+def _stereo(metres: Array, rng: np.random.Generator) -> Array:
+    """Block matching errs and fails in patches, which no median over a few pixels removes."""
+    height, width = metres.shape
+
+    def patches(size: int) -> Array:
+        coarse = rng.standard_normal((height // size + 1, width // size + 1), np.float32)
+        smooth = cv2.resize(coarse, (width, height))
+        return np.asarray(smooth / smooth.std())
+
+    noisy = metres + _STEREO_NOISE * metres**2 * patches(4)
+    holes = patches(10)
+    lost = (noisy > _STEREO_RANGE) | (holes > np.quantile(holes[::4, ::4], 1 - _STEREO_HOLES))
+    return np.where(lost, np.float32(np.nan), noisy)

@@ -1,0 +1,1 @@
+"""Other people's recordings, turned into bags."""

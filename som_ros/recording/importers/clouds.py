@@ -1,0 +1,73 @@
+"""A folder of LiDAR scans without poses, as a link from the sensor to one fixed point."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.progress import progress
+from som_ros.core.sensors import Cloud
+from som_ros.core.settings import validate
+from som_ros.core.site import Site
+from som_ros.recording.bag import write_bag
+from som_ros.recording.importers.cloud_files import SUFFIXES, read_cloud
+
+_ORIGIN = {"position": (0, 0, 0), "rpy": (0, 0, 0)}
+
+
+def convert_clouds(folder: Path, output: Path, receiver: tuple[float, ...], carrier: float) -> list[str]:
+    """Write one scan a second, in the files' natural order, and say what was found and skipped."""
+    if not folder.is_dir():
+        raise SomError(f"{folder} is not a folder")
+    if np.linalg.norm(receiver) < 0.1:
+        raise SomError("the receiver cannot be at the sensor itself")
+    entries = sorted((entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=_natural)
+    files = [entry for entry in entries if entry.suffix.lower() in SUFFIXES and not entry.is_dir()]
+    if not files:
+        deeper = next((f.parent for f in sorted(folder.rglob("*")) if f.suffix.lower() in SUFFIXES), None)
+        raise SomError(
+            f"{folder} holds no {', '.join(SUFFIXES)} file" + (f"; try {deeper}" if deeper else "")
+        )
+    terminals = {
+        "sensor": {"antenna": (0, 0, 0), "lidar": _ORIGIN, "pose": _ORIGIN},
+        "receiver": {"antenna": (0, 0, 0), "pose": _ORIGIN | {"position": receiver}},
+    }
+    values = {
+        "format_version": 1,
+        "name": folder.resolve().name or "clouds",
+        "frame": "lidar",
+        "source": {"description": f"{len(files)} scans without poses"},
+        "v2x": {
+            "carrier": carrier,
+            "terminals": terminals,
+            "links": [("sensor", "receiver")],
+            "independent_scans": True,
+        },
+    }
+    total = dropped = 0
+    with write_bag(output, validate(Site, values, "the link")) as bag:
+        for index, file in enumerate(progress(files, "converting"), 1):
+            points = read_cloud(file)
+            finite = points[np.isfinite(points).all(axis=1)]
+            total, dropped = total + len(finite), dropped + len(points) - len(finite)
+            cloud = Cloud(stamp_ns=index * NANOSECONDS, frame="lidar", points=finite)
+            bag.write(f"sensor/{topics.POINTS}", cloud.stamp_ns, cloud)
+    summary = [
+        f"found {len(files)} scans with {total} points",
+        "assumed metres, z up, and the antenna at the LiDAR",
+    ]
+    if dropped:
+        summary.append(f"skipped {dropped} points that are not finite")
+    if others := [entry.name for entry in entries if entry not in files]:
+        summary.append(f"skipped {len(others)} other entries, such as {others[0]}")
+    return summary
+
+
+def _natural(path: Path) -> list[str | int]:
+    """So that scan_9 comes before scan_10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name))]

@@ -1,0 +1,77 @@
+"""A bag through the stages, offline, and the front-ends' share of that kept for reuse."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from som_ros import frontends, radio
+from som_ros.core.messages import Stamped
+from som_ros.core.progress import progress
+from som_ros.core.site import Site
+from som_ros.frontends.camera import detector_file
+from som_ros.graph.graphs import (
+    NodeSpec,
+    Parameters,
+    choose_scheme,
+    external_inputs,
+    graph_outputs,
+    replay_graph,
+)
+from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.recording.bag import Bag, write_bag
+from som_ros.recording.codec import decode_or_flag
+from som_ros.recording.impairments import Impairment
+
+
+def read_events(bag: Bag, kinds: Mapping[str, type[Stamped]]) -> Iterator[Event]:
+    """The decoded messages of some topics, given the dataclass of each."""
+    for topic, kind in kinds.items():
+        bag.check_type(topic, kind)
+    for record in progress(bag.records(kinds), bag.path.name, bag.count(kinds)):
+        yield Event(record.topic, record.time_ns, decode_or_flag(kinds[record.topic], record.message()))
+
+
+def graph_for(
+    bag: Bag, parameters: Parameters, scheme: str = "", model: Path | None = None
+) -> list[NodeSpec]:
+    """The graph that a bag can feed, with a command's --scheme and --model."""
+    names = [node.name for node in replay_graph(bag.site, parameters, bag.types)]
+    return replay_graph(bag.site, choose_scheme(parameters, scheme, model, names), bag.types)
+
+
+def recorded(events: Iterable[Event], path: Path, site: Site) -> Iterator[Event]:
+    """Pass events on while writing them to a new bag, which appears after the last."""
+    with write_bag(path, site) as writer:
+        for event in events:
+            writer.write(*event)
+            yield event
+
+
+def replay(bag: Bag, nodes: Sequence[NodeSpec]) -> Iterator[Event]:
+    """All that a graph sends. Only its inputs are read, so `truth/...` cannot reach a stage."""
+    return Pipeline(bag.site, nodes).run(read_events(bag, external_inputs(nodes)))
+
+
+def front_end_events(
+    bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment, cache: Path | None = None
+) -> list[Event]:
+    """What a graph's front-ends send, read from the folder `cache` if it is there already."""
+    nodes = [node for node in nodes if node.is_frontend]
+    path = cache / features_key(bag, nodes, impairment) if cache else None
+    if path and path.exists():
+        return list(read_events(Bag(path), graph_outputs(nodes)))
+    events = Pipeline(bag.site, nodes).run(impairment.apply(read_events(bag, external_inputs(nodes))))
+    return list(recorded(events, path, bag.site) if path else events)
+
+
+def features_key(bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment) -> str:
+    """A hash of all that the messages depend on, the code included."""
+    digest = hashlib.sha256(repr((bag.digest, [n for n in nodes if n.is_frontend], impairment)).encode())
+    folders = Path(frontends.__file__).parent, Path(radio.__file__).parent
+    files = [Path(__file__).with_name("impairments.py"), *sorted(f for d in folders for f in d.glob("*.py"))]
+    detector = detector_file(bag.site.rsu) if bag.site.rsu else None
+    for file in (*files, *([detector] if detector and detector.is_file() else [])):
+        digest.update(file.read_bytes())
+    return f"features-{digest.hexdigest()[:24]}"

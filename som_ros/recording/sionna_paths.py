@@ -1,0 +1,57 @@
+"""A replay's paths as arrays in the shapes that Sionna's channel functions take."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import scipy.io
+
+from som_ros.core.errors import SomError
+from som_ros.core.files import staged
+from som_ros.core.geometry import Array
+from som_ros.core.messages import ChannelPaths
+
+
+def path_arrays(channels: Sequence[ChannelPaths]) -> dict[str, Array]:
+    """Each message is one item of the batch, padded with paths of gain 0 and delay 0."""
+    if not channels:
+        raise SomError("there are no channels to export")
+    width = max(1, *(len(channel.gains) for channel in channels))
+
+    def padded(name: str) -> Array:
+        values = [getattr(channel, name) for channel in channels]
+        return np.stack([np.pad(v, [(0, width - len(v))] + [(0, 0)] * (v.ndim - 1)) for v in values])[
+            :, None, None
+        ]
+
+    departures, arrivals = padded("departures"), padded("arrivals")
+    return {
+        "a": padded("gains").astype(np.complex64).reshape(len(channels), 1, 1, 1, 1, width, 1),
+        "tau": padded("delays").astype(np.float32),
+        "valid": padded("gains") != 0,
+        "doppler": padded("dopplers"),
+        # Sionna's theta is measured from the zenith.
+        "theta_t": np.pi / 2 - departures[..., 1],
+        "phi_t": departures[..., 0],
+        "theta_r": np.pi / 2 - arrivals[..., 1],
+        "phi_r": arrivals[..., 0],
+        "kind": padded("kinds"),
+        "id": padded("ids"),
+        **{
+            name: np.array([getattr(channel, name) for channel in channels])
+            for name in ("stamp_ns", "status", "carrier", "tx_id", "rx_id", "tx_position", "rx_position")
+        },
+    }
+
+
+def save_paths(channels: Sequence[ChannelPaths], path: Path) -> None:
+    """Write .npz or .mat, as the name says."""
+    arrays = path_arrays(channels)
+    with staged(path) as partial, partial.open("wb") as stream:
+        if path.suffix.lower() == ".mat":
+            cells = {name: arrays[name].astype(object) for name in ("tx_id", "rx_id")}
+            scipy.io.savemat(stream, arrays | cells, do_compression=True)
+        else:
+            np.savez_compressed(stream, **arrays)  # type: ignore[arg-type]

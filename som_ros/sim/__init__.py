@@ -1,0 +1,1 @@
+"""Ray-traced recordings. Needs the `sim` extra."""

@@ -1,0 +1,133 @@
+"""The `street` scenario: a roadside unit watches vehicles pass."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from som_ros.core import topics
+from som_ros.core.geometry import Array, Pose
+from som_ros.core.messages import Csi, Stamped
+from som_ros.core.progress import progress
+from som_ros.core.sensors import ColourImage, DepthImage
+from som_ros.core.site import BUNDLED, BeamArray, LinearArray, Mount, Rsu, Site
+from som_ros.recording.bag import write_bag
+from som_ros.sim import csi, links
+from som_ros.sim.camera import RgbdCamera
+from som_ros.sim.run import FRAME, Run, frame_time, vehicle_truth
+from som_ros.sim.town import PARKING, Road, make_town
+from som_ros.sim.traffic import PAPER_SLOT, Motion, PaperTraffic, StreetTraffic
+from som_ros.sim.vehicles import CARS, Vehicle, make_vehicle
+from som_ros.sim.world import World
+
+_KINDS, _KIND_SHARES = (*CARS, "van", "bus"), (0.3, 0.25, 0.25, 0.13, 0.07)
+_PAPER_RANGE = 10.0  # m across the road to the middle one of the five lanes
+_PAPER_DEPTH_VARIANCE = 0.1
+
+
+def simulate_street(
+    path: Path, *, site_id: int, seed: int, frames: int, vehicles: int, paper: bool = False
+) -> None:
+    """Write a bag. `vehicles` have a radio; others drive or park among them unless `paper`."""
+    run = Run("street", site_id, seed)
+    site_rng, rng = run.site_rng(), run.rng("traffic")
+    road = Road.draw(site_rng)
+    rsu = _mount_rsu(road, site_rng, PAPER_SLOT if paper else 0.1)
+    assert rsu.camera
+    eye = rsu.camera.pose
+    town = make_town((road,), site_rng, mast=eye.position + np.array([0, -0.6, 0.8]))
+
+    traffic: PaperTraffic | StreetTraffic
+    parked: list[Motion] = []
+    if paper:
+        fleet = [make_vehicle("saloon", site_rng)]
+        traffic = PaperTraffic(eye.position[:2] + [0, _PAPER_RANGE], 1.4 * _PAPER_RANGE, rng)
+    else:
+        fleet = _fleet(vehicles + int(rng.integers(0, 4)), rng)
+        traffic = StreetTraffic(road, [vehicle.size[0] for vehicle in fleet], rng)
+        parked = _parking(road, rng)
+        fleet += [make_vehicle(str(rng.choice(CARS)), rng) for _ in parked]
+    connected = 1 if paper else vehicles
+
+    source = run.source("street, in the setting of MMFF-Net" if paper else "street")
+    site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, rsu=rsu)
+    with write_bag(path, site) as bag:
+        world = World(town, fleet, csi.CARRIER)
+        camera = RgbdCamera(eye, run.rng("camera"), _PAPER_DEPTH_VARIANCE if paper else None)
+        sounder = csi.Sounder(world, rsu.csi_array, connected, run.rng("csi"), paper=paper)
+        for frame in progress(range(frames), run.site_name):
+            now = frame_time(frame, rsu.slot)
+            motions = traffic.motions() + parked
+            names = [f"car{index}_{motion.lap}" for index, motion in enumerate(motions)]
+            world.place([motion.pose for motion in motions])
+            shot = camera.shoot(world)
+            truth = vehicle_truth(now, names, fleet, motions, connected, shot.boxes)
+            info = replace(camera.info, stamp_ns=now, frame="camera_optical")
+            colour = ColourImage(stamp_ns=now, frame=info.frame, pixels=shot.colour)
+            depth = DepthImage(stamp_ns=now, frame=info.frame, metres=shot.depth)
+            estimates = sounder.sound(truth.antennas[:connected])
+            messages: list[tuple[str, Stamped]] = [
+                (topics.CAMERA_INFO, info),
+                (topics.IMAGE + topics.COMPRESSED, colour),
+                (topics.DEPTH_INFO, info),
+                (topics.DEPTH + topics.COMPRESSED_DEPTH, depth),
+                *((topics.CSI, _csi(now, names[i], h)) for i, h in enumerate(estimates)),
+                (topics.TRUTH_VEHICLES, truth),
+            ]
+            for topic, message in messages:
+                bag.write(topic, now, message)
+            traffic.advance(rsu.slot)
+
+
+def _mount_rsu(road: Road, rng: np.random.Generator, slot: float) -> Rsu:
+    """A camera and two arrays on one pole, the camera tilted to have all four lanes in view."""
+    x, behind_kerb, height = rng.uniform((-4, 0.3, 4.5), (4, 2.3, 8.0))
+    y = -road.kerb - behind_kerb
+    nearest, farthest = -y - road.lane(1), -y + road.lane(1)
+    pitch = np.mean(np.arctan2(height - 1, [nearest, farthest])) + rng.uniform(-0.07, 0.07)
+    facing = np.array([0, pitch, np.pi / 2 + rng.uniform(-0.14, 0.14)])
+
+    def mount(offset: tuple[float, float, float], tilt: float) -> dict[str, list[float]]:
+        rpy = facing * [1, tilt, 1] + rng.uniform(-0.025, 0.025, 3)
+        position = np.array([x, y, height]) + offset
+        return {"position": position.round(3).tolist(), "rpy": rpy.round(4).tolist()}
+
+    camera = Mount.model_validate(mount((0, 0, 0), 1.0))
+    sub6 = {**mount((0.25, 0, 0.3), 0.5), "antennas": csi.ANTENNAS, "carrier": csi.CARRIER}
+    mmwave = {**mount((-0.15, 0, 0.25), 0.5), "antennas": 32, "carrier": links.CARRIER}
+    return Rsu(
+        slot=slot,
+        camera=camera,
+        detector=BUNDLED,
+        depth=camera,
+        csi_array=LinearArray.model_validate(sub6),
+        beam_array=BeamArray.model_validate(mmwave),
+    )
+
+
+def _fleet(count: int, rng: np.random.Generator) -> list[Vehicle]:
+    return [make_vehicle(str(kind), rng) for kind in rng.choice(_KINDS, count, p=_KIND_SHARES)]
+
+
+def _parking(road: Road, rng: np.random.Generator) -> list[Motion]:
+    bays = [(x, side) for x in np.arange(-26, 27, 6.5) for side in (-1, 1)]
+    motions = []
+    for bay in rng.choice(len(bays), rng.integers(0, 5), replace=False):
+        x, side = bays[bay]
+        place = (x + rng.uniform(-0.5, 0.5), side * (road.edge + PARKING / 2), 0)
+        motions.append(Motion(Pose.from_rpy(place, (0, 0, np.pi * (side > 0))), np.zeros(3)))
+    return motions
+
+
+def _csi(stamp_ns: int, vehicle_id: str, response: Array) -> Csi:
+    return Csi(
+        stamp_ns=stamp_ns,
+        frame="csi_array",
+        vehicle_id=vehicle_id,
+        carrier=csi.CARRIER,
+        subcarriers=csi.SUBCARRIERS,
+        antennas=csi.ANTENNAS,
+        response=response.ravel(),
+    )
