@@ -31,7 +31,7 @@ SETS = {
     "street-train": _streets(range(1, 49), 40, 7) + _paper(range(49, 57), 100),
     "street-validation": _streets(range(100, 106), 60, 4) + _paper(range(106, 108), 150),
     "street-test": _streets(range(200, 208), 100, 4),
-    "crossroad-train": _crossroads(range(1, 25), 7),
+    "crossroad-train": _crossroads(range(1, 25), 7) + _crossroads(range(25, 97), 2),
     "crossroad-validation": _crossroads(range(100, 103), 12),
     "crossroad-test": _crossroads(range(200, 206), 14, reseed=True),
     # Other traffic at the test sites, for the schemes that must learn the site that they serve.

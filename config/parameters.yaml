@@ -1,1 +1,42 @@
-{}
+# Every node's parameters, at their defaults. Copy this file, keep the lines that you change,
+# and pass it as params:=FILE to a launch file or as --params FILE to `som`.
+
+/**/camera_frontend:
+  ros__parameters:
+    confidence: 0.3           # the least score of a detection
+    send_image: false         # add the 224 x 224 image that ResNet schemes take
+
+/**/depth_frontend:
+  ros__parameters:
+    max_range: 50.0           # depths beyond this are ignored, in m
+    scale: 1.0                # corrects a camera that breaks REP 118's units
+    send_image: false         # add the 224 x 224 map that ResNet schemes take
+
+/**/csi_frontend:
+  ros__parameters:
+    codebook_size: 64         # B, the beams of eq. 2
+    major_beams: 2            # G, the beams that eq. 3 keeps
+    snr: 10.0                 # rho of eq. 2, for CSI of mean power 1
+
+/**/beam_predictor:
+  ros__parameters:
+    scheme: "default"         # a scheme's name, or your own as module:Class
+    model: ""                 # the scheme's model file, if not the bundled one
+    horizon: 0.0              # how far ahead, in s; 0 is the site's slot
+    max_wait: 0.04            # how long to wait for a sensor, in s
+    max_angle_std: 0.1        # a less certain beam is invalid, in rad
+
+/**/lidar_frontend:
+  ros__parameters:
+    voxel_size: 0.3           # in m; grows to keep within 30 kB
+    ground_clearance: 0.3     # lower points are ground, in m
+    min_range: 2.5            # used if the site gives no body, in m
+    max_range: 120.0          # farther points are dropped, in m
+    max_wait: 0.05            # how long a scan waits for odometry, in s
+
+/**/channel_model:
+  ros__parameters:
+    scheme: "default"         # a scheme's name, or your own as module:Class
+    model: ""                 # the scheme's model file, if not the bundled one
+    max_skew: 0.06            # scans this far apart are a pair, in s
+    max_wait: 0.08            # how long to wait for the other end, in s

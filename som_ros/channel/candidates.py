@@ -21,7 +21,7 @@ _SCATTERING = 0.3
 _OVERHANG = 1.5  # m by which a wall may go on past what was seen of it
 _PATCH = 5.0
 
-MIRROR_FACTS, EDGE_FACTS = 6, 6
+MIRROR_FACTS, EDGE_FACTS = 6, 11
 
 
 class Candidates(NamedTuple):
@@ -29,7 +29,7 @@ class Candidates(NamedTuple):
     points: Array  # (p, 2, 3), z over the ground
     factors: Array  # (p,) complex amplitudes relative to free space over the same length
     mirrors: Array  # (p, MIRROR_FACTS): margin to the face's end, top over the ray, size, vehicle, cosines
-    edges: Array  # (p, EDGE_FACTS): sort, top over the ray, turn, size, and the shorter and longer arm
+    edges: Array  # (p, EDGE_FACTS): sort, top over the ray, turn, size, both arms, and `_aspect`
 
     def take(self, index: Array) -> Candidates:
         return Candidates(*(values[index] for values in self))
@@ -75,6 +75,15 @@ def _rays(
         np.zeros((count, MIRROR_FACTS)) if mirrors is None else mirrors,
         np.zeros((count, EDGE_FACTS)) if edges is None else edges,
     )
+
+
+def _aspect(headings: Array, arms: Array) -> list[Array]:
+    """How two unit arms lie to a face that starts at an edge, whichever of them comes first.
+
+    A wedge diffracts most where the face, or one at right angles to it, would just mirror them.
+    """
+    along, aside = (arms * headings).sum(axis=2), cross(headings, arms)
+    return [*np.sort(along, axis=0), aside.prod(axis=0), np.abs(along.sum(axis=0)), np.abs(aside.sum(axis=0))]
 
 
 def _norm(vectors: Array) -> Array:
@@ -150,10 +159,9 @@ class _Finder:
         )
         if route == Route.GROUND:
             return _rays(route, spots, factors)
-        sunk = np.outer(singles.points[:, 0, 2] - raised[:, 2], np.arange(MIRROR_FACTS) == 1)
-        if route == Route.MIRROR_GROUND:
-            return _rays(route, points, factors, singles.mirrors + sunk)
-        return _rays(route, points, factors, edges=singles.edges + sunk)
+        mirrors, edges = singles.mirrors.copy(), singles.edges.copy()
+        (mirrors if route == Route.MIRROR_GROUND else edges)[:, 1] += singles.points[:, 0, 2] - raised[:, 2]
+        return _rays(route, points, factors, mirrors, edges)
 
     def roof_edges(self) -> Candidates:
         """The point of shortest path on each level edge of a vehicle, the link's own included."""
@@ -172,7 +180,8 @@ class _Finder:
         factors = knife_edge(spans.sum(axis=0) - _norm(np.diff(scene.antennas, axis=0)), self._wavelength)
         turns = np.arccos(np.clip(-(arms[0] * arms[1]).sum(axis=1) / spans.prod(axis=0), -1, 1))
         sorts = np.where(np.arange(len(lengths)) < len(scene.roofs.tops), OWN_ROOF, ROOF)
-        facts = np.column_stack([sorts, margins, turns, faces.sizes, *np.sort(spans, axis=0)])
+        aspect = _aspect(directions, unit(arms[..., :2]))
+        facts = np.column_stack([sorts, margins, turns, faces.sizes, *np.sort(spans, axis=0), *aspect])
         return _rays(Route.ROOF, points, factors, edges=facts).take(margins > -1.0)
 
     def patches(self) -> Candidates:
@@ -235,6 +244,6 @@ class _Finder:
         turns = np.arccos(np.clip((coming * going).sum(axis=1) / spans.prod(axis=0), -1, 1))
         factors = knife_edge(spans.sum(axis=0) - _norm(target - source), self._wavelength)
         size = np.zeros(len(edges)) if via is None else _norm(via - points[:, :2])
-        return factors, np.column_stack(
-            [edges[:, 3], edges[:, 2] - points[:, 2], turns, size, *np.sort(spans, axis=0)]
-        )
+        aspect = _aspect(edges[:, 4:], np.stack([-coming, going]) / spans[..., None])
+        facts = [edges[:, 3], edges[:, 2] - points[:, 2], turns, size, *np.sort(spans, axis=0), *aspect]
+        return factors, np.column_stack(facts)

@@ -77,15 +77,15 @@ def cuboids_of(points: Array, labels: Array) -> Array:
     if not groups:
         return np.zeros((0, 7))
     flat = (points[:, :2] - points[0, :2]).astype(np.float32)
-    hulls = [group[cv2.convexHull(flat[group], returnPoints=False).ravel()] for group in groups]
+    hulls = [group[cv2.convexHull(flat[group], returnPoints=False).ravel().astype(int)] for group in groups]
     sizes = np.array([len(hull) for hull in hulls])
     corners, starts = points[np.concatenate(hulls), :2] @ [1, 1j], np.cumsum(sizes) - sizes
     # Every corner of a hull, turned to lie along every edge of it, for all hulls at once.
     owner = np.repeat(np.arange(len(hulls)), sizes)
-    following: Array = starts[owner] + (np.arange(len(owner)) - starts[owner] + 1) % sizes[owner]
+    following = starts[owner] + (np.arange(len(owner)) - starts[owner] + 1) % sizes[owner]
     yaws = np.angle(corners[following] - corners)
     edge, firsts = np.repeat(np.arange(len(owner)), sizes[owner]), np.cumsum(sizes[owner]) - sizes[owner]
-    corner: Array = starts[owner[edge]] + np.arange(len(edge)) - firsts[edge]
+    corner = starts[owner[edge]] + np.arange(len(edge)) - firsts[edge]
     turned = ((corners[corner] - corners[edge]) * np.exp(-1j * yaws)[edge]).view(float).reshape(-1, 2)
     low, high = np.minimum.reduceat(turned, firsts), np.maximum.reduceat(turned, firsts)
     best = np.lexsort(((high - low).sum(axis=1), owner))[starts]

@@ -15,7 +15,7 @@ from som_ros.channel.scheme import Link, Route
 from som_ros.core.geometry import Array, unit
 from som_ros.radio.metrics import decibels
 
-RAY_FEATURES, CLUSTER_FEATURES = 50, 20
+RAY_FEATURES, CLUSTER_FEATURES = 55, 20
 
 
 def ray_features(link: Link, traced: Traced) -> Array:
@@ -48,7 +48,9 @@ def ray_features(link: Link, traced: Traced) -> Array:
         found.mirrors[:, 3:],
         found.edges[:, 1].clip(-2, 2),
         np.log(found.edges[:, 2] + 0.01) * has_edge / 2,
-        np.log1p(found.edges[:, 3:]) / 2,
+        np.log1p(found.edges[:, 3:6]) / 2,
+        found.edges[:, 6:9],
+        np.log1p(found.edges[:, 9:] / 0.05) / 2,
         np.log(np.sort(own, axis=1) + 0.2),
         np.log(np.sort(other, axis=1) + 0.2),
         found.points[..., 2].clip(0, 6).mean(axis=1) - 2,

@@ -10,7 +10,7 @@ import numpy as np
 from som_ros.channel.candidates import Candidates, find_candidates
 from som_ros.channel.clusters import owners_of
 from som_ros.channel.occlusion import deepest_cut
-from som_ros.channel.scene import OWN_ROOF, build_scene
+from som_ros.channel.scene import OWN_ROOF, Scene, build_scene
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.channel.surroundings import Surroundings
 from som_ros.core.geometry import Array
@@ -19,9 +19,9 @@ from som_ros.core.site import Site
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
 MAX_RAYS = 128
-_MAX_PATCHES = 16
-_MAX_TESTED = 700
-_HOPELESS = 1.0  # m of cut into a wall, past what a wall's uncertain end could explain
+_MAX_PATCHES = 12
+_MAX_TESTED = 900
+_HOPELESS = 1.0  # m of cut into a face, past what its uncertain ends and top could explain
 _TWO_POINTS = (Route.MIRROR_MIRROR, Route.EDGE_MIRROR, Route.MIRROR_GROUND, Route.EDGE_GROUND)
 
 
@@ -75,19 +75,8 @@ class Mirrors(ChannelScheme):
         points[0] = link.antennas.mean(axis=0)
         lengths = link.lengths(points)
         amplitudes = found.factors * link.wavelength / (4 * np.pi * lengths)  # Friis.
-        strength = np.where(found.routes <= Route.GROUND, np.inf, np.abs(amplitudes))
-        kept = np.argsort(-strength, kind="stable")[:_MAX_TESTED]
-        into_walls = deepest_cut(scene.antennas, found.points[kept], scene.walls)
-        hopeful = (into_walls[:, 0] < _HOPELESS) | (found.routes[kept] == Route.DIRECT)
-        diffuse = hopeful & (found.routes[kept] == Route.DIFFUSE)
-        hopeful &= ~diffuse | (np.cumsum(diffuse) <= _MAX_PATCHES)
-        hopeful &= np.cumsum(hopeful) <= MAX_RAYS
-        kept, found = kept[hopeful], found.take(kept[hopeful])
-
-        cuts = [
-            into_walls[hopeful],
-            *(deepest_cut(scene.antennas, found.points, f) for f in (scene.sides, scene.roofs)),
-        ]
+        kept, cuts = _hopeful(scene, found, np.abs(amplitudes))
+        found = found.take(kept)
         places = points[kept].reshape(-1, 3)
         owners = owners_of(places, link.clusters.cuboids).reshape(-1, 2)
         # The ground, the air and the link's own roofs are no clusters.
@@ -97,4 +86,20 @@ class Mirrors(ChannelScheme):
         ] = -1
         unseen = np.stack([view.distance_to_seen(places[:, :2]).reshape(-1, 2) for view in views], axis=2)
         rays = Rays(found.routes, points[kept], lengths[kept], amplitudes[kept], owners)
-        return Traced(rays, found, np.stack(cuts, axis=1), unseen, scene.antennas[:, 2])
+        return Traced(rays, found, cuts, unseen, scene.antennas[:, 2])
+
+
+def _hopeful(scene: Scene, found: Candidates, amplitudes: Array) -> tuple[Array, Array]:
+    """The indices of the strongest candidates that are not clearly blocked, and their cuts."""
+    always = found.routes <= Route.GROUND
+    order = np.argsort(-np.where(always, np.inf, amplitudes), kind="stable")
+    kept = order[np.minimum(found.mirrors[order, 1], found.edges[order, 1]) > -_HOPELESS][:_MAX_TESTED]
+    cuts = np.zeros((len(amplitudes), 3, 4))
+    for index, faces in enumerate((scene.walls, scene.sides, scene.roofs)):
+        cuts[kept, index] = deepest_cut(scene.antennas, found.points[kept], faces)
+        # The direct ray and a mirror's are strong enough to matter even if they seem blocked.
+        allowed = np.where(found.routes[kept] <= Route.MIRROR, 3, 1 if index == 0 else 0.8) * _HOPELESS
+        kept = kept[(cuts[kept, index, 0] < allowed) | always[kept]]
+        diffuse = found.routes[kept] == Route.DIFFUSE
+        kept = kept[~diffuse | (np.cumsum(diffuse) <= _MAX_PATCHES)][: (3 - index) * MAX_RAYS]
+    return kept, cuts[kept]

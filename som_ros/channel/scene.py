@@ -36,7 +36,7 @@ class Scene(NamedTuple):
     walls: Faces
     sides: Faces  # of vehicles, poles and other low things
     roofs: Faces  # The outlines of the link's own vehicles' roofs.
-    edges: Array  # (e, 4) x, y, top and sort of each upright edge
+    edges: Array  # (e, 6) of each upright edge: x, y, top, sort, and the direction of a face from it
 
 
 # The sorts of edge. CORNER is where two walls meet; the last two are level.
@@ -62,16 +62,12 @@ def build_scene(ends: Ends, views: Sequence[Surroundings]) -> Scene:
     tops[thin & (seen > 2.0)] = 4.0
 
     tall = ~thin & (tops > 2.1)
+    flanks = _sides(boxes[tall], tops[tall], seen[tall])
+    corners, headings, _ = frames(flanks.segments)
     edges = [
         _wall_ends(walls),
-        np.column_stack([boxes[thin, :2], tops[thin], np.full(thin.sum(), POLE)]),
-        np.column_stack(
-            [
-                cuboid_footprints(boxes[tall]).reshape(-1, 2),
-                tops[tall].repeat(4),
-                np.full(4 * tall.sum(), VEHICLE_CORNER),
-            ]
-        ),
+        np.column_stack([boxes[thin, :2], tops[thin], np.tile([POLE, 0, 0], (thin.sum(), 1))]),
+        np.column_stack([corners, flanks.tops, np.full(len(corners), VEHICLE_CORNER), headings]),
     ]
     return Scene(
         antennas,
@@ -102,7 +98,11 @@ def _own_roofs(ends: Ends) -> Faces:
 def _wall_ends(walls: Array) -> Array:
     places = walls[:, :4].reshape(-1, 2)
     if not len(places):
-        return np.zeros((0, 4))
+        return np.zeros((0, 6))
     groups = components(len(places), cKDTree(places).query_pairs(1.0, output_type="ndarray"))
     sorts = np.where(np.bincount(groups) > 1, CORNER, WALL_END)
-    return np.column_stack([group_means(places, groups), np.full(len(sorts), _WALL_HEIGHT), sorts])
+    _, directions, lengths = frames(walls)
+    order = np.argsort(-lengths.repeat(2), kind="stable")
+    longest = order[np.unique(groups[order], return_index=True)[1]]
+    headings = np.hstack([directions, -directions]).reshape(-1, 2)[longest]
+    return np.column_stack([group_means(places, groups), np.full(len(sorts), _WALL_HEIGHT), sorts, headings])

@@ -21,18 +21,27 @@ def find_ground(points: Array) -> tuple[Array, Array]:
     if not len(points):
         return nothing
     rings = (np.hypot(points[:, 0], points[:, 1]) / _RING).astype(int)
-    sectors = ((np.arctan2(points[:, 1], points[:, 0]) / (2 * np.pi) + 0.5) * _SECTORS).astype(int) % _SECTORS
+    turns = (np.arctan2(points[:, 1], points[:, 0]) / (2 * np.pi) + 0.5) * _SECTORS % _SECTORS
+    sectors = turns.astype(int)
     cells, shape = rings * _SECTORS + sectors, (rings.max() + 1, _SECTORS)
     order = np.lexsort((points[:, 2], cells))
     occupied, first, counts = np.unique(cells[order], return_index=True, return_counts=True)
     # Not the very lowest: a wet road mirrors a few returns to below itself.
-    low = points[order[first + counts // 20]]
+    lowest = order[first + counts // 20]
+    low = points[lowest]
     plane = _fit_plane(low[(low[:, 2] < 0) | (np.hypot(low[:, 0], low[:, 1]) > 5)])
     if plane is None:
         return nothing
-    lows = np.full(shape, np.nan)
-    lows.flat[occupied] = low[:, 2] - low[:, :2] @ plane[:2] - plane[2]
-    return plane, points[:, 2] - points[:, :2] @ plane[:2] - plane[2] - _follow(lows).flat[cells]
+    over_plane, lows, low_turns = (
+        points[:, 2] - points[:, :2] @ plane[:2] - plane[2],
+        *np.full((2, *shape), np.nan),
+    )
+    lows.flat[occupied], low_turns.flat[occupied] = over_plane[lowest], turns[lowest]
+    ground = _follow(lows)
+    # A far cell is metres wide, so the ground's slope across it counts.
+    left, right = np.roll(ground, -1, axis=1) - ground, ground - np.roll(ground, 1, axis=1)
+    across = np.where((left * right > 0) & (ground == lows), (left + right) / 2, 0)
+    return plane, over_plane - ground.flat[cells] - across.flat[cells] * (turns - low_turns.flat[cells])
 
 
 def _fit_plane(low: Array) -> Array | None:
@@ -57,14 +66,16 @@ def _fit_plane(low: Array) -> Array | None:
 
 def _follow(lows: Array) -> Array:
     """The ground's height over the plane in each (ring, sector), from each cell's low point."""
-    ground, level, gap = np.zeros(lows.shape), np.zeros(_SECTORS), np.full(_SECTORS, _RING)
+    ground, (level, slope), gap = np.zeros(lows.shape), np.zeros((2, _SECTORS)), np.full(_SECTORS, _RING)
     for ring, low in enumerate(lows):
         # Beyond a gap the ground may have fallen far; a rise there is more likely an object.
-        rise, fall = 0.1 + _BEND * np.minimum(gap, 3.0), 0.2 + _BEND * gap
-        is_ground = (low - level < rise) & (level - low < fall)
+        rise = 0.1 + np.maximum(_BEND * np.minimum(gap, 3.0), 1.3 * slope * np.minimum(gap, 10.0))
+        is_ground = (low - level < rise) & (level - low < 0.2 + (_BEND - slope.clip(None, 0)) * gap)
+        steepening = ((low - level) / gap).clip(-_BEND, _BEND) - slope
+        slope = np.where(is_ground, slope + steepening * np.minimum(gap / 6, 0.7), slope)
         level, gap = np.where(is_ground, low, level), np.where(is_ground, _RING, gap + _RING)
-        # A sector that an object hides keeps step with its neighbours.
-        beside = (np.roll(level, 1) + np.roll(level, -1)) / 2
-        level = np.where(is_ground, level, (level + beside) / 2)
+        # A sector that an object hides keeps step with neighbours that are in view.
+        beside = np.roll(is_ground, 1) & np.roll(is_ground, -1) & ~is_ground
+        level = np.where(beside, (np.roll(level, 1) + np.roll(level, -1)) / 2, level)
         ground[ring] = level
     return ground

@@ -64,7 +64,7 @@ class LidarFrontend:
         ground, heights = find_ground(points)
         above, size = points[heights > settings.ground_clearance], settings.voxel_size
         while len(voxels := downsample(above, size)) > MAX_VOXELS:
-            size *= max(np.sqrt(len(voxels) / MAX_VOXELS), 1.05)
+            size *= np.clip((len(voxels) / MAX_VOXELS) ** 0.4, 1.05, 1.5)
         reason = "" if np.isfinite(ground).all() else "no ground in the scan"
         return replace(
             located,

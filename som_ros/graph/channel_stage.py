@@ -76,13 +76,14 @@ class ChannelStage(Stage):
         ):
             return []
         outputs = self._answer(lambda pair: self._roles(pair)[0] == name)
+        known = self._links()
         self._scans[name], self._heard_ns[name] = scan, now_ns
         self._first_ns = now_ns if self._first_ns is None else self._first_ns
         if scan.status != Status.INVALID:
             self._scheme.observe(scan)
         for pair in self._links():
             leader, other = self._roles(pair)
-            if leader == name:
+            if leader == name or (pair not in known and self._is_paired(pair)):
                 self._deadlines_ns[pair] = now_ns + round(self._settings.max_wait * NANOSECONDS)
             elif other == name and now_ns - self._heard_ns.get(leader, self._first_ns) > _STALE_NS:
                 outputs += self._invalid(pair, scan.stamp_ns, f"no scan from {leader}")

@@ -21,8 +21,8 @@ from som_ros.learn.links import Sample, link_samples
 from som_ros.learn.loop import DEVICE, Recipe, fit, tensor
 from som_ros.radio.metrics import DIRECT_GUARD, PROFILE_SMOOTHING, SPREAD_RANGE, decibels, delay_spread
 
-RECIPE = Recipe(epochs=40, batch=32, rate=4e-3, weight_decay=0.1, clip=1.0)
-_WIDTH = 64
+RECIPE = Recipe(epochs=20, batch=32, rate=4e-3, weight_decay=0.1, clip=1.0)
+_WIDTH, _CONTEXT = 64, 6
 _COUNTS = 24
 _WEAKEST, _STRONGEST = -45.0, 15.0  # dB of correction
 _BINS = 512  # ns of delay after the direct ray's
@@ -33,21 +33,29 @@ class MirrorsNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.ray = mlp(RAY_FEATURES, _WIDTH, _WIDTH, last_relu=True)
-        self.link = mlp(2 * _WIDTH, _WIDTH // 2, last_relu=True)
+        self.link = mlp(_WIDTH, _CONTEXT)
         self.sight = mlp(RAY_FEATURES, _WIDTH // 2, 1)
-        self.in_link = mlp(_WIDTH + _WIDTH // 2, _WIDTH, last_relu=True)
-        self.correction = nn.Linear(_WIDTH, 2)
-        self.cluster = mlp(CLUSTER_FEATURES + _WIDTH + _WIDTH // 2, _WIDTH, _WIDTH, _COUNTS)
+        self.in_link = mlp(_WIDTH + _CONTEXT, _WIDTH, 3 + _CONTEXT)
+        self.cluster = mlp(CLUSTER_FEATURES + 2 * _CONTEXT + 2, _WIDTH, _WIDTH // 2, _COUNTS, dropout=0.1)
 
-    def batched(self, batch: _Batch) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-        """Logits of a line of sight, (links, rays, 2) dB without and with one, and logits of counts."""
+    def batched(self, batch: _Batch) -> tuple[torch.Tensor, ...]:
+        """Logits of a line of sight; each ray's dB without and with one; logits of each cluster's
+        count; and the log of how many labelled paths each ray stands for."""
         rays, present = self.ray(batch["rays"]), batch["present"][..., None]
-        link = self.link(torch.cat([(rays * present).sum(dim=1) / 64, rays[:, 0]], dim=1))[:, None]
-        rays = self.in_link(torch.cat([rays, link.expand(-1, rays.shape[1], -1)], dim=2))
-        corrections = _WEAKEST + (_STRONGEST - _WEAKEST) * torch.sigmoid(self.correction(rays) + 0.7)
-        touching = torch.log1p(batch["incidence"] @ rays)
-        clusters = torch.cat([batch["clusters"], touching, link.expand(-1, touching.shape[1], -1)], dim=2)
-        return self.sight(batch["rays"][:, 0])[:, 0], corrections, self.cluster(clusters)
+        # The link's context is narrow, so that it cannot tell one training site from another.
+        link = torch.tanh(self.link((rays * present).sum(dim=1, keepdim=True) / 64))
+        output = self.in_link(torch.cat([rays, link.expand(-1, rays.shape[1], -1)], dim=2))
+        corrections = _WEAKEST + (_STRONGEST - _WEAKEST) * torch.sigmoid(output[..., :2] + 0.7)
+        listed = (output[..., 2:3] - 2).clamp(max=3)
+        expected = listed.exp() * present
+        touching = batch["incidence"] @ (
+            expected * torch.cat([present, torch.sigmoid(output[..., 3:])], dim=2)
+        )
+        whole = torch.cat([link, expected.sum(dim=1, keepdim=True) / 20], dim=2).expand(
+            -1, touching.shape[1], -1
+        )
+        logits = self.cluster(torch.cat([batch["clusters"], torch.log(touching + 0.1), whole], dim=2))
+        return self.sight(batch["rays"][:, 0])[:, 0], corrections, logits, listed[..., 0]
 
     def forward(
         self, rays: torch.Tensor, clusters: torch.Tensor, incidence: torch.Tensor
@@ -59,7 +67,7 @@ class MirrorsNet(nn.Module):
             "clusters": clusters,
             "incidence": incidence,
         }
-        sight, corrections, logits = self.batched({name: value[None] for name, value in batch.items()})
+        sight, corrections, logits, _ = self.batched({name: value[None] for name, value in batch.items()})
         return sight, corrections[0], (logits[0].softmax(dim=1).cumsum(dim=1) < 0.5).float().sum(dim=1)
 
 
@@ -100,6 +108,8 @@ def _prepare(sample: Sample) -> _Batch:
         "powers": sample["ray_powers"] / unit,
         "delays": (sample["ray_delays"] - sample["ray_delays"][0]) * 1e9,
         "counts": np.append(sample["counts"].clip(0, _COUNTS - 1) + 1, 0),  # Zero is for padding.
+        "matched_powers": sample["matched_powers"] / unit,
+        "matched_labels": sample["matched_labels"],
         "echoes": echoes,
         "gain": decibels(powers.sum()),
         "spread": 1e9 * delay_spread(powers, sample["delays"]),
@@ -124,7 +134,7 @@ def collate(links: Sequence[_Batch]) -> _Batch:
 
 
 def loss(network: MirrorsNet, batch: _Batch) -> torch.Tensor:
-    sight, corrections, logits = network.batched(batch)
+    sight, corrections, logits, listed = network.batched(batch)
     in_sight, delays = batch["in_sight"], batch["delays"]
     scales = 10 ** (torch.lerp(corrections[..., 0], corrections[..., 1], in_sight[:, None]) / 10)
     powers = batch["powers"] * torch.cat([in_sight[:, None], scales[:, 1:]], dim=1) + 1e-12 * batch["present"]
@@ -148,8 +158,14 @@ def loss(network: MirrorsNet, batch: _Batch) -> torch.Tensor:
     counts = nn.functional.cross_entropy(
         logits.flatten(0, 1), batch["counts"].long().flatten() - 1, ignore_index=-1, reduction="sum"
     )
+    # Each ray's own target is noisy, but there are a hundred of them for each link.
+    matched = batch["matched_powers"] > 0
+    ray_errors = (torch.log10(powers + 1e-12) - torch.log10(batch["matched_powers"] + 1e-12)).abs() * matched
+    surprises = nn.functional.poisson_nll_loss(listed, batch["matched_labels"], reduction="none")
     per_link = (
-        nn.functional.binary_cross_entropy_with_logits(sight, in_sight, reduction="none")
+        0.02 * ray_errors.sum(dim=1)
+        + 0.05 * (surprises * batch["present"]).sum(dim=1)
+        + nn.functional.binary_cross_entropy_with_logits(sight, in_sight, reduction="none")
         + 0.3 * torch.log1p(gain_error)
         + 0.25 * torch.log1p((spread - batch["spread"]).abs() / 3)
         + 2 * (1 - overlap)

@@ -1,0 +1,152 @@
+"""The default and the geometric scheme, on exact sensor readings of known motion."""
+
+import numpy as np
+import pytest
+from helpers import RSU_SITE, SECOND, beams_in, changed, csi, ns, plane_waves
+
+from som_ros.core import topics
+from som_ros.core.messages import DepthFeatures, Status
+from som_ros.graph.graphs import rsu_graph
+from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.radio.arrays import angle_to
+
+ARRAY = RSU_SITE.rsu.beam_array.pose
+
+
+def driving(x, y, speed):
+    return lambda time: np.array([x + speed * time, y, 1.6])
+
+
+CAR = driving(-12, 11, 12)
+
+
+def frames(objects, times, hidden=lambda course, time: False):
+    for time in times:
+        roofs = np.reshape([c(time) - [0.15, 0, 0.1] for c in objects if not hidden(c, time)], (-1, 3))
+        seen = DepthFeatures(
+            stamp_ns=ns(time),
+            roofs=roofs,
+            cuboids=np.column_stack([roofs * [1, 1, 0.5], np.tile([4.5, 1.8, 1.5, 0], (len(roofs), 1))]),
+            foreground=np.ones(len(roofs)),
+            clipped=np.zeros(len(roofs)),
+        )
+        yield Event(topics.DEPTH_FEATURES, ns(time), seen)
+
+
+def soundings(name, course, times, array=RSU_SITE.rsu.csi_array, echo=0.0):
+    for time in times:
+        sine = np.sin(angle_to(array.pose, course(time)))
+        response = plane_waves([(sine, 0, 1), (sine - 0.4, 90e-9, echo)], array.antennas, array.spacing)
+        yield Event(topics.CSI, ns(time), csi(response, ns(time), name))
+
+
+def predicted(*streams, site=RSU_SITE, **settings):
+    events = sorted((event for stream in streams for event in stream), key=lambda event: event.time_ns)
+    return beams_in(Pipeline(site, rsu_graph(site, {"beam_predictor": settings}, {})[-2:]).run(events))
+
+
+def errors(beams, course, name="car", start=0.4):
+    chosen = [beam for beam in beams if beam.vehicle_id == name and beam.stamp_ns >= ns(start)]
+    assert len(chosen) > 3
+    return np.abs([b.angle - angle_to(ARRAY, course((b.target_ns - ns(0)) / SECOND)) for b in chosen])
+
+
+TIMES = np.arange(20) / 10
+
+
+@pytest.mark.parametrize("scheme", ["default", "geometric"])
+@pytest.mark.parametrize("horizon", [0.01, 0.1, 0.5])
+def test_a_steady_car_is_met_at_any_horizon(scheme, horizon):
+    beams = predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES), scheme=scheme, horizon=horizon)
+    assert [beam.target_ns for beam in beams] == [ns(time + horizon) for time in TIMES]
+    assert errors(beams, CAR).max() < 0.004 + 0.02 * horizon
+    assert beams[-1].position == pytest.approx(CAR(1.9 + horizon), abs=0.25)
+    assert beams[-1].velocity == pytest.approx([12, 0, 0], abs=0.5)
+
+
+def test_sensors_at_different_rates():
+    beams = predicted(
+        frames([CAR], np.arange(0.013, 2, 1 / 30)), soundings("car", CAR, np.arange(0, 2, 0.25))
+    )
+    assert np.diff([beam.stamp_ns for beam in beams]).max() <= 0.125 * SECOND
+    assert errors(beams, CAR, start=0.6).max() < 0.01
+
+
+def test_an_echo_stronger_than_the_direct_path_does_not_draw_the_beam():
+    assert errors(predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES, echo=2.5)), CAR).max() < 0.006
+
+
+@pytest.mark.parametrize(("antennas", "spacing"), [(4, 0.5), (16, 0.4)])
+def test_any_sub_6_ghz_array(antennas, spacing):
+    array = RSU_SITE.rsu.csi_array.model_copy(update={"antennas": antennas, "spacing": spacing})
+    site = changed(RSU_SITE, "rsu", csi_array=array.model_dump())
+    assert (
+        errors(predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES, array), site=site), CAR).max()
+        < 0.006
+    )
+
+
+def test_each_stream_keeps_its_vehicle_through_overtaking_and_occlusion():
+    slow, fast, parked, stranger = (
+        driving(-5, 8, 6),
+        driving(-19, 14, 19),
+        driving(2, 19, 0),
+        driving(14, 17, -11),
+    )
+
+    def hidden(course, time):
+        return course is fast and 0.85 < time < 1.25
+
+    objects = frames([parked, fast, stranger, slow], TIMES, hidden)
+    beams = predicted(objects, soundings("slow", slow, TIMES), soundings("fast", fast, TIMES))
+    for name, course in ("slow", slow), ("fast", fast):
+        assert errors(beams, course, name).max() < 0.012
+        lanes = [b.position[1] for b in beams if b.vehicle_id == name and b.stamp_ns >= ns(0.4)]
+        assert lanes == pytest.approx([course(0)[1]] * len(lanes), abs=0.5)
+
+
+@pytest.mark.parametrize("dead", ["csi", "depth"])
+def test_a_dead_sensor_degrades_the_beam_and_widens_its_deviation(dead):
+    whole = predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES))
+    times = {"csi": TIMES, "depth": TIMES} | {dead: TIMES[:5]}
+    beams = predicted(frames([CAR], times["depth"]), soundings("car", CAR, times["csi"]))
+    assert len(beams) == len(TIMES)
+    assert (beams[-1].status, dead in beams[-1].reason) == (Status.DEGRADED, True)
+    assert beams[-1].angle_std > whole[-1].angle_std
+    assert beams[-1].weights[["csi", "camera", "depth"].index(dead)] == 0
+    assert errors(beams, CAR).max() < 0.025
+
+
+def test_without_any_csi_moving_vehicles_get_beams_under_a_stand_in_name():
+    beams = predicted(frames([CAR, driving(2, 19, 0)], TIMES))
+    (name,) = {beam.vehicle_id for beam in beams}
+    assert name.startswith("unidentified")
+    assert errors(beams, CAR, name).max() < 0.03
+
+
+def test_bad_csi_gives_an_invalid_beam_and_spoils_no_later_one():
+    events = list(soundings("car", CAR, TIMES))
+    events[10] = events[10]._replace(message=csi(np.full((32, 8), np.nan + 0j), ns(1.0)))
+    beams = predicted(frames([CAR], TIMES), events)
+    assert (beams[10].status, len(beams[10].beams), "NaN" in beams[10].reason) == (Status.INVALID, 0, True)
+    assert np.isnan(beams[10].angle)
+    assert errors(beams, CAR, start=1.1).max() < 0.006
+
+
+def test_the_beam_turns_invalid_when_every_input_stops():
+    ticks = [Event("anything", ns(time), None) for time in np.arange(1.0, 2, 0.01)]
+    beams = predicted(frames([CAR], TIMES[:10]), soundings("car", CAR, TIMES[:10]), ticks)
+    assert [beam.status for beam in beams[10:]] == [Status.INVALID]
+    assert beams[10].stamp_ns <= ns(1.21)
+
+
+def test_a_bag_that_loops_gives_the_same_beams_again():
+    once = sorted([*frames([CAR], TIMES), *soundings("car", CAR, TIMES)], key=lambda event: event.time_ns)
+    beams = beams_in(Pipeline(RSU_SITE, rsu_graph(RSU_SITE, {}, {})[-2:]).run(once + once))
+    assert [beam.angle for beam in beams[:20]] == [beam.angle for beam in beams[20:]]
+
+
+def test_one_late_message_resets_nothing():
+    late = next(soundings("car", CAR, [-0.7]))._replace(time_ns=ns(1.05))
+    beams = predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES), [late])
+    assert errors(beams, CAR).max() < 0.006

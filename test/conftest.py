@@ -1,0 +1,61 @@
+import os
+import platform
+from pathlib import Path
+
+import pytest
+
+# Before anything can start a node: DDS stays on this machine.
+os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+os.environ["ROS_PYTHON_CHECK_FIELDS"] = "1"
+if os.environ.get("ROS_DISTRO") == "humble":
+    os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+from som_ros.cli.main import main
+from som_ros.core.files import RECORDINGS
+from som_ros.recording.bag import Bag
+
+
+def _unavailable(reason):
+    if os.environ.get("CI") and platform.machine() == "x86_64":
+        pytest.fail(f"{reason}, and CI may not skip this")
+    pytest.skip(reason)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("SOM_DATA", "/nonexistent"))
+    if not (folder / "kitti").is_dir():
+        _unavailable("SOM_DATA does not name the folder of real data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def ros():
+    try:
+        import rclpy  # noqa: F401
+
+        import som_ros.msg  # noqa: F401
+    except ImportError:
+        _unavailable("ROS 2 with som_ros's messages is not available")
+
+
+@pytest.fixture(scope="session")
+def street():
+    return Bag(RECORDINGS / "street")
+
+
+@pytest.fixture(scope="session")
+def crossroad():
+    return Bag(RECORDINGS / "crossroad")
+
+
+@pytest.fixture
+def som(capfd):
+    """Runs a command, and gives its status, output and errors."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return status, *capfd.readouterr()
+
+    return run

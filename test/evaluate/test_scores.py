@@ -1,0 +1,179 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import RSU_SITE, SECOND, copy_bag, first_frames, ns
+
+from som_ros.beam.truth import Course
+from som_ros.channel.truth import TruthIndex, labelled, share_of
+from som_ros.core.messages import BeamPrediction, ChannelPaths, PathTruth, Scatterers, Status
+from som_ros.evaluate.baselines import baseline_beams
+from som_ros.evaluate.beam_scores import beam_slots, summarise_beams
+from som_ros.evaluate.channel_scores import channel_snapshots, summarise_channels
+from som_ros.radio.arrays import angle_to
+from som_ros.radio.codebook import Codebook
+
+RSU, HORIZON = RSU_SITE.rsu, SECOND // 10
+TIMES = np.arange(41) / 10
+
+
+def course(x=-25.0, speed=12.0, connected=True):
+    antennas = np.array([[x + speed * time, 11, 1.6] for time in TIMES])
+    return Course(
+        np.array([ns(time) for time in TIMES]), antennas, np.tile([speed, 0, 0], (41, 1)), connected
+    )
+
+
+def beams_for(track, error=0.0):
+    for stamp_ns in track.stamps_ns.tolist():
+        angle = float(angle_to(RSU.beam_array.pose, track.at(stamp_ns + HORIZON))) + error
+        ranking = Codebook.of(RSU.beam_array).rank(angle, 1e-4)
+        yield BeamPrediction(
+            stamp_ns=stamp_ns,
+            vehicle_id="car",
+            target_ns=stamp_ns + HORIZON,
+            angle=angle,
+            angle_std=0.01,
+            beams=ranking.beams,
+        )
+
+
+def scores(beams, **courses):
+    return summarise_beams(beam_slots(RSU, courses, list(beams), HORIZON))
+
+
+def test_perfect_beams_score_perfectly_on_the_slots_in_the_sector():
+    found = scores(beams_for(course()), car=course(), stranger=course(-10, connected=False))
+    assert (
+        found["samples"] == (np.abs(angle_to(RSU.beam_array.pose, course().antennas)) <= np.radians(50)).sum()
+    )
+    assert [found[key] for key in ("coverage", "rate_share", "top1", "dba", "rate_max_8")] == pytest.approx(
+        [1, 1, 1, 1, 7.41]
+    )
+    assert [
+        found[key] for key in ("angle_error_mean_rad", "power_loss_db", "wrong_vehicle")
+    ] == pytest.approx([0, 0, 0])
+
+
+def test_the_first_300_ms_are_not_scored():
+    assert scores([], car=course(0, 0))["samples"] == 38
+
+
+def test_an_invalid_or_missing_beam_counts_as_no_rate():
+    standing = course(0, 0)
+    beams = [
+        replace(b, status=Status.INVALID) if i % 4 == 0 else b
+        for i, b in enumerate(beams_for(standing))
+        if i % 4 != 2
+    ]
+    found = scores(beams, car=standing)
+    assert [found["coverage"], found["rate_share"], found["top1"]] == pytest.approx([0.5, 0.5, 0.5])
+
+
+def test_a_beam_on_the_neighbour_is_on_the_wrong_vehicle():
+    found = scores(beams_for(course(-22)), car=course(), other=course(-22, connected=False))
+    assert (found["wrong_vehicle"], found["interval_95"]) == (1, 0)
+    assert scores(beams_for(course(), 0.015), car=course())["angle_error_mean_rad"] == pytest.approx(0.015)
+
+
+@pytest.mark.parametrize(("name", "worst"), [("kf", 0.04), ("ekf", 0.02), ("dfrc", 0.02), ("dl-pb", 0.03)])
+def test_the_trackers_beat_holding_the_last_angle(name, worst):
+    def error(scheme):
+        return scores(baseline_beams(scheme, RSU_SITE, {"car": course()}, HORIZON, None), car=course())[
+            "angle_error_mean_rad"
+        ]
+
+    assert 1e-4 < error(name) < worst < error("hold")
+
+
+def test_labels_are_the_25_strongest_sharp_paths():
+    types = np.array([2] * 5 + [1] * 30)
+    truth = PathTruth(
+        stamp_ns=0,
+        tx_id="a",
+        rx_id="b",
+        gains=1 / np.arange(1, 36),
+        point_paths=np.arange(35),
+        point_types=types,
+    )
+    assert np.flatnonzero(labelled(truth)).tolist() == list(range(5, 30))
+    shares = [share_of(replace(truth, stamp_ns=stamp)) for stamp in range(1000)]
+    assert [shares.count(name) / 1000 for name in ("train", "validation", "test")] == pytest.approx(
+        [0.6, 0.2, 0.2], abs=0.04
+    )
+
+
+def test_channel_scores_of_a_known_answer():
+    link = {"tx_id": "a", "rx_id": "b", "tx_position": np.zeros(3), "rx_position": np.array([29.98, 0, 0])}
+    here, there, nowhere = [0, 10, 0], [0, -10, 0], [50, 50, 0]
+    truth = PathTruth(
+        stamp_ns=ns(0),
+        gains=np.array([1, 0.5, 0.5, 0.5, 0.5]),
+        delays=np.array([100, 150, 150, 300, 300]) * 1.001e-9,
+        dopplers=np.zeros(5),
+        points=np.array([here, here, there, nowhere], float),
+        point_paths=np.arange(1, 5),
+        point_types=np.ones(4),
+        **link,
+    )
+    cuboids = np.array([[*here, 1, 1, 1, 0], [*there, 1, 1, 1, 0]], float)
+    scatterers = Scatterers(
+        stamp_ns=ns(0.004),
+        cuboids=cuboids,
+        dynamic=np.zeros(2),
+        positions=np.array([here] * 2, float),
+        **link,
+    )
+    paths = ChannelPaths(
+        stamp_ns=ns(0.004),
+        carrier=28e9,
+        kinds=np.array([0, 2]),
+        gains=np.array([2, 2.0]),
+        delays=truth.delays[:2],
+        dopplers=np.zeros(2),
+        **link,
+    )
+    truths = TruthIndex([truth, replace(truth, stamp_ns=ns(0.1))])
+    found = summarise_channels(channel_snapshots("", truths, TruthIndex([]), [], [(scatterers, paths)]))
+    expected = {
+        "samples": 2,
+        "coverage": 0.5,
+        "scatterer_accuracy": 2 / 3,
+        "labels_off_clusters": 0.25,
+        "los_state_accuracy": 1,
+        "gain_error_los_db": 10 * np.log10(4),
+        "pdp_overlap": 0.5,
+    }
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+
+
+def test_the_default_works_at_the_bundled_unseen_sites(som, street, crossroad):
+    status, out, _ = som("eval", street.path, crossroad.path, "--json")
+    beam, channel = (json.loads(out)[part]["default"] for part in ("beam", "channel"))
+    assert status == 0
+    assert beam["samples"] > 20
+    assert beam["angle_error_mean_rad"] < 0.03
+    assert (beam["coverage"], channel["coverage"]) == (1, 1)
+    assert channel["scatterer_accuracy"] > 0
+
+
+def test_the_examples_are_scored_beside_ours_in_one_offline_report(
+    som, street, crossroad, tmp_path, monkeypatch
+):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    site = crossroad.site.model_copy(update={"name": "<b>$x^$"})
+    short = copy_bag([crossroad], tmp_path / "short", first_frames(2), site)
+    names = "last_bearing:LastBearing", "hold", "one_bounce:OneBounce", "default"
+    schemes = [word for name in names for word in ("--scheme", name)]
+    status, out, _ = som(
+        "eval", street.path, short.path, *schemes, "--adverse", "--json", "--report", tmp_path / "r.html"
+    )
+    found, page = json.loads(out), (tmp_path / "r.html").read_text()
+    assert status == 0
+    assert found["beam"]["default"]["rate_share"] > found["beam"][names[0]]["rate_share"] > 0.2
+    assert found["channel"]["default"]["pdp_overlap"] > found["channel"][names[2]]["pdp_overlap"]
+    assert all(f"(Fig. {number})" in page for number in range(3, 13))
+    assert "<b>" not in page
+    assert page.count('src="') == page.count('src="data:image/png') > 10

@@ -1,0 +1,60 @@
+import numpy as np
+import pytest
+from helpers import RSU_SITE, SUBCARRIERS, csi, plane_waves
+
+from som_ros.core.errors import SomError
+from som_ros.core.messages import Status
+from som_ros.frontends.csi import CsiFrontend, CsiSettings, beam_energy, major_beams
+
+FRONTEND = CsiFrontend(RSU_SITE.rsu.csi_array, CsiSettings())
+TWO_PATHS = plane_waves([(8 / 32, 0, 1), (-16 / 32, 100e-9, 0.4)])
+
+
+def test_equation_2_for_one_path_on_a_beam():
+    energy = beam_energy(plane_waves([(8 / 32, 30e-9, 1)]), FRONTEND.codebook, snr=10)
+    assert (energy.argmax(), energy.max()) == (40, pytest.approx(np.log2(1 + 10 * 8)))
+
+
+def test_omp_finds_the_second_path_and_not_the_first_ones_neighbour():
+    assert set(np.argsort(beam_energy(TWO_PATHS, FRONTEND.codebook, 10))[-2:]) <= {39, 40, 41}
+    found = major_beams(TWO_PATHS, FRONTEND.codebook, 10, 2)
+    assert found.indices == [40, 16]
+    assert found.shares == pytest.approx([1 / 1.16, 1])
+
+
+def test_equation_3_keeps_the_major_beams_alone():
+    energy = FRONTEND.step(csi(TWO_PATHS)).beam_energy
+    assert np.flatnonzero(energy).tolist() == [16, 40]
+    assert energy[40] == pytest.approx(np.log2(1 + 80 / 1.16))
+
+
+def test_scale_phase_and_timing_change_nothing():
+    moved = 1e-6 * TWO_PATHS * np.exp(1j * (2 - 2 * np.pi * SUBCARRIERS[:, None] * 170e-9))
+    plain, other = FRONTEND.step(csi(TWO_PATHS)), FRONTEND.step(csi(moved))
+    assert other.beam_energy == pytest.approx(plain.beam_energy)
+    assert other.covariance == pytest.approx(plain.covariance)
+    assert other.paths[:, 0] == pytest.approx([0.25, -0.5], abs=1e-3)
+    assert np.trace(plain.covariance.reshape(8, 8)) == pytest.approx(1)
+
+
+def test_noise_gives_no_path():
+    real, imaginary = np.random.default_rng(0).normal(size=(2, 32, 8))
+    features = FRONTEND.step(csi(real + 1j * imaginary))
+    assert (features.status, len(features.paths)) == (Status.DEGRADED, 0)
+
+
+@pytest.mark.parametrize(
+    ("message", "cause"),
+    [
+        (csi(TWO_PATHS[:, :4]), "4 antennas"),
+        (csi(TWO_PATHS[:-1]), "248 values"),
+        (csi(0 * TWO_PATHS), "all zeros"),
+        (csi(np.nan * TWO_PATHS), "NaN"),
+        (csi(TWO_PATHS, carrier=5.9e9), "5.9e"),
+        (csi(TWO_PATHS, subcarriers=SUBCARRIERS + 3.5e9), "offsets"),
+        (csi(TWO_PATHS, vehicle_id=""), "vehicle_id"),
+    ],
+)
+def test_bad_csi_is_refused_with_its_cause(message, cause):
+    with pytest.raises(SomError, match=cause):
+        FRONTEND.step(message)

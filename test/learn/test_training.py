@@ -1,0 +1,199 @@
+import json
+
+import numpy as np
+import pytest
+from helpers import assert_refused, changed, copy_bag, first_frames
+
+from som_ros.core.models import Model
+from som_ros.core.site import save_site
+from som_ros.frontends.detector import Detector
+
+torch = pytest.importorskip("torch")
+
+from som_ros.learn.export import TOLERANCE  # noqa: E402
+from som_ros.learn.loop import DEVICE, Recipe, fit, tensor  # noqa: E402
+from som_ros.learn.mmff import TABLE_III  # noqa: E402
+from som_ros.learn.mmff_net import MmffNet  # noqa: E402
+from som_ros.learn.scatterer_mlp import TABLE_I  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="module")
+def short_crossroad(tmp_path_factory, crossroad):
+    return copy_bag([crossroad], tmp_path_factory.mktemp("bags") / "short", first_frames(3))
+
+
+def test_training_that_is_interrupted_ends_with_the_same_weights(tmp_path):
+    inputs = tensor(np.random.default_rng(0).normal(size=(40, 3)))
+
+    def train(checkpoint, stop_after=10**6):
+        torch.manual_seed(0)
+        network, steps = (
+            torch.nn.Sequential(torch.nn.Linear(3, 8), torch.nn.Dropout(), torch.nn.Linear(8, 1)),
+            [],
+        )
+
+        def loss_of(indices, rng):
+            steps.append(1)
+            if len(steps) > stop_after:
+                raise KeyboardInterrupt
+            return (network(inputs[indices]) - rng.random()).square().mean()
+
+        fit(network, loss_of, 40, Recipe(6, 10, 0.01), checkpoint)
+        return network[0].weight, len(steps)
+
+    with pytest.raises(KeyboardInterrupt):
+        train(tmp_path / "cut.npz", stop_after=14)
+    (resumed, steps), (whole, _) = train(tmp_path / "cut.npz"), train(tmp_path / "whole.npz")
+    assert steps == 12
+    assert torch.equal(resumed, whole)
+
+
+def test_the_papers_schedules():
+    assert [TABLE_III.rate_at(epoch) for epoch in (14.9, 15, 30)] == pytest.approx([3e-4, 9e-5, 2.7e-5])
+    assert [TABLE_I.rate_at(epoch) for epoch in (3.9, 4, 8)] == pytest.approx([1e-3, 9e-4, 8.1e-4])
+
+
+def test_mmff_net_is_sized_as_in_table_2():
+    network = MmffNet("mmff", 64, 64, None, 0, 224)
+
+    def widths(layers):
+        return [layer.out_features for layer in layers if isinstance(layer, torch.nn.Linear)]
+
+    assert widths(network.branches["csi"]) == [64, 32, 16, 16]
+    assert widths(network.weighting) == [528, 264, 528]
+    assert widths(network.along) == [528, 256, 128, 64, 1]
+    assert widths(network.across) == [32, 16, 1]
+    assert (network.recurrence.input_size, network.recurrence.hidden_size, network.recurrence.num_layers) == (
+        528,
+        16,
+        2,
+    )
+    assert sum(p.numel() for p in network.branches["depth"].parameters()) == 11_176_512 + 513 * 256
+
+
+def test_the_nodes_two_single_frame_calls_equal_the_two_frame_network(tmp_path):
+    from som_ros.core.models import ModelCard
+    from som_ros.learn.export import export
+
+    torch.manual_seed(0)
+    network = MmffNet("mmff", 64, 64, None, 0, 224).eval()
+    frames = {
+        "csi": torch.rand(2, 64),
+        "camera": torch.randn(2, 3, 224, 224),
+        "depth": torch.rand(2, 1, 224, 224),
+    }
+    frames["csi"][1] *= 200
+    state = {"previous": torch.zeros(1, 528), "first": torch.ones(1, 1)}
+    example = {name: values[:1] for name, values in frames.items()} | state
+    export(network, example, ["output", "feature", "weights"], ModelCard(scheme="mmff"), tmp_path / "m.onnx")
+    model = Model(tmp_path / "m.onnx")
+    _, previous, _ = model.run(**{name: values.numpy() for name, values in example.items()})
+    second = {name: values[1:].numpy() for name, values in frames.items()}
+    output, feature, weights = model.run(**second, previous=previous, first=np.zeros((1, 1), np.float32))
+    with torch.no_grad():
+        features, _ = network.encode([network.prepare(*pair) for pair in frames.items()])
+        assert output == pytest.approx(network.predict(features[:1], features[1:]).numpy(), abs=1e-5)
+    assert feature == pytest.approx(features[1:].numpy(), abs=TOLERANCE)
+    assert ((weights > 0) & (weights < 1)).all()
+    assert DEVICE.type == ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+@pytest.mark.parametrize("scheme", ["mmff", "mmff-no-awln", "i-pb", "d-pb", "c-pb", "v-a-bp"])
+def test_the_papers_schemes_train_run_and_refuse_another_site(som, street, tmp_path, cache, scheme):
+    model, options = tmp_path / "model.onnx", ["--scheme", scheme, "--cache", cache]
+    assert som("train", "beam", street.path, "-o", model, "--epochs", 1, "--input-size", 64, *options)[0] == 0
+    assert [path.name for path in tmp_path.iterdir()] == ["model.onnx"]
+    status, out, _ = som("eval", street.path, "--model", model, "--json", *options)
+    assert status == 0
+    assert json.loads(out)["beam"][scheme]["coverage"] > 0.8
+    other_array = changed(
+        street.site, "rsu", csi_array=street.site.rsu.csi_array.model_dump() | {"antennas": 4}
+    )
+    for site, word in (
+        (street.site.model_copy(update={"name": "elsewhere"}), "name"),
+        (other_array, "csi_array"),
+    ):
+        save_site(site, tmp_path / "site.yaml")
+        assert_refused(
+            som("replay", street.path, "--model", model, "--site", tmp_path / "site.yaml"),
+            street.site.name,
+            word,
+        )
+
+
+def test_the_default_beam_model_trains_and_is_used(som, street, tmp_path, cache):
+    assert (
+        som("train", "beam", street.path, "-o", tmp_path / "m.onnx", "--epochs", 2, "--cache", cache)[0] == 0
+    )
+    ours, bundled = (
+        json.loads(som("eval", street.path, "--json", "--cache", cache, *model)[1])["beam"]["default"]
+        for model in (["--model", tmp_path / "m.onnx"], [])
+    )
+    assert bundled["angle_error_mean_rad"] != ours["angle_error_mean_rad"] < 0.03
+
+
+@pytest.mark.parametrize(
+    ("scheme", "epochs", "least"), [("mirrors-net", 150, 0.3), ("paper", 200, 0.0), ("nearest", 1, 0.95)]
+)
+def test_scatterer_models_learn_their_training_data(
+    som, short_crossroad, tmp_path, cache, scheme, epochs, least
+):
+    model, options = tmp_path / "model.onnx", ["--scheme", scheme, "--cache", cache]
+    assert som("train", "scatterers", short_crossroad.path, "-o", model, "--epochs", epochs, *options)[0] == 0
+    found = json.loads(som("eval", short_crossroad.path, "--model", model, "--json", *options)[1])["channel"][
+        scheme
+    ]
+    assert found["scatterer_accuracy"] > least
+    assert found["gain_error_los_db"] < 2
+    save_site(short_crossroad.site.model_copy(update={"name": "elsewhere"}), tmp_path / "site.yaml")
+    status, _, _ = som("replay", short_crossroad.path, "--model", model, "--site", tmp_path / "site.yaml")
+    assert bool(status) == (scheme == "paper")
+
+
+def test_a_detector_trains_and_exports(som, street, tmp_path):
+    short = copy_bag([street], tmp_path / "short", first_frames(4))
+    assert som("train", "detector", short.path, "-o", tmp_path / "yolo.onnx", "--epochs", 1)[0] == 0
+    assert Model(tmp_path / "yolo.onnx").inputs == {"images": [1, 3, 192, 320]}
+    assert Detector(tmp_path / "yolo.onnx").detect(np.zeros((360, 640, 3), np.uint8), 0.9)[0].shape == (0, 4)
+
+
+@pytest.mark.parametrize("architecture", ["yolov8n.yaml", "yolov10n.yaml"])
+def test_any_ultralytics_model_is_exported_with_one_command(som, tmp_path, architecture):
+    import ultralytics
+
+    torch.manual_seed(0)
+    model = ultralytics.YOLO(architecture)
+    model.model.names = dict(enumerate(["person", "bicycle", *["car"] * 78]))
+    model.save(tmp_path / "mine.pt")
+    (tmp_path / "mine.onnx").write_text("precious")
+    assert som("export", tmp_path / "mine.pt", "-o", tmp_path / "out.onnx", "--size", 320, 192)[0] == 0
+    boxes, _ = Detector(tmp_path / "out.onnx").detect(np.zeros((360, 640, 3), np.uint8), 1e-7)
+    assert len(boxes)
+    assert (boxes >= 0).all()
+    assert (boxes[:, 2:] <= [640, 360]).all()
+    assert (tmp_path / "mine.onnx").read_text() == "precious"
+
+
+def test_training_refuses_what_would_be_dishonest_or_empty(som, street, crossroad, tmp_path):
+    source = street.site.source.model_copy(update={"site_id": 900})
+    reserved = copy_bag(
+        [street], tmp_path / "reserved", first_frames(1), street.site.model_copy(update={"source": source})
+    )
+    other = copy_bag(
+        [street], tmp_path / "other", first_frames(1), street.site.model_copy(update={"name": "other"})
+    )
+    for arguments, word in [
+        (["beam", reserved.path], "900"),
+        (["beam", street.path, "--validate", street.path], "both"),
+        (["beam", street.path, other.path, "--scheme", "mmff"], "one site"),
+        (["beam", street.path, "--scheme", "mmff", "--frozen-blocks", 4], "--imagenet"),
+        (["beam", crossroad.path], "no rsu"),
+        (["scatterers", street.path], "truth/paths"),
+    ]:
+        assert_refused(som("train", *arguments, "-o", tmp_path / "m.onnx"), word)
+    assert {path.name for path in tmp_path.iterdir()} == {"reserved", "other"}

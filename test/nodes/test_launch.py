@@ -1,0 +1,89 @@
+"""The launch files, under upstream's `ros2 launch`."""
+
+import os
+import shutil
+import signal
+import subprocess
+import time
+
+import numpy as np
+import pytest
+from helpers import by_topic, copy_bag, first_frames
+
+from som_ros.core.files import CONFIG
+from som_ros.graph.graphs import graph_outputs, read_parameters
+from som_ros.recording.bag import Bag
+from som_ros.recording.replay import graph_for, read_events, replay
+
+# From the repository's root, `import launch` would find our own folder of that name.
+pytest.importorskip("launch_ros", reason="upstream launch is not on PyPI; it comes with a ROS installation")
+pytestmark = pytest.mark.skipif(not shutil.which("ros2"), reason="the ros2 command is not installed")
+NAMESPACE = f"launch_{os.getpid()}"
+
+
+def launch(name, *arguments):
+    return ["ros2", "launch", "som_ros", f"{name}.launch.py", *arguments]
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("rsu", "site namespace params image camera_info depth depth_info csi"),
+        ("vehicle", "site vehicle namespace params points odom v2x"),
+        ("replay", "bag rate loop record namespace params site"),
+    ],
+)
+def test_arguments_are_declared_and_described(name, arguments):
+    out = subprocess.run(launch(name, "--show-args"), capture_output=True, text=True, check=True).stdout
+    assert all(f"'{argument}':" in out for argument in arguments.split())
+    assert "no description given" not in out
+
+
+@pytest.mark.parametrize("name", ["street", "crossroad"])
+def test_a_launched_replay_records_the_offline_results(request, tmp_path, name):
+    bag = copy_bag([request.getfixturevalue(name)], tmp_path / "2024 é", first_frames(5))
+    (tmp_path / "params.yaml").write_text("beam_predictor: {ros__parameters: {horizon: 0.2, max_wait: 0}}")
+    arguments = "bag:=2024 é", "record:=out", "rate:=0", "params:=params.yaml", f"namespace:={NAMESPACE}"
+    subprocess.run(launch("replay", *arguments), cwd=tmp_path, check=True, timeout=300)
+    nodes = graph_for(bag, read_parameters(tmp_path / "params.yaml"))
+    np.testing.assert_equal(
+        by_topic(read_events(Bag(tmp_path / "out"), graph_outputs(nodes))), by_topic(replay(bag, nodes))
+    )
+
+
+def test_a_bad_bag_fails_the_launch():
+    result = subprocess.run(launch("replay", "bag:=nowhere"), capture_output=True, text=True, timeout=120)
+    assert result.returncode
+    assert "not a rosbag2 folder" in result.stdout + result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "remapping", "taken", "sent"),
+    [
+        ("rsu", "csi:=radio/csi", "radio/csi", "beam/prediction"),
+        ("vehicle", "points:=top/points", "top/points", "channel/paths"),
+    ],
+)
+def test_a_deployment_comes_up_with_its_topics_and_stops_cleanly(name, remapping, taken, sent):
+    import rclpy
+
+    arguments = f"site:={CONFIG / f'{name}.site.yaml'}", f"namespace:={NAMESPACE}", remapping
+    process = subprocess.Popen(
+        launch(name, *arguments), stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+    )
+    context = rclpy.Context()
+    rclpy.init(context=context)
+    try:
+        node, deadline = rclpy.create_node("probe", context=context), time.monotonic() + 120
+        while not (
+            node.count_subscribers(f"/{NAMESPACE}/{taken}") and node.count_publishers(f"/{NAMESPACE}/{sent}")
+        ):
+            assert process.poll() is None
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
+    finally:
+        rclpy.shutdown(context=context)
+        process.send_signal(signal.SIGINT)
+        out = process.communicate(timeout=60)[0]
+    assert process.returncode == 0
+    assert "process has died" not in out
