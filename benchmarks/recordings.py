@@ -40,6 +40,7 @@ SETS = {
     "paper-test": _paper(range(210, 215), 220),
     "paper-own-train": [run for seed in (0, 1, 2) for run in _paper(range(215, 216), 311, seed)],
     "paper-own-test": _paper(range(215, 216), 311, 3),
+    "bundled": _streets(range(300, 301), 32, 6) + _crossroads(range(301, 302), 8, vehicles=4, density="high"),
 }
 
 

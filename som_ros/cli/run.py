@@ -10,6 +10,7 @@ from som_ros.core.errors import SomError
 
 app = Typer(help="Run a graph's nodes in one process, without launch.")
 
+Reliable = Annotated[bool, Option("--reliable", help="Subscribe to sensors reliably, not by best effort.")]
 SiteFile = Annotated[Path, Option("--site", metavar="FILE", help="The site file.")]
 
 
@@ -28,6 +29,7 @@ def rsu(
     params: Params = None,
     scheme: Scheme = "",
     model: Model = None,
+    reliable: Reliable = False,
     topic: Annotated[
         list[str] | None,
         Option(metavar="NAME=TOPIC", help="For image, camera_info, depth, depth_info or csi."),
@@ -41,7 +43,7 @@ def rsu(
     nodes = graphs.rsu_graph(load_site(site), parameters, _topics(topic, list(graphs.RSU_INPUTS)))
     from som_ros.nodes.live import run_graph
 
-    run_graph(nodes, site, namespace)
+    run_graph(nodes, site, namespace, reliable=reliable)
 
 
 @app.command()
@@ -52,6 +54,7 @@ def vehicle(
     params: Params = None,
     scheme: Scheme = "",
     model: Model = None,
+    reliable: Reliable = False,
     topic: Annotated[list[str] | None, Option(metavar="NAME=TOPIC", help="For points, odom or v2x.")] = None,
 ) -> None:
     """LiDAR and odometry in; scatterers and a channel to each peer out."""
@@ -64,4 +67,4 @@ def vehicle(
     )
     from som_ros.nodes.live import run_graph
 
-    run_graph(nodes, site, namespace)
+    run_graph(nodes, site, namespace, reliable=reliable)

@@ -8,7 +8,7 @@ or after `max_wait`. So a dead sensor delays nothing, and no beam uses data from
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -28,6 +28,7 @@ from som_ros.radio.codebook import Codebook
 
 _SAME_TIME_NS = 4_000_000
 _SILENT_PERIODS = 3
+_SHORTEST_SLOT_NS = NANOSECONDS // 20  # For time-outs, which must outlast the scheduler's jitter.
 _LONGEST_WITHOUT_CSI_NS = 30 * NANOSECONDS
 
 
@@ -66,8 +67,13 @@ class _Source:
 class _Vehicle:
     csi: _Source
     first_ns: int
-    slot_ns: int = field(default=-(10**18))
+    slots: _Source
+    opened_ns: int = 0  # By the clock, so that no wrong stamp can keep a vehicle alive.
     deadline_ns: int | None = None  # Set while a slot is open.
+
+    @property
+    def slot_ns(self) -> int:
+        return self.slots.stamp_ns
 
 
 class BeamStage(Stage):
@@ -95,11 +101,10 @@ class BeamStage(Stage):
         self._cameras = {"camera": _Source(self._slot_ns), "depth": _Source(self._slot_ns)}
         self._vehicles: dict[str, _Vehicle] = {}
         self._csi_ns: int | None = None
-        self._heard_ns = 0
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         assert isinstance(message, CameraFeatures | DepthFeatures | CsiFeatures | Unreadable)
-        stamp_ns, self._heard_ns = message.stamp_ns, now_ns
+        stamp_ns = message.stamp_ns
         outputs = self._close(lambda vehicle: vehicle.slot_ns < stamp_ns - _SAME_TIME_NS)
         fault = ""
         if isinstance(message, Unreadable) or message.status == Status.INVALID:
@@ -131,18 +136,22 @@ class BeamStage(Stage):
     def tick(self, now_ns: int) -> Outputs:
         outputs = self._close(lambda vehicle: (vehicle.deadline_ns or 0) <= now_ns)
         for name, vehicle in list(self._vehicles.items()):
-            fastest = min(source.period_ns for source in (vehicle.csi, *self._cameras.values()))
-            if now_ns - self._heard_ns > _SILENT_PERIODS * max(fastest, self._slot_ns, NANOSECONDS // 20):
-                stamp_ns = vehicle.slot_ns + now_ns - self._heard_ns
-                outputs.append((topics.BEAM, self._invalid(name, stamp_ns, "every input has stopped")))
+            silence_ns = now_ns - vehicle.opened_ns
+            if silence_ns > _SILENT_PERIODS * max(vehicle.slots.period_ns, self._slot_ns, _SHORTEST_SLOT_NS):
+                outputs.append(
+                    (topics.BEAM, self._invalid(name, vehicle.slot_ns + silence_ns, "its input has stopped"))
+                )
                 self._drop(name)
         return outputs
 
     def _vehicle(self, name: str, stamp_ns: int) -> _Vehicle:
-        return self._vehicles.setdefault(name, _Vehicle(_Source(self._slot_ns), stamp_ns))
+        return self._vehicles.setdefault(
+            name, _Vehicle(_Source(self._slot_ns), stamp_ns, _Source(self._slot_ns))
+        )
 
     def _open(self, vehicle: _Vehicle, stamp_ns: int, now_ns: int) -> None:
-        vehicle.slot_ns = stamp_ns
+        vehicle.slots.deliver(stamp_ns, "")
+        vehicle.opened_ns = now_ns
         if vehicle.deadline_ns is None:
             vehicle.deadline_ns = now_ns + round(self._settings.max_wait * NANOSECONDS)
 
@@ -158,14 +167,6 @@ class BeamStage(Stage):
                 outputs.append((topics.BEAM, beam))
                 if beam.status == Status.INVALID and not vehicle.csi.is_alive(vehicle.slot_ns):
                     self._drop(name)
-        # With no frames to open its slots, a vehicle that has left would stay for ever.
-        newest_ns = max((vehicle.slot_ns for vehicle in self._vehicles.values()), default=0)
-        for name, vehicle in list(self._vehicles.items()):
-            if newest_ns - vehicle.slot_ns > _SILENT_PERIODS * max(
-                vehicle.csi.period_ns, self._slot_ns, NANOSECONDS // 10
-            ):
-                outputs.append((topics.BEAM, self._invalid(name, newest_ns, "its CSI has stopped")))
-                self._drop(name)
         return outputs
 
     def _drop(self, name: str) -> None:

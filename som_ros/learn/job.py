@@ -52,12 +52,16 @@ class Job:
         milestones = tuple(max(round(m * epochs / default.epochs), 1) for m in default.milestones)
         return replace(default, epochs=epochs, milestones=milestones)
 
-    def checkpoint(self, name: str = "network") -> Path:
+    def checkpoint(self) -> Path:
         """Where to keep progress. Other bags or options get another file, and so start afresh."""
         options = self.scheme, self.epochs, self.random_split, self.imagenet
         identity = (*options, self.frozen_blocks, self.input_size, [bag.digest for bag in self.bags])
         self.folder.mkdir(parents=True, exist_ok=True)
-        return self.folder / f"{name}-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.npz"
+        return self.folder / f"network-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.npz"
+
+    @property
+    def has_progress(self) -> bool:
+        return any(self.folder.glob("network-*.npz"))
 
     def finish(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)

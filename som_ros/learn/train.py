@@ -37,6 +37,7 @@ def train(job: Job) -> None:
     try:
         pkgutil.resolve_name(f"som_ros.learn.{reference}")(job)
     except SomError:
-        job.finish()  # Bad input would only fail again.
+        if not job.has_progress:
+            job.finish()
         raise
     job.finish()

@@ -24,7 +24,10 @@ _Argument = tuple[str, str | None, str]  # name, default (None if required), des
 _NAMESPACE: _Argument = "namespace", "", "the namespace of every node and topic"
 _PARAMS: _Argument = "params", str(CONFIG / "parameters.yaml"), "a ROS 2 parameter file for the nodes"
 _SITE: _Argument = "site", None, "the site file"
-_SIM_TIME: _Argument = "use_sim_time", "false", "take time from /clock"
+_FLAGS: list[_Argument] = [
+    ("use_sim_time", "false", "take time from /clock"),
+    ("reliable", "false", "subscribe to sensors reliably, not by best effort"),
+]
 _RESPAWN = {"respawn": True, "respawn_delay": 1.0}
 
 
@@ -33,9 +36,7 @@ def rsu_description() -> Any:
         inputs = {name: values[name] for name in graphs.RSU_INPUTS}
         return _deployed(values, lambda site, parameters: graphs.rsu_graph(site, parameters, inputs))
 
-    return _description(
-        [_SITE, _NAMESPACE, _PARAMS, _SIM_TIME, *_topic_arguments(graphs.RSU_INPUTS)], actions
-    )
+    return _description([_SITE, _NAMESPACE, _PARAMS, *_FLAGS, *_topic_arguments(graphs.RSU_INPUTS)], actions)
 
 
 def vehicle_description() -> Any:
@@ -46,7 +47,7 @@ def vehicle_description() -> Any:
 
     vehicle = "vehicle", "", "this vehicle's name in the site file, if that has several"
     return _description(
-        [_SITE, vehicle, _NAMESPACE, _PARAMS, _SIM_TIME, *_topic_arguments(graphs.VEHICLE_INPUTS)], actions
+        [_SITE, vehicle, _NAMESPACE, _PARAMS, *_FLAGS, *_topic_arguments(graphs.VEHICLE_INPUTS)], actions
     )
 
 
@@ -98,7 +99,10 @@ def _topic_arguments(inputs: Mapping[str, tuple[str, str]]) -> list[_Argument]:
 def _deployed(values: _Values, graph: Callable[..., list[graphs.NodeSpec]]) -> list[Any]:
     site_file = _path(values["site"])
     site = load_site(site_file)
-    shared = {"site": str(site_file), "use_sim_time": values["use_sim_time"].lower() in ("true", "1")}
+    flags = {name: values[name].lower() for name, _, _ in _FLAGS}
+    if wrong := [name for name, value in flags.items() if value not in ("true", "false")]:
+        raise SomError(f"{wrong[0]} must be true or false")
+    shared = {"site": str(site_file), **{name: value == "true" for name, value in flags.items()}}
     nodes = graph(site, graphs.read_parameters(_path(values["params"])))
     return [_stage(node, site, values["namespace"], shared, **_RESPAWN) for node in nodes]
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import ctypes
 import json
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -19,9 +21,11 @@ from som_ros.nodes.process import ros, spin
 from som_ros.nodes.stage_node import StageNode
 from som_ros.recording.bag import Bag
 
+_PR_SET_PDEATHSIG = 1
 
-def run_graph(nodes: Sequence[NodeSpec], site_file: Path, namespace: str) -> None:
-    shared = {"site": str(site_file)}
+
+def run_graph(nodes: Sequence[NodeSpec], site_file: Path, namespace: str, *, reliable: bool) -> None:
+    shared = {"site": str(site_file), "reliable": reliable}
     with ros():
         spin([StageNode(node.name, cli_args=_node_arguments(node, namespace, shared)) for node in nodes])
 
@@ -47,7 +51,11 @@ def replay_live(nodes: Sequence[NodeSpec], bag: Bag, output: Path, namespace: st
                 *_node_arguments(node, namespace, shared),
             ]
             # In a session of its own, a child hears of Ctrl-C from us alone.
-            children.append(subprocess.Popen(command, stdout=sys.stderr, start_new_session=True))
+            children.append(
+                subprocess.Popen(
+                    command, stdout=sys.stderr, start_new_session=True, preexec_fn=_die_with_parent
+                )
+            )
             stack.callback(children[-1].wait)
         for child in children:
             stack.callback(child.terminate)
@@ -60,6 +68,11 @@ def replay_live(nodes: Sequence[NodeSpec], bag: Bag, output: Path, namespace: st
         parameters = {**shared, "bag": str(bag.path), "record": str(output), "rate": 0.0}
         with ros():
             Player(watch, cli_args=_arguments(absolute(namespace, ""), [], parameters)).play()
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
 
 
 def _node_arguments(node: NodeSpec, root: str, shared: Mapping[str, Any]) -> list[str]:

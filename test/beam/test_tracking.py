@@ -1,5 +1,7 @@
 """The default and the geometric scheme, on exact sensor readings of known motion."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import RSU_SITE, SECOND, beams_in, changed, csi, ns, plane_waves
@@ -150,3 +152,11 @@ def test_one_late_message_resets_nothing():
     late = next(soundings("car", CAR, [-0.7]))._replace(time_ns=ns(1.05))
     beams = predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES), [late])
     assert errors(beams, CAR).max() < 0.006
+
+
+def test_one_stamp_far_in_the_future_poisons_nothing():
+    stray = next(soundings("ghost", CAR, [0.0]))
+    stray = stray._replace(time_ns=ns(0.55), message=replace(stray.message, stamp_ns=ns(3600)))
+    beams = predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES), [stray])
+    assert errors(beams, CAR).max() < 0.006
+    assert {beam.status for beam in beams if beam.vehicle_id == "ghost"} == {Status.INVALID}

@@ -1,0 +1,109 @@
+"""Remakes the beam benchmark's data, models and tables. It resumes; remove out/ to start afresh."""
+
+from __future__ import annotations
+
+import argparse
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from bundle import bundle
+from common import CACHE, Results, bags, cell, measured, table, trained
+from recordings import recordings
+
+from som_ros.beam.mmff import VARIANTS
+from som_ros.evaluate.evaluation import Trial, evaluate
+from som_ros.evaluate.report import number
+from som_ros.graph.schemes import TRUTH_SCHEMES
+from som_ros.recording.impairments import Impairment
+
+OURS = ("default", "geometric")
+TWO_CORE_RECIPE = ("--frozen-blocks", 8, "--input-size", 112)
+CONDITIONS: dict[str, dict[str, Any]] = {
+    "adverse": {"impairment": Impairment(adverse=True)},
+    "camera dies": {"dying": ["camera"]},
+    "depth dies": {"dying": ["depth"]},
+    "CSI dies": {"dying": ["csi"]},
+    "depth and CSI": {"absent": ["camera"]},
+    "stereo depth and CSI": {"absent": ["camera"], "impairment": Impairment(stereo=True)},
+    "CSI alone": {"absent": ["camera", "depth"]},
+    "10 ms ahead": {"parameters": {"beam_predictor": {"horizon": 0.01}}},
+    "500 ms ahead": {"parameters": {"beam_predictor": {"horizon": 0.5}}},
+}
+
+
+def scored(name: str, data: str, schemes: tuple[str, ...], **options: Any) -> Results:
+    return measured(f"beam {name}", partial(evaluate, bags(data), Trial(schemes, cache=CACHE, **options)))
+
+
+def show(title: str, rows: dict[str, Results], *keys: str) -> None:
+    first = next(iter(rows.values()))
+    lines = [
+        [name, *(cell(scores, key, interval=key in keys[:2]) for key in keys)]
+        for name, scores in rows.items()
+    ]
+    table(
+        f"{title} ({len(first['runs'])} runs, {first['samples']} slots)",
+        ["", *(f"`{k}`" for k in keys)],
+        lines,
+    )
+
+
+def unseen_sites() -> None:
+    keys = "angle_error_mean_rad", "rate_share", "coverage", "wrong_vehicle", "interval_95"
+    schemes = (*OURS, *TRUTH_SCHEMES)
+    for title, data in ("Ordinary traffic", "street-test"), ("The paper's setting", "paper-test"):
+        found = scored(data, data, schemes)
+        show(f"{title}, unseen sites", {f"`{s}`": found[s] for s in schemes}, *keys, "top1", "probes_success")
+    rows: dict[str, Results] = {}
+    for condition, options in CONDITIONS.items():
+        found = scored(condition, "street-test", OURS, **options)
+        rows |= {f"{condition}, `{scheme}`": found[scheme] for scheme in OURS}
+    show("Ordinary traffic, harder", rows, *keys, "rate_share_any_id", "angle_std_mean_rad")
+
+
+def own_site(imagenet: Path, *, full: bool) -> None:
+    recipe, options = ("full", ()) if full else ("two-core", TWO_CORE_RECIPE)
+    training = recordings("paper-own-train")
+    models = [
+        trained(f"{s}-{recipe}", "beam", training, "--scheme", s, "--imagenet", imagenet, *options)
+        for s in VARIANTS
+    ]
+    schemes = (*VARIANTS, "default")
+    found = scored(f"own site {recipe}", "paper-own-test", schemes, models=models)
+    adverse = scored(
+        f"own site {recipe} adverse",
+        "paper-own-test",
+        ("mmff", "default"),
+        models=models[:1],
+        **CONDITIONS["adverse"],
+    )
+    rows = {f"`{s}`": found[s] for s in schemes} | {
+        f"`{s}`, adverse": adverse[s] for s in ("mmff", "default")
+    }
+    keys = "angle_error_mean_rad", "angle_error_std_rad", "angle_error_near_rad", "coverage"
+    show(
+        f"The paper's setting, own site, {recipe} recipe",
+        rows,
+        *keys,
+        *(f"rate_mean_{n}" for n in (8, 16, 32)),
+        "outage_32",
+    )
+    print("\nEnergy in the top 1, 2, 3 and 4 major beams:", *map(number, found["mmff"]["top_k_energy"][:4]))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--imagenet", type=Path, help="ResNet-18 weights; without them the ResNet schemes are left out"
+    )
+    parser.add_argument(
+        "--full-recipe", action="store_true", help="train them as in Table III, which wants a GPU"
+    )
+    parser.add_argument("--bundled", action="store_true", help="score the bundled models as they are")
+    arguments = parser.parse_args()
+    for part in () if arguments.bundled else ("detector", "mmff-geo", "dl-pb"):
+        bundle(part)
+    unseen_sites()
+    if arguments.imagenet:
+        own_site(arguments.imagenet, full=arguments.full_recipe)

@@ -1,0 +1,71 @@
+"""What the benchmark commands share: resumable steps, and tables with intervals over runs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from recordings import OUT, recordings
+from scipy import stats
+
+from som_ros.cli.main import main as som
+from som_ros.core.files import staged
+from som_ros.evaluate.beam_scores import summarise_beams
+from som_ros.evaluate.channel_scores import summarise_channels
+from som_ros.evaluate.evaluation import Evaluation
+from som_ros.evaluate.report import html_report, number
+from som_ros.recording.bag import Bag
+
+CACHE = OUT / "cache"
+Results = dict[str, Any]
+
+
+def bags(name: str) -> list[Bag]:
+    return [Bag(path) for path in recordings(name)]
+
+
+def trained(name: str, kind: str, paths: Sequence[Path], *options: object) -> Path:
+    """A model from `som train`, which is run unless the model is there already."""
+    model = OUT / "models" / f"{name}.onnx"
+    command = ["train", kind, *paths, "-o", model, "--cache", CACHE, *options]
+    if not model.exists() and (status := som([str(word) for word in command])):
+        raise SystemExit(status)
+    return model
+
+
+def measured(
+    name: str, run: Callable[[], Evaluation], more: Callable[[Evaluation], Any] | None = None
+) -> Results:
+    """Scores by scheme, with each run's under `runs`. They and a report are kept in out/results."""
+    path = OUT / "results" / f"{name}.json"
+    if not path.exists():
+        evaluation = run()
+        scores = evaluation.scores()
+        results: Results = {"more": more(evaluation) if more else None}
+        for scheme, slots in evaluation.beam.items():
+            results[scheme] = scores["beam"][scheme] | {"runs": [summarise_beams(s) for s in slots]}
+        for scheme, links in evaluation.channel.items():
+            results[scheme] = scores["channel"][scheme] | {"runs": [summarise_channels(s) for s in links]}
+        with staged(path) as partial:
+            path.with_suffix(".html").write_text(html_report(evaluation, name), "utf-8")
+            partial.write_text(json.dumps(results), "utf-8")
+    loaded: Results = json.loads(path.read_text("utf-8"))
+    return loaded
+
+
+def cell(scores: Results, key: str, *, interval: bool = False) -> str:
+    """A pooled score and, if asked, the half-width of Student's 95% interval over runs."""
+    values = [run[key] for run in scores["runs"] if run.get(key) is not None]
+    if not interval or len(values) < 3:
+        return number(scores.get(key))
+    half = stats.t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values))
+    return f"{number(scores[key])} ± {half:.2g}"
+
+
+def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print(f"\n### {title}\n")
+    for row in header, ["---"] * len(header), *rows:
+        print("|", " | ".join(row), "|", flush=True)
