@@ -7,15 +7,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from bundle import bundle
 from common import CACHE, Results, bags, cell, measured, table, trained
 from recordings import recordings
 
 from som_ros.beam.mmff import VARIANTS
+from som_ros.core import topics
+from som_ros.core.messages import CameraFeatures, VehicleTruth
 from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.report import number
 from som_ros.graph.schemes import TRUTH_SCHEMES
 from som_ros.recording.impairments import Impairment
+from som_ros.recording.replay import front_end_events, graph_for
 
 OURS = ("default", "geometric")
 TWO_CORE_RECIPE = ("--frozen-blocks", 8, "--input-size", 112)
@@ -62,6 +66,27 @@ def unseen_sites() -> None:
     show("Ordinary traffic, harder", rows, *keys, "rate_share_any_id", "angle_std_mean_rad")
 
 
+def detector() -> None:
+    """Recall and precision at an overlap of 0.5, counting every vehicle with 60 visible pixels."""
+    overlaps, detections = [], 0
+    for bag in bags("street-test"):
+        truths = {truth.stamp_ns: truth.boxes for truth in bag.read(topics.TRUTH_VEHICLES, VehicleTruth)}
+        for _, _, seen in front_end_events(bag, graph_for(bag, {}), Impairment(), CACHE):
+            if isinstance(seen, CameraFeatures):
+                true, found = (
+                    truths[seen.stamp_ns][np.isfinite(truths[seen.stamp_ns][:, 0]), None],
+                    seen.boxes,
+                )
+                common = (
+                    (np.minimum(true, found)[..., 2:] - np.maximum(true, found)[..., :2]).clip(0).prod(axis=2)
+                )
+                areas = [(boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) for boxes in (true, found)]
+                overlaps += (common / (areas[0] + areas[1] - common)).max(axis=1, initial=0).tolist()
+                detections += len(found)
+    hits = sum(overlap > 0.5 for overlap in overlaps)
+    print(f"\nDetector: recall {hits / len(overlaps):.3f}, precision {hits / detections:.3f}")
+
+
 def own_site(imagenet: Path, *, full: bool) -> None:
     recipe, options = ("full", ()) if full else ("two-core", TWO_CORE_RECIPE)
     training = recordings("paper-own-train")
@@ -105,5 +130,6 @@ if __name__ == "__main__":
     for part in () if arguments.bundled else ("detector", "mmff-geo", "dl-pb"):
         bundle(part)
     unseen_sites()
+    detector()
     if arguments.imagenet:
         own_site(arguments.imagenet, full=arguments.full_recipe)

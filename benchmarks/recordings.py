@@ -1,6 +1,6 @@
 """The simulated recordings behind the bundled models and the published figures.
 
-Sites 1 to 99 train, 100 to 199 validate, 200 to 299 are reported on, and 300 and 301 are bundled.
+Sites 1 to 99 train, 100 to 199 validate, 200 to 299 are reported on, and 301 and 302 are bundled.
 `python benchmarks/recordings.py SET...` simulates whatever is missing of some sets.
 """
 
@@ -40,7 +40,8 @@ SETS = {
     "paper-test": _paper(range(210, 215), 220),
     "paper-own-train": [run for seed in (0, 1, 2) for run in _paper(range(215, 216), 311, seed)],
     "paper-own-test": _paper(range(215, 216), 311, 3),
-    "bundled": _streets(range(300, 301), 32, 6) + _crossroads(range(301, 302), 8, vehicles=4, density="high"),
+    "bundled": _streets(range(302, 303), 32, 10)
+    + _crossroads(range(301, 302), 8, vehicles=4, density="high"),
 }
 
 

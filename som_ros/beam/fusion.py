@@ -20,6 +20,9 @@ from som_ros.core.geometry import Array, Pose
 HISTORY = 8  # The latest samples of each sensor, which the network sees.
 SAMPLE_FEATURES = 6 + QUALITIES
 CONTEXT_FEATURES = 10
+# Those that change sign when left and right are swapped; a sample's by sensor and column.
+ODD_SAMPLE_FEATURES = (0, 2), (1, 2), (2, 2), (0, 8), (2, 9)
+ODD_CONTEXT_FEATURES = [0, 1, 6, 7]
 
 _ALONG = Motion(speed=20.0, acceleration=1.5, jitter=1.0)
 _ACROSS = Motion(speed=6.0, acceleration=0.5, jitter=0.3)

@@ -12,6 +12,8 @@ from som_ros.core.files import MODELS
 from som_ros.core.models import load_model
 from som_ros.core.site import Site
 
+_LEAST_DEVIATION = 0.0008  # rad; the network is overconfident about its best slots at a new site
+
 
 class MmffGeo(Geometric):
     def __init__(self, site: Site, model: Path | None) -> None:
@@ -20,12 +22,12 @@ class MmffGeo(Geometric):
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
-        shift, log_scale, weights = self._model.run(
+        shift, log_scales, weights = self._model.run(
             samples=fused.samples[None].astype(np.float32), context=fused.context[None].astype(np.float32)
         )
         corrected = fused._replace(
             angle=float(np.clip(fused.angle + float(shift[0]) * fused.deviation, -1.55, 1.55)),
-            deviation=fused.deviation * float(np.exp(log_scale[0])),
+            deviation=float(np.hypot(fused.deviation * np.exp(log_scales[0, 0]), _LEAST_DEVIATION)),
             weights=weights[0].astype(float),
         )
         return self.estimate(corrected, missing)

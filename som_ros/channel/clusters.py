@@ -16,9 +16,9 @@ from som_ros.core.geometry import Array, cuboid_distances, make_cuboids
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.voxels import downsample
 
-# Scatterers are counted on these clusters, so the three are fixed for every scheme and score.
+# Scatterers are counted on these clusters, so these are fixed for every scheme and score.
 VOXEL = 0.5
-RADIUS = 1.2
+RADIUS, FAR_RADIUS = 1.2, 4.0
 MIN_POINTS = 3
 REACH = 1.0  # m from a cuboid within which a point is on it
 
@@ -37,6 +37,11 @@ def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
     points = np.concatenate([end.points for end in ends])
     points = downsample(points[~on_bodies(points, ends)], VOXEL)
     labels = dbscan(points, RADIUS, MIN_POINTS)
+    # A sparse LiDAR's far returns lie further apart than the radius, and would all be noise.
+    ranges = np.min([np.linalg.norm((points - end.origin)[:, :2], axis=1) for end in ends], axis=0)
+    beyond = ranges > ranges[labels >= 0].max(initial=0)
+    far = dbscan(points[beyond], FAR_RADIUS, MIN_POINTS)
+    labels[beyond] = np.where(far >= 0, far + labels.max(initial=-1) + 1, -1)
     return Clusters(points, labels, cuboids_of(points, labels))
 
 

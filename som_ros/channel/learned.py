@@ -21,6 +21,7 @@ from som_ros.core.site import Site
 
 BUNDLED_MODEL = MODELS / "mirrors-net.onnx"
 NAME = "mirrors-net"
+_CERTAIN_CUT = 1.0  # m
 
 
 def network_inputs(link: Link, traced: Traced) -> dict[str, Array]:
@@ -41,8 +42,10 @@ class LearnedMirrors(Mirrors):
     def propagate(self, link: Link) -> Propagation:
         traced = self.trace(link)
         sight, corrections, counts = self._model.run(**network_inputs(link, traced))
-        in_sight = bool(sight[0] > 0)
+        # The network rules on what is doubtful. It may not open a way through a wall or a bus.
+        in_sight = bool(sight[0] > 0 and traced.cuts[0, :2, 0].max() < _CERTAIN_CUT)
         scales = 10 ** (corrections[:, int(in_sight)].astype(float) / 20)
+        scales[traced.cuts[:, 0, 0] > _CERTAIN_CUT] = 0
         scales[0] = in_sight
         rays = traced.rays._replace(amplitudes=traced.rays.amplitudes * scales)
         order = np.argsort(-np.abs(rays.amplitudes), kind="stable")

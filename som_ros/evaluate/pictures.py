@@ -8,6 +8,7 @@ import numpy as np
 from matplotlib.collections import PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
+from scipy.constants import speed_of_light
 
 from som_ros.core import topics
 from som_ros.core.geometry import Array, cuboid_footprints
@@ -32,7 +33,7 @@ _HALF_POWER = 0.443  # Half of a beam's width in sines, times the array's length
 
 
 def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
-    """The slot with the most beams, drawn on the later frame that they were predicted for."""
+    """The slot with the most beams well apart, drawn on the later frame that they were predicted for."""
     rsu, stream = bag.site.need_rsu(), bag.stream_of(topics.IMAGE)
     detections = {
         e.message.stamp_ns: e.message
@@ -50,7 +51,7 @@ def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
             slots.setdefault(frame_ns, []).append(beam)
     if not slots or not stream or not rsu.camera:
         return None
-    frame_ns = max(slots, key=lambda stamp: (len({beam.vehicle_id for beam in slots[stamp]}), stamp))
+    frame_ns = max(slots, key=lambda stamp: _legibility(slots[stamp]))
     image = next(image for image in bag.read(stream, ColourImage) if image.stamp_ns == frame_ns)
     seen, camera, array = detections[frame_ns], rsu.camera.pose, rsu.beam_array.pose
     info = CameraInfo.of(seen)
@@ -89,6 +90,11 @@ def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
     axes.set(xlim=(0, seen.width - 1), ylim=(seen.height - 1, 0), xticks=[], yticks=[])
     axes.set_title(f"Beams predicted {ahead:.0f} ms before this frame, at their half-power width")
     return figure
+
+
+def _legibility(beams: Sequence[BeamPrediction]) -> tuple[int, float]:
+    gaps = np.diff(np.sort([beam.angle for beam in beams]))
+    return int((gaps > 0.25).sum() - (gaps <= 0.25).sum()), -max(abs(beam.angle) for beam in beams)
 
 
 def _cone(axes: Array, sine: float, ranges: Array, drop: float) -> Array:
@@ -139,13 +145,10 @@ def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
             label=f"{kind.name.lower()} scatterers",
         )
     for point in found.positions:
-        above.plot(
-            *np.stack([found.tx_position, point, found.rx_position])[:, :2].T,
-            color="0.2",
-            lw=0.3,
-            alpha=0.4,
-            zorder=1,
-        )
+        route = np.stack([found.tx_position, point, found.rx_position])
+        length = np.linalg.norm(np.diff(route, axis=0), axis=1).sum()
+        if np.abs(paths.delays * speed_of_light - length).min() < 1e-3:  # A path of one bounce.
+            above.plot(*route[:, :2].T, color="0.2", lw=0.4, alpha=0.5, zorder=1)
     ends = np.stack([found.tx_position, found.rx_position])[:, :2]
     in_sight = PathKind.LINE_OF_SIGHT in paths.kinds
     above.plot(

@@ -49,8 +49,10 @@ def node_for(name: str) -> str:
     """The node that runs a scheme other than `default`."""
     if name in BEAM_SCHEMES or (":" in name and issubclass(load_class(name), BeamScheme)):
         return "beam_predictor"
-    if name in CHANNEL_SCHEMES or ":" in name:
+    if name in CHANNEL_SCHEMES or (":" in name and issubclass(load_class(name), ChannelScheme)):
         return "channel_model"
+    if ":" in name:
+        raise SomError(f"scheme {name} is not a subclass of BeamScheme or ChannelScheme")
     if name in TRUTH_SCHEMES:
         raise SomError(f"scheme {name} observes the truth, so only `som eval` runs it")
     known = dict.fromkeys([*BEAM_SCHEMES, *TRUTH_SCHEMES, *CHANNEL_SCHEMES])

@@ -11,7 +11,13 @@ import numpy as np
 import torch
 from torch import nn
 
-from som_ros.beam.fusion import CONTEXT_FEATURES, SAMPLE_FEATURES, Fused
+from som_ros.beam.fusion import (
+    CONTEXT_FEATURES,
+    ODD_CONTEXT_FEATURES,
+    ODD_SAMPLE_FEATURES,
+    SAMPLE_FEATURES,
+    Fused,
+)
 from som_ros.beam.geometric import Geometric
 from som_ros.beam.scheme import Estimate
 from som_ros.beam.truth import Course, courses
@@ -32,8 +38,9 @@ from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment, without
 from som_ros.recording.replay import front_end_events
 
-RECIPE = Recipe(epochs=24, batch=256, rate=3e-3, weight_decay=0.1, clip=1.0)
+RECIPE = Recipe(epochs=5, batch=256, rate=4e-3, weight_decay=0.1, clip=1.0)
 _WIDTH = 32
+_QUANTILE = 0.96  # On the training sites, which leaves about 0.95 on new ones.
 _Row = tuple[Array, Array, float]  # samples, context, and the error in geometric deviations
 
 
@@ -45,10 +52,11 @@ class MmffGeoNet(nn.Module):
         )
         self.recurrences = nn.ModuleList(nn.GRU(_WIDTH, _WIDTH, batch_first=True) for _ in range(3))
         self.weighting = mlp(3 * _WIDTH + CONTEXT_FEATURES, _WIDTH, 3)
-        self.head = mlp(3 * _WIDTH + CONTEXT_FEATURES, 2 * _WIDTH, _WIDTH, 2)
+        self.head = mlp(3 * _WIDTH + CONTEXT_FEATURES, 2 * _WIDTH, _WIDTH, 3)
 
     def forward(self, samples: torch.Tensor, context: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        """The shift and the log scale, both in geometric deviations, and each sensor's share."""
+        """The shift, the logs of the 95% interval's scale and of the usual error's, and each sensor's
+        share. The first three are in geometric deviations."""
         beside = context[:, None].expand(-1, samples.shape[2], -1)
         branches = []
         for sensor, (encoder, recurrence) in enumerate(zip(self.encoders, self.recurrences, strict=True)):
@@ -57,7 +65,7 @@ class MmffGeoNet(nn.Module):
         features, present = torch.stack(branches, dim=1), samples[:, :, -1, 0]
         weights = torch.sigmoid(self.weighting(torch.cat([features.flatten(1), context], dim=1))) * present
         output = self.head(torch.cat([(features * weights[..., None]).flatten(1), context], dim=1))
-        return output[:, 0], output[:, 1].clamp(-3, 5), weights / weights.sum(dim=1, keepdim=True)
+        return output[:, 0], output[:, 1:].clamp(-3, 5), weights / weights.sum(dim=1, keepdim=True)
 
 
 class _Recorder(Geometric):
@@ -96,21 +104,37 @@ def train_mmff_geo(job: Job) -> None:
     network = MmffGeoNet()
 
     def loss_of(samples: torch.Tensor, context: torch.Tensor, errors: torch.Tensor) -> torch.Tensor:
-        shift, log_scale, _ = network(samples, context)
-        surprise = (errors - shift) / (TAIL_SCALE * log_scale.exp())
-        return torch.mean(log_scale + (TAIL_DEGREES + 1) / 2 * torch.log1p(surprise**2 / TAIL_DEGREES))
+        shift, log_scales, _ = network(samples, context)
+        stated, usual = log_scales.T
+        surprise = (errors - shift) / (TAIL_SCALE * usual.exp())
+        likelihood = usual + (TAIL_DEGREES + 1) / 2 * torch.log1p(surprise**2 / TAIL_DEGREES)
+        # How heavy the tails are varies, so the interval is fitted as a quantile in its own right.
+        excess = torch.log((errors - shift.detach()).abs() / 1.96 + 1e-3) - stated
+        return torch.mean(likelihood + 3 * torch.maximum(_QUANTILE * excess, (_QUANTILE - 1) * excess))
 
     recipe = job.recipe(RECIPE)
     fit(
         network,
-        lambda indices, _: loss_of(*(values[indices] for values in data)),
+        lambda indices, _: loss_of(*_augment(*(values[indices] for values in data))),
         len(data[0]),
         recipe,
         job.checkpoint(),
         (lambda: loss_of(*held_out).item()) if len(held_out[0]) else None,
     )
     example = {"samples": data[0][-1:], "context": data[1][-1:]}
-    export(network, example, ["shift", "log_scale", "weights"], job.card(recipe), job.output)
+    export(network, example, ["shift", "log_scales", "weights"], job.card(recipe), job.output)
+
+
+def _augment(samples: torch.Tensor, context: torch.Tensor, errors: torch.Tensor) -> tuple[torch.Tensor, ...]:
+    """Mirror half the passes, and blur the sizes and places by which one could be recognised."""
+    samples, context = samples.clone(), context.clone()
+    signs = torch.sign(torch.randn_like(errors))
+    for sensor, column in ODD_SAMPLE_FEATURES:
+        samples[:, sensor, :, column] *= signs[:, None]
+    context[:, ODD_CONTEXT_FEATURES] *= signs[:, None]
+    samples[:, 1:, :, 6:9] += 0.15 * torch.randn_like(samples[:, 1:, :1, 6:9]) * samples[:, 1:, :, :1]
+    context[:, :4] += 0.1 * torch.randn_like(context[:, :4])
+    return samples, context, signs * errors
 
 
 def _dataset(job: Job, bags: Sequence[Bag]) -> list[torch.Tensor]:

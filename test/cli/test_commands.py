@@ -1,4 +1,5 @@
 import json
+import shutil
 import signal
 import subprocess
 import sys
@@ -114,8 +115,10 @@ def test_a_terminated_command_leaves_nothing(tmp_path):
 
 
 def test_the_demo_falls_back_without_ros_and_needs_no_torch(tmp_path):
-    blocked = "import sys; sys.modules.update(dict.fromkeys(['rclpy', 'torch', 'sionna', 'open3d']))"
-    code = f"{blocked}; from som_ros.cli.main import main; sys.exit(main(['demo']))"
+    code = (
+        "import sys; sys.modules['rclpy'] = None; from som_ros.cli.main import main;"
+        "assert main(['demo']) == 0; assert not {'torch', 'mitsuba', 'open3d'} & set(sys.modules)"
+    )
     out = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout
@@ -129,8 +132,6 @@ def test_the_demo_falls_back_without_ros_and_needs_no_torch(tmp_path):
 
 
 def test_a_wheel_carries_all_that_it_needs(tmp_path):
-    import shutil
-
     source = shutil.copytree(
         ROOT,
         tmp_path / "source",
@@ -148,4 +149,4 @@ def test_a_wheel_carries_all_that_it_needs(tmp_path):
     out = subprocess.run(
         [sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, check=True
     ).stdout
-    assert json.loads(out)["beam"]["default"]["coverage"] == 1
+    assert json.loads(out)["beam"]["default"]["angle_error_mean_rad"] < 0.03

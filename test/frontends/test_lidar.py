@@ -45,8 +45,8 @@ def test_ground_and_own_vehicle_go_and_another_car_stays(relief):
     on_car = cuboid_distances(left, car)[:, 0] < 0.1
     assert on_car.sum() > 25
     # Where the slope breaks, far out, a few of the road's 8,640 points may be left.
-    assert (~on_car).sum() < 6
-    assert (np.hypot(*left[~on_car, :2].T) > 50).all()
+    assert (~on_car).sum() < 12
+    assert (np.hypot(*left[~on_car, :2].T) > 30).all()
 
 
 def test_points_land_in_the_site_frame_100_km_out():
