@@ -21,8 +21,8 @@ from som_ros.learn.links import Sample, link_samples
 from som_ros.learn.loop import DEVICE, Recipe, fit, tensor
 from som_ros.radio.metrics import DIRECT_GUARD, PROFILE_SMOOTHING, SPREAD_RANGE, decibels, delay_spread
 
-RECIPE = Recipe(epochs=36, batch=32, rate=4e-3, weight_decay=0.03, clip=1.0)
-_WIDTH, _CONTEXT = 96, 8
+RECIPE = Recipe(epochs=20, batch=32, rate=4e-3, weight_decay=0.1, clip=1.0)
+_WIDTH, _CONTEXT = 64, 6
 _COUNTS = 24
 _WEAKEST, _STRONGEST = -45.0, 15.0  # dB of correction
 _BINS = 512  # ns of delay after the direct ray's

@@ -26,8 +26,9 @@ _PR_SET_PDEATHSIG = 1
 
 def run_graph(nodes: Sequence[NodeSpec], site_file: Path, namespace: str, *, reliable: bool) -> None:
     shared = {"site": str(site_file), "reliable": reliable}
-    with ros():
-        spin([StageNode(node.name, cli_args=_node_arguments(node, namespace, shared)) for node in nodes])
+    arguments = [_node_arguments(node, namespace, shared) for node in nodes]
+    with ros() as check:
+        spin([StageNode(node.name, cli_args=own) for node, own in zip(nodes, arguments, strict=True)], check)
 
 
 def replay_live(nodes: Sequence[NodeSpec], bag: Bag, output: Path, namespace: str) -> None:
@@ -60,14 +61,16 @@ def replay_live(nodes: Sequence[NodeSpec], bag: Bag, output: Path, namespace: st
         for child in children:
             stack.callback(child.terminate)
 
+        check = stack.enter_context(ros())
+
         def watch() -> None:
+            check()
             for node, child in zip(nodes, children, strict=True):
                 if child.poll() is not None:
                     raise SomError(f"{node.name} stopped with status {child.returncode}")
 
         parameters = {**shared, "bag": str(bag.path), "record": str(output), "rate": 0.0}
-        with ros():
-            Player(watch, cli_args=_arguments(absolute(namespace, ""), [], parameters)).play()
+        Player(watch, cli_args=_arguments(absolute(namespace, ""), [], parameters)).play()
 
 
 def _die_with_parent() -> None:

@@ -33,7 +33,7 @@ _SETTLE = 1.0  # s for the nodes to find each other, and to finish, when there a
 class Player(ConfiguredNode):
     """In lock step it sends one message, then waits until all that follows from it is handled."""
 
-    def __init__(self, watch: Callable[[], None] = lambda: None, **options: Any) -> None:
+    def __init__(self, watch: Callable[[], None], **options: Any) -> None:
         """`watch` is called during every wait, and may raise to end it."""
         super().__init__("player", **options)
         self._settings: PlayerSettings = self.configure(PlayerSettings)[0]
@@ -122,6 +122,7 @@ class Player(ConfiguredNode):
             # A count goes below zero when a receipt overtakes the one that announces its message.
             self._wait(lambda: [topic for topic, count in self._pending.items() if count])
         else:
+            self._watch()
             self._spinner.spin_once(timeout_sec=0)
 
     def _take_receipt(self, receipt: Any) -> None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import signal
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
@@ -17,42 +17,51 @@ from som_ros.nodes.stage_node import StageNode
 
 
 @contextmanager
-def ros(arguments: Sequence[str] = ()) -> Iterator[None]:
-    """Signals raise KeyboardInterrupt, in place of rclpy closing the context under a callback."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
+def ros(arguments: Sequence[str] = ()) -> Iterator[Callable[[], None]]:
+    """Yields a function that raises KeyboardInterrupt once SIGINT or SIGTERM has come.
+
+    Raised at any other point, it could leave one of rclpy's locks held, and the shutdown hanging.
+    """
+    received: list[int] = []
+    stops = signal.SIGINT, signal.SIGTERM
+    previous = {stop: signal.signal(stop, lambda number, _: received.append(number)) for stop in stops}
+
+    def check() -> None:
+        if received:
+            raise KeyboardInterrupt
+
     rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
     try:
-        yield
+        yield check
     finally:
         rclpy.try_shutdown()
+        for stop, handler in previous.items():
+            signal.signal(stop, handler)
 
 
-def spin(nodes: Sequence[Node]) -> None:
-    """Serve some nodes until SIGINT or SIGTERM."""
-    executor, stopping = SingleThreadedExecutor(), []
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, lambda received, _: stopping.append(received))
+def spin(nodes: Sequence[Node], check: Callable[[], None]) -> None:
+    """Serve some nodes until `check` says to stop."""
+    executor = SingleThreadedExecutor()
     for node in nodes:
         executor.add_node(node)
-    while not stopping:
-        executor.spin_once(timeout_sec=0.2)
+    with suppress(KeyboardInterrupt):
+        while True:
+            check()
+            executor.spin_once(timeout_sec=0.2)
     for node in nodes:
         node.destroy_node()
 
 
 def main(name: str, arguments: Sequence[str]) -> int:
     try:
-        with ros(arguments):
+        with suppress(KeyboardInterrupt), ros(arguments) as check:
             if name == "player":
                 from som_ros.nodes.player import Player  # It alone needs rosbags.
 
-                Player().play()
+                Player(check).play()
             else:
-                spin([StageNode(name)])
+                spin([StageNode(name)], check)
     except SomError as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
-        pass
     return 0
