@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import sys
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -31,8 +33,9 @@ def trained(name: str, kind: str, paths: Sequence[Path], *options: object) -> Pa
     """A model from `som train`, which is run unless the model is there already."""
     model = OUT / "models" / f"{name}.onnx"
     command = ["train", kind, *paths, "-o", model, "--cache", CACHE, *options]
-    if not model.exists() and (status := som([str(word) for word in command])):
-        raise SystemExit(status)
+    with redirect_stdout(sys.stderr):  # Standard output is for the tables.
+        if not model.exists() and (status := som([str(word) for word in command])):
+            raise SystemExit(status)
     return model
 
 

@@ -9,18 +9,24 @@ from scipy.optimize import linear_sum_assignment
 
 from som_ros.beam.objects import ObjectTrack, ObjectTracker
 from som_ros.beam.sightings import Bearing
-from som_ros.core.geometry import Pose
+from som_ros.core.geometry import Array, Pose
 
 _LOYALTY = 2.0  # A rival must explain the bearings this much better to take a vehicle over.
+
+
+def nearest_alias(sines: Array, near: Array, period: float) -> Array:
+    """Each sine's alias that is nearest to another. Up to half a wavelength there are none."""
+    return sines if period >= 2 else np.asarray(sines + period * np.round((near - sines) / period))
 
 
 class Association:
     """Matches whole histories of bearings, so that vehicles that only cross are not confused."""
 
-    def __init__(self, tracker: ObjectTracker, csi_array: Pose, deviation: float) -> None:
-        """`csi_array` is in the beam array's frame; `deviation` is antenna to sighting, in m."""
+    def __init__(self, tracker: ObjectTracker, csi_array: Pose, period: float, deviation: float) -> None:
+        """`csi_array` is in the beam array's frame, and sines `period` apart look alike to it.
+        `deviation` is from an antenna to its sighting, in m."""
         self._tracker, self._csi_array, self._deviation = tracker, csi_array, deviation
-        self._axis = csi_array.matrix[:, 1]
+        self._axis, self._period = csi_array.matrix[:, 1], period
         self._scores: dict[str, dict[int, float]] = {}
         self._links: dict[str, int] = {}
 
@@ -30,6 +36,10 @@ class Association:
 
     def is_taken(self, track: ObjectTrack) -> bool:
         return track.number in self._links.values()
+
+    def has_strangers(self, now: float) -> bool:
+        """Whether the sensor is following a moving object that no CSI explains."""
+        return any(now - t.time < 0.15 and t.is_moving and not self.is_taken(t) for t in self._tracker.tracks)
 
     def pin(self, vehicle_id: str, track: ObjectTrack) -> None:
         self._scores[vehicle_id], self._links[vehicle_id] = {track.number: 0.0}, track.number
@@ -66,6 +76,7 @@ class Association:
         cut = np.interp(when, times, [sighting.partial for sighting in track.sightings])
         metres_per_sine = np.interp(when, times, ranges) / np.maximum(1 - seen**2, 0.05)
         spread = np.sqrt((self._deviation + 1.2 * cut) ** 2 + (deviations * metres_per_sine) ** 2)
+        sines = nearest_alias(sines, seen, self._period)
         density = np.exp(-0.5 * ((sines - seen) * metres_per_sine / spread) ** 2) / (2.5 * spread)
         # Against a bearing anywhere on 15 m of road. Old ones count less, and close ones as one.
         weights = np.minimum(np.diff(when, prepend=when[0] - 0.1) / 0.1, 1) * np.exp(when - samples[-1, 0])

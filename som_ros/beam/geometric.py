@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from collections import deque
 from pathlib import Path
 
 import numpy as np
 
-from som_ros.beam.association import Association
+from som_ros.beam.association import Association, nearest_alias
 from som_ros.beam.fusion import Fused, Fusion
 from som_ros.beam.objects import WINDOW, ObjectTracker
 from som_ros.beam.scheme import SENSORS, BeamScheme, Estimate, Features
-from som_ros.beam.sightings import Bearing, camera_sightings, depth_sightings, direct_path
+from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_sightings, direct_path
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Pose
 from som_ros.core.messages import CameraFeatures, CsiFeatures
 from som_ros.core.site import Site
+from som_ros.radio.arrays import angle_to
 
 _FRESH = 0.25  # s; a sensor that has not seen a vehicle for longer counts as missing
 _USUAL_RANGE, _USUAL_HEIGHT = 11.0, 1.7
-_MOVING = 2.0  # m/s
+_IN_VIEW = 0.6  # The sine within which a working camera should see a vehicle.
+_CHECKS = 20
 
 
 class Geometric(BeamScheme):
@@ -33,10 +36,12 @@ class Geometric(BeamScheme):
         usual[2] = self.rsu.road_height + _USUAL_HEIGHT
         self._fusion = Fusion(csi, array.to_local(usual))
         self._trackers = ObjectTracker(0.6, array.matrix[2]), ObjectTracker(0.35, array.matrix[2])
+        self._csi_array, self._period = csi, 1 / self.rsu.csi_array.spacing
         self._associations = [
-            Association(t, csi, d) for t, d in zip(self._trackers, (0.6, 0.35), strict=True)
+            Association(t, csi, self._period, d) for t, d in zip(self._trackers, (0.6, 0.35), strict=True)
         ]
         self._bearings: dict[str, list[Bearing]] = {}
+        self._mismatches: deque[bool] = deque(maxlen=_CHECKS)
         self._epoch_ns: int | None = None
 
     def observe(self, features: Features) -> None:
@@ -68,12 +73,39 @@ class Geometric(BeamScheme):
                 association.update(vehicle_id, bearings)
             track = association.track_of(vehicle_id)
             sightings.append([s for s in track.sightings if -0.005 < now - s.time < WINDOW] if track else [])
+        if bearings:
+            self._check_wiring(bearings[-1], now, seen=any(sightings))
+            bearings = self._without_aliases(bearings, max(sightings, key=len))
         latest = [max((b.time for b in bearings), default=-np.inf)]
         latest += [stream[-1].time if stream else -np.inf for stream in sightings]
         if now - max(latest) > 2 * _FRESH:
             raise SomError("no sensor has seen the vehicle lately")
         fused = self._fusion.fuse(bearings, sightings, max(self._seconds(target_ns), *latest))
         return fused, tuple(name for name, time in zip(SENSORS, latest, strict=True) if now - time > _FRESH)
+
+    def _check_wiring(self, bearing: Bearing, now: float, *, seen: bool) -> None:
+        """CSI that is mirrored or stuck looks fine by itself. Only the cameras can contradict it."""
+        expected = abs(bearing.sine) < _IN_VIEW and now - bearing.time < _FRESH
+        if expected and (seen or any(association.has_strangers(now) for association in self._associations)):
+            self._mismatches.append(not seen)
+        if not seen and sum(self._mismatches) > max(0.7 * len(self._mismatches), 0.4 * _CHECKS):
+            raise SomError(
+                "the CSI matches no vehicle in view; check its antenna order, phase sign and mount"
+            )
+
+    def _without_aliases(self, bearings: list[Bearing], sightings: list[Sighting]) -> list[Bearing]:
+        if self._period >= 2:
+            return bearings
+        if not sightings:
+            if abs(bearings[-1].sine) > self._period - 1:
+                raise SomError(
+                    "the array's spacing makes this angle ambiguous, and no camera sees the vehicle"
+                )
+            return [bearing for bearing in bearings if abs(bearing.sine) <= self._period - 1]
+        seen = np.sin(angle_to(self._csi_array, np.array([sighting.point for sighting in sightings])))
+        times, sines = np.array([bearing[:2] for bearing in bearings]).T
+        sines = nearest_alias(sines, np.interp(times, [s.time for s in sightings], seen), self._period)
+        return [bearing._replace(sine=sine) for bearing, sine in zip(bearings, sines, strict=True)]
 
     def estimate(self, fused: Fused, missing: tuple[str, ...]) -> Estimate:
         point = fused.point.copy()
@@ -93,8 +125,7 @@ class Geometric(BeamScheme):
         tracker, association = self._trackers[sensor], self._associations[sensor]
         names = []
         for track in tracker.tracks:
-            established = track.time == tracker.time and len(track.sightings) > 1
-            if established and track.speed > _MOVING and not association.is_taken(track):
+            if track.time == tracker.time and track.is_moving and not association.is_taken(track):
                 names.append(f"unidentified_{SENSORS[1 + sensor]}_{track.number}")
                 association.pin(names[-1], track)
         return names

@@ -13,6 +13,7 @@ from som_ros.core.geometry import Array
 WINDOW = 1.2  # s of history that is kept and used
 _HIDDEN = 0.8  # s for which a track waits behind another vehicle
 _GATE = 12.0
+_MOVING = 2.0  # m/s
 
 
 class ObjectTrack:
@@ -28,8 +29,8 @@ class ObjectTrack:
         return self.sightings[-1].time
 
     @property
-    def speed(self) -> float:
-        return float(np.linalg.norm(self._state[:, 1]))
+    def is_moving(self) -> bool:
+        return bool(np.linalg.norm(self._state[:, 1]) > _MOVING)
 
     def forecast(self, time: float) -> tuple[Array, Array]:
         step = time - self.time

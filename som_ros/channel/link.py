@@ -19,6 +19,7 @@ from som_ros.core.messages import ChannelPaths, LidarFeatures, PathKind, Scatter
 from som_ros.core.site import V2x
 
 _SHORTEST, _LONGEST = 0.1, 2000.0  # m between the antennas
+_STEEPEST_ROAD = 0.15
 _DYNAMIC_RANGE = 10 ** (-50 / 20)
 _MEMORY = 0.35  # s after which nothing is carried over
 
@@ -59,6 +60,19 @@ def decompose(kinds: Array, powers: Array) -> tuple[float, Array]:
     return float(totals[0] / rest), totals[1:] / rest
 
 
+def _check(ends: Ends) -> None:
+    if not _SHORTEST < ends.distance < _LONGEST:
+        raise SomError(f"the ends are {ends.distance:.2f} m apart, not {_SHORTEST} to {_LONGEST:g} m")
+    apart = float(np.linalg.norm((ends.antennas[0] - ends.antennas[1])[:2]))
+    if (step := abs(ends.tx.ground[2] - ends.rx.ground[2])) > 3 + _STEEPEST_ROAD * apart:
+        raise SomError(f"the ends' ground levels differ by {step:.0f} m; do they measure height alike?")
+    for end, antenna in zip((ends.tx, ends.rx), ends.antennas, strict=True):
+        # The other end's ground plane says less about a place the further off that is.
+        depth = float(ends.ground(antenna) - antenna[2])
+        if ends.has_ground and depth > 0.5 + _STEEPEST_ROAD * apart:
+            raise SomError(f"{end.vehicle_id}'s antenna is {depth:.0f} m under the ground")
+
+
 class LinkModel:
     def __init__(self, v2x: V2x, scheme: ChannelScheme) -> None:
         self._v2x, self._scheme = v2x, scheme
@@ -69,8 +83,7 @@ class LinkModel:
 
     def step(self, tx: LidarFeatures, rx: LidarFeatures, stamp_ns: int) -> tuple[Scatterers, ChannelPaths]:
         ends = Ends(at_time(tx, stamp_ns), at_time(rx, stamp_ns), self._v2x.carrier)
-        if not _SHORTEST < ends.distance < _LONGEST:
-            raise SomError(f"the ends are {ends.distance:.2f} m apart, not {_SHORTEST} to {_LONGEST:g} m")
+        _check(ends)
         self._first_ns = stamp_ns if self._first_ns is None else self._first_ns
         time = (stamp_ns - self._first_ns) / NANOSECONDS
         elapsed, self._time = time - self._time, time

@@ -137,7 +137,7 @@ def _profiles(runs: _Runs) -> Figure:
 
 
 def _statistics(pooled: Mapping[str, Sequence[Snapshot]]) -> Figure:
-    series = {"ray tracing": [snapshot.truth for snapshot in next(iter(pooled.values()))]}
+    series = {"ray tracing": [s.truth for s in next(iter(pooled.values())) if s.truth.powers.any()]}
     series |= {
         name: [s.ours for s in found if s.ours and s.ours.powers.any()] for name, found in pooled.items()
     }

@@ -93,7 +93,7 @@ def channel_snapshots(
     vehicles: Sequence[VehicleTruth],
     answers: Sequence[tuple[Scatterers, ChannelPaths]],
 ) -> list[Snapshot]:
-    """One snapshot for each ray-traced link that has any path."""
+    """One snapshot for each ray-traced link."""
     valid = {
         id(truths.find(paths.tx_id, paths.rx_id, paths.stamp_ns)): (scatterers, paths)
         for scatterers, paths in answers
@@ -101,7 +101,7 @@ def channel_snapshots(
     }
     traffic = {truth.stamp_ns: truth for truth in vehicles}
     snapshots = []
-    for truth in (truth for truth in truths.all if len(truth.gains)):
+    for truth in truths.all:
         scatterers, paths = valid.get(id(truth), (Scatterers(stamp_ns=0, tx_id="", rx_id=""), None))
         points, cuboids = truth.points[labelled(truth)], scatterers.cuboids
         again = reseeded.find(truth.tx_id, truth.rx_id, truth.stamp_ns)
@@ -163,7 +163,9 @@ def pooled_counts(snapshots: Sequence[Snapshot]) -> tuple[Array, Array]:
 def summarise_channels(snapshots: Sequence[Snapshot]) -> dict[str, Any]:
     """Scores over the valid answers; `coverage` is their share."""
     answered = [snapshot for snapshot in snapshots if snapshot.ours]
-    pairs = [(snapshot.ours, snapshot.truth) for snapshot in answered if snapshot.ours]
+    states = [snapshot.ours.in_sight == snapshot.truth.in_sight for snapshot in answered if snapshot.ours]
+    # A link on which the ray tracer finds no path has a state, but no gain or delay to compare.
+    pairs = [(s.ours, s.truth) for s in answered if s.ours and s.truth.powers.any()]
     lit = [(ours, truth) for ours, truth in pairs if ours.powers.any()]
     counts, true_counts = pooled_counts(answered)
     called, driving = np.concatenate([np.zeros((0, 2), bool), *(snapshot.motion for snapshot in answered)]).T
@@ -176,6 +178,7 @@ def summarise_channels(snapshots: Sequence[Snapshot]) -> dict[str, Any]:
     return {
         "samples": len(snapshots),
         "coverage": len(answered) / len(snapshots) if snapshots else None,
+        "pathless": sum(not snapshot.truth.powers.any() for snapshot in snapshots),
         "blocked_share": middle([not snapshot.truth.in_sight for snapshot in snapshots], np.mean),
         "scatterer_accuracy": accuracy(counts, true_counts),
         "seed_agreement": seed_agreement(answered),
@@ -184,7 +187,7 @@ def summarise_channels(snapshots: Sequence[Snapshot]) -> dict[str, Any]:
         "labels_off_clusters": sum(s.labels_off_clusters for s in answered) / labels if labels else None,
         "dynamic_precision": middle(driving[called], np.mean),
         "dynamic_recall": middle(called[driving], np.mean),
-        "los_state_accuracy": middle([ours.in_sight == truth.in_sight for ours, truth in pairs], np.mean),
+        "los_state_accuracy": middle(states, np.mean),
         "gain_error_los_db": middle([o.gain_db - t.gain_db for o, t in pairs if t.in_sight]),
         "gain_error_nlos_db": middle([o.gain_db - t.gain_db for o, t in pairs if not t.in_sight]),
         "delay_spread_error_ns": middle([o.delay_spread_ns - t.delay_spread_ns for o, t in pairs]),

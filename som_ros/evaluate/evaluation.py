@@ -115,7 +115,7 @@ def evaluate(bags: Sequence[Bag], trial: Trial) -> Evaluation:
     schemes = list(dict.fromkeys(trial.schemes))
     beam_names = [name for name in schemes if name in TRUTH_SCHEMES or node_for(name) == "beam_predictor"]
     channel_names = [name for name in schemes if name == DEFAULT or name not in beam_names]
-    cards = {path: Model(path).card for path in trial.models}
+    cards = {path: _card(path, [name for name in schemes if ":" in name]) for path in trial.models}
     for path, card in cards.items():
         if not any(same_scheme(name, card.scheme) for name in schemes):
             raise SomError(f"{path} is a model for {card.scheme}: add --scheme {card.scheme}")
@@ -134,6 +134,16 @@ def evaluate(bags: Sequence[Bag], trial: Trial) -> Evaluation:
     for bag, beams, channels in work:
         _score(evaluation, bag, {"beam_predictor": beams, "channel_model": channels}, trial, cards)
     return evaluation
+
+
+def _card(path: Path, plug_ins: Sequence[str]) -> ModelCard:
+    """A file that `som train` did not make is the first plug-in's, if there is one."""
+    try:
+        return Model(path).card
+    except SomError:
+        if not plug_ins or not path.exists():
+            raise
+        return ModelCard(scheme=plug_ins[0])
 
 
 def implied_schemes(parameters: Parameters, models: Sequence[Path]) -> list[str]:
@@ -167,7 +177,9 @@ def _score(
             BEAM_SCHEMES | dict.fromkeys(TRUTH_SCHEMES, "") if node == "beam_predictor" else CHANNEL_SCHEMES
         )
         fitting = [
-            path for path, card in cards.items() if same_scheme(name, card.scheme) and card.scheme in table
+            path
+            for path, card in cards.items()
+            if same_scheme(name, card.scheme) and (card.scheme in table or ":" in name)
         ]
         fitting.sort(key=lambda path: (cards[path].bound_to or {}).get("name") != bag.site.name)
         return fitting[0] if fitting else None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from som_ros.core.site import LinearArray
 from som_ros.radio.arrays import dft_sines, steering
 from som_ros.radio.paths import resolve_paths
 
+_TRANSPOSED = 0.03
 _NOISE_PEAK = 3.0  # A path must stand this far above the highest peak that noise would give.
 
 
@@ -47,13 +49,24 @@ def major_beams(response: Array, codebook: Array, snr: float, count: int) -> Maj
     return found
 
 
+def _sharpest(response: Array) -> float:
+    """The share of the power in the one plane wave that fits best."""
+    spectrum = np.abs(np.fft.fft2(response, [4 * size for size in response.shape])) ** 2
+    return float(spectrum.max() / spectrum.mean() / response.size)
+
+
 class CsiFrontend:
     def __init__(self, array: LinearArray, settings: CsiSettings) -> None:
         self._array, self._settings = array, settings
+        self._transposed: deque[float] = deque(maxlen=16)
         self.codebook = steering(dft_sines(settings.codebook_size), array.antennas, array.spacing)
 
     def step(self, csi: Csi) -> CsiFeatures:
         response, snr = self.response(csi), self._settings.snr
+        # Plane waves look plainest in the layout that they were written in. One message can mislead.
+        self._transposed.append(_sharpest(response.reshape(response.shape[::-1])) - _sharpest(response))
+        if np.mean(self._transposed) > _TRANSPOSED:
+            raise SomError("the CSI is transposed: the antenna index must run fastest")
         major = major_beams(response, self.codebook, snr, self._settings.major_beams).indices
         energy = np.zeros(len(self.codebook))
         energy[major] = beam_energy(response, self.codebook[major], snr)  # Eq. 3.

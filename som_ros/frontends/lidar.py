@@ -56,7 +56,13 @@ class LidarFrontend:
         terminal, settings = self._terminal, self._settings
         assert terminal.lidar
         located = locate(settings.vehicle, terminal, motion)
-        in_range = cloud.points[np.abs(cloud.points).max(axis=1, initial=0) < settings.max_range]
+        # Some stacks publish their scans already moved into the vehicle's frame, or the map's.
+        moved = {motion.child_frame: terminal.lidar.pose, motion.frame: motion.pose @ terminal.lidar.pose}
+        mount = {frame.lstrip("/"): pose for frame, pose in moved.items() if frame}.get(
+            cloud.frame.lstrip("/")
+        )
+        raw = mount.to_local(cloud.points) if mount else cloud.points
+        in_range = raw[np.abs(raw).max(axis=1, initial=0) < settings.max_range]
         ranges = np.linalg.norm(in_range, axis=1)
         # Many drivers write a miss as the origin.
         points = terminal.lidar.pose.apply(in_range[(ranges > 0.1) & (ranges < settings.max_range)])

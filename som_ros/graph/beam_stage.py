@@ -7,9 +7,11 @@ or after `max_wait`. So a dead sensor delays nothing, and no beam uses data from
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median_low
 
 import numpy as np
 from pydantic import Field
@@ -27,6 +29,8 @@ from som_ros.graph.stage import Outputs, Stage
 from som_ros.radio.codebook import Codebook
 
 _SAME_TIME_NS = 4_000_000
+_NEVER = -(10**18)
+_MAX_CSI_LATENCY, _MAX_FRAME_LATENCY = 0.15, 1.0  # s
 _SILENT_PERIODS = 3
 _SHORTEST_SLOT_NS = NANOSECONDS // 20  # For time-outs, which must outlast the scheduler's jitter.
 _LONGEST_WITHOUT_CSI_NS = 30 * NANOSECONDS
@@ -48,7 +52,7 @@ class _Source:
     """One stream's rhythm, as its stamps show it."""
 
     period_ns: int
-    stamp_ns: int = -(10**18)
+    stamp_ns: int = _NEVER
     fault: str = ""
 
     def deliver(self, stamp_ns: int, fault: str) -> None:
@@ -101,37 +105,54 @@ class BeamStage(Stage):
         self._cameras = {"camera": _Source(self._slot_ns), "depth": _Source(self._slot_ns)}
         self._vehicles: dict[str, _Vehicle] = {}
         self._csi_ns: int | None = None
+        self._csi_leads_ns: deque[int] = deque(maxlen=7)  # Stamp less arrival.
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         assert isinstance(message, CameraFeatures | DepthFeatures | CsiFeatures | Unreadable)
-        stamp_ns = message.stamp_ns
+        stamp_ns, is_csi = message.stamp_ns, port == topics.CSI_FEATURES
+        camera = self._cameras["camera" if port == topics.CAMERA_FEATURES else "depth"]
+        if is_csi:
+            self._csi_leads_ns.append(stamp_ns - now_ns)
+        elif fault := self._clock_fault(stamp_ns - now_ns):
+            camera.stamp_ns, camera.fault = _NEVER, fault
+            return []
+
         outputs = self._close(lambda vehicle: vehicle.slot_ns < stamp_ns - _SAME_TIME_NS)
         fault = ""
         if isinstance(message, Unreadable) or message.status == Status.INVALID:
             fault = message.reason or "invalid"
         else:
             self._scheme.observe(message)
-
-        if port == topics.CSI_FEATURES:
-            assert isinstance(message, CsiFeatures | Unreadable)
-            self._csi_ns = stamp_ns
-            vehicle = self._vehicle(message.vehicle_id, stamp_ns)
-            if stamp_ns < vehicle.slot_ns - _SAME_TIME_NS:  # Its slot has had a beam already.
-                return outputs
-            vehicle.csi.deliver(stamp_ns, fault)
-            self._open(vehicle, stamp_ns, now_ns)
+        if is_csi:
+            self._take_csi(getattr(message, "vehicle_id", ""), stamp_ns, fault, now_ns)
         else:
-            self._cameras["camera" if port == topics.CAMERA_FEATURES else "depth"].deliver(stamp_ns, fault)
-            self._csi_ns = stamp_ns if self._csi_ns is None else self._csi_ns
-            if stamp_ns - self._csi_ns > 1.5 * max(
-                [self._slot_ns, *(v.csi.period_ns for v in self._vehicles.values())]
-            ):
-                for name in self._scheme.unidentified():
-                    self._vehicle(name, stamp_ns)
-            for vehicle in self._vehicles.values():
-                if stamp_ns - vehicle.slot_ns > 0.9 * self._slot_ns:
-                    self._open(vehicle, stamp_ns, now_ns)
+            camera.deliver(stamp_ns, fault)
+            self._take_frame(stamp_ns, now_ns)
         return outputs + self._close(self._is_complete)
+
+    def _clock_fault(self, lead_ns: int) -> str:
+        """Whether a frame's stamp, against its arrival, is further from the CSI's than latency explains."""
+        ahead = (lead_ns - median_low(self._csi_leads_ns or [lead_ns])) / NANOSECONDS
+        if -_MAX_FRAME_LATENCY < ahead < _MAX_CSI_LATENCY:
+            return ""
+        return f"its stamps are {abs(ahead):.1f} s {'ahead of' if ahead > 0 else 'behind'} the CSI's"
+
+    def _take_csi(self, name: str, stamp_ns: int, fault: str, now_ns: int) -> None:
+        self._csi_ns, vehicle = stamp_ns, self._vehicle(name, stamp_ns)
+        if stamp_ns >= vehicle.csi.stamp_ns:
+            vehicle.csi.deliver(stamp_ns, fault)
+        if stamp_ns >= vehicle.slot_ns - _SAME_TIME_NS:  # Or else a newer frame's slot has overtaken it.
+            self._open(vehicle, stamp_ns, now_ns)
+
+    def _take_frame(self, stamp_ns: int, now_ns: int) -> None:
+        self._csi_ns = stamp_ns if self._csi_ns is None else self._csi_ns
+        slowest_ns = max([self._slot_ns, *(vehicle.csi.period_ns for vehicle in self._vehicles.values())])
+        if stamp_ns - self._csi_ns > 1.5 * slowest_ns:
+            for name in self._scheme.unidentified():
+                self._vehicle(name, stamp_ns)
+        for vehicle in self._vehicles.values():
+            if stamp_ns - vehicle.slot_ns > 0.9 * self._slot_ns:
+                self._open(vehicle, stamp_ns, now_ns)
 
     def tick(self, now_ns: int) -> Outputs:
         outputs = self._close(lambda vehicle: (vehicle.deadline_ns or 0) <= now_ns)
@@ -145,9 +166,9 @@ class BeamStage(Stage):
         return outputs
 
     def _vehicle(self, name: str, stamp_ns: int) -> _Vehicle:
-        return self._vehicles.setdefault(
-            name, _Vehicle(_Source(self._slot_ns), stamp_ns, _Source(self._slot_ns))
-        )
+        # Until its second slot shows its rhythm, a vehicle is given a second before it is dropped.
+        slots = _Source(NANOSECONDS // _SILENT_PERIODS)
+        return self._vehicles.setdefault(name, _Vehicle(_Source(self._slot_ns), stamp_ns, slots))
 
     def _open(self, vehicle: _Vehicle, stamp_ns: int, now_ns: int) -> None:
         vehicle.slots.deliver(stamp_ns, "")

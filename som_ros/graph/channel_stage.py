@@ -30,6 +30,7 @@ from som_ros.graph.stage import Outputs, Stage
 
 _STALE_NS = NANOSECONDS // 2
 _GONE_NS = 2 * NANOSECONDS
+_FASTEST_JUMP = 5.0  # m
 _Pair = tuple[str, str]
 
 
@@ -71,6 +72,12 @@ class ChannelStage(Stage):
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         scan = self._checked(message)
         name = scan.vehicle_id
+        if scan.status != Status.INVALID and (jump := self._jump(scan)) > _FASTEST_JUMP:
+            self._scans[name] = replace(scan, status=Status.INVALID, reason="its pose has jumped")
+            reason = f"{name} has jumped {jump:.0f} m: do two vehicles have that name?"
+            return self._answer(lambda pair: name in pair) + self._invalid(
+                (name, name), scan.stamp_ns, reason
+            )
         if name in self._silent or (
             name in self._scans and 0 <= self._scans[name].stamp_ns - scan.stamp_ns < _GONE_NS
         ):
@@ -115,6 +122,14 @@ class ChannelStage(Stage):
             if not (np.abs(offsets) < 200).all():
                 return replace(message, status=Status.INVALID, reason="its origin or velocity is absurd")
         return message
+
+    def _jump(self, scan: LidarFeatures) -> float:
+        """How much further a vehicle has moved since its last scan than its speed allows, in m."""
+        last = self._scans.get(scan.vehicle_id)
+        if last is None or last.frame != scan.frame or abs(scan.stamp_ns - last.stamp_ns) > _STALE_NS:
+            return 0.0
+        expected = last.origin + last.velocity * (scan.stamp_ns - last.stamp_ns) / NANOSECONDS
+        return float(np.nan_to_num(np.linalg.norm(scan.origin - expected)))
 
     def _links(self) -> list[_Pair]:
         """The site's links or, if it lists none, one between every two ends that are known."""

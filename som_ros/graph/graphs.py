@@ -40,7 +40,7 @@ RSU_INPUTS = {
     "csi": (topics.CSI, "som_ros/Csi from the radio"),
 }
 VEHICLE_INPUTS = {
-    "points": (topics.POINTS, "the LiDAR's scans, in the LiDAR's frame"),
+    "points": (topics.POINTS, "the LiDAR's scans"),
     "odom": (topics.ODOMETRY, "the vehicle's odometry, in the site's frame"),
     "v2x": (topics.LIDAR_FEATURES, "where all vehicles share their LiDAR features"),
 }

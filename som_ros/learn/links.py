@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -11,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from scipy.constants import speed_of_light
 
-from som_ros import channel
 from som_ros.channel.clusters import count_on, owners_of
 from som_ros.channel.learned import network_inputs
 from som_ros.channel.mirrors import Mirrors
@@ -112,8 +110,6 @@ def link_samples(job: Job) -> tuple[list[Sample], list[Sample]]:
 
 
 def _of_bags(job: Job, bags: Sequence[Bag]) -> list[Sample]:
-    sources = [Path(__file__), *sorted(Path(channel.__file__).parent.glob("*.py"))]
-    code = b"".join(source.read_bytes() for source in sources)
     found: list[Sample] = []
     for bag in progress(bags, "tracing"):
         bag.need(topics.TRUTH_PATHS, "training")
@@ -121,8 +117,7 @@ def _of_bags(job: Job, bags: Sequence[Bag]) -> list[Sample]:
         nodes = [
             n for n in replay_graph(bag.site, {}, bag.types) if n.name in ("lidar_frontend", "channel_model")
         ]
-        key = hashlib.sha256(code + features_key(bag, nodes, Impairment()).encode()).hexdigest()[:24]
-        path = job.cache_folder / f"links-{key}.npz"
+        path = job.cache_folder / f"{features_key(bag, nodes, Impairment())}-links.npz"
         if not path.exists():
             samples: list[Sample] = []
             recorder = partial(

@@ -11,7 +11,7 @@ from rclpy.clock import Clock, ClockType
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Result, Status
-from som_ros.core.sensors import FRAMES
+from som_ros.core.sensors import FRAMES, CameraInfo
 from som_ros.core.site import load_site
 from som_ros.graph.graphs import STAGES, NodeSpec
 from som_ros.graph.node_settings import NodeSettings
@@ -34,6 +34,7 @@ class StageNode(ConfiguredNode):
         self._runner = NodeSpec(name, settings).runner(load_site(Path(shared.site)))
         self._lock_step = shared.lock_step
 
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
         sending = qos(reliable=True, lock_step=shared.lock_step)
         self._senders = {
             port: self.create_publisher(message_class(message_type(sent, port)), port, sending)
@@ -47,6 +48,8 @@ class StageNode(ConfiguredNode):
             self.create_subscription(
                 message_class(message_type(taken, topic)), port, partial(self._take, port, topic), profile
             )
+        if not shared.lock_step and CameraInfo in kind.inputs.values():
+            self._latch_timer = self.create_timer(0.5, self._find_latched, clock=steady)
         if shared.lock_step:
             self._receipts = self.create_publisher(
                 message_class("som_ros/msg/Receipt"), topics.RECEIPTS, sending
@@ -56,7 +59,22 @@ class StageNode(ConfiguredNode):
                 message_class("rosgraph_msgs/msg/Clock"), self._tick_topic, self._step, sending
             )
         elif kind.waits:
-            self.create_timer(_TICK, self._tick, clock=Clock(clock_type=ClockType.STEADY_TIME))
+            self.create_timer(_TICK, self._tick, clock=steady)
+
+    def _find_latched(self) -> None:
+        """A calibration that was published once, before we started, reaches only a reader that asks for it.
+
+        Asking a publisher that does not latch would be a QoS mismatch, so we look first.
+        """
+        port = next(port for port, taken in self._kind.inputs.items() if taken is CameraInfo)
+        topic, latched = self.resolve_topic_name(port), qos(reliable=True, lock_step=True)
+        if any(
+            found.qos_profile.durability == latched.durability
+            for found in self.get_publishers_info_by_topic(topic)
+        ):
+            ros_type = message_class(message_type(CameraInfo, topic))
+            self.create_subscription(ros_type, port, partial(self._take, port, topic), latched)
+            self._latch_timer.cancel()
 
     def _tick(self) -> None:
         self._send(self._runner.tick(self.get_clock().now().nanoseconds))

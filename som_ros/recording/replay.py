@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from som_ros import frontends, radio
+from som_ros.core.files import DATA
 from som_ros.core.messages import Stamped
 from som_ros.core.progress import progress
 from som_ros.core.site import Site
@@ -67,10 +67,9 @@ def front_end_events(
 
 
 def features_key(bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment) -> str:
-    """A hash of all that the messages depend on, the code included."""
+    """A hash of all that the messages depend on, the package's code included."""
     digest = hashlib.sha256(repr((bag.digest, [n for n in nodes if n.is_frontend], impairment)).encode())
-    folders = Path(frontends.__file__).parent, Path(radio.__file__).parent
-    files = [Path(__file__).with_name("impairments.py"), *sorted(f for d in folders for f in d.glob("*.py"))]
+    files = sorted(file for file in DATA.parent.rglob("*.py") if DATA.parent / "msg" not in file.parents)
     detector = detector_file(bag.site.rsu) if bag.site.rsu else None
     for file in (*files, *([detector] if detector and detector.is_file() else [])):
         digest.update(file.read_bytes())

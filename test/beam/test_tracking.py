@@ -160,3 +160,49 @@ def test_one_stamp_far_in_the_future_poisons_nothing():
     beams = predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES), [stray])
     assert errors(beams, CAR).max() < 0.006
     assert {beam.status for beam in beams if beam.vehicle_id == "ghost"} == {Status.INVALID}
+
+
+def restamped(events, seconds=0.0, late=0.0):
+    for topic, time_ns, message in events:
+        moved = replace(message, stamp_ns=message.stamp_ns + round(seconds * SECOND))
+        yield Event(topic, time_ns + round(late * SECOND), moved)
+
+
+@pytest.mark.parametrize(("seconds", "words"), [(0.2, "0.2 s ahead"), (37, "37.0 s ahead"), (-37, "behind")])
+def test_a_camera_on_another_clock_is_left_out_and_named(seconds, words):
+    beams = predicted(restamped(frames([CAR], TIMES), seconds), soundings("car", CAR, TIMES))
+    alone = predicted(soundings("car", CAR, TIMES))
+    assert [beam.angle for beam in beams[-15:]] == pytest.approx([b.angle for b in alone[-15:]], abs=1e-4)
+    assert words in beams[-1].reason
+
+
+def test_csi_that_a_newer_frame_overtakes_still_counts():
+    standing, times = driving(2, 11, 0), np.arange(0, 32, 0.1)
+    sounded = restamped(soundings("car", standing, times), late=0.025)
+    beams = predicted(frames([standing], times + 0.01), sounded, scheme="geometric")
+    assert Status.INVALID not in {beam.status for beam in beams[3:]}
+    assert "csi" not in beams[-1].reason
+
+
+def test_slow_csi_alone_is_tracked():
+    ticks = [Event("anything", ns(time), None) for time in np.arange(0, 2, 0.05)]
+    assert (
+        errors(predicted(soundings("car", CAR, np.arange(0, 2.1, 0.4)), ticks), CAR, start=0.8).max() < 0.04
+    )
+
+
+def test_mirrored_csi_turns_invalid_once_the_cameras_contradict_it():
+    slow, times = driving(2, 11, 2.5), np.arange(20) / 10
+    beams = predicted(frames([slow], times), soundings("car", driving(-2, 11, -2.5), times))
+    assert {(beam.status, "phase sign" in beam.reason) for beam in beams[12:]} == {(Status.INVALID, True)}
+
+
+@pytest.mark.parametrize("has_depth", [True, False])
+def test_an_alias_of_a_wide_array_is_resolved_or_refused(has_depth):
+    array = RSU_SITE.rsu.csi_array.model_copy(update={"spacing": 0.8})
+    site, car = changed(RSU_SITE, "rsu", csi_array=array.model_dump()), driving(-14, 11, 3)
+    beams = predicted(frames([car] * has_depth, TIMES), soundings("car", car, TIMES, array), site=site)
+    if has_depth:
+        assert errors(beams, car).max() < 0.008
+    else:
+        assert {(beam.status, "ambiguous" in beam.reason) for beam in beams} == {(Status.INVALID, True)}

@@ -117,7 +117,6 @@ def test_a_roadside_unit_is_a_terminal_with_a_fixed_pose():
 @pytest.mark.parametrize(
     ("other", "cause"),
     [
-        ([scan("b", TX, WALL)], "0.00 m apart"),
         ([scan("b", RX, WALL, frame="odom")], "frame is 'odom'"),
         ([scan("b", RX, status=Status.INVALID, reason="no pose")], "b: no pose"),
         ([scan("b", RX, WALL, velocity=(np.nan, 0, 0))], "absurd"),
@@ -174,3 +173,18 @@ def test_tr_37885_takes_its_state_from_the_lidar():
     assert -10 * np.log10(np.sum(np.abs(paths.gains) ** 2)) == pytest.approx(
         tr37885.path_loss(tr37885.NLOS, 30, 28e9), abs=0.01
     )
+
+
+@pytest.mark.parametrize(
+    ("other", "cause"),
+    [
+        (scan("b", TX, WALL), "0.00 m apart"),
+        (scan("b", (15, 0, 47), ground=45), "differ by 45 m"),
+        (scan("b", (15, 0, -10), ground=np.nan), "10 m under the ground"),
+        (scan("a", RX, WALL, 0.01), "two vehicles have that name"),
+    ],
+)
+def test_ends_that_cannot_both_be_right_are_named(other, cause):
+    ((_, paths),) = channels([scan("a", TX, WALL), other])
+    assert paths.status == Status.INVALID
+    assert cause in paths.reason

@@ -178,3 +178,31 @@ def test_the_examples_are_scored_beside_ours_in_one_offline_report(
     assert all(f"(Fig. {number})" in page for number in range(3, 13))
     assert "<b>" not in page
     assert page.count('src="') == page.count('src="data:image/png') > 10
+
+
+def test_a_line_of_sight_on_a_link_with_no_path_is_wrong():
+    link = {"stamp_ns": 0, "tx_id": "a", "rx_id": "b", "tx_position": np.zeros(3), "rx_position": np.ones(3)}
+    one = np.ones(1)
+    paths = ChannelPaths(carrier=28e9, kinds=0 * one, gains=one, delays=1e-8 * one, dopplers=one, **link)
+    snapshots = channel_snapshots(
+        "", TruthIndex([PathTruth(**link)]), TruthIndex([]), [], [(Scatterers(**link), paths)]
+    )
+    found = summarise_channels(snapshots)
+    assert (found["los_state_accuracy"], found["pathless"], found["gain_error_nlos_db"]) == (0, 1, None)
+
+
+def test_a_plug_in_is_given_its_model_file(som, street, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "angle.txt").write_text("1.5")
+    (tmp_path / "fixed.py").write_text(
+        "from som_ros.beam.scheme import *\n"
+        "class Fixed(BeamScheme):\n"
+        "    def __init__(self, site, model): self.angle = float(model.read_text())\n"
+        "    def observe(self, features): pass\n"
+        "    def predict(self, *_): return Estimate(self.angle, 0.01)\n"
+    )
+    short = copy_bag([street], tmp_path / "short", first_frames(8))
+    _, out, _ = som(
+        "eval", short.path, "--scheme", "fixed:Fixed", "--model", tmp_path / "angle.txt", "--json"
+    )
+    assert json.loads(out)["beam"]["fixed:Fixed"]["angle_error_mean_rad"] > 0.6

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import RSU_SITE, SUBCARRIERS, csi, plane_waves
 
 from som_ros.core.errors import SomError
-from som_ros.core.messages import Status
+from som_ros.core.messages import Csi, Status
 from som_ros.frontends.csi import CsiFrontend, CsiSettings, beam_energy, major_beams
 
 FRONTEND = CsiFrontend(RSU_SITE.rsu.csi_array, CsiSettings())
@@ -58,3 +60,14 @@ def test_noise_gives_no_path():
 def test_bad_csi_is_refused_with_its_cause(message, cause):
     with pytest.raises(SomError, match=cause):
         FRONTEND.step(message)
+
+
+def test_transposed_csi_is_refused(street):
+    frontend, refused = CsiFrontend(street.site.rsu.csi_array, CsiSettings()), []
+    for message in street.read("csi", Csi):
+        try:
+            frontend.step(replace(message, response=message.response.reshape(32, 8).T.ravel()))
+            refused.append(False)
+        except SomError as error:
+            refused.append("transposed" in str(error))
+    assert all(refused[3:])

@@ -92,3 +92,12 @@ def test_a_scan_without_a_pose_is_invalid(frames, cause):
     ((_, features),) = stage.tick(10**8)
     assert features.status == Status.INVALID
     assert cause in features.reason
+
+
+@pytest.mark.parametrize("frame", ["base_link", "map"])
+def test_a_scan_already_in_another_known_frame_gives_the_same(frame):
+    points, pose = np.vstack([ROAD, wall((15, -5), (15, 5), 5)]), Pose.from_rpy((1e5, 7, 0), (0, 0, 1))
+    cloud = Cloud(stamp_ns=0, frame=frame, points=pose.apply(points) if frame == "map" else points)
+    features = LidarFrontend(TERMINAL, SETTINGS).step(cloud, Odometry(stamp_ns=0, frame="map", pose=pose))
+    assert features.ground == pytest.approx([0, 0, 0], abs=0.01)
+    assert features.points.mean(axis=0) == pytest.approx(sensed(points, pose).points.mean(axis=0), abs=0.05)

@@ -166,6 +166,39 @@ def test_som_run_rsu_serves_a_live_stream_and_stops_cleanly(street, namespace):
     assert (beam.weights > 0).all()
 
 
+def test_a_calibration_latched_before_the_node_started_is_used(street, tmp_path, namespace):
+    import rclpy
+
+    from som_ros.nodes.messages import message_class
+    from som_ros.nodes.qos import qos
+
+    context, stream = rclpy.Context(), topics.DEPTH + topics.COMPRESSED_DEPTH
+    rclpy.init(context=context)
+    driver = rclpy.create_node("driver", namespace=namespace, context=context)
+    latched = driver.create_publisher(
+        message_class("sensor_msgs/msg/CameraInfo"), topics.DEPTH_INFO, qos(reliable=True, lock_step=True)
+    )
+    latched.publish(next(street.records([topics.DEPTH_INFO])).data)
+    images = copy_bag([street], tmp_path / "images", lambda record: record.topic == stream)
+    arguments = (
+        "-r",
+        f"__ns:=/{namespace}",
+        "-r",
+        f"{topics.DEPTH}:={stream}",
+        "-p",
+        f"site:={street.site_file}",
+    )
+    try:
+        with (
+            running(*NODE, "depth_frontend", "--ros-args", *arguments),
+            player(images, namespace),
+            listening(f"/{namespace}/depth/features", "DepthFeatures") as wait,
+        ):
+            assert wait(lambda message: len(message.roofs)).status == Status.OK
+    finally:
+        rclpy.shutdown(context=context)
+
+
 def test_two_vehicles_find_each_other(crossroad, tmp_path, namespace):
     first, second = list(crossroad.site.v2x.terminals)[:2]
     bag = copy_bag(

@@ -13,19 +13,21 @@ from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud
 from som_ros.core.settings import validate
-from som_ros.core.site import Site
+from som_ros.core.site import Site, Vector
 from som_ros.recording.bag import write_bag
 from som_ros.recording.importers.cloud_files import SUFFIXES, read_cloud
 
 _ORIGIN = {"position": (0, 0, 0), "rpy": (0, 0, 0)}
 
 
-def convert_clouds(folder: Path, output: Path, receiver: tuple[float, ...], carrier: float) -> list[str]:
+def convert_clouds(
+    folder: Path, output: Path, transmitter: Vector, receiver: Vector, carrier: float
+) -> list[str]:
     """Write one scan a second, in the files' natural order, and say what was found and skipped."""
     if not folder.is_dir():
         raise SomError(f"{folder} is not a folder")
-    if np.linalg.norm(receiver) < 0.1:
-        raise SomError("the receiver cannot be at the sensor itself")
+    if np.linalg.norm(np.subtract(receiver, transmitter)) < 0.1:
+        raise SomError("the receiver cannot be where the transmitter is")
     entries = sorted((entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=_natural)
     files = [entry for entry in entries if entry.suffix.lower() in SUFFIXES and not entry.is_dir()]
     if not files:
@@ -34,7 +36,7 @@ def convert_clouds(folder: Path, output: Path, receiver: tuple[float, ...], carr
             f"{folder} holds no {', '.join(SUFFIXES)} file" + (f"; try {deeper}" if deeper else "")
         )
     terminals = {
-        "sensor": {"antenna": (0, 0, 0), "lidar": _ORIGIN, "pose": _ORIGIN},
+        "sensor": {"antenna": transmitter, "lidar": _ORIGIN, "pose": _ORIGIN},
         "receiver": {"antenna": (0, 0, 0), "pose": _ORIGIN | {"position": receiver}},
     }
     values = {
@@ -59,7 +61,7 @@ def convert_clouds(folder: Path, output: Path, receiver: tuple[float, ...], carr
             bag.write(f"sensor/{topics.POINTS}", cloud.stamp_ns, cloud)
     summary = [
         f"found {len(files)} scans with {total} points",
-        "assumed metres, z up, and the antenna at the LiDAR",
+        "assumed metres, and z up",
     ]
     if dropped:
         summary.append(f"skipped {dropped} points that are not finite")
