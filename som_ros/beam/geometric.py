@@ -104,7 +104,8 @@ class Geometric(BeamScheme):
             return [bearing for bearing in bearings if abs(bearing.sine) <= self._period - 1]
         seen = np.sin(angle_to(self._csi_array, np.array([sighting.point for sighting in sightings])))
         times, sines = np.array([bearing[:2] for bearing in bearings]).T
-        sines = nearest_alias(sines, np.interp(times, [s.time for s in sightings], seen), self._period)
+        near = np.asarray(np.interp(times, [sighting.time for sighting in sightings], seen))
+        sines = nearest_alias(sines, near, self._period)
         return [bearing._replace(sine=sine) for bearing, sine in zip(bearings, sines, strict=True)]
 
     def estimate(self, fused: Fused, missing: tuple[str, ...]) -> Estimate:
