@@ -1,7 +1,7 @@
 """Beam baselines that observe the truth, or echoes made from it, and so serve for scoring alone.
 
-Each starts from the true state as the vehicle comes within 60 degrees, and never confuses
-vehicles. The three filters tune themselves: each runs with every process noise in a grid, and
+Each starts from the true state as the vehicle comes within 60 degrees, is told the lane's
+direction if it assumes one, and never confuses vehicles. The three filters tune themselves: each runs with every process noise in a grid, and
 the one that has predicted its own measurements best so far answers.
 """
 
@@ -37,6 +37,12 @@ class _Pass(NamedTuple):
     across: Array
     speeds: Array  # along the axis
     closing: Array  # the rate at which the distance grows
+
+    @property
+    def skew(self) -> float:
+        """How far the lane leads away from the axis for each metre along it. The paper's has none."""
+        along = self.along[-1] - self.along[0]
+        return float((self.across[-1] - self.across[0]) / along) if abs(along) > 1 else 0.0
 
     @property
     def angles(self) -> Array:
@@ -121,15 +127,16 @@ class _Ekf(_Kf):
 
     def advance(self, state: Array, step: float) -> Array:
         along, across, speed, amplitude = state
-        moved = along + speed * step
-        return np.array([moved, across, speed, amplitude * (along**2 + across**2) / (moved**2 + across**2)])
+        moved = np.array([along, across]) + speed * step * np.array([1, self.track.skew])
+        return np.array([*moved, speed, amplitude * (along**2 + across**2) / (moved @ moved)])
 
     def noise(self, state: Array) -> Array:
         return np.array([0.01, self.drift_noise, self.speed_noise, 0.1 * state[3] ** 2])
 
     def expect(self, state: Array, steered: float) -> Array:
         angle, distance = self.angle(state), self.distance(state)
-        return np.append(echo.clean_echo(angle, steered, state[3]), [distance, state[2] * np.sin(angle)])
+        closing = state[2] * (np.sin(angle) + self.track.skew * np.cos(angle))
+        return np.append(echo.clean_echo(angle, steered, state[3]), [distance, closing])
 
     def distance(self, state: Array) -> float:
         return float(np.hypot(state[0], state[1]))
@@ -141,7 +148,7 @@ class _Ekf(_Kf):
         )
         samples = echo.noisy_echo(self.track.angles[index], steered, distance, self.rng)
         ranging = self.rng.normal([distance, self.track.closing[index]], deviations)
-        # The lane is not quite parallel to the array, which the Doppler's variance must allow for.
+        # A lane change is not in the model, so the Doppler's variance must allow for it.
         return np.append(samples, ranging), np.append(np.full(len(samples), 0.5), deviations**2 + [0, 1.0])
 
 
@@ -210,7 +217,9 @@ def _dl_pb(model: Model, track: _Pass, horizon: float) -> Array:
             np.clip(np.sin(steered) + offset, -0.99, 0.99),
             rng.normal(track.distances[index], echo.RANGE_DEVIATION),
         )
-        ahead = distance * sine + track.speeds[index] * np.array([step, horizon])
-        steered, angle = np.arctan2(ahead, distance * np.sqrt(1 - sine**2))
+        driven = track.speeds[index] * np.array([step, horizon])
+        steered, angle = np.arctan2(
+            distance * sine + driven, distance * np.sqrt(1 - sine**2) + track.skew * driven
+        )
         angles.append(angle)
     return np.array(angles)

@@ -66,7 +66,7 @@ def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
         colour = _BEAM_COLOURS[index % len(_BEAM_COLOURS)]
         # A linear array's beam is a cone about its axis. This is where that cuts the antenna's height.
         drop, reach = beam.position[2] - array.position[2], np.linalg.norm(beam.position - array.position)
-        ranges = np.linspace(max(1.5 * abs(drop), 0.3 * reach), 1.25 * reach, 30)
+        ranges = np.linspace(max(1.02 * abs(drop), 0.3 * reach), 1.25 * reach, 120)
         edges = [_cone(array.matrix, np.sin(beam.angle) + side, ranges, drop) for side in (-half, half)]
         outline = info.project(camera.to_local(array.position + np.vstack([edges[0], edges[1][::-1]])))
         axes.fill(*outline[np.isfinite(outline).all(axis=1)].T, color=colour, alpha=0.35, lw=0)

@@ -129,7 +129,7 @@ def _of_bags(job: Job, bags: Sequence[Bag]) -> list[Sample]:
             arrays = {
                 f"{index}/{name}": v for index, sample in enumerate(samples) for name, v in sample.items()
             }
-            np.savez(path.with_suffix(".partial.npz"), allow_pickle=False, **arrays)
+            np.savez(path.with_suffix(".partial.npz"), **arrays)
             path.with_suffix(".partial.npz").replace(path)
         by_index: dict[str, Sample] = {}
         with np.load(path) as saved:
