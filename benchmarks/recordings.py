@@ -7,22 +7,25 @@ Sites 1 to 99 train, 100 to 199 validate, 200 to 299 are reported on, and 301 an
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 OUT = Path(__file__).resolve().parents[1] / "out"
 _DENSITIES = ("low", "medium", "high")
+# Two of each density, and as many more of high density as it takes to block a quarter of the links.
+_TEST_CROSSROADS = (*range(200, 206), 206)
 
 
-def _streets(sites: range, frames: int, vehicles: int) -> list[dict[str, Any]]:
+def _streets(sites: Iterable[int], frames: int, vehicles: int) -> list[dict[str, Any]]:
     return [{"site_id": site, "seed": 0, "frames": frames, "vehicles": vehicles} for site in sites]
 
 
-def _paper(sites: range, frames: int, seed: int = 0) -> list[dict[str, Any]]:
+def _paper(sites: Iterable[int], frames: int, seed: int = 0) -> list[dict[str, Any]]:
     return [run | {"paper": True, "seed": seed} for run in _streets(sites, frames, 1)]
 
 
-def _crossroads(sites: range, frames: int, **options: Any) -> list[dict[str, Any]]:
+def _crossroads(sites: Iterable[int], frames: int, **options: Any) -> list[dict[str, Any]]:
     runs = _streets(sites, frames, 8)
     return [run | {"density": _DENSITIES[run["site_id"] % 3], **options} for run in runs]
 
@@ -33,9 +36,9 @@ SETS = {
     "street-test": _streets(range(200, 208), 100, 4),
     "crossroad-train": _crossroads(range(1, 25), 7) + _crossroads(range(25, 97), 2),
     "crossroad-validation": _crossroads(range(100, 103), 12),
-    "crossroad-test": _crossroads(range(200, 206), 14, reseed=True),
+    "crossroad-test": _crossroads(_TEST_CROSSROADS, 14, reseed=True),
     # Other traffic at the test sites, for the schemes that must learn the site that they serve.
-    "crossroad-own-site": _crossroads(range(200, 206), 8, seed=1),
+    "crossroad-own-site": _crossroads(_TEST_CROSSROADS, 8, seed=1),
     "crossroad-dense": _crossroads(range(208, 209), 50, reseed=True),
     "paper-test": _paper(range(210, 215), 220),
     "paper-own-train": [run for seed in (0, 1, 2) for run in _paper(range(215, 216), 311, seed)],

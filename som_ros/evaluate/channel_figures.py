@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -111,10 +111,12 @@ def _counts(snapshots: Sequence[Snapshot]) -> Figure:
 
 def _profiles(runs: _Runs) -> Figure:
     first = next(iter(runs.values()))
-    crossings = Counter(
-        (index, s.link, s.street == "crossing") for index, run in enumerate(first) for s in run
-    )
-    index, link, _ = max(crossings, key=lambda key: (key[2], crossings[key]))
+    # As in the paper, a link across the junction: the one that is strongest over the whole run.
+    strengths: dict[tuple[bool, int, tuple[str, str]], float] = defaultdict(float)
+    for index, run in enumerate(first):
+        for s in run:
+            strengths[s.street == "crossing", index, s.link] += 200 + s.truth.gain_db
+    _, index, link = max(strengths, key=lambda key: (key[0], strengths[key]))
     truths = [s.truth for s in first[index] if s.link == link]
 
     def image_of(channels: Sequence[scores.Statistics | None]) -> Array:
