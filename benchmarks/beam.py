@@ -90,10 +90,10 @@ def detector() -> None:
 def own_site(imagenet: Path, *, full: bool) -> None:
     recipe, options = ("full", ()) if full else ("two-core", TWO_CORE_RECIPE)
     training = recordings("paper-own-train")
-    models = [
-        trained(f"{s}-{recipe}", "beam", training, "--scheme", s, "--imagenet", imagenet, *options)
-        for s in VARIANTS
-    ]
+    models = []
+    for scheme in VARIANTS:
+        resnets = () if scheme == "c-pb" else ("--imagenet", imagenet, *options)
+        models.append(trained(f"{scheme}-{recipe}", "beam", training, "--scheme", scheme, *resnets))
     schemes = (*VARIANTS, "default")
     found = scored(f"own site {recipe}", "paper-own-test", schemes, models=models)
     adverse = scored(

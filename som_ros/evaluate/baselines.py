@@ -1,8 +1,9 @@
 """Beam baselines that observe the truth, or echoes made from it, and so serve for scoring alone.
 
-Each starts from the true state as the vehicle comes within 60 degrees, is told the lane's
-direction if it assumes one, and never confuses vehicles. The three filters tune themselves: each runs with every process noise in a grid, and
-the one that has predicted its own measurements best so far answers.
+Each starts from the true state as the vehicle comes within 60 degrees, is told the lane's direction
+if it assumes one, and never confuses vehicles. The three filters tune themselves: each runs with
+every process noise in a grid, and the one that has predicted its own measurements best so far
+answers.
 """
 
 from __future__ import annotations

@@ -30,6 +30,7 @@ class Recipe:
     decay: float = 1.0
     weight_decay: float = 0.0
     clip: float | None = None
+    settle_norms: bool = False  # Fix batch normalisation at the first milestone.
 
     def rate_at(self, epoch: float) -> float:
         if self.milestones:
@@ -57,6 +58,10 @@ def fit(
         rng = np.random.default_rng(epoch)
         torch.manual_seed(epoch)
         network.train()
+        if recipe.settle_norms and epoch >= recipe.milestones[0]:
+            for module in network.modules():
+                if isinstance(module, torch.nn.BatchNorm2d):
+                    module.eval()
         batches = np.array_split(rng.permutation(samples), math.ceil(samples / recipe.batch))
         total = 0.0
         for index, batch in enumerate(batches):

@@ -22,7 +22,7 @@ from som_ros.sim.vehicles import make_vehicle
 
 @pytest.fixture
 def simulate(tmp_path):
-    pytest.importorskip("mitsuba")
+    pytest.importorskip("som_ros.sim.backend")
 
     def run(*arguments):
         path = tmp_path / str(len(list(tmp_path.iterdir()))) / "bag"
@@ -58,7 +58,7 @@ def test_the_papers_setting(simulate):
 
 
 def test_multipath_is_strengthened_as_in_section_5a():
-    pytest.importorskip("mitsuba")
+    pytest.importorskip("som_ros.sim.backend")
     from som_ros.sim.csi import strengthen
 
     gains = np.outer(0.1 ** np.arange(8) * np.exp(1j * np.arange(8)), np.ones(4))
