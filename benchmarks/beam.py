@@ -22,7 +22,7 @@ from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import front_end_events, graph_for
 
 OURS = ("default", "geometric")
-TWO_CORE_RECIPE = ("--frozen-blocks", 2, "--input-size", 64, "--epochs", 12)
+TWO_CORE_RECIPE = ("--frozen-blocks", 8, "--input-size", 112)
 CONDITIONS: dict[str, dict[str, Any]] = {
     "adverse": {"impairment": Impairment(adverse=True)},
     "camera dies": {"dying": ["camera"]},

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from scipy.constants import speed_of_light
@@ -126,7 +127,7 @@ def _of_bags(job: Job, bags: Sequence[Bag]) -> list[Sample]:
             events = front_end_events(bag, nodes, Impairment(), job.cache_folder)
             for _ in Pipeline(bag.site, [replace(nodes[-1], scheme=recorder)]).run(events):
                 pass
-            arrays = {
+            arrays: dict[str, Any] = {
                 f"{index}/{name}": v for index, sample in enumerate(samples) for name, v in sample.items()
             }
             np.savez(path.with_suffix(".partial.npz"), **arrays)

@@ -30,7 +30,6 @@ class Recipe:
     decay: float = 1.0
     weight_decay: float = 0.0
     clip: float | None = None
-    settle_norms: bool = False  # Fix batch normalisation at the first milestone.
 
     def rate_at(self, epoch: float) -> float:
         if self.milestones:
@@ -58,10 +57,6 @@ def fit(
         rng = np.random.default_rng(epoch)
         torch.manual_seed(epoch)
         network.train()
-        if recipe.settle_norms and epoch >= recipe.milestones[0]:
-            for module in network.modules():
-                if isinstance(module, torch.nn.BatchNorm2d):
-                    module.eval()
         batches = np.array_split(rng.permutation(samples), math.ceil(samples / recipe.batch))
         total = 0.0
         for index, batch in enumerate(batches):

@@ -122,8 +122,7 @@ def train_mmff(job: Job) -> None:
             return torch.nn.functional.cross_entropy(output, tensor(best[indices]).long())
         return torch.nn.functional.smooth_l1_loss(output, labels[indices])
 
-    # In a short run, the noise of small batches' statistics would stay in the predicted position.
-    recipe = replace(job.recipe(TABLE_III), settle_norms=job.frozen_blocks > 0)
+    recipe = job.recipe(TABLE_III)
     fit(network, loss_of, len(goals), recipe, job.checkpoint())
 
     # A beam that never won in training stands for the nearest one that did.
