@@ -1,6 +1,6 @@
 """`som demo`."""
 
-import importlib.util
+import importlib
 import os
 import tempfile
 from pathlib import Path
@@ -26,7 +26,7 @@ def demo(
     from som_ros.recording.bag import Bag
     from som_ros.recording.replay import graph_for, read_events, replay
 
-    live = not offline and all(map(importlib.util.find_spec, ("rclpy", "som_ros.msg")))
+    live = not offline and _has_ros()
     with staged(output) as partial, tempfile.TemporaryDirectory() as scratch:
         if live:
             print("Replaying through live ROS 2 nodes, in lock step.", flush=True)
@@ -56,3 +56,12 @@ def demo(
         for part, figure in pictures(evaluation):
             figure.savefig(partial / f"{part}.png", dpi=100)
     print("\nWrote", *sorted(output.iterdir()), sep="\n  ")
+
+
+def _has_ros() -> bool:
+    try:
+        for module in "rclpy.node", "som_ros.msg":
+            importlib.import_module(module)
+    except ImportError:
+        return False
+    return True
