@@ -14,7 +14,7 @@ from typing import Any
 OUT = Path(__file__).resolve().parents[1] / "out"
 _DENSITIES = ("low", "medium", "high")
 # Two of each density, and as many more of high density as it takes to block a quarter of the links.
-_TEST_CROSSROADS = (*range(200, 206), 206)
+_TEST_CROSSROADS = range(200, 207)
 
 
 def _streets(sites: Iterable[int], frames: int, vehicles: int) -> list[dict[str, Any]]:

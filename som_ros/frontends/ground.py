@@ -32,10 +32,8 @@ def find_ground(points: Array) -> tuple[Array, Array]:
     plane = _fit_plane(low[(low[:, 2] < 0) | (np.hypot(low[:, 0], low[:, 1]) > 5)])
     if plane is None:
         return nothing
-    over_plane, lows, low_turns = (
-        points[:, 2] - points[:, :2] @ plane[:2] - plane[2],
-        *np.full((2, *shape), np.nan),
-    )
+    over_plane = points[:, 2] - points[:, :2] @ plane[:2] - plane[2]
+    lows, low_turns = np.full((2, *shape), np.nan)
     lows.flat[occupied], low_turns.flat[occupied] = over_plane[lowest], turns[lowest]
     ground = _follow(lows)
     # A far cell is metres wide, so the ground's slope across it counts.

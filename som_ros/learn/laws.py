@@ -10,7 +10,8 @@ from scipy.constants import speed_of_light
 from som_ros.channel.laws import Laws, Line, StateLaws
 from som_ros.channel.paper import MAX_COUNT
 from som_ros.core.geometry import Array
-from som_ros.learn.links import DIRECT, STATIC, Sample
+from som_ros.core.messages import PathKind
+from som_ros.learn.links import Sample
 from som_ros.radio.metrics import decibels
 
 _REGION_SHARE = 0.98  # of the ray tracer's scatterers, which a visibility region holds
@@ -20,7 +21,7 @@ def fit_laws(samples: Sequence[Sample]) -> Laws:
     # With too few links in one state, the other's stand in.
     lit, blocked = ([s for s in samples if s["in_sight"] == state] or samples for state in (True, False))
     totals = np.array([np.bincount(s["kinds"], s["powers"], 4) for s in lit])
-    ricean = (decibels(totals[:, DIRECT]) - decibels(totals[:, 1:].sum(axis=1))).clip(-40, 40)
+    ricean = (decibels(totals[:, PathKind.LINE_OF_SIGHT]) - decibels(totals[:, 1:].sum(axis=1))).clip(-40, 40)
     counts = np.concatenate([s["counts"] for s in samples]).clip(0, MAX_COUNT)
     return Laws(
         in_sight=_state(lit),
@@ -44,7 +45,7 @@ def _state(samples: Sequence[Sample]) -> StateLaws:
     ratios = (totals[:, 1:] / np.maximum(totals[:, 1:].sum(axis=1, keepdims=True), 1e-30)).mean(axis=0) + 1e-6
     detours, shares = [], []
     for sample in samples:
-        scattered = sample["labelled"] & (sample["kinds"] >= STATIC)
+        scattered = sample["labelled"] & (sample["kinds"] >= PathKind.STATIC)
         detours.append((sample["delays"][scattered] * speed_of_light - sample["distance"]).clip(0))
         shares.append(decibels(sample["powers"][scattered] / sample["powers"][scattered].sum()))
     return StateLaws(

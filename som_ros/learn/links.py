@@ -19,7 +19,7 @@ from som_ros.channel.scheme import Link, Propagation, Rays, Route
 from som_ros.channel.truth import TruthIndex, is_diffuse, labelled, share_of
 from som_ros.core import topics
 from som_ros.core.geometry import Array
-from som_ros.core.messages import PathTruth
+from som_ros.core.messages import PathKind, PathTruth
 from som_ros.core.progress import progress
 from som_ros.core.site import Site
 from som_ros.graph.graphs import replay_graph
@@ -30,7 +30,6 @@ from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import features_key, front_end_events
 
 Sample = dict[str, Array]
-DIRECT, GROUND, STATIC, DYNAMIC = range(4)
 
 
 class _Recorder(Mirrors):
@@ -59,13 +58,13 @@ class _Recorder(Mirrors):
 def _labels(link: Link, truth: PathTruth) -> Sample:
     cuboids, is_label = link.clusters.cuboids, labelled(truth)
     owners = owners_of(truth.points, cuboids)
-    kinds = np.full(len(truth.gains), DIRECT)
-    kinds[truth.point_paths] = GROUND
+    kinds = np.full(len(truth.gains), PathKind.LINE_OF_SIGHT)
+    kinds[truth.point_paths] = PathKind.GROUND
     # As in eq. 1, what touches only the ground or the link's own roofs goes with the ground.
     near_own = np.linalg.norm(truth.points[:, None] - link.antennas, axis=2).min(axis=1) < 3
     raised = (truth.points[:, 2] - link.ground(truth.points) > 0.3) & ~near_own
-    kinds[truth.point_paths[raised]] = STATIC
-    kinds[truth.point_paths[raised & np.append(link.motions.dynamic, False)[owners]]] = DYNAMIC
+    kinds[truth.point_paths[raised]] = PathKind.STATIC
+    kinds[truth.point_paths[raised & np.append(link.motions.dynamic, False)[owners]]] = PathKind.DYNAMIC
     points = truth.points[is_label & (owners >= 0)]
     return {
         "share": np.array(share_of(truth)),

@@ -17,7 +17,6 @@ from som_ros.core.errors import SomError
 from som_ros.learn.layers import mlp
 
 FEATURE_SIZES = {"csi": 16, "camera": 256, "depth": 256}
-BLOCKS = 8  # ResNet-18's residual blocks
 _GRU_UNITS = 16
 
 

@@ -15,6 +15,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.messages import Stamped, Status
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry, Unreadable
+from som_ros.core.topics import COMPRESSED, COMPRESSED_DEPTH
 from som_ros.recording.clouds import decode_cloud, encode_cloud
 from som_ros.recording.images import decode_colour, decode_depth, encode_colour, encode_depth
 
@@ -32,7 +33,7 @@ _STANDARD: dict[type[Stamped], str] = {
 
 def message_type(kind: type[Stamped], topic: str) -> str:
     """The ROS type of a topic. As with image_transport, its name says if images are compressed."""
-    if kind in (ColourImage, DepthImage) and topic.endswith(("/compressed", "/compressedDepth")):
+    if kind in (ColourImage, DepthImage) and topic.endswith((COMPRESSED, COMPRESSED_DEPTH)):
         return "sensor_msgs/msg/CompressedImage"
     return _STANDARD.get(kind, f"som_ros/msg/{kind.__name__}")
 

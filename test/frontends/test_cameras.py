@@ -43,7 +43,7 @@ def test_the_bundled_detector_finds_vehicles_at_an_unseen_site(street, zoom):
         boxes = frontend.step(large, info).boxes / zoom
         found += [(np.abs(boxes - box).max(axis=1) < 8).any() for box in truth.boxes if box[2] - box[0] > 30]
     assert len(found) > 20
-    assert np.mean(found) > 0.6
+    assert np.mean(found) > 0.7
 
 
 def test_no_detector_is_assumed_for_a_real_camera():
