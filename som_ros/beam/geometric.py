@@ -28,7 +28,7 @@ class Geometric(BeamScheme):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
         self._array = array = self.rsu.beam_array.pose
-        csi = self.rsu.csi_array.pose
+        csi = self.rsu.need_csi_array().pose
         csi = Pose(array.to_local(csi.position), (array.rotation.inv() * csi.rotation).as_quat())
         if abs(csi.matrix[1, 1]) < 0.5:
             raise SomError("the axes of csi_array and beam_array must be within 60 degrees of each other")
@@ -36,7 +36,7 @@ class Geometric(BeamScheme):
         usual[2] = self.rsu.road_height + _USUAL_HEIGHT
         self._fusion = Fusion(csi, array.to_local(usual))
         self._trackers = ObjectTracker(0.6, array.matrix[2]), ObjectTracker(0.35, array.matrix[2])
-        self._csi_array, self._period = csi, 1 / self.rsu.csi_array.spacing
+        self._csi_array, self._period = csi, 1 / self.rsu.need_csi_array().spacing
         self._associations = [
             Association(t, csi, self._period, d) for t, d in zip(self._trackers, (0.6, 0.35), strict=True)
         ]

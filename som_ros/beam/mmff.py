@@ -83,7 +83,7 @@ class FrameInputs:
         if csi is None or self._rsu.camera is None:
             return int(np.argmax(features.scores))
         rays = info.rays((features.boxes[:, :2] + features.boxes[:, 2:]) / 2) @ self._rsu.camera.pose.matrix.T
-        sines = rays @ self._rsu.csi_array.pose.matrix[:, 1] / np.linalg.norm(rays, axis=1)
+        sines = rays @ self._rsu.need_csi_array().pose.matrix[:, 1] / np.linalg.norm(rays, axis=1)
         major = dft_sines(len(csi.beam_energy))[np.argmax(csi.beam_energy)]
         return int(np.argmin(np.abs(sines - major) + (features.scores < 0.7 * features.scores.max()) * 2))
 
@@ -169,7 +169,7 @@ class CsiOnly(Mmff):
             return np.asarray(past.place + step)
         energy = self._inputs.csi[vehicle_id].beam_energy
         road = np.array(self._constants["road"])
-        sines = np.sin(angle_to(self.rsu.csi_array.pose, road))
+        sines = np.sin(angle_to(self.rsu.need_csi_array().pose, road))
         return np.asarray(
             road[np.argmin(np.abs(sines - dft_sines(len(energy))[np.argmax(energy)])), :2] + step
         )

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import math
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
+
+from som_ros.core.errors import SomError
 
 NewBag = Annotated[
     Path, Option("--output", "-o", metavar="BAG", help="The bag to write, which must not exist.")
@@ -25,3 +29,12 @@ Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep the front-ends' 
 RandomSplit = Annotated[
     bool, Option("--random-split", help="Use the scatterer paper's random 3:1:1 split of link snapshots.")
 ]
+
+
+def numbers(text: str, option: str, names: str) -> tuple[float, ...]:
+    """An option's value, which has a number for each of `names`, such as "X,Y,Z"."""
+    with suppress(ValueError):
+        values = tuple(map(float, text.strip("()[] ").replace("\N{MINUS SIGN}", "-").split(",")))
+        if len(values) == len(names.split(",")) and all(map(math.isfinite, values)):
+            return values
+    raise SomError(f"{option} takes the numbers {names} with commas between them, not {text!r}")

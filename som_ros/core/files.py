@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,11 @@ RECORDINGS = DATA / "recordings"
 _ROOT = DATA if (DATA / "msg").is_dir() else DATA.parents[1]
 MESSAGES = _ROOT / "msg"
 CONFIG = _ROOT / "config"
+
+
+def natural_order(path: Path) -> list[str | int]:
+    """A sort key that puts scan_9 before scan_10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(path)))]
 
 
 def refuse_existing(path: Path) -> None:

@@ -76,8 +76,13 @@ class Rsu(Settings):
     camera: Mount | None = None
     detector: File | None = None
     depth: Mount | None = None
-    csi_array: LinearArray
+    csi_array: LinearArray | None = None
     beam_array: BeamArray
+
+    def need_csi_array(self) -> LinearArray:
+        if self.csi_array is None:
+            raise SomError("the site file has no csi_array")
+        return self.csi_array
 
     @model_validator(mode="after")
     def _sensors_are_above_the_road(self) -> Rsu:

@@ -155,7 +155,7 @@ def implied_schemes(parameters: Parameters, models: Sequence[Path]) -> list[str]
 
 def _energy_shares(bag: Bag) -> list[list[float]]:
     """MMFF-Net's Fig. 3, for every fifth estimate."""
-    array, settings = bag.site.need_rsu().csi_array, CsiSettings()
+    array, settings = bag.site.need_rsu().need_csi_array(), CsiSettings()
     frontend, shares = CsiFrontend(array, settings), []
     for record in islice(bag.records([topics.CSI]), 0, None, 5):
         with suppress(SomError):  # The scores count a bad one as an invalid beam.

@@ -70,7 +70,7 @@ class CsiStage(Stage):
     outputs = {topics.CSI_FEATURES: CsiFeatures}
 
     def __init__(self, site: Site, settings: CsiSettings) -> None:
-        self._frontend = CsiFrontend(site.need_rsu().csi_array, settings)
+        self._frontend = CsiFrontend(site.need_rsu().need_csi_array(), settings)
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         assert isinstance(message, Csi | Unreadable)

@@ -7,11 +7,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import TypeVar
 
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
-from rosbags.serde import SerdeError
 
 from som_ros.core.errors import SomError
 from som_ros.core.files import staged
@@ -19,25 +18,11 @@ from som_ros.core.messages import Stamped
 from som_ros.core.site import Site, load_site, save_site
 from som_ros.core.topics import COMPRESSED, COMPRESSED_DEPTH
 from som_ros.recording.codec import decode, encode, message_type
-from som_ros.recording.typestore import serialise, typestore
+from som_ros.recording.record import Record
+from som_ros.recording.typestore import typestore
 
 SITE_FILE = "site.yaml"
 M = TypeVar("M", bound=Stamped)
-
-
-class Record(NamedTuple):
-    """One stored message. Its topic has no leading slash."""
-
-    topic: str
-    time_ns: int
-    type_name: str
-    data: bytes
-
-    def message(self) -> Any:
-        try:
-            return typestore().deserialize_cdr(self.data, self.type_name)
-        except SerdeError as error:
-            raise SomError(f"a message on {self.topic} is corrupt: {error}") from None
 
 
 class Bag:
@@ -112,15 +97,14 @@ class Bag:
 
 
 class BagWriter:
-    """Appends dataclasses to a bag that `write_bag` opened."""
+    """Appends to a bag that `write_bag` opened, in any order. `site` may be replaced until the end."""
 
-    def __init__(self, writer: Writer) -> None:
-        self._writer = writer
+    def __init__(self, writer: Writer, site: Site) -> None:
+        self._writer, self.site = writer, site
         self._connections: dict[str, Connection] = {}
 
     def write(self, topic: str, time_ns: int, value: Stamped) -> None:
-        type_name = message_type(type(value), topic)
-        self.copy(Record(topic, time_ns, type_name, serialise(type_name, encode(value))))
+        self.copy(Record.of(topic, time_ns, message_type(type(value), topic), encode(value)))
 
     def copy(self, record: Record) -> None:
         if record.topic not in self._connections:
@@ -138,5 +122,5 @@ def write_bag(path: Path, site: Site) -> Iterator[BagWriter]:
         writer = Writer(partial, version=8, storage_plugin=StoragePlugin.MCAP)
         writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
         with writer:
-            yield BagWriter(writer)
-        save_site(site, partial / SITE_FILE)
+            yield (bag := BagWriter(writer, site))
+        save_site(bag.site, partial / SITE_FILE)

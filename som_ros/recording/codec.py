@@ -76,7 +76,7 @@ def decode_or_flag(kind: type[Stamped], message: Any) -> Stamped:
 
 def encode(value: Stamped) -> Fields:
     """The fields of a dataclass's ROS message. Images come out compressed."""
-    fields: Fields = {"header": {"stamp": time_fields(value.stamp_ns), "frame_id": value.frame}}
+    fields = header_fields(value.stamp_ns, value.frame)
     if isinstance(value, ColourImage):
         return fields | encode_colour(value.pixels)
     if isinstance(value, DepthImage):
@@ -95,6 +95,10 @@ def encode(value: Stamped) -> Fields:
     for field in _own_fields(type(value)):
         fields |= _write_field(field, getattr(value, field.name))
     return fields
+
+
+def header_fields(stamp_ns: int, frame: str) -> Fields:
+    return {"header": {"stamp": time_fields(stamp_ns), "frame_id": frame}}
 
 
 def time_fields(stamp_ns: int) -> Fields:

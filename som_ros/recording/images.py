@@ -31,7 +31,7 @@ _DEPTH_HEADER = struct.Struct("<iff")
 def decode_colour(message: Any) -> Array:
     """An Image or CompressedImage as (height, width, 3) RGB bytes."""
     if hasattr(message, "format"):
-        pixels = _decompress(message.data, cv2.IMREAD_COLOR)
+        pixels = decompress(message.data, cv2.IMREAD_COLOR)
         # image_transport keeps a Bayer mosaic as it is, and converts real colour to BGR.
         encoding = message.format.partition(";")[0]
         if encoding.startswith("bayer"):
@@ -92,7 +92,7 @@ def _raster(message: Any, kind: str, channels: int) -> Array:
     return rows.view(dtype).reshape(height, width, channels)
 
 
-def _decompress(data: Any, flags: int) -> Array:
+def decompress(data: Any, flags: int) -> Array:
     buffer = np.frombuffer(data, np.uint8)
     pixels = cv2.imdecode(buffer, flags | cv2.IMREAD_IGNORE_ORIENTATION) if len(buffer) else None
     if pixels is None:
@@ -105,7 +105,7 @@ def _decompress_depth(message: Any) -> Array:
     has_header = "compressedDepth" in message.format
     if "rvl" in message.format:
         raise SomError("RVL-compressed depth is not supported; use png")
-    depth = _decompress(data[_DEPTH_HEADER.size if has_header else 0 :], cv2.IMREAD_ANYDEPTH)
+    depth = decompress(data[_DEPTH_HEADER.size if has_header else 0 :], cv2.IMREAD_ANYDEPTH)
     if depth.dtype != np.uint16:
         raise SomError(f"compressed depth {message.format!r} is not a 16-bit PNG")
     if has_header and message.format.startswith("32FC1"):

@@ -56,7 +56,7 @@ def simulate_street(
     with write_bag(path, site) as bag:
         world = World(town, fleet, csi.CARRIER)
         camera = RgbdCamera(eye, run.rng("camera"), _PAPER_DEPTH_VARIANCE if paper else None)
-        sounder = csi.Sounder(world, rsu.csi_array, connected, run.rng("csi"), paper=paper)
+        sounder = csi.Sounder(world, rsu.need_csi_array(), connected, run.rng("csi"), paper=paper)
         for frame in progress(range(frames), run.site_name):
             now = frame_time(frame, rsu.slot)
             motions = traffic.motions() + parked

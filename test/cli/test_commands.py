@@ -73,7 +73,7 @@ def test_nothing_is_overwritten(som, tmp_path, monkeypatch, arguments):
         (["run", "vehicle", "--site", CROSSROAD / "site.yaml"], "which vehicle"),
         (["simulate", "street", "--frames", 0, "-o", "bag"], "--frames"),
         (["simulate", "street", "--paper", "--vehicles", 3, "-o", "bag"], "one vehicle"),
-        (["convert", "clouds", ".", "--receiver", "1,2", "-o", "bag"], "three numbers"),
+        (["convert", "clouds", ".", "--receiver", "1,2", "-o", "bag"], "X,Y,Z"),
         (["convert", "clouds", ".", "--receiver", "1,2,3", "-o", "bag"], "holds no"),
         (["export", CROSSROAD, "-o", "paths.csv"], ".npz"),
         (["export", STREET, "-o", "paths.npz"], "no v2x"),

@@ -2,33 +2,37 @@
 
 from __future__ import annotations
 
-import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.core.files import natural_order
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud
 from som_ros.core.settings import validate
-from som_ros.core.site import Site, Vector
+from som_ros.core.site import Site
 from som_ros.recording.bag import write_bag
 from som_ros.recording.importers.cloud_files import SUFFIXES, read_cloud
+from som_ros.recording.importers.summary import Summary
 
 _ORIGIN = {"position": (0, 0, 0), "rpy": (0, 0, 0)}
 
 
 def convert_clouds(
-    folder: Path, output: Path, transmitter: Vector, receiver: Vector, carrier: float
-) -> list[str]:
-    """Write one scan a second, in the files' natural order, and say what was found and skipped."""
+    folder: Path, output: Path, transmitter: Sequence[float], receiver: Sequence[float], carrier: float
+) -> Summary:
+    """Write one scan a second, in the files' natural order."""
     if not folder.is_dir():
         raise SomError(f"{folder} is not a folder")
     if np.linalg.norm(np.subtract(receiver, transmitter)) < 0.1:
         raise SomError("the receiver cannot be where the transmitter is")
-    entries = sorted((entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=_natural)
+    entries = sorted(
+        (entry for entry in folder.iterdir() if not entry.name.startswith(".")), key=natural_order
+    )
     files = [entry for entry in entries if entry.suffix.lower() in SUFFIXES and not entry.is_dir()]
     if not files:
         deeper = next((f.parent for f in sorted(folder.rglob("*")) if f.suffix.lower() in SUFFIXES), None)
@@ -51,25 +55,17 @@ def convert_clouds(
             "independent_scans": True,
         },
     }
-    total = dropped = 0
+    summary, total = Summary(), 0
     with write_bag(output, validate(Site, values, "the link")) as bag:
         for index, file in enumerate(progress(files, "converting"), 1):
             points = read_cloud(file)
             finite = points[np.isfinite(points).all(axis=1)]
-            total, dropped = total + len(finite), dropped + len(points) - len(finite)
+            total += len(finite)
+            summary.skipped("points that are not finite", count=len(points) - len(finite))
             cloud = Cloud(stamp_ns=index * NANOSECONDS, frame="lidar", points=finite)
             bag.write(f"sensor/{topics.POINTS}", cloud.stamp_ns, cloud)
-    summary = [
-        f"found {len(files)} scans with {total} points",
-        "assumed metres, and z up",
-    ]
-    if dropped:
-        summary.append(f"skipped {dropped} points that are not finite")
-    if others := [entry.name for entry in entries if entry not in files]:
-        summary.append(f"skipped {len(others)} other entries, such as {others[0]}")
+    summary.found(f"{len(files)} scans with {total} points")
+    summary.assumed("metres, and z up")
+    for entry in sorted(set(entries) - set(files)):
+        summary.skipped("other entries", entry.name)
     return summary
-
-
-def _natural(path: Path) -> list[str | int]:
-    """So that scan_9 comes before scan_10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", path.name))]

@@ -1,0 +1,8 @@
+"""`som convert`, with one file for each kind of source."""
+
+from typer import Typer
+
+from som_ros.cli.convert import clouds
+
+app = Typer(help="Turn other recordings into a bag.")
+app.command()(clouds.clouds)
