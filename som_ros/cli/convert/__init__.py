@@ -2,7 +2,8 @@
 
 from typer import Typer
 
-from som_ros.cli.convert import clouds
+from som_ros.cli.convert import clouds, viwi
 
 app = Typer(help="Turn other recordings into a bag.")
 app.command()(clouds.clouds)
+app.command()(viwi.viwi)

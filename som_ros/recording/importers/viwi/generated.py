@@ -1,0 +1,141 @@
+"""The generator's wireless_dataset.mat. It holds channels, which are taken apart into paths again."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from scipy.constants import speed_of_light
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Array
+from som_ros.radio.arrays import steering
+from som_ros.radio.paths import resolve_paths
+from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.viwi import station
+from som_ros.recording.importers.viwi.radio import Paths, Radio
+from som_ros.recording.importers.viwi.station import rms, wrapped
+
+_VARIABLE = "wireless_dataset"
+_USUAL_STEP = 0.5e9 / 64  # Hz between subcarriers
+_FITTED_USERS = 100
+
+
+@contextmanager
+def hdf5(file: Path, expected: str) -> Iterator[Any]:
+    try:
+        with h5py.File(file, "r") as root:
+            yield root
+    except (OSError, LookupError, TypeError, ValueError, AttributeError) as error:
+        raise SomError(f"{file} is not a whole MATLAB v7.3 file with {expected}: {error}") from None
+
+
+def count_stations(file: Path) -> int:
+    with hdf5(file, _VARIABLE) as root:
+        return int(root[_VARIABLE].size)
+
+
+class GeneratedRadio(Radio):
+    def __init__(self, file: Path, cell: int, summary: Summary) -> None:
+        self._file = file
+        self._step: float | None = None
+        self._resolved: dict[int, Paths] = {}
+        self._shape = (1, 1)
+        with hdf5(file, _VARIABLE) as root:
+            self._users = np.ravel(root[np.ravel(root[_VARIABLE])[cell]]["user"])
+            self.places = np.array([np.ravel(root[user]["loc"]) for user in self._users], float)
+            self.places = self.places.reshape(len(self._users), 3)
+        if not np.isfinite(self.places).all():
+            raise SomError(f"{file} has a loc that is not a number")
+        summary.found(f"the channels of {len(self.places)} users in {file.name}")
+        summary.assumed("that the generator's array lies along x at half a wavelength's spacing")
+
+    def locate(self, given: Array | None, summary: Summary) -> Array:
+        users = np.lexsort(self.places.T[1::-1])[station.evenly(len(self.places), _FITTED_USERS)]
+        heard = [user for user in users if len(self._waves(user).gains)]
+        if not heard:
+            raise SomError(f"the channels in {self._file} are all zero")
+        places = self.places[heard]
+        cosines, turns = np.array([[column[0] for column in self._waves(user)[:2]] for user in heard]).T
+        turn_deviation, deviation = np.maximum(0.1 / np.array(self._shape), 0.002)
+        position = station.from_cosines(places, cosines, deviation).position if given is None else given
+        agree = np.abs(station.cosine_errors(position, places, cosines)) < 3 * deviation
+        if given is None:
+            station.check(position, places, agree, "generate the data with antennas along x only")
+        shown = agree if agree.any() else ~agree
+        places, cosines, turns = places[shown], cosines[shown], turns[shown]
+
+        def turn_errors(position: Array, step: Array | float) -> Array:
+            return wrapped(step * np.linalg.norm(places - position, axis=1) / speed_of_light - turns, 1)
+
+        def errors(values: Array) -> Array:
+            return np.append(
+                station.cosine_errors(values[:3], places, cosines) / deviation,
+                turn_errors(values[:3], values[3] * 1e6) / turn_deviation,
+            )
+
+        # The file states no bandwidth. It is the one at which the phase slopes are the users' distances.
+        steps = np.arange(0, 250e6, 25e3)
+        step = steps[np.cos(2 * np.pi * turn_errors(position, steps[:, None])).sum(axis=1).argmax()]
+        delays = ""
+        if step and np.median(np.abs(turn_errors(position, step))) < 5 * turn_deviation:
+            if given is None:
+                values = station.refine(np.append(position, step / 1e6), errors).position
+                position, step = values[:3], values[3] * 1e6
+            self._step = float(step)
+            late = rms(turn_errors(position, step)) / step
+            delays = f" and {late * 1e9:.2f} ns, with subcarriers {step / 1e6:.3g} MHz apart"
+        else:
+            summary.assumed(f"subcarriers {_USUAL_STEP / 1e6:.3g} MHz apart, as the delays do not show it")
+        summary.found(
+            f"the station at {station.written(position)}, in sight of {agree.sum()} of {len(agree)} users "
+            f"tried: residuals {rms(station.cosine_errors(position, places, cosines)):.4f} in the sine"
+            f"{delays}"
+        )
+        return position
+
+    def paths(self, user: int, station: Array) -> Paths:
+        waves, step = self._waves(user), self._step or _USUAL_STEP
+        direct = np.linalg.norm(self.places[user] - station) / speed_of_light
+        # Delays are known only up to whole turns, and none is much shorter than the direct one.
+        late = (waves.delays - (direct * step if self._step else waves.delays[:1]) + 0.05) % 1 - 0.05
+        return waves._replace(delays=direct + late / step)
+
+    def _waves(self, user: int) -> Paths:
+        if user not in self._resolved:
+            with hdf5(self._file, _VARIABLE) as root:
+                stored = root[self._users[user]]["channel"]
+                values = np.zeros((0, 0)) if "MATLAB_empty" in stored.attrs else stored[()]
+                channel = np.atleast_2d(
+                    values["real"] + 1j * values["imag"] if values.dtype.names else values
+                )
+            if channel.any():
+                if channel.ndim != 2 or channel.shape[1] < 2 or not np.isfinite(channel).all():
+                    raise SomError(
+                        f"{self._file}: user {user + 1} has no finite channel of 2 or more antennas"
+                    )
+                self._shape = channel.shape
+            self._resolved[user] = _plane_waves(channel.astype(complex))
+        return self._resolved[user]
+
+
+def _plane_waves(channel: Array) -> Paths:
+    """The paths in a (subcarriers, antennas) channel, strongest first, with delays in turns a subcarrier."""
+    if not channel.any():
+        return Paths(np.zeros(0), np.zeros(0), np.zeros(0, complex))
+    count, antennas = channel.shape
+    found = resolve_paths(channel, np.arange(count, dtype=float), 0.5)
+    # A weak path right beside a stronger one is an artefact, which V-A's gains must not raise.
+    near = np.abs(wrapped(found.sines[:, None] - found.sines, 2)) * antennas < 1
+    near &= np.abs(wrapped(found.delays[:, None] - found.delays, 1)) * count < 0.5
+    kept = ~np.tril(near, -1).any(axis=1)
+    by_antenna = steering(found.sines[kept], antennas)
+    profile = np.abs(np.fft.ifft(channel @ by_antenna[0].conj(), 256 * count))
+    turns = found.delays[kept] + (np.argmax(profile) / len(profile) if count > 1 else 0)
+    waves = np.exp(-2j * np.pi * np.outer(np.arange(count), turns))[:, None] * by_antenna.T
+    gains = np.linalg.lstsq(waves.reshape(channel.size, -1), channel.ravel(), rcond=None)[0]
+    return Paths(found.sines[kept], turns, gains)
