@@ -2,8 +2,9 @@
 
 from typer import Typer
 
-from som_ros.cli.convert import clouds, viwi
+from som_ros.cli.convert import airsim, clouds, viwi
 
 app = Typer(help="Turn other recordings into a bag.")
+app.command()(airsim.airsim)
 app.command()(clouds.clouds)
 app.command()(viwi.viwi)

@@ -1,4 +1,4 @@
-"""Point cloud files: KITTI .bin, nuScenes .pcd.bin, PCD and PLY.
+"""Point cloud files: KITTI .bin, nuScenes .pcd.bin, PCD, PLY, and bare tables as text or .npy.
 
 Open3D fills a file that was cut short with whatever was in memory, and reads a bad number as
 zero, without failing. So only the one compressed format is left to it.
@@ -17,6 +17,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 
 SUFFIXES = (".bin", ".pcd", ".ply")
+BARE_SUFFIXES = (".asc", ".xyz", ".txt", ".npy")  # Nothing in these says that they are clouds.
 _PLY_NAMES = (
     "char uchar short ushort int uint float double int8 uint8 int16 uint16 int32 uint32 float32 float64"
 )
@@ -31,10 +32,12 @@ def read_cloud(path: Path) -> Array:
         if name.endswith(".bin"):
             return _floats(data, 5 if name.endswith(".pcd.bin") else 4)
         stream = io.BytesIO(data.removeprefix(codecs.BOM_UTF8))
+        if name.endswith(BARE_SUFFIXES):
+            return _bare(stream, is_text=not name.endswith(".npy"))
         return _pcd(stream, path) if name.endswith(".pcd") else _ply(stream)
     except (KeyError, IndexError, TypeError) as error:
         raise SomError(f"{path}: its header is incomplete or of an unknown kind ({error})") from None
-    except ValueError as error:
+    except (ValueError, EOFError) as error:
         raise SomError(f"{path}: {str(error).partition('; use `usecols`')[0]}") from None
 
 
@@ -47,6 +50,18 @@ def _floats(data: bytes, columns: int) -> Array:
     if (table[:, 3:] < 0).mean() > 0.02:
         raise ValueError(f"its intensities are negative, so it has another layout; {hint}")
     return table[:, :3]
+
+
+def _bare(stream: io.BytesIO, *, is_text: bool) -> Array:
+    """Rows that start with x, y and z, or one flat list of them."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About having no rows.
+        table = np.loadtxt(stream, encoding="latin-1") if is_text else np.lib.format.read_array(stream)
+    if table.ndim == 1 and not len(table) % 3:
+        table = table.reshape(-1, 3)
+    if table.ndim != 2 or table.shape[1] < 3 or table.dtype.kind != "f":
+        raise ValueError(f"it holds {table.dtype} of shape {table.shape}, not rows of x, y and z")
+    return np.asarray(table[:, :3])
 
 
 def _header(stream: io.BytesIO, last: str) -> list[list[str]]:

@@ -1,0 +1,41 @@
+"""AirSim's north-east-down world and forward-right-down bodies, as ENU and REP 103."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+import warnings
+
+import numpy as np
+from scipy.spatial.transform import Rotation
+
+from som_ros.core.geometry import Array, Pose
+
+MAP = "map"
+# Each is a half turn, and so its own inverse.
+WORLD = Rotation.from_matrix([[0, 1, 0], [1, 0, 0], [0, 0, -1]])
+BODY = Rotation.from_matrix([[1, 0, 0], [0, -1, 0], [0, 0, -1]])
+
+
+def converted(axes: Rotation, position: Array, rotation: Rotation) -> Pose:
+    """One of AirSim's poses, whose parent is the WORLD or a BODY."""
+    return Pose(axes.apply(position), (axes * rotation * BODY).as_quat())
+
+
+def mount_of(pose: Pose) -> dict[str, list[float]]:
+    """A pose as the site file has it."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Looking straight down, any split of roll and yaw is right.
+        rpy = pose.rotation.as_euler("xyz")
+    return {"position": rounded(pose.position), "rpy": rounded(rpy)}
+
+
+def rounded(vector: Array) -> list[float]:
+    return [float(value) + 0.0 for value in np.round(vector, 6)]
+
+
+def ros_name(name: str) -> str:
+    """A vehicle's or sensor's name as one part of a topic."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    joined = "_".join(re.findall(r"[A-Za-z0-9]+", plain))
+    return joined if joined[:1].isalpha() else f"n{joined}"

@@ -1,0 +1,90 @@
+"""What a recorder's folder and a wrapper's bag have in common."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+from som_ros.core.geometry import Array
+from som_ros.recording.importers.airsim.settings import Rig
+from som_ros.recording.importers.airsim.tracks import Fixed, Track, is_pose
+from som_ros.recording.importers.summary import Summary
+from som_ros.recording.record import Record
+
+IMAGE_TYPES = (
+    *("Scene", "DepthPlanar", "DepthPerspective", "DepthVis", "DisparityNormalized", "Segmentation"),
+    *("SurfaceNormals", "Infrared", "OpticalFlow", "OpticalFlowVis", "Lighting", "Annotation"),
+)
+
+
+class Kind(IntEnum):
+    """The images have AirSim's numbers."""
+
+    SCAN = -1
+    COLOUR = 0
+    PLANAR = 1
+    PERSPECTIVE = 2
+
+
+class Stream(NamedTuple):
+    """One sensor's output, under AirSim's names. An external camera is its own vehicle."""
+
+    vehicle: str
+    sensor: str
+    kind: Kind
+
+    def __str__(self) -> str:
+        return f"{self.vehicle}/{self.sensor}"
+
+
+class Capture(NamedTuple):
+    stamp_ns: int
+    stream: Stream
+    source: Path | Record
+
+    @property
+    def label(self) -> str:
+        return self.source.name if isinstance(self.source, Path) else self.source.topic
+
+
+@dataclass
+class Recording:
+    """Poses are held whole. Images and scans are read one at a time, from `captures`."""
+
+    rig: Rig
+    captures: Callable[[], Iterable[Capture]] = tuple
+    stamps_ns: dict[Stream, list[int]] = field(default_factory=lambda: defaultdict(list))
+    places: dict[str, Track | Fixed] = field(default_factory=dict)
+    speeds: dict[str, dict[int, float]] = field(default_factory=dict)  # Of vehicles without poses.
+    fields_of_view: dict[Stream, float] = field(default_factory=dict)  # Where the source states them.
+    scan_frames: dict[Stream, str] = field(default_factory=dict)  # Likewise: world, sensor or ros.
+
+    @property
+    def vehicles(self) -> list[str]:
+        return list(dict.fromkeys([*self.places, *self.speeds, *(s.vehicle for s in self.stamps_ns)]))
+
+    def streams(self, vehicle: str, *kinds: Kind) -> list[Stream]:
+        return sorted(s for s in self.stamps_ns if s.vehicle == vehicle and s.kind in kinds)
+
+    def image_stream(self, vehicle: str, camera: str, kind: Kind) -> Stream:
+        if self.rig.is_external(vehicle, camera):
+            self.places[camera] = self.rig.external_place(camera)
+            return Stream(camera, camera, kind)
+        return Stream(vehicle, camera, kind)
+
+    def add_track(self, vehicle: str, samples: dict[int, Array], summary: Summary) -> None:
+        """`samples` are as Track takes them."""
+        good = {stamp_ns: sample for stamp_ns, sample in samples.items() if is_pose(sample)}
+        summary.skipped("poses that are not finite or not of unit rotation", count=len(samples) - len(good))
+        if not good:
+            self.speeds[vehicle] = dict.fromkeys(samples, float("nan"))
+            return
+        track = self.places[vehicle] = Track(good, self.rig.spawn(vehicle).position)
+        breaks = f"; pauses or resets: {track.breaks.sum()}" if track.breaks.any() else ""
+        summary.found(f"{vehicle}: {len(good)} poses over {(max(good) - min(good)) / 1e9:.1f} s{breaks}")
+        if vehicle not in self.rig.vehicles:
+            summary.assumed(f"that {vehicle} was spawned at the origin, as no settings list it")
