@@ -22,10 +22,11 @@ FRAME = "camera_optical"
 # A strip of road 2 m wide leaves some of them open, so each has a usual value and a deviation.
 _USUAL = np.array([0, 0, 5, 0, 0, 0, np.radians(100), 4.6, 1.8, 1.5, 0.6])
 _DEVIATIONS = np.array([np.inf, np.inf, 5, 0.03, np.inf, np.inf, 0.3, 0.7, 0.1, 0.2, 0.3])
-_LOWEST = np.array([-np.inf, -np.inf, 0.5, -np.inf, -np.inf, -np.inf, 0.19, 2.5, 1.0, 0.8, 0.2])
+_LOWEST = np.array([-np.inf, -np.inf, 0.5, -np.inf, -np.inf, -np.inf, 0.19, 1.0, 0.5, 0.5, 0.2])
 _HIGHEST = np.array([np.inf, np.inf, 50, np.inf, np.inf, np.inf, 2.81, 15, 3.0, 4.0, 1.0])
 LEAST_FRAMES = 4
-_EDGE_ERROR, _DEPTH_ERROR = 0.06, 0.4  # The most that is accepted: of a box's diagonal, and in m.
+# The most that is accepted: as a share of a box's diagonal, and in m.
+_EDGE_ERROR, _ROAD_ERROR, _CAR_ERROR = 0.06, 0.2, 0.8
 
 
 class Calibration(NamedTuple):
@@ -39,8 +40,8 @@ class _Problem:
     def __init__(self, seen: Silhouettes, width: int, height: int, options: ViwiOptions) -> None:
         self.seen, self._size = seen, np.array([width, height])
         self.boxes = seen.boxes * np.tile(self._size, 2)
-        self._cut = (seen.boxes < 0.003) | (seen.boxes > 0.997)
-        # An image's edge also takes corners from the box's other sides.
+        self._cut = (seen.boxes < 0.003) | (seen.boxes > 0.997) | seen.hidden
+        # A cut also takes corners from the box's other sides.
         self._deviations = max(0.002 * width, 0.5) * np.where(self._cut.any(axis=1, keepdims=True), 4, 1)
         self.given = np.full(len(_USUAL), np.nan)
         if options.camera_pose:
@@ -92,7 +93,8 @@ class _Problem:
             parts = [(self.edge_errors(view) / self._deviations).ravel()]
             if depth:
                 road, car = self.depth_errors(view, *depth)
-                parts += [road / 0.1, car / 0.6]  # No car is a cuboid.
+                # No car is a cuboid. In metres, that misfit would favour a world that is too small.
+                parts += [road / (0.02 * values[2]), car / (0.2 * view.size[0])]
             # Arcsinh makes the loss robust. The usual values must pull harder the further they are.
             return np.append(np.arcsinh(np.concatenate(parts)), ((values - _USUAL) / _DEVIATIONS)[free])
 
@@ -119,13 +121,14 @@ def fit_camera(
         return Calibration(problem.view(values), values[3:6], scale, is_radial)
 
     _, values = min(map(problem.solve, problem.starts()[: None if is_fitted else 1]), key=lambda fit: fit[0])
+    by_boxes = problem.view(values)
     if has_depth := len(seen.car) and len(seen.road):
         distances = np.hypot(np.linalg.norm(seen.car[:, 3:] - values[:2], axis=1), values[2])
         scale = options.depth_scale or 10.0 ** np.round(np.log10(np.median(distances / seen.car[:, 2])))
         kinds = (False, True) if options.depth == "auto" else (is_radial,)
         fits = {kind: problem.solve(values, (scale, kind)) for kind in kinds}
         is_radial = min(fits, key=lambda kind: fits[kind][0])
-        by_boxes, values = values, fits[is_radial][1]
+        values = fits[is_radial][1]
     values[3:6] = wrapped(values[3:6], 2 * np.pi)
     view = problem.view(values := values.round(4))
 
@@ -136,7 +139,7 @@ def fit_camera(
     diagonal = np.median(np.linalg.norm(problem.boxes[:, 2:] - problem.boxes[:, :2], axis=1))
     allowed = max(min(_EDGE_ERROR * diagonal, 0.3 * problem.boxes.std(axis=0).max()), 1.0)
     residuals = f"{misfit(view):.1f} px in {len(seen.boxes)} frames"
-    if is_fitted and min(misfit(view), misfit(problem.view(by_boxes)) if has_depth else np.inf) > allowed:
+    if is_fitted and min(misfit(view), misfit(by_boxes)) > allowed:
         raise SomError(
             f"the camera does not fit: the car is {residuals} from where their names put it, "
             f"and {allowed:.1f} px is allowed; check the names, {advice}"
@@ -146,7 +149,9 @@ def fit_camera(
             float(np.median(np.abs(errors))) for errors in problem.depth_errors(view, scale, is_radial)
         )
         residuals += f", {road:.2f} m on the road and {car:.2f} m on the car"
-        if is_fitted and (misfit(view) > allowed or max(2 * road, car) > _DEPTH_ERROR):
+        if is_fitted and (
+            misfit(view) - misfit(by_boxes) > allowed / 2 or road > _ROAD_ERROR or car > _CAR_ERROR
+        ):
             raise SomError(
                 f"the depth maps do not fit the camera: the residuals are {residuals}; "
                 f"try --depth-scale, --depth-channel or --depth none, {advice}"

@@ -11,11 +11,13 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.viwi.calibration import calibrate
 from som_ros.recording.importers.viwi.files import RAW, Frames, is_wireless, walk
 from som_ros.recording.importers.viwi.options import ViwiOptions
 from som_ros.recording.importers.viwi.radio import Radio
 from som_ros.recording.importers.viwi.raw import RawRadio
 
+SAME_POLE = 15.0  # m
 _SECTOR = np.radians(50)
 
 
@@ -52,7 +54,7 @@ def choose_radio(
     return choice
 
 
-def choose_camera(cameras: Mapping[int, Frames], station: Array) -> int:
+def choose_camera(cameras: Mapping[int, Frames], station: Array, options: ViwiOptions) -> int:
     """The camera with the most frames in the sector that the station serves."""
 
     def served(number: int) -> tuple[int, float]:
@@ -60,12 +62,22 @@ def choose_camera(cameras: Mapping[int, Frames], station: Array) -> int:
         sines = np.abs(offsets[:, 0]) / np.linalg.norm(offsets, axis=1)
         return int((sines < np.sin(_SECTOR)).sum()), -float(np.median(sines))
 
-    return max(cameras, key=served)
+    def misplacement(number: int) -> tuple[bool, float]:
+        try:
+            pose = calibrate(cameras[number], options, Summary()).view.pose
+        except SomError:  # If it is chosen all the same, it fails again and says why.
+            return True, np.inf
+        return bool(np.linalg.norm(pose.position - station) > SAME_POLE), abs(np.cos(pose.yaw))
+
+    best = max(cameras, key=served)
+    # Distributed cameras have frames of the same places. Only their poses tell which is the station's.
+    rivals = [n for n, frames in cameras.items() if frames.images.keys() & cameras[best].images.keys()]
+    return best if len(rivals) == 1 or options.camera_pose else min(rivals, key=misplacement)
 
 
 def _station(stations: Sequence[int], cameras: Mapping[int, Frames], options: ViwiOptions) -> int:
     if options.bs is None:
-        if options.camera in stations:
+        if options.camera and options.camera in stations:
             return options.camera
         return max(stations, key=lambda number: len(cameras[number].images) if number in cameras else 0)
     if options.bs not in stations:
@@ -89,7 +101,8 @@ def _from_raw(
         raise SomError(f"{files[0].parent / scenarios.pop()}{missing[0]} is missing")
     loc, dod, cir = (parts[ending.lower()] for ending in endings)
     params = parts.get(".params.mat")
-    choice = Choice(RawRadio(loc, dod, cir, params, summary), bs, None if stations == [1] else bs)
+    radio = RawRadio(loc, dod, cir, params, summary)
+    choice = Choice(radio, bs, bs if max(*stations, radio.stations) > 1 else None)
     return choice, [file for file in (loc, dod, cir, params) if file]
 
 

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -20,18 +18,16 @@ from som_ros.core.settings import validate
 from som_ros.core.site import BUNDLED, Site
 from som_ros.recording.bag import write_bag
 from som_ros.recording.importers.summary import Summary
-from som_ros.recording.importers.viwi import radio, silhouettes
-from som_ros.recording.importers.viwi.camera import LEAST_FRAMES, Calibration, fit_camera
-from som_ros.recording.importers.viwi.choice import Choice, choose_camera, choose_radio
-from som_ros.recording.importers.viwi.depth import read_depth
+from som_ros.recording.importers.viwi import radio
+from som_ros.recording.importers.viwi.calibration import calibrate
+from som_ros.recording.importers.viwi.camera import Calibration
+from som_ros.recording.importers.viwi.choice import SAME_POLE, Choice, choose_camera, choose_radio
 from som_ros.recording.importers.viwi.drives import Drives
 from som_ros.recording.importers.viwi.files import Frames, Place, index
 from som_ros.recording.importers.viwi.options import ViwiOptions
 from som_ros.recording.importers.viwi.slots import SlotWriter
-from som_ros.recording.importers.viwi.station import evenly
 
 _SAME_PLACE = 0.02  # m; the grid's step is 0.09 m
-_SAME_POLE = 15.0  # m
 _USUAL_CARRIER = 60e9
 
 
@@ -43,7 +39,7 @@ def convert_viwi(source: Path, output: Path, options: ViwiOptions) -> Summary:
     choice = choose_radio(cameras, wireless, options, summary)
     given = None if options.station is None else np.array(options.station)
     station = choice.radio.locate(given, summary) if choice.radio else np.array(options.station)
-    number = options.camera or choice.camera or choose_camera(cameras, station)
+    number = options.camera or choice.camera or choose_camera(cameras, station, options)
     frames = _frames_of(number, cameras, options, summary)
     summary.found(
         f"{len(frames.images)} images and {len(frames.depths)} depth maps of camera {number}, "
@@ -51,9 +47,9 @@ def convert_viwi(source: Path, output: Path, options: ViwiOptions) -> Summary:
     )
     users = _users_at(frames.images, choice.radio.places, summary) if choice.radio else {}
     drives = Drives(users or frames.images, options.speed, summary)
-    calibration = _calibrate(frames, options, summary)
+    calibration = calibrate(frames, options, summary)
     apart = np.linalg.norm(calibration.view.pose.position - station)
-    if choice.is_guess and not options.camera and apart > _SAME_POLE:
+    if choice.is_guess and not options.camera and apart > SAME_POLE:
         raise SomError(
             f"the channels are of a station {apart:.0f} m from camera {number}, so not of station "
             f"{choice.bs}; generate them for that station, or pair them with --camera"
@@ -74,7 +70,7 @@ def convert_viwi(source: Path, output: Path, options: ViwiOptions) -> Summary:
                 writer.csi(stop, paths, antenna - station, None if choice.radio.is_sub6 else gains)
             writer.frame(stop, antenna, drives.speed)
     summary.found(
-        f"{len(drives.lanes)} lanes, for {passes} x {len(stops) // passes} slots of {1e3 * drives.slot:g} ms, "
+        f"{len(drives.lanes)} lanes, for {passes} x {len(stops) // passes} slots of {drives.slot:g} s, "
         f"{writer.blocked} of them without a line of sight"
     )
     summary.skipped(
@@ -119,41 +115,6 @@ def _users_at(places: Collection[Place], users: Array, summary: Summary) -> dict
         "wireless users without an image of this camera", count=len(users) - len(set(paired.values()))
     )
     return paired
-
-
-def _calibrate(frames: Frames, options: ViwiOptions, summary: Summary) -> Calibration:
-    seen = None
-    if frames.depths:
-        seen = silhouettes.in_depth(silhouettes.sample(frames.depths, partial(read_depth, options=options)))
-    if seen is None or len(seen.boxes) < LEAST_FRAMES:
-        in_colour = silhouettes.in_colour(silhouettes.sample(frames.images, silhouettes.read_colour))
-        if (
-            len(frames.depths) > len(frames.images) / 2
-            and len(in_colour.boxes) >= LEAST_FRAMES
-            and not options.camera_pose
-        ):
-            raise SomError(
-                "the car shows in the images but not in the depth maps; try --depth-channel or --depth none"
-            )
-        seen = in_colour
-    calibration = fit_camera(seen, *_image_size(list(frames.images.values())), options, summary)
-    summary.assumed("a level road at z = 0, and the middle of the car at the place in each name")
-    if frames.depths:
-        kind = "radial" if calibration.is_radial else "planar"
-        say = summary.found if len(seen.car) else summary.assumed
-        say(f"{kind} depth in units of {calibration.depth_scale:g} m, in channel {options.depth_channel}")
-    return calibration
-
-
-def _image_size(files: list[Path]) -> tuple[int, int]:
-    sizes: Counter[tuple[int, int]] = Counter()
-    for number in evenly(len(files), 9):
-        with suppress(SomError):  # Counted as skipped if a pass comes to it.
-            height, width = silhouettes.read_colour(files[number]).shape[:2]
-            sizes[width, height] += 1
-    if not sizes:
-        raise SomError(f"the images cannot be read, such as {files[0]}")
-    return sizes.most_common(1)[0][0]
 
 
 def _site(

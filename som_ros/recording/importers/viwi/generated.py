@@ -109,7 +109,7 @@ class GeneratedRadio(Radio):
         if user not in self._resolved:
             with hdf5(self._file, _VARIABLE) as root:
                 stored = root[self._users[user]]["channel"]
-                values = np.zeros((0, 0)) if "MATLAB_empty" in stored.attrs else stored[()]
+                values: Any = np.zeros((0, 0)) if "MATLAB_empty" in stored.attrs else stored[()]
                 channel = np.atleast_2d(
                     values["real"] + 1j * values["imag"] if values.dtype.names else values
                 )

@@ -34,8 +34,9 @@ class RawRadio(Radio):
             self._directions.append(directions)
             gains = 10 ** (powers / 20) * np.exp(1j * np.radians(phases))
             self._paths.append(Paths(directions[:, 0], delays, gains))
-        if params and np.size(stated := variables(params).get("carrier_freq", [])):
-            self.carrier = float(np.ravel(stated)[0])
+        stated = variables(params) if params else {}
+        known = {name: float(v.item()) for name, v in stated.items() if v.size == 1 and v.dtype.kind in "fiu"}
+        self.carrier, self.stations = known.get("carrier_freq"), known.get("num_BS", 1)
         summary.found(f"the paths to {len(numbers)} users in {dod.name} and {cir.name}")
 
     def locate(self, given: Array | None, summary: Summary) -> Array:

@@ -26,6 +26,7 @@ class Silhouettes(NamedTuple):
 
     places: Array  # (n, 2)
     boxes: Array  # (n, 4)
+    hidden: Array | bool = False  # (n, 4): the car may go on behind something at this edge.
     car: Array = np.zeros((0, 5))  # Rows of pixel, depth, and the car's x and y.
     road: Array = np.zeros((0, 3))  # Rows of pixel and depth.
 
@@ -124,14 +125,20 @@ def _car(changed: Array) -> Array:
     """The large patches of change. A pole may cut the car in two."""
     _, labels, stats, _ = cv2.connectedComponentsWithStats(cv2.medianBlur(changed.astype(np.uint8), 3))
     areas = np.append(0, stats[1:, cv2.CC_STAT_AREA])
-    return np.asarray((areas >= max(_LEAST_PIXELS, 0.1 * areas.max()))[labels])
+    return np.asarray((areas >= max(_LEAST_PIXELS, 0.1 * areas.max())).take(labels.astype(int)))
 
 
 def _outlines(masks: Mapping[Place, Array]) -> Silhouettes:
-    rows = []
+    swept, rows = np.pad(np.any(list(masks.values()), axis=0), ((0, 0), (2, 2))), []
     for place, mask in masks.items():
         if mask.any():
             left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
-            rows.append([*place, *np.divide([left, top, left + width, top + height], mask.shape[::-1] * 2)])
-    table = np.reshape(rows, (-1, 6))
-    return Silhouettes(table[:, :2], table[:, 2:])
+            box = np.divide([left, top, left + width, top + height], mask.shape[::-1] * 2)
+            # Where the car never shows, though it drives on, something stands in front of it.
+            drives_on = min(masks)[0] + 1 < place[0] < max(masks)[0] - 1
+            before, after = drives_on & (
+                swept[top : top + height, [left, left + width + 3]].mean(axis=0) < 0.3
+            )
+            rows.append([*place, *box, before, 0, after, 0])
+    table = np.reshape(rows, (-1, 10))
+    return Silhouettes(table[:, :2], table[:, 2:6], table[:, 6:] > 0)

@@ -44,7 +44,7 @@ def from_rays(places: Array, rays: Array) -> Array:
     def support(point: Array) -> int:
         # Echoes off one wall agree too, but on a point from which other paths would outrun light.
         early = lengths < np.linalg.norm(places - point, axis=1) - AGREEING
-        return int(agreeing(point).sum() - early.sum())
+        return int(agreeing(point).sum() - 10 * early.sum())
 
     return np.asarray(np.median(origins[agreeing(max(origins[evenly(len(origins), 200)], key=support))], 0))
 
@@ -82,7 +82,7 @@ def from_cosines(places: Array, cosines: Array, deviation: float) -> Fit:
         ]
         fits.append(refine(min(starts, key=lambda start: float(np.log1p(errors(start) ** 2).sum())), errors))
     # Nor does one lane show the side. ViWi's stations are at the smaller y.
-    return fits[fits[1].cost < fits[0].cost - 1]
+    return fits[1] if fits[1].cost < fits[0].cost - 1 else fits[0]
 
 
 def check(position: Array, places: Array, agree: Array, advice: str) -> None:
