@@ -29,8 +29,9 @@ def read_folder(source: Path, options: Options, summary: Summary) -> Recording:
         return read_folder(logs[0], options, summary)
     # What lies under another log, or is InSite's, is not part of this recording.
     foreign = {file.parent for file in files if file.name.lower() == LOG} | {options.insite or folder}
-    foreign = {path.resolve() for path in foreign} - {folder.resolve(), *folder.resolve().parents}
-    files = [file for file in files if file not in logs and foreign.isdisjoint(file.absolute().parents)]
+    root = folder.resolve()
+    foreign = {path.resolve() for path in foreign} - {root, *root.parents}
+    files = [f for f in files if f not in logs and foreign.isdisjoint((root / f.relative_to(folder)).parents)]
 
     recording = Recording(find_rig(folder, options.settings, summary))
     images = [file for file in files if file.suffix.lower() in image_files.SUFFIXES]

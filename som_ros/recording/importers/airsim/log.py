@@ -14,6 +14,7 @@ from som_ros.core.geometry import Array
 from som_ros.recording.importers.airsim.recording import Recording
 from som_ros.recording.importers.airsim.settings import Rig
 from som_ros.recording.importers.airsim.text import Table
+from som_ros.recording.importers.airsim.tracks import Track
 from som_ros.recording.importers.summary import Summary
 
 _POSE = ("pos_x", "pos_y", "pos_z", "q_x", "q_y", "q_z", "q_w")
@@ -43,18 +44,19 @@ def read_log(path: Path, recording: Recording, summary: Summary) -> list[Listed]
     table = Table(path, "timestamp", summary)
     if has_pose := any(name in table.columns for name in _POSE):
         table.need(*_POSE)
-    speed = None if has_pose else next((name for name in _SPEEDS if name in table.columns), None)
+    speed = next((name for name in _SPEEDS if name in table.columns), None)
     only = "" if "vehiclename" in table.columns else sole_vehicle(recording.rig, summary)
 
     samples: dict[str, dict[int, Array]] = defaultdict(dict)
+    speeds: dict[str, dict[int, float]] = defaultdict(dict)
     images = []
     for row in table.rows(optional=_IMAGES):
         stamp_ns, vehicle = row.stamp_ns("timestamp"), only or row.text("vehiclename")
         if stamp_ns in samples[vehicle]:
             summary.skipped("poses that repeat a vehicle's stamp", row.place)
         else:
-            wanted = _POSE if has_pose else [speed] if speed else []
-            samples[vehicle][stamp_ns] = np.array([row.number(name) for name in wanted])
+            samples[vehicle][stamp_ns] = np.array([row.number(name) for name in _POSE if has_pose])
+            speeds[vehicle][stamp_ns] = row.number(speed) * _SPEEDS[speed] if speed else np.nan
         names = filter(str.strip, ";".join(row.cells.get(column, "") for column in _IMAGES).split(";"))
         for place, name in enumerate(names):
             images.append(Listed(stamp_ns, vehicle, re.split(r"[\\/]", name.strip())[-1], place))
@@ -64,12 +66,22 @@ def read_log(path: Path, recording: Recording, summary: Summary) -> list[Listed]
     for vehicle, found in sorted(samples.items()):
         if has_pose:
             recording.add_track(vehicle, found, summary)
+            if isinstance(track := recording.places.get(vehicle), Track):
+                _compare_speeds(vehicle, track, speeds[vehicle], summary)
         else:
-            recording.speeds[vehicle] = {
-                stamp_ns: values[0] * _SPEEDS[speed] if speed else np.nan
-                for stamp_ns, values in sorted(found.items())
-            }
+            recording.speeds[vehicle] = dict(sorted(speeds[vehicle].items()))
             summary.found(f"{vehicle}: {len(found)} rows" + " with a speed" * bool(speed))
     unused = [n for n in table.columns if n not in ("", "timestamp", "vehiclename", speed, *_POSE, *_IMAGES)]
     summary.skipped("columns of the log that no stage takes", ", ".join(unused), len(unused))
     return images
+
+
+def _compare_speeds(vehicle: str, track: Track, logged: dict[int, float], summary: Summary) -> None:
+    """Some logs have stamps that ran at another rate than the physics, and so other speeds."""
+    pairs = np.abs([(logged[motion.stamp_ns], motion.linear[0]) for motion in track])
+    theirs, ours = pairs[(pairs > 1).all(axis=1)].T
+    if len(ours) and abs(np.log(ratio := np.median(theirs / ours))) > 0.2:
+        summary.assumed(
+            f"the speeds that {vehicle}'s poses and stamps give, though its logged ones are {ratio:.1f} "
+            "times those; did the simulation run in real time?"
+        )
