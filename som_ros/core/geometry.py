@@ -66,9 +66,19 @@ def unit(vectors: Array) -> Array:
     return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
 
 
+def as_complex(points: Array) -> Array:
+    """(..., 2 or more) points seen from above, as x + iy."""
+    return np.ascontiguousarray(points[..., :2], float).view(complex)[..., 0]
+
+
+def as_pairs(places: Array) -> Array:
+    """The inverse of `as_complex`: (..., 2) points."""
+    return np.ascontiguousarray(places[..., None], complex).view(float)
+
+
 def azimuth_elevation(directions: Array) -> Array:
     """(..., 3) directions to (..., 2) angles: from +x towards +y, and up from the horizon."""
-    x, y, z = np.moveaxis(directions, -1, 0)
+    x, y, z = directions[..., 0], directions[..., 1], directions[..., 2]
     return np.stack([np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))], axis=-1)
 
 
@@ -91,10 +101,15 @@ def make_cuboids(centres: Array, sizes: Array, yaws: Array) -> Array:
 
 def cuboid_distances(points: Array, cuboids: Array) -> Array:
     """(n, m) distances from (n, 3) points to (m, 7) cuboids, zero inside."""
-    x, y, z = (points[:, axis, None] - cuboids[:, axis] for axis in range(3))
-    cos, sin = np.cos(cuboids[:, 6]), np.sin(cuboids[:, 6])
+    return paired_distances(points[:, None], cuboids)
+
+
+def paired_distances(points: Array, cuboids: Array) -> Array:
+    """The distance from each of (..., 3) points to its own of (..., 7) cuboids, zero inside."""
+    x, y, z = (points[..., axis] - cuboids[..., axis] for axis in range(3))
+    cos, sin = np.cos(cuboids[..., 6]), np.sin(cuboids[..., 6])
     local = x * cos + y * sin, y * cos - x * sin, z
-    outside = [np.maximum(np.abs(v) - size / 2, 0) for v, size in zip(local, cuboids.T[3:6], strict=True)]
+    outside = [np.maximum(np.abs(v) - cuboids[..., 3 + axis] / 2, 0) for axis, v in enumerate(local)]
     return np.asarray(np.sqrt(outside[0] ** 2 + outside[1] ** 2 + outside[2] ** 2))
 
 

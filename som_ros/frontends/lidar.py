@@ -12,7 +12,7 @@ from som_ros.core.messages import LidarFeatures, Status
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.settings import Settings
 from som_ros.core.site import Terminal
-from som_ros.core.voxels import downsample
+from som_ros.core.voxels import count_voxels, downsample, rows_where
 from som_ros.frontends.ground import find_ground
 
 MAX_VOXELS = 4900  # 6 bytes each, which with the other fields stays under 30 kB.
@@ -30,7 +30,7 @@ class LidarSettings(Settings):
 
 def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
     """Where a terminal's antenna, sensor and body are, without any points."""
-    pose, antenna = motion.pose, np.array(terminal.antenna)
+    pose, antenna = motion.pose, np.array(terminal.antenna, float)
     body = np.full(7, np.nan)
     if terminal.body:
         body = np.array([*pose.apply(np.array(terminal.body.center)), *terminal.body.size, pose.yaw])
@@ -41,7 +41,7 @@ def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
         reason="" if terminal.lidar else "no LiDAR",
         vehicle_id=name,
         origin=pose.apply(np.array(terminal.lidar.position) if terminal.lidar else antenna),
-        antenna=pose @ Pose(antenna),
+        antenna=Pose(pose.apply(antenna), pose.rotation.as_quat()),
         velocity=pose.matrix @ (motion.linear + np.cross(motion.angular, antenna)),
         body=body,
     )
@@ -56,21 +56,11 @@ class LidarFrontend:
         terminal, settings = self._terminal, self._settings
         assert terminal.lidar
         located = locate(settings.vehicle, terminal, motion)
-        # Some stacks publish their scans already moved into the vehicle's frame, or the map's.
-        moved = {motion.child_frame: terminal.lidar.pose, motion.frame: motion.pose @ terminal.lidar.pose}
-        mount = {frame.lstrip("/"): pose for frame, pose in moved.items() if frame}.get(
-            cloud.frame.lstrip("/")
-        )
-        raw = mount.to_local(cloud.points) if mount else cloud.points
-        in_range = raw[np.abs(raw).max(axis=1, initial=0) < settings.max_range]
-        ranges = np.linalg.norm(in_range, axis=1)
-        # Many drivers write a miss as the origin.
-        points = terminal.lidar.pose.apply(in_range[(ranges > 0.1) & (ranges < settings.max_range)])
-        points = motion.pose.apply(points[~self._is_own(points)]) - located.origin
+        points = self._levelled(cloud, motion)
         ground, heights = find_ground(points)
-        above, size = points[heights > settings.ground_clearance], settings.voxel_size
-        while len(voxels := downsample(above, size)) > MAX_VOXELS:
-            size *= np.clip((len(voxels) / MAX_VOXELS) ** 0.4, 1.05, 1.5)
+        above, size = rows_where(points, heights > settings.ground_clearance), settings.voxel_size
+        while (count := count_voxels(above, size)) > MAX_VOXELS:
+            size *= min(max((count / MAX_VOXELS) ** 0.4, 1.05), 1.5)
         reason = "" if np.isfinite(ground).all() else "no ground in the scan"
         return replace(
             located,
@@ -78,14 +68,39 @@ class LidarFrontend:
             reason=reason if len(points) else "the scan is empty",
             ground=ground + np.array([0, 0, located.origin[2]]),
             voxel_size=size,
-            voxels=np.round(voxels * 100).astype(np.int16),
+            voxels=np.round(downsample(above, size) * 100).astype(np.int16, order="C"),
         )
 
-    def _is_own(self, points: Array) -> Array:
-        """Points in the vehicle's own outline, at any height: racks and masts stand on it."""
+    def _levelled(self, cloud: Cloud, motion: Odometry) -> Array:
+        """The (n, 3) returns in range and off the vehicle, from the sensor, along the site's axes."""
+        assert self._terminal.lidar
+        mount = self._terminal.lidar.pose
+        # Some stacks publish their scans already moved into the vehicle's frame, or the map's.
+        frame, given = cloud.frame.lstrip("/"), None
+        if frame and frame == motion.frame.lstrip("/"):
+            given = motion.pose @ mount
+        elif frame and frame == motion.child_frame.lstrip("/"):
+            given = mount
+        with np.errstate(over="ignore", invalid="ignore"):  # Absurd points come out as out of range.
+            raw = given.to_local(cloud.points) if given else cloud.points
+            x, y, z = from_mount = mount.matrix @ raw.T
+            squares = x * x + y * y + z * z
+            # Many drivers write a miss as the origin.
+            wanted = (squares > 0.1**2) & (squares < self._settings.max_range**2) & ~self._is_own(x, y, z)
+        return np.asarray((motion.pose.matrix @ from_mount.compress(wanted, axis=1)).T)
+
+    def _is_own(self, x: Array, y: Array, z: Array) -> Array:
+        """Points in the vehicle's own outline, at any height: racks and masts stand on it.
+
+        They are measured from the sensor, along the vehicle's axes.
+        """
         body, lidar = self._terminal.body, self._terminal.lidar
         assert lidar
         if body is None:
-            return np.asarray(np.hypot(*(points - lidar.position)[:, :2].T) < self._settings.min_range)
-        outside = np.abs(points - body.center) - np.array(body.size) / 2
-        return np.asarray((outside[:, :2] < _BODY_MARGIN).all(axis=1) & (outside[:, 2] < 1.0))
+            return np.asarray(x * x + y * y < self._settings.min_range**2)
+        centre = np.subtract(body.center, lidar.position)
+        reach = np.array(body.size) / 2 + [_BODY_MARGIN, _BODY_MARGIN, 1.0]
+        low, high = centre - reach, centre + reach
+        return np.asarray(
+            (x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1]) & (z > low[2]) & (z < high[2])
+        )
