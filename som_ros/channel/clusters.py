@@ -8,13 +8,12 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import cdist
 
-from som_ros.core.geometry import Array, cuboid_distances, make_cuboids
+from som_ros.core.geometry import Array, as_complex, make_cuboids, paired_distances
 from som_ros.core.messages import LidarFeatures
-from som_ros.core.voxels import downsample
+from som_ros.core.voxels import downsample, least_of_runs, rows_where, runs_of, sort_keys
 
 # Scatterers are counted on these clusters, so these are fixed for every scheme and score.
 VOXEL = 0.5
@@ -23,6 +22,7 @@ MIN_POINTS = 3
 REACH = 1.0  # m from a cuboid within which a point is on it
 
 _BODY_MARGIN = 0.6
+_MOST_EDGES = 64  # tried of one hull. Only a curve has more, and the work is their square.
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,81 +34,120 @@ class Clusters:
 
 def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
     """The objects that a link's ends see, other than each other."""
-    points = np.concatenate([end.points for end in ends])
-    points = downsample(points[~on_bodies(points, ends)], VOXEL)
+    points = np.hstack([end.voxels.T.astype(float, order="C") / 100 + end.origin[:, None] for end in ends]).T
+    points = downsample(rows_where(points, ~on_bodies(points, ends)), VOXEL)
     labels = dbscan(points, RADIUS, MIN_POINTS)
     # A sparse LiDAR's far returns lie further apart than the radius, and would all be noise.
-    ranges = np.min([np.linalg.norm((points - end.origin)[:, :2], axis=1) for end in ends], axis=0)
-    beyond = ranges > ranges[labels >= 0].max(initial=0)
-    far = dbscan(points[beyond], FAR_RADIUS, MIN_POINTS)
-    labels[beyond] = np.where(far >= 0, far + labels.max(initial=-1) + 1, -1)
+    ranges = cdist([end.origin[:2] for end in ends], points[:, :2], "sqeuclidean").min(axis=0)
+    beyond = np.flatnonzero(ranges > ranges[labels >= 0].max(initial=0))
+    if len(beyond) >= MIN_POINTS:
+        far = dbscan(points[beyond], FAR_RADIUS, MIN_POINTS)
+        labels[beyond] = np.where(far >= 0, far + labels.max(initial=-1) + 1, -1)
     return Clusters(points, labels, cuboids_of(points, labels))
 
 
 def on_bodies(points: Array, ends: Sequence[LidarFeatures]) -> Array:
     bodies = np.reshape([end.body for end in ends if np.isfinite(end.body).all()], (-1, 7))
-    return np.asarray((cuboid_distances(points, bodies) < _BODY_MARGIN).any(axis=1))
+    point, _, distances = _near(points, bodies, _BODY_MARGIN)
+    return np.bincount(point[distances < _BODY_MARGIN], minlength=len(points)) > 0
 
 
-def components(count: int, pairs: Array) -> Array:
-    """Labels for `count` items, equal for those that (k, 2) pairs connect."""
-    graph = coo_matrix((np.ones(len(pairs), bool), (pairs[:, 0], pairs[:, 1])), (count, count))
-    return np.asarray(connected_components(graph, directed=False)[1]) if count else np.zeros(0, int)
+def _near(points: Array, cuboids: Array, reach: float) -> tuple[Array, Array, Array]:
+    """The indices, by point, of each point and cuboid that may be within reach, and their distance."""
+    radii = np.hypot(cuboids[:, 3], cuboids[:, 4]) / 2 + reach
+    close = cdist(cuboids[:, :2], points[:, :2], "sqeuclidean") <= radii[:, None] ** 2
+    point, cuboid = pairs_where(close.T)
+    return point, cuboid, paired_distances(points[point], cuboids.take(cuboid, axis=0))
+
+
+def pairs_where(table: Array) -> tuple[Array, Array]:
+    """`np.nonzero` of a sparse two-dimensional table, several times quicker."""
+    return np.divmod(np.flatnonzero(table), table.shape[1])
+
+
+def tree_of(points: Array) -> cKDTree:
+    """A tree that is quick to build, as each is asked only a few times."""
+    return cKDTree(points, balanced_tree=False, compact_nodes=False)
+
+
+def components(count: int, first: Array, second: Array) -> Array:
+    """Labels for `count` items, equal for those that pairs connect, in order of their first items."""
+    roots = np.arange(count)
+    low, high = np.minimum(first, second), np.maximum(first, second)
+    roots[high] = low
+    while len(low):
+        # Each item points at an earlier one. Follow those to the end, then join what is still apart.
+        while ((onward := roots.take(roots)) != roots).any():
+            roots = onward
+        first, second = roots.take(low), roots.take(high)
+        apart = np.flatnonzero(first != second)
+        first, second = first.take(apart), second.take(apart)
+        low, high = np.minimum(first, second), np.maximum(first, second)
+        np.minimum.at(roots, high, low)
+    return np.asarray((np.cumsum(roots == np.arange(count)) - 1).take(roots))
 
 
 def dbscan(points: Array, radius: float, min_points: int) -> Array:
     """Each point's cluster, or -1 for noise. A point counts among its own neighbours."""
-    pairs = cKDTree(points, balanced_tree=False).query_pairs(radius, output_type="ndarray")
+    pairs = tree_of(points).query_pairs(radius, output_type="ndarray")
+    first, second = pairs.T.copy()
     core = np.bincount(pairs.ravel(), minlength=len(points)) + 1 >= min_points
-    inside = core[pairs[:, 0]] & core[pairs[:, 1]]
-    labels = np.where(core, components(len(points), pairs[inside]), -1)
-    for inner, outer in pairs[~inside].T, pairs[~inside].T[::-1]:
+    outside = np.flatnonzero(~(core.take(first) & core.take(second)))
+    first[outside] = second[outside]  # These connect nothing.
+    labels = components(len(points), first, second)
+    used = np.bincount(labels[core], minlength=len(points)) > 0
+    labels = np.where(core, (np.cumsum(used) - 1).take(labels), -1)
+    for inner, outer in pairs[outside].T, pairs[outside].T[::-1]:
         border = core[inner] & ~core[outer]
         labels[outer[border]] = labels[inner[border]]
-    labels[labels >= 0] = np.unique(labels[labels >= 0], return_inverse=True)[1]
     return labels
 
 
-def members(labels: Array) -> list[Array]:
-    """The indices of each label from 0 up."""
-    order = np.argsort(labels, kind="stable")
-    bounds = np.searchsorted(labels[order], np.arange(labels.max(initial=-1) + 2)).tolist()
-    return [order[start:stop] for start, stop in pairwise(bounds)]
+def grouped(labels: Array) -> tuple[Array, Array, Array]:
+    """The indices of the labelled items by label, and each label's start and count among them."""
+    keys, order = sort_keys(labels + 1)
+    noise = np.searchsorted(keys, 1)
+    return order[noise:], *runs_of(keys[noise:])
 
 
 def cuboids_of(points: Array, labels: Array) -> Array:
     """Step 4. The rectangle of least perimeter has a side along an edge of the convex hull."""
-    groups = members(labels)
-    if not groups:
+    order, begins, _ = grouped(labels)
+    if not len(order):
         return np.zeros((0, 7))
-    flat = (points[:, :2] - points[0, :2]).astype(np.float32)
-    hulls = [group[cv2.convexHull(flat[group], returnPoints=False).ravel().astype(int)] for group in groups]
+    x, y, z = points.T.take(order, axis=1)
+    flat = np.column_stack([x - points[0, 0], y - points[0, 1]]).astype(np.float32)
+    bounds = pairwise([*begins.tolist(), len(order)])
+    hulls = [cv2.convexHull(flat[begin:end], returnPoints=False) for begin, end in bounds]
     sizes = np.array([len(hull) for hull in hulls])
-    corners, starts = points[np.concatenate(hulls), :2] @ [1, 1j], np.cumsum(sizes) - sizes
+    on_hull, starts = np.concatenate(hulls).ravel() + begins.repeat(sizes), np.cumsum(sizes) - sizes
+    corners, owner = x[on_hull] + 1j * y[on_hull], np.repeat(np.arange(len(hulls)), sizes)
     # Every corner of a hull, turned to lie along every edge of it, for all hulls at once.
-    owner = np.repeat(np.arange(len(hulls)), sizes)
-    following = starts[owner] + (np.arange(len(owner)) - starts[owner] + 1) % sizes[owner]
-    yaws = np.angle(corners[following] - corners)
-    edge, firsts = np.repeat(np.arange(len(owner)), sizes[owner]), np.cumsum(sizes[owner]) - sizes[owner]
-    corner = starts[owner[edge]] + np.arange(len(edge)) - firsts[edge]
-    turned = ((corners[corner] - corners[edge]) * np.exp(-1j * yaws)[edge]).view(float).reshape(-1, 2)
-    low, high = np.minimum.reduceat(turned, firsts), np.maximum.reduceat(turned, firsts)
-    best = np.lexsort(((high - low).sum(axis=1), owner))[starts]
-    centres = corners[best] + (low + high)[best] @ [0.5, 0.5j] * np.exp(1j * yaws[best])
+    ranks = np.arange(len(owner)) - starts[owner]
+    tried = np.flatnonzero(ranks % (1 + sizes // _MOST_EDGES)[owner] == 0)
+    owner, bases = owner[tried], corners[tried]
+    spread = sizes[owner]
+    yaws = np.angle(corners[starts[owner] + (ranks[tried] + 1) % spread] - bases)
+    firsts = np.cumsum(spread) - spread
+    corner = np.arange(spread.sum()) + (starts[owner] - firsts).repeat(spread)
+    turned = (corners[corner] - bases.repeat(spread)) * np.exp(-1j * yaws).repeat(spread)
+    low, high = (f.reduceat(turned.view(float).reshape(-1, 2), firsts) for f in (np.minimum, np.maximum))
+    extents = high - low
+    best = least_of_runs(extents[:, 0] + extents[:, 1], owner)
+    centres = bases[best] + as_complex(low[best] + high[best]) / 2 * np.exp(1j * yaws[best])
 
-    heights, counts = points[np.concatenate(groups), 2], np.array([len(group) for group in groups])
-    bottoms, tops = (f.reduceat(heights, np.cumsum(counts) - counts) for f in (np.minimum, np.maximum))
+    bottoms, tops = np.minimum.reduceat(z, begins), np.maximum.reduceat(z, begins)
     middles = np.column_stack([centres.real, centres.imag, (bottoms + tops) / 2])
-    return make_cuboids(middles, np.column_stack([(high - low)[best], tops - bottoms]), yaws[best])
+    return make_cuboids(middles, np.column_stack([extents[best], tops - bottoms]), yaws[best])
 
 
 def owners_of(points: Array, cuboids: Array) -> Array:
     """The cuboid that each point lies on, or -1. Of cuboids that overlap there, the smallest."""
-    if not len(cuboids):
-        return np.full(len(points), -1)
-    distances = cuboid_distances(points, cuboids)
-    nearest = np.argmin(distances + 1e-6 * cuboids[:, 3:6].sum(axis=1), axis=1)
-    return np.where(distances[np.arange(len(points)), nearest] <= REACH, nearest, -1)
+    point, cuboid, distances = _near(points, cuboids, REACH)
+    nearest = least_of_runs(distances + 1e-6 * cuboids[:, 3:6].sum(axis=1)[cuboid], point)
+    owners = np.full(len(points), -1)
+    owners[point[nearest]] = np.where(distances[nearest] <= REACH, cuboid[nearest], -1)
+    return owners
 
 
 def count_on(points: Array, cuboids: Array) -> Array:

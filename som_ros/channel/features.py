@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from som_ros.channel.clusters import members
+from som_ros.channel.clusters import grouped
 from som_ros.channel.mirrors import Traced
 from som_ros.channel.scene import OWN_ROOF
 from som_ros.channel.scheme import Link, Route
 from som_ros.core.geometry import Array, unit
+from som_ros.core.voxels import least_of_runs
 from som_ros.radio.metrics import decibels
 
 RAY_FEATURES, CLUSTER_FEATURES = 55, 20
@@ -29,7 +30,7 @@ def ray_features(link: Link, traced: Traced) -> Array:
         np.tanh(4 * traced.cuts[..., 0]),
         traced.cuts[:, 1:, 1].clip(-2, 2),
     ]
-    has_edge = np.isin(rays.routes, (Route.EDGE, Route.EDGE_GROUND, Route.EDGE_MIRROR, Route.ROOF))
+    has_edge = (rays.routes >= Route.EDGE) & (rays.routes <= Route.ROOF)
     # Each point should have been seen from its own end; the other end seeing it too says more.
     own, other = traced.unseen[:, [0, 1], [0, 1]], traced.unseen[:, [0, 1], [1, 0]]
     columns = [
@@ -62,22 +63,22 @@ def ray_features(link: Link, traced: Traced) -> Array:
 def cluster_features(link: Link) -> Array:
     """(m, CLUSTER_FEATURES): the paper's cuboid, as seen from the link."""
     points, cuboids = link.clusters.points, link.clusters.cuboids
-    groups = members(link.clusters.labels)
-    if not groups:
+    order, _, counts = grouped(link.clusters.labels)
+    if not len(order):
         return np.zeros((0, CLUSTER_FEATURES), np.float32)
-    arms = points[:, None] - link.antennas
-    detours = np.linalg.norm(arms, axis=2).sum(axis=1) - link.distance
-    nearest = np.array([group[np.argmin(detours[group])] for group in groups])
-    spans, directions = np.linalg.norm(arms[nearest], axis=2), unit(arms[nearest])
+    detours = link.lengths_via(points) - link.distance
+    nearest = order[least_of_runs(detours[order], link.clusters.labels[order])]
+    arms = points[nearest, None] - link.antennas
+    spans, directions = np.linalg.norm(arms, axis=2), unit(arms)
     headings = np.column_stack([np.cos(cuboids[:, 6]), np.sin(cuboids[:, 6]), np.zeros(len(cuboids))])
     along = np.einsum("mej,mj->me", directions, headings)
     bottoms = cuboids[:, 2] - cuboids[:, 5] / 2 - link.ground(cuboids[:, :2])
     columns = [
         np.log(cuboids[:, 3:6] + 0.2),
-        np.log([len(group) for group in groups]) / 2 - 1,
+        np.log(counts) / 2 - 1,
         np.arcsinh(np.column_stack([bottoms, bottoms + cuboids[:, 5]])) - 1,
         np.log1p(detours[nearest].clip(0)) - 2,
-        np.log1p((detours[nearest][:, None] > detours[nearest]).sum(axis=1)) - 2.5,
+        np.log1p(np.searchsorted(np.sort(detours[nearest]), detours[nearest])) - 2.5,
         np.log(np.sort(spans, axis=1) + 1) - 3,
         (directions[:, 0] * directions[:, 1]).sum(axis=1),
         np.abs(along.sum(axis=1)),  # Zero where the long side mirrors one end into the other.
@@ -86,7 +87,7 @@ def cluster_features(link: Link) -> Array:
         np.log1p(np.linalg.norm(points[nearest] - cuboids[:, :3], axis=1)),
         np.arcsinh(points[nearest, 2] - link.antennas[:, 2].mean()),
         link.motions.dynamic,
-        np.tile([np.log(link.distance / 40), np.log(len(groups) / 50)], (len(groups), 1)),
+        np.tile([np.log(link.distance / 40), np.log(len(counts) / 50)], (len(counts), 1)),
     ]
     return np.column_stack(columns).astype(np.float32)
 

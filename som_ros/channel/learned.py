@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from som_ros.channel.features import cluster_features, incidence, ray_features
+from som_ros.channel.features import CLUSTER_FEATURES, cluster_features, incidence, ray_features
 from som_ros.channel.mirrors import Mirrors, Traced
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import Link, Propagation
@@ -26,7 +26,7 @@ _CERTAIN_CUT = 1.0  # m
 
 def network_inputs(link: Link, traced: Traced) -> dict[str, Array]:
     """A last, empty cluster keeps the graph from ever having none."""
-    clusters = np.pad(cluster_features(link), ((0, 1), (0, 0)))
+    clusters = np.vstack([cluster_features(link), np.zeros(CLUSTER_FEATURES, np.float32)])
     return {
         "rays": ray_features(link, traced),
         "clusters": clusters,

@@ -11,6 +11,7 @@ from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
 from som_ros.channel.clusters import find_clusters
+from som_ros.channel.limits import MAX_CLUSTERS
 from som_ros.channel.scheme import ChannelScheme, Ends, Link, Rays, Route
 from som_ros.channel.tracking import ClusterTracker
 from som_ros.core.errors import SomError
@@ -48,7 +49,7 @@ def at_time(scan: LidarFeatures, stamp_ns: int) -> LidarFeatures:
     """A scan whose vehicle has driven on to another time. Its points stay where they were seen."""
     shift = scan.velocity * (stamp_ns - scan.stamp_ns) / NANOSECONDS
     antenna = Pose(scan.antenna.position + shift, scan.antenna.quaternion)
-    return replace(scan, stamp_ns=stamp_ns, antenna=antenna, body=scan.body + np.pad(shift, (0, 4)))
+    return replace(scan, stamp_ns=stamp_ns, antenna=antenna, body=scan.body + np.append(shift, np.zeros(4)))
 
 
 def decompose(kinds: Array, powers: Array) -> tuple[float, Array]:
@@ -93,6 +94,8 @@ class LinkModel:
             elapsed = reach = 0.0
 
         clusters = find_clusters([tx, rx])
+        if len(clusters.cuboids) > MAX_CLUSTERS:
+            raise SomError(f"the ends see {len(clusters.cuboids)} objects, over the limit of {MAX_CLUSTERS}")
         motions = self._tracker.update(time, clusters, clusters.points[:, 2] - ends.ground(clusters.points))
         link = Link(ends.tx, ends.rx, ends.carrier, clusters, motions)
         found = self._scheme.propagate(link)

@@ -9,7 +9,7 @@ import numpy as np
 
 from som_ros.channel.candidates import Candidates, find_candidates
 from som_ros.channel.clusters import owners_of
-from som_ros.channel.occlusion import deepest_cut
+from som_ros.channel.occlusion import deepest_cut, legs_of
 from som_ros.channel.scene import OWN_ROOF, Scene, build_scene
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.channel.surroundings import Surroundings
@@ -71,7 +71,8 @@ class Mirrors(ChannelScheme):
         scene = build_scene(link, views)
         found = find_candidates(scene, link.wavelength, ground=link.has_ground)
 
-        points = found.points + link.ground(found.points)[..., None] * [0, 0, 1]
+        points = found.points.copy()
+        points[..., 2] += link.ground(points)
         points[0] = link.antennas.mean(axis=0)
         lengths = link.lengths(points)
         amplitudes = found.factors * link.wavelength / (4 * np.pi * lengths)  # Friis.
@@ -93,13 +94,14 @@ def _hopeful(scene: Scene, found: Candidates, amplitudes: Array) -> tuple[Array,
     """The indices of the strongest candidates that are not clearly blocked, and their cuts."""
     always = found.routes <= Route.GROUND
     order = np.argsort(-np.where(always, np.inf, amplitudes), kind="stable")
-    kept = order[np.minimum(found.mirrors[order, 1], found.edges[order, 1]) > -_HOPELESS][:_MAX_TESTED]
-    cuts = np.zeros((len(amplitudes), 3, 4))
+    tested = order[np.minimum(found.mirrors[order, 1], found.edges[order, 1]) > -_HOPELESS][:_MAX_TESTED]
+    legs, routes = legs_of(scene.antennas, found.points.take(tested, axis=0)), found.routes[tested]
+    kept, cuts = np.arange(len(tested)), np.zeros((len(tested), 3, 4))
     for index, faces in enumerate((scene.walls, scene.sides, scene.roofs)):
-        cuts[kept, index] = deepest_cut(scene.antennas, found.points[kept], faces)
+        cuts[kept, index] = deepest_cut(scene.antennas, legs, kept, faces)
         # The direct ray and a mirror's are strong enough to matter even if they seem blocked.
-        allowed = np.where(found.routes[kept] <= Route.MIRROR, 3, 1 if index == 0 else 0.8) * _HOPELESS
-        kept = kept[(cuts[kept, index, 0] < allowed) | always[kept]]
-        diffuse = found.routes[kept] == Route.DIFFUSE
+        allowed = np.where(routes[kept] <= Route.MIRROR, 3, 1 if index == 0 else 0.8) * _HOPELESS
+        kept = kept[(cuts[kept, index, 0] < allowed) | (routes[kept] <= Route.GROUND)]
+        diffuse = routes[kept] == Route.DIFFUSE
         kept = kept[~diffuse | (np.cumsum(diffuse) <= _MAX_PATCHES)][: (3 - index) * MAX_RAYS]
-    return kept, cuts[kept]
+    return tested[kept], cuts[kept]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from som_ros.channel.clusters import members, owners_of
+from som_ros.channel.clusters import grouped, owners_of
 from som_ros.channel.scheme import Link
 from som_ros.core.geometry import Array
 
@@ -19,15 +19,20 @@ def place_scatterers(
     `known` interactions (positions and clusters, the best first) are used first. The rest go to
     the cluster's points of shortest path, which by Fermat is where it reflects and diffracts.
     """
-    points, groups = link.clusters.points, members(link.clusters.labels)
-    positions = [np.zeros((0, 3))]
-    for cluster in np.flatnonzero(counts):
-        places = known[0][known[1] == cluster] if known else positions[0]
-        if len(places) < counts[cluster]:
-            own = points[groups[cluster]]
-            lengths = np.linalg.norm(own[:, None] - link.antennas, axis=2).sum(axis=1)
-            own = own[np.argsort(lengths, kind="stable")[:_TRIED]]
-            alone = owners_of(own, link.clusters.cuboids) == cluster  # Not inside a smaller cuboid.
-            places = np.vstack([places, own[alone] if alone.any() else own])
-        positions.append(np.resize(places, (counts[cluster], 3)))
-    return np.vstack(positions), np.repeat(np.arange(len(counts)), counts)
+    points, (order, starts, sizes) = link.clusters.points, grouped(link.clusters.labels)
+    places, owners = known or (np.zeros((0, 3)), np.zeros(0, int))
+    wanting = np.flatnonzero(np.bincount(owners, minlength=len(counts)) < counts)
+    lengths, tried = link.lengths_via(points), [np.zeros(0, int)]
+    for start, size in zip(starts[wanting], sizes[wanting], strict=True):
+        own = order[start : start + size]
+        tried.append(own[np.argsort(lengths[own], kind="stable")[:_TRIED]])
+    spare = np.concatenate(tried)
+    labels = link.clusters.labels[spare]
+    alone = owners_of(points[spare], link.clusters.cuboids) == labels  # Not inside a smaller cuboid.
+    usable = alone | (np.bincount(labels, alone, len(counts)) == 0)[labels]
+    places, owners = np.vstack([places, points[spare[usable]]]), np.append(owners, labels[usable])
+
+    # Each cluster takes its places in turn, and starts again if they run out.
+    clusters, have = np.repeat(np.arange(len(counts)), counts), np.bincount(owners, minlength=len(counts))
+    turns = (np.arange(len(clusters)) - (np.cumsum(counts) - counts)[clusters]) % have[clusters]
+    return places[np.argsort(owners, kind="stable")[(np.cumsum(have) - have)[clusters] + turns]], clusters

@@ -6,19 +6,19 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.spatial import cKDTree
 
-from som_ros.channel.clusters import components, cuboids_of, dbscan, on_bodies
+from som_ros.channel.clusters import components, cuboids_of, on_bodies, tree_of
 from som_ros.channel.scheme import Ends, ground_level
 from som_ros.channel.surroundings import Surroundings
-from som_ros.channel.walls import TOP, distances_to, frames, join_walls
-from som_ros.core.geometry import Array, cuboid_footprints
-from som_ros.core.voxels import group_means
+from som_ros.channel.walls import TOP, frames, join_walls, off_walls
+from som_ros.core.geometry import Array, as_pairs, cuboid_footprints
+from som_ros.core.voxels import group_means, rows_where, voxel_indices
 
 _BUS_LENGTH, _BUS_HEIGHT = 6.5, 2.85
 _THIN = 0.9  # m; a pole or a trunk
 _WALL_HEIGHT = 30.0
 _MAX_OBSTACLES = 80
+_CROWD = 1500  # More places than this are chained by cells, or a pile of them would take their square.
 
 
 class Faces(NamedTuple):
@@ -50,10 +50,10 @@ def build_scene(ends: Ends, views: Sequence[Surroundings]) -> Scene:
     antennas[:, 2] = np.maximum(antennas[:, 2] - ends.ground(antennas), 0.1)
 
     loose = np.vstack([view.loose for view in views])
-    lifted = loose + np.outer(ends.ground(loose), [0, 0, 1])
-    apart = distances_to(loose[:, :2], walls).min(axis=1, initial=np.inf) > 0.6
-    loose = loose[apart & ~on_bodies(lifted, [ends.tx, ends.rx])]
-    boxes = cuboids_of(loose, dbscan(loose[:, :2], 1.1, 1))
+    lifted = loose.copy(order="F")
+    lifted[:, 2] += ends.ground(loose)
+    loose = rows_where(loose, off_walls(loose, walls, 0.6) & ~on_bodies(lifted, [ends.tx, ends.rx]))
+    boxes = cuboids_of(loose, _chained(loose[:, :2], 1.1))
     detours = np.linalg.norm(boxes[:, None, :2] - antennas[:, :2], axis=2).sum(axis=1) - boxes[:, 3]
     boxes = boxes[np.argsort(detours, kind="stable")[:_MAX_OBSTACLES]]
     boxes[:, 3:5] = np.maximum(boxes[:, 3:5], 0.15)
@@ -67,7 +67,9 @@ def build_scene(ends: Ends, views: Sequence[Surroundings]) -> Scene:
     edges = [
         _wall_ends(walls),
         np.column_stack([boxes[thin, :2], tops[thin], np.tile([POLE, 0, 0], (thin.sum(), 1))]),
-        np.column_stack([corners, flanks.tops, np.full(len(corners), VEHICLE_CORNER), headings]),
+        np.column_stack(
+            [as_pairs(corners), flanks.tops, np.full(len(corners), VEHICLE_CORNER), as_pairs(headings)]
+        ),
     ]
     return Scene(
         antennas,
@@ -78,9 +80,19 @@ def build_scene(ends: Ends, views: Sequence[Surroundings]) -> Scene:
     )
 
 
+def _chained(places: Array, reach: float) -> Array:
+    """Labels, equal for places that steps of at most `reach` connect."""
+    cells = np.arange(len(places))
+    if len(places) > _CROWD:
+        cells = voxel_indices(places, reach / 5)
+        places = group_means(places, cells)
+    pairs = tree_of(places).query_pairs(reach, output_type="ndarray")
+    return np.asarray(components(len(places), pairs[:, 0], pairs[:, 1])[cells])
+
+
 def _sides(boxes: Array, tops: Array, seen: Array) -> Faces:
     corners = cuboid_footprints(boxes)
-    segments = np.concatenate([corners, np.roll(corners, -1, axis=1)], axis=2).reshape(-1, 4)
+    segments = np.concatenate([corners, corners[:, [1, 2, 3, 0]]], axis=2).reshape(-1, 4)
     return Faces(segments, tops.repeat(4), seen.repeat(4), boxes[:, 3].repeat(4))
 
 
@@ -99,10 +111,10 @@ def _wall_ends(walls: Array) -> Array:
     places = walls[:, :4].reshape(-1, 2)
     if not len(places):
         return np.zeros((0, 6))
-    groups = components(len(places), cKDTree(places).query_pairs(1.0, output_type="ndarray"))
+    groups = _chained(places, 1.0)
     sorts = np.where(np.bincount(groups) > 1, CORNER, WALL_END)
     _, directions, lengths = frames(walls)
     order = np.argsort(-lengths.repeat(2), kind="stable")
     longest = order[np.unique(groups[order], return_index=True)[1]]
-    headings = np.hstack([directions, -directions]).reshape(-1, 2)[longest]
+    headings = as_pairs(np.outer(directions, [1, -1]).ravel()[longest])
     return np.column_stack([group_means(places, groups), np.full(len(sorts), _WALL_HEIGHT), sorts, headings])

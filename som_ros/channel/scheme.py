@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -61,7 +62,8 @@ def ground_level(scan: LidarFeatures, places: Array) -> Array:
     """The z of a scan's ground plane under (..., 2 or 3) places. A guess if it saw no ground."""
     if not np.isfinite(scan.ground).all():
         return np.full(places.shape[:-1], scan.antenna.position[2] - _USUAL_ANTENNA_HEIGHT)
-    return np.asarray((places[..., :2] - scan.origin[:2]) @ scan.ground[:2] + scan.ground[2])
+    x, y = places[..., 0] - scan.origin[0], places[..., 1] - scan.origin[1]
+    return np.asarray(x * scan.ground[0] + y * scan.ground[1] + scan.ground[2])
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,11 +76,11 @@ class Ends:
 
     @property
     def antennas(self) -> Array:
-        return np.stack([self.tx.antenna.position, self.rx.antenna.position])
+        return np.array([self.tx.antenna.position, self.rx.antenna.position], float)
 
     @property
     def distance(self) -> float:
-        return float(np.linalg.norm(self.tx.antenna.position - self.rx.antenna.position))
+        return math.dist(self.tx.antenna.position, self.rx.antenna.position)
 
     @property
     def wavelength(self) -> float:
@@ -91,15 +93,29 @@ class Ends:
     def ground(self, places: Array) -> Array:
         """The ground's z under (..., 2 or 3) places, trusting the nearer sensor's plane more."""
         scans = [s for s in (self.tx, self.rx) if np.isfinite(s.ground).all()] or [self.tx, self.rx]
-        weights = [1 / (1 + ((places[..., :2] - scan.origin[:2]) ** 2).sum(axis=-1)) for scan in scans]
-        levels = [ground_level(scan, places) for scan in scans]
-        return np.asarray(np.sum(np.multiply(levels, weights), axis=0) / np.sum(weights, axis=0))
+        if len(scans) == 1:
+            return ground_level(scans[0], places)
+        one, other = (ground_level(scan, places) for scan in scans)
+        near, far = (
+            1 + (places[..., 0] - s.origin[0]) ** 2 + (places[..., 1] - s.origin[1]) ** 2 for s in scans
+        )
+        return np.asarray((one * far + other * near) / (near + far))
 
     def lengths(self, points: Array) -> Array:
         """The lengths of rays through (p, 2, 3) points."""
         tx, rx = self.antennas
-        legs = np.stack([points[:, 0] - tx, points[:, 1] - points[:, 0], rx - points[:, 1]])
-        return np.asarray(np.linalg.norm(legs, axis=2).sum(axis=0))
+        first, last = points[:, 0], points[:, 1]
+        return np.asarray(_distances(first, tx) + _distances(last, first) + _distances(last, rx))
+
+    def lengths_via(self, points: Array) -> Array:
+        """The lengths of rays that each touch one of (n, 3) points."""
+        tx, rx = self.antennas
+        return np.asarray(_distances(points, tx) + _distances(points, rx))
+
+
+def _distances(points: Array, others: Array) -> Array:
+    x, y, z = (points[:, axis] - others[..., axis] for axis in range(3))
+    return np.asarray(np.sqrt(x * x + y * y + z * z))
 
 
 @dataclass(frozen=True, eq=False)

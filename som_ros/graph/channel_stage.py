@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
+from som_ros.channel.limits import MAX_TEXT, MAX_VEHICLES, fault_in
 from som_ros.channel.link import LinkModel
 from som_ros.channel.scheme import ChannelScheme
 from som_ros.core import topics
@@ -63,6 +63,7 @@ class ChannelStage(Stage):
             for name, terminal in self._v2x.terminals.items()
             if terminal.pose and terminal.is_silent
         }
+        self._expected = {settings.vehicle, *self._v2x.terminals}.union(*self._v2x.links)
         self._scans: dict[str, LidarFeatures] = {}
         self._heard_ns: dict[str, int] = {}
         self._models: dict[_Pair, LinkModel] = {}
@@ -72,6 +73,9 @@ class ChannelStage(Stage):
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         scan = self._checked(message)
         name = scan.vehicle_id
+        if reason := self._refusal(name):
+            name = name[:MAX_TEXT]
+            return self._invalid((name, name), scan.stamp_ns, f"{name} is refused: {reason}")
         if scan.status != Status.INVALID and (jump := self._jump(scan)) > _FASTEST_JUMP:
             self._scans[name] = replace(scan, status=Status.INVALID, reason="its pose has jumped")
             reason = f"{name} has jumped {jump:.0f} m: do two vehicles have that name?"
@@ -83,18 +87,18 @@ class ChannelStage(Stage):
         ):
             return []
         outputs = self._answer(lambda pair: self._roles(pair)[0] == name)
-        known = self._links()
+        is_new = name not in self._scans and not self._v2x.links
         self._scans[name], self._heard_ns[name] = scan, now_ns
         self._first_ns = now_ns if self._first_ns is None else self._first_ns
         if scan.status != Status.INVALID:
             self._scheme.observe(scan)
-        for pair in self._links():
+        for pair in self._links_of(name):
             leader, other = self._roles(pair)
-            if leader == name or (pair not in known and self._is_paired(pair)):
+            if leader == name or (is_new and self._is_paired(pair)):
                 self._deadlines_ns[pair] = now_ns + round(self._settings.max_wait * NANOSECONDS)
             elif other == name and now_ns - self._heard_ns.get(leader, self._first_ns) > _STALE_NS:
                 outputs += self._invalid(pair, scan.stamp_ns, f"no scan from {leader}")
-        return outputs + self._answer(self._is_paired)
+        return outputs + self._answer(lambda pair: name in pair and self._is_paired(pair))
 
     def tick(self, now_ns: int) -> Outputs:
         outputs = self._answer(lambda pair: self._deadlines_ns[pair] <= now_ns)
@@ -105,23 +109,24 @@ class ChannelStage(Stage):
         return outputs
 
     def _checked(self, message: Stamped) -> LidarFeatures:
-        """The scan, made invalid if it cannot be trusted. It may come from anyone's vehicle."""
-        if isinstance(message, Unreadable):
-            return LidarFeatures(
-                stamp_ns=message.stamp_ns,
-                vehicle_id=message.vehicle_id,
-                status=Status.INVALID,
-                reason=message.reason,
-            )
-        assert isinstance(message, LidarFeatures)
-        if message.status != Status.INVALID:
-            if message.frame != self._frame:
-                reason = f"its frame is {message.frame!r}, but the site's is {self._frame!r}"
-                return replace(message, status=Status.INVALID, reason=reason)
-            offsets = [message.origin - message.antenna.position, message.velocity]
-            if not (np.abs(offsets) < 200).all():
-                return replace(message, status=Status.INVALID, reason="its origin or velocity is absurd")
-        return message
+        """The scan or, if it cannot be trusted, an invalid one that keeps none of its figures."""
+        assert isinstance(message, LidarFeatures | Unreadable)
+        reason = message.reason[:MAX_TEXT]
+        if isinstance(message, LidarFeatures) and message.status != Status.INVALID:
+            if not (fault := fault_in(message, self._frame)):
+                return replace(message, reason=reason)
+            reason = fault
+        return LidarFeatures(
+            stamp_ns=message.stamp_ns, vehicle_id=message.vehicle_id, status=Status.INVALID, reason=reason
+        )
+
+    def _refusal(self, name: str) -> str:
+        """Why a vehicle is not taken on. Strangers cannot crowd out one that is expected."""
+        if name in self._scans or name in self._expected:
+            return ""
+        if len(name) > MAX_TEXT:
+            return f"its name has {len(name)} characters, over the limit of {MAX_TEXT}"
+        return f"the limit of {MAX_VEHICLES} vehicles is reached" if len(self._scans) >= MAX_VEHICLES else ""
 
     def _jump(self, scan: LidarFeatures) -> float:
         """How much further a vehicle has moved since its last scan than its speed allows, in m."""
@@ -131,13 +136,15 @@ class ChannelStage(Stage):
         expected = last.origin + last.velocity * (scan.stamp_ns - last.stamp_ns) / NANOSECONDS
         return float(np.nan_to_num(np.linalg.norm(scan.origin - expected)))
 
-    def _links(self) -> list[_Pair]:
-        """The site's links or, if it lists none, one between every two ends that are known."""
+    def _links_of(self, name: str) -> list[_Pair]:
+        """A vehicle's links: the site's or, if it lists none, one to every other end that is known."""
         own = self._settings.vehicle
         if self._v2x.links:
-            return [pair for pair in self._v2x.links if not own or own in pair]
-        pairs = combinations([*sorted(self._scans, key=lambda name: (name != own, name)), *self._silent], 2)
-        return [pair for pair in pairs if pair[0] not in self._silent and own in ("", pair[0])]
+            return [pair for pair in self._v2x.links if name in pair and (not own or own in pair)]
+        ends = [*sorted(self._scans, key=lambda end: (end != own, end)), *self._silent]
+        place = ends.index(name)
+        pairs = [(end, name) for end in ends[:place]] + [(name, end) for end in ends[place + 1 :]]
+        return [pair for pair in pairs if own in ("", pair[0])]
 
     def _roles(self, pair: _Pair) -> _Pair:
         return pair[::-1] if pair[0] in self._silent else pair
