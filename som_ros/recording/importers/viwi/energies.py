@@ -70,11 +70,8 @@ class EnergyRadio(Radio):
         agree = np.abs(errors) < 3 * _DEVIATION
         if given is None:
             station.check(position, places, agree, "check that the strongest beam follows the car")
-        summary.found(
-            f"the station at {station.written(position)}, in sight of {agree.sum()} of {len(agree)} users "
-            f"tried: residuals {station.rms(errors[agree] if agree.any() else errors):.4f} in the sine, "
-            f"with {name}"
-        )
+        residual = station.rms(errors[agree] if agree.any() else errors)
+        summary.found(station.described(position, agree, f"{residual:.4f} in the sine, with {name}"))
         return position
 
     def paths(self, user: int, station: Array) -> Paths:

@@ -91,11 +91,8 @@ class GeneratedRadio(Radio):
             delays = f" and {late * 1e9:.2f} ns, with subcarriers {step / 1e6:.3g} MHz apart"
         else:
             summary.assumed(f"subcarriers {_USUAL_STEP / 1e6:.3g} MHz apart, as the delays do not show it")
-        summary.found(
-            f"the station at {station.written(position)}, in sight of {agree.sum()} of {len(agree)} users "
-            f"tried: residuals {rms(station.cosine_errors(position, places, cosines)):.4f} in the sine"
-            f"{delays}"
-        )
+        residual = rms(station.cosine_errors(position, places, cosines))
+        summary.found(station.described(position, agree, f"{residual:.4f} in the sine{delays}"))
         return position
 
     def paths(self, user: int, station: Array) -> Paths:

@@ -55,10 +55,8 @@ class RawRadio(Radio):
         offsets, rays = places[shown] - position, rays[shown]
         angles = 2 * np.arcsin(np.linalg.norm(unit(offsets) - unit(rays), axis=1) / 2)
         late = (np.linalg.norm(rays, axis=1) - np.linalg.norm(offsets, axis=1)) / speed_of_light
-        summary.found(
-            f"the station at {station.written(position)}, in sight of {agree.sum()} of {len(agree)} users: "
-            f"residuals {station.rms(angles):.4f} rad and {station.rms(late) * 1e9:.2f} ns"
-        )
+        residuals = f"{station.rms(angles):.4f} rad and {station.rms(late) * 1e9:.2f} ns"
+        summary.found(station.described(position, agree, residuals))
         return position
 
     def paths(self, user: int, station: Array) -> Paths:

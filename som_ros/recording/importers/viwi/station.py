@@ -96,6 +96,11 @@ def check(position: Array, places: Array, agree: Array, advice: str) -> None:
     raise SomError(f"the station does not fit: {cause}; {advice}, or give --station X,Y,Z")
 
 
+def described(position: Array, agree: Array, residuals: str) -> str:
+    sight = f"in sight of {agree.sum()} of {len(agree)} users tried"
+    return f"the station at {written(position)}, {sight}: residuals {residuals}"
+
+
 def written(values: Array) -> str:
     """Numbers as the options take them."""
     return ",".join(f"{value + 0:g}" for value in np.round(values, 3))
