@@ -5,12 +5,15 @@
   ros__parameters:
     confidence: 0.3           # the least score of a detection
     send_image: false         # add the 224 x 224 image that ResNet schemes take
+    rectified: false          # the images are undistorted already; set for a topic named ..._rect
+    device: "cpu"             # where its network runs: cpu or cuda
 
 /**/depth_frontend:
   ros__parameters:
     max_range: 50.0           # depths beyond this are ignored, in m
     scale: 1.0                # corrects a camera that breaks REP 118's units
     send_image: false         # add the 224 x 224 map that ResNet schemes take
+    rectified: false          # the images are undistorted already; set for a topic named ..._rect
 
 /**/csi_frontend:
   ros__parameters:
@@ -24,7 +27,8 @@
     model: ""                 # the scheme's model file, if not the bundled one
     horizon: 0.0              # how far ahead, in s; 0 is the site's slot
     max_wait: 0.04            # how long to wait for a sensor, in s
-    max_angle_std: 0.1        # a less certain beam is invalid, in rad
+    max_angle_std: 0.0        # a less certain beam is invalid, in rad; 0 is 0.1 for 32 antennas
+    device: "cpu"             # where its network runs: cpu or cuda
 
 /**/lidar_frontend:
   ros__parameters:

@@ -13,7 +13,7 @@ geometry_msgs/Point position  # Of the antenna at that time. NaN if no range is 
 geometry_msgs/Vector3 velocity  # m/s. NaN if no range is known.
 float64 angle                 # rad from broadside, positive to the left. NaN when invalid.
 float64 angle_std             # rad. 95% of errors are within 1.96 of these.
-int32[] beams                 # Beam ids, the likeliest first. Empty when invalid.
+int32[] beams                 # Beam ids, in the order in which to try them. Empty when invalid.
 float64[] probabilities       # [beam]: the chance that it is the best one.
 uint32 probes                 # How many of them to try, to find the best with 99% confidence.
-float64[3] weights            # Shares of CSI, camera and depth in the prediction.
+float64[5] weights            # Shares of CSI, camera, depth, position and beam reports in the prediction.

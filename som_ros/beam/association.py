@@ -12,6 +12,7 @@ from som_ros.beam.sightings import Bearing
 from som_ros.core.geometry import Array, Pose
 
 _LOYALTY = 2.0  # A rival must explain the bearings this much better to take a vehicle over.
+_HALF_LENGTH = 2.5  # m
 
 
 def nearest_alias(sines: Array, near: Array, period: float) -> Array:
@@ -43,6 +44,16 @@ class Association:
 
     def pin(self, vehicle_id: str, track: ObjectTrack) -> None:
         self._scores[vehicle_id], self._links[vehicle_id] = {track.number: 0.0}, track.number
+
+    def place(self, vehicle_id: str, point: Array, deviation: float, now: float) -> None:
+        """Tie a vehicle to an object by its broadcast position, but only where no other could be meant."""
+        reach, own = 3 * deviation + _HALF_LENGTH, self.track_of(vehicle_id)
+        near = [t for t in self._tracker.tracks if np.linalg.norm(t.sightings[-1].point - point) < reach]
+        if own in near:
+            return
+        self.forget(vehicle_id)
+        if len(near) == 1 and now - near[0].time < 0.15 and near[0].is_moving and not self.is_taken(near[0]):
+            self.pin(vehicle_id, near[0])
 
     def forget(self, vehicle_id: str) -> None:
         self._scores.pop(vehicle_id, None)

@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
-from collections import deque
+from collections import defaultdict, deque
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from som_ros.beam.association import Association, nearest_alias
+from som_ros.beam.closed_loop import ClosedLoop
+from som_ros.beam.fixes import USUAL_HEIGHT, Fix, Fixes
 from som_ros.beam.fusion import Fused, Fusion
 from som_ros.beam.objects import WINDOW, ObjectTracker
-from som_ros.beam.scheme import SENSORS, BeamScheme, Estimate, Features
+from som_ros.beam.scheme import MODALITIES, SENSORS, BeamScheme, Estimate, Features
 from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_sightings, direct_path
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import NANOSECONDS, Pose
-from som_ros.core.messages import CameraFeatures, CsiFeatures
+from som_ros.core.geometry import NANOSECONDS, Array, Pose
+from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures
 from som_ros.core.site import Site
 from som_ros.radio.arrays import angle_to
+from som_ros.radio.codebook import Codebook
 
 _FRESH = 0.25  # s; a sensor that has not seen a vehicle for longer counts as missing
-_USUAL_RANGE, _USUAL_HEIGHT = 11.0, 1.7
+_USUAL_RANGE = 11.0
 _IN_VIEW = 0.6  # The sine within which a working camera should see a vehicle.
 _CHECKS = 20
 
@@ -28,21 +32,25 @@ class Geometric(BeamScheme):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
         self._array = array = self.rsu.beam_array.pose
-        csi = self.rsu.need_csi_array().pose
+        sub6 = self.rsu.csi_array or self.rsu.beam_array  # Without one there are no bearings to place.
+        csi = sub6.pose
         csi = Pose(array.to_local(csi.position), (array.rotation.inv() * csi.rotation).as_quat())
         if abs(csi.matrix[1, 1]) < 0.5:
             raise SomError("the axes of csi_array and beam_array must be within 60 degrees of each other")
         usual = array.position + _USUAL_RANGE * np.array([np.cos(array.yaw), np.sin(array.yaw), 0])
-        usual[2] = self.rsu.road_height + _USUAL_HEIGHT
+        usual[2] = self.rsu.road_height + USUAL_HEIGHT
         self._fusion = Fusion(csi, array.to_local(usual))
         self._trackers = ObjectTracker(0.6, array.matrix[2]), ObjectTracker(0.35, array.matrix[2])
-        self._csi_array, self._period = csi, 1 / self.rsu.need_csi_array().spacing
+        self._csi_array, self._period = csi, 1 / sub6.spacing
         self._associations = [
             Association(t, csi, self._period, d) for t, d in zip(self._trackers, (0.6, 0.35), strict=True)
         ]
         self._bearings: dict[str, list[Bearing]] = {}
         self._mismatches: deque[bool] = deque(maxlen=_CHECKS)
         self._epoch_ns: int | None = None
+        self._fixes: dict[str, Fixes] = {}
+        codebook = Codebook.of(self.rsu.beam_array)
+        self._loops: dict[str, ClosedLoop] = defaultdict(lambda: ClosedLoop(codebook))
 
     def observe(self, features: Features) -> None:
         time = self._seconds(features.stamp_ns)
@@ -59,8 +67,40 @@ class Geometric(BeamScheme):
             self._trackers[0].update(time, camera_sightings(features, time, self._array, camera, road))
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
-        fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
-        return self.estimate(fused, missing)
+        try:
+            fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
+            estimate = self.estimate(self.refine(fused), missing)
+        except SomError:
+            if vehicle_id not in self._fixes:
+                raise
+            estimate = self._from_position(self._fixes[vehicle_id], stamp_ns, target_ns)
+        return self._loops[vehicle_id].corrected(estimate, target_ns)
+
+    def refine(self, fused: Fused) -> Fused:
+        return fused
+
+    def locate(self, vehicle_id: str, fix: Fix) -> None:
+        self._fixes.setdefault(vehicle_id, Fixes()).add(fix)
+
+    def report(self, report: BeamReport) -> None:
+        self._loops[report.vehicle_id].report(report)
+
+    def _antenna(self, place: Array) -> Array:
+        return np.append(place, self.rsu.road_height + USUAL_HEIGHT)
+
+    def _from_position(self, fixes: Fixes, stamp_ns: int, target_ns: int) -> Estimate:
+        place, velocity, deviation = fixes.at(stamp_ns, target_ns)
+        antenna = self._antenna(place)
+        if (local := self._array.to_local(antenna))[0] < 0:
+            raise SomError("the vehicle's position is behind the array")
+        return Estimate(
+            angle=float(angle_to(self._array, antenna)),
+            angle_std=deviation / max(float(np.linalg.norm(local)), 1.0),
+            position=antenna,
+            velocity=np.full(3, np.nan) if velocity is None else np.append(velocity, 0),
+            weights=np.eye(len(MODALITIES))[MODALITIES.index("position")],
+            missing=SENSORS,
+        )
 
     def fuse(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> tuple[Fused, tuple[str, ...]]:
         """The geometric answer with the evidence for it, and the sensors that have lost the vehicle."""
@@ -68,9 +108,13 @@ class Geometric(BeamScheme):
         bearings = [b for b in self._bearings.get(vehicle_id, []) if -0.005 < now - b.time < WINDOW]
         sightings = []
         for association in self._associations:
-            # Without fresh bearings, a vehicle stays with the object that it had.
+            # Without fresh bearings or a position, a vehicle stays with the object that it had.
             if bearings and now - bearings[-1].time < _FRESH:
                 association.update(vehicle_id, bearings)
+            elif vehicle_id in self._fixes:
+                with suppress(SomError):
+                    place, _, deviation = self._fixes[vehicle_id].at(stamp_ns, stamp_ns)
+                    association.place(vehicle_id, self._array.to_local(self._antenna(place)), deviation, now)
             track = association.track_of(vehicle_id)
             sightings.append([s for s in track.sightings if -0.005 < now - s.time < WINDOW] if track else [])
         if bearings:
@@ -117,7 +161,8 @@ class Geometric(BeamScheme):
         )
 
     def forget(self, vehicle_id: str) -> None:
-        self._bearings.pop(vehicle_id, None)
+        for kept in self._bearings, self._fixes, self._loops:
+            kept.pop(vehicle_id, None)
         for association in self._associations:
             association.forget(vehicle_id)
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from som_ros.beam.fusion import Fused
 from som_ros.beam.geometric import Geometric
-from som_ros.beam.scheme import Estimate
 from som_ros.core.files import MODELS
 from som_ros.core.models import load_model
 from som_ros.core.site import Site
@@ -20,14 +20,12 @@ class MmffGeo(Geometric):
         super().__init__(site, model)
         self._model = load_model(model or MODELS / "mmff-geo.onnx", "mmff-geo", site, "rsu")
 
-    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
-        fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
+    def refine(self, fused: Fused) -> Fused:
         shift, log_scales, weights = self._model.run(
             samples=fused.samples[None].astype(np.float32), context=fused.context[None].astype(np.float32)
         )
-        corrected = fused._replace(
+        return fused._replace(
             angle=float(np.clip(fused.angle + float(shift[0]) * fused.deviation, -1.55, 1.55)),
             deviation=float(np.hypot(fused.deviation * np.exp(log_scales[0, 0]), _LEAST_DEVIATION)),
             weights=weights[0].astype(float),
         )
-        return self.estimate(corrected, missing)

@@ -9,12 +9,15 @@ from typing import ClassVar
 
 import numpy as np
 
+from som_ros.beam.fixes import Fix
 from som_ros.core.geometry import Array
-from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures
+from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures, DepthFeatures
 from som_ros.core.site import Site
+from som_ros.radio.codebook import Ranking
 
 Features = CameraFeatures | DepthFeatures | CsiFeatures
-SENSORS = ("csi", "camera", "depth")  # The order of every list of modalities.
+SENSORS = ("csi", "camera", "depth")
+MODALITIES = (*SENSORS, "position", "report")  # The order of every list of them.
 
 
 def _unknown() -> Array:
@@ -29,8 +32,14 @@ class Estimate:
     angle_std: float
     position: Array = field(default_factory=_unknown)
     velocity: Array = field(default_factory=_unknown)
-    weights: Array = field(default_factory=_unknown)
+    weights: Array = field(default_factory=_unknown)  # Of the SENSORS, or of all MODALITIES.
     missing: tuple[str, ...] = ()  # The SENSORS that do not see the vehicle, which degrades the beam.
+    doubt: str = ""  # Any other reason to degrade it.
+    ranking: Ranking | None = None  # In place of the one that the codebook gives for the angle.
+
+    @property
+    def all_weights(self) -> Array:
+        return np.append(self.weights, np.zeros(len(MODALITIES) - len(self.weights)))
 
 
 class BeamScheme(ABC):
@@ -48,9 +57,15 @@ class BeamScheme(ABC):
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         """Answer from what was observed up to `stamp_ns`, or raise SomError for an invalid beam."""
 
+    def locate(self, vehicle_id: str, fix: Fix) -> None:  # noqa: B027
+        """Take in a position that a vehicle has broadcast."""
+
+    def report(self, report: BeamReport) -> None:  # noqa: B027
+        """Take in the powers of two or more of the codebook's beams, or raise SomError."""
+
     def forget(self, vehicle_id: str) -> None:  # noqa: B027
         """Drop what is kept about a vehicle that has gone."""
 
     def unidentified(self) -> list[str]:
-        """Names for moving vehicles that no CSI identifies. Asked only while all CSI is silent."""
+        """Names for moving vehicles that nothing identifies. Asked only while no vehicle names itself."""
         return []

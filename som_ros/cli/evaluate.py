@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from som_ros.cli.options import Cache, OtherSite, Params, RandomSplit
+from som_ros.cli.options import AsJson, Cache, Jobs, OtherSite, Params, RandomSplit, Scheduler
+from som_ros.cli.tables import print_table
 from som_ros.core.files import refuse_existing, staged
 
 
@@ -16,6 +17,7 @@ class Sensor(str, Enum):
     CAMERA = "camera"
     DEPTH = "depth"
     CSI = "csi"
+    POSITION = "position"
 
 
 def evaluate(
@@ -26,7 +28,7 @@ def evaluate(
     model: Annotated[
         list[Path] | None, Option(metavar="FILE", help="A model from `som train`. Repeat for more.")
     ] = None,
-    as_json: Annotated[bool, Option("--json", help="Print every score as one JSON object.")] = False,
+    as_json: AsJson = False,
     report: Annotated[
         Path | None, Option(metavar="FILE", help="Write an HTML page with tables and figures.")
     ] = None,
@@ -41,12 +43,21 @@ def evaluate(
     ] = False,
     without: Annotated[list[Sensor] | None, Option(help="A sensor to leave out.")] = None,
     dying: Annotated[list[Sensor] | None, Option(help="A sensor that stops half-way.")] = None,
+    folds: Annotated[
+        int | None, Option(min=2, help="Learn the site from sweeps, and score held-out passes in turn.")
+    ] = None,
+    probes: Annotated[
+        int | None, Option(min=1, max=8, help="Try this many beams, report their powers, and score the best.")
+    ] = None,
     random_split: RandomSplit = False,
     site: OtherSite = None,
     params: Params = None,
     cache: Cache = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Replay recordings and score the answers against their truth."""
+    from som_ros.core.spread import spread_over
     from som_ros.evaluate import evaluation
     from som_ros.evaluate.report import html_report, provenance
     from som_ros.graph.graphs import read_parameters
@@ -60,15 +71,18 @@ def evaluate(
         parameters.setdefault("beam_predictor", {})["horizon"] = horizon
     trial = evaluation.Trial(
         schemes=scheme or evaluation.implied_schemes(parameters, model or []),
-        models=model or [],
+        models=[path.absolute() for path in model or []],
         parameters=parameters,
         impairment=Impairment(adverse, stereo),
         absent=[sensor.value for sensor in without or []],
         dying=[sensor.value for sensor in dying or []],
         random_split=random_split,
-        cache=cache,
+        folds=folds or 0,
+        probes=probes or 0,
+        cache=cache and cache.absolute(),
     )
-    result = evaluation.evaluate([Bag(path, site) for path in bags], trial)
+    recordings = [Bag(path.absolute(), site) for path in bags]
+    result = evaluation.evaluate(recordings, trial, spread_over(jobs, scheduler))
     if as_json:
         print(json.dumps(result.scores(), indent=2, allow_nan=False))
     else:
@@ -84,11 +98,7 @@ def print_scores(scores: Mapping[str, Any], provenance: str) -> None:
     print(f"Scored on {provenance}.")
     for part, keys in HEADLINES.items():
         if scores[part]:
-            rows = rows_of(scores[part], keys)
-            rows[0][0], widths = part, [max(len(name), 8) for name in rows[0]]
+            rows = rows_of(scores[part], [k for k in keys if any(k in s for s in scores[part].values())])
+            rows[0][0] = part
             print()
-            for key, *values in rows:
-                print(
-                    f"{key:<22}",
-                    *(value.rjust(width + 1) for value, width in zip(values, widths[1:], strict=True)),
-                )
+            print_table(rows)

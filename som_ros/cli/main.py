@@ -8,13 +8,14 @@ from collections.abc import Sequence
 
 import typer
 
-from som_ros.cli import convert, demo, evaluate, export, replay, run, simulate, train
+from som_ros.cli import convert, demo, evaluate, export, info, replay, run, simulate, train
 from som_ros.core.errors import SomError
 
 _PROVIDERS = {
     **dict.fromkeys(("torch", "torchvision", "ultralytics", "onnx", "safetensors"), "the `train` extra"),
     **dict.fromkeys(("sionna", "mitsuba", "drjit"), "the `sim` extra"),
     **dict.fromkeys(("open3d", "h5py"), "the `import` extra"),
+    "distributed": "the `cluster` extra",
     **dict.fromkeys(("rclpy", "rcl_interfaces"), "ROS 2: source a distribution, or use scripts/with-env"),
 }
 
@@ -30,6 +31,7 @@ app.command("replay")(replay.replay)
 app.command("eval")(evaluate.evaluate)
 app.add_typer(simulate.app, name="simulate")
 app.add_typer(convert.app, name="convert")
+app.command("info")(info.info)
 app.command("train")(train.train)
 app.command("export")(export.export)
 

@@ -26,6 +26,16 @@ Model = Annotated[
     Path | None, Option("--model", metavar="FILE", help="The scheme's model, from `som train`.")
 ]
 Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep the front-ends' output there, and reuse it.")]
+Detector = Annotated[
+    str | None, Option(metavar="FILE", help="The site's detector, from `som export`, or `bundled`.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print everything as one JSON object.")]
+Jobs = Annotated[
+    int | None, Option("--jobs", "-j", min=1, help="Local processes for several bags.  [default: one a core]")
+]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask cluster to use. Its workers must see the same files.")
+]
 RandomSplit = Annotated[
     bool, Option("--random-split", help="Use the scatterer paper's random 3:1:1 split of link snapshots.")
 ]

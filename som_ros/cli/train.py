@@ -43,7 +43,7 @@ def train(
     from som_ros.learn import train as learning
     from som_ros.learn.job import Job
 
-    name = learning.scheme_to_train(kind.value, scheme)
+    name = learning.scheme_to_train(kind.value, scheme, training)
     learning.train(
         Job(
             name,

@@ -77,6 +77,22 @@ class Csi(Stamped):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class VehiclePosition(Stamped):
+    vehicle_id: str
+    position: Array = _xyz()
+    latitude: float = np.nan
+    longitude: float = np.nan
+    accuracy: float = 0.0
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BeamReport(Stamped):
+    vehicle_id: str
+    beams: Array = _rows(dtype=np.int32)
+    powers_db: Array = _rows()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class CameraFeatures(Result):
     width: int = 0
     height: int = 0
@@ -132,7 +148,7 @@ class BeamPrediction(Result):
     beams: Array = _rows(dtype=np.int32)
     probabilities: Array = _rows()
     probes: int = 0
-    weights: Array = _fixed(3)
+    weights: Array = _fixed(5)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

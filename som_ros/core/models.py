@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import onnxruntime
+from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
@@ -15,6 +19,27 @@ from som_ros.core.site import Site
 
 FORMAT_VERSION = 1
 METADATA_KEY = "som_ros"
+
+_PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+_device = ContextVar("device", default="cpu")
+
+
+class NetworkSettings(Settings):
+    """Of a stage that runs a network."""
+
+    device: Literal["cpu", "cuda"] = Field(default="cpu", description="where its network runs: cpu or cuda")
+
+
+@contextmanager
+def on_device(device: str) -> Iterator[None]:
+    """Models that are opened in this block, by a scheme of anyone's, run on that device."""
+    if _PROVIDERS[device] not in onnxruntime.get_available_providers():
+        raise SomError(f"device is {device}, but ONNX Runtime has no such provider; install onnxruntime-gpu")
+    token = _device.set(device)
+    try:
+        yield
+    finally:
+        _device.reset(token)
 
 
 class ModelCard(Settings):
@@ -35,10 +60,16 @@ class Model:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
+        provider = _PROVIDERS[_device.get()]
         try:
-            self._session = onnxruntime.InferenceSession(str(path), options, ["CPUExecutionProvider"])
+            self._session = onnxruntime.InferenceSession(str(path), options, [provider])
         except Exception as error:  # Its exceptions share no base class.
             raise SomError(f"{path} is not a usable ONNX model: {str(error).splitlines()[0]}") from None
+        if provider not in self._session.get_providers():  # It would carry on with the CPU.
+            raise SomError(
+                "device is cuda, but ONNX Runtime cannot start it; check the driver, CUDA and cuDNN"
+            )
+        self._session.disable_fallback()
         self.path = path
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self.inputs: dict[str, list[Any]] = {i.name: i.shape for i in self._session.get_inputs()}
@@ -52,6 +83,10 @@ class Model:
             raise SomError(f"{self.path} has a newer format: upgrade som_ros to read it")
         return validate(ModelCard, values, str(self.path))
 
+    def tables(self) -> dict[str, Array]:
+        """The outputs, by name, of a graph that is only a store of arrays."""
+        return dict(zip((output.name for output in self._session.get_outputs()), self.run(), strict=True))
+
     def run(self, **inputs: Array) -> list[Array]:
         """The graph's outputs. Inputs that it does not take are left out."""
         return list(self._session.run(None, {name: inputs[name] for name in self.inputs}))
@@ -62,7 +97,13 @@ def site_identity(site: Site, section: str) -> dict[str, Any]:
     identity: dict[str, Any] = {"name": site.name, "frame": site.frame}
     if section == "v2x":
         return identity | {"carrier": site.need_v2x().carrier}
-    return identity | site.need_rsu().model_dump(mode="json", exclude={"detector", "beam_array"})
+    rsu = site.need_rsu()
+    if section == "sweeps":
+        array = rsu.beam_array.model_dump(mode="json", exclude={"codebook"})
+        return identity | site.model_dump(mode="json", include={"origin"}) | {"beam_array": array}
+    return identity | rsu.model_dump(
+        mode="json", exclude={"detector", "beam_array", "horizon"}, exclude_none=True
+    )
 
 
 def load_model(path: Path | None, scheme: str, site: Site, section: str) -> Model:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import cv2
 import numpy as np
 
 from som_ros.core.geometry import Array, Pose
@@ -25,11 +26,42 @@ class DepthImage(Stamped):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class CameraInfo(Stamped):
-    """A pinhole camera. As in ROS, whole pixel coordinates are pixel centres."""
+    """A camera's calibration. As in ROS, whole pixel coordinates are pixel centres.
+
+    `rays` and `project` are the ideal pinhole's, to which `undistort` takes an image's pixels.
+    """
 
     width: int
     height: int
     intrinsics: Array  # fx, fy, cx, cy
+    distortion: Array = field(default_factory=lambda: np.zeros(5))
+    model: str = "plumb_bob"
+    projection: Array | None = None  # The intrinsics of the rectified image, if they differ.
+
+    @property
+    def is_distorted(self) -> bool:
+        return bool(self.distortion.any()) or self.model == "equidistant"
+
+    def rectified(self) -> CameraInfo:
+        intrinsics = self.intrinsics if self.projection is None else self.projection
+        return replace(
+            self, intrinsics=intrinsics, distortion=np.zeros(5), model="plumb_bob", projection=None
+        )
+
+    def undistort(self, pixels: Array) -> Array:
+        """(..., 2) pixels of the image to those of the pinhole camera."""
+        if not pixels.size or not self.is_distorted:
+            return pixels
+        fx, fy, cx, cy = self.intrinsics
+        matrix, points = (
+            np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]]),
+            pixels.reshape(-1, 1, 2).astype(float),
+        )
+        if self.model == "equidistant":
+            plane = cv2.fisheye.undistortPoints(points, matrix, self.distortion[:4])
+        else:
+            plane = _undistorted(((points - [cx, cy]) / [fx, fy]), self.distortion)
+        return np.asarray(plane * [fx, fy] + [cx, cy]).reshape(pixels.shape)
 
     @classmethod
     def of(cls, seen: CameraFeatures) -> CameraInfo:
@@ -47,6 +79,21 @@ class CameraInfo(Stamped):
         return np.asarray(optical[..., :2] / depth * self.intrinsics[:2] + self.intrinsics[2:])
 
 
+def _undistorted(seen: Array, coefficients: Array) -> Array:
+    """OpenCV's own inverse stops after five steps, which is pixels short at a wide lens's edge."""
+    k1, k2, p1, p2, k3, k4, k5, k6 = np.append(coefficients, np.zeros(8))[:8]
+    ideal = seen
+    with np.errstate(all="ignore"):
+        for _ in range(30):
+            x, y = np.moveaxis(ideal, -1, 0)
+            r2 = x * x + y * y
+            radial = np.polyval([k3, k2, k1, 1], r2) / np.polyval([k6, k5, k4, 1], r2)
+            shift = [2 * p1 * x * y + p2 * (r2 + 2 * x * x), p1 * (r2 + 2 * y * y) + 2 * p2 * x * y]
+            ideal, before = (seen - np.stack(shift, axis=-1)) / radial[..., None], ideal
+        # Beyond where the lens was calibrated, its polynomial may have no inverse.
+        return np.where((np.abs(ideal - before) < 1e-3).all(axis=-1, keepdims=True), ideal, np.nan)
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Cloud(Stamped):
     points: Array  # (n, 3), all finite
@@ -60,6 +107,13 @@ class Odometry(Stamped):
     child_frame: str = "base_link"
     linear: Array = field(default_factory=lambda: np.zeros(3))
     angular: Array = field(default_factory=lambda: np.zeros(3))
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Transforms(Stamped):
+    """A TF message: each link is the pose of its `child_frame` in its `frame`, with no velocity."""
+
+    links: tuple[Odometry, ...]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

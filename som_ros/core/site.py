@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, PositiveFloat, ValidationInfo, model_validator
 from ruamel.yaml import YAML
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
+from som_ros.core.limits import MAX_ANTENNAS
 from som_ros.core.settings import Settings, read_yaml, validate
 
 FORMAT_VERSION = 1
@@ -49,6 +50,13 @@ class Mount(Settings):
 
     position: Vector
     rpy: tuple[Angle, Angle, Angle]
+    frame: str | None = Field(default=None, min_length=1)  # A TF frame that the pose is relative to.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_frame_is_enough(cls, values: Any) -> Any:
+        in_tf = isinstance(values, dict) and values.get("frame")
+        return {"position": (0, 0, 0), "rpy": (0, 0, 0), **values} if in_tf else values
 
     @property
     def pose(self) -> Pose:
@@ -58,7 +66,7 @@ class Mount(Settings):
 class LinearArray(Mount):
     """A uniform linear array along its y axis, with broadside along x."""
 
-    antennas: int = Field(ge=2, le=1024)
+    antennas: int = Field(ge=2, le=MAX_ANTENNAS)
     spacing: float = Field(default=0.5, ge=0.1, le=2.0)  # wavelengths
     carrier: Frequency
 
@@ -72,6 +80,7 @@ class Rsu(Settings):
     """A roadside unit. Its mounts are in the site's frame."""
 
     slot: float = Field(default=0.1, ge=0.001, le=1.0)  # s; beams are predicted one slot ahead
+    horizon: float | None = Field(default=None, ge=0, le=0.5)  # s, in place of one slot
     road_height: float = 0.0
     camera: Mount | None = None
     detector: File | None = None
@@ -87,7 +96,7 @@ class Rsu(Settings):
     @model_validator(mode="after")
     def _sensors_are_above_the_road(self) -> Rsu:
         for name, mount in ("camera", self.camera), ("depth", self.depth):
-            if mount and not 0.5 <= mount.position[2] - self.road_height <= 50:
+            if mount and not mount.frame and not 0.5 <= mount.position[2] - self.road_height <= 50:
                 raise ValueError(f"{name} must be 0.5 to 50 m above road_height")
         return self
 
@@ -100,10 +109,17 @@ class Body(Settings):
 class Terminal(Settings):
     """One end of a link. Its mounts are in its own frame, which `pose` or odometry places."""
 
+    frame: str = Field(default="base_link", min_length=1)  # Its name in TF.
     antenna: Vector
     lidar: Mount | None = None
     body: Body | None = None
     pose: Mount | None = None
+
+    @model_validator(mode="after")
+    def _tf_needs_a_node(self) -> Terminal:
+        if self.is_silent and self.pose and self.pose.frame:
+            raise ValueError("a terminal without a LiDAR runs no node, so its pose cannot come from TF")
+        return self
 
     @property
     def is_silent(self) -> bool:
@@ -135,10 +151,18 @@ class Source(Settings):
     seed: int | None = None
 
 
+class Origin(Settings):
+    """Where the site's frame starts, in degrees. Its x axis then points east, and y north."""
+
+    latitude: float = Field(ge=-90, le=90)
+    longitude: float = Field(ge=-180, le=180)
+
+
 class Site(Settings):
     format_version: Literal[1]
     name: str = Field(min_length=1, coerce_numbers_to_str=True)
     frame: str = Field(default="map", min_length=1)
+    origin: Origin | None = None
     source: Source = Source()
     rsu: Rsu | None = None
     v2x: V2x | None = None

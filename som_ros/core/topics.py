@@ -5,8 +5,12 @@ CAMERA_INFO = "camera/camera_info"
 DEPTH = "depth/image_raw"
 DEPTH_INFO = "depth/camera_info"
 CSI = "csi"
+POSITION = "position"
+REPORT = "beam/report"
 POINTS = "points"
 ODOMETRY = "odom"
+TF = "/tf"
+TF_STATIC = "/tf_static"
 
 # The suffixes that image_transport gives to compressed streams.
 COMPRESSED = "/compressed"
@@ -22,6 +26,7 @@ SCATTERERS = "channel/scatterers"
 PATHS = "channel/paths"
 
 TRUTH_VEHICLES = "truth/vehicles"
+TRUTH_SWEEPS = "truth/sweeps"
 TRUTH_PATHS = "truth/paths"
 TRUTH_RESEEDED = "truth/paths_reseeded"
 

@@ -11,6 +11,7 @@ from som_ros.core.geometry import NANOSECONDS, Pose
 from som_ros.core.sensors import Odometry
 
 _KEPT_NS = 2 * NANOSECONDS
+_MAX_SAMPLES = 2048
 _LONGEST_GAP_NS = NANOSECONDS // 2
 _LONGEST_GUESS_NS = NANOSECONDS // 8
 
@@ -20,15 +21,25 @@ class Trajectory:
         self._samples: list[Odometry] = []
 
     def add(self, sample: Odometry) -> None:
-        near = [s for s in self._samples if 0 < abs(s.stamp_ns - sample.stamp_ns) < _KEPT_NS]
-        self._samples = sorted([*near, sample], key=lambda s: s.stamp_ns)
+        stamp_ns, samples = sample.stamp_ns, self._samples
+        first, here, after, last = map(
+            self._index, (stamp_ns - _KEPT_NS, stamp_ns, stamp_ns + 1, stamp_ns + _KEPT_NS)
+        )
+        self._samples = [*samples[first:here], sample, *samples[after:last]][-_MAX_SAMPLES:]
+
+    def before(self, stamp_ns: int) -> Odometry | None:
+        """The last sample up to a stamp, or failing that the first."""
+        return self._samples[max(self._index(stamp_ns + 1) - 1, 0)] if self._samples else None
+
+    def _index(self, stamp_ns: int) -> int:
+        return bisect.bisect_left(self._samples, stamp_ns, key=lambda s: s.stamp_ns)
 
     def reaches(self, stamp_ns: int) -> bool:
         return bool(self._samples) and self._samples[-1].stamp_ns >= stamp_ns
 
     def at(self, stamp_ns: int) -> Odometry | None:
         """Interpolated between two samples, or carried on briefly from one, or else None."""
-        index = bisect.bisect_left(self._samples, stamp_ns, key=lambda s: s.stamp_ns)
+        index = self._index(stamp_ns)
         around = self._samples[max(index - 1, 0) : index + 1]
         if len(around) == 2 and around[1].stamp_ns - around[0].stamp_ns <= _LONGEST_GAP_NS:
             before, after = around

@@ -123,8 +123,7 @@ def summarise_beams(slots: Array) -> dict[str, Any]:
             np.isfinite(slots["angle"]), reached, rates(slots, 32, "stand_in")
         ).sum()
         / best.sum(),
-        **{f"top{k}": _mean(slots["rank"] <= k) for k in (1, 3, 5)},
-        "dba": 1 - np.minimum(np.minimum.accumulate(slots["misses"], axis=1) / 5, 1).mean(),
+        **ranking_scores(slots),
         "power_loss_db": _mean(valid["loss_db"]),
         "wrong_vehicle": _mean(slots["on_other"]),
         "interval_95": _mean((errors <= 1.96 * valid["angle_std"])[stated]),
@@ -140,6 +139,12 @@ def summarise_beams(slots: Array) -> dict[str, Any]:
         }
         scores[f"outage_{antennas}"] = float(outage(rate, np.array([OUTAGE_RATE]))[0])
     return scores
+
+
+def ranking_scores(slots: Array) -> dict[str, float | None]:
+    """Top-k, and DeepSense 6G's distance-based accuracy."""
+    dba = 1 - np.minimum(np.minimum.accumulate(slots["misses"], axis=1) / 5, 1).mean()
+    return {**{f"top{k}": _mean(slots["rank"] <= k) for k in (1, 3, 5)}, "dba": float(dba)}
 
 
 def _mean(values: Array) -> float | None:

@@ -19,9 +19,12 @@ from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamPrediction, ChannelPaths, Csi, PathTruth, Scatterers, VehicleTruth
 from som_ros.core.models import Model, ModelCard
 from som_ros.core.progress import progress
+from som_ros.core.spread import Spread, in_turn
 from som_ros.evaluate.baselines import baseline_beams
 from som_ros.evaluate.beam_scores import beam_slots, summarise_beams
 from som_ros.evaluate.channel_scores import Snapshot, channel_snapshots, summarise_channels
+from som_ros.evaluate.folds import cross_validate
+from som_ros.evaluate.sweep_scores import summarise_swept, swept_slots
 from som_ros.frontends.csi import CsiFrontend, CsiSettings, major_beams
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.graphs import NodeSpec, Parameters, replay_graph, with_scheme
@@ -39,6 +42,7 @@ from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 from som_ros.recording.impairments import Impairment, without
 from som_ros.recording.replay import front_end_events
+from som_ros.recording.sweeps import read_sweeps, sweep_topic
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,8 @@ class Trial:
     absent: Sequence[str] = ()  # sensors
     dying: Sequence[str] = ()  # sensors that stop half-way through each bag
     random_split: bool = False  # Score only the test fifth of the link snapshots.
+    folds: int = 0  # Learn each bag's site from its other passes.
+    probes: int = 0  # How many beams the radio tries, and reports.
     cache: Path | None = None
 
 
@@ -59,6 +65,7 @@ class Evaluation:
 
     bags: list[Bag] = field(default_factory=list)
     beam: dict[str, list[Array]] = field(default_factory=dict)
+    swept: dict[str, list[Array]] = field(default_factory=dict)  # Beams whose truth is sweeps.
     channel: dict[str, list[list[Snapshot]]] = field(default_factory=dict)
     examples: dict[str, tuple[Bag, list[Event]]] = field(default_factory=dict)  # For the pictures.
     energy_shares: dict[Path, list[list[float]]] = field(default_factory=dict)
@@ -72,21 +79,30 @@ class Evaluation:
     def scores(self) -> dict[str, dict[str, dict[str, Any]]]:
         energy = {"top_k_energy": self.top_k_energy}
         return {
-            "beam": {
-                name: summarise_beams(np.concatenate(runs)) | energy for name, runs in self.beam.items()
-            },
+            "beam": {name: summarise_beams(np.concatenate(runs)) | energy for name, runs in self.beam.items()}
+            | {name: summarise_swept(np.concatenate(runs)) for name, runs in self.swept.items()},
             "channel": {
                 name: summarise_channels([snapshot for run in runs for snapshot in run])
                 for name, runs in self.channel.items()
             },
         }
 
+    def absorb(self, other: Evaluation) -> None:
+        self.bags += other.bags
+        self.examples, self.energy_shares = (
+            other.examples | self.examples,
+            self.energy_shares | other.energy_shares,
+        )
+        for part in "beam", "swept", "channel":
+            for name, runs in getattr(other, part).items():
+                getattr(self, part).setdefault(name, []).extend(runs)
+
     def add_beams(self, name: str, bag: Bag, events: Iterable[Event], horizon_ns: int) -> None:
         events = list(events)
         beams = [event.message for event in events if isinstance(event.message, BeamPrediction)]
         truth = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
         self.beam.setdefault(name, []).append(beam_slots(bag.site.need_rsu(), truth, beams, horizon_ns))
-        if bag.path not in self.energy_shares:
+        if bag.path not in self.energy_shares and topics.CSI in bag.types:
             self.energy_shares[bag.path] = _energy_shares(bag)
         if any(np.isfinite(beam.position).all() for beam in beams):
             self.examples.setdefault("beam", (bag, events))
@@ -111,7 +127,7 @@ class Evaluation:
         self.examples.setdefault("channel", (bag, events))
 
 
-def evaluate(bags: Sequence[Bag], trial: Trial) -> Evaluation:
+def evaluate(bags: Sequence[Bag], trial: Trial, spread: Spread = in_turn) -> Evaluation:
     schemes = list(dict.fromkeys(trial.schemes))
     beam_names = [name for name in schemes if name in TRUTH_SCHEMES or node_for(name) == "beam_predictor"]
     channel_names = [name for name in schemes if name == DEFAULT or name not in beam_names]
@@ -123,17 +139,31 @@ def evaluate(bags: Sequence[Bag], trial: Trial) -> Evaluation:
     work = []
     for bag in bags:
         beams = beam_names if bag.site.rsu and topics.TRUTH_VEHICLES in bag.types else []
+        if _is_swept(bag, trial):
+            beams = [name for name in beam_names if name not in TRUTH_SCHEMES]
+        elif trial.folds or trial.probes:
+            raise SomError(f"{bag.path} has no beam sweeps, which --folds and --probes need")
         channels = channel_names if bag.site.v2x and topics.TRUTH_PATHS in bag.types else []
-        if not any(topic in bag.types for topic in (topics.TRUTH_VEHICLES, topics.TRUTH_PATHS)):
+        if not (bag.types.keys() & {topics.TRUTH_VEHICLES, topics.TRUTH_PATHS} or sweep_topic(bag)):
             raise SomError(f"{bag.path} has no truth/... topics to score against; `som replay` needs none")
         work.append((bag, beams, channels))
     if unused := [name for name in schemes if not any(name in (*b, *c) for _, b, c in work)]:
         raise SomError(f"none of the bags has the sensors and the truth to score {', '.join(unused)}")
 
-    evaluation = Evaluation(list(bags))
-    for bag, beams, channels in work:
-        _score(evaluation, bag, {"beam_predictor": beams, "channel_model": channels}, trial, cards)
+    if len({_is_swept(bag, trial) for bag, beams, _ in work if beams}) > 1:
+        raise SomError("some bags' truth is sweeps and others' is positions; score the two kinds apart")
+    if trial.folds and trial.models:
+        raise SomError("--folds trains its own models, so it takes no --model")
+
+    evaluation = Evaluation()
+    tasks = [(bag, {"beam_predictor": b, "channel_model": c}, trial, cards) for bag, b, c in work]
+    for part in spread(_score, tasks):
+        evaluation.absorb(part)
     return evaluation
+
+
+def _is_swept(bag: Bag, trial: Trial) -> bool:
+    return bool(sweep_topic(bag) and (trial.folds or trial.probes or topics.TRUTH_VEHICLES not in bag.types))
 
 
 def _card(path: Path, plug_ins: Sequence[str]) -> ModelCard:
@@ -166,12 +196,13 @@ def _energy_shares(bag: Bag) -> list[list[float]]:
 
 
 def _score(
-    evaluation: Evaluation,
     bag: Bag,
     names: Mapping[str, Sequence[str]],
     trial: Trial,
     cards: Mapping[Path, ModelCard],
-) -> None:
+) -> Evaluation:
+    evaluation = Evaluation([bag])
+
     def model_for(name: str, node: str) -> Path | None:
         table = (
             BEAM_SCHEMES | dict.fromkeys(TRUTH_SCHEMES, "") if node == "beam_predictor" else CHANNEL_SCHEMES
@@ -197,9 +228,10 @@ def _score(
         for name in names[node]
         if name not in TRUTH_SCHEMES
     }
-    pipelines = {key: Pipeline(bag.site, [spec]) for key, spec in specs.items() if spec}
+    learned = {name for name in (DEFAULT, "sweeps") if trial.folds}
+    pipelines = {key: Pipeline(bag.site, [s]) for key, s in specs.items() if s and key[0] not in learned}
     features: list[Event] = []
-    if pipelines:
+    if any(specs.values()):
         hungry = [
             name for name, node in pipelines if node == "beam_predictor" and beam_scheme(name).needs_images
         ]
@@ -210,7 +242,16 @@ def _score(
         if features:
             features = without(features, trial.dying, (features[0].time_ns + features[-1].time_ns) // 2)
 
-    for name in names["beam_predictor"]:
+    sweeps = read_sweeps(bag) if _is_swept(bag, trial) else []
+    for name in names["beam_predictor"] if sweeps else ():
+        if not (spec := specs[name, "beam_predictor"]):
+            raise SomError(f"{bag.path} has sweeps, but no position, CSI or image to predict from")
+        if name in learned:
+            slots = cross_validate(bag, spec, features, sweeps, trial.folds, trial.probes)
+        else:
+            slots = swept_slots(bag.site, spec, features, sweeps, trial.probes)
+        evaluation.swept[name] = [slots]
+    for name in () if sweeps else names["beam_predictor"]:
         horizon_ns = BeamSettings(**trial.parameters.get("beam_predictor", {})).horizon_ns(bag.site)
         if name in TRUTH_SCHEMES:
             truth = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
@@ -222,6 +263,7 @@ def _score(
     for name in names["channel_model"]:
         events = _run(pipelines.get((name, "channel_model")), features, name)
         evaluation.add_channels(name, bag, events, random_split=trial.random_split)
+    return evaluation
 
 
 def _run(pipeline: Pipeline | None, features: list[Event], name: str) -> list[Event]:

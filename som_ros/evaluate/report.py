@@ -27,6 +27,8 @@ HEADLINES = {
         "rate_share",
         "top1",
         "top3",
+        "dba",
+        "power_loss_db",
         "interval_95",
     ),
     "channel": (
@@ -80,7 +82,10 @@ def pictures(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
 def html_report(evaluation: Evaluation, title: str = "som_ros") -> str:
     scores, drawn = evaluation.scores(), dict(pictures(evaluation))
     page = [f"<h1>{escape(title)}</h1><p>Scored on {escape(provenance(evaluation))}.</p>"]
-    if beams := scores["beam"]:
+    if evaluation.swept:
+        keys = list(dict.fromkeys(key for found in scores["beam"].values() for key in found))
+        page += ["<h2>Beams, against sweeps</h2>", _table(rows_of(scores["beam"], keys))]
+    elif beams := scores["beam"]:
         page += [
             "<h2>Beams</h2>",
             *([_image(drawn["beam"], "Beams on a camera frame")] if "beam" in drawn else []),

@@ -1,22 +1,68 @@
-"""The check that both image front-ends make of their CameraInfo."""
+"""What both image front-ends make of their CameraInfo."""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
+from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.sensors import CameraInfo
+from som_ros.core.settings import Settings
+
+_MODELS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}  # and their coefficients
 
 
-def calibration_for(pixels: Array, info: CameraInfo | None) -> CameraInfo:
+class LensSettings(Settings):
+    rectified: bool = Field(
+        default=False, description="the images are undistorted already; set for a topic named ..._rect"
+    )
+
+
+def calibration_for(pixels: Array, info: CameraInfo | None, settings: LensSettings) -> CameraInfo:
+    """The calibration at the image's size, if that is the same view at another scale."""
     if info is None:
         raise SomError("no calibration: camera_info has not arrived")
-    if not np.isfinite(info.intrinsics).all() or (info.intrinsics[:2] <= 0).any():
-        raise SomError("no calibration: camera_info has no focal length")
+    info = info.rectified() if settings.rectified else info
+    size = max(info.width, info.height)
+    focal, centre = info.intrinsics[:2], info.intrinsics[2:]
+    if not ((focal > 0.05 * size) & (focal < 50 * size) & (np.abs(centre - size / 2) < size)).all():
+        raise SomError("no calibration: camera_info has no focal length, or an absurd one or centre")
+    count = _MODELS.get(info.model, 0)
+    if info.distortion[count:].any() or not (np.abs(info.distortion) < 1e4).all():
+        raise SomError(f"camera_info's distortion is not that of {', '.join(filter(None, _MODELS))}")
     height, width = pixels.shape[:2]
-    if (width, height) != (info.width, info.height):
+    scale = np.array([width, height]) / np.maximum([info.width, info.height], 1)
+    if abs(scale[0] - scale[1]) * info.height > 1:
         raise SomError(
             f"the image is {width} x {height} but its calibration is for {info.width} x {info.height}"
         )
-    return info
+    return replace(
+        info,
+        width=width,
+        height=height,
+        intrinsics=np.concatenate([focal * scale, centre * scale + (scale - 1) / 2]),
+        distortion=np.append(info.distortion, np.zeros(8))[: max(count, 4)],
+    )
+
+
+def pinhole_boxes(boxes: Array, info: CameraInfo) -> tuple[Array, CameraInfo]:
+    """(n, 4) boxes as a pinhole camera with the same size and fields of view sees them, and that camera."""
+    if not info.is_distorted:
+        return boxes, info
+    (cx, cy), size = info.intrinsics[2:], np.array([info.width, info.height])
+    left, top, right, bottom = np.vstack([[0, 0, *size], boxes]).T - 0.5
+    across, down = np.append(cx, (left + right)[1:] / 2), np.append(cy, (top + bottom)[1:] / 2)
+    # Each edge touches the vehicle near its middle, and not at its ends.
+    middles = np.transpose([[left, down], [across, top], [right, down], [across, bottom]], (2, 0, 1))
+    edges = info.undistort(middles)[:, range(4), [0, 1, 0, 1]]
+    if not (edges[0, 2:] > edges[0, :2]).all():
+        raise SomError("camera_info's distortion cannot be undone at the image's edge")
+    origin, scale = edges[0, :2], size / (edges[0, 2:] - edges[0, :2])
+    ideal = np.clip((edges[1:] - np.tile(origin, 2)) * np.tile(scale, 2), 0, np.tile(size, 2))
+    intrinsics = np.concatenate([info.intrinsics[:2] * scale, ([cx, cy] - origin) * scale - 0.5])
+    return ideal, CameraInfo(
+        stamp_ns=info.stamp_ns, width=info.width, height=info.height, intrinsics=intrinsics
+    )

@@ -11,15 +11,16 @@ from pydantic import Field
 from som_ros.core.errors import SomError
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_OBJECTS
 from som_ros.core.messages import THUMBNAIL, CameraFeatures
+from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import CameraInfo, ColourImage
-from som_ros.core.settings import Settings
 from som_ros.core.site import BUNDLED, Rsu
-from som_ros.frontends.calibration import calibration_for
+from som_ros.frontends.calibration import LensSettings, calibration_for, pinhole_boxes
 from som_ros.frontends.detector import Detector
 
 
-class CameraSettings(Settings):
+class CameraSettings(LensSettings, NetworkSettings):
     confidence: float = Field(default=0.3, gt=0, lt=1, description="the least score of a detection")
     send_image: bool = Field(default=False, description="add the 224 x 224 image that ResNet schemes take")
 
@@ -50,8 +51,11 @@ class CameraFrontend:
     def step(self, image: ColourImage, info: CameraInfo | None) -> CameraFeatures:
         if self._detector is None:
             raise SomError("the site file names no detector; make one with `som export`")
-        info = calibration_for(image.pixels, info)
+        info = calibration_for(image.pixels, info, self._settings)
         boxes, scores = self._detector.detect(image.pixels, self._settings.confidence)
+        boxes, info = pinhole_boxes(boxes[:MAX_OBJECTS], info)
+        whole = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+        boxes, scores = boxes[whole], scores[whole]
         small: Array = np.zeros(0, np.uint8)
         if self._settings.send_image:
             small = cv2.resize(image.pixels, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)

@@ -10,6 +10,7 @@ from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_CSI_VALUES, check_count
 from som_ros.core.messages import Csi, CsiFeatures, Status
 from som_ros.core.settings import Settings
 from som_ros.core.site import LinearArray
@@ -87,6 +88,7 @@ class CsiFrontend:
     def response(self, csi: Csi) -> Array:
         """The checked (subcarriers, antennas) response, scaled to a mean power of 1."""
         array, count = self._array, len(csi.subcarriers)
+        check_count(csi.response.size, MAX_CSI_VALUES, "CSI values")
         if not csi.vehicle_id:
             raise SomError("the CSI has no vehicle_id")
         if csi.antennas != array.antennas:

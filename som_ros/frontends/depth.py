@@ -11,22 +11,25 @@ from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, make_cuboids
+from som_ros.core.limits import MAX_OBJECTS
 from som_ros.core.messages import THUMBNAIL, DepthFeatures
 from som_ros.core.sensors import CameraInfo, DepthImage
-from som_ros.core.settings import Settings
 from som_ros.core.site import Site
 from som_ros.frontends.background import Background
-from som_ros.frontends.calibration import calibration_for
+from som_ros.frontends.calibration import LensSettings, calibration_for
 
 _WORKING_WIDTH = 320
+_WIDEST = 4.0  # A ray's length at a depth of 1, which is 75 degrees off the axis.
 _CELL = 0.25  # m, seen from above
 _LOWEST, _HIGHEST = 0.4, 4.4  # m above the road
 _HEADINGS = np.exp(1j * np.radians(np.arange(0, 90, 2.0)))
 
 
-class DepthSettings(Settings):
+class DepthSettings(LensSettings):
     max_range: float = Field(default=50.0, gt=0, le=300, description="depths beyond this are ignored, in m")
-    scale: float = Field(default=1.0, gt=0, description="corrects a camera that breaks REP 118's units")
+    scale: float = Field(
+        default=1.0, gt=0, le=1e4, description="corrects a camera that breaks REP 118's units"
+    )
     send_image: bool = Field(default=False, description="add the 224 x 224 map that ResNet schemes take")
 
 
@@ -49,16 +52,23 @@ class DepthFrontend:
     def step(self, image: DepthImage, info: CameraInfo | None) -> DepthFeatures:
         if self._rsu.depth is None:
             raise SomError("the site file gives no mount for the depth camera")
-        pose, info = self._rsu.depth.pose, calibration_for(image.metres, info)
-        metres = image.metres * np.float32(self._settings.scale)
-        stride = math.ceil(info.width / _WORKING_WIDTH)
-        depth, noise = _denoised(metres, stride)
+        pose, info = self._rsu.depth.pose, calibration_for(image.metres, info, self._settings)
+        stride = math.ceil(max(info.width, info.height) / _WORKING_WIDTH)
+        # The median filter is most of the cost, and twice the working size gives it enough pixels.
+        skip = max(stride // 2, 1)
+        stride = skip * math.ceil(stride / skip)
+        depth, noise = _denoised(
+            image.metres[::skip, ::skip] * np.float32(self._settings.scale), stride // skip
+        )
         depth[depth > self._settings.max_range] = np.nan
         if np.isnan(depth).all():
             raise SomError(f"no depth lies within {self._settings.max_range:g} m; are its units right?")
-        if (calibration := (info.width, info.height, *info.intrinsics)) != self._calibration:
+        if (
+            calibration := (info.width, info.height, *info.intrinsics, *info.distortion)
+        ) != self._calibration:
             pixels = np.stack(np.meshgrid(range(0, info.width, stride), range(0, info.height, stride)), -1)
-            self._rays = (info.rays(pixels) @ pose.matrix.T).astype(np.float32)
+            self._rays = (info.rays(info.undistort(pixels)) @ pose.matrix.T).astype(np.float32)
+            self._rays[~(np.linalg.norm(self._rays, axis=2) < _WIDEST)] = np.nan
             self._calibration, self._background = calibration, Background(depth.shape)
 
         elapsed = min(max(image.stamp_ns - self._stamp_ns, 0) / NANOSECONDS, 0.2)
@@ -78,7 +88,10 @@ class DepthFrontend:
         for members in _groups(points):
             if (shape := _measure(points[members], noise, at_edge[members].any())) is not None:
                 found.append([*shape, nearer[rows[members], columns[members]].mean(), at_edge[members].any()])
-        table, origin = np.reshape(found, (-1, 12)), np.append(pose.position[:2], self._rsu.road_height)
+        table, origin = (
+            np.reshape(found[:MAX_OBJECTS], (-1, 12)),
+            np.append(pose.position[:2], self._rsu.road_height),
+        )
         features = DepthFeatures(
             stamp_ns=image.stamp_ns,
             frame=self._site.frame,
@@ -88,7 +101,7 @@ class DepthFrontend:
             clipped=table[:, 11].astype(np.uint8),
         )
         if self._settings.send_image:
-            return replace(features, image=normalised_map(metres).ravel())
+            return replace(features, image=normalised_map(image.metres).ravel())
         return features
 
 

@@ -1,8 +1,9 @@
 """The beam predictor as a stage: when each vehicle gets a beam, and what the message says.
 
-A vehicle's CSI opens a slot for it, and so does any frame once a slot's time has passed. The
-slot closes when every sensor that is due by its stamp has delivered, when newer input comes,
-or after `max_wait`. So a dead sensor delays nothing, and no beam uses data from after its stamp.
+A vehicle names itself by its CSI or, without CSI, by its position. That opens a slot for it, and
+so does any frame once a slot's time has passed. The slot closes when every sensor that is due by
+its stamp has delivered, when newer input comes, or after `max_wait`. So a dead sensor delays
+nothing, and no beam uses data from after its stamp.
 """
 
 from __future__ import annotations
@@ -16,14 +17,27 @@ from statistics import median_low
 import numpy as np
 from pydantic import Field
 
-from som_ros.beam.scheme import BeamScheme, Estimate
+from som_ros.beam.fixes import Fix
+from som_ros.beam.scheme import BeamScheme
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.core.geodesy import place_of
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.messages import BeamPrediction, CameraFeatures, CsiFeatures, DepthFeatures, Stamped, Status
+from som_ros.core.limits import MAX_NAME, MAX_RANGE, MAX_VEHICLES, check_count
+from som_ros.core.messages import (
+    BeamPrediction,
+    BeamReport,
+    CameraFeatures,
+    CsiFeatures,
+    DepthFeatures,
+    Stamped,
+    Status,
+    VehiclePosition,
+)
+from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import Unreadable
-from som_ros.core.settings import Settings
 from som_ros.core.site import Site
+from som_ros.graph.checks import check_features, check_name, check_report
 from som_ros.graph.schemes import beam_scheme
 from som_ros.graph.stage import Outputs, Stage
 from som_ros.radio.codebook import Codebook
@@ -33,18 +47,24 @@ _NEVER = -(10**18)
 _MAX_CSI_LATENCY, _MAX_FRAME_LATENCY = 0.15, 1.0  # s
 _SILENT_PERIODS = 3
 _SHORTEST_SLOT_NS = NANOSECONDS // 20  # For time-outs, which must outlast the scheduler's jitter.
-_LONGEST_WITHOUT_CSI_NS = 30 * NANOSECONDS
+_STOPPED_SLOTS = 2.5
+_KEPT_NS = 3 * NANOSECONDS // 2
+_WIDEST = 1.6  # The greatest deviation in rad, times the aperture in wavelengths: about two beam widths.
+_LONGEST_NAMELESS_NS = 30 * NANOSECONDS
 
 
-class BeamSettings(Settings):
+class BeamSettings(NetworkSettings):
     scheme: str = Field(default="default", description="a scheme's name, or your own as module:Class")
     model: str = Field(default="", description="the scheme's model file, if not the bundled one")
     horizon: float = Field(default=0.0, ge=0, le=0.5, description="how far ahead, in s; 0 is the site's slot")
     max_wait: float = Field(default=0.04, ge=0, le=1, description="how long to wait for a sensor, in s")
-    max_angle_std: float = Field(default=0.1, gt=0, description="a less certain beam is invalid, in rad")
+    max_angle_std: float = Field(
+        default=0.0, ge=0, description="a less certain beam is invalid, in rad; 0 is 0.1 for 32 antennas"
+    )
 
     def horizon_ns(self, site: Site) -> int:
-        return round((self.horizon or site.need_rsu().slot) * NANOSECONDS)
+        rsu = site.need_rsu()
+        return round((self.horizon or (rsu.slot if rsu.horizon is None else rsu.horizon)) * NANOSECONDS)
 
 
 @dataclass
@@ -69,15 +89,18 @@ class _Source:
 
 @dataclass
 class _Vehicle:
-    csi: _Source
+    naming: _Source  # Its CSI or, while that is silent, its positions.
     first_ns: int
-    slots: _Source
+    slot_ns: int = _NEVER
     opened_ns: int = 0  # By the clock, so that no wrong stamp can keep a vehicle alive.
     deadline_ns: int | None = None  # Set while a slot is open.
+    gaps_ns: tuple[int, int] = (0, 0)  # Before its last two slots. Slow sensors stretch them.
+    has_csi: bool = False
+    has_stopped: bool = False
+    ignored: str = ""  # Why its last position or report was of no use.
 
-    @property
-    def slot_ns(self) -> int:
-        return self.slots.stamp_ns
+    def is_sounding(self, stamp_ns: int) -> bool:
+        return self.has_csi and self.naming.is_alive(stamp_ns) and not self.naming.fault
 
 
 class BeamStage(Stage):
@@ -86,8 +109,11 @@ class BeamStage(Stage):
         topics.CAMERA_FEATURES: CameraFeatures,
         topics.DEPTH_FEATURES: DepthFeatures,
         topics.CSI_FEATURES: CsiFeatures,
+        topics.POSITION: VehiclePosition,
+        topics.REPORT: BeamReport,
     }
     outputs = {topics.BEAM: BeamPrediction}
+    optional = frozenset({topics.POSITION, topics.REPORT})
     waits = True
 
     def __init__(
@@ -97,58 +123,93 @@ class BeamStage(Stage):
         scheme: Callable[[Site, Path | None], BeamScheme] | None = None,
     ) -> None:
         rsu = site.need_rsu()
-        self._frame, self._settings, self._codebook = site.frame, settings, Codebook.of(rsu.beam_array)
+        array = rsu.beam_array
+        self._site, self._settings, self._codebook = site, settings, Codebook.of(array)
+        self._station = np.array(array.position)
+        self._max_std = settings.max_angle_std or _WIDEST / (array.antennas * array.spacing)
         self._scheme = (scheme or beam_scheme(settings.scheme))(
             site, Path(settings.model) if settings.model else None
         )
         self._slot_ns, self._horizon_ns = round(rsu.slot * NANOSECONDS), settings.horizon_ns(site)
         self._cameras = {"camera": _Source(self._slot_ns), "depth": _Source(self._slot_ns)}
         self._vehicles: dict[str, _Vehicle] = {}
-        self._csi_ns: int | None = None
-        self._csi_leads_ns: deque[int] = deque(maxlen=7)  # Stamp less arrival.
+        self._named_ns: int | None = None
+        self._leads_ns: deque[int] = deque(maxlen=7)  # Stamp less arrival.
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
-        assert isinstance(message, CameraFeatures | DepthFeatures | CsiFeatures | Unreadable)
-        stamp_ns, is_csi = message.stamp_ns, port == topics.CSI_FEATURES
-        camera = self._cameras["camera" if port == topics.CAMERA_FEATURES else "depth"]
-        if is_csi:
-            self._csi_leads_ns.append(stamp_ns - now_ns)
-        elif fault := self._clock_fault(stamp_ns - now_ns):
-            camera.stamp_ns, camera.fault = _NEVER, fault
+        stamp_ns, name = message.stamp_ns, getattr(message, "vehicle_id", "")
+        camera = self._cameras.get(port.partition("/")[0])
+        known = self._vehicles.get(name)
+        if camera:
+            if fault := self._clock_fault(stamp_ns - now_ns):
+                camera.stamp_ns, camera.fault = _NEVER, fault
+                return []
+        elif port == topics.REPORT or (port == topics.POSITION and known and known.is_sounding(stamp_ns)):
+            if known and ((fault := self._observe(message)) or known.ignored.startswith(port)):
+                known.ignored = fault and f"{port}: {fault}"
             return []
+        else:
+            try:
+                check_name(name)
+                check_count(len(self._vehicles) + (known is None), MAX_VEHICLES, "vehicles")
+            except SomError as error:
+                return [(topics.BEAM, self._invalid(name[:MAX_NAME], stamp_ns, str(error)))]
+            self._leads_ns.append(stamp_ns - now_ns)
 
         outputs = self._close(lambda vehicle: vehicle.slot_ns < stamp_ns - _SAME_TIME_NS)
-        fault = ""
-        if isinstance(message, Unreadable) or message.status == Status.INVALID:
-            fault = message.reason or "invalid"
-        else:
-            self._scheme.observe(message)
-        if is_csi:
-            self._take_csi(getattr(message, "vehicle_id", ""), stamp_ns, fault, now_ns)
-        else:
+        fault = self._observe(message)
+        if camera:
             camera.deliver(stamp_ns, fault)
             self._take_frame(stamp_ns, now_ns)
+        else:
+            self._take_name(name, stamp_ns, fault, now_ns).has_csi = port == topics.CSI_FEATURES
         return outputs + self._close(self._is_complete)
+
+    def _observe(self, message: Stamped) -> str:
+        """Hand a message to the scheme, or say what is wrong with it."""
+        try:
+            if isinstance(message, VehiclePosition):
+                place = place_of(message, self._site)
+                if (
+                    not (np.abs(place - self._station[:2]) < MAX_RANGE).all()
+                    or not 0 <= message.accuracy < 1e3
+                ):
+                    raise SomError(f"the position is over {MAX_RANGE:g} m away, or its accuracy is absurd")
+                self._scheme.locate(message.vehicle_id, Fix(message.stamp_ns, place, message.accuracy))
+            elif isinstance(message, BeamReport):
+                check_report(message)
+                if len(self._codebook.columns(message.beams)) > 1:  # One power has nothing to be held to.
+                    self._scheme.report(message)
+            else:
+                assert isinstance(message, CameraFeatures | DepthFeatures | CsiFeatures | Unreadable)
+                if isinstance(message, Unreadable) or message.status == Status.INVALID:
+                    return message.reason or "invalid"
+                check_features(message, self._station)
+                self._scheme.observe(message)
+        except SomError as error:
+            return str(error)
+        return ""
 
     def _clock_fault(self, lead_ns: int) -> str:
         """Whether a frame's stamp, against its arrival, is further from the CSI's than latency explains."""
-        ahead = (lead_ns - median_low(self._csi_leads_ns or [lead_ns])) / NANOSECONDS
+        ahead = (lead_ns - median_low(self._leads_ns or [lead_ns])) / NANOSECONDS
         if -_MAX_FRAME_LATENCY < ahead < _MAX_CSI_LATENCY:
             return ""
         return f"its stamps are {abs(ahead):.1f} s {'ahead of' if ahead > 0 else 'behind'} the CSI's"
 
-    def _take_csi(self, name: str, stamp_ns: int, fault: str, now_ns: int) -> None:
-        self._csi_ns, vehicle = stamp_ns, self._vehicle(name, stamp_ns)
-        if stamp_ns >= vehicle.csi.stamp_ns:
-            vehicle.csi.deliver(stamp_ns, fault)
+    def _take_name(self, name: str, stamp_ns: int, fault: str, now_ns: int) -> _Vehicle:
+        self._named_ns, vehicle = stamp_ns, self._vehicle(name, stamp_ns)
+        if stamp_ns >= vehicle.naming.stamp_ns:
+            vehicle.naming.deliver(stamp_ns, fault)
         if stamp_ns >= vehicle.slot_ns - _SAME_TIME_NS:  # Or else a newer frame's slot has overtaken it.
             self._open(vehicle, stamp_ns, now_ns)
+        return vehicle
 
     def _take_frame(self, stamp_ns: int, now_ns: int) -> None:
-        self._csi_ns = stamp_ns if self._csi_ns is None else self._csi_ns
-        slowest_ns = max([self._slot_ns, *(vehicle.csi.period_ns for vehicle in self._vehicles.values())])
-        if stamp_ns - self._csi_ns > 1.5 * slowest_ns:
-            for name in self._scheme.unidentified():
+        self._named_ns = stamp_ns if self._named_ns is None else self._named_ns
+        slowest_ns = max([self._slot_ns, *(vehicle.naming.period_ns for vehicle in self._vehicles.values())])
+        if stamp_ns - self._named_ns > 1.5 * slowest_ns:
+            for name in self._scheme.unidentified()[: MAX_VEHICLES - len(self._vehicles)]:
                 self._vehicle(name, stamp_ns)
         for vehicle in self._vehicles.values():
             if stamp_ns - vehicle.slot_ns > 0.9 * self._slot_ns:
@@ -158,26 +219,28 @@ class BeamStage(Stage):
         outputs = self._close(lambda vehicle: (vehicle.deadline_ns or 0) <= now_ns)
         for name, vehicle in list(self._vehicles.items()):
             silence_ns = now_ns - vehicle.opened_ns
-            if silence_ns > _SILENT_PERIODS * max(vehicle.slots.period_ns, self._slot_ns, _SHORTEST_SLOT_NS):
+            slot_ns = max(self._slot_ns, min(vehicle.gaps_ns), _SHORTEST_SLOT_NS)
+            if silence_ns > _STOPPED_SLOTS * slot_ns and not vehicle.has_stopped:
+                vehicle.has_stopped = True
                 outputs.append(
                     (topics.BEAM, self._invalid(name, vehicle.slot_ns + silence_ns, "its input has stopped"))
                 )
+            if vehicle.has_stopped and silence_ns > max(_KEPT_NS, _SILENT_PERIODS * slot_ns):
                 self._drop(name)
         return outputs
 
     def _vehicle(self, name: str, stamp_ns: int) -> _Vehicle:
-        # Until its second slot shows its rhythm, a vehicle is given a second before it is dropped.
-        slots = _Source(NANOSECONDS // _SILENT_PERIODS)
-        return self._vehicles.setdefault(name, _Vehicle(_Source(self._slot_ns), stamp_ns, slots))
+        return self._vehicles.setdefault(name, _Vehicle(_Source(self._slot_ns), stamp_ns))
 
     def _open(self, vehicle: _Vehicle, stamp_ns: int, now_ns: int) -> None:
-        vehicle.slots.deliver(stamp_ns, "")
-        vehicle.opened_ns = now_ns
+        if _SAME_TIME_NS < stamp_ns - vehicle.slot_ns < NANOSECONDS:
+            vehicle.gaps_ns = vehicle.gaps_ns[1], stamp_ns - vehicle.slot_ns
+        vehicle.slot_ns, vehicle.opened_ns, vehicle.has_stopped = stamp_ns, now_ns, False
         if vehicle.deadline_ns is None:
             vehicle.deadline_ns = now_ns + round(self._settings.max_wait * NANOSECONDS)
 
     def _is_complete(self, vehicle: _Vehicle) -> bool:
-        return not any(source.is_due(vehicle.slot_ns) for source in (vehicle.csi, *self._cameras.values()))
+        return not any(source.is_due(vehicle.slot_ns) for source in (vehicle.naming, *self._cameras.values()))
 
     def _close(self, is_ready: Callable[[_Vehicle], bool]) -> Outputs:
         outputs: Outputs = []
@@ -186,7 +249,7 @@ class BeamStage(Stage):
                 vehicle.deadline_ns = None
                 beam = self._beam(name, vehicle)
                 outputs.append((topics.BEAM, beam))
-                if beam.status == Status.INVALID and not vehicle.csi.is_alive(vehicle.slot_ns):
+                if beam.status == Status.INVALID and not vehicle.naming.is_alive(vehicle.slot_ns):
                     self._drop(name)
         return outputs
 
@@ -197,24 +260,23 @@ class BeamStage(Stage):
     def _beam(self, name: str, vehicle: _Vehicle) -> BeamPrediction:
         stamp_ns = vehicle.slot_ns
         try:
-            if vehicle.csi.fault and vehicle.csi.is_alive(stamp_ns):
-                raise SomError(vehicle.csi.fault)
-            if stamp_ns - max(vehicle.csi.stamp_ns, vehicle.first_ns) > _LONGEST_WITHOUT_CSI_NS:
-                raise SomError("no CSI has identified the vehicle for 30 s")
+            if vehicle.naming.fault and vehicle.naming.is_alive(stamp_ns):
+                raise SomError(vehicle.naming.fault)
+            if stamp_ns - max(vehicle.naming.stamp_ns, vehicle.first_ns) > _LONGEST_NAMELESS_NS:
+                raise SomError("no CSI or position has identified the vehicle for 30 s")
             estimate = self._scheme.predict(name, stamp_ns, stamp_ns + self._horizon_ns)
-            if (
-                not abs(estimate.angle) <= np.pi / 2
-                or not 0 < estimate.angle_std <= self._settings.max_angle_std
-            ):
+            if not abs(estimate.angle) <= np.pi / 2 or not 0 < estimate.angle_std <= self._max_std:
                 raise SomError("the angle is too uncertain")
         except SomError as error:
             return self._invalid(name, stamp_ns, "; ".join([str(error), *self._faults()]))
-        ranking = self._codebook.rank(estimate.angle, estimate.angle_std)
+        ranking = estimate.ranking or self._codebook.rank(estimate.angle, estimate.angle_std)
+        reasons = [f"not seen by {', '.join(estimate.missing)}", *self._faults()] if estimate.missing else []
+        reasons += filter(None, [vehicle.ignored, estimate.doubt])
         return BeamPrediction(
             stamp_ns=stamp_ns,
-            frame=self._frame,
-            status=Status.DEGRADED if estimate.missing else Status.OK,
-            reason=self._degradation(estimate),
+            frame=self._site.frame,
+            status=Status.DEGRADED if reasons else Status.OK,
+            reason="; ".join(reasons),
             vehicle_id=name,
             target_ns=stamp_ns + self._horizon_ns,
             position=estimate.position,
@@ -224,23 +286,16 @@ class BeamStage(Stage):
             beams=ranking.beams,
             probabilities=ranking.probabilities,
             probes=ranking.probes,
-            weights=estimate.weights,
+            weights=estimate.all_weights,
         )
 
     def _faults(self) -> list[str]:
         return [f"{sensor}: {source.fault}" for sensor, source in self._cameras.items() if source.fault]
 
-    def _degradation(self, estimate: Estimate) -> str:
-        return (
-            "; ".join([f"not seen by {', '.join(estimate.missing)}", *self._faults()])
-            if estimate.missing
-            else ""
-        )
-
     def _invalid(self, name: str, stamp_ns: int, reason: str) -> BeamPrediction:
         return BeamPrediction(
             stamp_ns=stamp_ns,
-            frame=self._frame,
+            frame=self._site.frame,
             status=Status.INVALID,
             reason=reason,
             vehicle_id=name,

@@ -4,23 +4,24 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass, field
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Stamped
-from som_ros.core.models import Model
+from som_ros.core.models import Model, on_device
+from som_ros.core.sensors import Transforms
 from som_ros.core.settings import Settings, read_yaml, validate
 from som_ros.core.site import Site
 from som_ros.graph.beam_stage import BeamStage
 from som_ros.graph.channel_stage import ChannelStage
 from som_ros.graph.lidar_stage import LidarStage
 from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage
+from som_ros.graph.runner import Runner
 from som_ros.graph.schemes import DEFAULT, beam_scheme, node_for, same_scheme
-from som_ros.graph.stage import Runner, Stage
+from som_ros.graph.stage import Stage
 
 STAGES: dict[str, type[Stage]] = {
     "camera_frontend": CameraStage,
@@ -37,7 +38,9 @@ RSU_INPUTS = {
     "camera_info": (topics.CAMERA_INFO, "the colour camera's calibration"),
     "depth": (topics.DEPTH, "depth images; compressed if the name ends in /compressedDepth"),
     "depth_info": (topics.DEPTH_INFO, "the depth camera's calibration"),
-    "csi": (topics.CSI, "som_ros/Csi from the radio"),
+    "csi": (topics.CSI, "som_ros/Csi from the sub-6 GHz radio"),
+    "position": (topics.POSITION, "som_ros/VehiclePosition, if vehicles broadcast theirs"),
+    "report": (topics.REPORT, "som_ros/BeamReport, if the millimetre-wave radio sends any"),
 }
 VEHICLE_INPUTS = {
     "points": (topics.POINTS, "the LiDAR's scans"),
@@ -62,7 +65,21 @@ class NodeSpec:
 
     def runner(self, site: Site) -> Runner:
         given = {"scheme": self.scheme} if self.scheme else {}
-        return Runner(partial(self.stage, site, self.settings, **given))
+
+        def build(placed: Site) -> Stage:
+            with on_device(getattr(self.settings, "device", "cpu")):
+                return self.stage(placed, self.settings, **given)
+
+        return Runner(build, site, self.carrier)
+
+    @property
+    def carrier(self) -> str | None:
+        """Whose mounts the node uses: a terminal's, the roadside unit's ("") or nobody's."""
+        return None if self.stage is ChannelStage else getattr(self.settings, "vehicle", "")
+
+    @property
+    def inputs(self) -> dict[str, type[Stamped]]:
+        return self.stage.inputs | ({} if self.carrier is None else {topics.TF_STATIC: Transforms})
 
     @property
     def stage(self) -> type[Stage]:
@@ -77,7 +94,7 @@ class NodeSpec:
 
     def resolved(self, root: str) -> tuple[str, list[tuple[str, str]]]:
         """The absolute namespace and remappings, in a graph whose namespace is `root`."""
-        ports = [*self.stage.inputs, *self.stage.outputs, topics.RECEIPTS]
+        ports = [*self.inputs, *self.stage.outputs, topics.RECEIPTS]
         return absolute(root, self.namespace), [(port, absolute(root, self.topic(port))) for port in ports]
 
     @property
@@ -96,19 +113,25 @@ def absolute(root: str, name: str) -> str:
 
 
 def rsu_graph(site: Site, parameters: Parameters, inputs: Mapping[str, str]) -> list[NodeSpec]:
-    """`inputs` gives the topic of any of RSU_INPUTS. A camera that the site lacks gets no node."""
+    """`inputs` gives the topic of any of RSU_INPUTS. A sensor that the site lacks gets no node."""
     rsu = site.need_rsu()
     remappings = {RSU_INPUTS[name][0]: topic for name, topic in inputs.items()}
     needs_images = beam_scheme(str(parameters.get("beam_predictor", {}).get("scheme", DEFAULT))).needs_images
     images: dict[str, Any] = {"send_image": True} if needs_images else {}
-    cameras = [
-        name for name, mount in (("camera_frontend", rsu.camera), ("depth_frontend", rsu.depth)) if mount
-    ]
-    return [
-        *(_node(name, parameters, remappings, **images) for name in cameras),
-        _node("csi_frontend", parameters, remappings),
-        _node("beam_predictor", parameters, remappings),
-    ]
+    nodes = []
+    for name, mount, stream in (
+        ("camera_frontend", rsu.camera, "image"),
+        ("depth_frontend", rsu.depth, "depth"),
+    ):
+        # By image_pipeline's names, such a stream is described by its CameraInfo's P, not by K and D.
+        rectified: dict[str, Any] = {"rectified": True} if is_rectified(inputs.get(stream, "")) else {}
+        nodes += [_node(name, parameters, remappings, **images, **rectified)] if mount else []
+    nodes += [_node("csi_frontend", parameters, remappings)] if rsu.csi_array else []
+    return [*nodes, _node("beam_predictor", parameters, remappings)]
+
+
+def is_rectified(topic: str) -> bool:
+    return bool(re.search(r"(^|[/_])rect(ified)?($|[/_])", topic))
 
 
 def vehicle_graph(
@@ -135,29 +158,33 @@ def replay_graph(site: Site, parameters: Parameters, recorded: Collection[str]) 
             for suffix in (topics.COMPRESSED_DEPTH, topics.COMPRESSED, "")
             if port + suffix in recorded
         }
-        if streams.keys() & {"image", "depth", "csi"}:
+        if streams.keys() & {"image", "depth", "csi", "position"}:
             nodes += rsu_graph(site, parameters, streams)
+        if "image" not in streams or (topics.CAMERA_FEATURES in recorded and not site.rsu.detector):
+            nodes = [node for node in nodes if node.stage is not CameraStage]  # The bag may have the boxes.
     if site.v2x:
         frontends = []
         for name, terminal in site.v2x.terminals.items():
-            remappings = {port: f"{name}/{port}" for port in LidarStage.inputs}
+            remappings = {port: f"{name}/{port}" for port in (topics.POINTS, topics.ODOMETRY)}
             if not terminal.is_silent and any(topic in recorded for topic in remappings.values()):
                 frontends.append(_node("lidar_frontend", parameters, remappings, name, vehicle=name))
         if frontends:
             nodes += [*frontends, _node("channel_model", parameters, {})]
     if not nodes:
         raise SomError(
-            f"nothing to replay: an rsu takes {topics.IMAGE}, {topics.DEPTH} and {topics.CSI}, "
-            f"and v2x takes <terminal>/{topics.POINTS}, "
+            f"nothing to replay: an rsu takes {topics.IMAGE}, {topics.DEPTH}, {topics.CSI} or "
+            f"{topics.POSITION}, and v2x takes <terminal>/{topics.POINTS}, "
             f"but the bag of site {site.name} has {', '.join(recorded) or 'no messages'}"
         )
-    return nodes
+    # A replay keeps its TF in its own namespace, apart from that of whatever else is running.
+    own_tf = {topic: topic.lstrip("/") for topic in (topics.TF, topics.TF_STATIC)}
+    return [replace(node, remappings={**node.remappings, **own_tf}) for node in nodes]
 
 
 def external_inputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
     """The topics that a graph takes from outside, and the dataclass of each."""
     produced = graph_outputs(nodes)
-    consumed = {node.topic(port): kind for node in nodes for port, kind in node.stage.inputs.items()}
+    consumed = {node.topic(port): kind for node in nodes for port, kind in node.inputs.items()}
     return {topic: kind for topic, kind in consumed.items() if topic not in produced}
 
 

@@ -1,4 +1,4 @@
-"""The LiDAR front-end as a stage: each scan waits briefly for the odometry that places it."""
+"""The LiDAR front-end as a stage: each scan waits briefly for the odometry or TF that places it."""
 
 from __future__ import annotations
 
@@ -8,9 +8,10 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import LidarFeatures, Stamped, Status
-from som_ros.core.sensors import Cloud, Odometry, Unreadable
+from som_ros.core.sensors import Cloud, Odometry, Transforms, Unreadable
 from som_ros.core.site import Site
 from som_ros.core.trajectory import Trajectory
+from som_ros.core.transforms import TransformTree
 from som_ros.frontends.lidar import LidarFrontend, LidarSettings, locate
 from som_ros.graph.stage import Outputs, Stage
 
@@ -19,7 +20,15 @@ _BEACON_NS = NANOSECONDS // 10  # How often a vehicle without a LiDAR says where
 
 class LidarStage(Stage):
     settings_type = LidarSettings
-    inputs = {topics.POINTS: Cloud, topics.ODOMETRY: Odometry}
+    inputs = {
+        topics.POINTS: Cloud,
+        topics.ODOMETRY: Odometry,
+        topics.TF: Transforms,
+        topics.TF_STATIC: Transforms,
+    }
+    optional = frozenset(
+        {topics.ODOMETRY, topics.TF}
+    )  # Either will do, and a scan's answer says if none has.
     outputs = {topics.LIDAR_FEATURES: LidarFeatures}
     waits = True
 
@@ -31,7 +40,7 @@ class LidarStage(Stage):
             )
         self._frame, self._settings, self._terminal = site.frame, settings, terminals[settings.vehicle]
         self._frontend = LidarFrontend(self._terminal, settings)
-        self._trajectory = Trajectory()
+        self._trajectory, self._tree = Trajectory(), TransformTree()
         self._odometry_fault = ""
         self._waiting: list[tuple[int, Stamped]] = []  # deadline, scan
         self._beacon = -1
@@ -40,9 +49,14 @@ class LidarStage(Stage):
         if port == topics.POINTS:
             self._waiting.append((now_ns + round(self._settings.max_wait * NANOSECONDS), message))
             return self.tick(now_ns)
-        self._odometry_fault = self._fault_in(message)
-        if isinstance(message, Odometry) and not self._odometry_fault:
-            self._trajectory.add(message)
+        if isinstance(message, Transforms):
+            self._tree.add(message, static=port == topics.TF_STATIC)
+            if self._tree.mover(self._terminal.frame) not in [link.child_frame for link in message.links]:
+                return []
+        else:
+            self._odometry_fault = self._fault_in(message)
+            if isinstance(message, Odometry) and not self._odometry_fault:
+                self._trajectory.add(message)
         if self._terminal.lidar is None and message.stamp_ns // _BEACON_NS != self._beacon:
             self._beacon = message.stamp_ns // _BEACON_NS
             return [(topics.LIDAR_FEATURES, self._answer(message))]
@@ -53,6 +67,7 @@ class LidarStage(Stage):
         while self._waiting:
             deadline, scan = self._waiting[0]
             placed = self._terminal.pose or self._trajectory.reaches(scan.stamp_ns)
+            placed = placed or self._tree.reaches(self._terminal.frame, scan.stamp_ns)
             if not placed and now_ns < deadline and len(self._waiting) < 3:
                 break
             outputs.append((topics.LIDAR_FEATURES, self._answer(self._waiting.pop(0)[1])))
@@ -64,17 +79,19 @@ class LidarStage(Stage):
         assert isinstance(odometry, Odometry)
         if odometry.frame.lstrip("/") != self._frame:
             return f"odometry is in frame {odometry.frame!r}, but the site's is {self._frame!r}"
-        return "" if np.isfinite([odometry.linear, odometry.angular]).all() else "the velocity is not finite"
+        return "" if (np.abs([odometry.linear, odometry.angular]) < 200).all() else "the velocity is absurd"
 
     def _answer(self, message: Stamped) -> LidarFeatures:
         name, stamp_ns, fixed = self._settings.vehicle, message.stamp_ns, self._terminal.pose
-        motion = self._trajectory.at(stamp_ns)
+        own = self._terminal.frame
+        motion = self._trajectory.at(stamp_ns) or self._tree.motion(self._frame, own, stamp_ns)
         if fixed:
-            motion = Odometry(stamp_ns=stamp_ns, frame=self._frame, pose=fixed.pose)
+            motion = Odometry(stamp_ns=stamp_ns, frame=self._frame, child_frame=own, pose=fixed.pose)
         if isinstance(message, Unreadable):
             reason = message.reason
         elif motion is None:
-            reason = f"no pose: {self._odometry_fault or 'no odometry near the stamp'}"
+            absent = f"no odometry near the stamp, and no TF from {self._frame} to {own}"
+            reason = f"no pose: {self._odometry_fault or absent}"
         elif not isinstance(message, Cloud):
             return locate(name, self._terminal, motion)
         elif self._terminal.lidar is None:

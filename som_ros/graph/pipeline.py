@@ -6,9 +6,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from som_ros.core.errors import SomError
 from som_ros.core.messages import Stamped
 from som_ros.core.site import Site
 from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Outputs
 
 # The clock runs on this far after the last message, so that whatever waits is sent.
@@ -24,11 +26,10 @@ class Event(NamedTuple):
 class Pipeline:
     def __init__(self, site: Site, nodes: Sequence[NodeSpec]) -> None:
         self._runners = [(node, node.runner(site)) for node in nodes]
-        self._listeners = {
-            node.topic(port): (node, runner, port)
-            for node, runner in self._runners
-            for port in node.stage.inputs
-        }
+        self._listeners: dict[str, list[tuple[NodeSpec, Runner, str]]] = {}
+        for node, runner in self._runners:
+            for port in node.inputs:
+                self._listeners.setdefault(node.topic(port), []).append((node, runner, port))
 
     def run(self, events: Iterable[Event]) -> Iterator[Event]:
         """Everything that the stages send, given their inputs in the order received.
@@ -43,6 +44,9 @@ class Pipeline:
             yield from self._deliver(deque([event]))
         if now_ns is not None:
             yield from self._tick(now_ns + FLUSH_NS)
+        for node, runner in self._runners:
+            if runner.waiting:
+                raise SomError(f"{node.name} could not start: {runner.waiting}")
 
     def _tick(self, now_ns: int) -> Iterator[Event]:
         for node, runner in self._runners:
@@ -53,8 +57,7 @@ class Pipeline:
     def _deliver(self, queue: deque[Event]) -> Iterator[Event]:
         while queue:
             topic, now_ns, message = queue.popleft()
-            if topic in self._listeners:
-                node, runner, port = self._listeners[topic]
+            for node, runner, port in self._listeners.get(topic, ()):
                 sent = _events(node, now_ns, runner.receive(port, message))
                 yield from sent
                 queue.extend(sent)

@@ -15,6 +15,7 @@ BEAM_SCHEMES = {
     DEFAULT: "som_ros.beam.mmff_geo:MmffGeo",
     "mmff-geo": "som_ros.beam.mmff_geo:MmffGeo",
     "geometric": "som_ros.beam.geometric:Geometric",
+    "sweeps": "som_ros.beam.sweeps:Sweeps",
     "mmff": "som_ros.beam.mmff:Mmff",
     "mmff-no-awln": "som_ros.beam.mmff:MmffNoAwln",
     "i-pb": "som_ros.beam.mmff:ImageOnly",

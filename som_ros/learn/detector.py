@@ -27,9 +27,10 @@ from som_ros.core.messages import VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.sensors import ColourImage
 from som_ros.frontends.detector import PADDING, Detector, letterbox
-from som_ros.learn.export import OPSET, export
+from som_ros.learn.export import export
 from som_ros.learn.job import Job
 from som_ros.learn.loop import Recipe, fit, tensor
+from som_ros.learn.tables import OPSET
 from som_ros.recording.bag import Bag
 
 WIDTH, HEIGHT = 320, 192

@@ -13,8 +13,8 @@ import torch
 from som_ros.core.errors import SomError
 from som_ros.core.files import staged
 from som_ros.core.models import METADATA_KEY, Model, ModelCard
+from som_ros.learn.tables import OPSET
 
-OPSET = 17
 TOLERANCE = 1e-3
 
 

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import pkgutil
+from collections.abc import Sequence
 
 from som_ros.beam.mmff import VARIANTS
+from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.learn.job import Job
+from som_ros.recording.bag import Bag
+from som_ros.recording.sweeps import sweep_topic
 
 # The first of each kind is its default. Only the one that is used gets imported.
 TRAINERS = {
     "detector": {"detector": "detector:train_detector"},
     "beam": {
         "mmff-geo": "mmff_geo:train_mmff_geo",
+        "sweeps": "sweeps:train_sweeps",
         **dict.fromkeys(VARIANTS, "mmff:train_mmff"),
         "dl-pb": "dl_pb:train_dl_pb",
     },
@@ -23,8 +28,12 @@ TRAINERS = {
 }
 
 
-def scheme_to_train(kind: str, name: str) -> str:
+def scheme_to_train(kind: str, name: str, bags: Sequence[Bag]) -> str:
     if name == "default":
+        if kind == "beam" and all(
+            sweep_topic(bag) and topics.TRUTH_VEHICLES not in bag.types for bag in bags
+        ):
+            return "sweeps"
         return next(iter(TRAINERS[kind]))
     if name not in TRAINERS[kind]:
         raise SomError(f"cannot train {name!r} as a {kind} model: choose from {', '.join(TRAINERS[kind])}")

@@ -46,9 +46,7 @@ class Player(ConfiguredNode):
         self._writer: BagWriter | None = None
         self._now_ns = 0
         self._pending: Counter[str] = Counter()
-        self._readers = Counter(
-            self._absolute(node.topic(port)) for node in nodes for port in node.stage.inputs
-        )
+        self._readers = Counter(self._absolute(node.topic(port)) for node in nodes for port in node.inputs)
 
         profile = partial(qos, reliable=True, lock_step=settings.lock_step)
         self._senders = {}

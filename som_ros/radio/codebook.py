@@ -30,13 +30,22 @@ class Ranking(NamedTuple):
     probes: int
 
 
+def ranking(beams: Array, chances: Array) -> Ranking:
+    """Of all beams in the order in which to try them: those that are worth probing, or eight."""
+    probes = min(int(np.searchsorted(np.cumsum(chances), _CONFIDENCE)) + 1, len(beams))
+    return Ranking(beams[: max(probes, _LISTED)], chances[: max(probes, _LISTED)], probes)
+
+
 class Codebook:
     def __init__(self, ids: Array, weights: Array, spacing: float) -> None:
         """`weights` is (beams, antennas): the unit-norm array response that each beam matches."""
         self.ids, self._weights, self._spacing = ids, weights, spacing
         edges = np.linspace(-np.pi / 2, np.pi / 2, _GRID + 1)
-        gains = self.gains((edges[1:] + edges[:-1]) / 2)
-        self.places = np.argsort(np.argsort(gains.argmax(axis=0)))  # Each beam's rank from the right.
+        middles = (edges[1:] + edges[:-1]) / 2
+        gains = self.gains(middles)
+        self.angles = middles[gains.argmax(axis=0)]
+        self.places = np.argsort(np.argsort(self.angles))  # Each beam's rank from the right.
+        self._columns = {beam: column for column, beam in enumerate(ids.tolist())}
         best = gains.argmax(axis=1)
         starts = np.flatnonzero(np.diff(best, prepend=-1))
         self._owners, self._edges = best[starts], np.append(edges[starts], np.pi / 2)
@@ -48,19 +57,24 @@ class Codebook:
         weights = steering(dft_sines(array.beams), array.antennas, array.spacing)
         return cls(np.arange(array.beams), weights, array.spacing)
 
-    def gains(self, angles: Array) -> Array:
+    def columns(self, beams: Array) -> Array:
+        """The index of each beam id."""
+        try:
+            return np.array([self._columns[beam] for beam in beams.tolist()], int)
+        except KeyError as error:
+            raise SomError(f"beam {error} is not in the site's codebook") from None
+
+    def gains(self, angles: Array, columns: Array | slice = slice(None)) -> Array:
         """(angles, beams) shares of the array's full gain."""
         responses = steering(np.sin(angles), self._weights.shape[1], self._spacing)
-        return np.asarray(np.abs(responses @ self._weights.conj().T) ** 2)
+        return np.asarray(np.abs(responses @ self._weights[columns].conj().T) ** 2)
 
     def rank(self, angle: float, deviation: float) -> Ranking:
-        """The beams by their chance of being the best: all that are worth probing, or eight."""
+        """The beams by their chance of being the best."""
         below = special.stdtr(TAIL_DEGREES, (self._edges - angle) / (TAIL_SCALE * deviation))
         chances = np.bincount(self._owners, np.diff(below), len(self.ids)) / (below[-1] - below[0])
         order = np.argsort(-chances, kind="stable")
-        probes = min(int(np.searchsorted(np.cumsum(chances[order]), _CONFIDENCE)) + 1, len(order))
-        order = order[: max(probes, _LISTED)]
-        return Ranking(self.ids[order], chances[order], probes)
+        return ranking(self.ids[order], chances[order])
 
 
 def _read(path: Path, array: BeamArray) -> tuple[Array, Array]:

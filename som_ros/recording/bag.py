@@ -100,7 +100,7 @@ class BagWriter:
     """Appends to a bag that `write_bag` opened, in any order. `site` may be replaced until the end."""
 
     def __init__(self, writer: Writer, site: Site) -> None:
-        self._writer, self.site = writer, site
+        self._writer, self.site, self.folder = writer, site, writer.path
         self._connections: dict[str, Connection] = {}
 
     def write(self, topic: str, time_ns: int, value: Stamped) -> None:
@@ -123,4 +123,5 @@ def write_bag(path: Path, site: Site) -> Iterator[BagWriter]:
         writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
         with writer:
             yield (bag := BagWriter(writer, site))
-        save_site(bag.site, partial / SITE_FILE)
+        if not (partial / SITE_FILE).exists():
+            save_site(bag.site, partial / SITE_FILE)

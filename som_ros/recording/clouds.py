@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_POINTS, check_count
 
 _FLOAT32 = 7
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", _FLOAT32: "f4", 8: "f8"}
@@ -18,6 +19,7 @@ def decode_cloud(message: Any) -> Array:
     height, width, step = message.height, message.width, message.point_step
     if not height or not width:
         return np.zeros((0, 3))
+    check_count(height * width, MAX_POINTS, "points")
     data = np.frombuffer(message.data, np.uint8)
     # With one row there is no padding to skip, and some drivers leave row_step at zero.
     row_step = message.row_step if height > 1 else width * step
@@ -36,8 +38,10 @@ def decode_cloud(message: Any) -> Array:
         if field.offset + dtype.itemsize > step:
             raise SomError(f"the cloud's field {name!r} lies outside its point_step of {step}")
         columns.append(np.ndarray((height, width), dtype, data.data, field.offset, (row_step, step)))
-    points = np.stack(columns, axis=-1).reshape(-1, 3)
-    return np.asarray(points[np.isfinite(points).all(axis=1)], np.float64)
+    with np.errstate(invalid="ignore"):  # Signalling NaNs.
+        x, y, z = points = np.array(columns, np.float64).reshape(3, -1)
+    finite = np.isfinite(x) & np.isfinite(y) & np.isfinite(z)
+    return np.ascontiguousarray((points if finite.all() else points[:, finite]).T)
 
 
 def encode_cloud(points: Array) -> dict[str, Any]:

@@ -7,14 +7,18 @@ fields, from which each driver builds its own kind of message.
 from __future__ import annotations
 
 import dataclasses
+import math
+from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
+from som_ros.core.limits import MAX_COORDINATE
 from som_ros.core.messages import Stamped, Status
-from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry, Unreadable
+from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry, Transforms, Unreadable
 from som_ros.core.topics import COMPRESSED, COMPRESSED_DEPTH
 from som_ros.recording.clouds import decode_cloud, encode_cloud
 from som_ros.recording.images import decode_colour, decode_depth, encode_colour, encode_depth
@@ -28,6 +32,7 @@ _STANDARD: dict[type[Stamped], str] = {
     CameraInfo: "sensor_msgs/msg/CameraInfo",
     Cloud: "sensor_msgs/msg/PointCloud2",
     Odometry: "nav_msgs/msg/Odometry",
+    Transforms: "tf2_msgs/msg/TFMessage",
 }
 
 
@@ -49,9 +54,9 @@ def decode(kind: type[M], message: Any) -> M:
     elif kind is Cloud:
         decoded = Cloud(**header, points=decode_cloud(message))
     elif kind is CameraInfo:
-        intrinsics = np.array(message.k, float)[[0, 4, 2, 5]]
-        size = {"width": message.width, "height": message.height}
-        decoded = CameraInfo(**header, **size, intrinsics=intrinsics)
+        decoded = _read_camera(message)
+    elif kind is Transforms:
+        decoded = Transforms(**header, links=tuple(_read_links(message)))
     elif kind is Odometry:
         decoded = Odometry(
             **header,
@@ -76,6 +81,8 @@ def decode_or_flag(kind: type[Stamped], message: Any) -> Stamped:
 
 def encode(value: Stamped) -> Fields:
     """The fields of a dataclass's ROS message. Images come out compressed."""
+    if isinstance(value, Transforms):
+        return {"transforms": [_write_link(link) for link in value.links]}
     fields = header_fields(value.stamp_ns, value.frame)
     if isinstance(value, ColourImage):
         return fields | encode_colour(value.pixels)
@@ -111,6 +118,8 @@ def read_time(time: Any) -> int:
 
 
 def _header(message: Any) -> Fields:
+    if hasattr(message, "transforms"):
+        return {"stamp_ns": max((read_time(t.header.stamp) for t in message.transforms), default=0)}
     return {"stamp_ns": read_time(message.header.stamp), "frame": message.header.frame_id}
 
 
@@ -175,10 +184,53 @@ def _write_vector(vector: Array, axes: str = "xyz") -> Fields:
 
 
 def _read_pose(pose: Any) -> Pose:
-    position, quaternion = _read_vector(pose.position), _read_vector(pose.orientation, "xyzw")
-    if not np.isfinite(position).all() or not 0.9 < np.linalg.norm(quaternion) < 1.1:
-        raise SomError("the pose is not finite, or its quaternion is not of length 1")
+    return _checked_pose(pose.position, pose.orientation)
+
+
+def _checked_pose(point: Any, turn: Any) -> Pose:
+    position, quaternion = _read_vector(point), _read_vector(turn, "xyzw")
+    if not (np.abs(position) < MAX_COORDINATE).all() or not 0.9 < math.hypot(*quaternion) < 1.1:
+        raise SomError("the pose is not finite or not on Earth, or its quaternion is not of length 1")
     return Pose(position, quaternion)
+
+
+def _read_links(message: Any) -> Iterator[Odometry]:
+    """As tf2 does, this leaves out a malformed link and keeps the others, which may be anyone's."""
+    for item in message.transforms:
+        with suppress(SomError):
+            yield Odometry(
+                stamp_ns=read_time(item.header.stamp),
+                frame=item.header.frame_id.lstrip("/"),
+                child_frame=item.child_frame_id.lstrip("/"),
+                pose=_checked_pose(item.transform.translation, item.transform.rotation),
+            )
+
+
+def _write_link(link: Odometry) -> Fields:
+    transform = dict(zip(("translation", "rotation"), _write_pose(link.pose).values(), strict=True))
+    named = {"child_frame_id": link.child_frame, "transform": transform}
+    return header_fields(link.stamp_ns, link.frame) | named
+
+
+def _read_camera(message: Any) -> CameraInfo:
+    """The calibration of the image as it is sent, after any cropping and binning."""
+    roi, binning = message.roi, np.maximum([message.binning_x, message.binning_y], 1)
+    size = np.array([roi.width or message.width, roi.height or message.height]) // binning
+
+    def as_sent(values: Array) -> Array:
+        centre = (values[2:] - [roi.x_offset, roi.y_offset] + 0.5) / binning - 0.5
+        return np.concatenate([values[:2] / binning, centre])
+
+    projection = np.array(message.p, float)[[0, 5, 2, 6]]
+    return CameraInfo(
+        **_header(message),
+        width=int(size[0]),
+        height=int(size[1]),
+        intrinsics=as_sent(np.array(message.k, float)[[0, 4, 2, 5]]),
+        distortion=np.array(message.d, float),
+        model=message.distortion_model,
+        projection=as_sent(projection) if projection[0] > 0 else None,
+    )
 
 
 def _write_pose(pose: Pose) -> Fields:
@@ -189,15 +241,15 @@ def _write_pose(pose: Pose) -> Fields:
 
 
 def _write_camera(info: CameraInfo) -> Fields:
-    fx, fy, cx, cy = info.intrinsics
+    (fx, fy, cx, cy), (px, py, qx, qy) = info.intrinsics, info.rectified().intrinsics
     return {
         "height": info.height,
         "width": info.width,
-        "distortion_model": "plumb_bob",
-        "d": np.zeros(5),
+        "distortion_model": info.model,
+        "d": info.distortion,
         "k": np.array([fx, 0, cx, 0, fy, cy, 0, 0, 1], float),
         "r": np.eye(3).ravel(),
-        "p": np.array([fx, 0, cx, 0, 0, fy, cy, 0, 0, 0, 1, 0], float),
+        "p": np.array([px, 0, qx, 0, 0, py, qy, 0, 0, 0, 1, 0], float),
         "binning_x": 0,
         "binning_y": 0,
         "roi": {"x_offset": 0, "y_offset": 0, "height": 0, "width": 0, "do_rectify": False},

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import struct
+from contextlib import suppress
 from typing import Any
 
 import cv2
@@ -10,9 +12,10 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_PIXELS, check_count
 
 # Encoding: channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row.
-_COLOUR = {
+_EIGHT_BITS = {
     "rgb8": (3, None),
     "bgr8": (3, cv2.COLOR_BGR2RGB),
     "rgba8": (4, cv2.COLOR_RGBA2RGB),
@@ -23,7 +26,19 @@ _COLOUR = {
     "bayer_gbrg8": (1, cv2.COLOR_BayerGR2RGB),
     "bayer_grbg8": (1, cv2.COLOR_BayerGB2RGB),
 }
-_DEPTH = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4"}
+_COLOUR = {
+    **_EIGHT_BITS,
+    **{name.replace("8", "16"): layout for name, layout in _EIGHT_BITS.items()},
+    **dict.fromkeys(("yuv422", "uyvy"), (2, cv2.COLOR_YUV2RGB_UYVY)),
+    **dict.fromkeys(("yuv422_yuy2", "yuyv"), (2, cv2.COLOR_YUV2RGB_YUY2)),
+    "nv12": (1, cv2.COLOR_YUV2RGB_NV12),
+    "nv21": (1, cv2.COLOR_YUV2RGB_NV21),
+    "8UC1": _EIGHT_BITS["mono8"],
+    "8UC3": _EIGHT_BITS["bgr8"],  # In OpenCV's order, from which the name comes.
+    "8UC4": _EIGHT_BITS["bgra8"],
+}
+_DEPTH = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
+_FARTHEST = 1e9  # Beyond any depth, in any unit.
 # compressed_depth_image_transport: a format number, then two inverse-depth coefficients.
 _DEPTH_HEADER = struct.Struct("<iff")
 
@@ -38,7 +53,11 @@ def decode_colour(message: Any) -> Array:
             return _to_rgb(np.ascontiguousarray(pixels[..., :1]), encoding)
         return _to_rgb(pixels, "bgr8")
     channels, _ = _colour_encoding(message.encoding)
-    return _to_rgb(_raster(message, "u1", channels), message.encoding)
+    if not message.encoding.endswith("16"):
+        return _to_rgb(_raster(message, "u1", channels), message.encoding)
+    # Sensors of 10 to 14 bits often fill only the low ones.
+    wide = _raster(message, "u2", channels)
+    return _to_rgb((wide >> max(int(wide.max()).bit_length() - 8, 0)).astype(np.uint8), message.encoding)
 
 
 def decode_depth(message: Any) -> Array:
@@ -49,8 +68,11 @@ def decode_depth(message: Any) -> Array:
         depth = _raster(message, _DEPTH[message.encoding], 1)[..., 0]
     else:
         raise SomError(f"depth encoding {message.encoding!r} is not 16UC1 (mm) or 32FC1 (m)")
-    metres = depth.astype(np.float32) / np.float32(1000 if depth.dtype.kind == "u" else 1)
-    metres[~np.isfinite(metres) | (metres <= 0)] = np.nan
+    with np.errstate(all="ignore"):
+        metres = depth.astype(np.float32)
+        if depth.dtype.kind == "u":
+            metres /= np.float32(1000)
+        np.putmask(metres, ~((metres > 0) & (metres < _FARTHEST)), np.nan)
     return metres
 
 
@@ -76,13 +98,21 @@ def _colour_encoding(encoding: str) -> tuple[int, int | None]:
 
 def _to_rgb(pixels: Array, encoding: str) -> Array:
     _, conversion = _colour_encoding(encoding)
-    return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+    try:
+        return pixels if conversion is None else cv2.cvtColor(pixels, conversion)
+    except cv2.error:
+        raise SomError(
+            f"a {encoding} image cannot be {pixels.shape[1]} pixels by {len(pixels)} rows"
+        ) from None
 
 
 def _raster(message: Any, kind: str, channels: int) -> Array:
     dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
     data = np.frombuffer(message.data, np.uint8)
     height, width, step = message.height, message.width, message.step
+    check_count(width * height, MAX_PIXELS, "pixels")
+    if message.encoding.startswith("nv"):  # Half as many rows of colour follow the brightness.
+        height += height // 2
     row = width * channels * dtype.itemsize
     if not height or not width or step < row or len(data) != height * step:
         raise SomError(
@@ -94,10 +124,27 @@ def _raster(message: Any, kind: str, channels: int) -> Array:
 
 def decompress(data: Any, flags: int) -> Array:
     buffer = np.frombuffer(data, np.uint8)
-    pixels = cv2.imdecode(buffer, flags | cv2.IMREAD_IGNORE_ORIENTATION) if len(buffer) else None
+    check_count(_stated_pixels(buffer.data), MAX_PIXELS, "pixels")
+    pixels = None
+    with suppress(cv2.error):
+        pixels = cv2.imdecode(buffer, flags | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
         raise SomError("the compressed image is not a whole JPEG or PNG")
     return pixels
+
+
+def _stated_pixels(data: memoryview) -> int:
+    """The size in a header, before a few bytes are blown up to gigabytes. OpenCV cannot say it."""
+    with suppress(struct.error):
+        if bytes(data[:4]) == b"\x89PNG":
+            return int(math.prod(struct.unpack_from(">II", data, 16)))
+        offset = 2
+        while bytes(data[:2]) == b"\xff\xd8":
+            marker, length = struct.unpack_from(">HH", data, offset)
+            if 0xFFC0 <= marker <= 0xFFC3:  # A JPEG's frame header.
+                return int(math.prod(struct.unpack_from(">HH", data, offset + 5)))
+            offset += 1 if marker == 0xFFFF else 2 + length
+    return 0
 
 
 def _decompress_depth(message: Any) -> Array:
@@ -110,5 +157,6 @@ def _decompress_depth(message: Any) -> Array:
         raise SomError(f"compressed depth {message.format!r} is not a 16-bit PNG")
     if has_header and message.format.startswith("32FC1"):
         _, scale, offset = _DEPTH_HEADER.unpack_from(data.data)
-        return np.asarray(scale / (np.where(depth > 0, depth, np.nan) - offset))
+        with np.errstate(all="ignore"):
+            return np.asarray(scale / (np.where(depth > 0, depth, np.nan) - offset))
     return depth

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.messages import CameraFeatures, Csi, CsiFeatures, DepthFeatures, Stamped
+from som_ros.core.messages import CameraFeatures, Csi, CsiFeatures, DepthFeatures, Stamped, VehiclePosition
 from som_ros.core.sensors import ColourImage, DepthImage
 from som_ros.graph.pipeline import Event
 
@@ -19,7 +19,12 @@ _DEPTH_VARIANCE = 1.0
 _STEREO_RANGE = 20.0
 _STEREO_NOISE = 0.002  # m per square metre of range: 0.2 m at 10 m, 0.8 m at 20 m
 _STEREO_HOLES = 0.1
-_FEATURES = {"camera": CameraFeatures, "depth": DepthFeatures, "csi": CsiFeatures}
+_FEATURES = {
+    "camera": CameraFeatures,
+    "depth": DepthFeatures,
+    "csi": CsiFeatures,
+    "position": VehiclePosition,
+}
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import struct
 from typing import Any, NamedTuple
 
 from rosbags.serde import SerdeError
 
 from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS
 from som_ros.recording.codec import Fields
 from som_ros.recording.typestore import serialise, typestore
 
@@ -23,8 +25,25 @@ class Record(NamedTuple):
     def of(cls, topic: str, time_ns: int, type_name: str, fields: Fields) -> Record:
         return cls(topic, time_ns, type_name, serialise(type_name, fields))
 
+    @property
+    def stamp_ns(self) -> int | None:
+        """The header's stamp, if the type is known to have one, without decoding the rest."""
+        fields = typestore().fielddefs.get(self.type_name, ((), []))[1]
+        if not fields or fields[0][0] != "header" or len(self.data) < 12:
+            return None
+        seconds, nanoseconds = struct.unpack_from(self._stamp_format, self.data, 4)
+        return int(seconds * NANOSECONDS + nanoseconds)
+
+    def stamped(self, stamp_ns: int) -> Record:
+        stamp = struct.pack(self._stamp_format, *divmod(stamp_ns, NANOSECONDS))
+        return self._replace(data=self.data[:4] + stamp + self.data[12:])
+
+    @property
+    def _stamp_format(self) -> str:
+        return "<iI" if self.data[1] else ">iI"
+
     def message(self) -> Any:
         try:
             return typestore().deserialize_cdr(self.data, self.type_name)
-        except SerdeError as error:
+        except (SerdeError, AssertionError, struct.error, ValueError, IndexError) as error:
             raise SomError(f"a message on {self.topic} is corrupt: {error}") from None

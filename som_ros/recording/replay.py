@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import heapq
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -57,8 +58,17 @@ def replay(bag: Bag, nodes: Sequence[NodeSpec]) -> Iterator[Event]:
 def front_end_events(
     bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment, cache: Path | None = None
 ) -> list[Event]:
-    """What a graph's front-ends send, read from the folder `cache` if it is there already."""
-    nodes = [node for node in nodes if node.is_frontend]
+    """All that a graph's predictors take. The front-ends' part is kept in the folder `cache`, and reused."""
+    sent = graph_outputs(nodes)
+    taken = {n.topic(port): kind for n in nodes if not n.is_frontend for port, kind in n.stage.inputs.items()}
+    direct = {topic: kind for topic, kind in taken.items() if topic not in sent and topic in bag.types}
+    features = _features(bag, [node for node in nodes if node.is_frontend], impairment, cache)
+    return list(heapq.merge(features, read_events(bag, direct), key=lambda event: event.time_ns))
+
+
+def _features(bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment, cache: Path | None) -> list[Event]:
+    if not nodes:
+        return []
     path = cache / features_key(bag, nodes, impairment) if cache else None
     if path and path.exists():
         return list(read_events(Bag(path), graph_outputs(nodes)))

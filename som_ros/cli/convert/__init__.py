@@ -2,9 +2,12 @@
 
 from typer import Typer
 
-from som_ros.cli.convert import airsim, clouds, viwi
+from som_ros.cli.convert import airsim, clouds, deepsense, rosbag, synthsom, viwi
 
 app = Typer(help="Turn other recordings into a bag.")
 app.command()(airsim.airsim)
 app.command()(clouds.clouds)
+app.command()(deepsense.deepsense)
+app.command()(rosbag.rosbag)
+app.command()(synthsom.synthsom)
 app.command()(viwi.viwi)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud
 from som_ros.core.settings import validate
 from som_ros.core.site import Site
-from som_ros.recording.bag import write_bag
+from som_ros.recording.bag import BagWriter, write_bag
 from som_ros.recording.importers.cloud_files import SUFFIXES, read_cloud
 from som_ros.recording.importers.summary import Summary
 
-_ORIGIN = {"position": (0, 0, 0), "rpy": (0, 0, 0)}
+AT_ORIGIN = {"position": (0, 0, 0), "rpy": (0, 0, 0)}
 
 
 def convert_clouds(
@@ -40,8 +41,8 @@ def convert_clouds(
             f"{folder} holds no {', '.join(SUFFIXES)} file" + (f"; try {deeper}" if deeper else "")
         )
     terminals = {
-        "sensor": {"antenna": transmitter, "lidar": _ORIGIN, "pose": _ORIGIN},
-        "receiver": {"antenna": (0, 0, 0), "pose": _ORIGIN | {"position": receiver}},
+        "sensor": {"antenna": transmitter, "lidar": AT_ORIGIN, "pose": AT_ORIGIN},
+        "receiver": fixed_point(receiver),
     }
     values = {
         "format_version": 1,
@@ -58,14 +59,23 @@ def convert_clouds(
     summary, total = Summary(), 0
     with write_bag(output, validate(Site, values, "the link")) as bag:
         for index, file in enumerate(progress(files, "converting"), 1):
-            points = read_cloud(file)
-            finite = points[np.isfinite(points).all(axis=1)]
-            total += len(finite)
-            summary.skipped("points that are not finite", count=len(points) - len(finite))
-            cloud = Cloud(stamp_ns=index * NANOSECONDS, frame="lidar", points=finite)
-            bag.write(f"sensor/{topics.POINTS}", cloud.stamp_ns, cloud)
+            total += copy_cloud(bag, f"sensor/{topics.POINTS}", index * NANOSECONDS, file, summary)
     summary.found(f"{len(files)} scans with {total} points")
     summary.assumed("metres, and z up")
     for entry in sorted(set(entries) - set(files)):
         summary.skipped("other entries", entry.name)
     return summary
+
+
+def copy_cloud(bag: BagWriter, topic: str, stamp_ns: int, file: Path, summary: Summary) -> int:
+    """Write a file's finite points, in the sensor's frame, and give their number."""
+    points = read_cloud(file)
+    finite = points[np.isfinite(points).all(axis=1)]
+    summary.skipped("points that are not finite", count=len(points) - len(finite))
+    bag.write(topic, stamp_ns, Cloud(stamp_ns=stamp_ns, frame="lidar", points=finite))
+    return len(finite)
+
+
+def fixed_point(position: Iterable[float]) -> dict[str, Any]:
+    """A terminal that is only an antenna."""
+    return {"antenna": (0, 0, 0), "pose": AT_ORIGIN | {"position": [float(x) for x in position]}}

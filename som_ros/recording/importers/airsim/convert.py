@@ -15,7 +15,6 @@ from som_ros.core.messages import Stamped
 from som_ros.core.progress import progress
 from som_ros.recording.bag import write_bag
 from som_ros.recording.importers.airsim.folder import LOG, read_folder
-from som_ros.recording.importers.airsim.frames import ros_name
 from som_ros.recording.importers.airsim.options import Options
 from som_ros.recording.importers.airsim.recording import Capture, Kind, Recording
 from som_ros.recording.importers.airsim.roadside import Roadside, find_roadside, road_height
@@ -27,6 +26,7 @@ from som_ros.recording.importers.airsim.wrapper import read_wrapper_bag
 from som_ros.recording.importers.airsim.writer import CaptureWriter, odometry
 from som_ros.recording.importers.insite.radio import Radio
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import ros_name
 from som_ros.recording.storage import Storage
 
 _Item = Capture | tuple[str, Stamped]

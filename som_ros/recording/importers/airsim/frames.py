@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-import unicodedata
 import warnings
 
 import numpy as np
@@ -32,10 +30,3 @@ def mount_of(pose: Pose) -> dict[str, list[float]]:
 
 def rounded(vector: Array) -> list[float]:
     return [float(value) + 0.0 for value in np.round(vector, 6)]
-
-
-def ros_name(name: str) -> str:
-    """A vehicle's or sensor's name as one part of a topic."""
-    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
-    joined = "_".join(re.findall(r"[A-Za-z0-9]+", plain))
-    return joined if joined[:1].isalpha() else f"n{joined}"

@@ -13,9 +13,9 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.recording.importers.airsim.recording import Recording
 from som_ros.recording.importers.airsim.settings import Rig
-from som_ros.recording.importers.airsim.text import Table
 from som_ros.recording.importers.airsim.tracks import Track
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import Table
 
 _POSE = ("pos_x", "pos_y", "pos_z", "q_x", "q_y", "q_z", "q_w")
 _IMAGES = ("imagefile", "imagename")

@@ -11,12 +11,13 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.sensors import CameraInfo, Cloud, DepthImage
 from som_ros.recording.codec import decode
-from som_ros.recording.importers.airsim.frames import BODY, ros_name
+from som_ros.recording.importers.airsim.frames import BODY
 from som_ros.recording.importers.airsim.options import Options
 from som_ros.recording.importers.airsim.recording import Capture, Kind, Recording, Stream
 from som_ros.recording.importers.cloud_files import read_cloud
 from som_ros.recording.importers.pictures import pinhole
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import ros_name
 
 _PFM = re.compile(rb"Pf\s+(\d+)\s+(\d+)\s+(-?)[\d.]+\r?\n")
 

@@ -16,9 +16,9 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.settings import Settings, validate
 from som_ros.recording.importers.airsim.frames import BODY, WORLD, converted
-from som_ros.recording.importers.airsim.text import read_text
 from som_ros.recording.importers.airsim.tracks import Fixed
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import read_text
 
 _LIDAR = 6
 _ALIASES = {

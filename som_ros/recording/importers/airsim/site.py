@@ -9,13 +9,14 @@ import numpy as np
 from som_ros.core.geometry import NANOSECONDS, Pose, unit
 from som_ros.core.settings import validate
 from som_ros.core.site import BUNDLED, Site
-from som_ros.recording.importers.airsim.frames import MAP, mount_of, ros_name, rounded
+from som_ros.recording.importers.airsim.frames import MAP, mount_of, rounded
 from som_ros.recording.importers.airsim.options import Options
 from som_ros.recording.importers.airsim.recording import Kind, Recording
 from som_ros.recording.importers.airsim.roadside import Roadside
 from som_ros.recording.importers.airsim.tracks import Fixed
 from som_ros.recording.importers.insite.radio import Radio
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import ros_name
 
 _SUB_6, _MILLIMETRE_WAVE = 3.5e9, 28e9
 _ROOF = 1.5  # m above a vehicle's origin

@@ -17,13 +17,13 @@ from som_ros.core.messages import Stamped
 from som_ros.core.sensors import OPTICAL_AXES, Cloud, ColourImage, Odometry
 from som_ros.recording.bag import BagWriter
 from som_ros.recording.codec import decode, header_fields
-from som_ros.recording.importers.airsim.frames import ros_name
 from som_ros.recording.importers.airsim.recording import Capture, Kind, Recording, Stream
 from som_ros.recording.importers.airsim.roadside import Roadside
 from som_ros.recording.importers.airsim.sensors import Sensors, optical_frame
 from som_ros.recording.importers.airsim.tracks import Track
 from som_ros.recording.importers.pictures import copy_picture
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import ros_name
 from som_ros.recording.record import Record
 
 _DEEPEST, _SKY = 65.535, 1000.0  # m

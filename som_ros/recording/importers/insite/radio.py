@@ -15,7 +15,7 @@ from som_ros.core.geometry import Array, Pose, cuboid_distances, make_cuboids, u
 from som_ros.core.messages import Csi, Interaction, PathTruth, Stamped, VehicleTruth
 from som_ros.core.site import LinearArray
 from som_ros.radio.arrays import angle_to, steering
-from som_ros.recording.importers.airsim.frames import MAP, WORLD, ros_name
+from som_ros.recording.importers.airsim.frames import MAP, WORLD
 from som_ros.recording.importers.airsim.options import Options
 from som_ros.recording.importers.airsim.recording import Recording
 from som_ros.recording.importers.airsim.settings import Placed
@@ -24,6 +24,7 @@ from som_ros.recording.importers.insite.ends import Ends
 from som_ros.recording.importers.insite.p2m import INTERACTIONS, PASSAGES, Ray, read_paths
 from som_ros.recording.importers.insite.runs import Link, read_links
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import ros_name
 
 SUBCARRIERS = np.arange(32) * 80e6 / 64  # MMFF-Net's Table I: the first 32 of 64 in 80 MHz.
 _CAR = np.array([4.6, 1.9, 1.5])  # m. Neither program records a vehicle's size.

@@ -14,9 +14,9 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import natural_order
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.progress import progress
-from som_ros.recording.importers.airsim.text import Row, Table
 from som_ros.recording.importers.insite.p2m import read_paths
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import Row, Table
 
 TABLE = "runs.csv"
 _COLUMNS = "run", "receiver", "stamp", "vehicle"

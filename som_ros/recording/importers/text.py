@@ -1,9 +1,10 @@
-"""Text files, and tables whose columns are found by name."""
+"""Text files, names, and tables whose columns are found by name."""
 
 from __future__ import annotations
 
 import csv
 import re
+import unicodedata
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -17,6 +18,13 @@ def read_text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise SomError(f"{path} is not UTF-8 text; save it as that") from None
+
+
+def ros_name(name: str) -> str:
+    """A vehicle's or sensor's name as one part of a topic."""
+    plain = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    joined = "_".join(re.findall(r"[A-Za-z0-9]+", plain))
+    return joined if joined[:1].isalpha() else f"n{joined}"
 
 
 class Row:

@@ -1,0 +1,112 @@
+"""A site as its sweeps show it: where each position and box puts a vehicle among the beams.
+
+A `place` counts beams from the right-most one, in fractions. It is where the power peaks, so
+it has absorbed the mounts' errors and the real directions of the beams.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from som_ros.beam.fixes import Whereabouts
+from som_ros.core.geometry import Array
+from som_ros.core.messages import CameraFeatures
+
+CELLS = 8  # of the patterns' grid, in one beam
+_BUMPS = 6
+
+
+def matern(squares: Array) -> Array:
+    """The Matern 3/2 kernel, of squared distances."""
+    distances = np.sqrt(3 * squares)
+    return np.asarray((1 + distances) * np.exp(-distances))
+
+
+def box_features(seen: CameraFeatures) -> Array:
+    """(boxes, 3): left, right and bottom edges, as shares of the image."""
+    return np.asarray(seen.boxes[:, [0, 2, 3]] / [seen.width, seen.width, seen.height])
+
+
+class Road(NamedTuple):
+    centre: Array
+    axes: Array  # Columns: across the road, away from the array; and along it.
+    station: Array  # The array, across and along; the fixes' lag in s; their shifts with the heading.
+    covered: Array  # (n, 2) positions at which there were sweeps
+
+    def features(self, where: Whereabouts) -> Array:
+        """Across, along, bearing; and with a velocity, speed and heading."""
+        across, along = (where.place - self.centre) @ self.axes
+        if where.velocity is None:
+            return np.array([across, along, np.arctan2(along - self.station[1], across - self.station[0])])
+        speed = where.velocity @ self.axes[:, 1]
+        row = np.array([across, along, 0.0, speed, np.tanh(speed)])
+        row[2] = bearings(row, self.station)
+        return row
+
+
+def bearings(rows: Array, station: Array) -> Array:
+    across, along, _, speed, heading = rows.T[:5]
+    ahead = along + station[2] * speed + station[3] * heading - station[1]
+    return np.asarray(np.arctan2(ahead, across + station[4] * heading - station[0]))
+
+
+class Regressor(NamedTuple):
+    """The mean of a Gaussian process over some features, and the scale of its errors on new passes."""
+
+    mean: Array
+    deviation: Array
+    stretch: Array
+    centres: Array
+    weights: Array  # of `basis`
+    spread: Array  # of `spread_basis`, for the logarithm of the scale
+    beams: Array
+
+    def basis(self, rows: Array) -> Array:
+        scaled = (rows - self.mean) / self.deviation
+        kernel = matern(cdist(scaled * self.stretch, self.centres, "sqeuclidean"))
+        return np.column_stack([kernel, scaled, np.ones(len(rows))])
+
+    def spread_basis(self, rows: Array, places: Array) -> Array:
+        bumps = np.exp(-0.5 * ((places[:, None] / self.beams - np.linspace(0, 1, _BUMPS)) * 6.4) ** 2)
+        across = np.clip((rows[:, 0] - self.mean[0]) / self.deviation[0], -3, 3)
+        return np.column_stack([bumps, across, np.ones(len(rows))])
+
+    def predict(self, rows: Array) -> tuple[Array, Array]:
+        """The places of (n, features) rows, and the scales of Student's t about them."""
+        places = self.basis(rows) @ self.weights
+        return places, np.exp(self.spread_basis(rows, places) @ self.spread)
+
+
+class Patterns(NamedTuple):
+    """(cells, beams) tables, by the vehicle's place. Beams are in their order from the right."""
+
+    losses: Array  # dB under the best beam
+    deviations: Array
+    wins: Array  # How often each is the best.
+
+    def cells(self, places: Array) -> Array:
+        return np.asarray(np.clip(np.round(places * CELLS), 0, len(self.losses) - 1).astype(int))
+
+
+class SiteModel(NamedTuple):
+    road: Road
+    patterns: Patterns
+    regressors: dict[int, Regressor]  # by their number of features
+
+    def tables(self) -> dict[str, Array]:
+        parts: dict[object, Road | Patterns | Regressor] = {"road": self.road, "patterns": self.patterns}
+        parts |= {str(count): regressor for count, regressor in self.regressors.items()}
+        return {f"{part}.{k}": v for part, values in parts.items() for k, v in values._asdict().items()}
+
+    @classmethod
+    def of(cls, tables: Mapping[str, Array]) -> SiteModel:
+        parts: dict[str, dict[str, Array]] = {}
+        for name, table in tables.items():
+            part, _, key = name.partition(".")
+            parts.setdefault(part, {})[key] = table
+        road, patterns = Road(**parts.pop("road")), Patterns(**parts.pop("patterns"))
+        return cls(road, patterns, {int(count): Regressor(**values) for count, values in parts.items()})

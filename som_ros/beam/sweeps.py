@@ -1,0 +1,141 @@
+"""Scheme `sweeps`: broadcast positions, boxes and beam reports, at a site learned from its sweeps."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.beam.fixes import USUAL_HEIGHT, Fix, Fixes, Whereabouts
+from som_ros.beam.offset import Offset, blurred, likelihood, quantiles, strongest, student
+from som_ros.beam.scheme import BeamScheme, Estimate, Features
+from som_ros.beam.site_model import SiteModel, box_features
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.messages import BeamReport, CameraFeatures
+from som_ros.core.models import load_model
+from som_ros.core.site import Site
+from som_ros.radio.codebook import Codebook, Ranking, ranking
+
+_CELL = 0.125
+_ERRORS = np.arange(-80, 81) * _CELL  # In units of the regressor's scale.
+_PRIOR = student(_ERRORS)
+_DRIFT, _MEMORY = 0.3 / _CELL, 1.2
+_JITTER = 0.5  # beams by which the peak moves from one sweep to the next, for no cause that we see
+_WIN = 5.0  # dB of mean loss that always picking the best beam is worth
+_COVERING = 3
+_OFF_ROAD = 15.0  # m
+_BOX_GATE = 6.0  # scales of the position's own answer
+_OLDEST_BOX_NS = NANOSECONDS // 4
+
+
+class _Guess(NamedTuple):
+    place: float
+    scale: float
+    where: Whereabouts
+    boxed: bool
+
+
+class Sweeps(BeamScheme):
+    def __init__(self, site: Site, model: Path | None) -> None:
+        super().__init__(site, model)
+        stored, self._codebook = load_model(model, "sweeps", site, "sweeps"), Codebook.of(self.rsu.beam_array)
+        self._order = np.argsort(self._codebook.places)
+        self._ids, self._angles = self._codebook.ids[self._order], self._codebook.angles[self._order]
+        if stored.card.constants["beams"] != self._ids.tolist():
+            raise SomError(f"{model} was trained with another codebook")
+        self._model = SiteModel.of(stored.tables())
+        self._knows_boxes = max(self._model.regressors) > 5
+        self._fixes: dict[str, Fixes] = defaultdict(Fixes)
+        self._frames: deque[CameraFeatures] = deque(maxlen=16)
+        # A box and a fix err for different reasons, so each kind of guess has its own offset.
+        self._offsets: dict[str, list[Offset]] = defaultdict(
+            lambda: [Offset(_PRIOR, _DRIFT, _MEMORY) for _ in range(2)]
+        )
+
+    def observe(self, features: Features) -> None:
+        if isinstance(features, CameraFeatures) and self._knows_boxes:
+            self._frames.append(features)
+
+    def locate(self, vehicle_id: str, fix: Fix) -> None:
+        self._fixes[vehicle_id].add(fix)
+
+    def report(self, report: BeamReport) -> None:
+        beams, powers_db = strongest(report)
+        patterns, columns = self._model.patterns, self._codebook.places[self._codebook.columns(beams)]
+        for guess in self._guesses(report.vehicle_id, report.stamp_ns, report.stamp_ns):
+            rows = np.ix_(patterns.cells(guess.place + guess.scale * _ERRORS), columns)
+            fit = likelihood(powers_db, patterns.losses[rows], np.hypot(0.3, patterns.deviations[rows] / 4))
+            self._offsets[report.vehicle_id][guess.boxed].update(report.stamp_ns, _jittered(fit, guess))
+
+    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
+        guess = self._guesses(vehicle_id, stamp_ns, target_ns)[-1]
+        offset, places = self._offsets[vehicle_id][guess.boxed], guess.place + guess.scale * _ERRORS
+        belief, trust = offset.at(target_ns), offset.trust(target_ns)
+        belief = _jittered(belief, guess) if trust else belief  # The prior's scale has the jitter in it.
+        belief = belief / belief.sum()
+        low, middle, high = quantiles(belief, places, [0.025, 0.5, 0.975])
+        beams = np.arange(len(self._ids))
+        pitch = np.interp(middle, beams, np.gradient(self._angles))
+        told = (
+            1 - min((high - low) / guess.scale / np.ptp(quantiles(_PRIOR, _ERRORS, [0.025, 0.975])), 1) ** 2
+        )
+        weights = np.array([0, guess.boxed * (1 - told), 0, (not guess.boxed) * (1 - told), told])
+        velocity = guess.where.velocity
+        return Estimate(
+            angle=float(np.interp(middle, beams, self._angles)),
+            angle_std=float((high - low) / 3.92 * pitch),
+            position=np.append(guess.where.place, self.rsu.road_height + USUAL_HEIGHT),
+            velocity=np.full(3, np.nan) if velocity is None else np.append(velocity, 0),
+            weights=weights,
+            missing=("camera",) if self._knows_boxes and not guess.boxed else (),
+            ranking=self._rank(belief, places),
+        )
+
+    def forget(self, vehicle_id: str) -> None:
+        self._fixes.pop(vehicle_id, None)
+        self._offsets.pop(vehicle_id, None)
+
+    def _guesses(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> list[_Guess]:
+        """From the position alone, then with the vehicle's box if it has one."""
+        fixes, road = self._fixes[vehicle_id], self._model.road
+        where = fixes.at(stamp_ns, target_ns)
+        if np.linalg.norm(road.covered - where.place, axis=1).min() > _OFF_ROAD:
+            raise SomError("the vehicle is far from where the model has seen any")
+        (place,), (scale,) = self._regress(road.features(where)[None])
+        guesses = [_Guess(place, scale, where, boxed=False)]
+        frames = [frame for frame in self._frames if 0 <= stamp_ns - frame.stamp_ns < _OLDEST_BOX_NS]
+        frame = max(frames, key=lambda frame: frame.stamp_ns, default=None)
+        if frame is None or not len(frame.boxes):
+            return guesses
+        then = road.features(fixes.at(stamp_ns, frame.stamp_ns))
+        if len(then) + 3 not in self._model.regressors:
+            return guesses
+        places, scales = self._regress(np.hstack([np.tile(then, (len(frame.boxes), 1)), box_features(frame)]))
+        moved = place - self._regress(then[None])[0][0]
+        apart = np.abs(places + moved - place) / scale
+        best, nearest = np.argmin(apart), np.sort(np.append(apart, np.inf))
+        if nearest[0] < _BOX_GATE and nearest[1] ** 2 - nearest[0] ** 2 > 4:
+            guesses.append(_Guess(places[best] + moved, np.hypot(scales[best], moved / 5), where, boxed=True))
+        return guesses
+
+    def _regress(self, rows: Array) -> tuple[Array, Array]:
+        return self._model.regressors[rows.shape[1]].predict(rows)
+
+    def _rank(self, belief: Array, places: Array) -> Ranking:
+        """The best single beam, then those that most cut the loss of the best so far, then the likeliest."""
+        cells = self._model.patterns.cells(places)
+        losses, chances = self._model.patterns.losses[cells], belief @ self._model.patterns.wins[cells]
+        order = [int(np.argmax(_WIN * chances - belief @ losses))]
+        while len(order) < min(_COVERING, len(chances)):
+            left = belief @ np.minimum(losses[:, order].min(axis=1, keepdims=True), losses) - 1e-3 * chances
+            left[order] = np.inf
+            order.append(int(np.argmin(left)))
+        order += [beam for beam in np.argsort(-chances).tolist() if beam not in order]
+        return ranking(self._ids[order], chances[order])
+
+
+def _jittered(values: Array, guess: _Guess) -> Array:
+    return blurred(values, 0.75 * _JITTER / guess.scale / _CELL)

@@ -1,0 +1,67 @@
+"""What the beam predictor demands of its inputs, which anyone on the network may have sent."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_NAME, MAX_OBJECTS, MAX_RANGE, check_count
+from som_ros.core.messages import THUMBNAIL, BeamReport, CameraFeatures, CsiFeatures, DepthFeatures
+
+
+def check_name(name: str) -> None:
+    if not 0 < len(name) <= MAX_NAME:
+        raise SomError(f"a vehicle_id must have 1 to {MAX_NAME} characters")
+
+
+def check_features(features: CameraFeatures | DepthFeatures | CsiFeatures, station: Array) -> None:
+    """Raise SomError for what no front-end sends. `station` is the roadside unit's position."""
+    if isinstance(features, CameraFeatures):
+        size = max(features.width, features.height)
+        _same_length(boxes=features.boxes, scores=features.scores, angles=features.angles)
+        _within("width and height", np.array([features.width, features.height]), 1, 1e5)
+        _within("focal lengths", features.intrinsics[:2], 0.01 * size, 100 * size)
+        _within(
+            "boxes and principal point", np.append(features.boxes, features.intrinsics[2:]), -size, 2 * size
+        )
+        _within("box sizes", features.boxes[:, 2:] - features.boxes[:, :2], 0, 3 * size)
+        _within("scores and angles", np.append(features.scores, features.angles), -7, 7)
+        _thumbnail(features.image, 3)
+    elif isinstance(features, DepthFeatures):
+        cuboids, roofs = features.cuboids, features.roofs
+        _same_length(cuboids=cuboids, roofs=roofs, foreground=features.foreground, clipped=features.clipped)
+        _within("ranges", np.linalg.norm(np.clip(roofs - station, -1e9, 1e9), axis=1), 0.1, MAX_RANGE)
+        _within("cuboids", np.append(cuboids[:, :3] - roofs, cuboids[:, 3:]), -50, 50)
+        _within("map's values", features.image, -0.01, 1.01)
+        _thumbnail(features.image, 1)
+    else:
+        sines, deviations, delays, powers = features.paths.T
+        _same_length(paths=features.paths)
+        _within("sines and delays", np.append(sines, delays), -1, 1)
+        _within("deviations", deviations, 0, 1e6)
+        _within("powers", powers, 1e-30, 1e9)
+        _within("beam energies", features.beam_energy, 0, 1e3)
+
+
+def check_report(report: BeamReport) -> None:
+    if len(report.beams) != len(report.powers_db) or len(set(report.beams)) < len(report.beams):
+        raise SomError("a beam report needs one power for each beam, and each beam once")
+    _within("powers in dB", report.powers_db, -400, 400)
+
+
+def _same_length(**lists: Array) -> None:
+    lengths = {len(values) for values in lists.values()}
+    if len(lengths) > 1:
+        raise SomError(f"{', '.join(lists)} are of different lengths")
+    check_count(lengths.pop(), MAX_OBJECTS, next(iter(lists)))
+
+
+def _within(name: str, values: Array, low: float, high: float) -> None:
+    if not ((values >= low) & (values <= high)).all():
+        raise SomError(f"the {name} must lie between {low:g} and {high:g}")
+
+
+def _thumbnail(image: Array, channels: int) -> None:
+    if image.size not in (0, channels * THUMBNAIL**2):
+        raise SomError(f"the image is neither empty nor {THUMBNAIL} x {THUMBNAIL}")

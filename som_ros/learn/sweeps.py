@@ -1,0 +1,24 @@
+"""Training scheme `sweeps` on whole bags."""
+
+from __future__ import annotations
+
+from som_ros.core.errors import SomError
+from som_ros.graph.graphs import replay_graph
+from som_ros.learn.job import Job
+from som_ros.learn.site_fit import Example, examples_of, learn_site
+from som_ros.recording.impairments import Impairment
+from som_ros.recording.replay import front_end_events
+from som_ros.recording.sweeps import read_sweeps
+
+
+def train_sweeps(job: Job) -> None:
+    job.one_site("sweeps")
+    if job.validation or job.epochs:
+        raise SomError("scheme sweeps takes no --validate or --epochs; `som eval --folds` scores it")
+    examples: list[Example] = []
+    for index, bag in enumerate(job.bags):
+        events = front_end_events(bag, replay_graph(bag.site, {}, bag.types), Impairment(), job.cache)
+        for example in examples_of(bag, read_sweeps(bag), events):
+            sweep = example.sweep._replace(vehicle_id=f"{index}/{example.sweep.vehicle_id}")
+            examples.append(example._replace(sweep=sweep))
+    learn_site(job.bags[0].site, examples, job.output)

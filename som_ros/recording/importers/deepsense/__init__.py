@@ -1,0 +1,1 @@
+"""DeepSense 6G: measured sweeps, GPS and boxes."""

@@ -1,0 +1,1 @@
+"""Anyone's ROS 1 or ROS 2 bag."""
