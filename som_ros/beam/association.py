@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from som_ros.beam.objects import ObjectTrack, ObjectTracker
+from som_ros.beam.objects import WINDOW, ObjectTrack, ObjectTracker
 from som_ros.beam.sightings import Bearing
 from som_ros.core.geometry import Array, Pose
 
@@ -20,6 +20,31 @@ def nearest_alias(sines: Array, near: Array, period: float) -> Array:
     return sines if period >= 2 else np.asarray(sines + period * np.round((near - sines) / period))
 
 
+class _Courses:
+    """Every track as the sub-6 GHz array would hear it, laid end to end so that one search serves all."""
+
+    def __init__(self, tracks: Sequence[ObjectTrack], csi_array: Pose) -> None:
+        sightings = [sighting for track in tracks for sighting in track.sightings]
+        offsets = np.array([sighting.point for sighting in sightings]) - csi_array.position
+        ranges = np.linalg.norm(offsets, axis=1)
+        cuts = [sighting.partial for sighting in sightings]
+        self._values = np.array([offsets @ csi_array.matrix[:, 1] / ranges, ranges, cuts])
+        self._steps = np.diff(self._values, append=0)
+        self._firsts, self._lasts = np.array([(t.sightings[0].time, t.time) for t in tracks]).T[:, :, None]
+        self._shifts = 4 * WINDOW * np.arange(len(tracks))[:, None] - self._firsts
+        lengths = [len(track.sightings) for track in tracks]
+        self._keys = np.array([sighting.time for sighting in sightings]) + np.repeat(self._shifts, lengths)
+        self._places = np.arange(len(sightings), dtype=float)
+
+    def at(self, times: Array) -> tuple[Array, Array, Array, Array]:
+        """(tracks, times) sines, ranges, shares cut by the image's edge, and gaps to a sighting."""
+        keys = np.minimum(np.maximum(times, self._firsts), self._lasts) + self._shifts
+        places = np.interp(keys, self._keys, self._places)
+        before = places.astype(int)
+        sines, ranges, cuts = self._values.take(before, 1) + (places - before) * self._steps.take(before, 1)
+        return sines, ranges, cuts, np.abs(self._keys.take((places + 0.5).astype(int)) - self._shifts - times)
+
+
 class Association:
     """Matches whole histories of bearings, so that vehicles that only cross are not confused."""
 
@@ -27,23 +52,30 @@ class Association:
         """`csi_array` is in the beam array's frame, and sines `period` apart look alike to it.
         `deviation` is from an antenna to its sighting, in m."""
         self._tracker, self._csi_array, self._deviation = tracker, csi_array, deviation
-        self._axis, self._period = csi_array.matrix[:, 1], period
-        self._scores: dict[str, dict[int, float]] = {}
+        self._period = period
+        self._scores: dict[str, Array] = {}  # Over the tracks, as they were at `_time`.
         self._links: dict[str, int] = {}
+        self._time = -np.inf
+        self._columns: dict[int, int] = {}  # by track number
+        self._courses: _Courses | None = None
 
     def track_of(self, vehicle_id: str) -> ObjectTrack | None:
-        number = self._links.get(vehicle_id)
-        return next((track for track in self._tracker.tracks if track.number == number), None)
+        self._follow_tracker()
+        column = self._columns.get(self._links.get(vehicle_id, -1))
+        return None if column is None else self._tracker.tracks[column]
 
     def is_taken(self, track: ObjectTrack) -> bool:
         return track.number in self._links.values()
 
     def has_strangers(self, now: float) -> bool:
         """Whether the sensor is following a moving object that no CSI explains."""
-        return any(now - t.time < 0.15 and t.is_moving and not self.is_taken(t) for t in self._tracker.tracks)
+        taken = set(self._links.values())
+        return any(
+            t.number not in taken and now - t.time < 0.15 and t.is_moving for t in self._tracker.tracks
+        )
 
     def pin(self, vehicle_id: str, track: ObjectTrack) -> None:
-        self._scores[vehicle_id], self._links[vehicle_id] = {track.number: 0.0}, track.number
+        self._scores[vehicle_id], self._links[vehicle_id] = np.zeros(len(self._columns)), track.number
 
     def place(self, vehicle_id: str, point: Array, deviation: float, now: float) -> None:
         """Tie a vehicle to an object by its broadcast position, but only where no other could be meant."""
@@ -61,34 +93,39 @@ class Association:
 
     def update(self, vehicle_id: str, bearings: Sequence[Bearing]) -> None:
         """Weigh one vehicle's fresh bearings, then share the objects out among all vehicles."""
-        tracks = self._tracker.tracks
-        self._scores[vehicle_id] = {track.number: self._evidence(bearings, track) for track in tracks}
-        names = list(self._scores)
-        scores = np.zeros((len(names), len(tracks)))
-        for row, name in enumerate(names):
-            for column, track in enumerate(tracks):
-                loyalty = _LOYALTY * (self._links.get(name) == track.number)
-                scores[row, column] = self._scores[name].get(track.number, 0.0) + loyalty
-        pairs = zip(*linear_sum_assignment(scores.clip(0), maximize=True), strict=True)
-        self._links = {names[row]: tracks[column].number for row, column in pairs if scores[row, column] > 0}
+        self._follow_tracker()
+        self._scores[vehicle_id] = self._evidence(bearings)
+        names, numbers = list(self._scores), list(self._columns)
+        scores = np.array(list(self._scores.values()))
+        own = np.array([self._columns.get(self._links.get(name, -1), -1) for name in names])
+        scores[own >= 0, own[own >= 0]] += _LOYALTY
+        rows, columns = linear_sum_assignment(np.maximum(scores, 0), maximize=True)
+        pairs = np.array([rows, columns])[:, scores[rows, columns] > 0].tolist()
+        self._links = {names[row]: numbers[column] for row, column in zip(*pairs, strict=True)}
 
-    def _evidence(self, bearings: Sequence[Bearing], track: ObjectTrack) -> float:
-        """The log of how much likelier the bearings are if they come from this object."""
-        times = np.array([sighting.time for sighting in track.sightings])
-        samples = np.array([bearing[:3] for bearing in bearings])
-        after = np.searchsorted(times, samples[:, 0])
-        apart = np.abs(times[np.clip([after - 1, after], 0, len(times) - 1)] - samples[:, 0]).min(axis=0)
-        when, sines, deviations = samples[apart < 0.06].T
-        if not len(when):
-            return 0.0
-        offsets = np.array([sighting.point for sighting in track.sightings]) - self._csi_array.position
-        ranges = np.linalg.norm(offsets, axis=1)
-        seen = np.interp(when, times, offsets @ self._axis / ranges)
-        cut = np.interp(when, times, [sighting.partial for sighting in track.sightings])
-        metres_per_sine = np.interp(when, times, ranges) / np.maximum(1 - seen**2, 0.05)
+    def _follow_tracker(self) -> None:
+        """Once a frame, and not for each vehicle: carry the scores over to the tracks that there are now."""
+        if self._time == self._tracker.time:
+            return
+        tracks = self._tracker.tracks
+        before = np.array([self._columns.get(track.number, -1) for track in tracks], int)
+        self._scores = {name: np.append(scores, 0.0)[before] for name, scores in self._scores.items()}
+        self._time, self._columns = self._tracker.time, {t.number: column for column, t in enumerate(tracks)}
+        self._courses = _Courses(tracks, self._csi_array) if tracks else None
+
+    def _evidence(self, bearings: Sequence[Bearing]) -> Array:
+        """For each object, the log of how much likelier the bearings are if they come from it."""
+        if self._courses is None:
+            return np.zeros(0)
+        times, sines, deviations = np.array([bearing[:3] for bearing in bearings]).T
+        seen, ranges, cut, apart = self._courses.at(times)
+        metres_per_sine = ranges / np.maximum(1 - seen**2, 0.05)
         spread = np.sqrt((self._deviation + 1.2 * cut) ** 2 + (deviations * metres_per_sine) ** 2)
-        sines = nearest_alias(sines, seen, self._period)
-        density = np.exp(-0.5 * ((sines - seen) * metres_per_sine / spread) ** 2) / (2.5 * spread)
+        misses = ((nearest_alias(sines, seen, self._period) - seen) * metres_per_sine / spread) ** 2
+        density = np.exp(-0.5 * np.minimum(misses, 100)) / (2.5 * spread)  # Underflow is slow.
         # Against a bearing anywhere on 15 m of road. Old ones count less, and close ones as one.
-        weights = np.minimum(np.diff(when, prepend=when[0] - 0.1) / 0.1, 1) * np.exp(when - samples[-1, 0])
-        return float(weights @ np.log(0.1 + 0.9 * 15 * density))
+        latest = np.maximum.accumulate(np.where(apart < 0.06, times, times[0] - 0.1), axis=1)
+        gaps = latest - np.concatenate([np.full((len(latest), 1), times[0] - 0.1), latest[:, :-1]], axis=1)
+        return np.asarray(
+            np.minimum(gaps / 0.1, 1) * np.log(0.1 + 0.9 * 15 * density) @ np.exp(times - times[-1])
+        )

@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from som_ros.beam.regression import Fit, Motion, regress
+from som_ros.beam.regression import Fit, Motion, evidence, regress
 from som_ros.beam.sightings import QUALITIES, Bearing, Sighting
 from som_ros.core.geometry import Array, Pose
 
@@ -39,13 +38,14 @@ class _Errors(NamedTuple):
     fixed: float
 
     def covariance(self, ages: Array, scale: Array | float = 1.0, memory: float = 0.4) -> Array:
-        drift = self.drifting**2 * np.exp(-np.abs(ages[:, None] - ages) / memory)
-        return np.asarray(np.diag((self.white * scale * np.ones(len(ages))) ** 2) + drift + self.fixed**2)
+        covariance = self.drifting**2 * np.exp(np.abs(ages[:, None] - ages) / -memory) + self.fixed**2
+        covariance.flat[:: len(ages) + 1] += (self.white * scale) ** 2
+        return np.asarray(covariance)
 
 
 _ALONG_ERRORS = _Errors(0.06, 0.12, 0.35), _Errors(0.04, 0.06, 0.2)  # camera, depth
 _ACROSS_ERRORS = _Errors(0.15, 0.3, 0.8), _Errors(0.04, 0.06, 0.15)
-_CSI_DRIFT = _Errors(0.0, 0.001, 0.0005)  # in sines
+_CSI_ERRORS = _Errors(1.0, 0.001, 0.0005)  # in sines; the white one is scaled by each bearing's own
 
 
 class Fused(NamedTuple):
@@ -71,19 +71,20 @@ class Fusion:
         ages = [np.array([target - sample.time for sample in stream]) for stream in streams]
         all_ages, heard = np.concatenate(ages), len(streams[0])
         seen = [s for stream in streams[1:] for s in stream]
-        points = np.reshape([s.point for s in seen], (-1, 3))
+        points = np.array([s.point for s in seen]).reshape(-1, 3)
         ranges = np.hypot(points[:, 0], points[:, 2])
-        doubts = np.split(np.array([25.0 if s.partial else 1.0 for s in seen]), [len(streams[1])])
+        doubts = [np.array([25.0 if s.partial else 1.0 for s in stream]) for stream in streams[1:]]
+        parts = slice(heard), slice(heard, heard + len(streams[1])), slice(heard + len(streams[1]), None)
 
         across, jumping = self._across(ranges, ages, doubts, all_ages)
         place = points[-1] if seen else self._usual
         outward = place * [1, 0, 1] / np.hypot(place[0], place[2])
         distances = np.maximum(across.curve, 1.0)
 
-        sines, deviations = np.reshape([bearing[1:3] for bearing in streams[0]], (-1, 2)).T
+        sines, deviations = np.array([bearing[1:3] for bearing in streams[0]]).reshape(-1, 2).T
         from_csi, slopes = self._along(sines, distances[:heard, None] * outward)
-        noise = block_diag(
-            (_CSI_DRIFT.covariance(ages[0], memory=0.15) + np.diag(deviations**2)) * np.outer(slopes, slopes),
+        noise = _block_diagonal(
+            _CSI_ERRORS.covariance(ages[0], deviations, memory=0.15) * slopes[:, None] * slopes,
             *(e.covariance(a, d) for e, a, d in zip(_ALONG_ERRORS, ages[1:], doubts, strict=True)),
         )
         values = np.concatenate([from_csi, points[:, 1]])
@@ -92,9 +93,7 @@ class Fusion:
         distance = max(across.value, 1.0)
         angle, squared = np.arctan2(along.value, distance), along.value**2 + distance**2
         # An error in `across` that the bearings share cancels; what it changes by since does not.
-        share = np.array(
-            [np.abs(w).sum() for w in np.split(along.weights, np.cumsum([len(s) for s in streams[:2]]))]
-        )
+        share = np.array([np.abs(along.weights[part]).sum() for part in parts])
         unforeseen = 0.02 + 0.5 * all_ages.min() if seen else 0.0
         unforeseen += across.deviation * (1 - along.weights[:heard].sum()) if seen else 0.0
         parallax = 0.0 if seen else abs(self._origin[1]) * _RANGE_DOUBT * np.cos(angle) ** 2
@@ -108,19 +107,19 @@ class Fusion:
                 np.ones(len(values)),
                 all_ages,
                 np.arcsinh((np.arctan2(values, distances) - np.arctan2(along.curve, distances)) / deviation),
-                np.log(np.sqrt(np.diag(noise)) * to_angle / deviation) / 2,
+                np.log(np.sqrt(noise.diagonal()) * to_angle / deviation) / 2,
                 along.weights,
                 np.arcsinh(10 * np.concatenate([np.zeros(heard), ranges - distances[heard:]])),
                 [sample.quality for stream in streams for sample in stream],
             ]
         )
         samples = np.zeros((3, HISTORY, SAMPLE_FEATURES))
-        for sensor, rows in enumerate(np.split(table, np.cumsum([len(s) for s in streams[:2]]))):
+        for sensor, rows in enumerate(table[part] for part in parts):
             samples[sensor, HISTORY - min(len(rows), HISTORY) :] = rows[-HISTORY:]
         context = [
             angle,
-            np.clip(along.rate / 10, -4, 4),
-            np.clip(across.rate / 3, -4, 4),
+            min(max(along.rate / 10, -4), 4),
+            min(max(across.rate / 3, -4), 4),
             np.log(distance / 12),
             np.log(deviation / 0.005) / 2,
             np.log(all_ages.min() / 0.1 + 0.05) / 2,
@@ -146,10 +145,12 @@ class Fusion:
             usual = float(np.hypot(self._usual[0], self._usual[2]))
             return Fit(usual, 0.0, 0.0, np.full(len(at), usual), ranges, 0.0), False
         blocks = zip(_ACROSS_ERRORS, ages[1:], doubts, strict=True)
-        noise = block_diag(*(errors.covariance(age, doubt**0.6) for errors, age, doubt in blocks))
-        samples = np.concatenate(ages[1:]), ranges, noise, at
-        smooth, jumping = regress(_ACROSS, *samples), regress(_JUMPING[0], *samples, robust=False)
-        return (jumping, True) if jumping.evidence > smooth.evidence + 3 else (smooth, False)
+        noise = _block_diagonal(*(errors.covariance(age, doubt**0.6) for errors, age, doubt in blocks))
+        samples = np.concatenate(ages[1:]), ranges, noise
+        smooth = regress(_ACROSS, *samples, at)
+        if evidence(_JUMPING[0], *samples) > smooth.evidence + 3:
+            return regress(_JUMPING[0], *samples, at, robust=False), True
+        return smooth, False
 
     def _along(self, sines: Array, feet: Array) -> tuple[Array, Array]:
         """Where each bearing's cone cuts the line through a foot, parallel to the beam array's axis.
@@ -157,12 +158,22 @@ class Fusion:
         Also gives how fast that place moves with the sine.
         """
         offsets = (feet - self._origin) * [1, 0, 1]
-        radii = np.linalg.norm(offsets, axis=1)
+        radii = np.hypot(offsets[:, 0], offsets[:, 2])
         sign = np.sign(self._axis[1]) or 1.0
         lean, parallel = sign * offsets @ self._axis / radii, abs(self._axis[1])
-        cone = np.arcsin(np.clip(sign * sines / np.hypot(lean, parallel), -1, 1))
-        angles = np.clip(cone - np.arctan2(lean, parallel), -1.45, 1.45)
+        cone = np.arcsin((sign * sines / np.hypot(lean, parallel)).clip(-1, 1))
+        angles = (cone - np.arctan2(lean, parallel)).clip(-1.45, 1.45)
         return self._origin[1] + radii * np.tan(angles), radii / np.cos(angles) ** 3
+
+
+def _block_diagonal(*blocks: Array) -> Array:
+    """SciPy's takes ten times as long over its checks."""
+    size = sum(map(len, blocks))
+    matrix, start = np.zeros((size, size)), 0
+    for block in blocks:
+        matrix[start : start + len(block), start : start + len(block)] = block
+        start += len(block)
+    return matrix
 
 
 def _thinned(samples: Sequence[Any]) -> list[Any]:

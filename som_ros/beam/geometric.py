@@ -33,6 +33,7 @@ class Geometric(BeamScheme):
         super().__init__(site, model)
         self._array = array = self.rsu.beam_array.pose
         sub6 = self.rsu.csi_array or self.rsu.beam_array  # Without one there are no bearings to place.
+        self._camera = self.rsu.camera.pose if self.rsu.camera else None
         csi = sub6.pose
         csi = Pose(array.to_local(csi.position), (array.rotation.inv() * csi.rotation).as_quat())
         if abs(csi.matrix[1, 1]) < 0.5:
@@ -62,8 +63,8 @@ class Geometric(BeamScheme):
                 self._bearings[features.vehicle_id] = sorted([*kept, bearing], key=lambda b: b.time)
         elif not isinstance(features, CameraFeatures):
             self._trackers[1].update(time, depth_sightings(features, time, self._array))
-        elif self.rsu.camera:
-            camera, road = self.rsu.camera.pose, self.rsu.road_height
+        elif self._camera:
+            camera, road = self._camera, self.rsu.road_height
             self._trackers[0].update(time, camera_sightings(features, time, self._array, camera, road))
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:

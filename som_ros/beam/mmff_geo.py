@@ -25,7 +25,7 @@ class MmffGeo(Geometric):
             samples=fused.samples[None].astype(np.float32), context=fused.context[None].astype(np.float32)
         )
         return fused._replace(
-            angle=float(np.clip(fused.angle + float(shift[0]) * fused.deviation, -1.55, 1.55)),
+            angle=min(max(fused.angle + float(shift[0]) * fused.deviation, -1.55), 1.55),
             deviation=float(np.hypot(fused.deviation * np.exp(log_scales[0, 0]), _LEAST_DEVIATION)),
             weights=weights[0].astype(float),
         )

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -14,15 +16,46 @@ WINDOW = 1.2  # s of history that is kept and used
 _HIDDEN = 0.8  # s for which a track waits behind another vehicle
 _GATE = 12.0
 _MOVING = 2.0  # m/s
+_JITTER = 4.0  # m^2/s^3 of white acceleration
+
+
+class _Axis(NamedTuple):
+    """A constant-velocity Kalman filter along one axis. At this size NumPy is the slower."""
+
+    place: float
+    variance: float
+    speed: float = 0.0
+    speed_variance: float = 12.0**2
+    covariance: float = 0.0
+
+    def after(self, step: float) -> _Axis:
+        covariance = self.covariance + step * self.speed_variance
+        return _Axis(
+            self.place + step * self.speed,
+            self.variance + step * (self.covariance + covariance) + _JITTER * step**3 / 3,
+            self.speed,
+            self.speed_variance + _JITTER * step,
+            covariance + _JITTER * step**2 / 2,
+        )
+
+    def given(self, place: float, variance: float) -> _Axis:
+        total = self.variance + variance
+        surprise = (place - self.place) / total
+        return _Axis(
+            self.place + self.variance * surprise,
+            self.variance * variance / total,
+            self.speed + self.covariance * surprise,
+            self.speed_variance - self.covariance**2 / total,
+            self.covariance * variance / total,
+        )
 
 
 class ObjectTrack:
-    """A constant-velocity Kalman filter on the ground, used only to keep sightings together."""
+    """A filter on the ground, used only to keep sightings together."""
 
     def __init__(self, number: int, sighting: Sighting, place: Array, variance: Array) -> None:
         self.number, self.sightings = number, [sighting]
-        self._state = np.stack([place, np.zeros(2)], axis=1)  # (axis, position or speed)
-        self._covariance = np.array([np.diag([v, 12.0**2]) for v in variance])
+        self._axes = list(map(_Axis, place.tolist(), variance.tolist()))
 
     @property
     def time(self) -> float:
@@ -30,19 +63,13 @@ class ObjectTrack:
 
     @property
     def is_moving(self) -> bool:
-        return bool(np.linalg.norm(self._state[:, 1]) > _MOVING)
+        return math.hypot(*(axis.speed for axis in self._axes)) > _MOVING
 
-    def forecast(self, time: float) -> tuple[Array, Array]:
-        step = time - self.time
-        motion = np.array([[1, step], [0, 1]])
-        noise = 4.0 * np.array([[step**3 / 3, step**2 / 2], [step**2 / 2, step]])
-        return self._state @ motion.T, motion @ self._covariance @ motion.T + noise
+    def forecast(self, time: float) -> list[_Axis]:
+        return [axis.after(time - self.time) for axis in self._axes]
 
     def update(self, sighting: Sighting, place: Array, variance: Array) -> None:
-        state, covariance = self.forecast(sighting.time)
-        gain = covariance[:, :, 0] / (covariance[:, 0, :1] + variance[:, None])
-        self._state = state + gain * (place - state[:, 0])[:, None]
-        self._covariance = covariance - gain[:, :, None] * covariance[:, None, 0]
+        self._axes = list(map(_Axis.given, self.forecast(sighting.time), place.tolist(), variance.tolist()))
         self.sightings = [*(s for s in self.sightings if s.time > sighting.time - WINDOW), sighting]
 
 
@@ -62,15 +89,13 @@ class ObjectTracker:
         self.time = time
         self.tracks = [track for track in self.tracks if time - track.time < WINDOW]
         live = [track for track in self.tracks if time - track.time < _HIDDEN]
-        places = np.reshape([self._ground_axes @ s.point for s in sightings], (-1, 2))
+        places = np.reshape([s.point for s in sightings], (-1, 3)) @ self._ground_axes.T
         variances = np.reshape(
             [(self._deviation**2, self._deviation**2 + 0.2 + s.partial) for s in sightings], (-1, 2)
         )
-        costs = np.zeros((len(live), len(sightings)))
-        for row, track in enumerate(live):
-            state, covariance = track.forecast(time)
-            spread = covariance[:, 0, 0] + variances
-            costs[row] = ((places - state[:, 0]) ** 2 / spread + np.log(spread)).sum(axis=1)
+        expected = np.reshape([axis[:2] for track in live for axis in track.forecast(time)], (-1, 1, 2, 2))
+        spread = expected[..., 1] + variances
+        costs = ((places - expected[..., 0]) ** 2 / spread + np.log(spread)).sum(axis=2)
         matched = set()
         for row, column in zip(*linear_sum_assignment(np.minimum(costs, _GATE)), strict=True):
             if costs[row, column] < _GATE:

@@ -38,7 +38,9 @@ def depth_sightings(features: DepthFeatures, time: float, array: Pose) -> list[S
     middles = array.to_local(features.cuboids[:, :3])
     length, width, height = features.cuboids[:, 3:6].T
     quality = np.column_stack([length / 5 - 1, width - 1.8, height - 1.6, (middles - points)[:, 1]])
-    return [Sighting(time, *row) for row in zip(points, features.clipped > 0, quality, strict=True)]
+    return [
+        Sighting(time, *row) for row in zip(points, (features.clipped > 0).tolist(), quality, strict=True)
+    ]
 
 
 def camera_sightings(
@@ -48,21 +50,21 @@ def camera_sightings(
     info = CameraInfo.of(features)
     above = camera.position[2] - road_height
     ahead = np.array([np.cos(camera.yaw), np.sin(camera.yaw), 0])
-    sightings = []
-    for (left, top, right, bottom), score in zip(features.boxes, features.scores, strict=True):
-        pixels = np.array([[(left + right) / 2, row] for row in (bottom, (top + bottom) / 2)])
-        foot, middle = info.rays(pixels - 0.5) @ camera.matrix.T
-        if foot[2] > -0.02 or middle @ ahead <= 0:
-            continue
-        reach = (above / -foot[2] * (foot @ ahead) + _HALF_WIDTH) / (middle @ ahead)
-        point = camera.position + reach * middle
-        height = np.clip(2 * (point[2] - road_height), 1.3, 3.3)
-        point[2] = road_height + height + _MAST
-        length = (right - left) / info.intrinsics[0] * reach
-        cut = min(left, info.width - right) < 0.006 * info.width
-        quality = np.array([length / 5 - 1, height - 1.6, score - 0.8, bottom > 0.99 * info.height])
-        sightings.append(Sighting(time, array.to_local(point), cut, quality))
-    return sightings
+    left, top, right, bottom = features.boxes.T
+    pixels = np.stack([np.column_stack([(left + right) / 2, row]) for row in (bottom, (top + bottom) / 2)])
+    feet, middles = info.rays(pixels - 0.5) @ camera.matrix.T
+    grounded = (feet[:, 2] <= -0.02) & (middles @ ahead > 0)
+    feet, middles, (left, _, right, bottom) = feet[grounded], middles[grounded], features.boxes[grounded].T
+    reach = (above / -feet[:, 2] * (feet @ ahead) + _HALF_WIDTH) / (middles @ ahead)
+    points = camera.position + reach[:, None] * middles
+    height = (2 * (points[:, 2] - road_height)).clip(1.3, 3.3)
+    points[:, 2] = road_height + height + _MAST
+    length = (right - left) / info.intrinsics[0] * reach
+    cut = np.minimum(left, info.width - right) < 0.006 * info.width
+    quality = np.column_stack(
+        [length / 5 - 1, height - 1.6, features.scores[grounded] - 0.8, bottom > 0.99 * info.height]
+    )
+    return [Sighting(time, *row) for row in zip(array.to_local(points), cut.tolist(), quality, strict=True)]
 
 
 def direct_path(features: CsiFeatures, time: float) -> Bearing | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,12 @@ class Pose:
     def rotation(self) -> Rotation:
         return Rotation.from_quat(self.quaternion)
 
-    @property
+    @cached_property
     def matrix(self) -> Array:
         """(3, 3): the columns are the child's axes in the parent frame."""
-        return np.asarray(self.rotation.as_matrix())
+        matrix = np.asarray(self.rotation.as_matrix())
+        matrix.flags.writeable = False  # Every caller gets this one.
+        return matrix
 
     @property
     def yaw(self) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 from pydantic import Field
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import NANOSECONDS, Array, make_cuboids
+from som_ros.core.geometry import NANOSECONDS, Array, as_pairs, make_cuboids
 from som_ros.core.limits import MAX_OBJECTS
 from som_ros.core.messages import THUMBNAIL, DepthFeatures
 from som_ros.core.sensors import CameraInfo, DepthImage
@@ -20,6 +20,7 @@ from som_ros.frontends.calibration import LensSettings, calibration_for
 
 _WORKING_WIDTH = 320
 _WIDEST = 4.0  # A ray's length at a depth of 1, which is 75 degrees off the axis.
+_MEASURED = 600  # An object's points are thinned to between one and two times as many.
 _CELL = 0.25  # m, seen from above
 _LOWEST, _HIGHEST = 0.4, 4.4  # m above the road
 _HEADINGS = np.exp(1j * np.radians(np.arange(0, 90, 2.0)))
@@ -45,7 +46,7 @@ class DepthFrontend:
     def __init__(self, site: Site, settings: DepthSettings) -> None:
         self._site, self._rsu, self._settings = site, site.need_rsu(), settings
         self._calibration: tuple[float, ...] = ()
-        self._rays = np.zeros((0, 0, 3), np.float32)
+        self._rays = np.zeros((3, 0, 0), np.float32)
         self._background = Background((0, 0))
         self._stamp_ns = 0
 
@@ -67,27 +68,30 @@ class DepthFrontend:
             calibration := (info.width, info.height, *info.intrinsics, *info.distortion)
         ) != self._calibration:
             pixels = np.stack(np.meshgrid(range(0, info.width, stride), range(0, info.height, stride)), -1)
-            self._rays = (info.rays(info.undistort(pixels)) @ pose.matrix.T).astype(np.float32)
-            self._rays[~(np.linalg.norm(self._rays, axis=2) < _WIDEST)] = np.nan
+            rays = info.rays(info.undistort(pixels)) @ pose.matrix.T
+            rays[~(np.linalg.norm(rays, axis=2) < _WIDEST)] = np.nan
+            self._rays = np.ascontiguousarray(np.moveaxis(rays, 2, 0), np.float32)
             self._calibration, self._background = calibration, Background(depth.shape)
 
         elapsed = min(max(image.stamp_ns - self._stamp_ns, 0) / NANOSECONDS, 0.2)
         self._stamp_ns = image.stamp_ns
         nearer, settled = self._background.update(depth, 0.3 + 0.015 * depth + 3 * noise, elapsed)
-        heights = np.float32(pose.position[2] - self._rsu.road_height) + depth * self._rays[..., 2]
-        if not (np.abs(heights) < _LOWEST).sum() > 0.01 * np.isfinite(depth).sum():
+        heights = np.float32(pose.position[2] - self._rsu.road_height) + depth * self._rays[2]
+        if not np.count_nonzero(np.abs(heights) < _LOWEST) > 0.01 * np.count_nonzero(depth > 0):
             raise SomError("no road is in view where the site file puts it; check the mount and the units")
-        lowest = _LOWEST + 3 * noise * np.abs(self._rays[..., 2])
-        rows, columns = np.nonzero((heights > lowest) & (heights < _HIGHEST) & ~settled)
-        points = (self._rays[rows, columns] * depth[rows, columns, None]).astype(float)
-        points[:, 2] = heights[rows, columns]
+        lowest = _LOWEST + 3 * noise * np.abs(self._rays[2])
+        raised = np.flatnonzero((heights > lowest) & (heights < _HIGHEST) & ~settled)
+        x, y = (axis.take(raised) * depth.take(raised) for axis in self._rays[:2])
+        points, columns = np.array([x, y, heights.take(raised)], float), raised % depth.shape[1]
         # An object there may go on outside the image.
         at_edge = (columns <= 1) | (columns >= depth.shape[1] - 2)
 
         found = []
         for members in _groups(points):
-            if (shape := _measure(points[members], noise, at_edge[members].any())) is not None:
-                found.append([*shape, nearer[rows[members], columns[members]].mean(), at_edge[members].any()])
+            clipped = bool(at_edge[members].any())
+            sample = points[:, members[:: max(len(members) // _MEASURED, 1)]]
+            if (shape := _measure(sample, noise, clipped)) is not None:
+                found.append([*shape, np.count_nonzero(nearer.take(raised[members])) / len(members), clipped])
         table, origin = (
             np.reshape(found[:MAX_OBJECTS], (-1, 12)),
             np.append(pose.position[:2], self._rsu.road_height),
@@ -107,7 +111,7 @@ class DepthFrontend:
 
 def _denoised(metres: Array, stride: int) -> tuple[Array, float]:
     """Every `stride`th pixel after median filtering, and the deviation of the noise that is left."""
-    raw = np.nan_to_num(metres)
+    raw = np.where(metres < np.inf, metres, np.float32(0))
     depth = np.ascontiguousarray(cv2.medianBlur(raw, 5)[::stride, ::stride])
     residual = np.abs(metres[::stride, ::stride] - depth)[::3, ::3]
     residual = residual[np.isfinite(residual)]
@@ -121,36 +125,44 @@ def _denoised(metres: Array, stride: int) -> tuple[Array, float]:
 
 
 def _groups(points: Array) -> list[Array]:
-    """The indices of points that hang together when seen from above."""
-    if not len(points):
+    """The indices of (3, n) points that hang together when seen from above."""
+    x, y, _ = points
+    if not len(x):
         return []
-    cells = np.floor((points[:, :2] - points[:, :2].min(axis=0)) / _CELL).astype(int) + 2
+    rows, columns = (((axis - axis.min()) / _CELL).astype(int) + 2 for axis in (x, y))
+    height, width = rows.max() + 3, columns.max() + 3
+    cells = rows * width + columns
     # Far pixels cover more surface. Too little of it in a cell is a stray from an object's outline.
-    surface = np.zeros(cells.max(axis=0) + 3, np.float32)
-    np.add.at(surface, tuple(cells.T), 1 + (points[:, :2] ** 2).sum(axis=1) / 100)
-    solid = surface >= 4
+    solid = np.bincount(cells, 1 + (x * x + y * y) / 100, height * width).reshape(height, width) >= 4
     _, labels = cv2.connectedComponents(cv2.dilate(solid.astype(np.uint8), np.ones((3, 3), np.uint8)))
-    owners = np.where(solid, labels, 0)[tuple(cells.T)]
+    owners = (labels * solid).take(cells)
     return [np.flatnonzero(owners == label) for label in np.flatnonzero(np.bincount(owners) >= 15) if label]
 
 
+def _quantiles(values: Array, *shares: float) -> Array:
+    """As np.quantile, in a fifth of the time."""
+    return np.asarray(
+        np.interp(np.multiply(shares, len(values) - 1), np.arange(len(values)), np.sort(values))
+    )
+
+
 def _measure(points: Array, noise: float, clipped: bool) -> Array | None:
-    """The cuboid and the roof's middle, if the points could be a vehicle's."""
-    points = points[:: max(len(points) // 600, 1)]
-    bottom, top = np.percentile(points[:, 2], [2, 97])
+    """The cuboid and the roof's middle, if the (3, n) points could be a vehicle's."""
+    bottom, top = _quantiles(points[2], 0.02, 0.97)
     if not 0.9 < top < _HIGHEST - 0.3 or bottom > 2.2:
         return None
-    turned = np.outer(_HEADINGS.conj(), points[:, :2] @ [1, 1j])
-    best = np.argmin(np.ptp(turned.real, axis=1) + np.ptp(turned.imag, axis=1))
-    flat, heading = np.column_stack([turned[best].real, turned[best].imag]), _HEADINGS[best]
-    size = np.ptp(flat, axis=0)
+    places = points[0] + 1j * points[1]
+    outline = cv2.convexHull(as_pairs(places).astype(np.float32), returnPoints=False).ravel()
+    turned = as_pairs(places[outline, None] * _HEADINGS.conj())
+    least, sizes = turned.min(axis=0), np.ptp(turned, axis=0)
+    best = sizes.sum(axis=1).argmin()
+    size, heading = sizes[best], _HEADINGS[best]
     if not (0.6 if clipped else 1.5) < size.max() < 20 or size.min() > 4.5:
         return None
-    centre = (flat.min(axis=0) + size / 2) @ [1, 1j] * heading
+    centre = complex(*(least[best] + size / 2)) * heading
+    highest = places[points[2] > top - 0.15 - noise] / heading
     roof = (
-        np.percentile(flat[points[:, 2] > top - 0.15 - noise], [3, 97], axis=0).mean(axis=0)
-        @ [1, 1j]
-        * heading
+        complex(*(_quantiles(axis, 0.03, 0.97).sum() / 2 for axis in (highest.real, highest.imag))) * heading
     )
     cuboid = make_cuboids(
         np.array([[centre.real, centre.imag, top / 2]]), np.array([[*size, top]]), np.angle([heading])

@@ -23,6 +23,9 @@ def letterbox(pixels: Array, width: int, height: int) -> tuple[Array, Array, Arr
     size = np.maximum(np.round(source * min(width / source[0], height / source[1])), 1).astype(int)
     left, top = offset = (np.array([width, height]) - size) // 2
     frame = np.full((height, width, 3), PADDING, np.uint8)
+    # OpenCV halves an image several times faster than it shrinks one by any other factor.
+    while not (np.array(pixels.shape[1::-1]) % (2 * size)).any():
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
     resized = cv2.resize(pixels, tuple(size.tolist()), interpolation=cv2.INTER_AREA)
     frame[top : top + size[1], left : left + size[0]] = resized
     return frame, size / source, offset
@@ -45,7 +48,7 @@ class Detector:
     def detect(self, pixels: Array, confidence: float) -> tuple[Array, Array]:
         """(n, 4) boxes as left, top, right, bottom in an RGB image, and their scores."""
         frame, scale, offset = letterbox(pixels, self._width, self._height)
-        batch = frame.transpose(2, 0, 1)[None].astype(np.float32) / np.float32(255)
+        batch = np.ascontiguousarray(frame.transpose(2, 0, 1)[None], np.float32) / np.float32(255)
         output = self._model.run(**dict.fromkeys(self._model.inputs, batch))[0][0].astype(float)
         if self._suppresses:  # Rows of corners, score and class.
             boxes, scores = output[:, :4], output[:, 4] * np.isin(output[:, 5], self._classes)

@@ -244,8 +244,8 @@ class BeamStage(Stage):
 
     def _close(self, is_ready: Callable[[_Vehicle], bool]) -> Outputs:
         outputs: Outputs = []
-        for name, vehicle in list(self._vehicles.items()):
-            if vehicle.deadline_ns is not None and is_ready(vehicle):
+        for name, vehicle in [item for item in self._vehicles.items() if item[1].deadline_ns is not None]:
+            if is_ready(vehicle):
                 vehicle.deadline_ns = None
                 beam = self._beam(name, vehicle)
                 outputs.append((topics.BEAM, beam))

@@ -72,7 +72,9 @@ def decode_depth(message: Any) -> Array:
         metres = depth.astype(np.float32)
         if depth.dtype.kind == "u":
             metres /= np.float32(1000)
-        np.putmask(metres, ~((metres > 0) & (metres < _FARTHEST)), np.nan)
+            np.putmask(metres, depth == 0, np.nan)
+        else:
+            np.putmask(metres, ~((metres > 0) & (metres < _FARTHEST)), np.nan)
     return metres
 
 
