@@ -44,3 +44,4 @@
     model: ""                 # the scheme's model file, if not the bundled one
     max_skew: 0.06            # scans this far apart are a pair, in s
     max_wait: 0.08            # how long to wait for the other end, in s
+    device: "cpu"             # where its network runs: cpu or cuda

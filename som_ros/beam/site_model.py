@@ -64,6 +64,7 @@ class Regressor(NamedTuple):
     weights: Array  # of `basis`
     spread: Array  # of `spread_basis`, for the logarithm of the scale
     beams: Array
+    share: Array  # Of the answer. The rest is that of its twin without a velocity.
 
     def basis(self, rows: Array) -> Array:
         scaled = (rows - self.mean) / self.deviation
@@ -96,6 +97,17 @@ class SiteModel(NamedTuple):
     road: Road
     patterns: Patterns
     regressors: dict[int, Regressor]  # by their number of features
+
+    def predict(self, where: Whereabouts, boxes: Array | None = None) -> tuple[Array, Array]:
+        """A place and its scale from the position alone, or one of each for each of (n, 3) boxes."""
+        boxes = np.zeros((1, 0)) if boxes is None else boxes
+        places = scales = np.zeros(len(boxes))
+        for known in [where._replace(velocity=None), where][: 1 + (where.velocity is not None)]:
+            rows = np.hstack([np.tile(self.road.features(known), (len(boxes), 1)), boxes])
+            if regressor := self.regressors.get(rows.shape[1]):
+                found, scales = regressor.predict(rows)
+                places = places + regressor.share * (found - places)
+        return places, scales
 
     def tables(self) -> dict[str, Array]:
         parts: dict[object, Road | Patterns | Regressor] = {"road": self.road, "patterns": self.patterns}

@@ -104,25 +104,20 @@ class Sweeps(BeamScheme):
         where = fixes.at(stamp_ns, target_ns)
         if np.linalg.norm(road.covered - where.place, axis=1).min() > _OFF_ROAD:
             raise SomError("the vehicle is far from where the model has seen any")
-        (place,), (scale,) = self._regress(road.features(where)[None])
+        (place,), (scale,) = self._model.predict(where)
         guesses = [_Guess(place, scale, where, boxed=False)]
         frames = [frame for frame in self._frames if 0 <= stamp_ns - frame.stamp_ns < _OLDEST_BOX_NS]
         frame = max(frames, key=lambda frame: frame.stamp_ns, default=None)
         if frame is None or not len(frame.boxes):
             return guesses
-        then = road.features(fixes.at(stamp_ns, frame.stamp_ns))
-        if len(then) + 3 not in self._model.regressors:
-            return guesses
-        places, scales = self._regress(np.hstack([np.tile(then, (len(frame.boxes), 1)), box_features(frame)]))
-        moved = place - self._regress(then[None])[0][0]
+        then = fixes.at(stamp_ns, frame.stamp_ns)
+        places, scales = self._model.predict(then, box_features(frame))
+        moved = place - self._model.predict(then)[0][0] if frame.stamp_ns != target_ns else 0.0
         apart = np.abs(places + moved - place) / scale
         best, nearest = np.argmin(apart), np.sort(np.append(apart, np.inf))
         if nearest[0] < _BOX_GATE and nearest[1] ** 2 - nearest[0] ** 2 > 4:
             guesses.append(_Guess(places[best] + moved, np.hypot(scales[best], moved / 5), where, boxed=True))
         return guesses
-
-    def _regress(self, rows: Array) -> tuple[Array, Array]:
-        return self._model.regressors[rows.shape[1]].predict(rows)
 
     def _rank(self, belief: Array, places: Array) -> Ranking:
         """The best single beam, then those that most cut the loss of the best so far, then the likeliest."""

@@ -40,7 +40,7 @@ def demo(
         for bag in evaluation.bags:
             nodes = graph_for(bag, {})
             if live:
-                from som_ros.nodes.live import replay_live
+                from som_ros.nodes.live_replay import replay_live
 
                 replay_live(nodes, bag, Path(scratch, bag.path.name), f"som_demo_{os.getpid()}")
                 events = read_events(Bag(Path(scratch, bag.path.name)), graph_outputs(nodes))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import typer
 
-from som_ros.cli import convert, demo, evaluate, export, info, replay, run, simulate, train
+from som_ros.cli import bench, convert, demo, evaluate, export, info, replay, run, simulate, train
 from som_ros.core.errors import SomError
 
 _PROVIDERS = {
@@ -34,6 +34,7 @@ app.add_typer(convert.app, name="convert")
 app.command("info")(info.info)
 app.command("train")(train.train)
 app.command("export")(export.export)
+app.command("bench")(bench.bench)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

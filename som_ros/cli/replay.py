@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from som_ros.cli.options import Model, Namespace, OtherSite, Params, Scheme
+from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 
 
@@ -14,6 +15,15 @@ def replay(
     bag: Annotated[Path, Argument(help="A rosbag2 folder with a site.yaml.")],
     output: Annotated[
         Path | None, Option("--output", "-o", metavar="BAG", help="A new bag for all that the stages send.")
+    ] = None,
+    markers: Annotated[
+        bool, Option("--markers", help="Add markers to that bag, for Foxglove or RViz.")
+    ] = False,
+    video: Annotated[
+        Path | None, Option(metavar="FILE", help="Film the beams or a link, as .mp4, .webm or .avi.")
+    ] = None,
+    link: Annotated[
+        str | None, Option(metavar="TX,RX", help="The link to film.  [default: the first]")
     ] = None,
     live: Annotated[bool, Option("--live", help="Go through the nodes over DDS, in lock step.")] = False,
     namespace: Namespace = "",
@@ -27,20 +37,31 @@ def replay(
     from som_ros.graph.graphs import graph_outputs, read_parameters
     from som_ros.recording import replay as offline
     from som_ros.recording.bag import Bag
+    from som_ros.views.stored import with_markers
 
     if output:
         refuse_existing(output)
-    recording = Bag(bag, site)
+    if (markers and (live or not output)) or (link and not video):
+        raise SomError("--markers goes with --output and not with --live, and --link goes with --video")
+    recording, tally = Bag(bag, site), Tally()
+    if video:
+        from som_ros.evaluate.video import check_video, write_video
+
+        check_video(recording, video, link)
     nodes = offline.graph_for(recording, read_parameters(params), scheme, model)
     with tempfile.TemporaryDirectory() as folder:
         if live:
-            from som_ros.nodes.live import replay_live
+            from som_ros.nodes.live_replay import replay_live
 
             replay_live(nodes, recording, output or Path(folder, "out"), namespace)
             events = offline.read_events(Bag(output or Path(folder, "out")), graph_outputs(nodes))
         else:
             events = offline.replay(recording, nodes)
-            events = offline.recorded(events, output, recording.site) if output else events
-        print(Tally(events))
-    if output:
-        print(f"wrote {output}")
+            if output:
+                events = offline.recorded(events, output, recording.site, with_markers if markers else None)
+        events = map(tally.count, events)
+        if video:
+            write_video(recording, events, video, link)
+        for _ in events:
+            pass
+    print(tally, *(f"wrote {path}" for path in (output, video) if path), sep="\n")

@@ -32,7 +32,9 @@ def rsu(
     reliable: Reliable = False,
     topic: Annotated[
         list[str] | None,
-        Option(metavar="NAME=TOPIC", help="For image, camera_info, depth, depth_info or csi."),
+        Option(
+            metavar="NAME=TOPIC", help="For image, camera_info, depth, depth_info, csi, position or report."
+        ),
     ] = None,
 ) -> None:
     """Camera, depth and CSI in; beams out."""

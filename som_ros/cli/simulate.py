@@ -1,18 +1,36 @@
 """`som simulate`."""
 
+import pkgutil
 from enum import Enum
-from typing import Annotated
+from itertools import product
+from pathlib import Path
+from typing import Annotated, Any
 
 from typer import Option, Typer
 
-from som_ros.cli.options import NewBag
+from som_ros.cli.options import Jobs, Scheduler
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 
-app = Typer(help="Make a ray-traced recording.")
+app = Typer(help="Make ray-traced recordings.")
 
-SiteId = Annotated[int, Option(min=0, max=2**31, help="Decides the buildings, roads and mounts.")]
-Seed = Annotated[int, Option(min=0, max=2**31, help="Decides the traffic, the light and the noise.")]
+Output = Annotated[
+    Path, Option("--output", "-o", metavar="BAG", help="The bag to write or, for several, a folder for them.")
+]
+SiteIds = Annotated[
+    list[str] | None,
+    Option(
+        "--site-id",
+        metavar="N",
+        help="Decides the buildings, roads and mounts. Repeat, or give 1-8.  [default: 0]",
+    ),
+]
+Seeds = Annotated[
+    list[str] | None,
+    Option(
+        "--seed", metavar="N", help="Decides the traffic, the light and the noise. Likewise.  [default: 0]"
+    ),
+]
 Frames = Annotated[int, Option(min=1, help="How many frames to record.")]
 
 
@@ -24,9 +42,9 @@ class Density(str, Enum):
 
 @app.command()
 def street(
-    output: NewBag,
-    site_id: SiteId = 0,
-    seed: Seed = 0,
+    output: Output,
+    site_ids: SiteIds = None,
+    seeds: Seeds = None,
     frames: Frames = 100,
     vehicles: Annotated[
         int | None, Option(min=1, max=20, help="How many have a radio.  [default: 4]")
@@ -34,40 +52,67 @@ def street(
     paper: Annotated[
         bool, Option("--paper", help="MMFF-Net's setting: one car, five lanes, 10 ms slots.")
     ] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """A roadside unit with an RGB-D camera and a sub-6 GHz array, and passing vehicles."""
-    refuse_existing(output)
     if paper and vehicles not in (None, 1):
         raise SomError("--paper has one vehicle")
-    from som_ros.sim.street import simulate_street
-
-    simulate_street(output, site_id=site_id, seed=seed, frames=frames, vehicles=vehicles or 4, paper=paper)
-    print(f"wrote {output}")
+    options = {"frames": frames, "vehicles": vehicles or 4, "paper": paper}
+    _simulate_all("street", output, site_ids, seeds, options, jobs, scheduler)
 
 
 @app.command()
 def crossroad(
-    output: NewBag,
-    site_id: SiteId = 0,
-    seed: Seed = 0,
+    output: Output,
+    site_ids: SiteIds = None,
+    seeds: Seeds = None,
     frames: Frames = 20,
     vehicles: Annotated[int, Option(min=2, max=20, help="How many have a LiDAR and a radio.")] = 4,
     density: Annotated[Density, Option(help="6, 12 or 20 vehicles in all.")] = Density.MEDIUM,
     reseed: Annotated[
         bool, Option("--reseed", help="Trace each link twice, to show the labels' noise.")
     ] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
 ) -> None:
     """Cars and buses with LiDAR at a junction, and a 28 GHz link between every two."""
-    refuse_existing(output)
-    from som_ros.sim.crossroad import simulate_crossroad
+    options = {"frames": frames, "vehicles": vehicles, "density": density.value, "reseed": reseed}
+    _simulate_all("crossroad", output, site_ids, seeds, options, jobs, scheduler)
 
-    simulate_crossroad(
-        output,
-        site_id=site_id,
-        seed=seed,
-        frames=frames,
-        vehicles=vehicles,
-        density=density.value,
-        reseed=reseed,
-    )
-    print(f"wrote {output}")
+
+def _simulate_all(
+    scenario: str,
+    output: Path,
+    site_ids: list[str] | None,
+    seeds: list[str] | None,
+    options: dict[str, Any],
+    jobs: int | None,
+    scheduler: str | None,
+) -> None:
+    from som_ros.core.spread import spread_over
+
+    runs = list(product(_numbers(site_ids, "--site-id"), _numbers(seeds, "--seed")))
+    paths = [output / f"site{site}-seed{seed}" if len(runs) > 1 else output for site, seed in runs]
+    for path in paths:
+        refuse_existing(path)
+    tasks = [
+        (scenario, path.absolute(), options | {"site_id": site, "seed": seed})
+        for path, (site, seed) in zip(paths, runs, strict=True)
+    ]
+    for path, _ in zip(paths, spread_over(jobs, scheduler)(_simulate, tasks), strict=True):
+        print(f"wrote {path}", flush=True)
+
+
+def _simulate(scenario: str, path: Path, options: dict[str, Any]) -> None:
+    pkgutil.resolve_name(f"som_ros.sim.{scenario}:simulate_{scenario}")(path, **options)
+
+
+def _numbers(given: list[str] | None, option: str) -> list[int]:
+    found: dict[int, None] = {}
+    for text in ",".join(given or ["0"]).split(","):
+        ends = [int(end) if end.strip().isdecimal() else -1 for end in text.split("-")]
+        if len(ends) > 2 or not 0 <= ends[0] <= ends[-1] <= min(ends[0] + 10_000, 2**31):
+            raise SomError(f"{option} takes a whole number from 0, or a range such as 1-8, not {text!r}")
+        found |= dict.fromkeys(range(ends[0], ends[-1] + 1))
+    return list(found)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -16,6 +17,7 @@ from som_ros.core.progress import progress
 
 Tasks = Sequence[tuple[Any, ...]]
 Spread = Callable[[Callable[..., Any], Tasks], Iterator[Any]]
+_TURN = threading.Lock()
 
 
 def in_turn(function: Callable[..., Any], tasks: Tasks) -> Iterator[Any]:
@@ -76,5 +78,11 @@ def _on_cluster(address: str, function: Callable[..., Any], tasks: Tasks) -> Ite
     except (OSError, ValueError) as error:
         raise SomError(f"cannot reach a Dask scheduler at {address}: {error}") from None
     with client:
-        futures = [client.submit(partial(function, *task), pure=False) for task in tasks]
+        futures = [client.submit(partial(_alone, function, *task), pure=False) for task in tasks]
         yield from (future.result() for future in progress(futures, "bags"))
+
+
+def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
+    """A worker may have many threads, but Dr.Jit keeps one state for its whole process."""
+    with _TURN:
+        return function(*arguments)

@@ -1,5 +1,7 @@
 """Topic names, relative to the namespace of a roadside unit or a vehicle."""
 
+from collections.abc import Container
+
 IMAGE = "camera/image_raw"
 CAMERA_INFO = "camera/camera_info"
 DEPTH = "depth/image_raw"
@@ -25,6 +27,15 @@ BEAM = "beam/prediction"
 SCATTERERS = "channel/scatterers"
 PATHS = "channel/paths"
 
+# For viewers, and built only while one listens.
+ANNOTATED = "camera/annotated"
+DEPTH_MARKERS = "depth/markers"
+BEAM_MARKERS = "beam/markers"
+LIDAR_VOXELS = "lidar/voxels"
+CHANNEL_MARKERS = "channel/markers"
+SCATTERER_POINTS = "channel/scatterer_points"
+DIAGNOSTICS = "/diagnostics"
+
 TRUTH_VEHICLES = "truth/vehicles"
 TRUTH_SWEEPS = "truth/sweeps"
 TRUTH_PATHS = "truth/paths"
@@ -32,3 +43,10 @@ TRUTH_RESEEDED = "truth/paths_reseeded"
 
 TICK = "replay/tick"
 RECEIPTS = "replay/receipts"
+
+
+def stream_of(topic: str, present: Container[str]) -> str | None:
+    """An image topic as it is among some: raw, compressed or not at all."""
+    return next(
+        (name for name in (topic, topic + COMPRESSED, topic + COMPRESSED_DEPTH) if name in present), None
+    )

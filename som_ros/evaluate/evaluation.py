@@ -41,7 +41,7 @@ from som_ros.graph.schemes import (
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 from som_ros.recording.impairments import Impairment, without
-from som_ros.recording.replay import front_end_events
+from som_ros.recording.replay import features_key, front_end_events
 from som_ros.recording.sweeps import read_sweeps, sweep_topic
 
 
@@ -247,7 +247,11 @@ def _score(
         if not (spec := specs[name, "beam_predictor"]):
             raise SomError(f"{bag.path} has sweeps, but no position, CSI or image to predict from")
         if name in learned:
-            slots = cross_validate(bag, spec, features, sweeps, trial.folds, trial.probes)
+            key = "-".join(
+                [features_key(bag, nodes, trial.impairment), "folds", *trial.absent, "", *trial.dying]
+            )
+            kept = trial.cache / key if trial.cache else None
+            slots = cross_validate(bag, spec, features, sweeps, trial.folds, trial.probes, kept)
         else:
             slots = swept_slots(bag.site, spec, features, sweeps, trial.probes)
         evaluation.swept[name] = [slots]

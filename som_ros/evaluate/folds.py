@@ -28,15 +28,23 @@ def folds_of(sweeps: Sequence[Sweep], count: int) -> list[set[str]]:
 
 
 def cross_validate(
-    bag: Bag, node: NodeSpec, events: Sequence[Event], sweeps: Sequence[Sweep], folds: int, probes: int
+    bag: Bag,
+    node: NodeSpec,
+    events: Sequence[Event],
+    sweeps: Sequence[Sweep],
+    folds: int,
+    probes: int,
+    kept: Path | None = None,
 ) -> Array:
+    """`kept` is a folder for the folds' models, in which they may be already."""
     from som_ros.learn.site_fit import examples_of, learn_site
 
     examples, slots = examples_of(bag, sweeps, events), []
     with tempfile.TemporaryDirectory() as folder:
         for index, scored in enumerate(progress(folds_of(sweeps, folds), "folds")):
-            model = Path(folder, f"{index}.onnx")
-            learn_site(bag.site, [e for e in examples if e.sweep.vehicle_id not in scored], model)
+            model = Path(kept or folder, f"{index}-of-{folds}.onnx")
+            if not model.exists():
+                learn_site(bag.site, [e for e in examples if e.sweep.vehicle_id not in scored], model)
             settings = node.settings.model_copy(update={"scheme": "sweeps", "model": str(model)})
             heard = [e for e in events if getattr(e.message, "vehicle_id", None) in (None, *scored)]
             own = [sweep for sweep in sweeps if sweep.vehicle_id in scored]

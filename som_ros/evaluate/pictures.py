@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
-from scipy.constants import speed_of_light
 
 from som_ros.core import topics
-from som_ros.core.geometry import Array, cuboid_footprints
+from som_ros.core.geometry import cuboid_footprints
 from som_ros.core.messages import (
     BeamPrediction,
     CameraFeatures,
@@ -26,10 +25,9 @@ from som_ros.evaluate.beam_scores import SECTOR
 from som_ros.graph.pipeline import Event
 from som_ros.radio.metrics import decibels
 from som_ros.recording.bag import Bag
+from som_ros.views.shapes import BEAM_COLOURS, KIND_COLOURS, beam_edges, path_segments
 
-_BEAM_COLOURS = ("#ffd21f", "#35e0ff", "#ff6fd8", "#7dff6b")
-_KIND_COLOURS = ("#1b9e77", "#8c6d31", "#2166ac", "#d95f02")
-_HALF_POWER = 0.443  # Half of a beam's width in sines, times the array's length in wavelengths.
+_DRAWN = 25  # of the strongest paths
 
 
 def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
@@ -53,7 +51,7 @@ def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
         return None
     frame_ns = max(slots, key=lambda stamp: _legibility(slots[stamp]))
     image = next(image for image in bag.read(stream, ColourImage) if image.stamp_ns == frame_ns)
-    seen, camera, array = detections[frame_ns], rsu.camera.pose, rsu.beam_array.pose
+    seen, camera = detections[frame_ns], rsu.camera.pose
     info = CameraInfo.of(seen)
 
     figure = Figure((9.6, 9.6 * seen.height / seen.width + 0.4), layout="constrained")
@@ -61,14 +59,10 @@ def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
     axes.imshow(image.pixels)
     for left, top, right, bottom in seen.boxes - 0.5:
         axes.add_patch(Rectangle((left, top), right - left, bottom - top, fill=False, color="white", lw=0.8))
-    half = _HALF_POWER / (rsu.beam_array.antennas * rsu.beam_array.spacing)
     for index, beam in enumerate(slots[frame_ns]):
-        colour = _BEAM_COLOURS[index % len(_BEAM_COLOURS)]
-        # A linear array's beam is a cone about its axis. This is where that cuts the antenna's height.
-        drop, reach = beam.position[2] - array.position[2], np.linalg.norm(beam.position - array.position)
-        ranges = np.linspace(max(1.02 * abs(drop), 0.3 * reach), 1.25 * reach, 120)
-        edges = [_cone(array.matrix, np.sin(beam.angle) + side, ranges, drop) for side in (-half, half)]
-        outline = info.project(camera.to_local(array.position + np.vstack([edges[0], edges[1][::-1]])))
+        colour = BEAM_COLOURS[index % len(BEAM_COLOURS)]
+        right, left = beam_edges(rsu, beam)
+        outline = info.project(camera.to_local(np.vstack([right, left[::-1]])))
         axes.fill(*outline[np.isfinite(outline).all(axis=1)].T, color=colour, alpha=0.35, lw=0)
         spot = info.project(camera.to_local(beam.position))
         axes.plot(*spot, "+", color=colour, ms=12, mew=2)
@@ -97,17 +91,6 @@ def _legibility(beams: Sequence[BeamPrediction]) -> tuple[int, float]:
     return int((gaps > 0.25).sum() - (gaps <= 0.25).sum()), -max(abs(beam.angle) for beam in beams)
 
 
-def _cone(axes: Array, sine: float, ranges: Array, drop: float) -> Array:
-    """Offsets from an array at given ranges, one sine and one height. NaN where there is none."""
-    axis = axes[:, 1]
-    level = axis[:2] / np.linalg.norm(axis[:2])
-    forward = np.array([level[1], -level[0]])
-    along = (sine * ranges - axis[2] * drop) / np.linalg.norm(axis[:2])
-    squared = ranges**2 - drop**2 - along**2
-    out = np.sqrt(np.where(squared > 0, squared, np.nan)) * np.sign(forward @ axes[:2, 0])
-    return np.column_stack([np.outer(along, level) + np.outer(out, forward), np.full(len(ranges), drop)])
-
-
 def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
     """The last snapshot of the link with the most scatterers, from above, beside its paths."""
     messages = [event.message for event in events]
@@ -124,13 +107,21 @@ def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
     if not latest:
         return None
     found, paths = max(latest.values(), key=lambda answer: len(np.unique(answer[0].owners)))
+    scans = [
+        m for m in messages if isinstance(m, LidarFeatures) and m.vehicle_id in (found.tx_id, found.rx_id)
+    ]
+    nearest = {
+        scan.vehicle_id: scan for scan in sorted(scans, key=lambda s: -abs(s.stamp_ns - found.stamp_ns))
+    }
+    return link_figure(found, paths, list(nearest.values()))
+
+
+def link_figure(found: Scatterers, paths: ChannelPaths, scans: Sequence[LidarFeatures]) -> Figure:
     figure = Figure((11.5, 6.2), layout="constrained")
     above, profile = figure.subplots(1, 2, width_ratios=[1.6, 1])
-    for name in found.tx_id, found.rx_id:
-        scans = [m for m in messages if isinstance(m, LidarFeatures) and m.vehicle_id == name]
-        if scan := min(scans, key=lambda scan: abs(scan.stamp_ns - found.stamp_ns), default=None):
-            above.plot(*scan.points[:, :2].T, ".", color="0.6", ms=1.2, zorder=0)
-    colours = np.where(found.dynamic > 0, _KIND_COLOURS[PathKind.DYNAMIC], _KIND_COLOURS[PathKind.STATIC])
+    for scan in scans:
+        above.plot(*scan.points[:, :2].T, ".", color="0.6", ms=1.2, zorder=0)
+    colours = np.where(found.dynamic > 0, KIND_COLOURS[PathKind.DYNAMIC], KIND_COLOURS[PathKind.STATIC])
     above.add_collection(
         PolyCollection(list(cuboid_footprints(found.cuboids)), fc="none", ec=colours.tolist(), lw=0.6)
     )
@@ -139,22 +130,19 @@ def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
         above.plot(
             *found.positions[chosen, :2].T,
             "o",
-            c=_KIND_COLOURS[kind],
+            c=KIND_COLOURS[kind],
             mec="k",
             mew=0.5,
             label=f"{kind.name.lower()} scatterers",
         )
-    for point in found.positions:
-        route = np.stack([found.tx_position, point, found.rx_position])
-        length = np.linalg.norm(np.diff(route, axis=0), axis=1).sum()
-        if np.abs(paths.delays * speed_of_light - length).min() < 1e-3:  # A path of one bounce.
-            above.plot(*route[:, :2].T, color="0.2", lw=0.4, alpha=0.5, zorder=1)
+    rays = path_segments(paths)[paths.kinds >= PathKind.STATIC][:_DRAWN, :, :, :2].reshape(-1, 2, 2)
+    above.add_collection(LineCollection(list(rays), color="0.2", lw=0.4, alpha=0.5, zorder=1))
     ends = np.stack([found.tx_position, found.rx_position])[:, :2]
     in_sight = PathKind.LINE_OF_SIGHT in paths.kinds
     above.plot(
         *ends.T,
         "-" if in_sight else ":",
-        color=_KIND_COLOURS[0],
+        color=KIND_COLOURS[0],
         label="line of sight" if in_sight else "blocked",
     )
     for end, marker, role in zip(ends, "^v", ("transmitter", "receiver"), strict=True):
@@ -182,7 +170,7 @@ def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
                 1e9 * paths.delays[chosen],
                 gains.max() - 50,
                 gains[chosen],
-                _KIND_COLOURS[kind],
+                KIND_COLOURS[kind],
                 lw=1.2,
                 label=label,
                 zorder=5 - kind,
@@ -190,5 +178,5 @@ def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
     profile.set(
         xlabel="delay (ns)", ylabel="path gain (dB)", ylim=(gains.max() - 50, gains.max() + 3), title="Paths"
     )
-    profile.legend(fontsize=8)
+    profile.legend(loc="upper right", fontsize=8)
     return figure

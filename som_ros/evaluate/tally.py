@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,16 +14,19 @@ _REASONS = 3
 
 
 class Tally:
-    def __init__(self, events: Iterable[Event]) -> None:
+    def __init__(self) -> None:
         self._statuses: dict[str, Counter[Status]] = defaultdict(Counter)
         self._reasons: dict[str, Counter[str]] = defaultdict(Counter)
         self._figures: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-        for topic, _, message in events:
-            if isinstance(message, Result):
-                self._statuses[topic][message.status] += 1
-                self._reasons[topic].update([message.reason] if message.reason else [])
-                for name, value in _figures(message).items() if message.status != Status.INVALID else ():
-                    self._figures[topic][name].append(value)
+
+    def count(self, event: Event) -> Event:
+        topic, _, message = event
+        if isinstance(message, Result):
+            self._statuses[topic][message.status] += 1
+            self._reasons[topic].update([message.reason] if message.reason else [])
+            for name, value in _figures(message).items() if message.status != Status.INVALID else ():
+                self._figures[topic][name].append(value)
+        return event
 
     def __str__(self) -> str:
         lines = []

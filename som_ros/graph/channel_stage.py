@@ -21,8 +21,8 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import ChannelPaths, LidarFeatures, Scatterers, Stamped, Status
+from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import Odometry, Unreadable
-from som_ros.core.settings import Settings
 from som_ros.core.site import Site
 from som_ros.frontends.lidar import locate
 from som_ros.graph.schemes import channel_scheme
@@ -34,7 +34,7 @@ _FASTEST_JUMP = 5.0  # m
 _Pair = tuple[str, str]
 
 
-class ChannelSettings(Settings):
+class ChannelSettings(NetworkSettings):
     scheme: str = Field(default="default", description="a scheme's name, or your own as module:Class")
     model: str = Field(default="", description="the scheme's model file, if not the bundled one")
     vehicle: str = Field(default="", description="model only this vehicle's links; empty for all")

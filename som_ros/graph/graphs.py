@@ -81,6 +81,22 @@ class NodeSpec:
     def inputs(self) -> dict[str, type[Stamped]]:
         return self.stage.inputs | ({} if self.carrier is None else {topics.TF_STATIC: Transforms})
 
+    def needed(self, site: Site) -> set[str]:
+        """The inputs whose silence is a fault at this site."""
+        spare = {topics.TF_STATIC, *self.stage.optional}
+        if self.stage is BeamStage:
+            rsu = site.need_rsu()
+            present = {
+                topics.CAMERA_FEATURES: rsu.camera,
+                topics.DEPTH_FEATURES: rsu.depth,
+                topics.CSI_FEATURES: rsu.csi_array,
+                topics.POSITION: not rsu.csi_array,
+            }
+            return {port for port, sensor in present.items() if sensor}
+        if self.stage is LidarStage and not site.need_v2x().terminals[self.carrier or ""].lidar:
+            spare.add(topics.POINTS)
+        return self.inputs.keys() - spare
+
     @property
     def stage(self) -> type[Stage]:
         return STAGES[self.name]
@@ -153,10 +169,9 @@ def replay_graph(site: Site, parameters: Parameters, recorded: Collection[str]) 
     nodes = []
     if site.rsu:
         streams = {
-            name: port + suffix
+            name: found
             for name, (port, _) in RSU_INPUTS.items()
-            for suffix in (topics.COMPRESSED_DEPTH, topics.COMPRESSED, "")
-            if port + suffix in recorded
+            if (found := topics.stream_of(port, recorded))
         }
         if streams.keys() & {"image", "depth", "csi", "position"}:
             nodes += rsu_graph(site, parameters, streams)

@@ -37,12 +37,12 @@ class Runner:
         self._build, self._written, self._carrier = build, site, carrier
         self._now_ns = 0
         self._streams: dict[tuple[str, str], _Stream] = {}
-        self._calibrations: dict[str, Stamped] = {}
+        self.calibrations: dict[str, Stamped] = {}
         self._static: dict[str, Odometry] = {}
         self._stage: Stage | None = None
         mounts = {} if carrier is None else mounts_of(site, carrier)
         self._framed = [mount.frame for _, mount in mounts.values() if mount.frame]
-        self._placed = None if self._framed else site
+        self.site = None if self._framed else site  # With every mount placed.
         self.waiting = (
             f"nothing on {topics.TF_STATIC} places {', '.join(self._framed)}" if self._framed else ""
         )
@@ -57,7 +57,7 @@ class Runner:
 
     def receive(self, port: str, message: Stamped) -> Outputs:
         if isinstance(message, CameraInfo):  # Often latched, and stamped at will.
-            self._calibrations[port] = message
+            self.calibrations[port] = message
         elif isinstance(message, Transforms):
             if port == topics.TF_STATIC:
                 self._take_static(message)
@@ -67,8 +67,8 @@ class Runner:
 
     def restart(self) -> None:
         """Forget all but the calibrations."""
-        self._stage, self._streams = self._build(self._placed) if self._placed else None, {}
-        for port, message in self._calibrations.items():
+        self._stage, self._streams = self._build(self.site) if self.site else None, {}
+        for port, message in self.calibrations.items():
             self._pass(port, message)
 
     def _pass(self, port: str, message: Stamped) -> Outputs:
@@ -79,16 +79,16 @@ class Runner:
         self._static |= {link.child_frame: link for link in message.links}
         links = tuple(self._static.values())[-MAX_FRAMES:]
         self._static = {link.child_frame: link for link in links}
-        self._calibrations[topics.TF_STATIC] = known = Transforms(stamp_ns=0, links=links)
+        self.calibrations[topics.TF_STATIC] = known = Transforms(stamp_ns=0, links=links)
         if self._framed:
             (tree := TransformTree()).add(known, static=True)
             try:
                 site = resolve_mounts(self._written, tree, self._carrier or "")
-                if site != self._placed:
-                    self._placed, self.waiting = site, ""
+                if site != self.site:
+                    self.site, self.waiting = site, ""
                     self.restart()
             except SomError as error:
-                self._stage, self._placed, self.waiting = None, None, str(error)
+                self._stage, self.site, self.waiting = None, None, str(error)
 
     def _timed(self, port: str, message: Stamped) -> Stamped:
         """One stray stamp is no jump. Each vehicle is held to its own stamps, not to the others'."""

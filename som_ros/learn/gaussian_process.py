@@ -16,7 +16,7 @@ from som_ros.beam.site_model import Regressor, matern
 from som_ros.core.geometry import Array
 from som_ros.radio.codebook import TAIL_DEGREES
 
-_TUNED_ON, _CENTRES = 400, 250  # samples
+_FIRST_TUNED_ON, _TUNED_ON, _CENTRES = 300, 700, 250  # samples
 _DRIFT = 1.5  # s
 _OUTLIER = 6.0  # scales
 _LEAST_SCALE = 0.1  # beams
@@ -32,25 +32,29 @@ class Samples(NamedTuple):
         return Samples(*(column[chosen] for column in self))
 
 
-def fit_regressor(samples: Samples, beams: int) -> Regressor:
-    """Fit twice: the first fit finds the outliers, and how much each place and pass can be trusted."""
-    count = samples.rows.shape[1]
-    first, start, missed = _fit(
-        samples, np.ones(len(samples.places)), beams, np.r_[[-2.0] * (count + 1), -6, -6, -6]
-    )
-    scales = first.predict(samples.rows)[1]
+def fit_regressor(samples: Samples, beams: int) -> tuple[Regressor, Array]:
+    """Also gives each sample's error when its own pass is left out, or NaN for an outlier.
+
+    A first fit finds the outliers, and how much each place and pass can be trusted.
+    """
+    start = np.r_[[-2.0] * (samples.rows.shape[1] + 1), -6, -6, -6]
+    first, start, missed = _fit(samples, np.ones(len(samples.places)), beams, start, _FIRST_TUNED_ON)
+    places, scales = first.predict(samples.rows)
     misfit = np.bincount(samples.passes, (missed / scales) ** 2) / np.bincount(samples.passes).clip(1)
     doubts = scales / scales.mean() * np.sqrt((1 + misfit[samples.passes]) / 2)
-    usual = np.abs(samples.places - first.predict(samples.rows)[0]) < _OUTLIER * scales
-    return _fit(samples.where(usual), doubts[usual], beams, start)[0]
+    usual, errors = np.abs(samples.places - places) < _OUTLIER * scales, np.full(len(places), np.nan)
+    regressor, _, errors[usual] = _fit(samples.where(usual), doubts[usual], beams, start, _TUNED_ON)
+    return regressor, errors
 
 
-def _fit(samples: Samples, doubts: Array, beams: int, start: Array) -> tuple[Regressor, Array, Array]:
-    """Also gives the log parameters, and each sample's error when its own pass is left out."""
+def _fit(
+    samples: Samples, doubts: Array, beams: int, start: Array, tuned_on: int
+) -> tuple[Regressor, Array, Array]:
+    """Also gives the log parameters, and the errors."""
     mean, deviation = samples.rows.mean(axis=0), samples.rows.std(axis=0).clip(1e-3)
     level, size = samples.places.mean(), max(samples.places.std(), 1.0)
     scaled = samples._replace(rows=(samples.rows - mean) / deviation, places=(samples.places - level) / size)
-    few = _spread_over(len(doubts), _TUNED_ON)
+    few = _spread_over(len(doubts), tuned_on)
     logs = _tune(scaled.where(few), doubts[few], start)
     stretch, variance, noise = np.exp(logs[:-4] / 2), np.exp(logs[-4]), np.exp(logs[-3:])
 
@@ -58,7 +62,9 @@ def _fit(samples: Samples, doubts: Array, beams: int, start: Array) -> tuple[Reg
     values, vectors = np.linalg.eigh(matern(cdist(centres, centres, "sqeuclidean")))
     kept = values > 1e-8
     whitening = linalg.block_diag(vectors[:, kept] * np.sqrt(variance / values[kept]), np.eye(len(mean) + 1))
-    regressor = Regressor(mean, deviation, stretch, centres, np.zeros(0), np.zeros(0), np.array(float(beams)))
+    regressor = Regressor(
+        mean, deviation, stretch, centres, np.zeros(0), np.zeros(0), np.array(float(beams)), np.array(1.0)
+    )
     design = regressor.basis(samples.rows) @ whitening
     members = [np.flatnonzero(samples.passes == number) for number in np.unique(samples.passes)]
     weighed = np.empty_like(design)

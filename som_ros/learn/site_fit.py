@@ -97,13 +97,22 @@ def _fit(examples: Sequence[Example], station: Array) -> SiteModel:
         [road.features(e.where) if m else np.full(5, np.nan) for e, m in zip(examples, moving, strict=True)]
     )
     boxes = _own_boxes([example.boxes for example in examples], places, beams)
-    regressors = {}
+    regressors, errors = {}, {}
     for rows in still, full, np.hstack([still, boxes]), np.hstack([full, boxes]):
-        usable = steady & np.isfinite(rows).all(axis=1)
-        if rows.shape[1] <= full.shape[1] or _is_enough(passes[usable]):
-            regressors[rows.shape[1]] = fit_regressor(
-                Samples(rows, places, passes, times).where(usable), beams
+        usable, count = steady & np.isfinite(rows).all(axis=1), rows.shape[1]
+        if count <= full.shape[1] or _is_enough(passes[usable]):
+            samples, errors[count] = (
+                Samples(rows, places, passes, times).where(usable),
+                np.full(len(rows), np.nan),
             )
+            regressors[count], errors[count][usable] = fit_regressor(samples, beams)
+    for count in regressors.keys() & {5, 8}:
+        # The speed helps where the fixes lag, and elsewhere mostly tells one pass from another.
+        shares = np.linspace(0, 1, 11)
+        mixed = np.outer(shares, errors[count]) + np.outer(1 - shares, errors[count - 2])
+        regressors[count] = regressors[count]._replace(
+            share=shares[np.nanmean(np.abs(mixed), axis=1).argmin()]
+        )
     return SiteModel(road, _patterns(places, powers), regressors)
 
 

@@ -28,7 +28,7 @@ _FLAGS: list[_Argument] = [
     ("use_sim_time", "false", "take time from /clock"),
     ("reliable", "false", "subscribe to sensors reliably, not by best effort"),
 ]
-_RESPAWN = {"respawn": True, "respawn_delay": 1.0}
+_RESPAWN = {"respawn": True, "respawn_delay": 0.5}
 
 
 def rsu_description() -> Any:

@@ -1,27 +1,16 @@
-"""Graphs on DDS without `launch`: in this process for `som run`, and as processes for a replay."""
+"""A graph in one process, and the command line of a node, without `launch`."""
 
 from __future__ import annotations
 
-import ctypes
 import json
-import os
-import signal
-import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from som_ros.core.errors import SomError
-from som_ros.graph.graphs import NodeSpec, absolute
-from som_ros.nodes.messages import message_class
-from som_ros.nodes.player import Player
+from som_ros.graph.graphs import NodeSpec
 from som_ros.nodes.process import ros, spin
 from som_ros.nodes.stage_node import StageNode
-from som_ros.recording.bag import Bag
-
-_PR_SET_PDEATHSIG = 1
 
 
 def run_graph(nodes: Sequence[NodeSpec], site_file: Path, namespace: str, *, reliable: bool) -> None:
@@ -31,58 +20,15 @@ def run_graph(nodes: Sequence[NodeSpec], site_file: Path, namespace: str, *, rel
         spin([StageNode(node.name, cli_args=own) for node, own in zip(nodes, arguments, strict=True)], check)
 
 
-def replay_live(nodes: Sequence[NodeSpec], bag: Bag, output: Path, namespace: str) -> None:
-    """Replay in lock step through one process for each node, and record what they send."""
-    message_class("som_ros/msg/Receipt")
-    # Every node is on this machine, so nothing needs to be announced to the network.
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
-    if os.environ.get("ROS_DISTRO") == "humble":
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    for node in nodes:
-        node.runner(bag.site)  # A bad model is one line from us, and not one from each process.
-    shared = {"site": str(bag.site_file), "lock_step": True}
-    with ExitStack() as stack:
-        children = []
-        for node in nodes:
-            command = [
-                sys.executable,
-                "-m",
-                "som_ros.nodes",
-                node.name,
-                *_node_arguments(node, namespace, shared),
-            ]
-            # In a session of its own, a child hears of Ctrl-C from us alone.
-            children.append(
-                subprocess.Popen(
-                    command, stdout=sys.stderr, start_new_session=True, preexec_fn=_die_with_parent
-                )
-            )
-            stack.callback(children[-1].wait)
-        for child in children:
-            stack.callback(child.terminate)
-
-        check = stack.enter_context(ros())
-
-        def watch() -> None:
-            check()
-            for node, child in zip(nodes, children, strict=True):
-                if child.poll() is not None:
-                    raise SomError(f"{node.name} stopped with status {child.returncode}")
-
-        parameters = {**shared, "bag": str(bag.path), "record": str(output), "rate": 0.0}
-        Player(watch, cli_args=_arguments(absolute(namespace, ""), [], parameters)).play()
-
-
-def _die_with_parent() -> None:
-    if sys.platform == "linux":
-        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM)
+def node_command(node: NodeSpec, root: str, shared: Mapping[str, Any]) -> list[str]:
+    return [sys.executable, "-m", "som_ros.nodes", node.name, *_node_arguments(node, root, shared)]
 
 
 def _node_arguments(node: NodeSpec, root: str, shared: Mapping[str, Any]) -> list[str]:
-    return _arguments(*node.resolved(root), {**node.settings.model_dump(), **shared})
+    return ros_arguments(*node.resolved(root), {**node.settings.model_dump(), **shared})
 
 
-def _arguments(
+def ros_arguments(
     namespace: str, remappings: Sequence[tuple[str, str]], parameters: Mapping[str, Any]
 ) -> list[str]:
     arguments = ["--ros-args", "-r", f"__ns:={namespace}"]

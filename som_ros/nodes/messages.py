@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import array
 import importlib
+import importlib.util
 from functools import cache
 from typing import Any
 
@@ -19,7 +20,18 @@ def message_class(type_name: str) -> Any:
     try:
         return getattr(importlib.import_module(f"{package}.msg"), name)
     except (ImportError, AttributeError):
-        raise SomError(f"{type_name} is not built: run `colcon build` and source the workspace") from None
+        remedy = (
+            "run `colcon build` and source the workspace" if package == "som_ros" else f"install {package}"
+        )
+        raise SomError(f"{type_name} is not built: {remedy}") from None
+
+
+def type_name_of(ros_type: Any) -> str:
+    return f"{ros_type.__module__.partition('.')[0]}/msg/{ros_type.__name__}"
+
+
+def has_tf() -> bool:
+    return importlib.util.find_spec("tf2_msgs") is not None
 
 
 def fill(message: Any, fields: Fields) -> Any:
@@ -28,6 +40,9 @@ def fill(message: Any, fields: Fields) -> Any:
         current = getattr(message, name)
         if isinstance(value, dict):
             fill(current, value)
+        elif isinstance(value, list) and value and isinstance(value[0], dict):
+            item = message_class(message.get_fields_and_field_types()[name][9:-1].replace("/", "/msg/"))
+            setattr(message, name, [fill(item(), each) for each in value])  # Of sequence<package/Name>.
         elif isinstance(current, array.array):
             setattr(
                 message, name, array.array(current.typecode, np.asarray(value, current.typecode).tobytes())

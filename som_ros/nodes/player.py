@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -22,39 +23,40 @@ from som_ros.graph.graphs import absolute, external_inputs, graph_outputs, repla
 from som_ros.graph.node_settings import PlayerSettings
 from som_ros.graph.pipeline import FLUSH_NS
 from som_ros.nodes.messages import fill, message_class
-from som_ros.nodes.parameters import ConfiguredNode
-from som_ros.nodes.qos import qos
-from som_ros.recording.bag import Bag, BagWriter, write_bag
+from som_ros.nodes.parameters import OVERRIDES, read_parameters
+from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
+from som_ros.recording.bag import Bag, BagWriter, record_bag
 from som_ros.recording.codec import decode, message_type, time_fields
 
 _SETTLE = 1.0  # s for the nodes to find each other, and to finish, when there are no receipts
+_FLUSH = 0.5  # s of a recording that a kill may cost
 
 
-class Player(ConfiguredNode):
+class Player(Node):  # type: ignore[misc]
     """In lock step it sends one message, then waits until all that follows from it is handled."""
 
     def __init__(self, watch: Callable[[], None], **options: Any) -> None:
         """`watch` is called during every wait, and may raise to end it."""
-        super().__init__("player", **options)
-        self._settings: PlayerSettings = self.configure(PlayerSettings)[0]
-        settings, self._watch = self._settings, watch
-        if settings.loop and settings.record:
-            raise SomError("a looping replay never ends, so it cannot be recorded")
+        super().__init__("player", **OVERRIDES, **options)
+        self._settings: PlayerSettings = read_parameters(self, PlayerSettings)[0]
+        settings, self._check = self._settings, watch
         self._bag = Bag(Path(settings.bag), Path(settings.site) if settings.site else None)
         nodes = replay_graph(self._bag.site, {}, self._bag.types)
         self._absolute = partial(absolute, self.get_namespace())
         self._writer: BagWriter | None = None
-        self._now_ns = 0
+        self._now_ns, self._flushed = 0, 0.0
         self._pending: Counter[str] = Counter()
         self._readers = Counter(self._absolute(node.topic(port)) for node in nodes for port in node.inputs)
 
-        profile = partial(qos, reliable=True, lock_step=settings.lock_step)
+        profile = partial(qos, reliable=True, latched=settings.lock_step)
         self._senders = {}
         for topic, kind in external_inputs(nodes).items():
             self._bag.check_type(topic, kind)
             if topic in self._bag.types:
                 ros_type = message_class(self._bag.types[topic])
-                self._senders[topic] = self.create_publisher(ros_type, topic, profile(frames=kind in FRAMES))
+                own = profile(depth=FRAME_DEPTH if kind in FRAMES else BURST)
+                own = qos(reliable=True, latched=True) if f"/{topic}" == topics.TF_STATIC else own
+                self._senders[topic] = self.create_publisher(ros_type, topic, own)
         clock = message_class("rosgraph_msgs/msg/Clock")
         self._clock_sender = self.create_publisher(clock, "/clock", qos(reliable=True))
         self._ticks = [
@@ -76,7 +78,7 @@ class Player(ConfiguredNode):
         settings = self._settings
         with ExitStack() as stack:
             if settings.record:
-                self._writer = stack.enter_context(write_bag(Path(settings.record), self._bag.site))
+                self._writer = stack.enter_context(record_bag(Path(settings.record), self._bag.site))
             self._wait(
                 lambda: [
                     p.topic_name
@@ -122,6 +124,12 @@ class Player(ConfiguredNode):
         else:
             self._watch()
             self._spinner.spin_once(timeout_sec=0)
+
+    def _watch(self) -> None:
+        self._check()
+        if self._writer and time.monotonic() - self._flushed > _FLUSH:
+            self._writer.flush()
+            self._flushed = time.monotonic()
 
     def _take_receipt(self, receipt: Any) -> None:
         self._pending[receipt.handled] -= 1

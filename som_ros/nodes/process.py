@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import signal
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -13,14 +14,18 @@ from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
 from som_ros.core.errors import SomError
+from som_ros.core.files import CONFIG
 from som_ros.nodes.stage_node import StageNode
+
+PROFILES = "FASTRTPS_DEFAULT_PROFILES_FILE"
 
 
 @contextmanager
-def ros(arguments: Sequence[str] = ()) -> Iterator[Callable[[], None]]:
+def ros(arguments: Sequence[str] = (), profile: str = "fastdds.xml") -> Iterator[Callable[[], None]]:
     """Yields a function that raises KeyboardInterrupt once SIGINT or SIGTERM has come.
 
     Raised at any other point, it could leave one of rclpy's locks held, and the shutdown hanging.
+    The Fast DDS profile is used unless the user has one.
     """
     received: list[int] = []
     stops = signal.SIGINT, signal.SIGTERM
@@ -30,6 +35,8 @@ def ros(arguments: Sequence[str] = ()) -> Iterator[Callable[[], None]]:
         if received:
             raise KeyboardInterrupt
 
+    if not os.environ.keys() & {PROFILES, "FASTDDS_DEFAULT_PROFILES_FILE"}:
+        os.environ[PROFILES] = str(CONFIG / profile)
     rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
     try:
         yield check
@@ -47,7 +54,10 @@ def spin(nodes: Sequence[Node], check: Callable[[], None]) -> None:
     with suppress(KeyboardInterrupt):
         while True:
             check()
-            executor.spin_once(timeout_sec=0.2)
+            try:
+                executor.spin_once(timeout_sec=0.2)
+            except (RuntimeError, UnicodeError) as error:  # rclpy's, for bytes that are no message.
+                nodes[0].get_logger().error(f"dropped a message: {error}", throttle_duration_sec=10.0)
     for node in nodes:
         node.destroy_node()
 

@@ -1,98 +1,211 @@
-"""The node around any stage: it converts a message, calls the stage, and publishes the answers."""
+"""The lifecycle node around any stage: it converts a message, calls the stage, and publishes the answers."""
 
 from __future__ import annotations
 
+import time
+import traceback
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+from rclpy.qos import DurabilityPolicy
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.messages import Result, Status
-from som_ros.core.sensors import FRAMES, CameraInfo
-from som_ros.core.site import load_site
+from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.messages import Result, Stamped
+from som_ros.core.sensors import FRAMES, CameraInfo, Transforms
+from som_ros.core.site import Site, load_site
 from som_ros.graph.graphs import STAGES, NodeSpec
+from som_ros.graph.health import Health
 from som_ros.graph.node_settings import NodeSettings
+from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Outputs
-from som_ros.nodes.messages import fill, message_class
-from som_ros.nodes.parameters import ConfiguredNode
-from som_ros.nodes.qos import qos
+from som_ros.nodes.diagnostics import Diagnostics
+from som_ros.nodes.inbox import Inbox
+from som_ros.nodes.messages import fill, has_tf, message_class
+from som_ros.nodes.parameters import OVERRIDES, read_parameters
+from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
+from som_ros.nodes.viewers import Viewers
 from som_ros.recording.codec import decode_or_flag, encode, message_type, read_time
 
-_TICK = 0.01  # s
+_TICK, _POLL = 0.01, 0.5  # s
+_SUCCESS, _FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 
 
-class StageNode(ConfiguredNode):
+class StageNode(LifecycleNode):  # type: ignore[misc]
     def __init__(self, name: str, **options: Any) -> None:
-        super().__init__(name, **options)
-        self._kind = kind = STAGES[name]
-        shared, settings = self.configure(NodeSettings, kind.settings_type)
-        if not shared.site:
+        super().__init__(name, **OVERRIDES, **options)
+        self._shared, settings = read_parameters(self, NodeSettings, STAGES[name].settings_type)
+        if not self._shared.site:
             raise SomError(f"{name} needs the parameter `site`, the path of a site file")
-        self._runner = NodeSpec(name, settings).runner(load_site(Path(shared.site)))
-        self._lock_step = shared.lock_step
-
+        self._spec, self._state = NodeSpec(name, settings), "starting"
+        # Here and not in a transition, so that a bad file ends the process with its reason.
+        self._site, self._runner = self._load()
+        self._connect()
+        self._viewers = Viewers(self, self._spec)
+        self._diagnostics = Diagnostics(self, self._site.name, self._readers)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        sending = qos(reliable=True, lock_step=shared.lock_step)
+        self.create_timer(_POLL, self._poll, clock=steady)
+        if self._spec.stage.waits and not self._shared.lock_step:
+            self.create_timer(_TICK, self._tick, clock=steady)
+        for service in self.services:
+            if service.srv_name.endswith("change_state"):
+                service.callback = partial(_refusing, service.callback)
+        self.trigger_configure()
+        self.trigger_activate()
+
+    def on_configure(self, state: Any) -> Any:
+        """Read the site file and the model again, as after `som calibrate`."""
+        try:
+            if self._state != "starting":
+                calibrations, (self._site, self._runner) = self._runner.calibrations, self._load()
+                for port, message in calibrations.items():  # They may never be sent again.
+                    self._runner.receive(port, message)
+        except SomError as error:
+            self.get_logger().error(str(error))
+            return _FAILURE
+        self._viewers.publish_mounts(self._site)
+        return self._enter("inactive")
+
+    def on_activate(self, state: Any) -> Any:
+        inputs = {self.resolve_topic_name(port): (port, kind) for port, kind in self._spec.inputs.items()}
+        needed = self._spec.needed(self._site)
+        once = [topic for topic, (port, kind) in inputs.items() if port in needed and kind is CameraInfo]
+        steady = [topic for topic, (port, _) in inputs.items() if port in needed and topic not in once]
+        self._health = Health(self._readers, steady, once, time.monotonic())
+        return self._enter("active")
+
+    def on_deactivate(self, state: Any) -> Any:
+        self._runner.restart()
+        return self._enter("inactive")
+
+    def on_cleanup(self, state: Any) -> Any:
+        return self._enter("unconfigured")
+
+    def on_shutdown(self, state: Any) -> Any:
+        return self._enter("finalized")
+
+    def _enter(self, state: str) -> Any:
+        self._state = state
+        return _SUCCESS
+
+    def _load(self) -> tuple[Site, Runner]:
+        site = load_site(Path(self._shared.site))
+        runner = self._spec.runner(site)
+        if runner.waiting and not has_tf():
+            raise SomError("the site file takes mounts from TF, but tf2_msgs is not installed")
+        return site, runner
+
+    def _connect(self) -> None:
+        lock_step = self._shared.lock_step
+        sending = qos(reliable=True, latched=lock_step)
         self._senders = {
             port: self.create_publisher(message_class(message_type(sent, port)), port, sending)
-            for port, sent in kind.outputs.items()
+            for port, sent in self._spec.stage.outputs.items()
         }
-        for port, taken in kind.inputs.items():
-            topic = self.resolve_topic_name(port)
-            # Front-ends always send reliably, but one that is far off over a radio must not stall us.
-            reliable = shared.reliable or (issubclass(taken, Result) and port != topics.LIDAR_FEATURES)
-            profile = qos(reliable=reliable, lock_step=shared.lock_step, frames=taken in FRAMES)
-            self.create_subscription(
-                message_class(message_type(taken, topic)), port, partial(self._take, port, topic), profile
-            )
-        if not shared.lock_step and CameraInfo in kind.inputs.values():
-            self._latch_timer = self.create_timer(0.5, self._find_latched, clock=steady)
-        if shared.lock_step:
+        self._readers: dict[str, Any] = {}
+        self._unlatched: list[str] = []
+        for port, kind in self._spec.inputs.items():
+            if kind is not Transforms or has_tf():
+                # Front-ends always send reliably, but one that is far off over a radio must not stall us.
+                reliable = self._shared.reliable or (
+                    issubclass(kind, Result) and port != topics.LIDAR_FEATURES
+                )
+                latched, depth = (
+                    lock_step or port == topics.TF_STATIC,
+                    FRAME_DEPTH if kind in FRAMES else BURST,
+                )
+                self._subscribe(port, qos(reliable=reliable, latched=latched, depth=depth))
+                self._unlatched += [port] if kind is CameraInfo and not latched else []
+        if lock_step:
             self._receipts = self.create_publisher(
                 message_class("som_ros/msg/Receipt"), topics.RECEIPTS, sending
             )
-            self._tick_topic = self.resolve_topic_name(f"~/{topics.TICK}")
+            topic = self.resolve_topic_name(f"~/{topics.TICK}")
             self.create_subscription(
-                message_class("rosgraph_msgs/msg/Clock"), self._tick_topic, self._step, sending
+                message_class("rosgraph_msgs/msg/Clock"), topic, partial(self._step, topic), sending
             )
-        elif kind.waits:
-            self.create_timer(_TICK, self._tick, clock=steady)
 
-    def _find_latched(self) -> None:
-        """A calibration that was published once, before we started, reaches only a reader that asks for it.
+    def _subscribe(self, port: str, profile: Any) -> None:
+        topic, kind = self.resolve_topic_name(port), self._spec.inputs[port]
+        ros_type, take = message_class(message_type(kind, topic)), partial(self._take, port, topic)
+        if self._shared.lock_step:
+            reader = self.create_subscription(ros_type, port, lambda one: take([one], [one], 0), profile)
+        else:
+            reader = Inbox(self, ros_type, port, profile, kind, take).subscription
+        self._readers.setdefault(topic, reader)
 
-        Asking a publisher that does not latch would be a QoS mismatch, so we look first.
-        """
-        port = next(port for port, taken in self._kind.inputs.items() if taken is CameraInfo)
-        topic, latched = self.resolve_topic_name(port), qos(reliable=True, lock_step=True)
-        if any(
-            found.qos_profile.durability == latched.durability
-            for found in self.get_publishers_info_by_topic(topic)
-        ):
-            ros_type = message_class(message_type(CameraInfo, topic))
-            self.create_subscription(ros_type, port, partial(self._take, port, topic), latched)
-            self._latch_timer.cancel()
+    def _poll(self) -> None:
+        # A calibration that was published once, before we started, reaches only a reader that asks for
+        # it. Asking a publisher that does not latch would be a QoS mismatch, so we look first.
+        for port in list(self._unlatched):
+            found = self.get_publishers_info_by_topic(self.resolve_topic_name(port))
+            if any(info.qos_profile.durability == DurabilityPolicy.TRANSIENT_LOCAL for info in found):
+                self._subscribe(port, qos(reliable=True, latched=True))
+                self._unlatched.remove(port)
+        self._viewers.poll()
+        if not self._shared.lock_step:  # There a wait is the player's, and no fault.
+            self._diagnostics.publish(self._health, self._state, self._runner.waiting)
 
     def _tick(self) -> None:
-        self._send(self._runner.tick(self.get_clock().now().nanoseconds))
+        if self._state == "active":
+            self._run(partial(self._runner.tick, self.get_clock().now().nanoseconds))
 
-    def _step(self, tick: Any) -> None:
-        self._send(self._runner.tick(read_time(tick.clock)), self._tick_topic)
+    def _step(self, topic: str, tick: Any) -> None:
+        self._acknowledge(topic, self._run(partial(self._runner.tick, read_time(tick.clock))))
 
-    def _take(self, port: str, topic: str, message: Any) -> None:
-        if not self._lock_step:
+    def _take(self, port: str, topic: str, heard: list[Any], kept: list[Any], lost: int) -> None:
+        kind, now = self._spec.inputs[port], time.monotonic()
+        is_calibration = kind is CameraInfo or port == topics.TF_STATIC
+        if self._state != "active" and not is_calibration:
+            return
+        for message in heard:
+            is_timed = not is_calibration and kind is not Transforms
+            self._health.heard(
+                topic, now, read_time(message.header.stamp) / NANOSECONDS if is_timed else None
+            )
+        self._health.dropped(topic, lost + len(heard) - len(kept))
+        if not self._shared.lock_step:
             self._tick()
-        self._send(self._runner.receive(port, decode_or_flag(self._kind.inputs[port], message)), topic)
+        for message in kept:
+            value = decode_or_flag(kind, message)
+            self._acknowledge(topic, self._run(partial(self._runner.receive, port, value), value))
+            if not is_calibration:
+                self._health.took(time.monotonic() - now)
 
-    def _send(self, outputs: Outputs, handled: str = "") -> None:
+    def _run(self, step: Callable[[], Outputs], cause: Stamped | None = None) -> Outputs:
+        try:
+            outputs = step()
+        except Exception:
+            if self._shared.lock_step:  # A replay must not hide it.
+                raise
+            self.get_logger().error(
+                f"starting afresh after {traceback.format_exc()}", throttle_duration_sec=10.0
+            )
+            self._runner.restart()
+            return []
         for port, value in outputs:
-            publisher = self._senders[port]
-            publisher.publish(fill(publisher.msg_type(), encode(value)))
-            if isinstance(value, Result) and value.status == Status.INVALID:
-                self.get_logger().warning(f"invalid {port}: {value.reason}", throttle_duration_sec=10.0)
-        if self._lock_step:
+            self._senders[port].publish(fill(self._senders[port].msg_type(), encode(value)))
+            if isinstance(value, Result):
+                self._health.answered(value, time.monotonic())
+        for _, value in outputs:
+            self._viewers.show(self._runner.site or self._site, value, cause)
+        return outputs
+
+    def _acknowledge(self, topic: str, outputs: Outputs) -> None:
+        if self._shared.lock_step:
             published = [self._senders[port].topic_name for port, _ in outputs]
-            self._receipts.publish(self._receipts.msg_type(handled=handled, published=published))
+            self._receipts.publish(self._receipts.msg_type(handled=topic, published=published))
+
+
+def _refusing(change_state: Callable[[Any, Any], Any], request: Any, response: Any) -> Any:
+    """rclpy raises on a transition that the state does not have, which would end the process."""
+    try:
+        return change_state(request, response)
+    except RuntimeError:
+        response.success = False
+        return response

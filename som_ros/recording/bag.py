@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import shutil
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,14 +13,17 @@ from typing import TypeVar
 
 from rosbags.interfaces import Connection
 from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
+from rosbags.rosbag2.storage_mcap import McapWriter
 
 from som_ros.core.errors import SomError
-from som_ros.core.files import staged
+from som_ros.core.files import refuse_existing, staged
 from som_ros.core.messages import Stamped
+from som_ros.core.progress import say
 from som_ros.core.site import Site, load_site, save_site
-from som_ros.core.topics import COMPRESSED, COMPRESSED_DEPTH
+from som_ros.core.topics import stream_of
 from som_ros.recording.codec import decode, encode, message_type
 from som_ros.recording.record import Record
+from som_ros.recording.storage import Storage
 from som_ros.recording.typestore import typestore
 
 SITE_FILE = "site.yaml"
@@ -29,13 +34,23 @@ class Bag:
     """A recording and its site."""
 
     def __init__(self, path: Path, site_file: Path | None = None) -> None:
-        if not (path / "metadata.yaml").is_file():
-            raise SomError(f"{path} is not a rosbag2 folder: it has no metadata.yaml")
-        self.path = path
-        self.site_file = site_file or path / SITE_FILE
+        self.path, self.site_file = path, site_file or path / SITE_FILE
+        self._is_finished = (path / "metadata.yaml").is_file()
+        if not self._is_finished and not (path / SITE_FILE).is_file():
+            raise SomError(
+                f"{path} is not a rosbag2 folder: it has no metadata.yaml"
+                + ("; `som convert rosbag` reads other bags" if path.exists() else "")
+            )
+        if not site_file and not self.site_file.exists():
+            raise SomError(f"{path} has no {SITE_FILE}: give one with --site, or use `som convert rosbag`")
         self.site = load_site(self.site_file)
-        with self._reader() as reader:
-            listed = [(c.topic.lstrip("/"), c.msgtype, c.msgcount) for c in reader.connections]
+        if self._is_finished:
+            with self._reader() as reader:
+                listed = [(c.topic.lstrip("/"), c.msgtype, c.msgcount) for c in reader.connections]
+        else:
+            counts = Counter((record.topic, record.type_name) for record in Storage(path).records())
+            listed = [(topic, type_name, count) for (topic, type_name), count in counts.items()]
+            say(f"{path} was never closed; using its {counts.total()} whole messages")
         self.types = {topic: type_name for topic, type_name, count in listed if count}
         self._counts = [(topic, count) for topic, _, count in listed]
 
@@ -52,8 +67,7 @@ class Bag:
 
     def stream_of(self, topic: str) -> str | None:
         """The topic as this bag has it: raw, compressed or not at all."""
-        names = topic, topic + COMPRESSED, topic + COMPRESSED_DEPTH
-        return next((name for name in names if name in self.types), None)
+        return stream_of(topic, self.types)
 
     def need(self, topic: str, purpose: str) -> None:
         if topic not in self.types:
@@ -64,6 +78,9 @@ class Bag:
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """The messages on some topics, in the order in which they were recorded."""
+        if not self._is_finished:
+            yield from (record for record in Storage(self.path).records() if record.topic in topics)
+            return
         found = 0
         with self._reader() as reader:
             wanted = [c for c in reader.connections if c.topic.lstrip("/") in topics]
@@ -93,7 +110,9 @@ class Bag:
                 yield reader
         except Exception as error:  # rosbags lets its decompressors' and SQLite's errors through.
             cause = " ".join(str(error).split())
-            raise SomError(f"{self.path} is damaged or cut short: {cause}") from error
+            raise SomError(
+                f"{self.path} is damaged or cut short ({cause}); try `som convert rosbag`"
+            ) from error
 
 
 class BagWriter:
@@ -113,15 +132,40 @@ class BagWriter:
             )
         self._writer.write(self._connections[record.topic], record.time_ns, record.data)
 
+    def flush(self) -> None:
+        """Hand all that was written to the system, where the end of this process cannot touch it."""
+        storage = self._writer.storage
+        assert isinstance(storage, McapWriter)
+        if storage.chunk.msgs:
+            storage.close_chunk()
+        storage.bio.flush()
+
 
 @contextmanager
 def write_bag(path: Path, site: Site) -> Iterator[BagWriter]:
     """Write an MCAP bag, which appears at `path` only once it is complete."""
     with staged(path) as partial:
-        # Humble cannot read the metadata of version 9.
-        writer = Writer(partial, version=8, storage_plugin=StoragePlugin.MCAP)
-        writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
-        with writer:
+        with _writer(partial) as writer:
             yield (bag := BagWriter(writer, site))
         if not (partial / SITE_FILE).exists():
             save_site(bag.site, partial / SITE_FILE)
+
+
+@contextmanager
+def record_bag(path: Path, site: Site) -> Iterator[BagWriter]:
+    """Write in place what cannot be made again. However it ends, `Bag` opens what was flushed."""
+    refuse_existing(path)
+    (writer := _writer(path)).open()
+    try:
+        save_site(site, path / SITE_FILE)
+        yield BagWriter(writer, site)
+    finally:
+        writer.close()
+        if not writer.connections:
+            shutil.rmtree(path)
+
+
+def _writer(path: Path) -> Writer:
+    writer = Writer(path, version=8, storage_plugin=StoragePlugin.MCAP)  # Humble cannot read version 9.
+    writer.set_compression(CompressionMode.STORAGE, CompressionFormat.ZSTD)
+    return writer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import heapq
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from som_ros.core.files import DATA
@@ -21,7 +21,7 @@ from som_ros.graph.graphs import (
     replay_graph,
 )
 from som_ros.graph.pipeline import Event, Pipeline
-from som_ros.recording.bag import Bag, write_bag
+from som_ros.recording.bag import Bag, BagWriter, write_bag
 from som_ros.recording.codec import decode_or_flag
 from som_ros.recording.impairments import Impairment
 
@@ -42,11 +42,15 @@ def graph_for(
     return replay_graph(bag.site, choose_scheme(parameters, scheme, model, names), bag.types)
 
 
-def recorded(events: Iterable[Event], path: Path, site: Site) -> Iterator[Event]:
-    """Pass events on while writing them to a new bag, which appears after the last."""
+def recorded(
+    events: Iterable[Event], path: Path, site: Site, more: Callable[[BagWriter, Event], None] | None = None
+) -> Iterator[Event]:
+    """Pass events on while writing them to a new bag, which appears after the last. `more` adds to it."""
     with write_bag(path, site) as writer:
         for event in events:
             writer.write(*event)
+            if more:
+                more(writer, event)
             yield event
 
 

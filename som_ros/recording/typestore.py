@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cache
 from typing import Any
 
+import numpy as np
 from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
@@ -26,11 +27,16 @@ def serialise(type_name: str, fields: Fields) -> bytes:
 
 
 def _build(type_name: str, fields: Fields) -> Any:
+    """As in rclpy, a field that is left out is zero or empty."""
     values = dict(fields)
     definition: Any
     for name, (node, definition) in typestore().fielddefs[type_name][1]:
         if node == Nodetype.NAME:
-            values[name] = _build(definition, fields[name])
+            values[name] = _build(definition, fields.get(name, {}))
         elif node == Nodetype.SEQUENCE and definition[0][0] == Nodetype.NAME:
-            values[name] = [_build(definition[0][1], item) for item in fields[name]]
+            values[name] = [_build(definition[0][1], item) for item in fields.get(name, [])]
+        elif node == Nodetype.SEQUENCE:
+            values.setdefault(name, np.zeros(0, np.uint8))
+        elif node == Nodetype.BASE:
+            values.setdefault(name, "" if definition[0] == "string" else 0)
     return typestore().types[type_name](**values)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from itertools import combinations
 from pathlib import Path
 
 from som_ros.core import topics
+from som_ros.core.messages import Stamped, VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.site import Site, Terminal, V2x
@@ -21,58 +23,70 @@ _DENSITIES = {"low": (5, 1), "medium": (9, 3), "high": (14, 6)}  # cars, buses
 _CLOCK_ERROR_NS = 5_000_000  # Either way, so two clocks differ by up to 10 ms.
 
 
-def simulate_crossroad(
-    path: Path, *, site_id: int, seed: int, frames: int, vehicles: int, density: str, reseed: bool = False
-) -> None:
-    """Write a bag. `vehicles` of the traffic have LiDAR and a radio, in turn on each street.
+class Crossroad:
+    """`vehicles` of the traffic have LiDAR and a radio, in turn on each street."""
 
-    With `reseed` every link is traced again from another seed, which shows the labels' own noise.
-    """
-    run = Run("crossroad", site_id, seed)
-    site_rng, rng, noise = run.site_rng(), run.rng("traffic"), run.rng("sensors")
-    roads = Road.draw(site_rng), Road.draw(site_rng)
-    town = make_town(roads, site_rng)
+    def __init__(self, site_id: int, seed: int, vehicles: int, density: str) -> None:
+        run = Run("crossroad", site_id, seed)
+        site_rng, rng, self._noise = run.site_rng(), run.rng("traffic"), run.rng("sensors")
+        roads = Road.draw(site_rng), Road.draw(site_rng)
+        town = make_town(roads, site_rng)
 
-    cars, buses = _DENSITIES[density]
-    kinds = rng.permutation([*rng.choice(CARS, max(cars, vehicles - buses)), *["bus"] * buses])
-    fleet = [make_vehicle(str(kind), rng, 3.0 if kind == "bus" else 2.0) for kind in kinds]
-    names = [f"{'bus' if kind == 'bus' else 'car'}{index}" for index, kind in enumerate(kinds)]
-    traffic = CrossroadTraffic(roads, [vehicle.size[0] for vehicle in fleet], rng)
-    terminals = {names[index]: _terminal(fleet[index]) for index in range(vehicles)}
-    drifts = [lidar.PoseDrift(noise) for _ in terminals]
-    clock_errors = noise.integers(-_CLOCK_ERROR_NS, _CLOCK_ERROR_NS, vehicles).tolist()
+        cars, buses = _DENSITIES[density]
+        kinds = rng.permutation([*rng.choice(CARS, max(cars, vehicles - buses)), *["bus"] * buses])
+        self._fleet = fleet = [make_vehicle(str(kind), rng, 3.0 if kind == "bus" else 2.0) for kind in kinds]
+        self._names = [f"{'bus' if kind == 'bus' else 'car'}{index}" for index, kind in enumerate(kinds)]
+        self._traffic = CrossroadTraffic(roads, [vehicle.size[0] for vehicle in fleet], rng)
+        self._terminals = terminals = {
+            self._names[index]: _terminal(fleet[index]) for index in range(vehicles)
+        }
+        self._drifts = [lidar.PoseDrift(self._noise) for _ in terminals]
+        self._clock_errors = self._noise.integers(-_CLOCK_ERROR_NS, _CLOCK_ERROR_NS, vehicles).tolist()
 
-    v2x = V2x(carrier=links.CARRIER, terminals=terminals, links=tuple(combinations(terminals, 2)))
-    source = run.source(f"crossroad, {density} density")
-    site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, v2x=v2x)
-    with write_bag(path, site) as bag:
-        world = World(town, fleet, links.CARRIER)
-        tracer = links.LinkTracer(world, list(terminals), FRAME)
-        for frame in progress(range(frames), run.site_name):
-            now = frame_time(frame, lidar.PERIOD)
-            motions = traffic.motions()
-            world.place([motion.pose for motion in motions])
-            for index, (name, terminal) in enumerate(terminals.items()):
+        v2x = V2x(carrier=links.CARRIER, terminals=terminals, links=tuple(combinations(terminals, 2)))
+        source = run.source(f"crossroad, {density} density")
+        self.site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, v2x=v2x)
+        self._world = World(town, fleet, links.CARRIER)
+        self.tracer = links.LinkTracer(self._world, list(terminals), FRAME)
+
+    def frames(self, count: int) -> Iterator[tuple[VehicleTruth, list[tuple[str, Stamped]]]]:
+        """The truth and the sensors' messages. The world stands so until the next is asked for."""
+        noise = self._noise
+        for frame in progress(range(count), self.site.name):
+            now, motions = frame_time(frame, lidar.PERIOD), self._traffic.motions()
+            self._world.place([motion.pose for motion in motions])
+            messages: list[tuple[str, Stamped]] = []
+            for index, (name, terminal) in enumerate(self._terminals.items()):
                 assert terminal.lidar
-                (pose, velocity, _), stamp = motions[index], now + clock_errors[index]
+                (pose, velocity, _), stamp = motions[index], now + self._clock_errors[index]
                 odometry = Odometry(
                     stamp_ns=stamp,
                     frame=FRAME,
                     child_frame=f"{name}/base_link",
-                    pose=drifts[index].estimate(pose),
+                    pose=self._drifts[index].estimate(pose),
                     linear=velocity @ pose.matrix + noise.normal(0, 0.03, 3),
                 )
-                points = lidar.scan(world, pose @ terminal.lidar.pose, noise)
+                points = lidar.scan(self._world, pose @ terminal.lidar.pose, noise)
                 cloud = Cloud(stamp_ns=stamp, frame=f"{name}/lidar", points=points)
-                bag.write(f"{name}/{topics.ODOMETRY}", now, odometry)
-                bag.write(f"{name}/{topics.POINTS}", now, cloud)
-            truth = vehicle_truth(now, names, fleet, motions, vehicles)
-            bag.write(topics.TRUTH_VEHICLES, now, truth)
-            for paths in tracer.trace(now, truth.antennas, truth.velocities):
+                messages += [(f"{name}/{topics.ODOMETRY}", odometry), (f"{name}/{topics.POINTS}", cloud)]
+            yield vehicle_truth(now, self._names, self._fleet, motions, len(self._terminals)), messages
+            self._traffic.advance(lidar.PERIOD)
+
+
+def simulate_crossroad(
+    path: Path, *, site_id: int, seed: int, frames: int, vehicles: int, density: str, reseed: bool = False
+) -> None:
+    """Write a bag. With `reseed` every link is traced again from another seed, for the labels' noise."""
+    scene = Crossroad(site_id, seed, vehicles, density)
+    with write_bag(path, scene.site) as bag:
+        for truth, messages in scene.frames(frames):
+            now = truth.stamp_ns
+            for topic, message in [*messages, (topics.TRUTH_VEHICLES, truth)]:
+                bag.write(topic, now, message)
+            for paths in scene.tracer.trace(now, truth.antennas, truth.velocities):
                 bag.write(topics.TRUTH_PATHS, now, paths)
-            for paths in tracer.trace(now, truth.antennas, truth.velocities, seed=43) if reseed else ():
+            for paths in scene.tracer.trace(now, truth.antennas, truth.velocities, seed=43) if reseed else ():
                 bag.write(topics.TRUTH_RESEEDED, now, paths)
-            traffic.advance(lidar.PERIOD)
 
 
 def _terminal(vehicle: Vehicle) -> Terminal:

@@ -45,24 +45,25 @@ class LinkTracer:
         for device in (*self._transmitters, *self._receivers):
             world.scene.add(device)
 
-    def trace(self, stamp_ns: int, antennas: Array, velocities: Array, seed: int = 42) -> Iterator[PathTruth]:
-        """`antennas` and `velocities` are (n, 3), for all of the world's vehicles."""
+    def solve(self, antennas: Array, seed: int = 42, *, diffraction: bool = True) -> tuple[_Paths, Array]:
+        """The specular and diffracted paths of every link, and which of them exist."""
         for devices, first in (self._transmitters, 0), (self._receivers, 1):
             for index, device in enumerate(devices):
                 device.position = mi.Point3f(antennas[first + index].tolist())
-        room = {"max_num_paths_per_src": 60_000 * len(self._receivers), "refraction": False, "seed": seed}
-        scene = self._world.scene
-        rays = self._solver(scene, max_depth=_DEPTH, samples_per_src=100_000, diffraction=True, **room)
-        diffuse = self._solver(
-            scene,
-            max_depth=1,
-            samples_per_src=10_000,
-            los=False,
-            specular_reflection=False,
-            diffuse_reflection=True,
-            **room,
+        return self._solve(seed, max_depth=_DEPTH, samples_per_src=100_000, diffraction=diffraction)
+
+    def _solve(self, seed: int, **options: Any) -> tuple[_Paths, Array]:
+        room = 60_000 * len(self._receivers)
+        return _tensors(
+            self._solver(
+                self._world.scene, max_num_paths_per_src=room, refraction=False, seed=seed, **options
+            )
         )
-        solved = _tensors(rays), _tensors(diffuse)
+
+    def trace(self, stamp_ns: int, antennas: Array, velocities: Array, seed: int = 42) -> Iterator[PathTruth]:
+        """`antennas` and `velocities` are (n, 3), for all of the world's vehicles."""
+        diffuse = {"los": False, "specular_reflection": False, "diffuse_reflection": True}
+        solved = self.solve(antennas, seed), self._solve(seed, max_depth=1, samples_per_src=10_000, **diffuse)
         for tx, rx in combinations(range(len(self._names)), 2):
             sharp, rough = (
                 _Paths(*(v[rx - 1, tx] for v in all_)).take(ok[rx - 1, tx]) for all_, ok in solved

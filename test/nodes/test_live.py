@@ -121,7 +121,7 @@ def test_another_dds_stack_receives_the_beam(street, tmp_path, namespace):
         beams: types.sequence[types.int32]
         probabilities: types.sequence[types.float64]
         probes: types.uint32
-        weights: types.array[types.float64, 3]
+        weights: types.array[types.float64, 5]
 
     domain_id = int(os.environ.get("ROS_DOMAIN_ID", 0))
     _domain = Domain(domain_id, LOOPBACK)
@@ -163,7 +163,7 @@ def test_som_run_rsu_serves_a_live_stream_and_stops_cleanly(street, namespace):
         beam = decode(BeamPrediction, wait(lambda message: message.status == Status.OK))
         graph.send_signal(signal.SIGINT)
         assert graph.wait(60) == 0
-    assert (beam.weights > 0).all()
+    assert (beam.weights[:3] > 0).all()
 
 
 def test_a_calibration_latched_before_the_node_started_is_used(street, tmp_path, namespace):
@@ -176,7 +176,7 @@ def test_a_calibration_latched_before_the_node_started_is_used(street, tmp_path,
     rclpy.init(context=context)
     driver = rclpy.create_node("driver", namespace=namespace, context=context)
     latched = driver.create_publisher(
-        message_class("sensor_msgs/msg/CameraInfo"), topics.DEPTH_INFO, qos(reliable=True, lock_step=True)
+        message_class("sensor_msgs/msg/CameraInfo"), topics.DEPTH_INFO, qos(reliable=True, latched=True)
     )
     latched.publish(next(street.records([topics.DEPTH_INFO])).data)
     images = copy_bag([street], tmp_path / "images", lambda record: record.topic == stream)

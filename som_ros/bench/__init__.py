@@ -1,0 +1,1 @@
+"""Our speed and memory, beside those of the references."""

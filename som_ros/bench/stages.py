@@ -1,0 +1,94 @@
+"""Our stages, timed without ROS."""
+
+from __future__ import annotations
+
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+
+from som_ros.bench import frames
+from som_ros.bench.timing import WARM_UP, Figures, percentiles, timed
+from som_ros.channel.clusters import Clusters, find_clusters
+from som_ros.core import topics
+from som_ros.core.files import RECORDINGS
+from som_ros.core.geometry import Array, Pose
+from som_ros.core.messages import Result, Status
+from som_ros.core.sensors import Cloud, Odometry
+from som_ros.core.site import Mount, Site, Terminal
+from som_ros.frontends.lidar import LidarFrontend, LidarSettings
+from som_ros.graph.graphs import NodeSpec, rsu_graph, vehicle_graph
+from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.recording.bag import Bag, write_bag
+from som_ros.recording.codec import decode
+from som_ros.recording.replay import graph_for, replay
+
+
+def time_slots(
+    site: Site, nodes: Sequence[NodeSpec], slots: Iterable[Callable[[], Iterable[Event]]], share: int = 1
+) -> Figures:
+    """The time from each slot's first input to the end of all that follows from its last."""
+    seconds: list[float] = []
+
+    def events() -> Iterator[Event]:
+        for slot in slots:
+            start = time.perf_counter()
+            yield from slot()
+            seconds.append((time.perf_counter() - start) / share)
+
+    answers = [
+        message.status
+        for topic, _, message in Pipeline(site, nodes).run(events())
+        if topic in (topics.BEAM, topics.PATHS) and isinstance(message, Result)
+    ]
+    return percentiles(seconds[WARM_UP:]) | {
+        "valid": 1 - answers.count(Status.INVALID) / max(len(answers), 1)
+    }
+
+
+def _time_records(site: Site, nodes: Sequence[NodeSpec], slots: list[frames.Slot], count: int) -> Figures:
+    """Decoding counts, from the message as a driver hands it over."""
+    kinds = {n.topic(port): kind for n in nodes for port, kind in n.inputs.items()}
+
+    def deliveries() -> Iterator[Callable[[], Iterable[Event]]]:
+        for slot in frames.to_and_fro(slots, count, 10):
+            messages = [(record.topic, record.time_ns, record.message()) for record in slot]
+            yield lambda: (Event(topic, now, decode(kinds[topic], m)) for topic, now, m in messages)  # noqa: B023
+
+    return time_slots(site, nodes, deliveries())
+
+
+def beam_slots(count: int, vehicles: int = 1, mmff: Path | None = None) -> Figures:
+    site, slots = frames.street(vehicles)
+    parameters = {"beam_predictor": {"scheme": "mmff", "model": str(mmff)}} if mmff else {}
+    return _time_records(site, rsu_graph(site, parameters, {}), slots, count)
+
+
+def vehicle_slots(count: int, peers: int) -> Figures:
+    site, slots = frames.junction(peers)
+    return _time_records(site, vehicle_graph(site, {}, {"v2x": topics.LIDAR_FEATURES}, ""), slots, count)
+
+
+def clusters_of(points: Array) -> Clusters:
+    terminal = Terminal(antenna=(0, 0, 0), lidar=Mount(position=(0, 0, 0), rpy=(0, 0, 0)))
+    cloud, still = Cloud(stamp_ns=0, points=points), Odometry(stamp_ns=0, frame="map", pose=Pose())
+    return find_clusters([LidarFrontend(terminal, LidarSettings()).step(cloud, still)])
+
+
+def cuboids(count: int, points: Array) -> Figures:
+    return timed(clusters_of, [points] * count)
+
+
+def long_replay(count: int) -> Figures:
+    """A whole bag of the roadside unit's, from its file."""
+    bag = Bag(RECORDINGS / "street")
+    by_time: dict[int, frames.Slot] = {}
+    for record in bag.records([topic for topic in bag.types if not topic.startswith("truth/")]):
+        by_time.setdefault(record.time_ns, []).append(record)
+    with tempfile.TemporaryDirectory() as folder:
+        with write_bag(Path(folder, "bag"), bag.site) as writer:
+            for slot in frames.to_and_fro(list(by_time.values()), count, 10):
+                deque(map(writer.copy, slot), 0)
+        long = Bag(Path(folder, "bag"))
+        return timed(lambda _: deque(replay(long, graph_for(long, {})), 0), [0], warm_up=0)

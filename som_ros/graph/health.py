@@ -1,0 +1,111 @@
+"""How a running stage is doing, and in plain words what is wrong. Times are a steady clock's, in s."""
+
+from __future__ import annotations
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from enum import IntEnum
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.core.messages import Result, Status
+
+_SILENCE = 2.0
+_OUT_OF_STEP = 1.0
+_KEPT = 512
+
+
+class Level(IntEnum):
+    """As in diagnostic_msgs."""
+
+    OK = 0
+    WARN = 1
+    ERROR = 2
+
+
+class Report(NamedTuple):
+    level: Level
+    problems: list[str]
+    values: dict[str, str]
+
+
+@dataclass
+class _Input:
+    arrivals: deque[float] = field(default_factory=lambda: deque(maxlen=_KEPT))
+    lead: float | None = None  # Its last stamp less the time of arrival.
+    count: int = 0
+    drops: int = 0
+
+
+class Health:
+    def __init__(
+        self, topics: Collection[str], steady: Collection[str], once: Collection[str], now: float
+    ) -> None:
+        """Of the input topics, the `steady` ones must keep coming, and the `once` ones must have come."""
+        self._inputs = {topic: _Input() for topic in topics}
+        self._steady, self._once, self._started = steady, once, now
+        self._latencies: deque[float] = deque(maxlen=_KEPT)
+        self._answers: deque[tuple[float, Status, str]] = deque(maxlen=_KEPT)
+
+    def heard(self, topic: str, now: float, stamp: float | None = None) -> None:
+        """`stamp` is left out if it need not keep step with the others."""
+        source = self._inputs[topic]
+        source.arrivals.append(now)
+        source.count, source.lead = source.count + 1, None if stamp is None else stamp - now
+
+    def dropped(self, topic: str, count: int = 1) -> None:
+        self._inputs[topic].drops += count
+
+    def took(self, seconds: float) -> None:
+        self._latencies.append(seconds)
+
+    def answered(self, result: Result, now: float) -> None:
+        self._answers.append((now, result.status, result.reason))
+
+    def report(self, now: float, why_silent: Callable[[str], str]) -> Report:
+        values: dict[str, str] = {}
+        problems, leads = [], {}
+        for topic, source in self._inputs.items():
+            age = now - (source.arrivals[-1] if source.arrivals else self._started)
+            recent = [time for time in source.arrivals if now - time < _SILENCE]
+            rate = (
+                (len(recent) - 1) / (recent[-1] - recent[0])
+                if len(set(recent)) > 1
+                else len(recent) / _SILENCE
+            )
+            values |= {
+                f"{topic} rate_hz": f"{rate:.1f}",
+                f"{topic} age_s": f"{age:.2f}" if source.count else "never",
+                f"{topic} count": str(source.count),
+                f"{topic} drops": str(source.drops),
+            }
+            if age > _SILENCE and (topic in self._steady or (topic in self._once and not source.count)):
+                problems.append(f"{topic} is silent: {why_silent(topic)}")
+            elif recent and source.lead is not None:
+                leads[topic] = source.lead
+        for (first, lead), (second, other) in combinations(leads.items(), 2):
+            if abs(lead - other) > _OUT_OF_STEP:
+                problems.append(
+                    f"{first} and {second} are out of step: their stamps are {abs(lead - other):.0f} s apart"
+                )
+        if self._latencies:
+            middle, worst = 1000 * np.percentile(self._latencies, [50, 99])
+            values |= {"latency_p50_ms": f"{middle:.1f}", "latency_p99_ms": f"{worst:.1f}"}
+
+        answers = [answer[1:] for answer in self._answers if now - answer[0] < _SILENCE]
+        statuses = Counter(status for status, _ in answers)
+        values |= {f"sent_{status.name.lower()}": str(statuses[status]) for status in Status}
+        reasons = Counter(reason for _, reason in answers if reason)
+        values["reason"] = reasons.most_common(1)[0][0] if reasons else ""
+        if statuses[Status.INVALID] > max(len(answers) / 2, 1):
+            problems.append(f"its answers are invalid: {values['reason']}")
+        else:
+            parts = (part for reason in reasons for part in reason.split("; "))
+            problems += [part for part in parts if "needs calibrating" in part or "som calibrate" in part][:1]
+        is_serving = len(answers) > statuses[Status.INVALID]
+        return Report(
+            Level.OK if not problems else Level.WARN if is_serving else Level.ERROR, problems, values
+        )

@@ -1,0 +1,51 @@
+"""Taking all that waits on a subscription, so that under overload the newest wins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.subscription import Subscription
+
+from som_ros.core.messages import Csi, Result, Stamped, VehiclePosition
+from som_ros.core.sensors import FRAMES
+from som_ros.nodes.qos import BURST
+
+_REPLACEABLE = (*FRAMES, Csi, VehiclePosition, Result)  # Unlike a pose, a report or a calibration.
+
+
+class Inbox:
+    def __init__(
+        self,
+        node: Any,
+        ros_type: Any,
+        port: str,
+        profile: Any,
+        kind: type[Stamped],
+        take: Callable[[list[Any], list[Any], int], None],
+    ) -> None:
+        """`take` gets what was heard, what is worth handling, and how many never arrived."""
+        self._node, self._take, self._sequence = node, take, 0
+        self._is_replaceable = issubclass(kind, _REPLACEABLE)
+        # Humble gives no sequence numbers, so losses on the way go uncounted there.
+        callback = (
+            self._drain if hasattr(Subscription, "CallbackType") else lambda first: self._drain(first, {})
+        )
+        self.subscription = node.create_subscription(ros_type, port, callback, profile)
+
+    def _drain(self, first: Any, info: dict[str, Any]) -> None:
+        heard, subscription = [first], self.subscription
+        with subscription.handle:
+            while len(heard) < BURST and (
+                taken := subscription.handle.take_message(subscription.msg_type, False)
+            ):
+                heard.append(taken[0])
+                info = taken[1]
+        sequence = info.get("publication_sequence_number") or 0
+        lost = sequence - self._sequence - len(heard) if self._sequence else 0
+        if lost > 0 and self._node.count_publishers(subscription.topic_name) > 1:  # Each counts for itself.
+            lost = 0
+        self._sequence = sequence
+        newest = {getattr(message, "vehicle_id", ""): message for message in heard}
+        kept = [m for m in heard if not self._is_replaceable or newest[getattr(m, "vehicle_id", "")] is m]
+        self._take(heard, kept, max(lost, 0))

@@ -1,0 +1,39 @@
+"""A lock-step replay without `launch`, with a process for each node."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from som_ros.core.errors import SomError
+from som_ros.graph.graphs import NodeSpec, absolute
+from som_ros.nodes.children import child, stay_local
+from som_ros.nodes.live import node_command, ros_arguments
+from som_ros.nodes.messages import message_class
+from som_ros.nodes.player import Player
+from som_ros.nodes.process import ros
+from som_ros.recording.bag import Bag
+
+
+def replay_live(nodes: Sequence[NodeSpec], bag: Bag, output: Path, namespace: str) -> None:
+    """Replay in lock step through one process for each node, and record what they send."""
+    message_class("som_ros/msg/Receipt")
+    stay_local()
+    for node in nodes:
+        node.runner(bag.site)  # A bad model is one line from us, and not one from each process.
+    shared = {"site": str(bag.site_file), "lock_step": True}
+    with ExitStack() as stack:
+        children = [stack.enter_context(child(node_command(node, namespace, shared))) for node in nodes]
+        for process in children:  # All at once, before we wait for any.
+            stack.callback(process.terminate)
+        check = stack.enter_context(ros())
+
+        def watch() -> None:
+            check()
+            for node, process in zip(nodes, children, strict=True):
+                if process.poll() is not None:
+                    raise SomError(f"{node.name} stopped with status {process.returncode}")
+
+        parameters = {**shared, "bag": str(bag.path), "record": str(output), "rate": 0.0}
+        Player(watch, cli_args=ros_arguments(absolute(namespace, ""), [], parameters)).play()

@@ -1,0 +1,113 @@
+"""What a node publishes for RViz and Foxglove: its mounts, and pictures while someone listens."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any
+
+from som_ros.core import topics
+from som_ros.core.messages import BeamPrediction, CameraFeatures, Stamped
+from som_ros.core.sensors import ColourImage, Odometry, Transforms
+from som_ros.core.site import Site
+from som_ros.core.transforms import mounts_of
+from som_ros.graph.graphs import NodeSpec
+from som_ros.nodes.messages import fill, has_tf, message_class
+from som_ros.nodes.qos import FRAME_DEPTH, qos
+from som_ros.recording.codec import decode, encode, header_fields, message_type
+from som_ros.views.markers import VIEWS
+from som_ros.views.overlay import annotated, beams_for
+
+_WIDTH = 640
+_MOUNTS = {  # Each node publishes its own.
+    "camera_frontend": ("camera",),
+    "depth_frontend": ("depth",),
+    "csi_frontend": ("csi_array",),
+    "beam_predictor": ("beam_array",),
+    "lidar_frontend": ("lidar", "pose"),
+}
+
+
+class Viewers:
+    def __init__(self, node: Any, spec: NodeSpec) -> None:
+        self._node, self._spec = node, spec
+        views = {
+            view.topic: view.type_name for kind in spec.stage.outputs.values() for view in VIEWS.get(kind, ())
+        }
+        self._senders = {
+            topic: node.create_publisher(message_class(name), topic, qos(reliable=True, depth=32))
+            for topic, name in views.items()
+        }
+        if CameraFeatures in spec.stage.outputs.values():
+            image = message_class(message_type(ColourImage, topics.ANNOTATED))
+            profile = qos(reliable=True, depth=FRAME_DEPTH)
+            self._senders[topics.ANNOTATED] = node.create_publisher(image, topics.ANNOTATED, profile)
+        self._watched: set[str] = set()
+        self._beams: deque[BeamPrediction] = deque(maxlen=256)
+        self._listener = self._static = None
+
+    def poll(self) -> None:
+        """See who listens. The camera's node hears the beams only while its picture is wanted."""
+        self._watched = {topic for topic, sender in self._senders.items() if sender.get_subscription_count()}
+        if topics.ANNOTATED in self._watched and not self._listener:
+            self._listener = self._node.create_subscription(
+                message_class(message_type(BeamPrediction, topics.BEAM)),
+                topics.BEAM,
+                lambda message: self._beams.append(decode(BeamPrediction, message)),
+                qos(reliable=False),
+            )
+        elif self._listener and topics.ANNOTATED not in self._watched:
+            self._node.destroy_subscription(self._listener)
+            self._listener = None
+
+    def show(self, site: Site, result: Stamped, cause: Stamped | None) -> None:
+        for view in VIEWS.get(type(result), ()):
+            if view.topic in self._watched:
+                self._send(view.topic, view.draw(result, site))
+        if (
+            topics.ANNOTATED in self._watched
+            and isinstance(cause, ColourImage)
+            and isinstance(result, CameraFeatures)
+        ):
+            rsu = site.need_rsu()
+            pixels = annotated(
+                cause.pixels, _WIDTH, rsu, result, beams_for(cause.stamp_ns, self._beams, rsu.slot)
+            )
+            layout = {"height": len(pixels), "width": _WIDTH, "encoding": "rgb8", "step": 3 * _WIDTH}
+            self._send(
+                topics.ANNOTATED,
+                header_fields(cause.stamp_ns, cause.frame) | layout | {"data": pixels.ravel()},
+            )
+
+    def publish_mounts(self, site: Site) -> None:
+        """Under names of our own, as a frame that the robot has too would get two parents."""
+        carrier = self._spec.carrier
+        if not has_tf() or carrier is None:
+            return
+        prefix = f"som_{carrier or site.name}"
+        links = tuple(
+            Odometry(stamp_ns=0, frame=parent, child_frame=f"{prefix}/{name}", pose=mount.pose)
+            for name, (parent, mount) in mounts_of(site, carrier).items()
+            if name in _MOUNTS[self._spec.name] and not mount.frame
+        )
+        if len(links) == 2:  # A fixed terminal's LiDAR hangs from its pose.
+            links = (
+                links[1],
+                Odometry(
+                    stamp_ns=0,
+                    frame=links[1].child_frame,
+                    child_frame=links[0].child_frame,
+                    pose=links[0].pose,
+                ),
+            )
+        if links:
+            kind, profile = (
+                message_class(message_type(Transforms, "")),
+                qos(reliable=True, latched=True, depth=1),
+            )
+            self._static = sender = self._static or self._node.create_publisher(
+                kind, topics.TF_STATIC, profile
+            )
+            sender.publish(fill(kind(), encode(Transforms(stamp_ns=0, links=links))))
+
+    def _send(self, topic: str, fields: dict[str, Any]) -> None:
+        self._senders[topic].publish(fill(self._senders[topic].msg_type(), fields))

@@ -1,0 +1,65 @@
+"""A camera's frame with its boxes, and the beams that were predicted for it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import cv2
+import numpy as np
+
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.messages import BeamPrediction, CameraFeatures, Status
+from som_ros.core.sensors import CameraInfo
+from som_ros.core.site import Rsu
+from som_ros.views.shapes import beam_edges, colour_of, rgb
+
+_FONT = cv2.FONT_HERSHEY_SIMPLEX
+
+
+def beams_for(stamp_ns: int, beams: Iterable[BeamPrediction], slot: float) -> list[BeamPrediction]:
+    """Each vehicle's beam whose target is nearest to a time, if it is valid and within a slot."""
+    near = (beam for beam in beams if abs(beam.target_ns - stamp_ns) < slot * NANOSECONDS)
+    nearest = {beam.vehicle_id: beam for beam in sorted(near, key=lambda b: -abs(b.target_ns - stamp_ns))}
+    return [beam for beam in nearest.values() if beam.status != Status.INVALID]
+
+
+def annotated(
+    pixels: Array, width: int, rsu: Rsu, seen: CameraFeatures, beams: Iterable[BeamPrediction]
+) -> Array:
+    """RGB bytes of the given width. Boxes and beams are a pinhole's, so a distorted frame is a little off."""
+    scale = width / pixels.shape[1]
+    canvas = cv2.resize(
+        pixels, (width, 2 * max(round(len(pixels) * scale / 2), 1)), interpolation=cv2.INTER_LINEAR
+    )
+    if seen.status == Status.INVALID or not rsu.camera:
+        _label(canvas, seen.reason, np.array([0, 20]), (255, 255, 255))
+        return canvas
+    info, camera = CameraInfo.of(seen), rsu.camera.pose
+    for left, top, right, bottom in np.round(seen.boxes * scale).astype(int).tolist():
+        cv2.rectangle(canvas, (left, top), (right, bottom), (255, 255, 255), 1)
+    for beam in beams:
+        colour, (right, left) = rgb(colour_of(beam.vehicle_id)), beam_edges(rsu, beam)
+        outline = scale * info.project(camera.to_local(np.vstack([right, left[::-1]])))
+        outline = outline[(np.abs(outline) < 10 * width).all(axis=1)]
+        if len(outline) > 2:
+            filled = cv2.fillPoly(
+                canvas.copy(), [np.round(16 * outline).astype(np.int32)], colour, cv2.LINE_AA, 4
+            )
+            canvas = cv2.addWeighted(filled, 0.4, canvas, 0.6, 0)
+            spot = scale * info.project(camera.to_local(beam.position))
+            spot = spot if np.isfinite(spot).all() else outline.mean(axis=0)
+            if 0 <= spot[0] < width and 0 <= spot[1] < len(canvas):
+                cv2.drawMarker(canvas, tuple(spot.astype(int).tolist()), colour, cv2.MARKER_CROSS, 12, 2)
+                _label(canvas, f"{beam.vehicle_id}: beam {beam.beams[0]}", spot - [0, 22], colour)
+    return canvas
+
+
+def _label(canvas: Array, text: str, middle: Array, colour: tuple[int, ...]) -> None:
+    size = 0.35 + canvas.shape[1] / 6400
+    (width, height), _ = cv2.getTextSize(text, _FONT, size, 1)
+    x, y = (
+        int(max(min(middle[0] - width / 2, canvas.shape[1] - width - 4), 4)),
+        int(max(middle[1], height + 4)),
+    )
+    cv2.rectangle(canvas, (x - 3, y - height - 3), (x + width + 3, y + 5), (0, 0, 0), cv2.FILLED)
+    cv2.putText(canvas, text, (x, y), _FONT, size, colour, 1, cv2.LINE_AA)

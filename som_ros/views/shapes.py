@@ -1,0 +1,76 @@
+"""Beams and paths as lines in space."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+from scipy.constants import speed_of_light
+
+from som_ros.core.geometry import Array, cuboid_footprints, directions_of, unit
+from som_ros.core.messages import BeamPrediction, ChannelPaths, PathKind
+from som_ros.core.site import Rsu
+
+BEAM_COLOURS = ("#ffd21f", "#35e0ff", "#ff6fd8", "#7dff6b")
+KIND_COLOURS = ("#1b9e77", "#8c6d31", "#2166ac", "#d95f02")  # by PathKind
+_HALF_POWER = 0.443  # Half of a beam's width in sines, times the array's length in wavelengths.
+_USUAL_REACH, _USUAL_HEIGHT = 15.0, 1.7
+_STUB = 4.0  # m
+
+
+def colour_of(vehicle_id: str) -> str:
+    return BEAM_COLOURS[sum(vehicle_id.encode()) % len(BEAM_COLOURS)]
+
+
+def rgb(colour: str) -> tuple[int, ...]:
+    return tuple(bytes.fromhex(colour[1:]))
+
+
+def beam_edges(rsu: Rsu, beam: BeamPrediction) -> Array:
+    """(2, n, 3): its half-power cones about the array's axis, cut at the antenna's height."""
+    array = rsu.beam_array.pose
+    drop, reach = beam.position[2] - array.position[2], math.dist(beam.position, array.position)
+    if not np.isfinite(reach):
+        drop, reach = rsu.road_height + _USUAL_HEIGHT - array.position[2], _USUAL_REACH
+    ranges = np.linspace(max(1.02 * abs(drop), 0.3 * reach), 1.25 * reach, 24)
+    half = _HALF_POWER / (rsu.beam_array.antennas * rsu.beam_array.spacing)
+    edges = np.array([_cone(array.matrix, np.sin(beam.angle) + side, ranges, drop) for side in (-half, half)])
+    return np.asarray(array.position + edges[:, np.isfinite(edges).all(axis=(0, 2))])
+
+
+def _cone(axes: Array, sine: float, ranges: Array, drop: float) -> Array:
+    """Offsets from an array at given ranges, one sine and one height. NaN where there is none."""
+    axis = axes[:, 1]
+    level = unit(axis[:2])
+    forward = np.array([level[1], -level[0]])
+    along = (sine * ranges - axis[2] * drop) / max(np.linalg.norm(axis[:2]), 1e-6)
+    squared = ranges**2 - drop**2 - along**2
+    out = np.sqrt(np.where(squared > 0, squared, np.nan)) * np.sign(forward @ axes[:2, 0])
+    return np.column_stack([np.outer(along, level) + np.outer(out, forward), np.full(len(ranges), drop)])
+
+
+def path_segments(paths: ChannelPaths) -> Array:
+    """(paths, 2, 2, 3): a line from each end. They meet if the path bounces once, and are stubs if more."""
+    tx, rx, lengths = paths.tx_position, paths.rx_position, paths.delays * speed_of_light
+    leaving, arriving = directions_of(paths.departures), directions_of(paths.arrivals)
+    # Where the departing ray cuts the ellipsoid of the path's length.
+    reach = (lengths**2 - (rx - tx) @ (rx - tx)) / np.maximum(2 * (lengths - leaving @ (rx - tx)), 1e-9)
+    reach = np.where(paths.kinds == PathKind.LINE_OF_SIGHT, lengths / 2, reach)
+    bounces = tx + reach[:, None] * leaving
+    once = ((unit(bounces - rx) * arriving).sum(axis=1) > 0.999)[:, None]
+    halves = [
+        np.stack([np.broadcast_to(end, bounces.shape), np.where(once, bounces, end + _STUB * rays)], axis=1)
+        for end, rays in ((tx, leaving), (rx, arriving))
+    ]
+    return np.stack(halves, axis=1)
+
+
+def cuboid_segments(cuboids: Array) -> Array:
+    """(12 m, 2, 3) edges of (m, 7) cuboids."""
+    outline = cuboid_footprints(cuboids)
+    low, high = (
+        np.dstack([outline, np.repeat(cuboids[:, 2:3] + side * cuboids[:, 5:6], 4, axis=1)])
+        for side in (-0.5, 0.5)
+    )
+    pairs = (low, np.roll(low, 1, axis=1)), (high, np.roll(high, 1, axis=1)), (low, high)
+    return np.concatenate([np.stack(pair, axis=2) for pair in pairs]).reshape(-1, 2, 3)

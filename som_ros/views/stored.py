@@ -1,0 +1,13 @@
+"""The viewers' topics in an output bag."""
+
+from __future__ import annotations
+
+from som_ros.graph.pipeline import Event
+from som_ros.recording.bag import BagWriter
+from som_ros.recording.record import Record
+from som_ros.views.markers import VIEWS
+
+
+def with_markers(bag: BagWriter, event: Event) -> None:
+    for view in VIEWS.get(type(event.message), ()):
+        bag.copy(Record.of(view.topic, event.time_ns, view.type_name, view.draw(event.message, bag.site)))
