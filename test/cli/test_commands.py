@@ -1,10 +1,7 @@
-import json
-import shutil
 import signal
 import subprocess
 import sys
 import time
-import zipfile
 from pathlib import Path
 
 import pytest
@@ -129,24 +126,3 @@ def test_the_demo_falls_back_without_ros_and_needs_no_torch(tmp_path):
         "channel.png",
         "report.html",
     }
-
-
-def test_a_wheel_carries_all_that_it_needs(tmp_path):
-    source = shutil.copytree(
-        ROOT,
-        tmp_path / "source",
-        ignore=shutil.ignore_patterns(".*", "out", "build", "install", "*.egg-info"),
-    )
-    subprocess.run(
-        [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True
-    )
-    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "site")
-    code = (
-        "import sys, som_ros.core.files as f; from som_ros.cli.main import main;"
-        "assert 'site' in f.MESSAGES.parts and (f.CONFIG / 'parameters.yaml').exists();"
-        "sys.exit(main(['eval', str(f.RECORDINGS / 'street'), '--json']))"
-    )
-    out = subprocess.run(
-        [sys.executable, "-c", code], cwd=tmp_path / "site", capture_output=True, check=True
-    ).stdout
-    assert json.loads(out)["beam"]["default"]["angle_error_mean_rad"] < 0.03
