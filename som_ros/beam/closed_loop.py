@@ -9,7 +9,7 @@ import numpy as np
 
 from som_ros.beam.offset import Offset, blurred, likelihood, quantiles, strongest, student
 from som_ros.beam.scheme import Estimate
-from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamReport
 from som_ros.radio.codebook import TAIL_SCALE, Codebook
 from som_ros.radio.metrics import decibels
@@ -19,6 +19,13 @@ _ERRORS = np.arange(-500, 501) * _CELL  # rad
 _BAD_MOUNT = 0.2 * student(_ERRORS / 0.04)
 _FLOOR = 0.02  # No real array has its nominal nulls.
 _NEAR_NS = NANOSECONDS // 8
+
+
+def fit_of(report: BeamReport, codebook: Codebook, angles: Array) -> Array:
+    """The likelihood of a report's powers, were the vehicle at each of some angles."""
+    beams, powers_db = strongest(report)
+    losses = -decibels(codebook.gains(angles, codebook.columns(beams)) + _FLOOR)
+    return likelihood(powers_db, losses, 1.0 + 0.2 * losses)
 
 
 class ClosedLoop:
@@ -39,9 +46,7 @@ class ClosedLoop:
         if self._offset is None or not self._serves(deviation):
             prior = 0.8 * student(_ERRORS / (TAIL_SCALE * deviation)) + _BAD_MOUNT
             self._offset, self._deviation = Offset(prior, 0.5 + 0.06 * deviation / _CELL, 10.0), deviation
-        beams, powers_db = strongest(report)
-        losses = -decibels(self._codebook.gains(angle + _ERRORS, self._codebook.columns(beams)) + _FLOOR)
-        fit = likelihood(powers_db, losses, 1.0 + 0.2 * losses)
+        fit = fit_of(report, self._codebook, angle + _ERRORS)
         self._offset.update(report.stamp_ns, blurred(fit, min(deviation, 0.005) / _CELL))
 
     def corrected(self, estimate: Estimate, target_ns: int) -> Estimate:
@@ -54,6 +59,10 @@ class ClosedLoop:
         weights = (1 - share) * estimate.all_weights
         weights[-1] = share
         return replace(estimate, angle=estimate.angle + middle, angle_std=deviation, weights=weights)
+
+    def is_fresh(self, target_ns: int) -> bool:
+        """Whether a correction rests on reports of the last second or so."""
+        return self._offset is not None and self._offset.trust(target_ns) > 0.9
 
     def _serves(self, deviation: float) -> bool:
         """A GPS fix's error says nothing of a camera's, and so the other way round."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from som_ros.beam.alignment import AlignmentWatch
 from som_ros.beam.association import Association, nearest_alias
 from som_ros.beam.closed_loop import ClosedLoop
 from som_ros.beam.fixes import USUAL_HEIGHT, Fix, Fixes
@@ -48,6 +50,7 @@ class Geometric(BeamScheme):
         ]
         self._bearings: dict[str, list[Bearing]] = {}
         self._mismatches: deque[bool] = deque(maxlen=_CHECKS)
+        self._watch = AlignmentWatch(csi, array.matrix[:, 1])
         self._epoch_ns: int | None = None
         self._fixes: dict[str, Fixes] = {}
         codebook = Codebook.of(self.rsu.beam_array)
@@ -75,7 +78,11 @@ class Geometric(BeamScheme):
             if vehicle_id not in self._fixes:
                 raise
             estimate = self._from_position(self._fixes[vehicle_id], stamp_ns, target_ns)
-        return self._loops[vehicle_id].corrected(estimate, target_ns)
+        loop = self._loops[vehicle_id]
+        corrected = loop.corrected(estimate, target_ns)
+        if corrected is not estimate and loop.is_fresh(target_ns):
+            self._watch.compare_reports(vehicle_id, self._seconds(stamp_ns), estimate, corrected.angle)
+        return replace(corrected, doubt=self._watch.doubt) if self._watch.doubt else corrected
 
     def refine(self, fused: Fused) -> Fused:
         return fused
@@ -121,6 +128,7 @@ class Geometric(BeamScheme):
         if bearings:
             self._check_wiring(bearings[-1], now, seen=any(sightings))
             bearings = self._without_aliases(bearings, max(sightings, key=len))
+            self._watch.compare_bearings(vehicle_id, now, bearings, sightings)
         latest = [max((b.time for b in bearings), default=-np.inf)]
         latest += [stream[-1].time if stream else -np.inf for stream in sightings]
         if now - max(latest) > 2 * _FRESH:
@@ -135,7 +143,8 @@ class Geometric(BeamScheme):
             self._mismatches.append(not seen)
         if not seen and sum(self._mismatches) > max(0.7 * len(self._mismatches), 0.4 * _CHECKS):
             raise SomError(
-                "the CSI matches no vehicle in view; check its antenna order, phase sign and mount"
+                "the CSI matches no vehicle in view; check its antenna order, phase sign and mount, "
+                "or let `som calibrate` find them"
             )
 
     def _without_aliases(self, bearings: list[Bearing], sightings: list[Sighting]) -> list[Bearing]:
@@ -164,6 +173,7 @@ class Geometric(BeamScheme):
     def forget(self, vehicle_id: str) -> None:
         for kept in self._bearings, self._fixes, self._loops:
             kept.pop(vehicle_id, None)
+        self._watch.forget(vehicle_id)
         for association in self._associations:
             association.forget(vehicle_id)
 

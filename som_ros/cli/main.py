@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import typer
 
-from som_ros.cli import bench, convert, demo, evaluate, export, info, replay, run, simulate, train
+from som_ros.cli import bench, calibrate, convert, demo, evaluate, export, info, replay, run, simulate, train
 from som_ros.core.errors import SomError
 
 _PROVIDERS = {
@@ -32,6 +32,7 @@ app.command("eval")(evaluate.evaluate)
 app.add_typer(simulate.app, name="simulate")
 app.add_typer(convert.app, name="convert")
 app.command("info")(info.info)
+app.command("calibrate")(calibrate.calibrate)
 app.command("train")(train.train)
 app.command("export")(export.export)
 app.command("bench")(bench.bench)

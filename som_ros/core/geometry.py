@@ -44,6 +44,10 @@ class Pose:
         forward = self.matrix[:, 0]
         return float(np.arctan2(forward[1], forward[0]))
 
+    @property
+    def inverse(self) -> Pose:
+        return Pose(self.to_local(np.zeros(3)), self.rotation.inv().as_quat())
+
     def apply(self, points: Array) -> Array:
         """Take (..., 3) points from the child frame into the parent frame."""
         return np.asarray(points @ self.matrix.T + self.position)

@@ -63,7 +63,7 @@ class Mount(Settings):
         return Pose.from_rpy(self.position, self.rpy)
 
 
-class LinearArray(Mount):
+class _UniformArray(Mount):
     """A uniform linear array along its y axis, with broadside along x."""
 
     antennas: int = Field(ge=2, le=MAX_ANTENNAS)
@@ -71,7 +71,21 @@ class LinearArray(Mount):
     carrier: Frequency
 
 
-class BeamArray(LinearArray):
+class LinearArray(_UniformArray):
+    """The sub-6 GHz array, and how its CSI departs from msg/Csi.msg. `som calibrate` finds that."""
+
+    phase_offsets: tuple[Angle, ...] | None = None  # What each antenna adds, in the CSI as it arrives.
+    reversed: bool | None = None  # Antenna 0 is at the +y end.
+    conjugated: bool | None = None
+
+    @model_validator(mode="after")
+    def _one_offset_for_each_antenna(self) -> LinearArray:
+        if self.phase_offsets is not None and len(self.phase_offsets) != self.antennas:
+            raise ValueError(f"{len(self.phase_offsets)} phase_offsets for {self.antennas} antennas")
+        return self
+
+
+class BeamArray(_UniformArray):
     beams: int = Field(default=64, ge=2, le=4096)  # of the DFT codebook that stands in for a missing file
     codebook: File | None = None
 

@@ -106,7 +106,7 @@ class CsiFrontend:
             raise SomError("the CSI is transposed: the antenna index must run fastest")
 
     def response(self, csi: Csi) -> Array:
-        """The checked (subcarriers, antennas) response, scaled to a mean power of 1."""
+        """The checked and corrected (subcarriers, antennas) response, scaled to a mean power of 1."""
         array, count = self._array, len(csi.subcarriers)
         check_count(csi.response.size, MAX_CSI_VALUES, "CSI values")
         if not csi.vehicle_id:
@@ -129,4 +129,8 @@ class CsiFrontend:
         response = csi.response.reshape(count, csi.antennas).astype(complex)
         if np.count_nonzero(response.any(axis=0)) < 2:
             raise SomError("the CSI is all zeros, or all but one antenna's is")
+        if array.phase_offsets:
+            response *= np.exp(-1j * np.array(array.phase_offsets))
+        response = response.conj() if array.conjugated else response
+        response = response[:, ::-1] if array.reversed else response
         return np.asarray(response / np.sqrt(_energy(response) / response.size))

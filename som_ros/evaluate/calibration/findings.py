@@ -1,0 +1,39 @@
+"""What a calibration reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from som_ros.core.errors import SomError
+from som_ros.core.site import Site
+
+
+class NotEstimableError(SomError):
+    """The recording does not hold what one step needs. The others go on, as they do not after a bad fit."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    value: float | bool
+    was: float | bool  # In the site file.
+    unit: str = ""
+    deviation: float | None = None
+
+
+@dataclass(frozen=True)
+class Residual:
+    """How far one fit's samples lie from it."""
+
+    median: float
+    unit: str
+    samples: int
+    explained: float  # The share of them that the fit accounts for.
+
+
+@dataclass
+class Calibration:
+    site: Site  # Corrected.
+    estimates: dict[str, Finding] = field(default_factory=dict)
+    residuals: dict[str, Residual] = field(default_factory=dict)
+    not_estimated: dict[str, str] = field(default_factory=dict)  # Why not.
+    notes: list[str] = field(default_factory=list)

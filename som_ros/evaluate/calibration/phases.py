@@ -1,0 +1,81 @@
+"""What CSI tells of its own array: the antennas' phases, up to a ramp.
+
+A slope here is the phase step from one antenna to the next, over pi: the sine at half a wavelength.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Array
+from som_ros.evaluate.calibration.findings import Residual
+from som_ros.radio.arrays import steering
+
+_LEAST_FIT = 0.9  # The share of a signature's power in one plane wave, for the better half of them.
+_DEAD = 0.01  # Of the antennas' median power.
+_GROUPS = 8
+
+
+class Phases(NamedTuple):
+    offsets: Array  # With no ramp left that would make them smaller.
+    deviations: Array
+    residual: Residual
+
+
+def signature(response: Array, subcarriers: Array) -> Array:
+    """Each antenna's gain at the strongest delay, which needs no knowledge of the array."""
+    reach = min(len(subcarriers) - 1, 128)
+    band = float(np.ptp(subcarriers)) or 1.0
+    thinned = slice(None, None, max(len(subcarriers) // 512, 1))
+    delays = np.arange(-2 * reach, 2 * reach + 1) / (4 * band)
+    taps = np.exp(2j * np.pi * np.outer(delays, subcarriers[thinned])) @ response[thinned]
+    strongest = taps[np.linalg.norm(taps, axis=1).argmax()]
+    return np.asarray(strongest / max(float(np.linalg.norm(strongest)), 1e-12))
+
+
+def fit_phases(signatures: Array) -> Phases:
+    """The offsets that make (n, antennas) signatures, in their order in time, most like plane waves."""
+    powers = np.median(np.abs(signatures) ** 2, axis=0)
+    if len(dead := np.flatnonzero(powers <= _DEAD * np.median(powers))):
+        raise SomError(f"antenna {dead[0]} of the CSI is silent; mend it before calibrating")
+    # A plane wave's phase has no second difference, so what there is belongs to the array.
+    steps = signatures[:, 1:] * signatures[:, :-1].conj()
+    bends = np.angle((steps[:, 1:] * steps[:, :-1].conj()).sum(axis=0))
+    offsets = np.cumsum(np.cumsum(np.append([0.0, 0.0], bends)))
+    for _ in range(8):
+        errors, fits = _flattened(signatures * np.exp(-1j * offsets))
+        weighted = errors / (1.02 - fits[:, None]) ** 2  # Echoes at the same delay spoil some.
+        offsets += np.angle(weighted.sum(axis=0))
+    if (typical := float(np.median(fits))) < _LEAST_FIT:
+        raise SomError(
+            f"bad fit: whatever its phases, only {typical:.0%} of the CSI is a plane wave; check that "
+            "the antennas are in order, the antenna index runs fastest, and one clock serves them all"
+        )
+    groups = np.array([np.angle(group.sum(axis=0)) for group in np.array_split(weighted, _GROUPS)])
+    flat, _ = _flattened(np.exp(1j * offsets)[None])
+    residual = Residual(
+        float(np.median(np.abs(np.angle(errors)))), "rad", len(fits), float(np.mean(fits > _LEAST_FIT))
+    )
+    return Phases(np.angle(flat[0]), groups.std(axis=0, ddof=1) / np.sqrt(_GROUPS), residual)
+
+
+def _flattened(signatures: Array) -> tuple[Array, Array]:
+    """Each row divided by the plane wave that fits it best, and the share of its power in that wave."""
+    antennas = signatures.shape[1]
+    size = max(16 * antennas, 1024)
+    slopes = 2 * np.abs(np.fft.fft(signatures, size)).argmax(axis=1) / size
+    flat = signatures * steering(-slopes, antennas)
+    total = flat.sum(axis=1)
+    fits = np.abs(total) ** 2 / np.maximum((np.abs(signatures) ** 2).sum(axis=1), 1e-12)
+    return flat * np.exp(-1j * np.angle(total))[:, None], fits
+
+
+def ramp_deviation(offsets: Array) -> float:
+    """How much slope independent offsets of this size would add by chance. Infinite if they do not say."""
+    antennas = len(offsets)
+    if antennas < 4 or (size := np.sqrt(offsets @ offsets / (antennas - 2))) > 0.5:
+        return np.inf
+    return float(max(size, 0.003) / np.pi / np.sqrt(antennas * (antennas**2 - 1) / 12))
