@@ -8,7 +8,20 @@ from collections.abc import Sequence
 
 import typer
 
-from som_ros.cli import bench, calibrate, convert, demo, evaluate, export, info, replay, run, simulate, train
+from som_ros.cli import (
+    bench,
+    calibrate,
+    convert,
+    demo,
+    doctor,
+    evaluate,
+    export,
+    info,
+    replay,
+    run,
+    simulate,
+    train,
+)
 from som_ros.core.errors import SomError
 
 _PROVIDERS = {
@@ -36,6 +49,7 @@ app.command("calibrate")(calibrate.calibrate)
 app.command("train")(train.train)
 app.command("export")(export.export)
 app.command("bench")(bench.bench)
+app.command("doctor")(doctor.doctor)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,0 +1,110 @@
+"""Every check: the packages, the bundled data, the GPU, ROS and its network."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from xml.etree import ElementTree
+
+from som_ros.cli.checkup import probes
+from som_ros.cli.checkup.finding import Finding, ask
+from som_ros.cli.checkup.packages import INSTALL_LLVM, PACKAGES, check_package, pip
+from som_ros.core.files import CONFIG, MESSAGES, MODELS, RECORDINGS
+
+_SHARED_MEMORY = Path("/dev/shm")
+_OVERHEAD = 1.125  # Fast DDS's bookkeeping, on top of a segment.
+_BUNDLED = {
+    MODELS: ("detector.onnx", "dl-pb.onnx", "mirrors-net.onnx", "mmff-geo.onnx"),
+    RECORDINGS / "street": ("metadata.yaml", "site.yaml", "*.mcap"),
+    RECORDINGS / "crossroad": ("metadata.yaml", "site.yaml", "*.mcap"),
+    MESSAGES: ("*.msg",),
+    CONFIG: ("parameters.yaml", "fastdds.xml", "fastdds-frames.xml"),
+}
+
+
+def check_all() -> list[Finding]:
+    packages = {
+        part: [partial(check_package, part, module) for module in PACKAGES[part]] for part in PACKAGES
+    }
+    packages["base"].append(partial(bundled_data))
+    packages["sim"].append(partial(_probed, "sim", "LLVM 19", probes.llvm, "LLVM-19", INSTALL_LLVM))
+    checks = [*(check for part in packages.values() for check in part), gpu, *_ros_checks()]
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
+        findings = list(pool.map(lambda check: check(), checks))
+    if _SHARED_MEMORY.is_dir() and (CONFIG / "fastdds-frames.xml").is_file():
+        findings.append(shared_memory(shutil.disk_usage(_SHARED_MEMORY).free))
+    return [*findings, network(os.environ)]
+
+
+def bundled_data() -> Finding:
+    lacking = [
+        str(folder / pattern)
+        for folder, patterns in _BUNDLED.items()
+        for pattern in patterns
+        if not any(file.is_file() and file.stat().st_size for file in folder.glob(pattern))
+    ]
+    if lacking:
+        remedy = f"{pip('--force-reinstall', '--no-deps', '.')}  # in a fresh clone; or colcon build"
+        return Finding("base", "bundled data", "missing", ", ".join(lacking), remedy)
+    return Finding("base", "bundled data", "ok", f"in {MODELS.parent}")
+
+
+def gpu() -> Finding:
+    status, detail = ask(probes.providers, "onnxruntime")
+    if status == "ok" and "CUDA" not in detail:
+        swap = f"{shlex.quote(sys.executable)} -m pip uninstall onnxruntime && {pip('onnxruntime-gpu')}"
+        remedy = f"{swap}  # only for `device: cuda`; on a Jetson, take NVIDIA's build"
+        return Finding("gpu", "ONNX providers", "missing", f"no CUDA among {detail}", remedy)
+    return Finding("gpu", "ONNX providers", status, detail)
+
+
+def shared_memory(free: int) -> Finding:
+    segment = ElementTree.parse(CONFIG / "fastdds-frames.xml").findtext(".//{*}segment_size", "0")
+    needed = _OVERHEAD * int(segment)
+    detail = f"{free / 1e6:.0f} MB free; each process with fastdds-frames.xml takes {needed / 1e6:.0f} MB"
+    if free >= needed:
+        return Finding("ros", "/dev/shm", "ok", detail)
+    remedy = "sudo mount -o remount,size=1G /dev/shm  # or docker run --shm-size=1g"
+    return Finding("ros", "/dev/shm", "warning", detail, remedy)
+
+
+def network(environment: Mapping[str, str]) -> Finding:
+    """From the variables alone; a DDS profile or a firewall may restrict it further."""
+    get, is_humble = environment.get, environment.get("ROS_DISTRO") == "humble"
+    if get("ROS_SECURITY_ENABLE") == "true" and get("ROS_SECURITY_STRATEGY") == "Enforce":
+        return Finding("ros", "DDS", "ok", "SROS 2 is enforced")
+    if peers := [name for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER") if get(name)]:
+        return Finding("ros", "DDS", "warning", f"open to the hosts in {peers[0]}", f"unset {peers[0]}")
+    if get("ROS_LOCALHOST_ONLY") == "1" or (
+        not is_humble and get("ROS_AUTOMATIC_DISCOVERY_RANGE") in ("LOCALHOST", "OFF")
+    ):
+        return Finding("ros", "DDS", "ok", "discovery stays on this machine")
+    setting = "ROS_LOCALHOST_ONLY=1" if is_humble else "ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST"
+    detail = "open to the network: anyone on it can read and publish"
+    return Finding("ros", "DDS", "warning", detail, f"export {setting}  # or set up SROS 2")
+
+
+def _ros_checks() -> list[partial[Finding]]:
+    distribution = os.environ.get("ROS_DISTRO", "jazzy")
+    apt = f"sudo apt install ros-{distribution}"
+    source = f"source /opt/ros/{distribution}/setup.bash  # or, in a clone: make demo; scripts/with-env bash"
+    build = "colcon build --packages-select som_ros && source install/setup.bash  # or, in a clone: make env"
+    rows = [
+        ("rclpy", probes.middleware, "rclpy.utilities", source),
+        ("messages", probes.messages, "som_ros.msg", build),
+        ("tf2_msgs", probes.imports, "tf2_msgs.msg", f"{apt}-tf2-msgs  # only for poses from TF"),
+        # In a checkout, `import launch` would find our own folder of that name.
+        ("launch", probes.imports, "launch_ros", f"{apt}-ros2launch  # `som run` does without"),
+    ]
+    return [partial(_probed, "ros", *row) for row in rows]
+
+
+def _probed(part: str, name: str, probe: Callable[[str], str], subject: str, remedy: str) -> Finding:
+    status, detail = ask(probe, subject)
+    return Finding(part, name, status, detail, "" if status == "ok" else remedy)

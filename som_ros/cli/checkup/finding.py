@@ -1,0 +1,40 @@
+"""What a check found, and the child process in which it may look."""
+
+from __future__ import annotations
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+Status = Literal["ok", "missing", "outdated", "broken", "warning"]
+
+_PATIENCE = 120  # s
+_CHILD = (
+    "import json, sys; sys.path[:] = json.loads(sys.argv[1]);"
+    "from som_ros.cli.checkup.probes import answer; answer(*sys.argv[2:])"
+)
+
+
+@dataclass(frozen=True)
+class Finding:
+    part: str  # "base", an extra's name, "gpu" or "ros"
+    name: str
+    status: Status
+    detail: str
+    remedy: str = ""
+
+
+def ask(probe: Callable[..., str], *arguments: str) -> tuple[Status, str]:
+    """Run a probe in a process of its own, since a library built for another NumPy or CPU can kill it."""
+    command = [sys.executable, "-c", _CHILD, json.dumps(sys.path), probe.__name__, *arguments]
+    try:
+        child = subprocess.run(command, capture_output=True, timeout=_PATIENCE)
+    except subprocess.TimeoutExpired:
+        return "broken", f"gave no answer in {_PATIENCE} s"
+    if child.returncode or not child.stdout:
+        return "broken", f"ended Python with status {child.returncode}"
+    status, detail = json.loads(child.stdout)
+    return status, detail

@@ -1,0 +1,89 @@
+"""The side of each check that loads other people's code. A probe describes what it found, or raises."""
+
+from __future__ import annotations
+
+import ctypes
+import ctypes.util
+import json
+import os
+from importlib import import_module, metadata
+from typing import Any
+
+from som_ros.core.files import MESSAGES
+
+
+class Outdated(Exception):
+    """It loads, but is not the version that is needed."""
+
+
+def answer(probe: str, *arguments: str) -> None:
+    """Print a probe's status and detail. What a library prints goes to standard error."""
+    out = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    try:
+        result = "ok", globals()[probe](*arguments)
+    except Outdated as error:
+        result = "outdated", str(error)
+    except Exception as error:
+        absent = isinstance(error, ModuleNotFoundError) and f"{arguments[0]}.".startswith(f"{error.name}.")
+        reason = " ".join(str(error).split())[:200] or type(error).__name__
+        result = ("missing", "not found") if absent else ("broken", reason)
+    with out:
+        json.dump(result, out)
+
+
+def version(module: str, distribution: str) -> str:
+    """The module's own word comes first: a Jetson's OpenCV and ONNX Runtime go by other names."""
+    loaded = import_module(module), import_module(module.partition(".")[0])
+    stated = [str(each.__version__) for each in loaded if hasattr(each, "__version__")]
+    return stated[0] if stated else metadata.version(distribution)
+
+
+def imports(module: str) -> str:
+    import_module(module)
+    return ""
+
+
+def providers(module: str) -> str:
+    return ", ".join(import_module(module).get_available_providers())
+
+
+def llvm(library: str) -> str:
+    path = os.environ.get("DRJIT_LIBLLVM_PATH") or ctypes.util.find_library(library)
+    if not path:
+        raise ModuleNotFoundError(name=library)
+    parts = [ctypes.c_uint() for _ in range(3)]
+    if get_version := getattr(ctypes.CDLL(path), "LLVMGetVersion", None):  # From LLVM 16 on.
+        get_version(*map(ctypes.byref, parts))
+    if parts[0].value < 19:
+        raise Outdated(f"{path} is older than LLVM 19")
+    return ".".join(str(part.value) for part in parts)
+
+
+def middleware(module: str) -> str:
+    """It loads the middleware's library, and starts no participant."""
+    return str(import_module(module).get_rmw_implementation_identifier())
+
+
+def messages(module: str) -> str:
+    """The generated classes must be those of the .msg files that this copy of the package carries."""
+    built, files = import_module(module), sorted(MESSAGES.glob("*.msg"))
+    parse = import_module("rosidl_adapter.parser").parse_message_file
+    stale = [
+        file.stem for file in files if not _matches(getattr(built, file.stem, None), parse("som_ros", file))
+    ]
+    if stale:
+        raise Outdated(f"built from other definitions of {', '.join(stale)}")
+    for file in files:
+        import_module("rclpy.type_support").check_for_type_support(getattr(built, file.stem))
+    return f"{len(files)} types, built and current"
+
+
+def _matches(built: Any, definition: Any) -> bool:
+    idl_type = import_module("rosidl_adapter.msg").get_idl_type
+    fields = [(field.name, idl_type(field.type).replace("::msg::", "/")) for field in definition.fields]
+    return (
+        built is not None
+        and list(built.get_fields_and_field_types().items()) == fields
+        and all(getattr(built, constant.name, None) == constant.value for constant in definition.constants)
+    )
