@@ -14,7 +14,16 @@ rsu:
   # detector: yolo.onnx             # From `som export`. Paths are relative to this file.
 
   # An array lies along its y axis. Spacing is in wavelengths.
-  csi_array: {position: [0.25, 0.0, 6.3], rpy: [0.0, 0.2, 1.5708], antennas: 8, spacing: 0.5, carrier: 3.5e9}
+  csi_array:
+    position: [0.25, 0.0, 6.3]
+    rpy: [0.0, 0.2, 1.5708]
+    antennas: 8
+    spacing: 0.5
+    carrier: 3.5e9
+    # `som calibrate` finds these, the arrays' yaw, and the cameras' height and tilt.
+    # phase_offsets: [0, 0, 0, 0, 0, 0, 0, 0]
+    # reversed: true                # Antenna 0 is on the left, looking along broadside.
+    # conjugated: true
   beam_array:
     position: [-0.15, 0.0, 6.25]
     rpy: [0.0, 0.2, 1.5708]

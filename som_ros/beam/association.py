@@ -67,12 +67,12 @@ class Association:
     def is_taken(self, track: ObjectTrack) -> bool:
         return track.number in self._links.values()
 
-    def has_strangers(self, now: float) -> bool:
-        """Whether the sensor is following a moving object that no CSI explains."""
+    def strangers(self, now: float) -> list[ObjectTrack]:
+        """The moving objects that the sensor is following, and that no CSI explains."""
         taken = set(self._links.values())
-        return any(
-            t.number not in taken and now - t.time < 0.15 and t.is_moving for t in self._tracker.tracks
-        )
+        return [
+            t for t in self._tracker.tracks if t.number not in taken and now - t.time < 0.15 and t.is_moving
+        ]
 
     def pin(self, vehicle_id: str, track: ObjectTrack) -> None:
         self._scores[vehicle_id], self._links[vehicle_id] = np.zeros(len(self._columns)), track.number

@@ -26,11 +26,13 @@ class Disagreement:
         self._sampled: dict[str, int] = {}
         self._step, self._steps = -1, 0
 
-    def is_due(self, vehicle_id: str, time: float) -> bool:
-        return self._sampled.get(vehicle_id) != int(time / _EVERY)
+    def takes_turn(self, vehicle_id: str, time: float) -> bool:
+        """True once in each step for each vehicle, which may then `add` a miss."""
+        before, self._sampled[vehicle_id] = self._sampled.get(vehicle_id), int(time / _EVERY)
+        return before != self._sampled[vehicle_id]
 
-    def add(self, vehicle_id: str, time: float, miss: float, *, leftwards: bool) -> None:
-        step = self._sampled[vehicle_id] = int(time / _EVERY)
+    def add(self, vehicle_id: str, miss: float, *, leftwards: bool) -> None:
+        step = self._sampled[vehicle_id]
         if (vehicle_id, leftwards) not in self._misses and len(self._misses) >= _VEHICLES:
             # In dense traffic, those that are being followed keep their places.
             gone = next((key for key in self._misses if self._sampled.get(key[0], -9) < step - 5), None)

@@ -50,7 +50,7 @@ class Geometric(BeamScheme):
         ]
         self._bearings: dict[str, list[Bearing]] = {}
         self._mismatches: deque[bool] = deque(maxlen=_CHECKS)
-        self._watch = AlignmentWatch(csi, array.matrix[:, 1])
+        self._watch = AlignmentWatch(csi, self._period, array.matrix[:, 1])
         self._epoch_ns: int | None = None
         self._fixes: dict[str, Fixes] = {}
         codebook = Codebook.of(self.rsu.beam_array)
@@ -126,9 +126,9 @@ class Geometric(BeamScheme):
             track = association.track_of(vehicle_id)
             sightings.append([s for s in track.sightings if -0.005 < now - s.time < WINDOW] if track else [])
         if bearings:
+            self._watch.compare_bearings(vehicle_id, now, bearings, self._associations)
             self._check_wiring(bearings[-1], now, seen=any(sightings))
             bearings = self._without_aliases(bearings, max(sightings, key=len))
-            self._watch.compare_bearings(vehicle_id, now, bearings, sightings)
         latest = [max((b.time for b in bearings), default=-np.inf)]
         latest += [stream[-1].time if stream else -np.inf for stream in sightings]
         if now - max(latest) > 2 * _FRESH:
@@ -139,7 +139,7 @@ class Geometric(BeamScheme):
     def _check_wiring(self, bearing: Bearing, now: float, *, seen: bool) -> None:
         """CSI that is mirrored or stuck looks fine by itself. Only the cameras can contradict it."""
         expected = abs(bearing.sine) < _IN_VIEW and now - bearing.time < _FRESH
-        if expected and (seen or any(association.has_strangers(now) for association in self._associations)):
+        if expected and (seen or any(association.strangers(now) for association in self._associations)):
             self._mismatches.append(not seen)
         if not seen and sum(self._mismatches) > max(0.7 * len(self._mismatches), 0.4 * _CHECKS):
             raise SomError(

@@ -2,7 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import RSU_SITE, SUBCARRIERS, csi, plane_waves
+from helpers import RSU_SITE, SUBCARRIERS, changed, csi, plane_waves
 
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Csi, Status
@@ -71,3 +71,35 @@ def test_transposed_csi_is_refused(street):
         except SomError as error:
             refused.append("transposed" in str(error))
     assert all(refused[3:])
+
+
+def test_the_sites_corrections_undo_the_wiring():
+    offsets = np.linspace(-3, 3, 8) ** 2 - 4
+    fields = {"phase_offsets": tuple(offsets), "reversed": True, "conjugated": True}
+    frontend = CsiFrontend(RSU_SITE.rsu.csi_array.model_copy(update=fields), CsiSettings())
+    miswired = TWO_PATHS[:, ::-1].conj() * np.exp(1j * offsets)
+    assert frontend.response(csi(miswired)) == pytest.approx(FRONTEND.response(csi(TWO_PATHS)))
+
+
+def test_an_offset_is_needed_for_every_antenna():
+    with pytest.raises(ValueError, match="3 phase_offsets for 8 antennas"):
+        changed(RSU_SITE, "rsu", csi_array=RSU_SITE.rsu.csi_array.model_dump() | {"phase_offsets": [0, 1, 2]})
+
+
+def test_thousands_of_subcarriers_in_any_order():
+    subcarriers = np.random.default_rng(0).permutation(np.arange(3300) * 30e3)
+    response = sum(
+        gain * np.exp(-2j * np.pi * subcarriers[:, None] * delay + 1j * np.pi * sine * np.arange(8))
+        for sine, delay, gain in [(0.3, 100e-9, 1), (-0.6, 500e-9, 0.5)]
+    )
+    sines, _, delays, _ = FRONTEND.step(csi(response, subcarriers=subcarriers)).paths.T
+    assert (*sines, 1e6 * delays[1]) == pytest.approx((0.3, -0.6, 0.4), abs=1e-3)
+
+
+def test_csi_that_turns_transposed_later_is_refused():
+    frontend = CsiFrontend(RSU_SITE.rsu.csi_array, CsiSettings())
+    for _ in range(30):
+        frontend.step(csi(TWO_PATHS))
+    with pytest.raises(SomError, match="transposed"):
+        for _ in range(30):
+            frontend.step(csi(TWO_PATHS.T.reshape(32, 8)))

@@ -18,7 +18,7 @@ from som_ros.evaluate.calibration.matching import Guess, Matching, axis_of
 from som_ros.evaluate.calibration.passes import Pass
 
 _WORST_MISFIT = 0.025  # in sines
-_YAW_DOUBT = np.radians(5)  # Of the site file's.
+_YAW_DOUBT = np.radians(10)  # Of the site file's.
 _LONGEST_RUN = 400  # Samples of one vehicle that are fitted together.
 # From a depth camera's sighting to the antenna, in m: new in each frame, changing with the view,
 # fixed for one vehicle id, and shared by all, as it is when one vehicle passes under several ids.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,11 +29,12 @@ from som_ros.evaluate.calibration.reports import fit_beam_yaw
 from som_ros.evaluate.calibration.road import fit_road
 from som_ros.evaluate.calibration.soundings import Soundings
 from som_ros.graph.checks import check_report
+from som_ros.graph.graphs import external_inputs
+from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.rsu_frontends import CameraStage, DepthStage
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode_or_flag
-from som_ros.recording.impairments import Impairment
-from som_ros.recording.replay import front_end_events, graph_for, read_events
+from som_ros.recording.replay import graph_for, read_events
 
 _ROAD_IMAGES = 21
 _ONE_HOUSING = 0.3  # m between a colour and a depth camera that move together
@@ -155,7 +155,7 @@ class _Steps:
                 "Near broadside a yaw and a ramp of the phases look alike, so use both or neither. "
                 f"Together they fix the bearing there to {np.degrees(self._bearing_deviation):.2f} degrees."
             )
-        if self._bearing_deviation > _ROUGH:
+        if self._bearing_deviation > _ROUGH or not found.both_ways:
             advice = "More passes" if found.both_ways else "Passes in both directions"
             self.result.notes.append(
                 f"An antenna off the middle of its roof looks like a yaw. {advice} would tell them apart."
@@ -207,15 +207,11 @@ class _Steps:
     def _passes(self) -> tuple[list[Pass], float]:
         """What the depth camera saw or, failing that, the colour camera, and how coarsely."""
         if self._seen is None:
-            bag, rsu = copy.copy(self._bag), self._placed.need_rsu()
-            bag.site = self._placed
-            has_depth = bool(rsu.depth and bag.stream_of(topics.DEPTH))
-            stage, kind = (DepthStage, DepthFeatures) if has_depth else (CameraStage, CameraFeatures)
-            nodes = [node for node in graph_for(bag, {}) if node.stage is stage or not node.is_frontend]
-            sent = (event.message for event in front_end_events(bag, nodes, Impairment()))
-            frames = [
-                m for m in sent if isinstance(m, DepthFeatures | CameraFeatures) and isinstance(m, kind)
-            ]
+            rsu, bag = self._placed.need_rsu(), self._bag
+            has_depth = bool(
+                rsu.depth and (bag.stream_of(topics.DEPTH) or topics.DEPTH_FEATURES in bag.types)
+            )
+            frames = self._frames(DepthStage if has_depth else CameraStage)
             valid = [frame for frame in frames if frame.status != Status.INVALID]
             if not valid:
                 raise NotEstimableError(frames[-1].reason if frames else "no camera's images are in the bag")
@@ -223,6 +219,16 @@ class _Steps:
         if not self._seen[0]:
             raise NotEstimableError("no vehicle drove through the camera's view")
         return self._seen
+
+    def _frames(self, stage: type[DepthStage | CameraStage]) -> list[CameraFeatures | DepthFeatures]:
+        """A front-end's output with the mounts as they are now or, if the bag has no images, as recorded."""
+        ((topic, kind),), image_topic = stage.outputs.items(), next(iter(stage.inputs))
+        nodes = graph_for(self._bag, {}) if self._bag.stream_of(image_topic) else []
+        sent = self._read(topic, kind)
+        if nodes := [node for node in nodes if node.stage is stage]:
+            events = Pipeline(self._placed, nodes).run(read_events(self._bag, external_inputs(nodes)))
+            sent = (event.message for event in events)
+        return [message for message in sent if isinstance(message, CameraFeatures | DepthFeatures)]
 
     def _turn(self, name: str, turn: float, deviation: float) -> None:
         old = getattr(self._placed.rsu, name).pose

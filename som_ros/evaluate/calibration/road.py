@@ -18,7 +18,8 @@ from som_ros.frontends.depth import DepthSettings
 
 _WIDTH = 96  # Of the grid of pixels that is fitted.
 _TOLERANCE = 0.06  # m; less than a kerb
-_TRIALS = 400
+_FLAT = 0.02  # m
+_TRIALS = 1000
 _TILES = 4  # Each way. Errors are alike within one, so the deviation comes from leaving whole ones out.
 _LEAST_SHARE = 0.2
 _PITCHES = np.radians([-15, 75])  # Beyond these a facade or a ceiling could pass for the road.
@@ -39,15 +40,16 @@ def fit_road(images: Iterable[DepthImage], info: CameraInfo | None, roll: float)
     planes = np.linalg.pinv(trials).sum(axis=2)  # A plane is the p for which p . point = 1.
     _, rolls, pitches = _stance(planes)
     planes = planes[(np.cos(rolls - roll) > np.cos(_MOST_ROLL)) & (np.clip(pitches, *_PITCHES) == pitches)]
-    counts = [np.count_nonzero(_heights(plane, points) < _TOLERANCE) for plane in planes]
-    if max(counts, default=0) < _LEAST_SHARE * len(points):
+    # By closeness and not by a count, or a plane that leans across the kerb would win.
+    plane = max(planes, key=lambda p: (1 / (1 + (_heights(p, points) / _FLAT) ** 2)).sum(), default=None)
+    if plane is None or np.mean(_heights(plane, points) < _TOLERANCE) < _LEAST_SHARE:
         raise SomError(
             f"bad fit: no plane below the depth camera holds {_LEAST_SHARE:.0%} of what it sees; "
             "is the road in view?"
         )
-    plane = planes[np.argmax(counts)]
     for _ in range(5):
-        on_road = _heights(plane, points) < _TOLERANCE
+        heights = _heights(plane, points)
+        on_road = heights < np.clip(5 * np.median(heights[heights < _TOLERANCE]), _FLAT, _TOLERANCE)
         plane = _plane(points[on_road])
     stance = _stance(plane)
     if not 0.5 <= stance[0] <= 50:

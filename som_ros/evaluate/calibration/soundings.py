@@ -54,7 +54,7 @@ class Soundings:
     def matched(
         self, offsets: Array, match: Callable[[Heard], Matching], *, presumed: bool
     ) -> tuple[Matching, bool | None]:
-        """The direct paths' matching, and whether the CSI is conjugated. If that is unclear, it is `presumed`.
+        """The direct paths' matching, and whether the CSI is conjugated: None leaves it as `presumed`.
 
         Conjugation mirrors the angles just as reversed antennas do, but it also turns time round:
         the echoes then come before the path that follows the vehicle.
@@ -81,10 +81,8 @@ class Soundings:
         for index in matching.pairs.bearings:
             sines, _, delays, _ = features[index].paths.T
             echoes += list(delays - delays[np.abs(sines - matching.heard.slopes[index]).argmin()])
-        apart = np.abs(echoes)
-        return np.array(echoes)[
-            (apart > 0.75 / band) & (apart < 0.25 / np.diff(subcarriers).min(initial=band))
-        ]
+        reach = 0.25 / np.diff(subcarriers).min(initial=band)
+        return np.array([delay for delay in echoes if 0.75 / band < abs(delay) < reach])
 
 
 def _direct_paths(features: Iterable[CsiFeatures]) -> Heard:
