@@ -23,14 +23,27 @@ endif()
 
 # The generator owns the Python package of this name, so ament_python_install_package would clash.
 ament_get_python_install_dir(python_dir)
-install(DIRECTORY som_ros/ DESTINATION ${python_dir}/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
-install(DIRECTORY msg config DESTINATION ${python_dir}/${PROJECT_NAME}/data)
-install(DIRECTORY launch config DESTINATION share/${PROJECT_NAME} PATTERN __pycache__ EXCLUDE)
+set(no_bytecode PATTERN __pycache__ EXCLUDE PATTERN *.pyc EXCLUDE)
+install(DIRECTORY som_ros/ DESTINATION ${python_dir}/${PROJECT_NAME} ${no_bytecode})
+install(DIRECTORY msg config examples DESTINATION ${python_dir}/${PROJECT_NAME}/data ${no_bytecode})
+install(DIRECTORY launch config examples DESTINATION share/${PROJECT_NAME} ${no_bytecode})
 
 foreach(node camera_frontend depth_frontend csi_frontend lidar_frontend beam_predictor channel_model player)
   install(PROGRAMS scripts/node DESTINATION lib/${PROJECT_NAME} RENAME ${node})
 endforeach()
 install(PROGRAMS scripts/som DESTINATION bin)
+
+if(BUILD_TESTING)
+  find_package(ament_cmake_pytest REQUIRED)
+  # One test for each folder, so that `--ctest-args -R radio` chooses among them.
+  file(GLOB suites RELATIVE ${PROJECT_SOURCE_DIR}/test test/*/test_*.py test/test_*.py)
+  list(TRANSFORM suites REPLACE "/.*" "")
+  list(REMOVE_DUPLICATES suites)
+  foreach(suite ${suites})
+    get_filename_component(name ${suite} NAME_WE)
+    ament_add_pytest_test(${name} test/${suite} TIMEOUT 1800 ENV PYTEST_DISABLE_PLUGIN_AUTOLOAD=1)
+  endforeach()
+endif()
 
 ament_export_dependencies(rosidl_default_runtime)
 ament_package()

@@ -1,7 +1,10 @@
 RUN := scripts/with-env
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
+# The tests use no plug-in, and those of a sourced ROS are written for an older pytest.
+export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
+NODE_TESTS := $(addprefix test/,core radio frontends beam channel graph views nodes recording/test_decoders.py recording/test_replay.py)
 
-.PHONY: demo env lint test
+.PHONY: demo env lint lock test test-oldest
 
 demo:
 	@scripts/setup-env demo
@@ -16,5 +19,15 @@ lint: env
 	$(RUN) mypy
 	$(RUN) lint-imports --no-cache
 
+lock:
+	$(RUN) python scripts/lock.py
+
 test: lint
 	$(RUN) python -m pytest
+
+test-oldest: export PYTHON ?= python3.10
+test-oldest: export SOM_VENV := .venv-oldest
+test-oldest: export SOM_LOCK := requirements/oldest.txt
+test-oldest:
+	@scripts/setup-env test
+	$(RUN) python -m pytest $(wildcard $(NODE_TESTS))
