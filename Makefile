@@ -2,7 +2,7 @@ RUN := scripts/with-env
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 # The tests use no plug-in, and those of a sourced ROS are written for an older pytest.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
-NODE_TESTS := $(addprefix test/,core radio frontends beam channel graph views nodes recording/test_decoders.py recording/test_replay.py)
+NODE_TESTS := $(addprefix test/,core radio frontends beam channel graph nodes recording/test_decoders.py recording/test_replay.py)
 
 .PHONY: demo env lint lock test test-oldest
 
@@ -30,4 +30,4 @@ test-oldest: export SOM_VENV := .venv-oldest
 test-oldest: export SOM_LOCK := requirements/oldest.txt
 test-oldest:
 	@scripts/setup-env test
-	$(RUN) python -m pytest $(wildcard $(NODE_TESTS))
+	$(RUN) python -m pytest $(NODE_TESTS)
