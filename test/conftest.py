@@ -59,3 +59,8 @@ def som(capfd):
         return status, *capfd.readouterr()
 
     return run
+
+
+@pytest.fixture
+def namespace(request):
+    return f"test_{os.getpid()}_{request.node.originalname}"[:60].rstrip("_")

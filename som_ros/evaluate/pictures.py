@@ -117,8 +117,9 @@ def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
 
 
 def link_figure(found: Scatterers, paths: ChannelPaths, scans: Sequence[LidarFeatures]) -> Figure:
-    figure = Figure((11.5, 6.2), layout="constrained")
-    above, profile = figure.subplots(1, 2, width_ratios=[1.6, 1])
+    figure = Figure((11.5, 6.2))
+    margins = {"left": 0.06, "bottom": 0.09, "right": 0.98, "top": 0.94}  # Fixed, or a film would shake.
+    above, profile = figure.subplots(1, 2, width_ratios=[1.6, 1], gridspec_kw=margins)
     for scan in scans:
         above.plot(*scan.points[:, :2].T, ".", color="0.6", ms=1.2, zorder=0)
     colours = np.where(found.dynamic > 0, KIND_COLOURS[PathKind.DYNAMIC], KIND_COLOURS[PathKind.STATIC])
@@ -168,7 +169,7 @@ def link_figure(found: Scatterers, paths: ChannelPaths, scans: Sequence[LidarFea
             label = kind.name.lower().replace("_", " ")
             profile.vlines(
                 1e9 * paths.delays[chosen],
-                gains.max() - 50,
+                gains.max() - 100,
                 gains[chosen],
                 KIND_COLOURS[kind],
                 lw=1.2,

@@ -112,7 +112,5 @@ def _link_frames(events: Iterable[Event], link: str | None) -> _Frames:
                 )
                 above.set(xlim=centre[0] + reach, ylim=centre[1] + 0.85 * reach)
                 profile.set(xlim=(0, 1.2 * limits[2]), ylim=(limits[1][0] - 10, limits[1][1] + 10))
-                figure.set_layout_engine("none")
-                figure.subplots_adjust(0.06, 0.09, 0.98, 0.94)
                 (canvas := FigureCanvasAgg(figure)).draw()  # type: ignore[no-untyped-call]
                 yield message.stamp_ns, np.asarray(canvas.buffer_rgba())[..., :3]  # type: ignore[no-untyped-call]

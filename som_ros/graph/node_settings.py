@@ -6,6 +6,8 @@ from pydantic import Field
 
 from som_ros.core.settings import Settings
 
+RESPAWN_DELAY = 0.5  # s for which launch waits before it starts a dead node again
+
 
 class NodeSettings(Settings):
     site: str = Field(default="", description="the site file")

@@ -15,8 +15,8 @@ from som_ros.core.transforms import MAX_FRAMES, TransformTree, mounts_of, resolv
 from som_ros.graph.stage import Outputs, Stage
 
 _REWIND_NS = NANOSECONDS
-_LEAP_NS = 3 * NANOSECONDS
-_STRAYS = 5  # So many in a row are a new clock.
+_REWIND_MESSAGES = 5
+_LEAP_NS = NANOSECONDS // 4
 _CLOCK_STEP_NS = NANOSECONDS // 20  # A time service's correction is smaller.
 _MAX_STREAMS = 1024
 
@@ -24,9 +24,11 @@ _MAX_STREAMS = 1024
 @dataclass
 class _Stream:
     newest_ns: int
-    arrived_ns: int
-    strays: int = 0
+    leads_ns: tuple[int, ...]  # The last few stamps, each less its time of arrival.
+    step_ns: int = 0  # Zero until a second stamp has borne the first out.
+    late: int = 0
     repeats: int = -1
+    has_leapt: bool = False
 
 
 class Runner:
@@ -38,6 +40,7 @@ class Runner:
         self._now_ns = 0
         self._streams: dict[tuple[str, str], _Stream] = {}
         self.calibrations: dict[str, Stamped] = {}
+        self._usual_lead_ns: int | None = None  # Of the vehicle that was heard last.
         self._static: dict[str, Odometry] = {}
         self._stage: Stage | None = None
         mounts = {} if carrier is None else mounts_of(site, carrier)
@@ -68,6 +71,7 @@ class Runner:
     def restart(self) -> None:
         """Forget all but the calibrations."""
         self._stage, self._streams = self._build(self.site) if self.site else None, {}
+        self._usual_lead_ns = None
         for port, message in self.calibrations.items():
             self._pass(port, message)
 
@@ -93,20 +97,33 @@ class Runner:
     def _timed(self, port: str, message: Stamped) -> Stamped:
         """One stray stamp is no jump. Each vehicle is held to its own stamps, not to the others'."""
         name, stamp_ns = getattr(message, "vehicle_id", ""), message.stamp_ns
-        stream = self._streams[port, name] = self._streams.pop((port, name), _Stream(stamp_ns, self._now_ns))
+        fresh = _Stream(stamp_ns, (stamp_ns - self._now_ns,))
+        stream = self._streams[port, name] = self._streams.pop((port, name), fresh)
+        if stream is fresh and name and self._usual_lead_ns is not None:
+            ahead_ns = fresh.leads_ns[0] - self._usual_lead_ns
+            if ahead_ns > _REWIND_NS:  # A newcomer has no past, so its first stamp is held to the others'.
+                return self._leapt(message, name, ahead_ns)
         if len(self._streams) > _MAX_STREAMS:
             del self._streams[next(iter(self._streams))]
-        ahead_ns = stamp_ns - stream.newest_ns - (self._now_ns - stream.arrived_ns)
-        is_stray = ahead_ns > _LEAP_NS or stamp_ns < stream.newest_ns - _REWIND_NS
-        stream.strays = stream.strays + 1 if is_stray else 0
-        stream.repeats = stream.repeats + 1 if stamp_ns == stream.newest_ns else 0
-        if stream.strays >= _STRAYS:
-            self.restart()
-        elif ahead_ns > _LEAP_NS:
-            reason = f"its stamp has leapt {ahead_ns / NANOSECONDS:.0f} s ahead"
-            return Unreadable(stamp_ns=stamp_ns - ahead_ns, vehicle_id=name, reason=reason)
-        elif stamp_ns > stream.newest_ns:
-            stream.newest_ns, stream.arrived_ns = stamp_ns, self._now_ns
-        elif stream.repeats >= 2:
+        step_ns, ahead_ns = stamp_ns - stream.newest_ns, fresh.leads_ns[0] - max(stream.leads_ns)
+        stream.late = stream.late + 1 if step_ns < -_REWIND_NS else 0
+        stream.repeats = stream.repeats + 1 if step_ns == 0 else 0
+        is_leap = ahead_ns > (_LEAP_NS if stream.step_ns else _REWIND_NS) and step_ns > 2.5 * stream.step_ns
+        stream.has_leapt = is_leap and not stream.has_leapt  # A second in a row is a new clock.
+        if stream.has_leapt:
+            return self._leapt(message, name, ahead_ns)
+        if stream.repeats >= 2:
             return Unreadable(stamp_ns=stamp_ns, vehicle_id=name, reason="its stamps do not advance")
+        if stream.late and name and not stream.step_ns:
+            self._streams[port, name] = fresh
+        elif stream.late >= (_REWIND_MESSAGES if stream.step_ns else 1):
+            self.restart()
+        elif step_ns > 0:
+            stream.newest_ns, stream.step_ns = stamp_ns, step_ns
+            stream.leads_ns = (*stream.leads_ns[-7:], *fresh.leads_ns)
+            self._usual_lead_ns = max(stream.leads_ns) if name else self._usual_lead_ns
         return message
+
+    def _leapt(self, message: Stamped, name: str, ahead_ns: int) -> Unreadable:
+        reason = f"its stamp is {ahead_ns / NANOSECONDS:.1f} s ahead"
+        return Unreadable(stamp_ns=message.stamp_ns - ahead_ns, vehicle_id=name, reason=reason)

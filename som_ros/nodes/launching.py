@@ -17,7 +17,7 @@ from som_ros.core.files import CONFIG, refuse_existing
 from som_ros.core.settings import validate
 from som_ros.core.site import load_site
 from som_ros.graph import graphs
-from som_ros.graph.node_settings import PlayerSettings
+from som_ros.graph.node_settings import RESPAWN_DELAY, PlayerSettings
 
 _Values = Mapping[str, str]
 _Argument = tuple[str, str | None, str]  # name, default (None if required), description
@@ -28,7 +28,7 @@ _FLAGS: list[_Argument] = [
     ("use_sim_time", "false", "take time from /clock"),
     ("reliable", "false", "subscribe to sensors reliably, not by best effort"),
 ]
-_RESPAWN = {"respawn": True, "respawn_delay": 0.5}
+_RESPAWN = {"respawn": True, "respawn_delay": RESPAWN_DELAY}
 
 
 def rsu_description() -> Any:

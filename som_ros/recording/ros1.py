@@ -19,21 +19,22 @@ from som_ros.recording.typestore import typestore
 _MESSAGE, _BAG_HEADER, _CHUNK, _CONNECTION = b"\x02", b"\x03", b"\x05", b"\x07"
 _DECOMPRESSORS: dict[bytes, Callable[[bytes], bytes]] = {
     b"none": bytes,
-    b"bz2": bz2.decompress,
-    b"lz4": lz4.frame.decompress,
+    b"bz2": lambda data: bz2.BZ2Decompressor().decompress(data),
+    b"lz4": lambda data: lz4.frame.LZ4FrameDecompressor().decompress(data),
 }
 _SAME_IN_ROS2 = ("sensor_msgs/", "nav_msgs/", "geometry_msgs/", "tf2_msgs/")
 
 
 class WholeReads:
-    """A stream that gives all the bytes asked for, or raises."""
+    """A stream that gives all the bytes asked for, or raises and keeps those that there were as `rest`."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
+        self._stream, self.rest = stream, b""
 
     def read(self, size: int) -> bytes:
         data = self._stream.read(size)
         if len(data) < size:
+            self.rest = data
             raise EOFError("the file ends early")
         return data
 
@@ -49,7 +50,9 @@ def _messages(stream: io.BufferedIOBase, connections: dict[bytes, tuple[str, str
     whole, index_at = WholeReads(stream), None  # type: ignore[arg-type]
     while start := stream.read(4):
         header = _fields(whole.read(int.from_bytes(start, "little")))
-        data = whole.read(int.from_bytes(whole.read(4), "little"))
+        size = int.from_bytes(whole.read(4), "little")
+        # Of a chunk that is cut short, the start still serves.
+        data = stream.read(size) if header[b"op"] == _CHUNK else whole.read(size)
         if header[b"op"] == _BAG_HEADER:
             index_at = int.from_bytes(header[b"index_pos"], "little")
         elif header[b"op"] == _CHUNK:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import shutil
 import sqlite3
 import tempfile
@@ -10,8 +11,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import IO, Any
 
+import lz4.frame
 import zstandard
 from mcap import records as mcap
+from mcap.exceptions import McapError
 from mcap.stream_reader import StreamReader
 
 from som_ros.core.errors import SomError
@@ -21,6 +24,7 @@ from som_ros.recording.record import Record
 from som_ros.recording.ros1 import WholeReads, ros1_records
 
 _ZSTD = b"\x28\xb5\x2f\xfd"  # No CDR message starts so.
+_LZ4 = b"\x04\x22\x4d\x18"
 
 
 class Storage:
@@ -83,20 +87,32 @@ def _mcap_records(file: Path) -> Iterator[Record]:
     schemas: dict[int, str] = {}
     channels: dict[int, tuple[str, str]] = {}
     with _open(file) as stream:
-        whole: Any = WholeReads(stream)
-        for item in StreamReader(whole, validate_crcs=True).records:
+        for item in _mcap_items(stream):
             if isinstance(item, mcap.Schema):
                 schemas[item.id] = item.name
             elif isinstance(item, mcap.Channel):
-                name = schemas.get(item.schema_id, "")
-                known = item.message_encoding == "cdr"
-                channels[item.id] = (
-                    item.topic.lstrip("/"),
-                    name if known else f"{item.message_encoding} {name}",
-                )
+                encoding = "" if item.message_encoding == "cdr" else f"{item.message_encoding} "
+                channels[item.id] = item.topic.lstrip("/"), encoding + schemas.get(item.schema_id, "")
             elif isinstance(item, mcap.Message):
                 topic, type_name = channels[item.channel_id]
                 yield Record(topic, item.log_time, type_name, item.data)
+
+
+def _mcap_items(stream: IO[bytes]) -> Iterator[object]:
+    """A small bag is all one chunk, so the start of a chunk that is cut short is worth having."""
+    whole: Any = WholeReads(stream)
+    try:
+        yield from StreamReader(whole, validate_crcs=True).records
+    except EOFError:
+        rest = whole.rest
+        if rest.startswith(_ZSTD):
+            rest = zstandard.ZstdDecompressor().decompressobj().decompress(rest)
+        elif rest.startswith(_LZ4):
+            rest = lz4.frame.LZ4FrameDecompressor().decompress(rest)
+        whole = WholeReads(io.BytesIO(rest))
+        with suppress(McapError, EOFError):
+            yield from StreamReader(whole, skip_magic=True).records
+        raise
 
 
 def _sqlite_records(file: Path) -> Iterator[Record]:

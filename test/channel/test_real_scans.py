@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from scipy.special import comb
 
+from som_ros.bench.references import adjusted_rand_index
 from som_ros.channel import clusters
 from som_ros.core import topics
 from som_ros.core.geometry import cuboid_distances
@@ -71,10 +71,4 @@ def test_the_clusters_agree_with_open3d(replayed):
         ours = clusters.find_clusters([scan])
         cloud = open3d.geometry.PointCloud(open3d.utility.Vector3dVector(ours.points))
         theirs = np.array(cloud.cluster_dbscan(clusters.RADIUS, clusters.MIN_POINTS))
-        table = np.zeros((ours.labels.max() + 2, theirs.max() + 2))
-        np.add.at(table, (ours.labels, theirs), 1)
-        both, rows, columns = (
-            comb(counts, 2).sum() for counts in (table, table.sum(axis=1), table.sum(axis=0))
-        )
-        chance = rows * columns / comb(len(theirs), 2)
-        assert (both - chance) / ((rows + columns) / 2 - chance) > 0.95  # The adjusted Rand index.
+        assert adjusted_rand_index(ours.labels, theirs) > 0.95

@@ -1,3 +1,4 @@
+import json
 import signal
 import subprocess
 import sys
@@ -13,7 +14,8 @@ from som_ros.graph.graphs import STAGES, read_parameters
 ROOT, STREET, CROSSROAD = Path(__file__).parents[2], RECORDINGS / "street", RECORDINGS / "crossroad"
 SOM = [sys.executable, "-m", "som_ros.cli"]
 COMMANDS = (
-    "demo,run rsu,run vehicle,replay,eval,simulate street,simulate crossroad,convert clouds,train,export"
+    "demo,run rsu,run vehicle,replay,eval,simulate street,simulate crossroad,train,export,info,bench,"
+    "convert airsim,convert clouds,convert deepsense,convert rosbag,convert synthsom,convert viwi"
 )
 
 
@@ -126,3 +128,10 @@ def test_the_demo_falls_back_without_ros_and_needs_no_torch(tmp_path):
         "channel.png",
         "report.html",
     }
+
+
+def test_bench_gives_each_ratio_from_its_two_times(som):
+    figures = json.loads(som("bench", "--json", "--only", "lidar", "--length", 0.01)[1])["lidar"]
+    assert figures["speedup_vs_open3d"] == figures["open3d"]["p50_ms"] / figures["ours"]["p50_ms"]
+    assert figures["adjusted_rand_index"] > 0.95
+    assert figures["ours"]["peak_mb"] < figures["open3d"]["peak_mb"]

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import numpy as np
 import pytest
 from helpers import beams_in, by_topic, copy_bag, first_frames
+from live_ros import NODE, SOM, running
 
 from som_ros.core import topics
 from som_ros.core.files import CONFIG, MESSAGES
@@ -21,27 +22,10 @@ from som_ros.recording.replay import graph_for, read_events, replay
 from som_ros.recording.typestore import typestore
 
 pytestmark = pytest.mark.usefixtures("ros")
-SOM = [sys.executable, "-m", "som_ros.cli"]
-NODE = [sys.executable, "-m", "som_ros.nodes"]
 LOOPBACK = """<CycloneDDS><Domain><General>
 <Interfaces><NetworkInterface name="lo"/></Interfaces><AllowMulticast>false</AllowMulticast></General>
 <Discovery><ParticipantIndex>auto</ParticipantIndex><MaxAutoParticipantIndex>32</MaxAutoParticipantIndex>
 <Peers><Peer address="127.0.0.1"/></Peers></Discovery></Domain></CycloneDDS>"""
-
-
-@pytest.fixture
-def namespace(request):
-    return f"test_{os.getpid()}_{request.node.originalname}"[:60].rstrip("_")
-
-
-@contextmanager
-def running(*command):
-    process = subprocess.Popen([str(word) for word in command])
-    try:
-        yield process
-    finally:
-        process.terminate()
-        process.wait(60)
 
 
 @contextmanager
@@ -240,7 +224,7 @@ def test_a_node_refuses_a_bad_parameter_by_name(parameter, word):
 
 
 def test_the_nodes_import_no_heavy_library():
-    modules = "som_ros.nodes.process, som_ros.beam.mmff_geo, som_ros.channel.learned"
+    modules = "som_ros.nodes.live, som_ros.beam.mmff_geo, som_ros.channel.learned"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True
@@ -261,3 +245,18 @@ def test_bags_carry_the_type_hashes_that_rosidl_made():
     for path in MESSAGES.glob("*.msg"):
         theirs = json.loads((folder / f"{path.stem}.json").read_text())["type_hashes"][0]["hash_string"]
         assert typestore().hash_rihs01(f"som_ros/msg/{path.stem}") == theirs
+
+
+def test_the_examples_publish_csi_and_hear_its_beam(namespace):
+    examples, place = CONFIG.parent / "examples", ("--ros-args", "-r", f"__ns:=/{namespace}")
+    with (
+        running(*SOM, "run", "rsu", "--site", CONFIG / "rsu.site.yaml", "--namespace", namespace),
+        running(sys.executable, examples / "csi_publisher.py", *place),
+        listening(f"/{namespace}/beam/prediction", "BeamPrediction") as wait,
+        running(
+            "timeout", 120, sys.executable, examples / "beam_listener.py", *place, stdout=subprocess.PIPE
+        ) as listener,
+    ):
+        assert any(line.startswith(b"car7: beam ") for line in listener.stdout)
+        beam = decode(BeamPrediction, wait(lambda message: message.angle_std < 0.03))
+    assert np.sin(beam.angle) == pytest.approx(0.5 * np.sin(beam.target_ns / 2e9), abs=0.06)

@@ -1,0 +1,128 @@
+"""A site learned from its sweeps alone, and scored by held-out passes."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from helpers import assert_refused, beams_in, changed, copy_bag
+from sweep_site import passes, write_native
+
+from som_ros.cli.main import main
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.messages import BeamReport, CameraFeatures, Status, VehiclePosition
+from som_ros.evaluate import folds
+from som_ros.evaluate.sweep_scores import summarise_swept, swept_slots
+from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.recording.bag import Bag
+from som_ros.recording.impairments import Impairment, without
+from som_ros.recording.replay import front_end_events, graph_for
+from som_ros.recording.sweeps import read_sweeps
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """A bag of new passes, and a model of their site that was learned from others."""
+    folder = tmp_path_factory.mktemp("site")
+    for seed, name in enumerate(["training", "new"]):
+        write_native(folder / f"{name}-files", passes(12 - 6 * seed, 24, seed=seed))
+        assert main(["convert", "deepsense", str(folder / f"{name}-files"), "-o", str(folder / name)]) == 0
+    assert main(["train", "beam", str(folder / "training"), "-o", str(folder / "site.onnx")]) == 0
+    return Bag(folder / "new", folder / "training/site.yaml"), folder / "site.onnx"
+
+
+def run(site):
+    bag, model = site
+    nodes = graph_for(bag, {}, model=model)
+    return bag, nodes[-1], front_end_events(bag, nodes, Impairment()), read_sweeps(bag)
+
+
+def scores(site, absent=(), probes=0):
+    bag, node, events, sweeps = run(site)
+    return summarise_swept(swept_slots(bag.site, node, without(events, absent), sweeps, probes))
+
+
+def test_each_further_input_brings_the_beam_nearer(site, som):
+    bag, _ = site
+    nominal = json.loads(som("eval", bag.path, "--json")[1])["beam"]["default"]
+    position, boxes, probed = scores(site, ["camera"]), scores(site), scores(site, ["camera"], 3)
+    assert (position["coverage"], boxes["coverage"], probed["coverage"]) == (1, 1, 1)
+    assert position["power_loss_db"] < nominal["power_loss_db"] / 2  # It has learned the crooked mount.
+    assert boxes["top1"] > max(0.8, position["top1"] + 0.3)
+    assert probed["power_loss_db"] < position["power_loss_db"] / 5
+
+
+def test_reports_and_not_just_three_tries_are_what_helps(site):
+    bag, node, events, sweeps = run(site)
+    events = without(events, ["camera"])
+    blind, told = (swept_slots(bag.site, node, events, sweeps, probes) for probes in (0, 3))
+    assert np.mean(told["rank"] == 1) > np.mean(blind["rank"] <= 3) + 0.15
+
+
+def test_the_predictor_sees_no_sweep_but_its_own_probes_and_nothing_later(site, monkeypatch):
+    bag, node, events, sweeps = run(site)
+    heard, receive = [], node.stage.receive
+    monkeypatch.setattr(node.stage, "receive", lambda *given: heard.append(given[2]) or receive(*given))
+    leaks = [Event(topics.REPORT, r.stamp_ns - 1, r) for r in bag.read(topics.TRUTH_SWEEPS, BeamReport)]
+    leaking = sorted(events + leaks, key=lambda event: event.time_ns)
+    swept_slots(bag.site, node, leaking, sweeps, 0)
+    assert {type(message) for message in heard} == {VehiclePosition, CameraFeatures}
+    whole = swept_slots(bag.site, node, leaking, sweeps, 3)
+    assert {len(message.beams) for message in heard if isinstance(message, BeamReport)} == {3}
+    past = [event for event in events if event.time_ns <= sweeps[9].stamp_ns]
+    np.testing.assert_equal(swept_slots(bag.site, node, past, sweeps[:10], 3), whole[:10])
+
+
+def test_no_fold_learns_from_a_pass_that_it_scores(site, som, monkeypatch):
+    from som_ros.learn import site_fit
+
+    learned, scored, learn, score = [], [], site_fit.learn_site, folds.swept_slots
+    monkeypatch.setattr(
+        site_fit, "learn_site", lambda *a: learned.append({e.sweep.vehicle_id for e in a[1]}) or learn(*a)
+    )
+    monkeypatch.setattr(
+        folds, "swept_slots", lambda *a: scored.append({s.vehicle_id for s in a[3]}) or score(*a)
+    )
+    out = som("eval", site[0].path, "--folds", 2, "--without", "camera", "--json")[1]
+    assert json.loads(out)["beam"]["default"]["samples"] == 6 * 24
+    assert learned == scored[::-1] == [{"pass2", "pass4", "pass6"}, {"pass1", "pass3", "pass5"}]
+
+
+def test_of_several_boxes_the_vehicles_own_is_taken(site):
+    bag, node, events, sweeps = run(site)
+
+    def crowded(seen):
+        boxes = np.vstack([(seen.boxes + [400, 0, 400, 0]) % 880 * [1, 1, 0, 1], seen.boxes])
+        boxes[0, 2] = boxes[0, 0] + 80
+        return replace(seen, boxes=boxes, scores=np.ones(2), angles=np.zeros((2, 3)))
+
+    events = [
+        e._replace(message=crowded(e.message)) if e.topic == topics.CAMERA_FEATURES else e for e in events
+    ]
+    assert summarise_swept(swept_slots(bag.site, node, events, sweeps, 0))["top1"] == scores(site)["top1"]
+
+
+def test_a_vehicle_off_the_learned_road_gets_no_beam(site):
+    bag, node, events, _ = run(site)
+    away = [
+        e._replace(message=replace(e.message, longitude=e.message.longitude + 5e-4))
+        for e in without(events, ["camera"])
+    ]
+    beams = beams_in(Pipeline(bag.site, [node]).run(away[:5]))
+    assert {(beam.status, "far from" in beam.reason) for beam in beams} == {(Status.INVALID, True)}
+
+
+def test_another_array_is_refused(site):
+    bag, node, _, _ = run(site)
+    array = bag.site.rsu.beam_array.model_dump() | {"rpy": (0, 0, 1)}
+    with pytest.raises(SomError, match="beam_array"):
+        node.runner(changed(bag.site, "rsu", beam_array=array))
+
+
+def test_too_little_to_learn_from_is_said(site, som, street, tmp_path):
+    first = next(site[0].records([topics.POSITION])).time_ns
+    short = copy_bag([site[0]], tmp_path / "short", lambda record: record.time_ns < first + 2e9)
+    assert_refused(som("train", "beam", short.path, "-o", tmp_path / "model.onnx"), "3 passes")
+    assert_refused(som("eval", short.path, "--folds", 5), "1 passes")
+    assert_refused(som("eval", street.path, "--probes", 3), "no beam sweeps")

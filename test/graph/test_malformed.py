@@ -1,0 +1,261 @@
+"""No message raises in a stage, or spoils the answers to the good ones that follow it."""
+
+import copy
+from dataclasses import fields, is_dataclass, replace
+from types import SimpleNamespace
+
+import cv2
+import numpy as np
+import pytest
+from driving import CAR, TIMES, errors, frames, predicted, soundings
+from foreign_bags import autoware, record
+from helpers import RSU_SITE, SECOND, V2X_SITE, csi, image_message, ns, plane_waves
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from som_ros.core import limits, topics
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Pose
+from som_ros.core.messages import BeamPrediction, BeamReport, Status, VehiclePosition
+from som_ros.core.sensors import Odometry
+from som_ros.graph.graphs import rsu_graph, vehicle_graph
+from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.recording.clouds import decode_cloud
+from som_ros.recording.codec import decode_or_flag, encode
+from som_ros.recording.images import decode_colour
+from som_ros.recording.replay import graph_for, replay
+
+QUICK = settings(max_examples=25, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
+FLOATS = st.sampled_from([0.0, -1.0, 1e-300, 1e30, -1e300, np.nan, np.inf]) | st.floats(-1e4, 1e4)
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def leaves(message):
+    for field in fields(message):
+        value = getattr(message, field.name)
+        if field.name.isupper() or field.name.startswith("_"):
+            continue
+        if is_dataclass(value):
+            yield from leaves(value)
+        else:
+            yield message, field.name
+            for item in value if isinstance(value, list) else ():
+                yield from leaves(item) if is_dataclass(item) else ()
+
+
+def damaged(data, message):
+    """A ROS message with up to three fields changed to anything that their types allow."""
+    message = copy.deepcopy(message)
+    for owner, name in data.draw(st.lists(st.sampled_from(list(leaves(message))), min_size=1, max_size=3)):
+        value = getattr(owner, name)
+        if isinstance(value, np.ndarray):
+            value = value.copy()
+            if name not in ("k", "p", "intrinsics", "covariance") and data.draw(st.booleans()):
+                value = np.resize(
+                    value, data.draw(st.sampled_from([0, 1, 7, len(value) // 2, 2 * len(value)]))
+                )
+            else:
+                fill = (
+                    data.draw(FLOATS) if value.dtype.kind == "f" else data.draw(st.sampled_from([0, 1, 127]))
+                )
+                value[data.draw(st.integers(0, 3)) :: data.draw(st.sampled_from([1, 3, 1000]))] = fill
+        elif isinstance(value, bool):
+            value = not value
+        elif isinstance(value, int):
+            value = data.draw(st.sampled_from([0, 1, 2, 7, value + 2, 2 * value, 2**31 - 1]))
+        elif isinstance(value, float):
+            value = data.draw(FLOATS)
+        elif isinstance(value, str):
+            value = data.draw(
+                st.sampled_from(["", "é" * 300, "map", "base_link", "32FC1", "mono16", "nv12", "equidistant"])
+            )
+        else:
+            value = value[1:]
+        setattr(owner, name, value)
+    return message
+
+
+def deliver(runner, node, port, now_ns, message):
+    sent = runner.tick(now_ns) + runner.receive(port, decode_or_flag(node.inputs[port], message))
+    for _, answer in sent:
+        encode(answer)
+    return [answer for _, answer in sent]
+
+
+@pytest.fixture(scope="module")
+def traffic(street):
+    """The street's first slots as each node's ROS messages, with positions and reports added."""
+    nodes = graph_for(street, {})
+    records = [r for r in street.records(street.types) if r.time_ns < 1001 * SECOND]
+    for topic, time_ns, message in replay(street, nodes):
+        if time_ns >= 1001 * SECOND:
+            break
+        records.append(record(topic, message))
+        if isinstance(message, BeamPrediction) and message.status == Status.OK:
+            named = {"stamp_ns": time_ns, "vehicle_id": message.vehicle_id}
+            records.append(
+                record(topics.POSITION, VehiclePosition(**named, frame="map", position=message.position))
+            )
+            records.append(
+                record(topics.REPORT, BeamReport(**named, beams=message.beams[:1], powers_db=np.zeros(1)))
+            )
+    records.sort(key=lambda item: item.time_ns)
+    ports = {node.topic(port): (node, port) for node in nodes for port in node.inputs}
+    return [(*ports[r.topic], r.time_ns, r.message()) for r in records if r.topic in ports]
+
+
+@pytest.mark.parametrize(
+    "port", [topics.IMAGE, topics.CAMERA_INFO, topics.DEPTH, topics.DEPTH_INFO, topics.CSI]
+)
+def test_a_front_end_answers_anything_and_then_goes_on_as_before(street, traffic, port):
+    node = next(node for node, own, _, _ in traffic if own == port)
+    inputs = [item[1:] for item in traffic if item[0] is node][:2]
+    runner = node.runner(street.site)
+
+    def good():
+        for own, now_ns, message in inputs:
+            message.header.stamp.nanosec = next(laps)
+            answers = deliver(runner, node, own, now_ns, message)
+        return answers
+
+    laps = iter(range(1, SECOND))
+    (expected,) = good()
+
+    @QUICK
+    @given(st.data())
+    def check(data):
+        answers = []
+        for own, now_ns, message in inputs[: 1 if port == topics.CSI else 2]:
+            message.header.stamp.nanosec = next(laps)
+            answers += deliver(runner, node, own, now_ns, damaged(data, message) if own == port else message)
+        assert len(answers) == 1
+        for _ in range(2):
+            (after,) = good()
+        assert after.status == Status.OK
+        for name in "boxes", "roofs", "paths":
+            assert len(getattr(after, name, ())) == len(getattr(expected, name, ()))
+
+    check()
+
+
+@pytest.mark.parametrize(
+    "port",
+    [topics.CAMERA_FEATURES, topics.DEPTH_FEATURES, topics.CSI_FEATURES, topics.POSITION, topics.REPORT],
+)
+def test_the_predictor_survives_anything_and_its_later_beams_are_right(street, traffic, port):
+    node = graph_for(street, {})[-1]
+    inputs = [item[1:] for item in traffic if item[0].name == node.name]
+    cars = sorted({m.vehicle_id for own, _, m in inputs if own == topics.POSITION})[:2]
+    inputs = [item for item in inputs if getattr(item[2], "vehicle_id", cars[0]) in cars]
+    target = next(
+        index for index, item in enumerate(inputs) if item[0] == port and item[1] > 1000.15 * SECOND
+    )
+
+    def last_angles(messages):
+        runner = node.runner(street.site)
+        beams = [beam for item in messages for beam in deliver(runner, node, *item)]
+        assert all(
+            beam.status == Status.INVALID or np.isfinite([beam.angle, *beam.probabilities]).all()
+            for beam in beams
+        )
+        return [next(beam.angle for beam in reversed(beams) if beam.vehicle_id == car) for car in cars]
+
+    expected = last_angles(inputs)
+
+    @QUICK
+    @given(st.data())
+    def check(data):
+        bad = (*inputs[target][:2], damaged(data, inputs[target][2]))
+        assert last_angles([*inputs[:target], bad, *inputs[target + 1 :]]) == pytest.approx(
+            expected, abs=0.01
+        )
+
+    check()
+
+
+@pytest.mark.parametrize("port", [topics.POINTS, topics.ODOMETRY, topics.TF, topics.TF_STATIC])
+def test_the_lidar_front_end_survives_anything(port):
+    node = vehicle_graph(V2X_SITE, {}, {}, "")[0]
+    drive = [
+        r._replace(topic=f"/{r.topic}" if "tf" in r.topic else r.topic)
+        for r in autoware(topic="points", scans=3)
+    ]
+    if port == topics.ODOMETRY:
+        drive.insert(3, record(port, Odometry(stamp_ns=ns(-0.05), frame="map", pose=Pose())))
+    inputs = [(r.topic, r.time_ns, r.message()) for r in drive]
+    target = next(index for index, item in enumerate(inputs) if item[0] == port)
+
+    @QUICK
+    @given(st.data())
+    def check(data):
+        bad, runner = (*inputs[target][:2], damaged(data, inputs[target][2])), node.runner(V2X_SITE)
+        scans = [
+            scan
+            for item in [*inputs[:target], bad, *inputs[target + 1 :]]
+            for scan in deliver(runner, node, *item)
+        ]
+        assert (len(scans), scans[-1].status) == (3, Status.OK)
+        assert scans[-1].origin[0] == pytest.approx(95_004.5, abs=0.1)
+
+    check()
+
+
+def test_what_is_over_a_limit_is_refused_before_any_work():
+    side = 20_000
+    huge = cv2.imencode(".png", np.zeros((8, 8), np.uint8))[1].tobytes()
+    for message in (
+        SimpleNamespace(
+            **vars(image_message(np.zeros((2, 2), np.uint8), "mono8")) | {"width": side, "height": side}
+        ),
+        SimpleNamespace(format="png", data=huge[:16] + 2 * side.to_bytes(4, "big") + huge[24:]),
+    ):
+        with pytest.raises(SomError, match="pixels are more than the limit"):
+            decode_colour(message)
+    with pytest.raises(SomError, match="points are more than the limit"):
+        decode_cloud(SimpleNamespace(height=1, width=limits.MAX_POINTS + 1, point_step=0))
+    wide = Event(topics.CSI, ns(0), csi(np.ones((limits.MAX_CSI_VALUES, 8), complex), ns(0)))
+    assert "more than the limit" in predicted([wide])[0].reason
+
+
+def test_vehicles_beyond_the_limit_are_refused_and_the_rest_are_served():
+    response = plane_waves([(0.1, 0, 1)])
+    crowd = [
+        Event(topics.CSI, ns(0), csi(response, ns(0), f"car{n}")) for n in range(limits.MAX_VEHICLES + 1)
+    ]
+    beams = predicted(crowd, scheme="geometric")
+    assert [beam.vehicle_id for beam in beams if "limit" in beam.reason] == [f"car{limits.MAX_VEHICLES}"]
+
+
+def test_stamps_that_stand_still_give_no_beam_and_say_so():
+    stuck = [
+        event._replace(message=replace(event.message, stamp_ns=0)) for event in soundings("car", CAR, TIMES)
+    ]
+    assert {(beam.status, beam.reason) for beam in predicted(stuck)[2:]} == {
+        (Status.INVALID, "its stamps do not advance")
+    }
+
+
+@pytest.mark.parametrize("seconds", [0.9, 2.5, 3600])
+def test_one_stamp_from_the_future_costs_a_known_vehicle_few_beams_and_no_wrong_one(seconds):
+    events = list(soundings("car", CAR, TIMES))
+    events[6] = events[6]._replace(message=replace(events[6].message, stamp_ns=ns(0.6 + seconds)))
+    beams = [beam for beam in predicted(frames([CAR], TIMES), events) if beam.status != Status.INVALID]
+    assert len(beams) >= len(TIMES) - 2
+    assert errors(beams, CAR).max() < 0.01
+
+
+def test_a_sensors_clock_that_steps_for_good_is_followed():
+    events = [
+        e._replace(message=replace(e.message, stamp_ns=e.time_ns + 3600 * SECOND * (n > 4)))
+        for n, e in enumerate(soundings("car", CAR, TIMES))
+    ]
+    assert predicted(events)[-1].status == Status.DEGRADED
+
+
+def test_cuda_is_refused_by_name_where_there_is_none():
+    import onnxruntime
+
+    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
+        pytest.skip("this ONNX Runtime has CUDA")
+    with pytest.raises(SomError, match=r"device is cuda.*onnxruntime-gpu"):
+        Pipeline(RSU_SITE, rsu_graph(RSU_SITE, {"beam_predictor": {"device": "cuda"}}, {}))

@@ -1,0 +1,245 @@
+"""Nodes as a pole meets them: managed, watched, starved, flooded and killed."""
+
+import shutil
+import signal
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import RSU_SITE, V2X_SITE, changed, copy_bag, csi, plane_waves
+from live_ros import NODE, SOM, running
+
+from som_ros.core import topics
+from som_ros.core.files import CONFIG
+from som_ros.core.messages import BeamPrediction, CameraFeatures, Status
+from som_ros.core.site import save_site
+from som_ros.recording.bag import Bag
+from som_ros.recording.codec import decode, read_time
+
+pytestmark = pytest.mark.usefixtures("ros")
+
+
+class Probe:
+    """The test's own node."""
+
+    def __init__(self, namespace):
+        from som_ros.bench.rig import Rig
+
+        self.rig, self.namespace = Rig(namespace, lambda: None), namespace
+        self.diagnostics = self.subscribe("/diagnostics", "diagnostic_msgs/msg/DiagnosticArray")
+
+    def subscribe(self, topic, type_name, **quality):
+        from som_ros.nodes.messages import message_class
+        from som_ros.nodes.qos import qos
+
+        heard = []
+        self.rig.node.create_subscription(
+            message_class(type_name), topic, heard.append, qos(reliable=True, **quality)
+        )
+        return heard
+
+    def until(self, check, step=lambda: None):
+        deadline = time.monotonic() + 40
+        while not (found := check()):
+            assert time.monotonic() < deadline, [
+                self.status(n).message for n in ("csi_frontend", "beam_predictor")
+            ]
+            step()
+            self.rig.wait_until(time.monotonic() + 0.1)
+        return found
+
+    def status(self, node):
+        from diagnostic_msgs.msg import DiagnosticStatus
+
+        statuses = (s for array in reversed(self.diagnostics) for s in array.status)
+        return next((s for s in statuses if s.name == f"/{self.namespace}/{node}"), DiagnosticStatus())
+
+    def value(self, node, key):
+        return next((pair.value for pair in self.status(node).values if pair.key.endswith(key)), "")
+
+    def sound(self):
+        from foreign_bags import record
+
+        self.rig.send([record(topics.CSI, csi(plane_waves([(0.2, 0, 1)]), time.time_ns()))])
+
+    def change(self, node, label="", number=0):
+        from lifecycle_msgs.msg import Transition
+        from lifecycle_msgs.srv import ChangeState
+
+        client = self.rig.node.create_client(ChangeState, f"{node}/change_state")
+        self.until(client.service_is_ready)
+        self.rig.wait_until(time.monotonic() + 0.3)  # For the node to find our side of the service.
+        answer = client.call_async(ChangeState.Request(transition=Transition(id=number, label=label)))
+        self.until(answer.done)
+        return answer.result().success
+
+
+@pytest.fixture
+def probe(namespace, monkeypatch):
+    from som_ros.nodes.process import PROFILES, ros
+
+    monkeypatch.setenv(PROFILES, str(CONFIG / "fastdds-frames.xml"))
+    with ros():
+        probe = Probe(namespace)
+        monkeypatch.delenv(PROFILES)
+        yield probe
+        probe.rig.node.destroy_node()
+
+
+def rsu(site_file, namespace, *options):
+    return running(*SOM, "run", "rsu", "--site", site_file, "--namespace", namespace, *options)
+
+
+def test_the_nodes_start_themselves_obey_their_manager_and_stop_on_sigterm(probe, namespace, tmp_path):
+    site_file = Path(shutil.copy(CONFIG / "rsu.site.yaml", tmp_path))
+    beams = probe.rig.listen(topics.BEAM, BeamPrediction)
+
+    def next_angle():
+        probe.rig.wait_until(time.monotonic() + 0.3)
+        beams.clear()
+        return probe.until(lambda: [m.angle for _, m in beams if m.status != Status.INVALID], probe.sound)[0]
+
+    with rsu(site_file, namespace) as graph:
+        before = next_angle()
+        assert not probe.change("beam_predictor", number=1)  # An active node cannot be configured.
+        assert probe.change("beam_predictor", "deactivate")
+        probe.until(lambda: probe.status("beam_predictor").message == "the node is inactive")
+        beams.clear()
+        count = int(probe.value("csi_frontend", "/csi count"))
+        probe.until(lambda: int(probe.value("csi_frontend", "/csi count")) > count + 5, probe.sound)
+        assert not beams
+        turned = RSU_SITE.rsu.beam_array.model_dump() | {"rpy": (0, 0.2, 1.6708)}
+        save_site(changed(RSU_SITE, "rsu", beam_array=turned), site_file)
+        assert all(probe.change("beam_predictor", label) for label in ("cleanup", "configure", "activate"))
+        assert next_angle() == pytest.approx(before - 0.09, abs=0.02)
+        probe.until(lambda: beams[-1][1].reason == "its input has stopped")
+        graph.send_signal(signal.SIGTERM)
+        assert graph.wait(60) == 0
+
+
+def test_silent_mismatched_and_misnamed_topics_are_told_apart(probe, namespace, capfd):
+    from std_msgs.msg import String
+
+    probe.rig.node.create_publisher(String, topics.DEPTH, 1)
+    with rsu(CONFIG / "rsu.site.yaml", namespace, "--reliable"):
+        probe.until(lambda: "QoS is incompatible" in probe.status("csi_frontend").message, probe.sound)
+        probe.until(lambda: "it is a std_msgs/msg/String" in probe.status("depth_frontend").message)
+        probe.until(
+            lambda: "image_raw is silent: nobody publishes it" in probe.status("camera_frontend").message
+        )
+        assert probe.status("csi_frontend").level == b"\x02"
+    assert f"/{namespace}/csi is silent: its QoS is incompatible" in capfd.readouterr().err
+
+
+def test_720p_frames_all_arrive_a_flood_is_cut_to_the_newest_and_viewers_get_pictures(
+    probe, namespace, tmp_path
+):
+    from som_ros.bench.frames import street, to_and_fro
+
+    site, slots = street(4, frames=8)
+    save_site(site, tmp_path / "site.yaml")
+    stream, seen = to_and_fro(slots, 10_000, 10), probe.rig.listen(topics.CAMERA_FEATURES, CameraFeatures)
+
+    def send():
+        probe.rig.send(slot := next(stream))
+        return slot[0].time_ns
+
+    def wait_for(stamp_ns):
+        probe.until(lambda: seen and read_time(seen[-1][1].header.stamp) == stamp_ns)
+
+    with rsu(tmp_path / "site.yaml", namespace):
+        probe.until(lambda: seen and seen[-1][1].status == Status.OK, send)
+        for _ in range(20):  # By best effort, so one that was lost would never be answered.
+            wait_for(send())
+        seen.clear()
+        flood = [next(r for r in next(stream) if r.topic == topics.IMAGE) for _ in range(12)]
+        probe.rig.send(flood)
+        probe.until(lambda: seen and read_time(seen[-1][1].header.stamp) >= flood[-1].time_ns, send)
+        assert sum(read_time(m.header.stamp) <= flood[-1].time_ns for _, m in seen) < len(flood)
+        probe.until(lambda: int(probe.value("camera_frontend", "image_raw drops")) >= 1)
+        assert float(probe.value("camera_frontend", "latency_p99_ms")) > 0
+
+        pictures = probe.subscribe(topics.ANNOTATED, "sensor_msgs/msg/Image")
+        markers = probe.subscribe(topics.BEAM_MARKERS, "visualization_msgs/msg/MarkerArray")
+        probe.until(lambda: pictures and any(len(array.markers[0].points) == 3 for array in markers), send)
+        assert (pictures[0].width, pictures[0].height) == (640, 360)
+
+
+def test_a_recorder_that_is_killed_leaves_what_it_had_a_second_before(
+    probe, street, namespace, tmp_path, som
+):
+    bag = copy_bag([street], tmp_path / "csi", lambda record: record.topic == topics.CSI)
+    beams = probe.rig.listen(topics.BEAM, BeamPrediction)
+    values = (
+        "-p",
+        f"bag:={bag.path}",
+        "-p",
+        "lock_step:=false",
+        "-p",
+        "rate:=0.1",
+        "-p",
+        f"record:={tmp_path / 'out'}",
+    )
+    with (
+        rsu(bag.site_file, namespace),
+        running(*NODE, "player", "--ros-args", "-r", f"__ns:=/{namespace}", *values) as player,
+    ):
+        probe.until(lambda: len({read_time(m.target) for _, m in beams if m.status != Status.INVALID}) > 2)
+        sent = {(m.vehicle_id, read_time(m.header.stamp)) for _, m in beams[-10:]}
+        probe.rig.wait_until(time.monotonic() + 1.0)
+        player.kill()
+    assert not (tmp_path / "out/metadata.yaml").exists()
+    assert sent <= {
+        (beam.vehicle_id, beam.stamp_ns) for beam in Bag(tmp_path / "out").read(topics.BEAM, BeamPrediction)
+    }
+    assert som("convert", "rosbag", tmp_path / "out", "-o", tmp_path / "mended")[0] == 0
+
+
+def test_live_nodes_take_poses_and_mounts_from_tf_and_publish_their_own(probe, namespace, tmp_path):
+    pytest.importorskip("tf2_msgs", reason="tf2_msgs is not on PyPI; it comes with a ROS installation")
+    from foreign_bags import WALL_Y, autoware
+
+    from som_ros.core.messages import LidarFeatures
+    from som_ros.nodes.messages import message_class
+    from som_ros.nodes.qos import qos
+
+    save_site(
+        changed(
+            V2X_SITE, "v2x", terminals={"ego": {"antenna": (1, 0, 2), "lidar": {"frame": "velodyne_top"}}}
+        ),
+        tmp_path / "car.yaml",
+    )
+    static, *drive = autoware(topic="points", scans=200)
+    latched = probe.rig.node.create_publisher(
+        message_class(static.type_name), topics.TF_STATIC, qos(reliable=True, latched=True)
+    )
+    latched.publish(static.data)
+    stream = (item._replace(topic=topics.TF) if item.topic == "tf" else item for item in drive)
+    scans, mounts = (
+        probe.rig.listen("own", LidarFeatures),
+        probe.subscribe(topics.TF_STATIC, static.type_name, latched=True),
+    )
+    with (
+        running(
+            *SOM,
+            "run",
+            "vehicle",
+            "--site",
+            tmp_path / "car.yaml",
+            "--namespace",
+            namespace,
+            "--topic",
+            "v2x=own",
+        ),
+        rsu(CONFIG / "rsu.site.yaml", namespace),
+    ):
+        probe.until(
+            lambda: sum(m.status == Status.OK for _, m in scans) > 3,
+            lambda: probe.rig.send(next(stream) for _ in range(3)),
+        )
+        camera = probe.until(
+            lambda: [t for m in mounts for t in m.transforms if t.child_frame_id.endswith("/camera")]
+        )[0]
+    assert np.abs(decode(LidarFeatures, scans[-1][1]).points[:, 1] - WALL_Y).max() < 0.02
+    assert (camera.header.frame_id, camera.transform.translation.z) == ("map", 6.0)
