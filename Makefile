@@ -25,9 +25,10 @@ lock:
 test: lint
 	$(RUN) python -m pytest
 
+# Without the extras, so without the tests that train a model.
 test-oldest: export PYTHON ?= python3.10
 test-oldest: export SOM_VENV := .venv-oldest
 test-oldest: export SOM_LOCK := requirements/oldest.txt
 test-oldest:
 	@scripts/setup-env test
-	$(RUN) python -m pytest $(NODE_TESTS)
+	$(RUN) python -m pytest $(NODE_TESTS) --ignore test/beam/test_sweeps.py

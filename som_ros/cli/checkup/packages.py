@@ -14,7 +14,7 @@ from som_ros.cli.checkup.finding import Finding, ask
 # The requirements of setup.cfg by their modules, as colcon installs no record of them.
 PACKAGES = {
     "base": {
-        "json5": "json5>=0.9",
+        "json5": "json5>=0.9.14",
         "lz4.frame": "lz4>=4.0",
         "matplotlib.figure": "matplotlib>=3.7",
         "mcap.reader": "mcap>=1.2",
