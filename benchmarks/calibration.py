@@ -1,8 +1,8 @@
-"""How much of a wrong installation `som calibrate` undoes: `python benchmarks/calibration.py [SET...]`.
+"""How much of a wrong installation `som calibrate` undoes: `python benchmarks/calibration.py`.
 
-Each recording is given faults, calibrated, and replayed with the result. Its truth serves only to
-score the beams and to make the beam reports: full sweeps of the nominal patterns, with 1 dB of noise.
-The replay takes no reports, so they cannot mend the beams themselves.
+A site's recordings are given the same faults. One is calibrated, and ordinary traffic is replayed with
+the result. Truth serves only to score the beams and to make the beam reports: full sweeps of the nominal
+patterns, with 1 dB of noise. The replay takes no reports, so they cannot mend the beams themselves.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +24,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, BeamReport, Csi, VehicleTruth
 from som_ros.core.site import Site
+from som_ros.core.spread import spread_over
 from som_ros.evaluate.beam_scores import beam_slots
 from som_ros.evaluate.calibration.findings import Calibration
 from som_ros.evaluate.calibration.procedure import calibrate
@@ -126,7 +128,7 @@ class Scorer:
         return np.asarray(np.degrees(np.abs(slots["angle"] - slots["truth"])))
 
 
-def outcomes(bag: Bag) -> Iterator[tuple[str, Outcome]]:
+def outcomes(drive: Bag, bag: Bag) -> Iterator[tuple[str, Outcome]]:
     scorer = Scorer(bag)
     yield "No fault", Outcome(scorer.errors(bag, bag.site), {})
     for faults in CASES:
@@ -135,7 +137,7 @@ def outcomes(bag: Bag) -> Iterator[tuple[str, Outcome]]:
             if not faults.everything:  # With every fault there is hardly a beam to score.
                 yield f"{faults.title}: as it is", Outcome(scorer.errors(spoilt, spoilt.site), {})
             try:
-                found = calibrate(spoilt)
+                found = calibrate(spoil(drive, faults, Path(folder, "drive"))[0])
             except SomError as error:
                 print(f"{bag.path.name}, {faults.title}: {error}", file=sys.stderr)
                 found = Calibration(spoilt.site)
@@ -170,12 +172,19 @@ def estimate_rows(title: str, runs: list[Outcome]) -> Iterator[list[str]]:
         yield [title, name, *(sizes if deviations.any() else ["", ""]), right]
 
 
-def main(names: list[str]) -> None:
-    for name in names:
+def all_outcomes(drive: Bag, bag: Bag) -> list[tuple[str, Outcome]]:
+    return list(outcomes(drive, bag))
+
+
+def main() -> None:
+    for name, drives in (
+        ("four passes of one car", "shuttle-test"),
+        ("10 s of the scored traffic", "street-test"),
+    ):
         cases: dict[str, list[Outcome]] = {}
-        for bag in bags(name):
-            for title, outcome in outcomes(bag):
-                cases.setdefault(title, []).append(outcome)
+        pairs = list(zip(bags(drives), bags("street-test"), strict=True))
+        for title, outcome in chain.from_iterable(spread_over(None, None)(all_outcomes, pairs)):
+            cases.setdefault(title, []).append(outcome)
         table(
             f"Calibration on {name}: beam error in degrees",
             ["Case", "Mean", "Worst site", f"Sites within {TARGET}°", "Coverage", "Refused"],
@@ -189,4 +198,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["paper-test", "street-test"])
+    main()

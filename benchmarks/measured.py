@@ -53,7 +53,8 @@ def scenario(folder: Path, index: int, raw_gps: bool) -> dict[str, Any]:
         bag = Bag(path)
 
         def slots(absent: tuple[str, ...] = ("camera",), probes: int = 0, horizon: float = 0.0) -> Any:
-            parameters = {"beam_predictor": {"horizon": horizon}}
+            # Raw positions can be so far off that the default would rightly give no beam to score.
+            parameters = {"beam_predictor": {"horizon": horizon, "max_angle_std": 2.0 * raw_gps}}
             trial = Trial(parameters=parameters, absent=absent, folds=FOLDS, probes=probes, cache=CACHE)
             return evaluate([bag], trial).swept["default"][0]
 

@@ -34,6 +34,7 @@ SETS = {
     "street-train": _streets(range(1, 49), 40, 7) + _paper(range(49, 57), 100),
     "street-validation": _streets(range(100, 106), 60, 4) + _paper(range(106, 108), 150),
     "street-test": _streets(range(200, 208), 100, 4),
+    "shuttle-test": [run | {"shuttle": True, "seed": 1} for run in _streets(range(200, 208), 128, 1)],
     "crossroad-train": _crossroads(range(1, 25), 7) + _crossroads(range(25, 97), 2),
     "crossroad-validation": _crossroads(range(100, 103), 12),
     "crossroad-test": _crossroads(_TEST_CROSSROADS, 14, reseed=True),

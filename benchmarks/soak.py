@@ -63,9 +63,9 @@ class Judge:
                 self.judged += abs(angle) <= SECTOR
                 is_off = abs(np.sin(beam.angle) - np.sin(angle)) > WRONG
                 if abs(angle) <= SECTOR and is_off and abs(beam.angle - angle) > CONFIDENT * beam.angle_std:
+                    miss = f"off by {beam.angle - angle:.3f}, deviation {beam.angle_std:.3f}"
                     self.wrong.append(
-                        f"{beam.vehicle_id} at {target_ns / NANOSECONDS:.1f}: off by {beam.angle - angle:.3f}, "
-                        f"deviation {beam.angle_std:.3f}, {beam.reason or 'ok'}"
+                        f"{beam.vehicle_id} at {target_ns / NANOSECONDS}: {miss}; {beam.reason}"
                     )
         self.heard.clear()
 

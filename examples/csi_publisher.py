@@ -21,7 +21,7 @@ SUBCARRIERS = (np.arange(32) - 16) * 1.25e6  # Hz from the carrier
 def estimate(seconds: float) -> np.ndarray:
     """(subcarriers, antennas). Antenna 0 is on the right, looking along broadside."""
     sine, delay = 0.5 * math.sin(seconds / 2), 60e-9
-    return np.exp(2j * np.pi * (0.5 * sine * np.arange(ANTENNAS) - SUBCARRIERS[:, None] * delay))
+    return np.asarray(np.exp(2j * np.pi * (0.5 * sine * np.arange(ANTENNAS) - SUBCARRIERS[:, None] * delay)))
 
 
 def main() -> None:

@@ -17,6 +17,7 @@ from som_ros.core.geometry import Array
 from som_ros.core.messages import CameraFeatures
 
 CELLS = 8  # of the patterns' grid, in one beam
+TWINS = {"motion": "place", "all": "box"}  # Each regressor that takes a velocity, and a plainer one.
 _BUMPS = 6
 
 
@@ -27,8 +28,8 @@ def matern(squares: Array) -> Array:
 
 
 def box_features(seen: CameraFeatures) -> Array:
-    """(boxes, 3): left, right and bottom edges, as shares of the image."""
-    return np.asarray(seen.boxes[:, [0, 2, 3]] / [seen.width, seen.width, seen.height])
+    """(boxes, 3): bottom, left and right edges, as shares of the image."""
+    return np.asarray(seen.boxes[:, [3, 0, 2]] / [seen.height, seen.width, seen.width])
 
 
 class Road(NamedTuple):
@@ -64,7 +65,7 @@ class Regressor(NamedTuple):
     weights: Array  # of `basis`
     spread: Array  # of `spread_basis`, for the logarithm of the scale
     beams: Array
-    share: Array  # Of the answer. The rest is that of its twin without a velocity.
+    share: Array  # Of the answer. The rest is that of its twin.
 
     def basis(self, rows: Array) -> Array:
         scaled = (rows - self.mean) / self.deviation
@@ -96,22 +97,27 @@ class Patterns(NamedTuple):
 class SiteModel(NamedTuple):
     road: Road
     patterns: Patterns
-    regressors: dict[int, Regressor]  # by their number of features
+    regressors: dict[str, Regressor]  # "place", and those of TWINS that there were samples for
 
-    def predict(self, where: Whereabouts, boxes: Array | None = None) -> tuple[Array, Array]:
-        """A place and its scale from the position alone, or one of each for each of (n, 3) boxes."""
-        boxes = np.zeros((1, 0)) if boxes is None else boxes
-        places = scales = np.zeros(len(boxes))
-        for known in [where._replace(velocity=None), where][: 1 + (where.velocity is not None)]:
-            rows = np.hstack([np.tile(self.road.features(known), (len(boxes), 1)), boxes])
-            if regressor := self.regressors.get(rows.shape[1]):
-                found, scales = regressor.predict(rows)
-                places = places + regressor.share * (found - places)
-        return places, scales
+    def from_position(self, where: Whereabouts) -> tuple[float, float]:
+        """A place, and its scale."""
+        (place,), (scale,) = self.regressors["place"].predict(
+            self.road.features(where._replace(velocity=None))[None]
+        )
+        return self.refined("motion", where, np.zeros(0), place, scale)
+
+    def refined(
+        self, name: str, where: Whereabouts, box: Array, place: float, scale: float
+    ) -> tuple[float, float]:
+        """A twin's answer, improved by a regressor that takes the velocity too."""
+        if where.velocity is None or (regressor := self.regressors.get(name)) is None:
+            return place, scale
+        (found,), (scale,) = regressor.predict(np.append(self.road.features(where), box)[None])
+        return float(place + regressor.share * (found - place)), scale
 
     def tables(self) -> dict[str, Array]:
-        parts: dict[object, Road | Patterns | Regressor] = {"road": self.road, "patterns": self.patterns}
-        parts |= {str(count): regressor for count, regressor in self.regressors.items()}
+        parts: dict[str, Road | Patterns | Regressor] = {"road": self.road, "patterns": self.patterns}
+        parts |= self.regressors
         return {f"{part}.{k}": v for part, values in parts.items() for k, v in values._asdict().items()}
 
     @classmethod
@@ -121,4 +127,4 @@ class SiteModel(NamedTuple):
             part, _, key = name.partition(".")
             parts.setdefault(part, {})[key] = table
         road, patterns = Road(**parts.pop("road")), Patterns(**parts.pop("patterns"))
-        return cls(road, patterns, {int(count): Regressor(**values) for count, values in parts.items()})
+        return cls(road, patterns, {name: Regressor(**values) for name, values in parts.items()})

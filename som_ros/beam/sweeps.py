@@ -27,7 +27,7 @@ _JITTER = 0.5  # beams by which the peak moves from one sweep to the next, for n
 _WIN = 5.0  # dB of mean loss that always picking the best beam is worth
 _COVERING = 3
 _OFF_ROAD = 15.0  # m
-_BOX_GATE = 6.0  # scales of the position's own answer
+_AGREEING = 4.0  # scales of the position's own answer
 _OLDEST_BOX_NS = NANOSECONDS // 4
 
 
@@ -47,7 +47,7 @@ class Sweeps(BeamScheme):
         if stored.card.constants["beams"] != self._ids.tolist():
             raise SomError(f"{model} was trained with another codebook")
         self._model = SiteModel.of(stored.tables())
-        self._knows_boxes = max(self._model.regressors) > 5
+        self._knows_boxes = "box" in self._model.regressors
         self._fixes: dict[str, Fixes] = defaultdict(Fixes)
         self._frames: deque[CameraFeatures] = deque(maxlen=16)
         # A box and a fix err for different reasons, so each kind of guess has its own offset.
@@ -56,7 +56,7 @@ class Sweeps(BeamScheme):
         )
 
     def observe(self, features: Features) -> None:
-        if isinstance(features, CameraFeatures) and self._knows_boxes:
+        if isinstance(features, CameraFeatures) and len(features.boxes) and self._knows_boxes:
             self._frames.append(features)
 
     def locate(self, vehicle_id: str, fix: Fix) -> None:
@@ -104,20 +104,35 @@ class Sweeps(BeamScheme):
         where = fixes.at(stamp_ns, target_ns)
         if np.linalg.norm(road.covered - where.place, axis=1).min() > _OFF_ROAD:
             raise SomError("the vehicle is far from where the model has seen any")
-        (place,), (scale,) = self._model.predict(where)
+        place, scale = self._model.from_position(where)
         guesses = [_Guess(place, scale, where, boxed=False)]
         frames = [frame for frame in self._frames if 0 <= stamp_ns - frame.stamp_ns < _OLDEST_BOX_NS]
         frame = max(frames, key=lambda frame: frame.stamp_ns, default=None)
-        if frame is None or not len(frame.boxes):
-            return guesses
-        then = fixes.at(stamp_ns, frame.stamp_ns)
-        places, scales = self._model.predict(then, box_features(frame))
-        moved = place - self._model.predict(then)[0][0] if frame.stamp_ns != target_ns else 0.0
-        apart = np.abs(places + moved - place) / scale
-        best, nearest = np.argmin(apart), np.sort(np.append(apart, np.inf))
-        if nearest[0] < _BOX_GATE and nearest[1] ** 2 - nearest[0] ** 2 > 4:
-            guesses.append(_Guess(places[best] + moved, np.hypot(scales[best], moved / 5), where, boxed=True))
+        if frame:
+            then = fixes.at(stamp_ns, frame.stamp_ns)
+            expected = (place, scale) if frame.stamp_ns == target_ns else self._model.from_position(then)
+            if seen := self._from_box(box_features(frame), then, *expected):
+                moved = place - expected[0]
+                guesses.append(_Guess(seen[0] + moved, np.hypot(seen[1], moved / 5), where, boxed=True))
         return guesses
+
+    def _from_box(
+        self, boxes: Array, where: Whereabouts, expected: float, scale: float
+    ) -> tuple[float, float] | None:
+        """The place and scale by the vehicle's own box, if one alone can be meant."""
+        places, scales = self._model.regressors["box"].predict(boxes)
+        apart = np.abs(places - expected) / scale
+        best, (nearest, second, *_) = np.argmin(apart), np.sort(np.append(apart, np.inf))
+        if nearest < _AGREEING:
+            found = self._model.refined("all", where, boxes[best], places[best], scales[best])
+            return found if second**2 - nearest**2 > 4 else None
+        # A GPS that is usually good is now and then metres off for a whole pass. Then it must not pull.
+        step = 3 * where.deviation * self._model.road.axes[:, 1]
+        low, high = sorted(
+            self._model.from_position(where._replace(place=where.place + s))[0] for s in (-step, step)
+        )
+        possible = np.flatnonzero((low < places) & (places < high))
+        return (places[possible[0]], scales[possible[0]]) if len(possible) == 1 else None
 
     def _rank(self, belief: Array, places: Array) -> Ranking:
         """The best single beam, then those that most cut the loss of the best so far, then the likeliest."""

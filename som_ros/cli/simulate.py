@@ -52,13 +52,17 @@ def street(
     paper: Annotated[
         bool, Option("--paper", help="MMFF-Net's setting: one car, five lanes, 10 ms slots.")
     ] = False,
+    shuttle: Annotated[
+        bool,
+        Option("--shuttle", help="One car that passes to and fro, 32 frames a pass, for `som calibrate`."),
+    ] = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """A roadside unit with an RGB-D camera and a sub-6 GHz array, and passing vehicles."""
-    if paper and vehicles not in (None, 1):
-        raise SomError("--paper has one vehicle")
-    options = {"frames": frames, "vehicles": vehicles or 4, "paper": paper}
+    if paper + shuttle + (vehicles not in (None, 1)) > 1:
+        raise SomError("--paper and --shuttle each have one vehicle, and do not go together")
+    options = {"frames": frames, "vehicles": vehicles or 4, "paper": paper, "shuttle": shuttle}
     _simulate_all("street", output, site_ids, seeds, options, jobs, scheduler)
 
 

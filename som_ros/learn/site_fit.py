@@ -13,7 +13,7 @@ import numpy as np
 from scipy import ndimage, optimize
 
 from som_ros.beam.fixes import Fix, Fixes, Whereabouts
-from som_ros.beam.site_model import CELLS, Patterns, Road, SiteModel, bearings, box_features
+from som_ros.beam.site_model import CELLS, TWINS, Patterns, Road, SiteModel, bearings, box_features
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geodesy import place_of
@@ -98,21 +98,17 @@ def _fit(examples: Sequence[Example], station: Array) -> SiteModel:
     )
     boxes = _own_boxes([example.boxes for example in examples], places, beams)
     regressors, errors = {}, {}
-    for rows in still, full, np.hstack([still, boxes]), np.hstack([full, boxes]):
-        usable, count = steady & np.isfinite(rows).all(axis=1), rows.shape[1]
-        if count <= full.shape[1] or _is_enough(passes[usable]):
-            samples, errors[count] = (
-                Samples(rows, places, passes, times).where(usable),
-                np.full(len(rows), np.nan),
+    for name, rows in {"place": still, "motion": full, "box": boxes, "all": np.hstack([full, boxes])}.items():
+        usable, errors[name] = steady & np.isfinite(rows).all(axis=1), np.full(len(rows), np.nan)
+        if name == "place" or _is_enough(passes[usable]):
+            regressors[name], errors[name][usable] = fit_regressor(
+                Samples(rows, places, passes, times).where(usable), beams
             )
-            regressors[count], errors[count][usable] = fit_regressor(samples, beams)
-    for count in regressors.keys() & {5, 8}:
-        # The speed helps where the fixes lag, and elsewhere mostly tells one pass from another.
+    for name in regressors.keys() & TWINS:
+        # More inputs help at one site, and at another mostly tell one pass from the next.
         shares = np.linspace(0, 1, 11)
-        mixed = np.outer(shares, errors[count]) + np.outer(1 - shares, errors[count - 2])
-        regressors[count] = regressors[count]._replace(
-            share=shares[np.nanmean(np.abs(mixed), axis=1).argmin()]
-        )
+        mixed = np.outer(shares, errors[name]) + np.outer(1 - shares, errors[TWINS[name]])
+        regressors[name] = regressors[name]._replace(share=shares[np.nanmean(np.abs(mixed), axis=1).argmin()])
     return SiteModel(road, _patterns(places, powers), regressors)
 
 
@@ -169,7 +165,7 @@ def _own_boxes(boxes: Sequence[Array], places: Array, beams: int) -> Array:
     frames, found = np.repeat(np.arange(len(boxes)), list(map(len, boxes))), np.vstack(boxes)
     if len(found) < _FEWEST_SAMPLES:
         return own
-    middles, peaks, rng = found[:, :2].mean(axis=1), places[frames], np.random.default_rng(0)
+    middles, peaks, rng = found[:, 1:].mean(axis=1), places[frames], np.random.default_rng(0)
     curve, near = np.vander(middles, 4), beams / 16
     pairs = rng.integers(len(found), size=(300, 2))
     lines = (np.linalg.lstsq(curve[pair, 2:], peaks[pair], rcond=None)[0] for pair in pairs)

@@ -18,7 +18,7 @@ from som_ros.sim import csi, links
 from som_ros.sim.camera import RgbdCamera
 from som_ros.sim.run import FRAME, Run, frame_time, vehicle_truth
 from som_ros.sim.town import PARKING, Road, make_town
-from som_ros.sim.traffic import PAPER_SLOT, Motion, PaperTraffic, StreetTraffic
+from som_ros.sim.traffic import PAPER_SLOT, Motion, PaperTraffic, Shuttle, StreetTraffic
 from som_ros.sim.vehicles import CARS, Vehicle, make_vehicle
 from som_ros.sim.world import World
 
@@ -28,9 +28,16 @@ _PAPER_DEPTH_VARIANCE = 0.1
 
 
 def simulate_street(
-    path: Path, *, site_id: int, seed: int, frames: int, vehicles: int, paper: bool = False
+    path: Path,
+    *,
+    site_id: int,
+    seed: int,
+    frames: int,
+    vehicles: int,
+    paper: bool = False,
+    shuttle: bool = False,
 ) -> None:
-    """Write a bag. `vehicles` have a radio; others drive or park among them unless `paper`."""
+    """Write a bag. `vehicles` have a radio; others drive or park among them unless `paper` or `shuttle`."""
     run = Run("street", site_id, seed)
     site_rng, rng = run.site_rng(), run.rng("traffic")
     road = Road.draw(site_rng)
@@ -39,17 +46,19 @@ def simulate_street(
     eye = rsu.camera.pose
     town = make_town((road,), site_rng, mast=eye.position + np.array([0, -0.6, 0.8]))
 
-    traffic: PaperTraffic | StreetTraffic
+    traffic: PaperTraffic | StreetTraffic | Shuttle
     parked: list[Motion] = []
     if paper:
         fleet = [make_vehicle("saloon", site_rng)]
         traffic = PaperTraffic(eye.position[:2] + [0, _PAPER_RANGE], 1.4 * _PAPER_RANGE, rng)
+    elif shuttle:
+        fleet, traffic = [make_vehicle(str(rng.choice(CARS)), rng)], Shuttle(road, eye.position[0])
     else:
         fleet = _fleet(vehicles + int(rng.integers(0, 4)), rng)
         traffic = StreetTraffic(road, [vehicle.size[0] for vehicle in fleet], rng)
         parked = _parking(road, rng)
         fleet += [make_vehicle(str(rng.choice(CARS)), rng) for _ in parked]
-    connected = 1 if paper else vehicles
+    connected = 1 if paper or shuttle else vehicles
 
     source = run.source("street, in the setting of MMFF-Net" if paper else "street")
     site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, rsu=rsu)

@@ -153,6 +153,24 @@ class PaperTraffic:
         return [_motion(x, self._centre[1] + 0.5 * self._lane, PAPER_STEP / PAPER_SLOT, 0.0, lap)]
 
 
+class Shuttle:
+    """One car that drives past a point and back, again and again, as for a calibration."""
+
+    _STRETCH, _SPEED = 32.0, 10.0
+
+    def __init__(self, road: Road, middle: float) -> None:
+        self._road, self._middle, self._distance = road, middle, 0.0
+
+    def advance(self, seconds: float) -> None:
+        self._distance += self._SPEED * seconds
+
+    def motions(self) -> list[Motion]:
+        lap, along = divmod(self._distance, self._STRETCH)
+        way = 1 - 2 * (lap % 2)
+        x, y = self._middle + way * (along - self._STRETCH / 2), -way * self._road.lane(0)
+        return [_motion(x, y, way * self._SPEED, np.pi * (lap % 2), int(lap))]
+
+
 class CrossroadTraffic:
     """Two streets under a traffic light. Each lane is a circuit with a U-turn at both ends."""
 
