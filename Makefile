@@ -31,4 +31,4 @@ test-oldest: export SOM_VENV := .venv-oldest
 test-oldest: export SOM_LOCK := requirements/oldest.txt
 test-oldest:
 	@scripts/setup-env test
-	$(RUN) python -m pytest $(NODE_TESTS) --ignore test/beam/test_sweeps.py
+	$(RUN) python -m pytest $(NODE_TESTS)

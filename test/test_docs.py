@@ -4,6 +4,7 @@ from pathlib import Path
 from som_ros.graph.graphs import RSU_INPUTS, STAGES, VEHICLE_INPUTS
 from som_ros.graph.node_settings import NodeSettings, PlayerSettings
 from som_ros.graph.schemes import BEAM_SCHEMES, CHANNEL_SCHEMES, TRUTH_SCHEMES
+from som_ros.views.markers import VIEWS
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,6 +21,7 @@ def test_the_python_examples_run():
 
 def test_every_topic_argument_and_scheme_is_documented():
     ports = [port for stage in STAGES.values() for port in (*stage.inputs, *stage.outputs)]
+    ports += [view.topic for views in VIEWS.values() for view in views]
     names = [
         *STAGES,
         *ports,

@@ -25,15 +25,15 @@ from som_ros.recording.replay import front_end_events
 
 Slot = list[Record]
 _SIZE = 1280, 720
-_START_NS = 1000 * NANOSECONDS
+START_NS = 1000 * NANOSECONDS
 
 
-def to_and_fro(slots: list[Slot], count: int, rate: float, start_ns: int = _START_NS) -> Iterator[Slot]:
+def to_and_fro(slots: list[Slot], count: int, rate: float) -> Iterator[Slot]:
     """Played forwards and backwards, so that nothing jumps. Above 10 Hz each is sent several times."""
     repeats = max(round(rate / 10), 1)
     order = (slot for slot in cycle(slots + slots[-2:0:-1]) for _ in range(repeats))
     for index, slot in enumerate(islice(order, count)):
-        stamp_ns = start_ns + round(index * NANOSECONDS / rate)
+        stamp_ns = START_NS + round(index * NANOSECONDS / rate)
         yield [record.stamped(stamp_ns)._replace(time_ns=stamp_ns) for record in slot]
 
 

@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from som_ros.bench import frames
@@ -13,6 +14,7 @@ from som_ros.bench.rig import Rig
 from som_ros.bench.timing import Figures, memory_mb, percentiles
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import BeamPrediction, CameraFeatures, ChannelPaths, DepthFeatures, Status
 from som_ros.core.site import Site, save_site
 from som_ros.nodes.children import child, stay_local
@@ -20,75 +22,74 @@ from som_ros.nodes.process import ros
 from som_ros.recording.codec import read_time
 
 _SETTLE, _PATIENCE = 1.0, 30.0  # s
+_Bursts = Iterator[tuple[frames.Slot, list[str]]]  # Records that go out together, and whose answers are due.
 
 
-def live_rsu(seconds: float, vehicles: int, rate: float) -> Figures:
-    return _live(["rsu"], *frames.street(vehicles, rate), seconds, rate, vehicles)
+def live_rsu(seconds: float, vehicles: int, rate: float, in_turn: bool = False) -> Figures:
+    """All vehicles are sounded as the frames are taken, or else `in_turn` through each slot."""
+    site, slots = frames.street(vehicles, rate)
+    names = [f"car{index}" for index in range(vehicles)]
+
+    def bursts() -> _Bursts:
+        for slot in frames.to_and_fro(slots, round((_PATIENCE + seconds) * rate), rate):
+            first = 1 if in_turn else vehicles
+            yield slot[: len(slot) - vehicles + first], names[:first]
+            for index in range(first, vehicles):
+                stamp_ns = slot[0].time_ns + round(index / vehicles / rate * NANOSECONDS)
+                yield [slot[index - vehicles].stamped(stamp_ns)._replace(time_ns=stamp_ns)], [names[index]]
+
+    return _live(["rsu"], site, bursts(), seconds, rate)
 
 
 def live_vehicle(seconds: float, peers: int) -> Figures:
-    return _live(
-        ["vehicle", "--topic", f"v2x={topics.LIDAR_FEATURES}"], *frames.junction(peers), seconds, 10, peers
-    )
+    site, slots = frames.junction(peers)
+    names = [f"peer{index}" for index in range(peers)]
+    bursts = ((slot, names) for slot in frames.to_and_fro(slots, round((_PATIENCE + seconds) * 10), 10))
+    return _live(["vehicle", "--topic", f"v2x={topics.LIDAR_FEATURES}"], site, bursts, seconds, 10)
 
 
-def _live(
-    command: list[str], site: Site, slots: list[frames.Slot], seconds: float, rate: float, answers: int
-) -> Figures:
-    """`answers` are due for each slot."""
+def _live(command: list[str], site: Site, bursts: _Bursts, seconds: float, rate: float) -> Figures:
     stay_local()
-    namespace, sent = f"som_bench_{os.getpid()}", dict[int, float]()
-    environment = dict(os.environ)  # Without the rig's own DDS profile.
+    namespace, environment = f"som_bench_{os.getpid()}", dict(os.environ)  # Without the rig's DDS profile.
+    due: dict[tuple[int, str], float] = {}
+    pictured: set[int] = set()
     with tempfile.TemporaryDirectory() as folder, ros(profile="fastdds-frames.xml") as check:
         save_site(site, site_file := Path(folder, "site.yaml"))
         rig = Rig(namespace, check)
         heard = (
             rig.listen(topics.BEAM, BeamPrediction) if site.rsu else rig.listen(topics.PATHS, ChannelPaths)
         )
-        cameras = [
-            rig.listen(*each)
-            for each in ((topics.CAMERA_FEATURES, CameraFeatures), (topics.DEPTH_FEATURES, DepthFeatures))
-        ]
-        run = [
-            sys.executable,
-            "-m",
-            "som_ros.cli",
-            "run",
-            *command,
-            "--site",
-            str(site_file),
-            "--namespace",
-            namespace,
-        ]
-        with child(run, environment) as graph:
+        cameras = (
+            rig.listen(topics.CAMERA_FEATURES, CameraFeatures),
+            rig.listen(topics.DEPTH_FEATURES, DepthFeatures),
+        )
+        run = [sys.executable, "-m", "som_ros.cli", "run", *command, "--site", str(site_file)]
+        with child([*run, "--namespace", namespace], environment) as graph:
             started = time.monotonic()
-            for index, slot in enumerate(frames.to_and_fro(slots, round((_PATIENCE + seconds) * rate), rate)):
-                rig.wait_until(started + index / rate)
-                moment = rig.send(slot)
-                if heard and moment > heard[0][0] + _SETTLE:
-                    sent[slot[0].time_ns] = moment
-                if len(sent) >= seconds * rate:
+            for records, names in bursts:
+                stamp_ns = records[0].time_ns
+                rig.wait_until(started + (stamp_ns - frames.START_NS) / NANOSECONDS)
+                moment = rig.send(records)
+                running = moment - heard[0][0] - _SETTLE if heard else 0
+                if running > 0:
+                    due |= {(stamp_ns, name): moment for name in names}
+                    pictured |= {stamp_ns for record in records if record.topic == topics.IMAGE}
+                if running > seconds:
                     break
-            rig.wait_until(time.monotonic() + 0.2)
-            if not sent:
+            rig.wait_until(time.monotonic() + 0.4)
+            if not due:
                 raise SomError("the graph gave no answer")
             peak = memory_mb(graph.pid)
-    last = {
-        (stamp_ns, message.vehicle_id if site.rsu else message.rx_id): (
-            moment - sent[stamp_ns],
-            message.status,
-        )
-        for moment, message in heard
-        if (stamp_ns := read_time(message.header.stamp)) in sent
-        and not getattr(message, "vehicle_id", "").startswith("unidentified")
-    }
-    figures = percentiles(delay for delay, _ in last.values()) | {
-        "rate_hz": rate * len(last) / answers / len(sent),
+    last = {}
+    for moment, message in heard:
+        key = read_time(message.header.stamp), message.vehicle_id if site.rsu else message.rx_id
+        if key in due and message.reason != "its input has stopped":
+            last[key] = moment - due[key], message.status
+    answered = sum(read_time(message.header.stamp) in pictured for seen in cameras for _, message in seen)
+    return percentiles(delay for delay, _ in last.values()) | {
+        "rate_hz": rate * len(last) / len(due),
         "valid": sum(status != Status.INVALID for _, status in last.values()) / max(len(last), 1),
+        "frames_lost": len(cameras) * len(pictured) - answered,
         "peak_mb": peak,
         "first_output_s": heard[0][0] - started,
     }
-    if site.rsu:
-        answered = sum(read_time(message.header.stamp) in sent for seen in cameras for _, message in seen)
-        figures["frames_lost"] = len(cameras) * len(sent) - answered
-    return figures

@@ -65,6 +65,7 @@ def _live(plan: Plan) -> Figures:
     return {
         "rsu_1_vehicle": apart(2, _on_dds, "live_rsu", seconds, 1, 30),
         "rsu_16_vehicles": apart(2, _on_dds, "live_rsu", seconds, 16, 10),
+        "rsu_16_in_turn": apart(2, _on_dds, "live_rsu", seconds, 16, 10, True),
         "vehicle_4_peers": apart(2, _on_dds, "live_vehicle", seconds, 4),
     }
 

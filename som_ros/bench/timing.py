@@ -46,9 +46,7 @@ def apart(cores: int, measure: Callable[..., Figures], *arguments: Any) -> Figur
     """A measurement's figures and its peak memory or, if it lacks a library, why it was skipped."""
     chosen = sorted(os.sched_getaffinity(0))[:cores]
     # Thread pools read these as their libraries load, which in the new process is before we can speak.
-    os.environ.update(
-        dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), str(cores))
-    )
+    os.environ.update(OMP_NUM_THREADS=str(cores), MKL_NUM_THREADS=str(cores))
     with ProcessPoolExecutor(
         1, multiprocessing.get_context("spawn"), os.sched_setaffinity, (0, chosen)
     ) as pool:

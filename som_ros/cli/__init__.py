@@ -1,1 +1,3 @@
 """The `som` command."""
+
+import som_ros.nodes  # noqa: F401  # It loads no ROS, and keeps BLAS to one thread.

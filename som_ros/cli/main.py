@@ -69,7 +69,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if (package := (error.name or "").partition(".")[0]) not in _PROVIDERS:
             raise
-        return _fail(f"{package} is not installed; this command needs {_PROVIDERS[package]}", 1)
+        return _fail(
+            f"{package} is not installed; this command needs {_PROVIDERS[package]} (see `som doctor`)", 1
+        )
 
 
 def _fail(message: str, status: int) -> int:

@@ -47,6 +47,17 @@ def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
     )
 
 
+def _fitting_size(points: Array, size: float) -> float:
+    """A voxel size from `size` up that leaves no more than MAX_VOXELS, and not far fewer."""
+    count, power = count_voxels(points, size), 1.6  # The count falls as this power of the size.
+    while count > MAX_VOXELS:
+        growth, before = min(max((count / (0.98 * MAX_VOXELS)) ** (1 / power), 1.02), 2.0), count
+        size *= growth
+        count = count_voxels(points, size)
+        power = max(np.log(before / count) / np.log(growth), 0.7)
+    return float(size)
+
+
 class LidarFrontend:
     def __init__(self, terminal: Terminal, settings: LidarSettings) -> None:
         self._terminal, self._settings = terminal, settings
@@ -58,9 +69,8 @@ class LidarFrontend:
         located = locate(settings.vehicle, terminal, motion)
         points = self._levelled(cloud, motion)
         ground, heights = find_ground(points)
-        above, size = rows_where(points, heights > settings.ground_clearance), settings.voxel_size
-        while (count := count_voxels(above, size)) > MAX_VOXELS:
-            size *= min(max((count / MAX_VOXELS) ** 0.4, 1.05), 1.5)
+        above = rows_where(points, heights > settings.ground_clearance)
+        size = _fitting_size(above, settings.voxel_size)
         reason = "" if np.isfinite(ground).all() else "no ground in the scan"
         return replace(
             located,

@@ -29,7 +29,8 @@ from som_ros.core.sensors import ColourImage
 from som_ros.frontends.detector import PADDING, Detector, letterbox
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
-from som_ros.learn.loop import Recipe, fit, tensor
+from som_ros.learn.loop import fit, tensor
+from som_ros.learn.recipe import Recipe
 from som_ros.learn.tables import OPSET
 from som_ros.recording.bag import Bag
 
@@ -99,6 +100,8 @@ def _frames(bags: Sequence[Bag]) -> list[_Frame]:
         stream = bag.stream_of(topics.IMAGE) or topics.IMAGE
         bag.need(stream, "training a detector")
         labels = {truth.stamp_ns: truth.boxes for truth in bag.read(topics.TRUTH_VEHICLES, VehicleTruth)}
+        if not any(np.isfinite(boxes).any() for boxes in labels.values()):
+            raise SomError(f"{bag.path} has no image boxes in its truth, which training a detector needs")
         due = 0
         for image in bag.read(stream, ColourImage):
             if image.stamp_ns in labels and image.stamp_ns >= due:

@@ -12,7 +12,8 @@ from som_ros.core.messages import VehicleTruth
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
 from som_ros.learn.layers import mlp
-from som_ros.learn.loop import Recipe, fit, tensor
+from som_ros.learn.loop import fit, tensor
+from som_ros.learn.recipe import Recipe
 from som_ros.radio import echo
 
 RECIPE = Recipe(epochs=60, batch=256, rate=3e-3)

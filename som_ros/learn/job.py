@@ -13,7 +13,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 from som_ros.core.models import ModelCard, site_identity
 from som_ros.core.site import FIRST_RESERVED_SITE
-from som_ros.learn.loop import Recipe
+from som_ros.learn.recipe import Recipe
 from som_ros.recording.bag import Bag
 
 

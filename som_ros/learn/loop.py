@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -13,29 +12,11 @@ import torch
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.progress import progress, say
+from som_ros.learn.recipe import Recipe
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 Loss = Callable[[Array, np.random.Generator], torch.Tensor]
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """Adam's settings. Without `milestones` the rate warms up, then falls along a cosine."""
-
-    epochs: int
-    batch: int
-    rate: float
-    milestones: tuple[int, ...] = ()  # Epochs after which the rate is multiplied by `decay`.
-    decay: float = 1.0
-    weight_decay: float = 0.0
-    clip: float | None = None
-
-    def rate_at(self, epoch: float) -> float:
-        if self.milestones:
-            return float(self.rate * self.decay ** sum(epoch >= m for m in self.milestones))
-        done = epoch / self.epochs
-        return self.rate * min(0.05 + done / 0.04, 0.505 + 0.495 * math.cos(math.pi * done))
 
 
 def fit(

@@ -18,7 +18,8 @@ from som_ros.learn.job import Job
 from som_ros.learn.laws import fit_laws
 from som_ros.learn.layers import mlp
 from som_ros.learn.links import Sample, link_samples
-from som_ros.learn.loop import DEVICE, Recipe, fit, tensor
+from som_ros.learn.loop import DEVICE, fit, tensor
+from som_ros.learn.recipe import Recipe
 from som_ros.radio.metrics import DIRECT_GUARD, PROFILE_SMOOTHING, SPREAD_RANGE, decibels, delay_spread
 
 RECIPE = Recipe(epochs=20, batch=32, rate=4e-3, weight_decay=0.1, clip=1.0)

@@ -25,8 +25,9 @@ from som_ros.graph.graphs import replay_graph
 from som_ros.graph.pipeline import Pipeline
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
-from som_ros.learn.loop import DEVICE, Recipe, fit, tensor
+from som_ros.learn.loop import DEVICE, fit, tensor
 from som_ros.learn.mmff_net import MmffNet
+from som_ros.learn.recipe import Recipe
 from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import Codebook
 from som_ros.recording.bag import Bag

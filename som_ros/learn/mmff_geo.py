@@ -31,7 +31,8 @@ from som_ros.graph.pipeline import Event, Pipeline
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
 from som_ros.learn.layers import mlp
-from som_ros.learn.loop import Recipe, fit, tensor
+from som_ros.learn.loop import fit, tensor
+from som_ros.learn.recipe import Recipe
 from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import TAIL_DEGREES, TAIL_SCALE
 from som_ros.recording.bag import Bag

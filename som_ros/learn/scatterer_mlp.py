@@ -16,7 +16,8 @@ from som_ros.learn.job import Job
 from som_ros.learn.laws import fit_laws
 from som_ros.learn.layers import mlp
 from som_ros.learn.links import Sample, link_samples
-from som_ros.learn.loop import Recipe, fit, tensor
+from som_ros.learn.loop import fit, tensor
+from som_ros.learn.recipe import Recipe
 
 TABLE_I = Recipe(epochs=200, batch=16, rate=1e-3, milestones=tuple(range(4, 200, 4)), decay=0.9)
 _POSITIONS = [3, 4, 5, 8, 9, 10, 11, 12, 13]

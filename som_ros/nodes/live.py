@@ -17,7 +17,10 @@ def run_graph(nodes: Sequence[NodeSpec], site_file: Path, namespace: str, *, rel
     shared = {"site": str(site_file), "reliable": reliable}
     arguments = [_node_arguments(node, namespace, shared) for node in nodes]
     with ros() as check:
-        spin([StageNode(node.name, cli_args=own) for node, own in zip(nodes, arguments, strict=True)], check)
+        running = [StageNode(node.name, cli_args=own) for node, own in zip(nodes, arguments, strict=True)]
+        # The detector runs outside Python's lock, so it gains from a thread. The others would only queue.
+        groups = [[n for n in running if (n.get_name() == "camera_frontend") == own] for own in (True, False)]
+        spin([group for group in groups if group], check)
 
 
 def node_command(node: NodeSpec, root: str, shared: Mapping[str, Any]) -> list[str]:

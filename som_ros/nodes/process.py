@@ -5,9 +5,12 @@ from __future__ import annotations
 import os
 import signal
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 
+import cv2
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
@@ -46,18 +49,32 @@ def ros(arguments: Sequence[str] = (), profile: str = "fastdds.xml") -> Iterator
             signal.signal(stop, handler)
 
 
-def spin(nodes: Sequence[Node], check: Callable[[], None]) -> None:
-    """Serve some nodes until `check` says to stop."""
+def spin(groups: Sequence[Sequence[Node]], check: Callable[[], None]) -> None:
+    """Serve each group of nodes on a thread of its own, until `check` says to stop or one of them fails."""
+    cv2.setNumThreads(1)  # Its pool would only fight the other nodes for their cores.
+    stop = threading.Event()
+    with ThreadPoolExecutor(len(groups)) as pool:
+        threads = [pool.submit(_serve, nodes, stop) for nodes in groups]
+        try:
+            while not wait(threads, 0.1, FIRST_COMPLETED).done:
+                check()
+        except KeyboardInterrupt:
+            pass
+        finally:
+            stop.set()
+    for thread in threads:
+        thread.result()
+
+
+def _serve(nodes: Sequence[Node], stop: threading.Event) -> None:
     executor = SingleThreadedExecutor()
     for node in nodes:
         executor.add_node(node)
-    with suppress(KeyboardInterrupt):
-        while True:
-            check()
-            try:
-                executor.spin_once(timeout_sec=0.2)
-            except (RuntimeError, UnicodeError) as error:  # rclpy's, for bytes that are no message.
-                nodes[0].get_logger().error(f"dropped a message: {error}", throttle_duration_sec=10.0)
+    while not stop.is_set():
+        try:
+            executor.spin_once(timeout_sec=0.2)
+        except (RuntimeError, UnicodeError) as error:  # rclpy's, for bytes that are no message.
+            nodes[0].get_logger().error(f"dropped a message: {error}", throttle_duration_sec=10.0)
     for node in nodes:
         node.destroy_node()
 
@@ -70,7 +87,7 @@ def main(name: str, arguments: Sequence[str]) -> int:
 
                 Player(check).play()
             else:
-                spin([StageNode(name)], check)
+                spin([[StageNode(name)]], check)
     except SomError as error:
         print(f"{name}: {error}", file=sys.stderr)
         return 1

@@ -20,6 +20,8 @@ from som_ros.recording.impairments import Impairment, without
 from som_ros.recording.replay import front_end_events, graph_for
 from som_ros.recording.sweeps import read_sweeps
 
+pytest.importorskip("onnx")
+
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):

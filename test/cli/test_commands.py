@@ -131,6 +131,7 @@ def test_the_demo_falls_back_without_ros_and_needs_no_torch(tmp_path):
 
 
 def test_bench_gives_each_ratio_from_its_two_times(som):
+    pytest.importorskip("open3d")
     figures = json.loads(som("bench", "--json", "--only", "lidar", "--length", 0.01)[1])["lidar"]
     assert figures["speedup_vs_open3d"] == figures["open3d"]["p50_ms"] / figures["ours"]["p50_ms"]
     assert figures["adjusted_rand_index"] > 0.95

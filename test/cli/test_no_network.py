@@ -55,6 +55,7 @@ def test_the_watch_sees_a_connection(tmp_path):
 
 @pytest.mark.usefixtures("ros")
 def test_nodes_training_and_scoring_send_nothing_but_dds_on_loopback(street, tmp_path, namespace):
+    pytest.importorskip("torch")
     bag = copy_bag([street], tmp_path / "short", first_frames(5))
     found = addresses_of(tmp_path, sys.executable, "-c", WORK, bag.path, "--live", "--namespace", namespace)
     assert {(port, host) for port, host in found if host != "127.0.0.1" or int(port) < 7400} == set()

@@ -10,8 +10,7 @@ from som_ros.recording.bag import Bag
 
 @pytest.fixture(scope="module")
 def scheduler():
-    from distributed import LocalCluster
-
+    LocalCluster = pytest.importorskip("distributed").LocalCluster
     quiet = {"dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
     options = {"scheduler_kwargs": {"dashboard": False, "dashboard_address": "127.0.0.1:0"}, **quiet}
     with LocalCluster(n_workers=2, threads_per_worker=2, host="127.0.0.1", **options) as cluster:
@@ -33,6 +32,7 @@ def test_scores_are_the_same_wherever_they_are_made(som, street, crossroad, sche
 
 
 def test_simulated_bags_are_the_same_wherever_they_are_made(som, scheduler, tmp_path):
+    pytest.importorskip("som_ros.sim.backend")
     for name, where in ("local", ["-j", 2]), ("cluster", ["--scheduler", scheduler]):
         assert (
             som("simulate", "street", "--site-id", "3-4", "--frames", 1, "-o", tmp_path / name, *where)[0]
