@@ -60,7 +60,7 @@ class Judge:
             course, target_ns = self._truth.get(name), beam.target_ns - shift_ns
             if beam.status != Status.INVALID and own_lap == str(lap) and course and course.covers(target_ns):
                 angle = float(angle_to(self.bag.site.need_rsu().beam_array.pose, course.at(target_ns)))
-                self.judged += abs(angle) <= SECTOR
+                self.judged += bool(abs(angle) <= SECTOR)
                 is_off = abs(np.sin(beam.angle) - np.sin(angle)) > WRONG
                 if abs(angle) <= SECTOR and is_off and abs(beam.angle - angle) > CONFIDENT * beam.angle_std:
                     miss = f"off by {beam.angle - angle:.3f}, deviation {beam.angle_std:.3f}"
@@ -105,7 +105,7 @@ def main(minutes: float) -> None:
             shift_ns = round(lap % 10 * LAP * NANOSECONDS)  # Every tenth lap the stamps go back.
             victim = lap // 3 % len(nodes) if lap % 3 == 1 else None
             silent, since = rng.choice(["camera", "depth", "csi", ""]), rng.uniform(0, 8)
-            dropouts += victim is None and bool(silent)
+            dropouts += int(victim is None and bool(silent))
             killed = restarted = 0.0
             for record in records:
                 elapsed = (record.time_ns - records[0].time_ns) / NANOSECONDS

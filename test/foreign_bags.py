@@ -15,7 +15,7 @@ FAR = np.array([95_000.0, 61_000.0, 40.0])
 LIDAR = Pose.from_rpy((1.2, 0, 2.0), (0, 0.02, 1.5))
 WALL_Y, SPEED = FAR[1] + 12, 10.0
 _ROAD = np.array([(x, y, 0) for x in np.arange(-25, 35, 1.0) for y in np.arange(-10, 12, 1.0)])
-_SCENE = FAR + np.vstack([_ROAD, wall((-10, 12), (30, 12), 4)])
+SCENE = FAR + np.vstack([_ROAD, wall((-10, 12), (30, 12), 4)])
 
 
 def record(topic, message, late=0.0):
@@ -50,7 +50,7 @@ def autoware(frame="base_link", topic="sensing/lidar/concatenated/pointcloud", s
     for time in 0.113 + np.arange(scans) / 10:
         seen_from = {"base_link": base_at(time), "velodyne_top": base_at(time) @ LIDAR, "map": Pose()}[frame]
         records.append(
-            record(topic, Cloud(stamp_ns=ns(time), frame=frame, points=seen_from.to_local(_SCENE)), 0.02)
+            record(topic, Cloud(stamp_ns=ns(time), frame=frame, points=seen_from.to_local(SCENE)), 0.02)
         )
     return sorted(records, key=lambda item: item.time_ns)
 

@@ -1,5 +1,6 @@
 """Starting and ending our programs as processes."""
 
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,10 +10,10 @@ NODE = [sys.executable, "-m", "som_ros.nodes"]
 
 
 @contextmanager
-def running(*command, **options):
+def running(*command, stop=signal.SIGTERM, **options):
     process = subprocess.Popen([str(word) for word in command], **options)
     try:
         yield process
     finally:
-        process.terminate()
+        process.send_signal(stop)
         process.wait(60)

@@ -61,7 +61,9 @@ class Offset:
         age = abs(stamp_ns - self._stamp_ns) / NANOSECONDS
         return 0.0 if self._belief is self._prior else float(np.exp(-age / self._memory))
 
-    def update(self, stamp_ns: int, fit: Array) -> None:
+    def update(self, stamp_ns: int, fit: Array) -> float:
+        """Gives how well the report was foreseen."""
         belief = self.at(stamp_ns) * fit
         if belief.sum() > 0:
             self._belief, self._stamp_ns = belief / belief.sum(), stamp_ns
+        return float(belief.sum())

@@ -28,6 +28,7 @@ _WIN = 5.0  # dB of mean loss that always picking the best beam is worth
 _COVERING = 3
 _OFF_ROAD = 15.0  # m
 _AGREEING = 4.0  # scales of the position's own answer
+_DOUBTFUL = 0.15
 _OLDEST_BOX_NS = NANOSECONDS // 4
 
 
@@ -36,6 +37,7 @@ class _Guess(NamedTuple):
     scale: float
     where: Whereabouts
     boxed: bool
+    doubt: float = 0.0  # The chance that the box is another vehicle's.
 
 
 class Sweeps(BeamScheme):
@@ -49,6 +51,7 @@ class Sweeps(BeamScheme):
         self._model = SiteModel.of(stored.tables())
         self._knows_boxes = "box" in self._model.regressors
         self._fixes: dict[str, Fixes] = defaultdict(Fixes)
+        self._odds: dict[str, float] = {}  # By how much the last report favoured the position over the box.
         self._frames: deque[CameraFeatures] = deque(maxlen=16)
         # A box and a fix err for different reasons, so each kind of guess has its own offset.
         self._offsets: dict[str, list[Offset]] = defaultdict(
@@ -65,22 +68,38 @@ class Sweeps(BeamScheme):
     def report(self, report: BeamReport) -> None:
         beams, powers_db = strongest(report)
         patterns, columns = self._model.patterns, self._codebook.places[self._codebook.columns(beams)]
+        evidence = []
         for guess in self._guesses(report.vehicle_id, report.stamp_ns, report.stamp_ns):
             rows = np.ix_(patterns.cells(guess.place + guess.scale * _ERRORS), columns)
             fit = likelihood(powers_db, patterns.losses[rows], np.hypot(0.3, patterns.deviations[rows] / 4))
-            self._offsets[report.vehicle_id][guess.boxed].update(report.stamp_ns, _jittered(fit, guess))
+            evidence.append(
+                self._offsets[report.vehicle_id][guess.boxed].update(report.stamp_ns, _jittered(fit, guess))
+            )
+        self._odds[report.vehicle_id] = float(np.clip(evidence[0] / max(evidence[-1], 1e-300), 0.05, 50))
+
+    def _belief(self, vehicle_id: str, guesses: list[_Guess], target_ns: int) -> tuple[Array, Array, float]:
+        """Places in order, the chance of each, and the chance that the box is another vehicle's."""
+        offsets, doubt = self._offsets[vehicle_id], guesses[-1].doubt
+        odds = doubt * self._odds.get(vehicle_id, 1.0) ** offsets[-1].trust(target_ns)
+        doubt, places, chances = odds / (odds + 1 - doubt), [], []
+        for guess, share in zip(guesses[::-1], (1 - doubt, doubt), strict=False):
+            belief = offsets[guess.boxed].at(target_ns)
+            if offsets[guess.boxed].trust(target_ns):  # The prior's scale has the jitter in it.
+                belief = _jittered(belief, guess)
+            places.append(guess.place + guess.scale * _ERRORS)
+            chances.append(share * belief / belief.sum())
+        order = np.argsort(np.concatenate(places))
+        return np.concatenate(places)[order], np.concatenate(chances)[order], doubt
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
-        guess = self._guesses(vehicle_id, stamp_ns, target_ns)[-1]
-        offset, places = self._offsets[vehicle_id][guess.boxed], guess.place + guess.scale * _ERRORS
-        belief, trust = offset.at(target_ns), offset.trust(target_ns)
-        belief = _jittered(belief, guess) if trust else belief  # The prior's scale has the jitter in it.
-        belief = belief / belief.sum()
+        guesses = self._guesses(vehicle_id, stamp_ns, target_ns)
+        guess, (places, belief, doubt) = guesses[-1], self._belief(vehicle_id, guesses, target_ns)
         low, middle, high = quantiles(belief, places, [0.025, 0.5, 0.975])
         beams = np.arange(len(self._ids))
         pitch = np.interp(middle, beams, np.gradient(self._angles))
-        told = (
-            1 - min((high - low) / guess.scale / np.ptp(quantiles(_PRIOR, _ERRORS, [0.025, 0.975])), 1) ** 2
+        usual = guess.scale * np.ptp(quantiles(_PRIOR, _ERRORS, [0.025, 0.975]))
+        told = self._offsets[vehicle_id][guess.boxed].trust(target_ns) * (
+            1 - min((high - low) / usual, 1) ** 2
         )
         weights = np.array([0, guess.boxed * (1 - told), 0, (not guess.boxed) * (1 - told), told])
         velocity = guess.where.velocity
@@ -91,12 +110,13 @@ class Sweeps(BeamScheme):
             velocity=np.full(3, np.nan) if velocity is None else np.append(velocity, 0),
             weights=weights,
             missing=("camera",) if self._knows_boxes and not guess.boxed else (),
+            doubt="its box and its position disagree" * bool(doubt > _DOUBTFUL),
             ranking=self._rank(belief, places),
         )
 
     def forget(self, vehicle_id: str) -> None:
-        self._fixes.pop(vehicle_id, None)
-        self._offsets.pop(vehicle_id, None)
+        for kept in self._fixes, self._offsets, self._odds:
+            kept.pop(vehicle_id, None)
 
     def _guesses(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> list[_Guess]:
         """From the position alone, then with the vehicle's box if it has one."""
@@ -113,26 +133,26 @@ class Sweeps(BeamScheme):
             expected = (place, scale) if frame.stamp_ns == target_ns else self._model.from_position(then)
             if seen := self._from_box(box_features(frame), then, *expected):
                 moved = place - expected[0]
-                guesses.append(_Guess(seen[0] + moved, np.hypot(seen[1], moved / 5), where, boxed=True))
+                guesses.append(_Guess(seen[0] + moved, np.hypot(seen[1], moved / 5), where, True, seen[2]))
         return guesses
 
     def _from_box(
         self, boxes: Array, where: Whereabouts, expected: float, scale: float
-    ) -> tuple[float, float] | None:
-        """The place and scale by the vehicle's own box, if one alone can be meant."""
+    ) -> tuple[float, float, float] | None:
+        """The place, scale and doubt by the vehicle's own box, if one alone can be meant."""
         places, scales = self._model.regressors["box"].predict(boxes)
         apart = np.abs(places - expected) / scale
         best, (nearest, second, *_) = np.argmin(apart), np.sort(np.append(apart, np.inf))
         if nearest < _AGREEING:
             found = self._model.refined("all", where, boxes[best], places[best], scales[best])
-            return found if second**2 - nearest**2 > 4 else None
+            return (*found, 0.02 + 0.2 * (nearest / _AGREEING) ** 2) if second**2 - nearest**2 > 4 else None
         # A GPS that is usually good is now and then metres off for a whole pass. Then it must not pull.
         step = 3 * where.deviation * self._model.road.axes[:, 1]
         low, high = sorted(
             self._model.from_position(where._replace(place=where.place + s))[0] for s in (-step, step)
         )
         possible = np.flatnonzero((low < places) & (places < high))
-        return (places[possible[0]], scales[possible[0]]) if len(possible) == 1 else None
+        return (places[possible[0]], scales[possible[0]], 0.4) if len(possible) == 1 else None
 
     def _rank(self, belief: Array, places: Array) -> Ranking:
         """The best single beam, then those that most cut the loss of the best so far, then the likeliest."""

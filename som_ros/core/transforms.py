@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,48 +21,59 @@ _SLOW_LINK_NS = 5 * NANOSECONDS  # A localiser's map to odom may come this rarel
 _RSU_MOUNTS = "camera", "depth", "csi_array", "beam_array"
 
 
+def has_moved(first: Pose, pose: Pose) -> bool:
+    """Fixed links are often sent on /tf too, and a tracker on a pole jitters. Neither moves."""
+    step = first.inverse @ pose
+    return bool(np.linalg.norm(step.position) > 0.1 or abs(step.quaternion[3]) < np.cos(0.02 / 2))
+
+
+@dataclass
+class _Link:
+    first: Odometry
+    course: Trajectory | None  # None on /tf_static.
+    moves: bool = False
+
+
 class TransformTree:
     def __init__(self) -> None:
-        self._parents: dict[str, str] = {}
-        self._links: dict[str, Pose | Trajectory] = {}  # by child
+        self._links: dict[str, _Link] = {}  # by child
 
     @property
     def frames(self) -> set[str]:
-        return {*self._parents, *self._parents.values()}
+        return {*self._links, *(link.first.frame for link in self._links.values())}
 
     def add(self, transforms: Transforms, *, static: bool) -> None:
         for link in transforms.links:
             child, known = link.child_frame, self._links.pop(link.child_frame, None)
-            if static:
-                self._links[child] = link.pose
-            else:
-                same = isinstance(known, Trajectory) and self._parents[child] == link.frame
-                self._links[child] = course = (
-                    known if same and isinstance(known, Trajectory) else Trajectory()
-                )
-                course.add(_with_velocity(link, course.before(link.stamp_ns - _SPEED_OVER_NS)))
-            self._parents[child] = link.frame
+            if static or known is None or known.course is None or known.first.frame != link.frame:
+                known = _Link(link, None if static else Trajectory())
+            if known.course:
+                known.moves = known.moves or has_moved(known.first.pose, link.pose)
+                known.course.add(_with_velocity(link, known.course.before(link.stamp_ns - _SPEED_OVER_NS)))
+            self._links[child] = known
             if len(self._links) > MAX_FRAMES:
-                oldest = next(iter(self._links))
-                del self._links[oldest], self._parents[oldest]
+                del self._links[next(iter(self._links))]
 
     def ancestry(self, frame: str) -> list[str]:
         """A frame, its parent, and so on to the root."""
         chain = [frame]
-        while (parent := self._parents.get(chain[-1])) is not None and parent not in chain:
-            chain.append(parent)
+        while (link := self._links.get(chain[-1])) and link.first.frame not in chain:
+            chain.append(link.first.frame)
         return chain
 
     def mover(self, frame: str) -> str | None:
-        """The nearest of a frame's ancestry whose link to its parent changes: the vehicle that carries it."""
-        return next((f for f in self.ancestry(frame) if isinstance(self._links.get(f), Trajectory)), None)
+        """The nearest of a frame's ancestry that has moved in its parent: the vehicle that carries it."""
+        return next((name for name in self.ancestry(frame)[:-1] if self._links[name].moves), None)
 
     def reaches(self, frame: str, stamp_ns: int) -> bool:
-        course = self._links.get(self.mover(frame) or "")
-        return isinstance(course, Trajectory) and course.reaches(stamp_ns)
+        names = [mover] if (mover := self.mover(frame)) else self.ancestry(frame)[:-1]
+        return any((course := self._links[name].course) and course.reaches(stamp_ns) for name in names)
 
-    def motion(self, parent: str, child: str, stamp_ns: int) -> Odometry | None:
-        """The child's pose in the parent, and the velocity of the vehicle that carries it."""
+    def motion(self, parent: str, child: str, stamp_ns: int, *, held: bool = False) -> Odometry | None:
+        """The child's pose in the parent, and the velocity of the vehicle that carries it.
+
+        A slow link keeps its last value for a while. The vehicle's own does so only if `held`.
+        """
         up, down = self.ancestry(child), self.ancestry(parent)
         common = next((frame for frame in up if frame in down), None)
         if common is None:
@@ -72,25 +83,25 @@ class TransformTree:
         for chain in up, down:
             pose = Pose()
             for frame in chain[: chain.index(common)]:
-                link = self._links[frame]
-                if isinstance(link, Trajectory):
-                    sample = link.at(stamp_ns) or (None if frame == mover else _held(link, stamp_ns))
-                    if sample is None:
-                        return None
-                    if frame == mover:
-                        linear = (sample.linear + np.cross(sample.angular, pose.position)) @ pose.matrix
-                        angular = sample.angular @ pose.matrix
-                    link = sample.pose
-                pose = link @ pose
+                course = self._links[frame].course
+                sample = course.at(stamp_ns) if course else self._links[frame].first
+                if sample is None and course and (held or frame != mover):
+                    sample = _held(course, stamp_ns)
+                if sample is None:
+                    return None
+                if frame == mover:
+                    linear = (sample.linear + np.cross(sample.angular, pose.position)) @ pose.matrix
+                    angular = sample.angular @ pose.matrix
+                pose = sample.pose @ pose
             poses.append(pose)
-        pose = _between(poses[1], poses[0])
+        pose = poses[1].inverse @ poses[0]
         return Odometry(
             stamp_ns=stamp_ns, frame=parent, child_frame=child, pose=pose, linear=linear, angular=angular
         )
 
-    def mount(self, parent: str, child: str, *, optical: bool, stamp_ns: int = 0) -> Pose:
+    def mount(self, parent: str, child: str, *, optical: bool) -> Pose:
         """A sensor's pose with x as its view, even if TF has it in an optical frame."""
-        found = self.motion(parent, child, stamp_ns)
+        found = self.motion(parent, child, 0)
         if found is None:
             raise SomError(f"TF has no fixed transform from {parent} to {child}")
         body = Pose(quaternion=Rotation.from_matrix(OPTICAL_AXES.T).as_quat())
@@ -127,11 +138,6 @@ def resolve_mounts(site: Site, tree: TransformTree, vehicle: str = "") -> Site:
     return validate(Site, values, "the mounts from TF")
 
 
-def _between(first: Pose, second: Pose) -> Pose:
-    """The second pose in the frame of the first."""
-    return Pose(first.to_local(second.position), (first.rotation.inv() * second.rotation).as_quat())
-
-
 def _held(link: Trajectory, stamp_ns: int) -> Odometry | None:
     sample = link.before(stamp_ns)
     return sample if sample and abs(stamp_ns - sample.stamp_ns) < _SLOW_LINK_NS else None
@@ -140,5 +146,5 @@ def _held(link: Trajectory, stamp_ns: int) -> Odometry | None:
 def _with_velocity(sample: Odometry, earlier: Odometry | None) -> Odometry:
     if earlier is None or not 0 < sample.stamp_ns - earlier.stamp_ns <= NANOSECONDS:
         return sample
-    back, seconds = _between(sample.pose, earlier.pose), (sample.stamp_ns - earlier.stamp_ns) / NANOSECONDS
+    back, seconds = sample.pose.inverse @ earlier.pose, (sample.stamp_ns - earlier.stamp_ns) / NANOSECONDS
     return replace(sample, linear=-back.position / seconds, angular=-back.rotation.as_rotvec() / seconds)

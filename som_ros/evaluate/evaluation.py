@@ -18,7 +18,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamPrediction, ChannelPaths, Csi, PathTruth, Scatterers, VehicleTruth
 from som_ros.core.models import Model, ModelCard
-from som_ros.core.progress import progress
+from som_ros.core.progress import progress, say
 from som_ros.core.spread import Spread, in_turn
 from som_ros.evaluate.baselines import baseline_beams
 from som_ros.evaluate.beam_scores import beam_slots, summarise_beams
@@ -138,6 +138,8 @@ def evaluate(bags: Sequence[Bag], trial: Trial, spread: Spread = in_turn) -> Eva
 
     work = []
     for bag in bags:
+        if any(bag.digest in card.constants["bags"] for card in cards.values() if "bags" in card.constants):
+            say(f"{bag.path} is what the model was trained on, so this flatters it; --folds does not")
         beams = beam_names if bag.site.rsu and topics.TRUTH_VEHICLES in bag.types else []
         if _is_swept(bag, trial):
             beams = [name for name in beam_names if name not in TRUTH_SCHEMES]

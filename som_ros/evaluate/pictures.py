@@ -118,7 +118,7 @@ def channel_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
 
 def link_figure(found: Scatterers, paths: ChannelPaths, scans: Sequence[LidarFeatures]) -> Figure:
     figure = Figure((11.5, 6.2))
-    margins = {"left": 0.06, "bottom": 0.09, "right": 0.98, "top": 0.94}  # Fixed, or a film would shake.
+    margins = {"left": 0.08, "bottom": 0.09, "right": 0.98, "top": 0.94}  # Fixed, or a film would shake.
     above, profile = figure.subplots(1, 2, width_ratios=[1.6, 1], gridspec_kw=margins)
     for scan in scans:
         above.plot(*scan.points[:, :2].T, ".", color="0.6", ms=1.2, zorder=0)

@@ -51,7 +51,7 @@ class LidarStage(Stage):
             return self.tick(now_ns)
         if isinstance(message, Transforms):
             self._tree.add(message, static=port == topics.TF_STATIC)
-            if self._tree.mover(self._terminal.frame) not in [link.child_frame for link in message.links]:
+            if port == topics.TF_STATIC or not self._tree.reaches(self._terminal.frame, message.stamp_ns):
                 return []
         else:
             self._odometry_fault = self._fault_in(message)

@@ -60,7 +60,8 @@ def examples_of(bag: Bag, sweeps: Sequence[Sweep], events: Sequence[Event]) -> l
     return examples
 
 
-def learn_site(site: Site, examples: Sequence[Example], path: Path) -> None:
+def learn_site(site: Site, examples: Sequence[Example], path: Path, bags: Sequence[str] = ()) -> None:
+    """`bags` are the digests of those that were learned whole."""
     array = site.need_rsu().beam_array
     codebook = Codebook.of(array)
     check_count(len(codebook.ids), _MOST_BEAMS, "beams to learn")
@@ -69,7 +70,7 @@ def learn_site(site: Site, examples: Sequence[Example], path: Path) -> None:
         scheme="sweeps",
         trained_on=(site.name,),
         bound_to=site_identity(site, "sweeps"),
-        constants={"beams": codebook.ids[np.argsort(codebook.places)].tolist()},
+        constants={"beams": codebook.ids[np.argsort(codebook.places)].tolist(), "bags": list(bags)},
     )
     save_tables(_fit(examples, np.array(array.position[:2])).tables(), card, path)
 

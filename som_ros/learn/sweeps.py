@@ -21,4 +21,4 @@ def train_sweeps(job: Job) -> None:
         for example in examples_of(bag, read_sweeps(bag), events):
             sweep = example.sweep._replace(vehicle_id=f"{index}/{example.sweep.vehicle_id}")
             examples.append(example._replace(sweep=sweep))
-    learn_site(job.bags[0].site, examples, job.output)
+    learn_site(job.bags[0].site, examples, job.output, [bag.digest for bag in job.bags])

@@ -15,6 +15,7 @@ from som_ros.nodes.messages import fill, message_class, type_name_of
 from som_ros.nodes.qos import qos
 from som_ros.recording.codec import header_fields
 
+_OUR_PICTURES = topics.ANNOTATED, topics.LIDAR_VOXELS, topics.SCATTERER_POINTS
 _REMINDER = 600.0  # s after which a lasting problem is logged again
 
 
@@ -60,6 +61,7 @@ class Diagnostics:
         if not publishers:
             known = self._node.get_topic_names_and_types()
             others = [name for name, types in known if wanted in types and self._node.count_publishers(name)]
+            others = [name for name in others if not name.endswith(_OUR_PICTURES)]
             return "nobody publishes it" + (
                 f"; of that type there are {', '.join(others[:4])}" if others else ""
             )

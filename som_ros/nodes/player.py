@@ -18,11 +18,11 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import Stamped
 from som_ros.core.progress import progress
-from som_ros.core.sensors import FRAMES
+from som_ros.core.sensors import FRAMES, Transforms
 from som_ros.graph.graphs import absolute, external_inputs, graph_outputs, replay_graph
 from som_ros.graph.node_settings import PlayerSettings
 from som_ros.graph.pipeline import FLUSH_NS
-from som_ros.nodes.messages import fill, message_class
+from som_ros.nodes.messages import fill, has_tf, message_class
 from som_ros.nodes.parameters import OVERRIDES, read_parameters
 from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
 from som_ros.recording.bag import Bag, BagWriter, record_bag
@@ -52,7 +52,7 @@ class Player(Node):  # type: ignore[misc]
         self._senders = {}
         for topic, kind in external_inputs(nodes).items():
             self._bag.check_type(topic, kind)
-            if topic in self._bag.types:
+            if topic in self._bag.types and (kind is not Transforms or has_tf()):
                 ros_type = message_class(self._bag.types[topic])
                 own = profile(depth=FRAME_DEPTH if kind in FRAMES else BURST)
                 own = qos(reliable=True, latched=True) if f"/{topic}" == topics.TF_STATIC else own

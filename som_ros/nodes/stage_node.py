@@ -68,7 +68,8 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         except SomError as error:
             self.get_logger().error(str(error))
             return _FAILURE
-        self._viewers.publish_mounts(self._site)
+        if not self._shared.lock_step:  # There the player counts every message.
+            self._viewers.publish_mounts(self._site)
         return self._enter("inactive")
 
     def on_activate(self, state: Any) -> Any:

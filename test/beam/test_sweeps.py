@@ -128,3 +128,19 @@ def test_too_little_to_learn_from_is_said(site, som, street, tmp_path):
     assert_refused(som("train", "beam", short.path, "-o", tmp_path / "model.onnx"), "3 passes")
     assert_refused(som("eval", short.path, "--folds", 5), "1 passes")
     assert_refused(som("eval", street.path, "--probes", 3), "no beam sweeps")
+
+
+def test_a_lone_box_that_is_another_vehicles_gives_no_confident_wrong_beam(site):
+    bag, node, events, sweeps = run(site)
+    events = [
+        e._replace(message=replace(e.message, boxes=e.message.boxes + [110, 0, 110, 0]))
+        if e.topic == topics.CAMERA_FEATURES
+        else e
+        for e in events
+    ]
+    slots = swept_slots(bag.site, node, events, sweeps, 0)
+    assert summarise_swept(slots)["probes_success"] > 0.9
+    assert (
+        scores(site, ["camera"])["power_loss_db"]
+        > summarise_swept(swept_slots(bag.site, node, events, sweeps, 3))["power_loss_db"]
+    )

@@ -9,6 +9,7 @@ from foreign_bags import record
 from helpers import RSU_SITE, image_message
 
 from som_ros.core import topics
+from som_ros.core.errors import SomError
 from som_ros.core.sensors import CameraInfo, DepthImage
 from som_ros.frontends.calibration import LensSettings, calibration_for, pinhole_boxes
 from som_ros.frontends.depth import DepthFrontend, DepthSettings
@@ -121,3 +122,11 @@ def test_other_encodings_give_the_same_colour(encoding):
         message = image_message(np.tile(pixel[encoding], (4, 2, 1)), encoding, 4, big_endian=True)
     pixels = decode_colour(message)
     assert (pixels.shape, np.abs(pixels - np.array([red, green, blue])).max() <= 2) == ((4, 4, 3), True)
+
+
+def test_float_depth_in_millimetres_is_refused_until_its_scale_is_given(street, scene):
+    image, info, wanted = scene
+    millimetres = replace(image, metres=1000 * image.metres)
+    with pytest.raises(SomError, match="units"):
+        roofs(street.site, millimetres, info)
+    assert farthest(wanted, roofs(street.site, millimetres, info, scale=0.001)) < 0.01

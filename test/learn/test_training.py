@@ -14,7 +14,7 @@ from som_ros.learn.export import TOLERANCE  # noqa: E402
 from som_ros.learn.loop import DEVICE, fit, tensor  # noqa: E402
 from som_ros.learn.mmff import TABLE_III  # noqa: E402
 from som_ros.learn.mmff_net import MmffNet  # noqa: E402
-from som_ros.learn.recipe import Recipe
+from som_ros.learn.recipe import Recipe  # noqa: E402
 from som_ros.learn.scatterer_mlp import TABLE_I  # noqa: E402
 
 

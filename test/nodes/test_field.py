@@ -3,7 +3,9 @@
 import shutil
 import signal
 import time
+from array import array
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from live_ros import NODE, SOM, running
 
 from som_ros.core import topics
 from som_ros.core.files import CONFIG
-from som_ros.core.messages import BeamPrediction, CameraFeatures, Status
+from som_ros.core.messages import BeamPrediction, CameraFeatures, CsiFeatures, Status
 from som_ros.core.site import save_site
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode, read_time
@@ -52,7 +54,7 @@ class Probe:
     def status(self, node):
         from diagnostic_msgs.msg import DiagnosticStatus
 
-        statuses = (s for array in reversed(self.diagnostics) for s in array.status)
+        statuses = (s for each in reversed(self.diagnostics) for s in each.status)
         return next((s for s in statuses if s.name == f"/{self.namespace}/{node}"), DiagnosticStatus())
 
     def value(self, node, key):
@@ -79,10 +81,9 @@ class Probe:
 def probe(namespace, monkeypatch):
     from som_ros.nodes.process import PROFILES, ros
 
-    monkeypatch.setenv(PROFILES, str(CONFIG / "fastdds-frames.xml"))
+    monkeypatch.setenv(PROFILES, str(CONFIG / "fastdds.xml"))
     with ros():
         probe = Probe(namespace)
-        monkeypatch.delenv(PROFILES)
         yield probe
         probe.rig.node.destroy_node()
 
@@ -132,37 +133,41 @@ def test_silent_mismatched_and_misnamed_topics_are_told_apart(probe, namespace, 
     assert f"/{namespace}/csi is silent: its QoS is incompatible" in capfd.readouterr().err
 
 
-def test_720p_frames_all_arrive_a_flood_is_cut_to_the_newest_and_viewers_get_pictures(
-    probe, namespace, tmp_path
-):
-    from som_ros.bench.frames import street, to_and_fro
+def test_the_shipped_profile_loses_no_720p_frame():
+    from som_ros.bench.live import live_rsu
+    from som_ros.bench.timing import apart
 
-    site, slots = street(4, frames=8)
-    save_site(site, tmp_path / "site.yaml")
-    stream, seen = to_and_fro(slots, 10_000, 10), probe.rig.listen(topics.CAMERA_FEATURES, CameraFeatures)
+    figures = apart(64, live_rsu, 5, 1, 4)  # Fast DDS reads one profile in a process's life.
+    assert (figures["samples"] >= 20, figures["frames_lost"]) == (True, 0)
+
+
+def test_a_flood_is_cut_to_the_newest_and_viewers_get_pictures(probe, street, namespace):
+    from som_ros.bench.frames import to_and_fro
+
+    slots = {}
+    for record in street.records([topic for topic in street.types if topic.startswith(("camera", "csi"))]):
+        slots.setdefault(record.time_ns, []).append(record)
+    stream, seen = (
+        to_and_fro(list(slots.values()), 10_000, 10),
+        probe.rig.listen(topics.CAMERA_FEATURES, CameraFeatures),
+    )
 
     def send():
-        probe.rig.send(slot := next(stream))
-        return slot[0].time_ns
+        probe.rig.send(next(stream))
 
-    def wait_for(stamp_ns):
-        probe.until(lambda: seen and read_time(seen[-1][1].header.stamp) == stamp_ns)
-
-    with rsu(tmp_path / "site.yaml", namespace):
+    with rsu(street.site_file, namespace, "--topic", f"image={street.stream_of(topics.IMAGE)}"):
         probe.until(lambda: seen and seen[-1][1].status == Status.OK, send)
-        for _ in range(20):  # By best effort, so one that was lost would never be answered.
-            wait_for(send())
         seen.clear()
-        flood = [next(r for r in next(stream) if r.topic == topics.IMAGE) for _ in range(12)]
+        flood = [next(r for r in next(stream) if r.topic.startswith(topics.IMAGE)) for _ in range(12)]
         probe.rig.send(flood)
         probe.until(lambda: seen and read_time(seen[-1][1].header.stamp) >= flood[-1].time_ns, send)
         assert sum(read_time(m.header.stamp) <= flood[-1].time_ns for _, m in seen) < len(flood)
-        probe.until(lambda: int(probe.value("camera_frontend", "image_raw drops")) >= 1)
+        probe.until(lambda: int(probe.value("camera_frontend", "compressed drops")) >= 1)
         assert float(probe.value("camera_frontend", "latency_p99_ms")) > 0
 
         pictures = probe.subscribe(topics.ANNOTATED, "sensor_msgs/msg/Image")
         markers = probe.subscribe(topics.BEAM_MARKERS, "visualization_msgs/msg/MarkerArray")
-        probe.until(lambda: pictures and any(len(array.markers[0].points) == 3 for array in markers), send)
+        probe.until(lambda: pictures and any(len(each.markers[0].points) == 3 for each in markers), send)
         assert (pictures[0].width, pictures[0].height) == (640, 360)
 
 
@@ -243,3 +248,30 @@ def test_live_nodes_take_poses_and_mounts_from_tf_and_publish_their_own(probe, n
         )[0]
     assert np.abs(decode(LidarFeatures, scans[-1][1]).points[:, 1] - WALL_Y).max() < 0.02
     assert (camera.header.frame_id, camera.transform.translation.z) == ("map", 6.0)
+
+
+def test_a_replay_in_real_time_waits_for_nodes_that_start_late(street, namespace, tmp_path, probe):
+    bag = copy_bag([street], tmp_path / "csi", lambda r: r.topic == topics.CSI and r.time_ns < 1000.15e9)
+    features = probe.rig.listen(topics.CSI_FEATURES, CsiFeatures)
+    with running(
+        *NODE,
+        "player",
+        "--ros-args",
+        "-r",
+        f"__ns:=/{namespace}",
+        "-p",
+        f"bag:={bag.path}",
+        "-p",
+        "lock_step:=false",
+    ):
+        probe.until(lambda: probe.rig.node.count_publishers(f"/{namespace}/csi"))
+        with rsu(bag.site_file, namespace, "--reliable"):
+            probe.until(lambda: features)
+    assert read_time(features[0][1].header.stamp) == 1000 * 10**9
+
+
+def test_a_large_field_reaches_rclpy_as_one_array():
+    from som_ros.nodes.messages import fill
+
+    message = fill(SimpleNamespace(data=array("B")), {"data": np.arange(200, dtype=np.uint8)})
+    assert message.data == array("B", range(200))

@@ -4,11 +4,13 @@ import os
 import shutil
 import signal
 import subprocess
+import sys
 import time
 
 import numpy as np
 import pytest
 from helpers import by_topic, copy_bag, first_frames
+from live_ros import running
 
 from som_ros.core.files import CONFIG
 from som_ros.graph.graphs import graph_outputs, read_parameters
@@ -87,3 +89,23 @@ def test_a_deployment_comes_up_with_its_topics_and_stops_cleanly(name, remapping
         out = process.communicate(timeout=60)[0]
     assert process.returncode == 0
     assert "process has died" not in out
+
+
+def test_a_node_that_is_killed_comes_back_and_serves(tmp_path):
+    import psutil
+
+    place, examples = ("--ros-args", "-r", f"__ns:=/{NAMESPACE}"), CONFIG.parent / "examples"
+    with (
+        running(
+            *launch("rsu", f"site:={CONFIG / 'rsu.site.yaml'}", f"namespace:={NAMESPACE}"), stop=signal.SIGINT
+        ) as graph,
+        running(sys.executable, examples / "csi_publisher.py", *place),
+        running(
+            "timeout", 120, sys.executable, examples / "beam_listener.py", *place, stdout=subprocess.PIPE
+        ) as listener,
+    ):
+        assert any(b": beam " in line for line in listener.stdout)
+        (victim,) = (p for p in psutil.Process(graph.pid).children() if "__node:=csi_frontend" in p.cmdline())
+        victim.kill()
+        assert any(b"its input has stopped" in line for line in listener.stdout)
+        assert any(b": beam " in line for line in listener.stdout)

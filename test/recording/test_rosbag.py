@@ -3,7 +3,19 @@ import shutil
 
 import numpy as np
 import pytest
-from foreign_bags import LIDAR, SPEED, WALL_Y, autoware, base_at, record, tf, write_ros1, write_ros2
+from foreign_bags import (
+    FAR,
+    LIDAR,
+    SCENE,
+    SPEED,
+    WALL_Y,
+    autoware,
+    base_at,
+    record,
+    tf,
+    write_ros1,
+    write_ros2,
+)
 from helpers import SECOND, V2X_SITE, assert_refused, beams_in, changed, copy_bag, first_frames, ns, of_type
 from scipy.spatial.transform import Rotation
 
@@ -11,8 +23,9 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import LidarFeatures, Status
-from som_ros.core.sensors import OPTICAL_AXES, Odometry
+from som_ros.core.sensors import OPTICAL_AXES, Cloud, Odometry
 from som_ros.core.site import save_site
+from som_ros.core.transforms import mount_values
 from som_ros.recording.bag import Bag
 from som_ros.recording.replay import graph_for, replay
 from som_ros.recording.storage import Storage
@@ -174,3 +187,127 @@ def test_info_shows_rates_gaps_skew_and_pipelines(som, street, tmp_path):
     )
     assert (list(found["feeds"]), found["scores"]) == (["beam"], ["beam"])
     assert "Feeds the beam pipeline after `som convert rosbag`" in som("info", source)[1]
+
+
+TICKS, SCANS = np.arange(0, 0.8, 0.02), 0.113 + np.arange(6) / 10
+ODOM, AXLE, MOUNT = (
+    Pose.from_rpy(FAR, (0, 0, 0.4)),
+    Pose(np.array([0, 0, 0.4])),
+    ("base_link", "velodyne", LIDAR),
+)
+
+
+def clouds(topic, frame, pose):
+    return [
+        record(topic, Cloud(stamp_ns=ns(t), frame=frame, points=pose(t).to_local(SCENE)), 0.02) for t in SCANS
+    ]
+
+
+def odometry(frame, child, pose):
+    speeds = ([SPEED, 0, 0] @ base_at(t).matrix for t in TICKS)
+    return [
+        record("odom", Odometry(stamp_ns=ns(t), frame=frame, child_frame=child, pose=pose(t), linear=v))
+        for t, v in zip(TICKS, speeds, strict=True)
+    ]
+
+
+def in_odom(time):
+    return ODOM.inverse @ base_at(time)
+
+
+def from_lidar(time):
+    return base_at(time) @ LIDAR
+
+
+LAYOUTS = {
+    "a cloud in odom": lambda: [
+        tf(None, ("map", "odom", ODOM), MOUNT),
+        *(tf(t, ("odom", "base_link", in_odom(t))) for t in TICKS),
+        *clouds("registered", "odom", lambda _: ODOM),
+    ],
+    "odometry under a fixed map": lambda: [
+        tf(None, ("map", "odom", ODOM), MOUNT),
+        *odometry("odom", "base_link", in_odom),
+        *clouds("points", "velodyne", from_lidar),
+    ],
+    "odometry of the footprint": lambda: [
+        tf(None, ("base_footprint", "base_link", AXLE), MOUNT),
+        *odometry("map", "base_footprint", lambda t: base_at(t) @ AXLE.inverse),
+        *clouds("points", "base_link", base_at),
+    ],
+    "a map that leads nowhere": lambda: [
+        tf(None, ("map", "viewer", ODOM), MOUNT),
+        *(tf(t, ("odom", "base_link", base_at(t))) for t in TICKS),
+        *clouds("points", "velodyne", from_lidar),
+    ],
+    "a jittering mount on tf": lambda: [
+        *(
+            tf(t, ("map", "base_link", base_at(t)), (*MOUNT[:2], LIDAR @ Pose(np.array([0, 0, 1e-3 * t]))))
+            for t in TICKS
+        ),
+        *clouds("points", "velodyne", from_lidar),
+    ],
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_every_usual_layout_of_frames_gives_the_same_drive(convert, tmp_path, layout):
+    records = sorted(LAYOUTS[layout](), key=lambda item: item.time_ns)
+    assert_the_wall_stands_still(convert(write_ros2(tmp_path / "in", records))[0])
+
+
+def test_a_fixed_link_that_is_repeated_on_tf_hides_no_velocity_from_the_stage(tmp_path):
+    save_site(
+        changed(V2X_SITE, "v2x", terminals={"ego": {"antenna": (1.2, 0, 2.2), "lidar": mount_values(LIDAR)}}),
+        tmp_path / "site.yaml",
+    )
+    records = [
+        tf(t, ("map", "base_footprint", base_at(t)), ("base_footprint", "base_link", Pose())) for t in TICKS
+    ]
+    records = sorted(records + clouds("ego/points", "velodyne", from_lidar), key=lambda item: item.time_ns)
+    assert_the_wall_stands_still(Bag(write_ros2(tmp_path / "in", records), tmp_path / "site.yaml"))
+
+
+def test_robots_with_a_tf_topic_each_keep_their_own_poses(convert, tmp_path):
+    records, courses = (
+        [],
+        {"car1": base_at, "car2": lambda t: Pose.from_rpy(FAR + [25 - 10 * t, 5, 0], (0, 0, 3.14))},
+    )
+    for name, course in courses.items():
+        own = [
+            tf(None, MOUNT),
+            *(tf(t, ("map", "base_link", course(t))) for t in TICKS),
+            *clouds("points", "base_link", course),
+        ]
+        records += [item._replace(topic=f"{name}/{item.topic}") for item in own]
+    bag, _ = convert(write_ros2(tmp_path / "in", sorted(records, key=lambda item: item.time_ns)))
+    scans = of_type((event.message for event in replay(bag, graph_for(bag, {}))), LidarFeatures)
+    assert {scan.vehicle_id: round(scan.velocity[0]) for scan in scans} == {"car1": 10, "car2": -10}
+    assert np.abs(np.vstack([scan.points for scan in scans])[:, 1] - WALL_Y).max() < 0.03
+
+
+def test_a_tracking_stereo_camera_on_a_pole_is_fixed_and_no_lidar(convert, street, tmp_path):
+    short, pose = copy_bag([street], tmp_path / "short", first_frames(4)), street.site.rsu.depth.pose
+    records = list(short.records([street.stream_of(topics.DEPTH)]))
+    records += [
+        next(short.records([topics.DEPTH_INFO]))._replace(time_ns=records[-1].time_ns)
+    ]  # Latched, and late.
+    records += [
+        tf(
+            900 + t,
+            ("map", "camera", pose @ Pose(np.full(3, 1e-3 * t))),
+            ("camera", "camera_optical", OPTICAL),
+        )
+        for t in TICKS
+    ]
+    records += [
+        record("zed/cloud", Cloud(stamp_ns=records[0].time_ns, frame="camera", points=np.ones((3, 3))))
+    ]
+    bag, _ = convert(write_ros2(tmp_path / "in", sorted(records, key=lambda item: item.time_ns)))
+    assert (bag.site.v2x, bag.site.rsu.depth.position) == (None, pytest.approx(pose.position, abs=1e-5))
+    save_site(changed(bag.site, "rsu", depth={"frame": "camera"}), tmp_path / "framed.yaml")
+    for each in bag, Bag(bag.path, tmp_path / "framed.yaml"):
+        sent = replay(each, graph_for(each, {}))
+        assert [event.message.status for event in sent if event.topic == topics.DEPTH_FEATURES] == [
+            Status.OK
+        ] * 4

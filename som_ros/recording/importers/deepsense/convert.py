@@ -79,15 +79,17 @@ def convert_deepsense(source: Path, output: Path, options: Options) -> Summary:
 
 def _read(source: Path, scratch: Path, options: Options, summary: Summary) -> tuple[int | None, list[Sample]]:
     arrays = [file for file in files_under(source, ".npy") if field_of(file)]
+    if arrays and source.is_file():  # One array stands for its scenario's.
+        beside = files_under(source.parent, ".npy")
+        arrays = [file for file in beside if field_of(file) and scenario_of(file) == scenario_of(source)]
     tables = files_under(source, ".csv")
     for index, archive in enumerate([] if arrays else files_under(source, ".zip")):
-        if scenario_of(archive) in (None, options.scenario) or not options.scenario:
-            try:
-                with zipfile.ZipFile(archive) as opened:
-                    opened.extractall(folder := scratch / str(index) / archive.stem)
-            except zipfile.BadZipFile as error:
-                raise SomError(f"{archive} is damaged or cut short: {error}") from None
-            tables += files_under(folder, ".csv")
+        try:
+            with zipfile.ZipFile(archive) as opened:
+                opened.extractall(folder := scratch / str(index) / archive.stem)
+        except zipfile.BadZipFile as error:
+            raise SomError(f"{archive} is damaged or cut short: {error}") from None
+        tables += files_under(folder, ".csv")
     known = sorted({scenario_of(file) or 0 for file in arrays or tables} - {0})
     if not (arrays or tables):
         raise SomError(f"{source} holds no DeepSense table (.csv) or arrays (scenarioN_*.npy)")

@@ -29,6 +29,8 @@ def read_native(rows: Rows, summary: Summary, *, raw_gps: bool) -> list[Sample]:
             tellers.setdefault(file_of(row, "unit1_pwr", table).name, []).append((table, row))
         elif "unit2_loc" in row.cells:
             summary.skipped("rows without powers", row.place)
+    if not tellers:
+        raise SomError("no table has a column unit1_pwr_60ghz, which names the power files")
     samples, columns = [], set()
     for name in sorted(tellers, key=lambda name: natural_order(Path(name))):
         told = tellers[name]

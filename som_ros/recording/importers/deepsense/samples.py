@@ -42,7 +42,13 @@ def files_under(source: Path, suffix: str) -> list[Path]:
 def rows_of(file: Path, summary: Summary) -> list[Row]:
     """The columns of a task's table, such as unit2_loc_1, go by their plain names."""
     table = Table(file, "index", summary)
-    rows = list(table.rows(optional=tuple(name for name in table.columns if name.endswith(("dop", "dgps")))))
+    rows = list(
+        table.rows(
+            optional=tuple(
+                name for name in table.columns if name.endswith(("dop", "dgps")) or "beam_index" in name
+            )
+        )
+    )
     for row in rows:
         row.cells = {_plain(name): cell for name, cell in row.cells.items()}
     return rows

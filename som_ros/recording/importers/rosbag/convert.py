@@ -10,20 +10,19 @@ from typing import Any
 
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
-from som_ros.core.messages import BeamReport, PathTruth, VehiclePosition, VehicleTruth
+from som_ros.core.messages import BeamReport, Csi, PathTruth, VehiclePosition, VehicleTruth
 from som_ros.core.progress import progress
-from som_ros.core.sensors import CameraInfo, Odometry, Transforms
+from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry, Transforms
 from som_ros.core.settings import validate
 from som_ros.core.site import BUNDLED, Site, Vector, load_site
 from som_ros.core.transforms import TransformTree
-from som_ros.recording.bag import SITE_FILE, BagWriter, write_bag
-from som_ros.recording.codec import decode
+from som_ros.recording.bag import SITE_FILE, write_bag
+from som_ros.recording.importers.rosbag.copying import copy_messages, write_constants
 from som_ros.recording.importers.rosbag.plan import Choices, Plan
 from som_ros.recording.importers.rosbag.roadside import plan_rsu
-from som_ros.recording.importers.rosbag.survey import Survey, links_in
+from som_ros.recording.importers.rosbag.survey import Survey
 from som_ros.recording.importers.rosbag.vehicles import plan_v2x
 from som_ros.recording.importers.summary import Summary
-from som_ros.recording.record import Record
 from som_ros.recording.storage import Storage
 from som_ros.recording.typestore import typestore
 
@@ -42,7 +41,9 @@ def convert_rosbag(source: Path, output: Path, options: Options) -> Summary:
     storage, summary = Storage(source), Summary()
     plan = Plan(Survey(progress(storage.records(), "reading")), options.choices, summary)
     own_site = storage.path / SITE_FILE
-    if is_ours := own_site.is_file() and options == Options():
+    if is_ours := own_site.is_file():
+        if options != Options():
+            raise SomError(f"{source} has a {SITE_FILE}, so it takes no options; edit that file instead")
         site = load_site(own_site)
         summary.found(f"a {SITE_FILE}, so the topics keep their names")
         for stream in plan.survey.streams.values():
@@ -51,7 +52,9 @@ def convert_rosbag(source: Path, output: Path, options: Options) -> Summary:
     else:
         site = _planned_site(plan, storage.path, options)
     with write_bag(output, site) as bag:
-        _copy(storage, plan, bag)
+        if not is_ours:
+            write_constants(plan, bag)
+        copy_messages(storage, plan, bag)
         if is_ours:  # With its relative paths, and the files that they name.
             for file in storage.path.iterdir():
                 if file == own_site or file.suffix in (".csv", ".onnx"):
@@ -93,43 +96,16 @@ def _planned_site(plan: Plan, source: Path, options: Options) -> Site:
 
 
 def _fixed_frame(plan: Plan, tree: TransformTree) -> str:
-    """The map, or else the root that most frames hang from. A root that odometry places is no such frame."""
+    """The map if a sensor hangs from it, or else the root that most do. Odometry leads on from a vehicle."""
     odometries = plan.named("--odom", Odometry)
-    carried = {stream.first.child_frame.lstrip("/") for stream in odometries}
-    roots = Counter(root for name in sorted(tree.frames) if (root := tree.ancestry(name)[-1]) not in carried)
-    if plan.choices.get("--odom") or (
-        odometries and not any(map(tree.mover, tree.frames)) and "map" not in tree.frames
-    ):
-        return odometries[0].frame or "map"
-    return "map" if "map" in tree.frames or not roots else roots.most_common(1)[0][0]
-
-
-def _copy(storage: Storage, plan: Plan, bag: BagWriter) -> None:
-    tree, total = plan.survey.tree(), sum(stream.count for stream in plan.survey.streams.values())
-    for record in progress(storage.records(), "converting", total):
-        for topic in plan.copies.get(record.topic, ()):
-            _copy_one(record._replace(topic=topic), plan, bag)
-        links = tuple(filter(plan.survey.moves, links_in(record))) if plan.followed else ()
-        tree.add(Transforms(stamp_ns=0, links=links), static=False)
-        for topic, base in plan.followed.items():
-            for link in links:
-                if link.child_frame == tree.mover(base):
-                    if motion := tree.motion(bag.site.frame, base, link.stamp_ns):
-                        bag.write(topic, record.time_ns, motion)
-                    else:
-                        plan.summary.skipped(f"poses of {base} for which TF has no way to {bag.site.frame}")
-
-
-def _copy_one(record: Record, plan: Plan, bag: BagWriter) -> None:
-    try:
-        message = record.message()
-    except SomError:
-        plan.summary.skipped("corrupt messages", f"one on {record.topic}")
-        return
-    if record.topic in plan.rectified:
-        bag.write(record.topic, record.time_ns, decode(CameraInfo, message).rectified())
-    elif record.stamp_ns == 0 and record.time_ns > 10**10:
-        plan.summary.assumed(f"the time of recording for the zero stamps on {record.topic}")
-        bag.copy(record.stamped(record.time_ns))
-    else:
-        bag.copy(record)
+    parents = {stream.child: stream.frame for stream in odometries}
+    sensors = (stream for kind in (Cloud, ColourImage, DepthImage, Csi) for stream in plan.survey.of(kind))
+    roots: Counter[str] = Counter()
+    for stream in odometries if plan.choices.get("--odom") else (*sensors, *odometries):
+        chain = tree.ancestry(stream.frame)
+        chain += tree.ancestry(parents[chain[-1]]) if chain[-1] in parents else []
+        if "map" in chain:
+            return "map"
+        if len(chain) > 1 or stream in odometries:
+            roots[chain[-1]] += 1
+    return (roots.most_common(1)[0][0] if roots else "") or "map"

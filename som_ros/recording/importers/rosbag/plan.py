@@ -23,6 +23,8 @@ class Plan:
     copies: dict[str, list[str]] = field(default_factory=dict)  # Their topic, and ours.
     rectified: set[str] = field(default_factory=set)  # Our CameraInfo topics for such images.
     followed: dict[str, str] = field(default_factory=dict)  # Our odometry topics, and the TF frame of each.
+    moved: dict[str, tuple[str, str]] = field(default_factory=dict)  # Ours that go from a frame to another.
+    aliases: dict[str, str] = field(default_factory=dict)  # What copied odometry calls its vehicle.
 
     def take(self, stream: Stream, topic: str) -> None:
         self.copies.setdefault(stream.topic, []).append(topic)

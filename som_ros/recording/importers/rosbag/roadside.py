@@ -53,10 +53,11 @@ def plan_rsu(plan: Plan, tree: TransformTree, frame: str, carrier: float) -> dic
     arrays = sorted(name for name in tree.frames if re.search("beam|mm_?wave", name, re.IGNORECASE))
     report = radios[topics.REPORT]
     frames["beam_array"] = report.frame if report and report.frame in tree.frames else next(iter(arrays), "")
+    start = plan.survey.start()
     poses = {
-        name: tree.mount(frame, own, optical=name in streams and _is_optical(tree, frame, own))
+        name: start.mount(frame, own, optical=name in streams and _is_optical(start, frame, own))
         for name, own in frames.items()
-        if own != frame and frame in tree.ancestry(own) and not tree.mover(own)
+        if frame in tree.ancestry(own)[1:]
     }
     if poses:
         plan.summary.found(f"the mounts of {', '.join(poses)} in TF")
@@ -88,7 +89,7 @@ def _camera(plan: Plan, tree: TransformTree, name: str, *, has_radio: bool) -> S
     kind, option, topic, suffix, info_option, info_topic = _CAMERAS[name]
     streams = plan.named(option, kind)
     if not plan.choices.get(option):
-        driving = bool(plan.survey.of(Odometry)) and not has_radio
+        driving = any(stream.moves for stream in plan.survey.of(Odometry)) and not has_radio
         carried = [s for s in streams if tree.mover(s.frame) or (driving and not _is_on_map(plan, tree, s))]
         for stream in carried:
             stream.fault = f"a vehicle carries this camera; {option} takes it as the roadside unit's"
@@ -107,8 +108,8 @@ def _camera(plan: Plan, tree: TransformTree, name: str, *, has_radio: bool) -> S
 
 
 def _is_on_map(plan: Plan, tree: TransformTree, camera: Stream) -> bool:
-    ancestry, courses = set(tree.ancestry(camera.frame)), [s.first for s in plan.survey.of(Odometry)]
-    return any(c.frame in ancestry for c in courses) and not any(c.child_frame in ancestry for c in courses)
+    ancestry, courses = set(tree.ancestry(camera.frame)), plan.survey.of(Odometry)
+    return any(c.frame in ancestry for c in courses) and not any(c.child in ancestry for c in courses)
 
 
 def _is_optical(tree: TransformTree, frame: str, camera: str) -> bool:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePosixPath
 from typing import Any
-
-import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.messages import BeamReport, Csi, PathTruth, Stamped, VehiclePosition, VehicleTruth
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry, Transforms
-from som_ros.core.transforms import TransformTree
+from som_ros.core.transforms import TransformTree, has_moved
 from som_ros.recording.codec import decode, message_type
 from som_ros.recording.record import Record
 
@@ -31,21 +30,21 @@ _KINDS: dict[str, type[Stamped]] = {
     )
 }
 _IMAGES = message_type(ColourImage, ""), message_type(ColourImage, "/compressed")
+_SHARED_FRAMES = "map", "world", "earth"
 
 
 @dataclass
 class Stream:
     topic: str
     type_name: str
+    first_ns: int
+    last_ns: int = 0
     count: int = 0
     first: Any = None  # Its first message that could be decoded, if it is of any use to us.
     fault: str = ""
-    first_ns: int = 0
-    last_ns: int = 0
-
-    @property
-    def frame(self) -> str:
-        return str(self.first.frame.lstrip("/"))
+    frame: str = ""  # As the tree knows it,
+    child: str = ""  # and so the child frame of odometry.
+    moves: bool = False  # Of odometry.
 
     @property
     def is_compressed(self) -> bool:
@@ -55,51 +54,71 @@ class Stream:
 class Survey:
     def __init__(self, records: Iterable[Record]) -> None:
         self.streams: dict[str, Stream] = {}
-        self._links: dict[str, Odometry] = {}  # The first of each child frame.
-        self._moving: set[str] = set()
+        self._links: dict[str, Odometry] = {}  # The first of each child frame,
+        self._moved: dict[str, Odometry] = {}  # and the first that is elsewhere.
         for record in records:
-            stream = self.streams.setdefault(
-                record.topic, Stream(record.topic, record.type_name, first_ns=record.time_ns)
+            self._note(
+                self.streams.setdefault(record.topic, Stream(record.topic, record.type_name, record.time_ns)),
+                record,
             )
-            stream.count, stream.last_ns = stream.count + 1, record.time_ns
-            if stream.first is None and (record.type_name in _KINDS or record.type_name in _IMAGES):
-                try:
-                    stream.first = _decoded(record)
-                except SomError as error:
-                    stream.fault = str(error)
             for link in links_in(record):
-                # Fixed links are often sent on /tf too, over and over. Only a change shows one that moves.
-                first = self._links.setdefault(link.child_frame, link)
                 if record.topic.endswith("tf_static"):
                     self._links[link.child_frame] = link
-                elif np.abs(_values(link) - _values(first)).max() > 1e-6:
-                    self._moving.add(link.child_frame)
+                elif has_moved(self._links.setdefault(link.child_frame, link).pose, link.pose):
+                    self._moved.setdefault(link.child_frame, link)
+        frames = self.tree().frames
+        for stream in self.streams.values():
+            for name, field in ("frame", "frame"), ("child", "child_frame"):
+                plain = getattr(stream.first, field, "").lstrip("/")
+                spaced = (str(space / plain) for space in PurePosixPath(stream.topic).parents)
+                setattr(stream, name, next((frame for frame in spaced if frame in frames), plain))
+
+    def _note(self, stream: Stream, record: Record) -> None:
+        stream.count, stream.last_ns = stream.count + 1, record.time_ns
+        try:
+            if stream.first is None and (record.type_name in _KINDS or record.type_name in _IMAGES):
+                stream.first = _decoded(record)
+            elif isinstance(stream.first, Odometry) and not stream.moves:
+                stream.moves = has_moved(stream.first.pose, decode(Odometry, record.message()).pose)
+        except SomError as error:
+            stream.fault = str(error)
 
     def of(self, kind: type[Stamped]) -> list[Stream]:
         return [stream for stream in self.streams.values() if type(stream.first) is kind]
 
     def moves(self, link: Odometry) -> bool:
-        return link.child_frame in self._moving
+        return link.child_frame in self._moved
+
+    def fixed(self) -> Transforms:
+        return Transforms(
+            stamp_ns=0, links=tuple(link for link in self._links.values() if not self.moves(link))
+        )
 
     def tree(self) -> TransformTree:
-        """With every fixed link, and where each that moves starts."""
-        tree = TransformTree()
-        for link in self._links.values():
-            tree.add(Transforms(stamp_ns=0, links=(link,)), static=not self.moves(link))
+        """With every fixed link, and the start of each that moves."""
+        (tree := TransformTree()).add(self.fixed(), static=True)
+        starts = [link for child, moved in self._moved.items() for link in (moved, self._links[child])]
+        tree.add(Transforms(stamp_ns=0, links=tuple(starts)), static=False)
         return tree
 
-    def start_ns(self, frame: str) -> int:
-        return self._links[frame].stamp_ns
+    def start(self) -> TransformTree:
+        """With every link standing where it starts."""
+        (tree := TransformTree()).add(Transforms(stamp_ns=0, links=tuple(self._links.values())), static=True)
+        return tree
 
 
 def links_in(record: Record) -> Iterator[Odometry]:
+    """Robots with a TF topic each may all have a base_link, so their frames take their namespace."""
+    space = record.topic.rpartition("/")[0]
+
+    def own(frame: str) -> str:
+        is_plain = not space or frame in _SHARED_FRAMES or frame.startswith(f"{space}/")
+        return frame if is_plain else f"{space}/{frame}"
+
     if _KINDS.get(record.type_name) is Transforms:
         with suppress(SomError):
-            yield from decode(Transforms, record.message()).links
-
-
-def _values(link: Odometry) -> Any:
-    return np.append(link.pose.position, link.pose.quaternion)
+            for link in decode(Transforms, record.message()).links:
+                yield replace(link, frame=own(link.frame), child_frame=own(link.child_frame))
 
 
 def _decoded(record: Record) -> Stamped:

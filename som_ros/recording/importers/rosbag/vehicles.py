@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,39 +19,35 @@ from som_ros.recording.importers.rosbag.survey import Stream
 from som_ros.recording.importers.text import ros_name
 
 _LIDARS = re.compile("lidar|velodyne|ouster|os_sensor|hesai|pandar|livox|laser", re.IGNORECASE)
+_BASES = re.compile(r"base_(link|footprint)$")
 _USUAL_LIDAR, _MAST, _AHEAD = Pose(np.array([0, 0, 1.8])), 0.2, 20.0
+
+
+class _Carrier(NamedTuple):
+    base: str  # The vehicle's own frame.
+    odometry: str  # Its topic, or nothing if TF is to place it.
 
 
 def plan_v2x(plan: Plan, tree: TransformTree, frame: str, receiver: Vector | None) -> dict[str, Any] | None:
     """The site file's v2x section but for its carrier, if the bag has one."""
-    clouds, odometries = plan.named("--points", Cloud), plan.named("--odom", Odometry)
-    if not plan.choices.get("--points"):
-        cameras = {stream.frame for kind in (ColourImage, DepthImage) for stream in plan.survey.of(kind)}
-        clouds = [cloud for cloud in clouds if cloud.frame not in cameras]
-    carried: dict[tuple[str, str], list[Stream]] = {}
+    clouds, odometries = _lidar_clouds(plan, tree), plan.named("--odom", Odometry)
+    carried: dict[_Carrier, list[Stream]] = {}
     for cloud in clouds:
         carried.setdefault(_carrier(plan, tree, frame, cloud, odometries), []).append(cloud)
     terminals: dict[str, Any] = {}
     starts, is_placed = [], True
-    for (base, odometry), streams in carried.items():
+    for carrier, streams in carried.items():
         points = only(streams, "--points")
         assert points
         name = "ego" if len(carried) == 1 else _own_part(points.topic, [cloud.topic for cloud in clouds])
         name += str(len(terminals) + 1) * (name in terminals)
         plan.take(points, f"{name}/{topics.POINTS}")
-        lidar = _lidar(plan, tree, frame, base, points)
+        lidar = _lidar(plan, tree, frame, carrier, points, f"{name}/{topics.POINTS}")
         antenna = (lidar.position + np.array([0, 0, _MAST])).round(3).tolist()
-        terminals[name] = {"frame": base, "lidar": mount_values(lidar), "antenna": antenna}
-        if odometry:
-            plan.take(plan.survey.streams[odometry], f"{name}/{topics.ODOMETRY}")
-            start = plan.survey.streams[odometry].first.pose
-        elif mover := tree.mover(base):
-            plan.followed[f"{name}/{topics.ODOMETRY}"] = base
-            plan.summary.found(f"the poses of {base} in {frame} in TF, now {name}/{topics.ODOMETRY}")
-            start = tree.mount(frame, base, optical=False, stamp_ns=plan.survey.start_ns(mover))
-        else:
-            is_placed = is_placed and base != frame and frame in tree.ancestry(base)
-            start = tree.mount(frame, base, optical=False) if frame in tree.ancestry(base) else Pose()
+        terminals[name] = {"frame": carrier.base, "lidar": mount_values(lidar), "antenna": antenna}
+        start = _poses(plan, tree, frame, carrier, f"{name}/{topics.ODOMETRY}")
+        if not (carrier.odometry or tree.mover(carrier.base)):
+            is_placed = is_placed and frame in tree.ancestry(carrier.base)[1:]
             terminals[name]["pose"] = mount_values(start)
         starts.append(start.apply(np.add(antenna, [_AHEAD, 0, 0])))
     if not terminals:
@@ -68,53 +64,99 @@ def plan_v2x(plan: Plan, tree: TransformTree, frame: str, receiver: Vector | Non
     return {"terminals": terminals, "independent_scans": not is_placed}
 
 
+def _lidar_clouds(plan: Plan, tree: TransformTree) -> list[Stream]:
+    """A depth camera publishes a cloud too, in its optical frame or in the one that that hangs from."""
+    clouds = plan.named("--points", Cloud)
+    if plan.choices.get("--points"):
+        return clouds
+    cameras = set()
+    for stream in (*plan.survey.of(ColourImage), *plan.survey.of(DepthImage)):
+        cameras |= {stream.frame, re.sub("_optical", "", stream.frame)}
+        cameras |= {name for name in tree.ancestry(stream.frame)[1:3] if "camera" in name}
+    for cloud in clouds:
+        cloud.fault = "it is a camera's; --points takes it as a LiDAR's" * (cloud.frame in cameras)
+    return [cloud for cloud in clouds if not cloud.fault]
+
+
+def _is_worldly(plan: Plan, tree: TransformTree, frame: str, cloud: Stream) -> bool:
+    """Whether a cloud has been moved into a frame that vehicles drive about in."""
+    above = {
+        name
+        for mover in filter(None, map(tree.mover, tree.frames))
+        if _is_vehicle(tree, mover)
+        for name in tree.ancestry(mover)[1:]
+    }
+    above |= {name for stream in plan.survey.of(Odometry) for name in tree.ancestry(stream.frame)}
+    return cloud.frame in above | {frame} and not _BASES.search(cloud.frame)
+
+
+def _is_vehicle(tree: TransformTree, mover: str) -> bool:
+    return any(_BASES.search(name) and tree.mover(name) == mover for name in tree.frames)
+
+
 def _carrier(
     plan: Plan, tree: TransformTree, frame: str, cloud: Stream, odometries: list[Stream]
-) -> tuple[str, str]:
-    """The frame of the vehicle that a cloud is from, and its odometry topic unless TF is to place it."""
+) -> _Carrier:
     ancestry = tree.ancestry(cloud.frame)
-    if cloud.frame == frame:  # It has been moved into the map, which leaves the vehicle to be guessed.
-        bases = sorted(name for name in tree.frames if name.endswith("base_link") and tree.mover(name))
+    if is_worldly := _is_worldly(plan, tree, frame, cloud):  # That leaves the vehicle to be guessed.
+        bases = [name for name in tree.frames if name.endswith("base_link") and tree.mover(name)]
         ancestry = tree.ancestry(bases[0]) if len(bases) == 1 else ancestry
     mover = tree.mover(ancestry[0])
     rigid = ancestry[: ancestry.index(mover) + 1] if mover else ancestry
     base = next((name for name in rigid if name.endswith("base_link")), mover or rigid[-1])
-    own = [stream for stream in odometries if stream.first.child_frame.lstrip("/") in rigid]
-    if frame in ancestry[1:] and not plan.choices.get("--odom"):
+    own = [stream for stream in odometries if stream.child in rigid]
+    is_guessed = is_worldly and ancestry[0] == cloud.frame
+    if frame in ancestry[1:] and not plan.choices.get("--odom") and not is_guessed:
         own = nearest([stream for stream in own if stream.frame == frame], cloud.topic)
         if len(own) != 1:
-            return (base if base != frame else cloud.frame), ""
-    odometry = only(nearest(own or odometries, cloud.topic), "--odom")
-    if odometry is None:
-        return base, ""
-    if odometry.frame != frame:
+            return _Carrier(base if base != frame else cloud.frame, "")
+    if odometry := only(nearest(own or odometries, cloud.topic), "--odom"):
+        return _Carrier(odometry.child or "base_link", odometry.topic)
+    return _Carrier(cloud.frame if is_guessed else base, "")
+
+
+def _poses(plan: Plan, tree: TransformTree, frame: str, carrier: _Carrier, topic: str) -> Pose:
+    """Arrange for a vehicle's odometry, and give its first pose."""
+    stream = plan.survey.streams.get(carrier.odometry)
+    own = stream.frame if stream else carrier.base
+    found = plan.survey.start().motion(frame, own, 0)
+    if found is None and (stream or tree.mover(own)):
+        root = tree.ancestry(own)[-1]
         raise SomError(
-            f"/{odometry.topic} is in frame {odometry.frame!r}, but the other poses are in {frame!r}"
+            f"TF does not join {own} to {frame}; choose one vehicle's --points, and --frame {root}"
         )
-    return odometry.first.child_frame.lstrip("/") or "base_link", odometry.topic
+    start = found.pose if found else Pose()
+    if stream:
+        plan.take(stream, topic)
+        plan.aliases[carrier.base] = stream.first.child_frame
+        plan.moved |= {topic: (own, frame)} if stream.first.frame != frame else {}
+        first: Pose = stream.first.pose
+        return start @ first
+    if tree.mover(own):
+        plan.followed[topic] = own
+        plan.summary.found(f"the poses of {own} in {frame} in TF, now {topic}")
+    return start
 
 
-def _lidar(plan: Plan, tree: TransformTree, frame: str, base: str, cloud: Stream) -> Pose:
-    sensor = cloud.frame
-    if sensor in (base, frame):
-        rigid = (
-            name
-            for name in tree.frames
-            if base in tree.ancestry(name)[1:] and tree.mover(name) == tree.mover(base)
-        )
+def _lidar(plan: Plan, tree: TransformTree, frame: str, carrier: _Carrier, cloud: Stream, topic: str) -> Pose:
+    """The LiDAR's mount. A cloud in any other frame is moved into the vehicle's or the site's."""
+    base, sensor, is_worldly = carrier.base, cloud.frame, _is_worldly(plan, tree, frame, cloud)
+    if is_worldly and base == sensor:
+        return Pose()
+    if is_worldly or _BASES.search(sensor):
+        if cloud.first.frame != (target := frame if is_worldly else base):
+            plan.moved[topic] = sensor, target
+        rigid = (n for n in tree.frames if base in tree.ancestry(n)[1:] and tree.mover(n) == tree.mover(base))
         named = sorted(filter(_LIDARS.search, rigid), key=lambda name: ("top" not in name, len(name), name))
         if not named:
-            is_sensor = _LIDARS.search(base) or base == frame
-            if not is_sensor:
-                plan.summary.assumed(f"a LiDAR {_USUAL_LIDAR.position[2]:g} m above {base}, as TF names none")
-            return Pose() if is_sensor else _USUAL_LIDAR
+            plan.summary.assumed(f"a LiDAR {_USUAL_LIDAR.position[2]:g} m above {base}, as TF names none")
+            return _USUAL_LIDAR
         sensor = named[0]
         plan.summary.assumed(f"that the points on /{cloud.topic} were seen from {sensor}")
-    try:
-        return tree.mount(base, sensor, optical=False)
-    except SomError:
-        plan.summary.assumed(f"{sensor} at {base}, as TF does not say where it is; correct site.yaml")
-        return Pose()
+    if mount := plan.survey.start().motion(base, sensor, 0):
+        return mount.pose
+    plan.summary.assumed(f"{sensor} at {base}, as TF does not say where it is; correct site.yaml")
+    return Pose()
 
 
 def _own_part(topic: str, all_topics: list[str]) -> str:
