@@ -14,6 +14,7 @@ import sys
 import time
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import count
 from typing import Any
 
@@ -90,8 +91,11 @@ def main(minutes: float) -> None:
     run = [sys.executable, "-m", "som_ros.cli", "run", "rsu", "--site", str(bag.site_file)]
     run += ["--namespace", f"{root}/steady", *(f"--topic={name}={topic}" for name, topic in inputs.items())]
     with ExitStack() as stack:
-        steady, processes = stack.enter_context(child(run)), [stack.enter_context(child(c)) for c in commands]
-        rig = Rig(root, stack.enter_context(ros()))
+        start = partial(
+            child, environment=dict(os.environ)
+        )  # Without the rig's profile, which is a driver's.
+        steady, processes = stack.enter_context(start(run)), [stack.enter_context(start(c)) for c in commands]
+        rig = Rig(root, stack.enter_context(ros(profile="fastdds-frames.xml")))
         judges = {
             name: Judge(bag, rig.listen(f"{name}/{topics.BEAM}", BeamPrediction))
             for name in ("steady", "killed")
@@ -114,21 +118,11 @@ def main(minutes: float) -> None:
                     processes[victim].kill()
                     processes[victim].wait()
                     killed = time.monotonic()
-                elif (
-                    victim is not None
-                    and killed
-                    and not restarted
-                    and time.monotonic() > killed + RESPAWN_DELAY
-                ):
-                    processes[victim], restarted = (
-                        stack.enter_context(child(commands[victim])),
-                        time.monotonic(),
-                    )
-                if (
-                    victim is not None
-                    or record.topic.split("/")[0] != silent
-                    or not since < elapsed < since + 3
-                ):
+                elif victim is not None and not restarted and 0 < killed < time.monotonic() - RESPAWN_DELAY:
+                    processes[victim] = stack.enter_context(start(commands[victim]))
+                    restarted = time.monotonic()
+                is_silent = victim is None and record.topic.split("/")[0] == silent
+                if not (is_silent and since < elapsed < since + 3):
                     rig.send([renamed(record, lap).stamped((record.stamp_ns or 0) + shift_ns)])
             rig.wait_until(begin + LAP - 0.5)
             if victim is not None:
@@ -146,11 +140,10 @@ def main(minutes: float) -> None:
     figures = {
         "minutes": minutes,
         "dropouts": dropouts,
-        "kills": len(recoveries),
-        "recovery_median_s": float(np.median(recoveries)),
-        "recovery_longest_s": max(recoveries),
         "memory_after_a_minute_mb": settled[0],
         "memory_growth": max(settled) / settled[0] - 1,
+        "memory_each_minute_mb": np.round(memory[::5], 1).tolist(),
+        "recoveries_s": np.round(recoveries, 1).tolist(),
         "all_alive": alive,
         **{name: {"beams": judge.judged, "confident_wrong": judge.wrong} for name, judge in judges.items()},
     }

@@ -1,8 +1,19 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The nodes' own Fast DDS profile. Frequent announcements let a restarted node be found at once. -->
+<!--
+  The nodes' own Fast DDS profile. Frequent announcements let a restarted node be found at once.
+  What was on its way to a killed reader stays in the sender's segment, and would block one of 512 kB.
+-->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
+  <transport_descriptors>
+    <transport_descriptor>
+      <transport_id>features</transport_id>
+      <type>SHM</type>
+      <segment_size>4194304</segment_size>
+    </transport_descriptor>
+  </transport_descriptors>
   <participant profile_name="som_ros" is_default_profile="true">
     <rtps>
+      <userTransports><transport_id>features</transport_id></userTransports>
       <builtin>
         <discovery_config>
           <leaseDuration><sec>10</sec><nanosec>0</nanosec></leaseDuration>

@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -51,25 +52,32 @@ class ModelCard(Settings):
     constants: dict[str, Any] = {}
 
 
+@lru_cache(maxsize=4)
+def _open(path: Path, _changed_ns: int, provider: str) -> onnxruntime.InferenceSession:
+    """Kept, since a stage that restarts opens its models again, and the old ones' memory is not reused."""
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4
+    session = onnxruntime.InferenceSession(str(path), options, [provider])
+    session.disable_fallback()
+    return session
+
+
 class Model:
     """An ONNX graph on one CPU thread, so that nodes do not fight over cores."""
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise SomError(f"{path}: no such model file")
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level = 4
         provider = _PROVIDERS[_device.get()]
         try:
-            self._session = onnxruntime.InferenceSession(str(path), options, [provider])
+            self._session = _open(path.resolve(), path.stat().st_ctime_ns, provider)
         except Exception as error:  # Its exceptions share no base class.
             raise SomError(f"{path} is not a usable ONNX model: {str(error).splitlines()[0]}") from None
         if provider not in self._session.get_providers():  # It would carry on with the CPU.
             raise SomError(
                 "device is cuda, but ONNX Runtime cannot start it; check the driver, CUDA and cuDNN"
             )
-        self._session.disable_fallback()
         self.path = path
         self.metadata: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
         self.inputs: dict[str, list[Any]] = {i.name: i.shape for i in self._session.get_inputs()}
