@@ -51,6 +51,7 @@ _CSI_ERRORS = _Errors(1.0, 0.001, 0.0005)  # in sines; the white one is scaled b
 class Fused(NamedTuple):
     angle: float
     deviation: float
+    turning: float  # rad/s
     point: Array  # In the array's frame; NaN if no sensor gives the range.
     velocity: Array
     weights: Array  # (3,) shares of the sensors
@@ -132,6 +133,7 @@ class Fusion:
         return Fused(
             angle=float(angle),
             deviation=float(deviation),
+            turning=float(along.rate * distance / squared),
             point=known * (distance * outward + [0, along.value, 0]),
             velocity=known * (across.rate * outward + [0, along.rate, 0]),
             weights=share / share.sum(),

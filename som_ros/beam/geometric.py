@@ -25,7 +25,8 @@ from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import Codebook
 
 _FRESH = 0.25  # s; a sensor that has not seen a vehicle for longer counts as missing
-_USUAL_RANGE = 11.0
+_USUAL_RANGE, _USUAL_TURNING = 11.0, 0.9  # m, and rad/s at broadside
+_PROVEN = 0.15  # s of bearings that show which way a vehicle goes
 _IN_VIEW = 0.6  # The sine within which a working camera should see a vehicle.
 _CHECKS = 20
 
@@ -49,6 +50,7 @@ class Geometric(BeamScheme):
             Association(t, csi, self._period, d) for t, d in zip(self._trackers, (0.6, 0.35), strict=True)
         ]
         self._bearings: dict[str, list[Bearing]] = {}
+        self._first_heard: dict[str, float] = {}
         self._mismatches: deque[bool] = deque(maxlen=_CHECKS)
         self._watch = AlignmentWatch(csi, self._period, array.matrix[:, 1])
         self._epoch_ns: int | None = None
@@ -60,6 +62,7 @@ class Geometric(BeamScheme):
         time = self._seconds(features.stamp_ns)
         if isinstance(features, CsiFeatures):
             if bearing := direct_path(features, time):
+                self._first_heard.setdefault(features.vehicle_id, time)
                 kept = [
                     b for b in self._bearings.get(features.vehicle_id, []) if 0 < abs(time - b.time) < WINDOW
                 ]
@@ -73,7 +76,7 @@ class Geometric(BeamScheme):
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         try:
             fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
-            estimate = self.estimate(self.refine(fused), missing)
+            estimate = self.estimate(self._doubted(self.refine(fused), vehicle_id, target_ns), missing)
         except SomError:
             if vehicle_id not in self._fixes:
                 raise
@@ -86,6 +89,15 @@ class Geometric(BeamScheme):
 
     def refine(self, fused: Fused) -> Fused:
         return fused
+
+    def _doubted(self, fused: Fused, vehicle_id: str, target_ns: int) -> Fused:
+        """A newcomer's speed may come from an echo, or from an object that only crosses its bearing."""
+        bearings = self._bearings.get(vehicle_id)
+        if not bearings or bearings[-1].time - self._first_heard[vehicle_id] > _PROVEN:
+            return fused
+        ahead = min(self._seconds(target_ns) - bearings[-1].time, _FRESH)
+        turn = ahead * max(abs(fused.turning), _USUAL_TURNING * np.cos(fused.angle) ** 2)
+        return fused._replace(deviation=float(np.hypot(fused.deviation, 0.6 * turn)))
 
     def locate(self, vehicle_id: str, fix: Fix) -> None:
         self._fixes.setdefault(vehicle_id, Fixes()).add(fix)
@@ -171,7 +183,7 @@ class Geometric(BeamScheme):
         )
 
     def forget(self, vehicle_id: str) -> None:
-        for kept in self._bearings, self._fixes, self._loops:
+        for kept in self._bearings, self._first_heard, self._fixes, self._loops:
             kept.pop(vehicle_id, None)
         self._watch.forget(vehicle_id)
         for association in self._associations:

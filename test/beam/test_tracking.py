@@ -4,12 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from driving import CAR, TIMES, driving, errors, frames, predicted, soundings
+from driving import ARRAY, CAR, TIMES, driving, errors, frames, predicted, soundings
 from helpers import RSU_SITE, SECOND, beams_in, changed, csi, ns
 
 from som_ros.core.messages import Status
 from som_ros.graph.graphs import rsu_graph
 from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.radio.arrays import angle_to
 
 
 @pytest.mark.parametrize("scheme", ["default", "geometric"])
@@ -61,6 +62,14 @@ def test_each_stream_keeps_its_vehicle_through_overtaking_and_occlusion():
         assert errors(beams, course, name).max() < 0.012
         lanes = [b.position[1] for b in beams if b.vehicle_id == name and b.stamp_ns >= ns(0.4)]
         assert lanes == pytest.approx([course(0)[1]] * len(lanes), abs=0.5)
+
+
+def test_a_first_beam_allows_for_an_oncoming_car_that_hides_the_vehicle():
+    oncoming = driving(9, 8, -9)  # At 1 s both are straight ahead.
+    beams = predicted(frames([oncoming], TIMES), soundings("car", CAR, TIMES[10:]))
+    first = next(beam for beam in beams if beam.vehicle_id == "car")
+    miss = abs(first.angle - angle_to(ARRAY, CAR(1.1)))
+    assert 0.15 < miss < 4 * first.angle_std
 
 
 @pytest.mark.parametrize("dead", ["csi", "depth"])
