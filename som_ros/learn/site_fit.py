@@ -145,7 +145,8 @@ def _road(moving: Sequence[Whereabouts], places: Array, station: Array) -> Road:
     """The road's axes, and the array's position and the fixes' lag that best explain the peaks."""
     points = np.array([where.place for where in moving])
     centre = points.mean(axis=0)
-    along, across = np.linalg.svd(points - centre, full_matrices=False)[2]
+    # Not the points' own axis, which runs askew where two lanes are covered over different stretches.
+    along, across = np.linalg.svd(np.array([where.velocity for where in moving]), full_matrices=False)[2]
     axes = np.column_stack([across * (np.sign(across @ (centre - station)) or 1), along])
     start = np.r_[(station - centre) @ axes, 0, 0, 0]
     road = Road(centre, axes, start, 2 * np.unique(np.round(points / 2), axis=0))

@@ -8,6 +8,7 @@ import pytest
 from helpers import assert_refused, beams_in, changed, copy_bag
 from sweep_site import passes, write_native
 
+from som_ros.beam.fixes import Whereabouts
 from som_ros.cli.main import main
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -144,3 +145,12 @@ def test_a_lone_box_that_is_another_vehicles_gives_no_confident_wrong_beam(site)
         scores(site, ["camera"])["power_loss_db"]
         > summarise_swept(swept_slots(bag.site, node, events, sweeps, 3))["power_loss_db"]
     )
+
+
+def test_the_road_runs_as_the_vehicles_do_though_its_lanes_are_seen_over_different_stretches():
+    from som_ros.learn.site_fit import _road
+
+    lanes = [(x, 10, 9) for x in range(-30, 0)] + [(x, 16, -9) for x in range(30)]
+    seen = [Whereabouts(np.array([x, y], float), np.array([speed, 0.0]), 1.0) for x, y, speed in lanes]
+    road = _road(seen, np.array([30 * np.arctan2(x, y) for x, y, _ in lanes]), np.zeros(2))
+    assert road.axes[:, 0] == pytest.approx([0, 1])
