@@ -1,4 +1,4 @@
-"""`som run` in a process of its own, fed over DDS. The rig that feeds it shares its cores."""
+"""A graph in processes of its own, fed over DDS. The rig that feeds it shares its cores."""
 
 from __future__ import annotations
 
@@ -6,7 +6,9 @@ import os
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 from som_ros.bench import frames
@@ -16,8 +18,10 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import BeamPrediction, CameraFeatures, ChannelPaths, DepthFeatures, Status
-from som_ros.core.site import Site, save_site
+from som_ros.core.site import Site, load_site, save_site
+from som_ros.graph.graphs import rsu_graph
 from som_ros.nodes.children import child, stay_local
+from som_ros.nodes.live import node_command
 from som_ros.nodes.process import ros
 from som_ros.recording.codec import read_time
 
@@ -25,8 +29,13 @@ _SETTLE, _PATIENCE = 1.0, 30.0  # s
 _Bursts = Iterator[tuple[frames.Slot, list[str]]]  # Records that go out together, and whose answers are due.
 
 
-def live_rsu(seconds: float, vehicles: int, rate: float, in_turn: bool = False) -> Figures:
-    """All vehicles are sounded as the frames are taken, or else `in_turn` through each slot."""
+def live_rsu(
+    seconds: float, vehicles: int, rate: float, in_turn: bool = False, launched: bool = False
+) -> Figures:
+    """All vehicles are sounded as the frames are taken, or else `in_turn` through each slot.
+
+    The graph is one `som run`, or if `launched` has a process for each node.
+    """
     site, slots = frames.street(vehicles, rate)
     names = [f"car{index}" for index in range(vehicles)]
 
@@ -38,17 +47,39 @@ def live_rsu(seconds: float, vehicles: int, rate: float, in_turn: bool = False) 
                 stamp_ns = slot[0].time_ns + round(index / vehicles / rate * NANOSECONDS)
                 yield [slot[index - vehicles].stamped(stamp_ns)._replace(time_ns=stamp_ns)], [names[index]]
 
-    return _live(["rsu"], site, bursts(), seconds, rate)
+    return _live(_launched if launched else partial(_run, ["rsu"]), site, bursts(), seconds, rate)
 
 
 def live_vehicle(seconds: float, peers: int) -> Figures:
     site, slots = frames.junction(peers)
     names = [f"peer{index}" for index in range(peers)]
     bursts = ((slot, names) for slot in frames.to_and_fro(slots, round((_PATIENCE + seconds) * 10), 10))
-    return _live(["vehicle", "--topic", f"v2x={topics.LIDAR_FEATURES}"], site, bursts, seconds, 10)
+    command = ["vehicle", "--topic", f"v2x={topics.LIDAR_FEATURES}"]
+    return _live(partial(_run, command), site, bursts, seconds, 10)
 
 
-def _live(command: list[str], site: Site, bursts: _Bursts, seconds: float, rate: float) -> Figures:
+def _run(command: list[str], site_file: Path, namespace: str) -> list[list[str]]:
+    return [
+        [
+            sys.executable,
+            "-m",
+            "som_ros.cli",
+            "run",
+            *command,
+            f"--site={site_file}",
+            f"--namespace={namespace}",
+        ]
+    ]
+
+
+def _launched(site_file: Path, namespace: str) -> list[list[str]]:
+    nodes = rsu_graph(load_site(site_file), {}, {})
+    return [node_command(node, namespace, {"site": str(site_file)}) for node in nodes]
+
+
+def _live(
+    commands: Callable[[Path, str], list[list[str]]], site: Site, bursts: _Bursts, seconds: float, rate: float
+) -> Figures:
     stay_local()
     namespace, environment = f"som_bench_{os.getpid()}", dict(os.environ)  # Without the rig's DDS profile.
     due: dict[tuple[int, str], float] = {}
@@ -63,8 +94,8 @@ def _live(command: list[str], site: Site, bursts: _Bursts, seconds: float, rate:
             rig.listen(topics.CAMERA_FEATURES, CameraFeatures),
             rig.listen(topics.DEPTH_FEATURES, DepthFeatures),
         )
-        run = [sys.executable, "-m", "som_ros.cli", "run", *command, "--site", str(site_file)]
-        with child([*run, "--namespace", namespace], environment) as graph:
+        with ExitStack() as stack:
+            graph = [stack.enter_context(child(c, environment)) for c in commands(site_file, namespace)]
             started = time.monotonic()
             for records, names in bursts:
                 stamp_ns = records[0].time_ns
@@ -79,7 +110,7 @@ def _live(command: list[str], site: Site, bursts: _Bursts, seconds: float, rate:
             rig.wait_until(time.monotonic() + 0.4)
             if not due:
                 raise SomError("the graph gave no answer")
-            peak = memory_mb(graph.pid)
+            peak = sum(memory_mb(process.pid) for process in graph)
     last = {}
     for moment, message in heard:
         key = read_time(message.header.stamp), message.vehicle_id if site.rsu else message.rx_id

@@ -66,6 +66,7 @@ def _live(plan: Plan) -> Figures:
         "rsu_1_vehicle": apart(2, _on_dds, "live_rsu", seconds, 1, 30),
         "rsu_16_vehicles": apart(2, _on_dds, "live_rsu", seconds, 16, 10),
         "rsu_16_in_turn": apart(2, _on_dds, "live_rsu", seconds, 16, 10, True),
+        "rsu_16_launched": apart(2, _on_dds, "live_rsu", seconds, 16, 10, False, True),
         "vehicle_4_peers": apart(2, _on_dds, "live_vehicle", seconds, 4),
     }
 

@@ -69,12 +69,9 @@ def decode_depth(message: Any) -> Array:
     else:
         raise SomError(f"depth encoding {message.encoding!r} is not 16UC1 (mm) or 32FC1 (m)")
     with np.errstate(all="ignore"):
-        metres = depth.astype(np.float32)
-        if depth.dtype.kind == "u":
-            metres /= np.float32(1000)
-            np.putmask(metres, depth == 0, np.nan)
-        else:
-            np.putmask(metres, ~((metres > 0) & (metres < _FARTHEST)), np.nan)
+        is_whole = depth.dtype.kind == "u"
+        metres: Array = np.divide(depth, np.float32(1000 if is_whole else 1), dtype=np.float32)
+        metres[depth == 0 if is_whole else ~((metres > 0) & (metres < _FARTHEST))] = np.nan
     return metres
 
 
