@@ -162,7 +162,7 @@ def test_a_flood_is_cut_to_the_newest_and_viewers_get_pictures(probe, street, na
         probe.rig.send(flood)
         probe.until(lambda: seen and read_time(seen[-1][1].header.stamp) >= flood[-1].time_ns, send)
         assert sum(read_time(m.header.stamp) <= flood[-1].time_ns for _, m in seen) < len(flood)
-        probe.until(lambda: int(probe.value("camera_frontend", "compressed drops")) >= 1)
+        probe.until(lambda: int(probe.value("camera_frontend", "compressed drops") or 0) >= 1)
         assert float(probe.value("camera_frontend", "latency_p99_ms")) > 0
 
         pictures = probe.subscribe(topics.ANNOTATED, "sensor_msgs/msg/Image")

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from helpers import beams_in, by_topic, copy_bag, first_frames
+from helpers import by_topic, copy_bag
 from live_ros import NODE, SOM, running
 
 from som_ros.core import topics
@@ -22,6 +22,7 @@ from som_ros.recording.replay import graph_for, read_events, replay
 from som_ros.recording.typestore import typestore
 
 pytestmark = pytest.mark.usefixtures("ros")
+STREAMS = "--topic=image=camera/image_raw/compressed", "--topic=depth=depth/image_raw/compressedDepth"
 LOOPBACK = """<CycloneDDS><Domain><General>
 <Interfaces><NetworkInterface name="lo"/></Interfaces><AllowMulticast>false</AllowMulticast></General>
 <Discovery><ParticipantIndex>auto</ParticipantIndex><MaxAutoParticipantIndex>32</MaxAutoParticipantIndex>
@@ -81,7 +82,7 @@ def test_the_six_nodes_in_lock_step_give_the_offline_results(street, crossroad, 
     np.testing.assert_equal(live, offline)
 
 
-def test_another_dds_stack_receives_the_beam(street, tmp_path, namespace):
+def test_another_dds_stack_receives_the_beam(street, namespace):
     from dataclasses import dataclass
 
     from cyclonedds.core import Policy, Qos
@@ -112,18 +113,18 @@ def test_another_dds_stack_receives_the_beam(street, tmp_path, namespace):
     participant = DomainParticipant(domain_id)
     qos = Qos(Policy.Reliability.Reliable(10**9), Policy.History.KeepAll)
     reader = DataReader(participant, Topic(participant, f"rt/{namespace}/beam/prediction", Beam), qos)
-    short, heard = copy_bag([street], tmp_path / "short", first_frames(20)), []
-    with running(*SOM, "replay", short.path, "--live", "--namespace", namespace) as process:
-        while process.poll() is None:
-            heard += [sample for sample in reader.take(100) if isinstance(sample, Beam) and sample.beams]
-            time.sleep(0.05)
-    sent = {
-        (b.vehicle_id, b.stamp_ns): (b.angle, b.beams.tolist())
-        for b in beams_in(replay(short, graph_for(short, {})))
-    }
-    assert heard
-    for beam in heard:
-        assert (beam.angle, list(beam.beams)) == sent[beam.vehicle_id, beam.stamp[0] * 10**9 + beam.stamp[1]]
+    with (
+        running(*SOM, "run", "rsu", "--site", street.site_file, "--namespace", namespace, *STREAMS),
+        player(street, namespace),
+        listening(f"/{namespace}/beam/prediction", "BeamPrediction") as wait,
+    ):
+        wait(lambda _: True)
+        reader.take(100_000)  # Those that came before ROS listened too.
+        samples = reader.take_iter(timeout=60 * 10**9)
+        theirs = next(sample for sample in samples if isinstance(sample, Beam) and sample.beams)
+        ours = wait(lambda message: message.angle == theirs.angle)
+    assert (theirs.vehicle_id, theirs.beams) == (ours.vehicle_id, list(ours.beams))
+    assert list(theirs.weights) == list(ours.weights)
 
 
 def player(bag, namespace, *remappings):
@@ -133,14 +134,8 @@ def player(bag, namespace, *remappings):
 
 
 def test_som_run_rsu_serves_a_live_stream_and_stops_cleanly(street, namespace):
-    streams = (
-        "--topic",
-        "image=camera/image_raw/compressed",
-        "--topic",
-        "depth=depth/image_raw/compressedDepth",
-    )
     with (
-        running(*SOM, "run", "rsu", "--site", street.site_file, "--namespace", namespace, *streams) as graph,
+        running(*SOM, "run", "rsu", "--site", street.site_file, "--namespace", namespace, *STREAMS) as graph,
         player(street, namespace),
         listening(f"/{namespace}/beam/prediction", "BeamPrediction") as wait,
     ):
