@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import math
 from dataclasses import replace
 
@@ -99,7 +100,7 @@ class DepthFrontend:
         features = DepthFeatures(
             stamp_ns=image.stamp_ns,
             frame=self._site.frame,
-            cuboids=table[:, :7] + np.append(origin, np.zeros(4)),
+            cuboids=make_cuboids(table[:, :3] + origin, table[:, 3:6], table[:, 6]),
             roofs=table[:, 7:10] + origin,
             foreground=table[:, 10],
             clipped=table[:, 11].astype(np.uint8),
@@ -115,7 +116,7 @@ def _denoised(metres: Array, stride: int) -> tuple[Array, float]:
     depth = np.ascontiguousarray(cv2.medianBlur(raw, 5)[::stride, ::stride])
     residual = np.abs(metres[::stride, ::stride] - depth)[::3, ::3]
     residual = residual[np.isfinite(residual)]
-    noise = 0.4 * float(np.median(residual)) if len(residual) else 0.0
+    noise = 0.4 * _quantiles(residual, 0.5)[0] if len(residual) else 0.0
     if noise > 0.12:
         depth, noise = cv2.medianBlur(depth, 5), 0.55 * noise
     # Next to a hole the median is drawn towards zero.
@@ -136,25 +137,29 @@ def _groups(points: Array) -> list[Array]:
     solid = np.bincount(cells, 1 + (x * x + y * y) / 100, height * width).reshape(height, width) >= 4
     _, labels = cv2.connectedComponents(cv2.dilate(solid.astype(np.uint8), np.ones((3, 3), np.uint8)))
     owners = (labels * solid).take(cells)
-    return [np.flatnonzero(owners == label) for label in np.flatnonzero(np.bincount(owners) >= 15) if label]
+    return [
+        np.flatnonzero(owners == label)
+        for label in (np.flatnonzero(np.bincount(owners)[1:] >= 15) + 1).tolist()
+    ]
 
 
-def _quantiles(values: Array, *shares: float) -> Array:
-    """As np.quantile, in a fifth of the time."""
-    return np.asarray(
-        np.interp(np.multiply(shares, len(values) - 1), np.arange(len(values)), np.sort(values))
-    )
+def _quantiles(values: Array, *shares: float) -> list[float]:
+    """As np.quantile, in a tenth of the time."""
+    ordered, last = np.sort(values), len(values) - 1
+    places = (divmod(share * last, 1) for share in shares)
+    return [(1 - t) * ordered.item(int(i)) + t * ordered.item(min(int(i) + 1, last)) for i, t in places]
 
 
-def _measure(points: Array, noise: float, clipped: bool) -> Array | None:
-    """The cuboid and the roof's middle, if the (3, n) points could be a vehicle's."""
+def _measure(points: Array, noise: float, clipped: bool) -> list[float] | None:
+    """The middle, size and yaw of a box, and the roof's middle, if the (3, n) points could be a vehicle's."""
     bottom, top = _quantiles(points[2], 0.02, 0.97)
     if not 0.9 < top < _HIGHEST - 0.3 or bottom > 2.2:
         return None
     places = points[0] + 1j * points[1]
     outline = cv2.convexHull(as_pairs(places).astype(np.float32), returnPoints=False).ravel()
     turned = as_pairs(places[outline, None] * _HEADINGS.conj())
-    least, sizes = turned.min(axis=0), np.ptp(turned, axis=0)
+    least = turned.min(axis=0)
+    sizes = turned.max(axis=0) - least
     best = sizes.sum(axis=1).argmin()
     size, heading = sizes[best], _HEADINGS[best]
     if not (0.6 if clipped else 1.5) < size.max() < 20 or size.min() > 4.5:
@@ -162,9 +167,6 @@ def _measure(points: Array, noise: float, clipped: bool) -> Array | None:
     centre = complex(*(least[best] + size / 2)) * heading
     highest = places[points[2] > top - 0.15 - noise] / heading
     roof = (
-        complex(*(_quantiles(axis, 0.03, 0.97).sum() / 2 for axis in (highest.real, highest.imag))) * heading
+        complex(*(sum(_quantiles(axis, 0.03, 0.97)) / 2 for axis in (highest.real, highest.imag))) * heading
     )
-    cuboid = make_cuboids(
-        np.array([[centre.real, centre.imag, top / 2]]), np.array([[*size, top]]), np.angle([heading])
-    )
-    return np.append(cuboid, [roof.real, roof.imag, top])
+    return [centre.real, centre.imag, top / 2, *size, top, cmath.phase(heading), roof.real, roof.imag, top]
