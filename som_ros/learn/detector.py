@@ -1,4 +1,4 @@
-"""YOLOv5n trained from scratch on a bag's frames, and the export of users' own Ultralytics models.
+"""A slimmed YOLOv5n trained from scratch, and the export of users' own Ultralytics models.
 
 Ultralytics provides the network and its loss. The loop is ours, because its trainer keeps
 checkpoints as pickles and fetches fonts and weights.
@@ -17,7 +17,9 @@ import numpy as np
 import torch
 import ultralytics
 from ultralytics.cfg import get_cfg
+from ultralytics.nn.modules import Conv
 from ultralytics.nn.tasks import DetectionModel
+from ultralytics.utils.torch_utils import initialize_weights
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -35,7 +37,7 @@ from som_ros.learn.tables import OPSET
 from som_ros.recording.bag import Bag
 
 WIDTH, HEIGHT = 320, 192
-RECIPE = Recipe(epochs=12, batch=16, rate=4e-3, weight_decay=0.02, clip=10.0)
+RECIPE = Recipe(epochs=20, batch=16, rate=4e-3, weight_decay=0.02, clip=10.0)
 _SPACING_NS = 95_000_000  # Frames nearer in time than this teach nothing new.
 _Frame = tuple[Array, Array]  # pixels, boxes
 
@@ -49,12 +51,37 @@ class _Inference(torch.nn.Module):
         return (self.network(images)[0],)
 
 
+class _Distances(torch.nn.Module):
+    """The mean of each edge's distribution, as in Ultralytics, whose softmax is slow in ONNX Runtime."""
+
+    def forward(self, logits: torch.Tensor) -> torch.Tensor:
+        logits = logits.reshape(len(logits), 4, -1, logits.shape[-1])
+        odds = (logits - logits.amax(2, keepdim=True)).clamp(min=-30).exp()
+        bins = torch.arange(logits.shape[2], device=logits.device)[:, None]
+        return (odds * bins).sum(2) / odds.sum(2)
+
+
+def _network() -> Any:
+    """One class needs little of YOLOv5n's head, and ONNX Runtime fuses a leaky ReLU but not a SiLU."""
+    network: Any = DetectionModel("yolov5n.yaml", nc=1, verbose=False)
+    network.args, head = get_cfg(), network.model[-1]
+    for branches, width in (head.cv2, 32), (head.cv3, 16):  # boxes, scores
+        for index, (first, _, last) in enumerate(branches):
+            layers = Conv(first.conv.in_channels, width, 3), Conv(width, width, 3)
+            branches[index] = torch.nn.Sequential(*layers, torch.nn.Conv2d(width, last.out_channels, 1))
+    head.dfl = _Distances()
+    head.bias_init()
+    for module in network.modules():
+        if isinstance(module, Conv):
+            module.act = torch.nn.LeakyReLU(0.1)
+    initialize_weights(network)
+    return network
+
+
 def train_detector(job: Job) -> None:
     frames, held_out = _frames(job.bags), _frames(job.validation)
     torch.manual_seed(0)
-    network: Any = DetectionModel("yolov5n.yaml", nc=1, verbose=False)
-    network.args = get_cfg()
-    network.to(memory_format=torch.channels_last)
+    network = _network().to(memory_format=torch.channels_last)
 
     def loss_of(indices: Array, rng: np.random.Generator) -> torch.Tensor:
         return _loss(network, [_augment(frames[index], rng) for index in indices])
