@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.beam.fusion import Fused
 from som_ros.beam.geometric import Geometric
+from som_ros.beam.scheme import SENSORS
 from som_ros.core.files import MODELS
 from som_ros.core.models import load_model
 from som_ros.core.site import Site
@@ -21,6 +22,8 @@ class MmffGeo(Geometric):
         self._model = load_model(model or MODELS / "mmff-geo.onnx", "mmff-geo", site, "rsu")
 
     def refine(self, fused: Fused) -> Fused:
+        if not fused.samples[SENSORS.index("csi")].any():
+            return fused  # Training has next to no vehicles without CSI, and the network harms those.
         shift, log_scales, weights = self._model.run(
             samples=fused.samples[None].astype(np.float32), context=fused.context[None].astype(np.float32)
         )

@@ -39,7 +39,7 @@ from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment, without
 from som_ros.recording.replay import front_end_events
 
-RECIPE = Recipe(epochs=5, batch=256, rate=4e-3, weight_decay=0.1, clip=1.0)
+RECIPE = Recipe(epochs=10, batch=256, rate=4e-3, weight_decay=0.1, clip=1.0)
 _WIDTH = 32
 _QUANTILE = 0.96  # On the training sites, which leaves about 0.95 on new ones.
 _Row = tuple[Array, Array, float]  # samples, context, and the error in geometric deviations

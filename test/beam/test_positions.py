@@ -54,7 +54,7 @@ def test_reports_take_out_a_crooked_array_and_do_no_harm_to_a_straight_one():
 
 
 def test_a_position_names_what_a_camera_sees_unless_another_could_be_meant():
-    assert errors(predicted(frames([CAR], TIMES), positions(CAR, TIMES)), CAR).max() < 0.025
+    assert errors(predicted(frames([CAR], TIMES), positions(CAR, TIMES)), CAR).max() < 0.015
     beside = predicted(frames([CAR, driving(-10, 14, 12)], TIMES), positions(CAR, TIMES))
     assert {beam.weights[3] for beam in beside if beam.status != Status.INVALID} == {1}
 
