@@ -9,6 +9,7 @@ from typing import Any
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
 
+from som_ros.core.memory import settle_memory
 from som_ros.core.messages import Stamped
 from som_ros.nodes.inbox import Inbox
 from som_ros.nodes.messages import message_class
@@ -23,6 +24,7 @@ class Rig:
         self._executor = SingleThreadedExecutor()
         self._executor.add_node(self.node)
         self._senders: dict[str, Any] = {}
+        settle_memory()
 
     def listen(self, topic: str, kind: type[Stamped]) -> list[tuple[float, Any]]:
         """A list that grows by each message, with the steady time of its arrival."""

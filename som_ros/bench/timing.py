@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from som_ros.core.errors import SomError
+from som_ros.core.memory import settle_memory
 
 T = TypeVar("T")
 Figures = dict[str, Any]
@@ -55,6 +56,7 @@ def apart(cores: int, measure: Callable[..., Figures], *arguments: Any) -> Figur
 
 def _measured(measure: Callable[..., Figures], *arguments: Any) -> Figures:
     os.dup2(2, 1)  # Standard output is for the figures, whatever a library prints.
+    settle_memory()  # As the nodes do, and for the references too.
     try:
         figures = measure(*arguments)
     except (ImportError, SomError) as error:

@@ -18,6 +18,7 @@ from rclpy.signals import SignalHandlerOptions
 
 from som_ros.core.errors import SomError
 from som_ros.core.files import CONFIG
+from som_ros.core.memory import settle_memory
 from som_ros.nodes.stage_node import StageNode
 
 PROFILES = "FASTRTPS_DEFAULT_PROFILES_FILE"
@@ -52,6 +53,7 @@ def ros(arguments: Sequence[str] = (), profile: str = "fastdds.xml") -> Iterator
 def spin(groups: Sequence[Sequence[Node]], check: Callable[[], None]) -> None:
     """Serve each group of nodes on a thread of its own, until `check` says to stop or one of them fails."""
     cv2.setNumThreads(1)  # Its pool would only fight the other nodes for their cores.
+    settle_memory()
     stop = threading.Event()
     with ThreadPoolExecutor(len(groups)) as pool:
         threads = [pool.submit(_serve, nodes, stop) for nodes in groups]
