@@ -25,7 +25,7 @@ from som_ros.beam.truth import courses
 from som_ros.bench.rig import Rig
 from som_ros.bench.timing import memory_mb
 from som_ros.core import topics
-from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, Csi, Status, VehicleTruth
 from som_ros.evaluate.beam_scores import SECTOR
 from som_ros.graph.graphs import graph_outputs, rsu_graph
@@ -77,6 +77,12 @@ def renamed(record: Record, lap: int) -> Record:
         return record
     csi = decode(Csi, record.message())
     return Record.of(*record[:3], encode(replace(csi, vehicle_id=f"{csi.vehicle_id}/{lap}")))
+
+
+def growth(laps: Array) -> dict[str, Any]:
+    """Of memory, from the end of the first minute."""
+    settled = laps[min(5, len(laps) - 1) :]
+    return {"growth": settled.max() / settled[0] - 1, "each_minute_mb": laps[::5].round(1).tolist()}
 
 
 def main(minutes: float) -> None:
@@ -134,15 +140,14 @@ def main(minutes: float) -> None:
                 heard.clear()
             for judge in judges.values():
                 judge.take(lap, shift_ns)
-            memory.append(memory_mb(steady.pid, "VmRSS"))
+            memory.append([memory_mb(steady.pid, field) for field in ("VmRSS", "RssShmem")])
         alive = all(process.poll() is None for process in (steady, *processes))
-    settled = memory[min(5, len(memory) - 1) :]
+    resident, shared = np.transpose(memory)
     figures = {
         "minutes": minutes,
         "dropouts": dropouts,
-        "memory_after_a_minute_mb": settled[0],
-        "memory_growth": max(settled) / settled[0] - 1,
-        "memory_each_minute_mb": np.round(memory[::5], 1).tolist(),
+        "memory": growth(resident),
+        "memory_without_shared": growth(resident - shared),  # Other processes' DDS segments are mapped too.
         "recoveries_s": np.round(recoveries, 1).tolist(),
         "all_alive": alive,
         **{name: {"beams": judge.judged, "confident_wrong": judge.wrong} for name, judge in judges.items()},

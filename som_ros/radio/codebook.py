@@ -42,11 +42,15 @@ class Codebook:
         self.ids, self._weights, self._spacing = ids, weights, spacing
         edges = np.linspace(-np.pi / 2, np.pi / 2, _GRID + 1)
         middles = (edges[1:] + edges[:-1]) / 2
-        gains = self.gains(middles)
-        self.angles = middles[gains.argmax(axis=0)]
+        # In parts, since a node keeps whatever memory a restart once needed.
+        parts = ((part, self.gains(part)) for part in np.split(middles, 32))
+        found = (
+            (part[gains.argmax(axis=0)], gains.max(axis=0), gains.argmax(axis=1)) for part, gains in parts
+        )
+        peaks, heights, winners = map(np.array, zip(*found, strict=True))
+        self.angles, best = peaks[heights.argmax(axis=0), np.arange(len(ids))], winners.ravel()
         self.places = np.argsort(np.argsort(self.angles))  # Each beam's rank from the right.
         self._columns = {beam: column for column, beam in enumerate(ids.tolist())}
-        best = gains.argmax(axis=1)
         starts = np.flatnonzero(np.diff(best, prepend=-1))
         self._owners, self._edges = best[starts], np.append(edges[starts], np.pi / 2)
 

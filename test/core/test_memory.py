@@ -1,8 +1,12 @@
 import platform
 import subprocess
 import sys
+import tracemalloc
 
 import pytest
+from helpers import RSU_SITE
+
+from som_ros.graph.graphs import rsu_graph
 
 SCANS = """
 import resource
@@ -26,3 +30,13 @@ def test_a_settled_process_reuses_its_scratch_memory():
         int(subprocess.check_output([sys.executable, "-c", SCANS, how])) for how in ("plain", "settled")
     )
     assert settled < plain / 10
+
+
+def test_a_restart_needs_little_scratch_memory():
+    for node in rsu_graph(RSU_SITE, {}, {}):
+        runner = node.runner(RSU_SITE)
+        tracemalloc.start()
+        runner.restart()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        assert peak < 2e6, node.name
