@@ -1,3 +1,4 @@
+import os
 import platform
 import subprocess
 import sys
@@ -26,8 +27,11 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is glibc's behaviour")
 def test_a_settled_process_reuses_its_scratch_memory():
+    # Dask leaves such a variable behind, and glibc adapts only without one.
+    usual = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
     plain, settled = (
-        int(subprocess.check_output([sys.executable, "-c", SCANS, how])) for how in ("plain", "settled")
+        int(subprocess.check_output([sys.executable, "-c", SCANS, how], env=usual))
+        for how in ("plain", "settled")
     )
     assert settled < plain / 10
 
