@@ -15,14 +15,17 @@
   <depend>geometry_msgs</depend>
   <depend>std_msgs</depend>
 
+  <exec_depend>ament_index_python</exec_depend>
   <exec_depend>diagnostic_msgs</exec_depend>
   <exec_depend>launch</exec_depend>
   <exec_depend>launch_ros</exec_depend>
   <exec_depend>lifecycle_msgs</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
+  <exec_depend>python3-yaml</exec_depend> <!-- For the launch files, which run under the system's Python. -->
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
+  <exec_depend>rosbag2_storage_mcap</exec_depend> <!-- Humble's `ros2 bag play` needs it for our bags. -->
   <exec_depend>rosgraph_msgs</exec_depend>
   <exec_depend>rosidl_adapter</exec_depend>
   <exec_depend>rosidl_default_runtime</exec_depend>
@@ -32,15 +35,20 @@
 
   <!--
     `pip install` of this folder adds the rest, and replaces those that the system has too old.
-    lz4, mcap and zstandard have no rosdep key. The keys of onnxruntime and rosbags run pip as root,
-    which can replace the NumPy that ROS was built against, and a Jetson's GPU runtime.
+    lz4, mcap, pypcd4 and zstandard have no rosdep key. The keys of onnxruntime, plyfile and rosbags run pip
+    as root, which can replace the NumPy that ROS was built against, and a Jetson's GPU runtime.
   -->
+  <exec_depend>python3-joblib</exec_depend>
   <exec_depend>python3-json5</exec_depend>
   <exec_depend>python3-matplotlib</exec_depend>
+  <exec_depend>python3-natsort</exec_depend>
   <exec_depend>python3-numpy</exec_depend>
   <exec_depend>python3-opencv</exec_depend>
+  <exec_depend>python3-packaging</exec_depend>
+  <exec_depend>python3-pil</exec_depend>
   <exec_depend>python3-pip</exec_depend>
   <exec_depend>python3-pydantic</exec_depend>
+  <exec_depend>python3-pymap3d</exec_depend>
   <exec_depend>python3-ruamel.yaml</exec_depend>
   <exec_depend>python3-scipy</exec_depend>
   <exec_depend>python3-tqdm</exec_depend>
@@ -51,7 +59,6 @@
   <test_depend>cv_bridge</test_depend>
   <test_depend>git</test_depend>
   <test_depend>python3-hypothesis</test_depend>
-  <test_depend>python3-packaging</test_depend>
   <test_depend>python3-psutil</test_depend>
   <test_depend>python3-pytest</test_depend>
   <test_depend>sensor_msgs_py</test_depend>
