@@ -1,0 +1,34 @@
+# A roadside unit's site file. Lengths are in metres, angles in radians and frequencies in Hz.
+format_version: 1
+name: high-street-north
+frame: map                          # Positions are published in this frame. Its z axis is up.
+
+rsu:
+  slot: 0.1                         # Seconds from one beam to the next, and the default horizon.
+  road_height: 0.0                  # The road's z. It is taken as level.
+
+  # Every mount looks along its own x axis. rpy is roll, pitch (positive is down) and yaw.
+  # Leave out a camera that you do not have.
+  camera: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, 1.5708]}
+  depth: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, 1.5708]}
+  # detector: yolo.onnx             # From `som export`. Paths are relative to this file.
+
+  # An array lies along its y axis. Spacing is in wavelengths.
+  csi_array:
+    position: [0.25, 0.0, 6.3]
+    rpy: [0.0, 0.2, 1.5708]
+    antennas: 8
+    spacing: 0.5
+    carrier: 3.5e9
+    # `som calibrate` finds these, the arrays' yaw, and the cameras' height and tilt.
+    # phase_offsets: [0, 0, 0, 0, 0, 0, 0, 0]
+    # reversed: true                # Antenna 0 is on the left, looking along broadside.
+    # conjugated: true
+  beam_array:
+    position: [-0.15, 0.0, 6.25]
+    rpy: [0.0, 0.2, 1.5708]
+    antennas: 32
+    spacing: 0.5
+    carrier: 28e9
+    beams: 64                       # A DFT codebook of this size, unless the next line names yours.
+    # codebook: beams.csv
