@@ -10,10 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from som_ros.channel.features import CLUSTER_FEATURES, cluster_features, incidence, ray_features
+from som_ros.channel.features import cluster_features, incidence, ray_features
 from som_ros.channel.mirrors import Mirrors, Traced
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import Link, Propagation
+from som_ros.core.features import CLUSTER_FEATURES
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
 from som_ros.core.models import load_model
@@ -26,7 +27,7 @@ _CERTAIN_CUT = 1.0  # m
 
 def network_inputs(link: Link, traced: Traced) -> dict[str, Array]:
     """A last, empty cluster keeps the graph from ever having none."""
-    clusters = np.vstack([cluster_features(link), np.zeros(CLUSTER_FEATURES, np.float32)])
+    clusters = np.vstack([cluster_features(link), np.zeros(len(CLUSTER_FEATURES), np.float32)])
     return {
         "rays": ray_features(link, traced),
         "clusters": clusters,

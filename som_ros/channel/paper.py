@@ -17,12 +17,11 @@ from som_ros.core.models import Model, load_model
 from som_ros.core.settings import validate
 from som_ros.core.site import Site
 
-PAPER_FEATURES = 14
 MAX_COUNT = 50
 
 
 def paper_features(link: Link, origin: Array) -> Array:
-    """(m, 14): a cuboid's size, centre and orientation vector, and both antennas' positions.
+    """(m, PAPER_FEATURES): a cuboid's size, centre and orientation vector, and both antennas' positions.
 
     Positions are the site's, less a fixed `origin` that keeps map coordinates within float32.
     """

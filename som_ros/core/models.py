@@ -14,11 +14,12 @@ import onnxruntime
 from pydantic import Field
 
 from som_ros.core.errors import SomError
+from som_ros.core.features import feature_mismatch
 from som_ros.core.geometry import Array
 from som_ros.core.settings import Settings, validate
 from som_ros.core.site import Site
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # Format 1 has no `features`.
 METADATA_KEY = "som_ros"
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
@@ -50,6 +51,7 @@ class ModelCard(Settings):
     recipe: dict[str, Any] = {}
     bound_to: dict[str, Any] | None = None  # See `site_identity`; None works at any site.
     constants: dict[str, Any] = {}
+    features: dict[str, tuple[str, ...]] | None = None  # The scheme's entry in FEATURES, when it was trained.
 
 
 @lru_cache(maxsize=4)
@@ -89,7 +91,13 @@ class Model:
         values = json.loads(self.metadata[METADATA_KEY])
         if values.get("format_version", 0) > FORMAT_VERSION:
             raise SomError(f"{self.path} has a newer format: upgrade som_ros to read it")
-        return validate(ModelCard, values, str(self.path))
+        card = validate(ModelCard, values, str(self.path))
+        if mismatch := feature_mismatch(card.scheme, card.features):
+            raise SomError(
+                f"{self.path} was trained on other features than {card.scheme} has now ({mismatch}); "
+                f"train it again with `som train --scheme {card.scheme}`"
+            )
+        return card
 
     def tables(self) -> dict[str, Array]:
         """The outputs, by name, of a graph that is only a store of arrays."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from som_ros.core.errors import SomError
+from som_ros.core.features import FEATURES
 from som_ros.core.files import refuse_existing
 from som_ros.core.models import ModelCard, site_identity
 from som_ros.core.site import FIRST_RESERVED_SITE
@@ -74,6 +75,7 @@ class Job:
             recipe=asdict(recipe),
             bound_to=self.one_site(bound_section) if bound_section else None,
             constants=constants,
+            features=dict(FEATURES.get(self.scheme, {})),
         )
 
     def one_site(self, section: str) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from scipy.constants import speed_of_light
 from torch import nn
 from torch.nn.utils.rnn import pad_sequence
 
-from som_ros.channel.features import CLUSTER_FEATURES, RAY_FEATURES
 from som_ros.core.errors import SomError
+from som_ros.core.features import CLUSTER_FEATURES, RAY_FEATURES
 from som_ros.core.geometry import Array
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
@@ -33,11 +33,13 @@ _Batch = dict[str, torch.Tensor]
 class MirrorsNet(nn.Module):
     def __init__(self) -> None:
         super().__init__()
-        self.ray = mlp(RAY_FEATURES, _WIDTH, _WIDTH, last_relu=True)
+        self.ray = mlp(len(RAY_FEATURES), _WIDTH, _WIDTH, last_relu=True)
         self.link = mlp(_WIDTH, _CONTEXT)
-        self.sight = mlp(RAY_FEATURES, _WIDTH // 2, 1)
+        self.sight = mlp(len(RAY_FEATURES), _WIDTH // 2, 1)
         self.in_link = mlp(_WIDTH + _CONTEXT, _WIDTH, 3 + _CONTEXT)
-        self.cluster = mlp(CLUSTER_FEATURES + 2 * _CONTEXT + 2, _WIDTH, _WIDTH // 2, _COUNTS, dropout=0.1)
+        self.cluster = mlp(
+            len(CLUSTER_FEATURES) + 2 * _CONTEXT + 2, _WIDTH, _WIDTH // 2, _COUNTS, dropout=0.1
+        )
 
     def batched(self, batch: _Batch) -> tuple[torch.Tensor, ...]:
         """Logits of a line of sight; each ray's dB without and with one; logits of each cluster's

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from som_ros.channel.paper import PAPER_FEATURES
 from som_ros.core.errors import SomError
+from som_ros.core.features import PAPER_FEATURES
 from som_ros.core.geometry import Array
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
@@ -20,7 +20,7 @@ from som_ros.learn.loop import fit, tensor
 from som_ros.learn.recipe import Recipe
 
 TABLE_I = Recipe(epochs=200, batch=16, rate=1e-3, milestones=tuple(range(4, 200, 4)), decay=0.9)
-_POSITIONS = [3, 4, 5, 8, 9, 10, 11, 12, 13]
+_POSITIONS = [PAPER_FEATURES.index(end + axis) for end in ("", "tx.", "rx.") for axis in "xyz"]
 _MAX_NEIGHBOURS = 120_000
 
 
@@ -40,7 +40,7 @@ class _Standardised(nn.Module):
 class _Mlp(_Standardised):
     def __init__(self, features: torch.Tensor) -> None:
         super().__init__(features)
-        self.layers = mlp(PAPER_FEATURES, 128, 128, 64, 1)
+        self.layers = mlp(len(PAPER_FEATURES), 128, 128, 64, 1)
 
     def forward(self, features: torch.Tensor) -> tuple[torch.Tensor]:
         return (self.layers(self.standardise(features))[:, 0],)

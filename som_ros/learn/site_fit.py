@@ -16,6 +16,7 @@ from som_ros.beam.fixes import Fix, Fixes, Whereabouts
 from som_ros.beam.site_model import CELLS, TWINS, Patterns, Road, SiteModel, bearings, box_features
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.core.features import FEATURES
 from som_ros.core.geodesy import place_of
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.limits import check_count
@@ -71,6 +72,7 @@ def learn_site(site: Site, examples: Sequence[Example], path: Path, bags: Sequen
         trained_on=(site.name,),
         bound_to=site_identity(site, "sweeps"),
         constants={"beams": codebook.ids[np.argsort(codebook.places)].tolist(), "bags": list(bags)},
+        features=dict(FEATURES["sweeps"]),
     )
     save_tables(_fit(examples, np.array(array.position[:2])).tables(), card, path)
 

@@ -1,7 +1,14 @@
+import json
 import shutil
 
+import pytest
+from helpers import RSU_SITE
+from release.reading import unpacked
+
+from som_ros.core.errors import SomError
+from som_ros.core.features import FEATURES
 from som_ros.core.files import MODELS
-from som_ros.core.models import Model
+from som_ros.core.models import METADATA_KEY, Model, load_model
 
 
 def test_a_model_is_opened_once_and_again_when_its_file_is_replaced(tmp_path):
@@ -9,3 +16,44 @@ def test_a_model_is_opened_once_and_again_when_its_file_is_replaced(tmp_path):
     assert Model(path)._session is Model(path)._session
     shutil.copy(MODELS / "mmff-geo.onnx", path)
     assert Model(path).card.scheme == "mmff-geo"
+
+
+def swapped(scheme):
+    """A scheme's features with two neighbours exchanged."""
+    name, (first, second, *rest) = next(iter(FEATURES[scheme].items()))
+    return {**FEATURES[scheme], name: (second, first, *rest)}
+
+
+@pytest.mark.parametrize("scheme", FEATURES)
+def test_a_file_without_feature_names_serves_only_while_the_features_are_the_releases(
+    scheme, tmp_path, monkeypatch
+):
+    model = Model(unpacked(scheme, tmp_path))
+    assert (model.card.format_version, model.card.features) == (1, None)
+    monkeypatch.setitem(FEATURES, scheme, swapped(scheme))
+    with pytest.raises(SomError, match=f"other features.*som train --scheme {scheme}"):
+        load_model(model.path, scheme, RSU_SITE, "rsu")
+
+
+@pytest.mark.parametrize(
+    ("recorded", "cause"),
+    [
+        (swapped("mmff-geo"), "column 0 of samples was csi.age, and is now csi.present"),
+        (
+            {**FEATURES["mmff-geo"], "context": FEATURES["mmff-geo"]["context"][:-1]},
+            "was nothing, and is now seen",
+        ),
+        ({**FEATURES["mmff-geo"], "weather": ("rain",)}, "was rain, and is now nothing"),
+        ({}, "column 0 of context"),
+    ],
+)
+def test_a_model_that_records_other_features_is_refused_by_name(recorded, cause):
+    model = Model(MODELS / "mmff-geo.onnx")
+
+    def card_with(features):
+        model.metadata = {METADATA_KEY: json.dumps({"scheme": "mmff-geo", "features": features})}
+        return model.card
+
+    assert card_with(FEATURES["mmff-geo"]).features == FEATURES["mmff-geo"]
+    with pytest.raises(SomError, match=cause):
+        card_with(recorded)

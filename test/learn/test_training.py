@@ -3,7 +3,9 @@ import json
 import numpy as np
 import pytest
 from helpers import assert_refused, changed, copy_bag, first_frames
+from release.reading import BAGS
 
+from som_ros.core.features import FEATURES
 from som_ros.core.models import Model
 from som_ros.core.site import save_site
 from som_ros.frontends.detector import Detector
@@ -136,6 +138,7 @@ def test_the_default_beam_model_trains_and_is_used(som, street, tmp_path, cache)
         for model in (["--model", tmp_path / "m.onnx"], [])
     )
     assert bundled["angle_error_mean_rad"] != ours["angle_error_mean_rad"] < 0.03
+    assert Model(tmp_path / "m.onnx").card.features == FEATURES["mmff-geo"]
 
 
 @pytest.mark.parametrize(
@@ -151,9 +154,16 @@ def test_scatterer_models_learn_their_training_data(
     ]
     assert found["scatterer_accuracy"] > least
     assert found["gain_error_los_db"] < 2
+    assert Model(model).card.features == FEATURES[scheme]
     save_site(short_crossroad.site.model_copy(update={"name": "elsewhere"}), tmp_path / "site.yaml")
     status, _, _ = som("replay", short_crossroad.path, "--model", model, "--site", tmp_path / "site.yaml")
     assert bool(status) == (scheme == "paper")
+
+
+@pytest.mark.parametrize(("scheme", "bag"), [("sweeps", "sweeps"), ("dl-pb", "street")])
+def test_the_other_models_record_their_features_too(som, tmp_path, scheme, bag):
+    assert som("train", "beam", BAGS / bag, "-o", tmp_path / "m.onnx", "--scheme", scheme)[0] == 0
+    assert Model(tmp_path / "m.onnx").card.features == FEATURES[scheme]
 
 
 def test_a_detector_trains_and_exports(som, street, tmp_path):

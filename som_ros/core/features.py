@@ -1,0 +1,90 @@
+"""The names of the columns of every model input that is built by hand, in their order.
+
+A model file records them, and is refused once they differ. So a column whose meaning, scale or
+sign changes takes a new name. test/core/test_features.py pins what each name means.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping
+from itertools import zip_longest
+
+FeatureNames = Mapping[str, tuple[str, ...]]  # by the model's input
+
+
+def _names(text: str, prefix: str = "") -> tuple[str, ...]:
+    return tuple(prefix + name for name in text.split())
+
+
+_SAMPLE = "present age angle_residual noise weight range_residual"
+_MMFF_GEO = {
+    "samples": (
+        *_names(f"{_SAMPLE} power crowding pull path_count", "csi."),
+        *_names(f"{_SAMPLE} length height score cut_below", "camera."),
+        *_names(f"{_SAMPLE} length width height roof_offset", "depth."),
+    ),
+    "context": _names(
+        "angle along_speed across_speed distance deviation newest_age turn range_sensitivity jumping seen"
+    ),
+}
+
+ROUTES = _names(
+    "direct ground mirror mirror_ground mirror_mirror edge edge_ground edge_mirror roof diffuse", "route."
+)
+EDGE_SORTS = _names("wall_end corner pole vehicle_corner roof own_roof", "edge_sort.")
+RAY_FEATURES = (
+    *ROUTES,
+    *EDGE_SORTS,
+    *_names("gain clear stronger_rays excess_length"),
+    *_names("wall obstacle own_roof", "cut_depth."),
+    *_names("wall obstacle own_roof", "cut_sign."),
+    *_names("obstacle.top own_roof.top obstacle.size obstacle.distance wall.distance"),
+    *_names("margin top length is_vehicle most_cosine least_cosine", "mirror."),
+    *_names("top turn size near_arm far_arm least_along most_along across sum_along sum_across", "edge."),
+    *_names("least_own most_own least_other most_other", "unseen."),
+    *_names("height link.distance link.lower_antenna link.higher_antenna"),
+)
+CLUSTER_FEATURES = _names(
+    "length width height points bottom top excess_length excess_rank near_arm far_arm arms_cosine "
+    "specular_miss least_along most_along along_link off_centre rise dynamic link.distance link.clusters"
+)
+PAPER_FEATURES = _names("length width height x y z cos_yaw sin_yaw tx.x tx.y tx.z rx.x rx.y rx.z")
+
+FEATURES: dict[str, FeatureNames] = {
+    "mmff-geo": _MMFF_GEO,
+    "mirrors-net": {"rays": RAY_FEATURES, "clusters": CLUSTER_FEATURES},
+    "paper": {"features": PAPER_FEATURES},
+    "nearest": {"features": PAPER_FEATURES},
+    "sweeps": {"position": _names("across along bearing speed heading"), "box": _names("bottom left right")},
+    "dl-pb": {"echo": tuple(f"{part}.{antenna}" for part in ("real", "imag") for antenna in range(8))},
+}
+
+# Files of format 1 name no features. These are the digests of those that they have, and never change.
+_FORMAT_1 = {
+    "mmff-geo": "e24dcd276988fb31",
+    "mirrors-net": "082b6a34566ea45f",
+    "paper": "e82aa4026ee2822d",
+    "nearest": "e82aa4026ee2822d",
+    "sweeps": "0f6ac7bf03283ee9",
+    "dl-pb": "457eacfd78bd9131",
+}
+
+
+def _digest(names: FeatureNames) -> str:
+    return hashlib.sha256(json.dumps(names, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def feature_mismatch(scheme: str, recorded: FeatureNames | None) -> str:
+    """How a model's features differ from those that its scheme is given. Empty if they are the same."""
+    given = FEATURES.get(scheme, {})
+    if recorded is None:
+        same = _digest(given) == _FORMAT_1.get(scheme, _digest({}))
+        return "" if same else "it has those of format 1"
+    for name in sorted({*recorded, *given}):
+        pairs = zip_longest(recorded.get(name, ()), given.get(name, ()), fillvalue="nothing")
+        for column, (then, now) in enumerate(pairs):
+            if then != now:
+                return f"column {column} of {name} was {then}, and is now {now}"
+    return ""

@@ -1,0 +1,273 @@
+"""What each feature name means, on cases worked out by hand. Stored models depend on every value here.
+
+If one must change, give the feature a new name, so that the models which learned the old one are refused.
+"""
+
+from itertools import combinations
+from math import asin, asinh, atan2, cos, exp, hypot, log, pi, sin, sqrt, tan, tanh
+
+import numpy as np
+import pytest
+from helpers import scan
+
+from som_ros.beam.fixes import Whereabouts
+from som_ros.beam.fusion import Fusion
+from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_sightings, direct_path
+from som_ros.beam.site_model import Road, box_features
+from som_ros.channel import scene
+from som_ros.channel.candidates import Candidates, find_candidates
+from som_ros.channel.clusters import Clusters
+from som_ros.channel.features import cluster_features, ray_features
+from som_ros.channel.mirrors import Traced
+from som_ros.channel.paper import paper_features
+from som_ros.channel.scheme import Link, Rays, Route
+from som_ros.channel.tracking import Motions
+from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES, RAY_FEATURES
+from som_ros.core.geometry import Pose
+from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures
+from som_ros.radio.echo import clean_echo, echo_features
+
+TOLERANCE = 1e-3
+FUSION = Fusion(Pose(), np.array([11.0, 0, 0]))
+
+
+def assert_pinned(names, values, expected, tolerance=TOLERANCE):
+    found = dict(zip(names, np.ravel(values).tolist(), strict=True))
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=tolerance)
+
+
+def assert_no_swap_can_hide(expected, tolerance=TOLERANCE):
+    assert not [
+        pair for pair in combinations(expected.items(), 2) if abs(pair[0][1] - pair[1][1]) < tolerance
+    ]
+
+
+def test_the_samples_of_mmff_geo():
+    # One instant, 0.1 s before the target, so that each fit is a mean weighted by inverse variances.
+    paths = np.array([[0.25, 0.001, 0, 0.8], [0.30, 0.01, 25e-9, 0.2]])
+    bearing = direct_path(CsiFeatures(stamp_ns=0, vehicle_id="car", paths=paths), 0.0)._replace(
+        deviation=0.004
+    )
+    # A level camera 6 m up sees the box's foot 0.5 down and its middle 0.4 down, 0.25 to the left.
+    seen = CameraFeatures(
+        stamp_ns=0,
+        width=640,
+        height=402,
+        intrinsics=np.array([400, 400, 319.5, 199.5]),
+        boxes=np.array([[130.0, 320, 310, 400]]),
+        scores=np.array([0.55]),
+    )
+    (box,) = camera_sightings(seen, 0.0, Pose(), Pose(np.array([0, 0, 6.0])), 0.0)
+    assert box.point == pytest.approx([12.9, 12.9 * 0.25, 2 * (6 - 0.4 * 12.9) + 0.1])
+    cuboid, roof = np.array([[12, 3.4, 1, 4.0, 2.1, 2.05, 0]]), np.array([[12, 3.0, -0.1]])
+    depth = DepthFeatures(stamp_ns=0, cuboids=cuboid, roofs=roof, clipped=np.zeros(1))
+    fused = FUSION.fuse([bearing], [[box], depth_sightings(depth, 0.0, Pose())], 0.1)
+
+    ranges = {"camera": hypot(12.9, 1.78), "depth": 12.0}
+    distance = np.average(list(ranges.values()), weights=[1 / 0.7525, 1 / 0.0277])
+    ranges["csi"] = distance
+    alongs = {"csi": distance * tan(asin(0.25)), "camera": 3.225, "depth": 3.0}
+    slope = distance / cos(asin(0.25)) ** 3
+    variances = {"csi": (0.004**2 + 0.001**2 + 0.0005**2) * slope**2, "camera": 0.1405, "depth": 0.0452}
+    weights = {
+        name: 1 / variance / sum(1 / v for v in variances.values()) for name, variance in variances.items()
+    }
+    along = sum(weights[name] * alongs[name] for name in alongs)
+    closeness = exp(-((0.05 / 0.25) ** 2) - 1)
+    qualities = {
+        "csi": {
+            "power": log(0.8) / 3,
+            "crowding": sqrt(closeness * 0.2 / 0.8),
+            "pull": asinh(200 * 0.05 * 0.2 * closeness / (0.8 + 0.2 * closeness)) / 2,
+            "path_count": 2 / 3 - 1,
+        },
+        "camera": {"length": 0.45 * 12.9 / 5 - 1, "height": 0.08, "score": -0.25, "cut_below": 1},
+        "depth": {"length": -0.2, "width": 0.3, "height": 0.45, "roof_offset": 0.4},
+    }
+    for sensor, quality in qualities.items():
+        residual = atan2(alongs[sensor], distance) - atan2(along, distance)
+        noise = sqrt(variances[sensor]) * distance / (along**2 + distance**2)
+        expected = quality | {
+            "age": 0.1,
+            "angle_residual": asinh(residual / fused.deviation),
+            "noise": log(noise / fused.deviation) / 2,
+            "weight": weights[sensor],
+            "range_residual": asinh(10 * (ranges[sensor] - distance)),
+        }
+        assert_no_swap_can_hide(expected, 2 * TOLERANCE)
+        expected = {f"{sensor}.{name}": value for name, value in (expected | {"present": 1}).items()}
+        assert_pinned(FEATURES["mmff-geo"]["samples"], fused.samples[:, -1], expected)
+    assert not fused.samples[:, :-1].any()
+
+
+def test_the_context_of_mmff_geo():
+    # At the target the vehicle is 15 m out and 8 m along, at 1.5 and 12 m/s. It was last seen 0.2 s before.
+    times = np.arange(-1.2, -0.15, 0.1)
+    seen = [Sighting(t, np.array([15 + 1.5 * t, 8 + 12 * t, 0]), False, np.zeros(4)) for t in times]
+    heard = [Bearing(s.time, s.point[1] / np.linalg.norm(s.point), 0.002, np.zeros(4)) for s in seen]
+    fused = FUSION.fuse(heard, [[], seen], 0.0)
+    expected = {
+        "angle": atan2(8, 15),
+        "along_speed": 1.2,
+        "across_speed": 0.5,
+        "distance": log(15 / 12),
+        "deviation": log(fused.deviation / 0.005) / 2,
+        "newest_age": log(2.05) / 2,
+        "turn": asinh(0.02 * 12 * 15 / 17**2 / fused.deviation),
+        "range_sensitivity": asinh(0.1 * 8 / 17**2 / fused.deviation),
+        "jumping": 0,
+        "seen": 1,
+    }
+    assert_no_swap_can_hide(expected, 0.008)
+    assert_pinned(FEATURES["mmff-geo"]["context"], fused.context, expected, 0.004)
+
+
+def link():
+    """The ends are 13 m apart. The second cluster's nearest point is 5 m from one and 12 m from the other."""
+    points = np.array([[3, 4, 2], [3, 7, 3], [3, 8, 1], [0, 30, 1], [0, 31, 1], [4, 1, 2.0]])
+    cuboids = np.array([[0, 30.5, 1, 1, 1, 1, 0], [3, 6, 2.5, 6, 1.8, 3, 0.3], [4, 1, 2, 1, 1, 1, 0]])
+    clusters = Clusters(points, np.array([1, 1, 1, 0, 0, 2]), cuboids)
+    motions = Motions(np.arange(3), np.zeros((3, 3)), np.array([False, True, False]))
+    ends = scan("a", (0, 0, 2), ground=0.25), scan("b", (12.6, -3.2, 2), ground=0.25)
+    return Link(*ends, 28e9, clusters, motions)
+
+
+def test_the_cluster_features_of_mirrors_net():
+    heading = np.array([cos(0.3), sin(0.3)])
+    from_tx, from_rx = heading @ [0.6, 0.8], heading @ [-0.8, 0.6]
+    expected = {
+        "length": log(6.2),
+        "width": log(2),
+        "height": log(3.2),
+        "points": log(3) / 2 - 1,
+        "bottom": asinh(0.75) - 1,
+        "top": asinh(3.75) - 1,
+        "excess_length": log(1 + 4) - 2,
+        "excess_rank": log(2) - 2.5,
+        "near_arm": log(6) - 3,
+        "far_arm": log(13) - 3,
+        "arms_cosine": 0,
+        "specular_miss": from_tx + from_rx,
+        "least_along": -from_rx,
+        "most_along": from_tx,
+        "along_link": heading @ [12.6, -3.2] / 13,
+        "off_centre": log(1 + hypot(2, 0.5)),
+        "dynamic": 1,
+        "link.distance": log(13 / 40),
+        "link.clusters": log(3 / 50),
+    }
+    features = cluster_features(link())
+    assert_no_swap_can_hide(expected)
+    assert_pinned(CLUSTER_FEATURES, features[1], expected | {"rise": 0})
+    assert_pinned(CLUSTER_FEATURES, features[0], {"rise": asinh(-1), "dynamic": 0})
+
+
+def test_the_features_of_the_papers_mlp():
+    values = 6, 1.8, 3, -7, 26, 2, cos(0.3), sin(0.3), -10, 20, 1.5, 2.6, 16.8, 1.5
+    names = "length width height x y z cos_yaw sin_yaw tx.x tx.y tx.z rx.x rx.y rx.z".split()  # noqa: SIM905
+    found = paper_features(link(), np.array([10, -20, 0.5]))[1]
+    assert_pinned(PAPER_FEATURES, found, dict(zip(names, values, strict=True)))
+
+
+def traced():
+    """One ray of each route, each 6 dB under the last. Only the two that run straight are clear."""
+    routes = np.arange(len(Route))
+
+    def each(*values):
+        return np.repeat([values], len(routes), axis=0).astype(float)
+
+    points, edges = each([0, 0, 1.0], [0, 0, 4.3]), each(0, 1.3, 0.6, 4, 7, 19, -0.35, 0.85, -0.15, 0.5, 0.9)
+    edges[:, 0] = routes % 6
+    cuts = each([0.2, 9, 9, 11], [-0.4, -0.7, 5, 14], [-0.1, 1.1, 9, 9])
+    cuts[:2, :, 0] = -3
+    found = Candidates(routes, points, np.ones(len(routes)), each(3, 1.7, 24, 1, 0.8, 0.3), edges)
+    rays = Rays(routes, points, 13.0 + 2 * routes, 0.5**routes, -np.ones((len(routes), 2), int))
+    return Traced(rays, found, cuts, each([0.9, 6], [2, 0.1]), np.array([3.1, 1.6]))
+
+
+def test_the_ray_features_of_mirrors_net():
+    expected = {
+        "gain": 1.5 - 7 * log(2, 10),
+        "clear": 0,
+        "stronger_rays": log(1 + 2) - 2.5,
+        "excess_length": log(1 + 14) - 2,
+        "cut_depth.wall": 0.1,
+        "cut_depth.obstacle": -0.2,
+        "cut_depth.own_roof": -0.05,
+        "cut_sign.wall": tanh(0.8),
+        "cut_sign.obstacle": tanh(-1.6),
+        "cut_sign.own_roof": tanh(-0.4),
+        "obstacle.top": -0.7,
+        "own_roof.top": 1.1,
+        "obstacle.size": log(6) - 1,
+        "obstacle.distance": log(15) - 1,
+        "wall.distance": log(12) / 2,
+        "mirror.margin": asinh(3) / 2,
+        "mirror.top": 1.7,
+        "mirror.length": log(25) / 2,
+        "mirror.is_vehicle": 1,
+        "mirror.most_cosine": 0.8,
+        "mirror.least_cosine": 0.3,
+        "edge.top": 1.3,
+        "edge.turn": log(0.61) / 2,
+        "edge.size": log(5) / 2,
+        "edge.near_arm": log(8) / 2,
+        "edge.far_arm": log(20) / 2,
+        "edge.least_along": -0.35,
+        "edge.most_along": 0.85,
+        "edge.across": -0.15,
+        "edge.sum_along": log(11) / 2,
+        "edge.sum_across": log(19) / 2,
+        "unseen.least_own": log(0.3),
+        "unseen.most_own": log(1.1),
+        "unseen.least_other": log(2.2),
+        "unseen.most_other": log(6.2),
+        "height": 0.65,
+        "link.distance": log(13 / 40),
+        "link.lower_antenna": -0.9,
+        "link.higher_antenna": 0.6,
+    }
+    features = ray_features(link(), traced())
+    assert_no_swap_can_hide(expected)
+    assert_pinned(RAY_FEATURES, features[Route.EDGE_MIRROR], expected)
+    sorts = "wall_end", "corner", "pole", "vehicle_corner", "roof", "own_roof"
+    for route in Route:
+        has_edge = "EDGE" in route.name or route == Route.ROOF
+        flags = {f"route.{other.name.lower()}": other == route for other in Route}
+        flags |= {f"edge_sort.{s}": has_edge and getattr(scene, s.upper()) == route % 6 for s in sorts}
+        assert {*expected, *flags} == set(RAY_FEATURES)
+        assert_pinned(RAY_FEATURES, features[route], {name: float(flag) for name, flag in flags.items()})
+
+
+def test_the_facts_of_a_mirror_and_an_edge_are_those_of_the_scene():
+    # A wall from (-5, 12) to (40, 12), 9 m tall, with an edge at its left end.
+    wall = scene.Faces(np.array([[-5.0, 12, 40, 12]]), np.array([9.0]), np.array([9.0]), np.array([45.0]))
+    none, antennas = wall.take(np.zeros(0, int)), np.array([[0.0, 0, 2], [11, 0, 2]])
+    edge = np.array([[-5, 12, 8.0, scene.CORNER, 1, 0]])
+    found = find_candidates(scene.Scene(antennas, wall, none, none, edge), 0.01, ground=False)
+    cosine = 12 / hypot(5.5, 12)
+    (mirror,), (edge,) = found.mirrors[found.routes == Route.MIRROR], found.edges[found.routes == Route.EDGE]
+    assert mirror == pytest.approx([10.5, 7, 45, 0, cosine, cosine])
+    # The arms are (5, -12) / 13 and (16, -12) / 20.
+    turn = pi - (atan2(12, 5) - atan2(12, 16))
+    aspect = 5 / 13, 0.8, 12 / 13 * 0.6, 5 / 13 + 0.8, 12 / 13 + 0.6
+    assert edge == pytest.approx([scene.CORNER, 6, turn, 0, 13, 20, *aspect])
+
+
+def test_the_features_of_sweeps():
+    # The road runs along y, and the array is 15 m from its centre. Fixes lag by 0.1 s.
+    road = Road(np.array([100.0, 50]), np.eye(2), np.array([-15, 1, 0.1, 0, 0]), np.zeros((0, 2)))
+    found = road.features(Whereabouts(np.array([102.0, 57]), np.array([0.3, -0.8]), 1.0))
+    expected = {"across": 2, "along": 7, "bearing": atan2(5.92, 17), "speed": -0.8, "heading": tanh(-0.8)}
+    assert_pinned(FEATURES["sweeps"]["position"], found, expected)
+    seen = CameraFeatures(stamp_ns=0, width=1000, height=500, boxes=np.array([[100.0, 200, 300, 400]]))
+    assert_pinned(FEATURES["sweeps"]["box"], box_features(seen), {"bottom": 0.8, "left": 0.1, "right": 0.3})
+
+
+def test_the_features_of_dl_pb():
+    # The beam is 0.1 short in sine. The echo's phase is zero at the array's middle.
+    found = echo_features(clean_echo(asin(0.4), asin(0.3), 5.0), asin(0.3))
+    phases = {antenna: 0.1 * pi * (antenna - 3.5) for antenna in range(8)}
+    expected = {f"real.{antenna}": cos(phase) / sqrt(8) for antenna, phase in phases.items()}
+    expected |= {f"imag.{antenna}": sin(phase) / sqrt(8) for antenna, phase in phases.items()}
+    assert_pinned(FEATURES["dl-pb"]["echo"], found, expected)
