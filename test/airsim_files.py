@@ -117,7 +117,9 @@ def settings():
     captures = [{"ImageType": kind, "FOV_Degrees": FIELD_OF_VIEW} for kind in range(3)]
     vehicles = {"Pole": {"Cameras": {"street_view": CAMERA | {"CaptureSettings": captures}}}}
     for name, frame in DATA_FRAMES.items():
-        vehicles[name] = {"Sensors": {"Lidar1": LIDAR | {"SensorType": 6, "DataFrame": frame}}}
+        vehicles[name] = {
+            "Sensors": {"Lidar1": LIDAR | {"SensorType": 6, "Enabled": True, "DataFrame": frame}}
+        }
     for name, vehicle in vehicles.items():
         vehicle |= dict(zip("XYZ", spawn(name).tolist(), strict=True)) | {"Yaw": 77}
     return {"SettingsVersion": 1.2, "SimMode": "Car", "Vehicles": vehicles}

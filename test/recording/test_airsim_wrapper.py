@@ -20,7 +20,15 @@ DIALECTS = {
     "ned": ("odom_local_ned", lambda v: v, *MICROSOFT),
     "enu": ("odom_local_enu", lambda v: v[..., [1, 0, 2]] * [1, 1, -1], *MICROSOFT),
     "cosys": ("odom_local", lambda v: v * [1, -1, -1], *COSYS),
+    "gpu": ("odom_local", lambda v: v * [1, -1, -1], *COSYS[:2], "gpulidar/points/Lidar1"),
 }
+
+
+def static_transform(time_ns, child, offset):
+    shift, turn = dict(zip("xyz", offset.tolist(), strict=True)), {"x": 0.0, "y": 0.0, "z": 0.0, "w": 1.0}
+    link = {"child_frame_id": child, "transform": {"translation": shift, "rotation": turn}}
+    fields = {"transforms": [header_fields(time_ns, "world") | link]}
+    return Record.of("tf_static", time_ns, "tf2_msgs/msg/TFMessage", fields)
 
 
 def write_wrapper_bag(folder, dialect, image_stamp=lambda stamp_ns: stamp_ns):
@@ -36,9 +44,12 @@ def write_wrapper_bag(folder, dialect, image_stamp=lambda stamp_ns: stamp_ns):
                 logged = scene.logged_pose(name, frame)
                 pose = Pose(axes(logged[:3]), np.r_[axes(logged[3:6]), logged[6]])
                 bag.write(f"airsim_node/{name}/{odom}", time_ns, Odometry(stamp_ns=stamp_ns, pose=pose))
+                lidar = np.array([scene.LIDAR[axis] for axis in "XYZ"])
+                for child, offset in (name, scene.spawn(name)), (f"{name}/Lidar1", lidar):
+                    bag.copy(static_transform(time_ns, child, axes(offset)))
             for name, data_frame in scene.DATA_FRAMES.items():
                 points = axes(
-                    scene.scan(name, frame, "SensorLocalFrame" if dialect == "cosys" else data_frame)
+                    scene.scan(name, frame, "SensorLocalFrame" if odom == "odom_local" else data_frame)
                 )
                 cloud = Cloud(stamp_ns=stamp_ns, frame=f"{name}/Lidar1", points=points)
                 bag.write(f"airsim_node/{name}/{cloud_topic}", time_ns, cloud)
@@ -96,6 +107,16 @@ def test_images_and_calibration_on_other_clocks_still_meet_the_odometry(som, tmp
         ]
     out = som("replay", bag.path)[1]
     assert f"camera/features: {FRAMES} ok" in out and f"channel/paths: {FRAMES} ok" in out
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "frame"), [('"Z": -1.4', '"Z": -2', "Car_1/Lidar1"), ('"Vehicles"', '"Others"', "Car_1")]
+)
+def test_settings_that_the_bags_transforms_contradict_are_refused(som, tmp_path, old, new, frame):
+    source, settings = write_wrapper_bag(tmp_path, "cosys"), tmp_path / "settings.json"
+    settings.write_text(settings.read_text().replace(old, new))
+    status, _, err = som("convert", "airsim", source, "-o", tmp_path / "bag")
+    assert status == 1 and f"tf_static puts {frame} at" in err
 
 
 def test_another_kind_of_bag_is_sent_to_its_own_command(som, street, tmp_path):

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from som_ros.core.geometry import Array, Pose
 
 MAP = "map"
+FARTHEST = 1e6  # m from the origin, where AirSim's 32-bit floats are 6 cm apart
 # Each is a half turn, and so its own inverse.
 WORLD = Rotation.from_matrix([[0, 1, 0], [1, 0, 0], [0, 0, -1]])
 BODY = Rotation.from_matrix([[1, 0, 0], [0, -1, 0], [0, 0, -1]])
@@ -20,12 +21,16 @@ def converted(axes: Rotation, position: Array, rotation: Rotation) -> Pose:
     return Pose(axes.apply(position), (axes * rotation * BODY).as_quat())
 
 
-def mount_of(pose: Pose) -> dict[str, list[float]]:
-    """A pose as the site file has it."""
+def euler_angles(rotation: Rotation) -> Array:
+    """Roll, pitch and yaw in rad."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Looking straight down, any split of roll and yaw is right.
-        rpy = pose.rotation.as_euler("xyz")
-    return {"position": rounded(pose.position), "rpy": rounded(rpy)}
+        return np.asarray(rotation.as_euler("xyz"))
+
+
+def mount_of(pose: Pose) -> dict[str, list[float]]:
+    """A pose as the site file has it."""
+    return {"position": rounded(pose.position), "rpy": rounded(euler_angles(pose.rotation))}
 
 
 def rounded(vector: Array) -> list[float]:

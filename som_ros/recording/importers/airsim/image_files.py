@@ -10,8 +10,8 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.recording.importers import pictures
 from som_ros.recording.importers.airsim.log import Listed, sole_vehicle
-from som_ros.recording.importers.airsim.recording import IMAGE_TYPES, Capture, Kind, Recording
-from som_ros.recording.importers.airsim.settings import Rig, camera_name
+from som_ros.recording.importers.airsim.recording import EPOCH_NS, IMAGE_TYPES, Capture, Kind, Recording
+from som_ros.recording.importers.airsim.settings import Rig
 from som_ros.recording.importers.summary import Summary
 
 SUFFIXES = (*pictures.SUFFIXES, ".pfm")
@@ -21,11 +21,14 @@ _NAME = re.compile(r"img_(?P<who>.*)_(?P<type>\d\d?)_+(?:(?<=_11_)\D.*_)?(?P<tim
 
 def unlisted_images(files: Sequence[Path], rig: Rig, summary: Summary) -> Iterator[Listed]:
     """The rows that a lost log would have had, without the poses."""
+    first_ns = 0
     for index, file in enumerate(files, 1):
         match = _NAME.fullmatch(file.stem)
-        if match and len(match["time"]) == 19:
+        if match and len(match["time"]) == 19 and int(match["time"]) in EPOCH_NS:
             summary.assumed("that an image was taken when it was saved, as there is no log")
-            stamp_ns = int(match["time"])
+            # Names have the wall's clock, against which the simulation's runs at ClockSpeed.
+            first_ns = first_ns or int(match["time"])
+            stamp_ns = first_ns + round((int(match["time"]) - first_ns) * rig.clock_speed)
         else:
             summary.assumed("one file a second, as there is no log and the names hold no time")
             stamp_ns = index * NANOSECONDS
@@ -46,7 +49,7 @@ def image_captures(
         is_float = file.suffix.lower() == ".pfm"
         if match := _NAME.fullmatch(file.stem):
             who, number = match["who"], int(match["type"])
-            camera = camera_name(who.removeprefix(f"{vehicle}_").removeprefix("_"))
+            camera = who.removeprefix(f"{vehicle}_").removeprefix("_")
         elif is_float and not depth:
             # Taking one for the other bends every wall, and nothing downstream would notice.
             raise SomError(f"{file} does not say which depth it holds: give --depth planar or perspective")
@@ -60,8 +63,10 @@ def image_captures(
             summary.skipped("Scene images that were saved as one channel of floats", name)
         elif not is_float and number != Kind.COLOUR:
             summary.skipped("8-bit depth images, which have no scale (record with PixelsAsFloat)", name)
+        elif setting := recording.rig.camera(vehicle, camera).not_a_pinhole(number):
+            summary.skipped(f"images of cameras with {setting}, which no calibration describes", name)
         else:
-            yield Capture(stamp_ns, recording.image_stream(vehicle, camera, Kind(number)), file)
+            yield Capture(stamp_ns, recording.image_stream(vehicle, camera, Kind(number), summary), file)
     names = {entry.name for entry in listed}
     for file in files:
         if file.name not in names or by_name[file.name] != file:

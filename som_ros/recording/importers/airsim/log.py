@@ -11,6 +11,7 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_VEHICLES, check_count
 from som_ros.recording.importers.airsim.recording import Recording
 from som_ros.recording.importers.airsim.settings import Rig
 from som_ros.recording.importers.airsim.tracks import Track
@@ -57,6 +58,7 @@ def read_log(path: Path, recording: Recording, summary: Summary) -> list[Listed]
         else:
             samples[vehicle][stamp_ns] = np.array([row.number(name) for name in _POSE if has_pose])
             speeds[vehicle][stamp_ns] = row.number(speed) * _SPEEDS[speed] if speed else np.nan
+        check_count(len(samples), MAX_VEHICLES, f"vehicles in {path}")
         names = filter(str.strip, ";".join(row.cells.get(column, "") for column in _IMAGES).split(";"))
         for place, name in enumerate(names):
             images.append(Listed(stamp_ns, vehicle, re.split(r"[\\/]", name.strip())[-1], place))

@@ -47,7 +47,7 @@ def find_roadside(
 
     for name in sorted(recording.vehicles):
         place, streams = _standing(recording, name), _streams(recording, name, None)
-        if place and streams and all(recording.rig.camera_mount(name, s.sensor) for s in streams):
+        if place and streams and all(recording.cameras[s].is_placed for s in streams):
             unit = _roadside(name, place, streams, recording, sensors, options, Summary())
             if all(_POLE[0] <= m.position[2] - unit.road_height <= _POLE[1] for m in unit.mounts.values()):
                 summary.assumed(f"that {name}, which is fixed and high up, is the roadside unit; see --rsu")
@@ -81,9 +81,9 @@ def _roadside(
 ) -> Roadside:
     mounts = {}
     for stream in streams:
-        if (mount := recording.rig.camera_mount(name, stream.sensor)) is None:
+        if not recording.cameras[stream].is_placed:
             summary.assumed(f"that {stream} looks ahead from its vehicle's origin, as no settings place it")
-        mounts[stream] = place.pose @ (mount or Pose())
+        mounts[stream] = recording.cameras[stream].on(place.pose)
     seen = None if options.road_height is not None else _road_in_depth(mounts, recording, sensors)
     if seen is not None:
         summary.found(f"the road at a height of {seen:.2f} m, in the depth images")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from pathlib import Path
 
@@ -9,29 +10,37 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
+from som_ros.core.limits import check_count
 from som_ros.core.sensors import CameraInfo, Cloud, DepthImage
 from som_ros.recording.codec import decode
+from som_ros.recording.importers.airsim.devices import DEFAULT_SIZE
 from som_ros.recording.importers.airsim.frames import BODY
 from som_ros.recording.importers.airsim.options import Options
-from som_ros.recording.importers.airsim.recording import Capture, Kind, Recording, Stream
-from som_ros.recording.importers.cloud_files import read_cloud
+from som_ros.recording.importers.airsim.recording import Capture, Kind, MismatchError, Recording, Stream
+from som_ros.recording.importers.airsim.scan_points import read_points
 from som_ros.recording.importers.pictures import pinhole
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.text import ros_name
 
-_PFM = re.compile(rb"Pf\s+(\d+)\s+(\d+)\s+(-?)[\d.]+\r?\n")
+_PFM = re.compile(rb"Pf\s+(\d+)\s+(\d+)\s+([-+]?\d+\.?\d*(?:e[-+]?\d+)?)\r?\n")
+_LONGEST_HEADER = 100  # bytes
+_MOST_PIXELS = 2**24  # Twice those of a 4K image.
 
 
 def read_pfm(path: Path) -> Array:
     """AirSim writes the top row first, so a standard reader shows its images upside down."""
-    data = path.read_bytes()
-    if not (header := _PFM.match(data)):
+    with path.open("rb") as file:
+        header = _PFM.match(file.read(_LONGEST_HEADER))
+    if not header:
         raise SomError(f"{path} is not a PFM file of one channel")
-    width, height = int(header[1]), int(header[2])
-    if not width * height or len(data) - header.end() != 4 * width * height:
+    width, height, scale = int(header[1]), int(header[2]), float(header[3])
+    if not width * height or path.stat().st_size - header.end() != 4 * width * height:
         raise SomError(f"{path} does not hold {width} x {height} floats")
-    values = np.frombuffer(data, "<f4" if header[3] else ">f4", offset=header.end())
-    return values.astype(np.float32).reshape(height, width)
+    check_count(width * height, _MOST_PIXELS, f"pixels in {path}")
+    if abs(scale) != 1:  # Some programs multiply by it and others divide.
+        raise SomError(f"{path} has the scale {scale:g}, and only AirSim's 1 or -1 is known to mean metres")
+    values = np.fromfile(path, "<f4" if scale < 0 else ">f4", offset=header.end())
+    return values.astype(np.float32, copy=False).reshape(height, width)
 
 
 def optical_frame(stream: Stream) -> str:
@@ -44,11 +53,27 @@ class Sensors:
 
     def calibration(self, capture: Capture, width: int, height: int) -> CameraInfo:
         stream = capture.stream
-        angle = self._recording.fields_of_view.get(stream) or self._rig.field_of_view(*stream)
+        stated = self._recording.cameras[stream].capture(stream.kind)
+        if {"width", "height"} & stated.model_fields_set:
+            self._check_size(capture, (width, height), (stated.width, stated.height))
+        angle = self._recording.fields_of_view.get(stream)
+        if angle is None and stated.degrees:
+            angle = math.radians(stated.degrees)
         if angle is None:
             what = "depth" if stream.kind else "colour"
             self._summary.assumed(f"AirSim's default field of view, 90 degrees, for the {what} of {stream}")
         return pinhole(capture.stamp_ns, optical_frame(stream), width, height, angle or np.pi / 2)
+
+    def _check_size(self, capture: Capture, size: tuple[int, int], stated: tuple[int, int]) -> None:
+        """A scaled image keeps its field of view. One of AirSim's default size never had the settings."""
+        if size == stated:
+            return
+        if size == DEFAULT_SIZE or abs(size[1] * stated[0] - size[0] * stated[1]) > stated[0]:
+            raise MismatchError(
+                f"{capture.label} is {size[0]} x {size[1]}, but its camera's Width and Height are "
+                f"{stated[0]} x {stated[1]}; was it cropped, or are the settings another recording's?"
+            )
+        self._summary.assumed(f"that the images of {capture.stream} were scaled from its Width and Height")
 
     def depth(self, capture: Capture) -> tuple[DepthImage, CameraInfo]:
         if isinstance(capture.source, Path):
@@ -64,16 +89,17 @@ class Sensors:
         """The wrapper's frame_id names the sensor whatever frame the points are in, so it is no guide."""
         if stated := self._recording.scan_frames.get(stream) or self._options.lidar_frame:
             return stated
-        frame = "sensor" if self._rig.is_sensor_local(stream.vehicle, stream.sensor) else "world"
-        if stream.sensor not in self._rig.lidars(stream.vehicle):
+        lidar = self._recording.lidars[stream]
+        frame = "sensor" if lidar.data_frame == "SensorLocalFrame" else "world"
+        if not lidar.enabled:  # Then no settings list it.
             self._summary.assumed(f"that {stream} gives points in the {frame}'s frame; see --lidar-frame")
         return frame
 
     def scan(self, capture: Capture, body: Pose | None) -> Array:
         """(n, 3) points, forward-left-up from the sensor. Those in the world's frame need `body`."""
-        vehicle, sensor, _ = capture.stream
+        vehicle, lidar = capture.stream.vehicle, self._recording.lidars[capture.stream]
         if isinstance(capture.source, Path):
-            raw = read_cloud(capture.source)
+            raw = read_points(capture.source, lidar)
             total = len(raw)
         else:
             message = capture.source.message()
@@ -83,7 +109,7 @@ class Sensors:
         frame = self.scan_frame(capture.stream)
         if frame == "world":
             assert body
-            return (body @ self._rig.lidar_mount(vehicle, sensor)).to_local(self._rig.to_map(vehicle, points))
+            return (body @ lidar.mount).to_local(self._rig.to_map(vehicle, points))
         return points if frame == "ros" else np.asarray(points @ BODY.as_matrix())
 
 

@@ -1,26 +1,27 @@
-"""What settings.json says of spawn points, mounts and fields of view."""
+"""What settings.json says of spawn points, sensors and the clock."""
 
 from __future__ import annotations
 
-import math
+import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import json5
 import numpy as np
-from pydantic import ConfigDict, Field
-from pydantic.alias_generators import to_pascal
-from scipy.spatial.transform import Rotation
+from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.settings import Settings, validate
-from som_ros.recording.importers.airsim.frames import BODY, WORLD, converted
-from som_ros.recording.importers.airsim.tracks import Fixed
+from som_ros.core.settings import validate
+from som_ros.recording.importers.airsim.devices import LIDAR, Camera, Placed, Section, Sensor
+from som_ros.recording.importers.airsim.frames import WORLD
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.text import read_text
 
-_LIDAR = 6
+COSYS_VERSION = 2.0
+_LARGEST = 2**20  # bytes; a vehicle with five sensors and three cameras takes 3 kB
+_LONGEST_COMMENTED = 2**15  # characters, which json5 may take over a second to read
+_CAR_LIDAR_Z = -1.0  # m, in Microsoft's LidarSimpleParams.hpp. Cosys-AirSim's has 0.
 _ALIASES = {
     "": "front_center",
     "0": "front_center",
@@ -34,58 +35,29 @@ def camera_name(name: str) -> str:
     return _ALIASES.get(name, name)
 
 
-class _Section(Settings):
-    model_config = ConfigDict(extra="ignore", alias_generator=to_pascal)
-
-
-class Placed(_Section):
-    """In metres and degrees, with z down."""
-
-    x: float = 0.0
-    y: float = 0.0
-    z: float = 0.0
-    roll: float = 0.0
-    pitch: float = 0.0
-    yaw: float = 0.0
-
-    @property
-    def has_position(self) -> bool:
-        return bool(self.model_fields_set & {"x", "y", "z"})
-
-    def pose(self, parent: Rotation) -> Pose:
-        turn = Rotation.from_euler("xyz", [self.roll, self.pitch, self.yaw], degrees=True)
-        return converted(parent, np.array([self.x, self.y, self.z]), turn)
-
-
-class _Capture(_Section):
-    image_type: int = 0
-    degrees: float | None = Field(default=None, alias="FOV_Degrees", gt=0, lt=180)
-
-
-class Camera(Placed):
-    capture_settings: tuple[_Capture, ...] = ()
-
-
-class Sensor(Placed):
-    sensor_type: int = 0
-    enabled: bool = True
-    data_frame: Literal["VehicleInertialFrame", "SensorLocalFrame"] = "VehicleInertialFrame"
-
-
 class Vehicle(Placed):
     cameras: dict[str, Camera] = Field(default_factory=dict)
     sensors: dict[str, Sensor] = Field(default_factory=dict)
 
 
-class Rig(_Section):
+class Rig(Section):
     """The settings, with AirSim's defaults for whatever they leave out."""
 
     settings_version: float = 1.2
     sim_mode: str = ""
+    clock_speed: float = Field(default=1.0, gt=0, le=1000)
+    move_world_origin: bool = False
     vehicles: dict[str, Vehicle] = Field(default_factory=dict)
     external_cameras: dict[str, Camera] = Field(default_factory=dict)
     camera_defaults: Camera = Camera()
     default_sensors: dict[str, Sensor] = Field(default_factory=dict)
+
+    @property
+    def is_cosys(self) -> bool:
+        return self.settings_version >= COSYS_VERSION
+
+    def as_cosys(self) -> Rig:
+        return self.model_copy(update={"settings_version": COSYS_VERSION})
 
     def spawn(self, vehicle: str) -> Pose:
         return self.vehicles.get(vehicle, Vehicle()).pose(WORLD)
@@ -94,45 +66,36 @@ class Rig(_Section):
         """(n, 3) points in a vehicle's own world, which is moved to its spawn point but not turned."""
         return np.asarray(points @ WORLD.as_matrix() + self.spawn(vehicle).position)
 
-    def camera(self, vehicle: str, name: str) -> Camera | None:
-        cameras = self.vehicles.get(vehicle, Vehicle()).cameras
-        return next((camera for key, camera in cameras.items() if camera_name(key) == name), None)
+    def camera(self, vehicle: str, name: str) -> Camera:
+        """Settings make a new camera under their one name. Its aliases stay with the built-in one."""
+        if camera := self.vehicles.get(vehicle, Vehicle()).cameras.get(name):
+            return camera.over(self.camera_defaults)
+        if camera := self.external_cameras.get(name):
+            return camera.over(self.camera_defaults).model_copy(update={"external": True})
+        # Only the vehicle's model knows where a built-in camera is.
+        shared = self.camera_defaults.model_fields_set & {"capture_settings", "noise_settings", "gimbal"}
+        return Camera().model_copy(update={key: getattr(self.camera_defaults, key) for key in shared})
 
-    def is_external(self, vehicle: str, name: str) -> bool:
-        return name in self.external_cameras and self.camera(vehicle, name) is None
+    def camera_label(self, vehicle: str, name: str) -> str:
+        """A camera's name in the bag: the one behind its alias, unless another camera has that."""
+        cameras, label = self.vehicles.get(vehicle, Vehicle()).cameras, camera_name(name)
+        if all(camera_name(other) != label for other in cameras if other != name):
+            return label
+        return name if name in cameras else f"built_in_{label}"
 
-    def external_place(self, name: str) -> Fixed:
-        return Fixed(self.external_cameras[name].pose(WORLD))
+    def sensors(self, vehicle: str) -> dict[str, Sensor]:
+        """Its own, and DefaultSensors of each type of which it lists none, enabled or not."""
+        own = self.vehicles.get(vehicle, Vehicle()).sensors
+        types = {sensor.sensor_type for sensor in own.values()}
+        return own | {name: s for name, s in self.default_sensors.items() if s.sensor_type not in types}
 
-    def camera_mount(self, vehicle: str, name: str) -> Pose | None:
-        """None for a built-in camera, whose place only the vehicle's model knows."""
-        if self.is_external(vehicle, name):
-            return Pose()
-        camera = self.camera(vehicle, name)
-        return camera.pose(BODY) if camera and camera.has_position else None
-
-    def field_of_view(self, vehicle: str, name: str, image_type: int) -> float | None:
-        """Horizontal, in rad."""
-        own = self.camera(vehicle, name) or self.external_cameras.get(name, Camera())
-        for capture in (*own.capture_settings, *self.camera_defaults.capture_settings):
-            if capture.image_type == image_type and capture.degrees:
-                return math.radians(capture.degrees)
-        return None
-
-    def lidars(self, vehicle: str) -> dict[str, Sensor]:
-        sensors = self.default_sensors | self.vehicles.get(vehicle, Vehicle()).sensors
-        return {name: s for name, s in sensors.items() if s.sensor_type == _LIDAR and s.enabled}
-
-    def lidar_mount(self, vehicle: str, name: str) -> Pose:
-        lidar = self.lidars(vehicle).get(name, Sensor())
-        if "z" not in lidar.model_fields_set and self.sim_mode != "Multirotor":
-            lidar = lidar.model_copy(update={"z": -1.0})
-        return lidar.pose(BODY)
-
-    def is_sensor_local(self, vehicle: str, name: str) -> bool:
-        # Version 2 is Cosys-AirSim's, which has no other frame.
-        lidar = self.lidars(vehicle).get(name, Sensor())
-        return self.settings_version >= 2 or lidar.data_frame == "SensorLocalFrame"
+    def lidar(self, vehicle: str, name: str) -> Sensor:
+        lidar = self.sensors(vehicle).get(name, Sensor())
+        if self.is_cosys:  # It does not read DataFrame.
+            return lidar.model_copy(update={"data_frame": "SensorLocalFrame"})
+        if "z" in lidar.model_fields_set or self.sim_mode == "Multirotor":
+            return lidar
+        return lidar.model_copy(update={"z": _CAR_LIDAR_Z})
 
 
 def find_rig(folder: Path, given: Path | None, summary: Summary) -> Rig:
@@ -142,15 +105,35 @@ def find_rig(folder: Path, given: Path | None, summary: Summary) -> Rig:
     if path is None:
         summary.assumed("AirSim's defaults, as there is no settings.json; name it with --settings")
         return Rig()
-    try:
-        values = json5.loads(read_text(path), object_hook=_without_unset)
-    except ValueError as error:
-        raise SomError(f"{path} is not JSON: {str(error).replace('<string>:', 'line ')}") from None
-    rig = validate(Rig, values, str(path))
+    rig = validate(Rig, _read_json(path), str(path))
     if not rig.model_fields_set:
         raise SomError(f"{path} is not AirSim's settings.json: it has no SettingsVersion or Vehicles")
     summary.found(f"settings in {path}")
+    if not rig.is_cosys and _needs_cosys(rig):
+        summary.assumed("Cosys-AirSim, as Microsoft's has no External devices or SensorType above 6")
+        return rig.as_cosys()
     return rig
+
+
+def _needs_cosys(rig: Rig) -> bool:
+    """It also runs with an older SettingsVersion."""
+    vehicles = rig.vehicles.values()
+    sensors = [*rig.default_sensors.values(), *(s for v in vehicles for s in v.sensors.values())]
+    devices = [*sensors, rig.camera_defaults, *(c for v in vehicles for c in v.cameras.values())]
+    return any(device.external for device in devices) or any(s.sensor_type > LIDAR for s in sensors)
+
+
+def _read_json(path: Path) -> Any:
+    text = read_text(path, _LARGEST)
+    # AirSim itself takes no comments, but its documentation's examples have them.
+    loads = json5.loads if len(text) <= _LONGEST_COMMENTED else json.loads
+    try:
+        return loads(text, object_hook=_without_unset)
+    except RecursionError:
+        raise SomError(f"{path} is nested too deeply to be AirSim's settings") from None
+    except ValueError as error:
+        cause = " ".join(str(error).replace("<string>:", "line ").split())
+        raise SomError(f"{path} is not JSON: {cause}") from None
 
 
 def _without_unset(section: Any) -> dict[str, Any]:

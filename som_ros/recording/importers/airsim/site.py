@@ -62,8 +62,8 @@ def _terminal(vehicle: str, recording: Recording, radio: Radio | None, summary: 
     if isinstance(place := recording.places.get(vehicle), Fixed):
         terminal["pose"] = mount_of(place.pose)
     if scans := recording.streams(vehicle, Kind.SCAN):
-        terminal["lidar"] = mount_of(recording.rig.lidar_mount(vehicle, scans[0].sensor))
-        if scans[0].sensor not in recording.rig.lidars(vehicle):
+        terminal["lidar"] = mount_of(recording.lidars[scans[0]].mount)
+        if not recording.lidars[scans[0]].enabled:
             summary.assumed(f"AirSim's default mount for {scans[0]}, as no settings list it")
     if radio and vehicle in radio.antennas:
         return terminal | {"antenna": rounded(radio.antennas[vehicle])}

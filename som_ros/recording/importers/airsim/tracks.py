@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation, Slerp
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.sensors import Odometry
 from som_ros.core.trajectory import Trajectory
-from som_ros.recording.importers.airsim.frames import BODY, MAP, WORLD
+from som_ros.recording.importers.airsim.frames import BODY, FARTHEST, MAP, WORLD
 
 _FASTEST = 100.0  # m/s; a faster step is a reset of the simulation
 _WINDOW = 0.1  # s either way. Stamps jitter by a frame of the renderer, which spoils shorter differences.
@@ -27,6 +27,9 @@ class Fixed:
 
     def at(self, stamp_ns: int) -> Odometry:
         return Odometry(stamp_ns=stamp_ns, frame=MAP, pose=self.pose)
+
+    def is_at(self, pose: Pose) -> bool:
+        return np.allclose(self.pose.position, pose.position) and np.allclose(self.pose.matrix, pose.matrix)
 
 
 class Track:
@@ -90,4 +93,4 @@ class Track:
 
 
 def is_pose(sample: Array) -> bool:
-    return bool(np.isfinite(sample).all() and 0.9 < np.linalg.norm(sample[3:]) < 1.1)
+    return bool((np.abs(sample) <= FARTHEST).all() and 0.9 < np.linalg.norm(sample[3:]) < 1.1)

@@ -17,7 +17,7 @@ from som_ros.core.messages import Stamped
 from som_ros.core.sensors import OPTICAL_AXES, Cloud, ColourImage, Odometry
 from som_ros.recording.bag import BagWriter
 from som_ros.recording.codec import decode, header_fields
-from som_ros.recording.importers.airsim.recording import Capture, Kind, Recording, Stream
+from som_ros.recording.importers.airsim.recording import Capture, Kind, MismatchError, Recording, Stream
 from som_ros.recording.importers.airsim.roadside import Roadside
 from som_ros.recording.importers.airsim.sensors import Sensors, optical_frame
 from som_ros.recording.importers.airsim.tracks import Track
@@ -76,6 +76,8 @@ class CaptureWriter:
             write = {Kind.SCAN: self._scan, Kind.COLOUR: self._colour}.get(stream.kind, self._depth)
             try:
                 self._written[stream] += write(capture)
+            except MismatchError:
+                raise
             except SomError as error:
                 things = "scans" if stream.kind == Kind.SCAN else "images"
                 self._summary.skipped(f"{things} that are damaged or cut short", error)
@@ -88,8 +90,10 @@ class CaptureWriter:
             self._summary.found(f"{stream}: {count} {noun} for {self._topics(stream)[0]}")
             if stream.kind == Kind.SCAN or stream in self._at_root:
                 continue
-            if mount := self._recording.rig.camera_mount(stream.vehicle, stream.sensor):
-                optical = mount @ Pose(quaternion=Rotation.from_matrix(OPTICAL_AXES).as_quat())
+            if (camera := self._recording.cameras[stream]).held:
+                self._summary.found(f"no mount for {stream}, as its Gimbal turns it")
+            elif camera.is_placed:
+                optical = camera.mount @ Pose(quaternion=Rotation.from_matrix(OPTICAL_AXES).as_quat())
                 mounts[_body_frame(stream.vehicle), optical_frame(stream)] = optical
             else:
                 self._summary.found(f"no mount for {stream}")

@@ -9,7 +9,7 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
-from som_ros.recording.importers.airsim.frames import BODY, WORLD
+from som_ros.recording.importers.airsim.frames import WORLD
 from som_ros.recording.importers.airsim.recording import Recording
 from som_ros.recording.importers.airsim.settings import Vehicle
 from som_ros.recording.importers.airsim.tracks import Fixed, Track
@@ -57,9 +57,10 @@ class Ends:
 
     def _miss(self, name: str, pose: Pose, end: Array) -> float:
         """How far a point is from a vehicle's origin or, as on a pole, from one of its sensors."""
-        settings = self._recording.rig.vehicles.get(name, Vehicle())
-        mounts = [[m.x, m.y, m.z] for m in (*settings.cameras.values(), *settings.sensors.values())]
-        offsets = end - pose.apply(np.array([[0, 0, 0], *mounts]) @ BODY.as_matrix())
+        rig = self._recording.rig
+        cameras = [rig.camera(name, key) for key in rig.vehicles.get(name, Vehicle()).cameras]
+        mounts = [device.mount.position for device in (*cameras, *rig.sensors(name).values())]
+        offsets = end - pose.apply(np.array([np.zeros(3), *mounts]))
         offsets[:, 2] -= offsets[:, 2].clip(0, _ROOF)
         return float(np.linalg.norm(offsets, axis=1).min())
 
