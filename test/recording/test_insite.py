@@ -13,9 +13,19 @@ from som_ros.core.messages import Csi, PathTruth, VehicleTruth
 from som_ros.radio.arrays import angle_to, steering
 from som_ros.recording.bag import Bag
 from som_ros.recording.importers.insite.p2m import read_paths
+from som_ros.recording.importers.insite.project import check_carrier
 
 FRAMES = 12
 RADIO = "--carrier", "28e9", "--csi-carrier", "3.5e9", "--transform", scene.TRANSFORM
+LEGEND = "".join(
+    f"# {line}\n"
+    for line in (
+        *("path summary:", "<path number>", "<total interactions for path>", "<received power(dBm)>"),
+        *("<phase(deg)>", "<time of arrival(sec)>"),
+        *(f"<{end} {angle}(deg)>" for end in ("arrival", "departure") for angle in ("theta", "phi")),
+        *("interactions summary:", "<cartesian locations of interactions>"),
+    )
+)
 
 
 @pytest.fixture(scope="module")
@@ -156,6 +166,26 @@ def test_paths_that_do_not_fit_are_refused(convert, tmp_path, old, new, options,
     assert sorted(path.name for path in tmp_path.iterdir()) == ["insite", "rec"]
 
 
+def test_a_project_beside_its_output_must_have_the_carrier(convert, tmp_path):
+    setup = scene.write_insite(tmp_path / "insite", 1) / "run00000" / "model.setup"
+    setup.write_bytes(b"CarrierFrequency 3500000000.000\r\nCarrierFrequency 60000000000.000\r\n")
+    assert "carrier of 3.5 or 60 GHz, not 28 GHz" in convert(*RADIO, "--rsu", "Pole")[2]
+    assert convert("--carrier", "60e9", *RADIO[2:], "--rsu", "Pole")[0] == 0
+
+
+def test_a_stated_power_is_not_taken_for_0_dbm(convert, tmp_path):
+    (study := tmp_path / "insite" / "study").mkdir(parents=True)
+    lines = (
+        scene.p2m(scene.MAST, [scene.antenna("Car_1", 0)], 28e9).replace("\n1 5\n", "\n1 4\n").splitlines()
+    )
+    (study / "a.paths.t001_01.r002.p2m").write_text(LEGEND + "\n".join(lines[:4] + lines[8:]))
+    (study.parent / "a.txrx").write_text("power 23.00000\n")
+    (study.parent / "runs.csv").write_text(f"run,receiver,stamp,vehicle\nstudy,1,{scene.START_MS},Car_1\n")
+    options = "--carrier", "28e9", "--transform", scene.TRANSFORM
+    assert "a power of 23 dBm" in convert(*options)[2]
+    assert convert(*options, "--tx-power", "23")[0] == 0
+
+
 def test_a_moving_transmitter_that_is_no_vehicle_is_refused(convert, tmp_path):
     insite = scene.write_insite(tmp_path / "insite", 3)
     text = scene.p2m(np.array([30.0, 5, 2]), [scene.antenna("Car_2", 1)], 28e9)
@@ -171,6 +201,12 @@ def test_a_moving_transmitter_that_is_no_vehicle_is_refused(convert, tmp_path):
         (lambda text: text.replace("Tx-DS-Rx", "Tx-Q-Rx"), "interaction 'Q'"),
         (lambda text: text.replace("Tx-DS-Rx", "Tx-Rx"), "expected Tx, 1 interactions and Rx"),
         (lambda text: text + text, "more after the last"),
+        (lambda text: LEGEND.replace("(sec)", "(ns)") + text, r"lists 'time of arrival\(ns\)'"),
+        (lambda text: LEGEND.replace("phase(deg)", "phase(rad)") + text, r"lists 'phase\(rad\)'"),
+        (lambda text: LEGEND.replace("# <phase(deg)>\n", "") + text, "the 8 numbers of a path"),
+        (lambda text: LEGEND.replace("cartesian", "geodetic") + text, "'geodetic' locations"),
+        (lambda text: text.replace("0.2 -10 6.3", "0.656 -32.8 20.7"), "are they in metres"),
+        (lambda text: text.replace("0.2 -10 6.3", "0.2 4.30612e+06 6.3"), "lost their decimals"),
     ],
 )
 def test_a_damaged_paths_file_is_refused(tmp_path, change, cause):
@@ -190,6 +226,20 @@ def test_real_points_give_the_angles_that_insite_prints(real_data, name):
     assert np.linalg.norm(ours - printed, axis=1).max() < 0.01
     assert [ray.power_dbm for ray in rays] == pytest.approx(power, abs=0.01)
     assert all(ray.phase is None for ray in rays)
+
+
+@pytest.mark.parametrize("name", ["brooklyn_3.5ghz", "los_angeles_3.5ghz"])
+def test_a_real_grid_with_empty_receivers_and_its_project(real_data, name):
+    file = real_data / "insite" / name / "study_area" / "insite.paths.t001_01.r004.p2m"
+    table = np.loadtxt(file.with_name(file.name.replace("paths", "pl")))
+    receivers = read_paths(file)
+    is_heard = np.array([bool(rays) for rays in receivers.values()])
+    assert len(receivers) == len(table) and 0 < is_heard.mean() < 0.5
+    ends = np.array([rays[0].points[-1] for rays in receivers.values() if rays])
+    assert ends == pytest.approx(table[is_heard, 1:4], abs=0.01)
+    check_carrier([file], 3.5e9)
+    with pytest.raises(SomError, match=r"3\.5 GHz, not 28 GHz"):
+        check_carrier([file], 28e9)
 
 
 def test_real_phases_are_those_of_the_impulse_response(real_data):

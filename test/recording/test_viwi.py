@@ -174,6 +174,24 @@ def test_a_short_stretch_with_small_images_and_generated_channels(tmp_path, conv
     assert "7.8" in out.partition("subcarriers ")[2][:3]
 
 
+def test_the_stated_carrier_goes_with_generated_channels_too(copied, convert, refusal):
+    shutil.rmtree(copied / "RayTracing Scenarios")
+    viwi.write_generated(copied, [STATION], PLACES[:50])
+    savemat(copied / "street.params.mat", {"carrier_freq": 73})
+    assert "street.params.mat: carrier_freq" in refusal(copied)
+    savemat(copied / "street.params.mat", {"carrier_freq": 73e9, "tilt": 4})
+    bag, out = convert(copied, *POSE, "--camera", 2, "--station", "45,0,5", "--passes", 1)
+    assert bag.site.rsu.beam_array.carrier == 73e9 and "that nothing takes, such as tilt" in out
+
+
+def test_the_stated_power_comes_off_the_gains(copied, converted, convert):
+    savemat(copied / "RayTracing Scenarios/street/street.params.mat", {"transmit_power": 20})
+    ours, usual = (
+        next(bag.read(topics.CSI, Csi)) for bag in (convert(copied, "--passes", 2)[0], converted[0])
+    )
+    np.testing.assert_allclose(ours.response, usual.response / 10, rtol=1e-4)
+
+
 def test_the_authors_samples_keep_their_trajectory(tmp_path, convert):
     course = [(k * viwi.STEP, viwi.LANES[abs(k // 20 % 8 - 4)]) for k in range(430, 580, 6)]
     viwi.write_samples(tmp_path / "in", CAMERA, STATION, course)

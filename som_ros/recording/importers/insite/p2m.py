@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import math
+import re
+from itertools import zip_longest
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import numpy as np
+from scipy.constants import speed_of_light
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.limits import check_count
 from som_ros.core.messages import Interaction
 
 # A path through a wall or foliage has no point that a LiDAR could find, so it is filed with the diffuse.
@@ -20,6 +24,18 @@ INTERACTIONS = {
     "d": Interaction.DIFFRACTION,
     **dict.fromkeys(("DS", *PASSAGES), Interaction.DIFFUSE),
 }
+_LARGEST = 2**28  # bytes, which hold some 50,000 receivers with 25 paths each
+_LONGEST_LINE = 10_000
+_LEAST_RECEIVER, _LEAST_PATH = 4, 34  # bytes
+_LOUDEST = 200.0  # dBm
+_DETOUR = 0.5  # m between a path's length and its delay's. Real files agree within 0.13 m.
+_COARSE = 1e5  # m, from where InSite's six digits give whole metres
+# A path's columns after its number and its count of interactions, as the header lists them.
+_COLUMNS = (
+    *("received power(dbm)", "phase(deg)", "time of arrival(sec)", "arrival theta(deg)", "arrival phi(deg)"),
+    *("departure theta(deg)", "departure phi(deg)"),
+)
+_LEGEND = re.compile(r"path summary:(.*)interactions summary:", re.DOTALL)
 
 
 class Ray(NamedTuple):
@@ -33,17 +49,37 @@ class Ray(NamedTuple):
 
 
 class _Lines:
-    def __init__(self, path: Path) -> None:
-        # Only comments can hold anything but ASCII.
-        lines = enumerate(path.read_text(encoding="utf-8-sig", errors="replace").split("\n"), 1)
-        self.left = [(n, words) for n, line in lines if (words := line.partition("#")[0].split())][::-1]
-        self._path, self._number = path, 0
+    """A file's words, a line at a time. `ahead` are those of the next line, and empty at the end."""
+
+    def __init__(self, path: Path, file: TextIO) -> None:
+        self._path, self._file, self._number, self._read = path, file, 0, 0
+        self._size = path.stat().st_size
+        self.comments = ""
+        self.ahead = self._next()
+
+    def _next(self) -> list[str]:
+        while line := self._file.readline(_LONGEST_LINE):
+            self._read += 1
+            if len(line) == _LONGEST_LINE:
+                raise SomError(f"{self._path}, line {self._read} is longer than {_LONGEST_LINE} characters")
+            text, _, comment = line.partition("#")
+            if words := text.split():
+                return words
+            if not self._number and len(self.comments) < _LONGEST_LINE:
+                self.comments += comment.lower()
+        return []
 
     def words(self, what: str) -> list[str]:
-        if not self.left:
+        if not self.ahead:
             raise SomError(f"{self._path} ends before {what}; was it cut short?")
-        self._number, words = self.left.pop()
+        words, self._number = self.ahead, self._read
+        self.ahead = self._next()
         return words
+
+    def count(self, value: float, things: str, least_bytes: int) -> int:
+        if not value.is_integer() or not 0 <= value <= self._size / least_bytes:
+            raise self.error(f"a file of {self._size} bytes cannot hold {value:g} {things}")
+        return int(value)
 
     def numbers(self, what: str, *counts: int) -> list[float]:
         words = self.words(what)
@@ -61,17 +97,10 @@ class _Lines:
 
 def read_paths(path: Path) -> dict[int, list[Ray]]:
     """Each receiver's paths, by its number."""
-    lines, receivers = _Lines(path), {}
-    for _ in range(int(lines.numbers("the number of receivers", 1)[0])):
-        receiver, count = map(int, lines.numbers("a receiver and its number of paths", 2))
-        if receiver in receivers:
-            raise lines.error(f"receiver {receiver} is listed twice")
-        if count or (lines.left and len(lines.left[-1][1]) == 3):
-            lines.numbers("a receiver's power, mean delay and delay spread", 3)
-        receivers[receiver] = [_ray(lines) for _ in range(count)]
-    if lines.left:
-        lines.words("")
-        raise lines.error(f"there is more after the last of {len(receivers)} receivers")
+    check_count(path.stat().st_size, _LARGEST, f"bytes in {path}")
+    # Only comments can hold anything but ASCII.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        receivers = _receivers(_Lines(path, file), path)
     # A file that ends within its last number is still well formed, but that path then ends elsewhere.
     for receiver, rays in receivers.items():
         if rays and np.ptp([ray.points[[0, -1]] for ray in rays], axis=0).max() > 0.02:
@@ -79,14 +108,63 @@ def read_paths(path: Path) -> dict[int, list[Ray]]:
     return receivers
 
 
-def _ray(lines: _Lines) -> Ray:
-    _, count, power_dbm, *phase, delay, _, _, _, _ = lines.numbers("the 8 or 9 numbers of a path", 8, 9)
+def _receivers(lines: _Lines, path: Path) -> dict[int, list[Ray]]:
+    widths, receivers = _widths(lines.comments, path), {}
+    for _ in range(lines.count(lines.numbers("the number of receivers", 1)[0], "receivers", _LEAST_RECEIVER)):
+        receiver, declared = lines.numbers("a receiver and its number of paths", 2)
+        count = lines.count(declared, "paths", _LEAST_PATH)
+        if not receiver.is_integer() or receiver in receivers:
+            raise lines.error(f"receiver {receiver:g} is listed twice, or is no whole number")
+        if count or len(lines.ahead) == 3:
+            lines.numbers("a receiver's power, mean delay and delay spread", 3)
+        receivers[int(receiver)] = [_ray(lines, widths) for _ in range(count)]
+    if lines.ahead:
+        lines.words("")
+        raise lines.error(f"there is more after the last of {len(receivers)} receivers")
+    return receivers
+
+
+def _widths(header: str, path: Path) -> tuple[int, ...]:
+    """How many numbers a path's line may have. Old versions list no columns."""
+    if not (legend := _LEGEND.search(header)):
+        return 8, 9
+    listed = [re.sub(r" \(", "(", name) for name in re.findall(r"<([^<>]*)>", legend[1])[2:]]
+    known = [name for name in _COLUMNS if name != _COLUMNS[1] or len(listed) == len(_COLUMNS)]
+    for theirs, ours in zip_longest(listed, known, fillvalue="nothing"):
+        if theirs != ours:
+            raise SomError(f"{path}: its header lists {theirs!r} where InSite's has {ours!r}")
+    if (system := re.search(r"<([^<>]*) locations of interactions", header)) and system[1] != "cartesian":
+        raise SomError(f"{path}: its header has {system[1]!r} locations, and only cartesian ones are read")
+    return (2 + len(listed),)
+
+
+def _ray(lines: _Lines, widths: tuple[int, ...]) -> Ray:
+    what = f"the {' or '.join(map(str, widths))} numbers of a path"
+    _, count, power_dbm, *phase, delay, _, _, _, _ = lines.numbers(what, *widths)
     if not 0 <= delay < 1e-3:
         raise lines.error(f"{delay:g} is not a delay in seconds")
+    if power_dbm > _LOUDEST:
+        raise lines.error(f"{power_dbm:g} is not a power in dBm")
     chain = "".join(lines.words("a path's interactions")).split("-")
     if len(chain) != count + 2 or (chain[0], chain[-1]) != ("Tx", "Rx"):
         raise lines.error(f"expected Tx, {count:g} interactions and Rx, not {'-'.join(chain)[:60]!r}")
     if unknown := set(chain[1:-1]) - set(INTERACTIONS):
         raise lines.error(f"interaction {min(unknown)!r} is none of {', '.join(INTERACTIONS)}")
-    points = np.array([lines.numbers("a point's x, y and z", 3) for _ in chain])
-    return Ray(power_dbm, math.radians(phase[0]) if phase else None, delay, tuple(chain[1:-1]), points)
+    points = [lines.numbers("a point's x, y and z", 3) for _ in chain]
+    if (far := [v for point in points for v in point if abs(v) >= _COARSE]) and all(
+        map(float.is_integer, far)
+    ):
+        raise lines.error(
+            f"coordinates such as {far[0]:.0f} have lost their decimals; move the project's origin"
+        )
+    # A diffuse path's delay is not that of its points, and a wall's inside is slower than air.
+    if all(INTERACTIONS[letter] != Interaction.DIFFUSE for letter in chain[1:-1]):
+        length = sum(map(math.dist, points, points[1:]))
+        if not abs(length - delay * speed_of_light) <= _DETOUR + 0.01 * delay * speed_of_light:
+            raise lines.error(
+                f"a path's points are {length:.4g} apart in all, but its delay is that of "
+                f"{delay * speed_of_light:.4g} m; are they in metres, and whole?"
+            )
+    return Ray(
+        power_dbm, math.radians(phase[0]) if phase else None, delay, tuple(chain[1:-1]), np.array(points)
+    )

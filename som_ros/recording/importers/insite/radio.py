@@ -13,15 +13,17 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose, cuboid_distances, make_cuboids, unit
 from som_ros.core.messages import Csi, Interaction, PathTruth, Stamped, VehicleTruth
+from som_ros.core.settings import validate
 from som_ros.core.site import LinearArray
 from som_ros.radio.arrays import angle_to, steering
+from som_ros.recording.importers.airsim.devices import Placed
 from som_ros.recording.importers.airsim.frames import MAP, WORLD
 from som_ros.recording.importers.airsim.options import Options
 from som_ros.recording.importers.airsim.recording import Recording
-from som_ros.recording.importers.airsim.settings import Placed
 from som_ros.recording.importers.airsim.tracks import Track
 from som_ros.recording.importers.insite.ends import Ends
 from som_ros.recording.importers.insite.p2m import INTERACTIONS, PASSAGES, Ray, read_paths
+from som_ros.recording.importers.insite.project import check_carrier, check_unit_power
 from som_ros.recording.importers.insite.runs import Link, read_links
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.text import ros_name
@@ -37,11 +39,11 @@ class Radio:
     def __init__(self, recording: Recording, options: Options, summary: Summary) -> None:
         assert options.insite
         if options.carrier is None:
-            raise SomError("InSite's files state no carrier: give it in Hz, as in --carrier 28e9")
+            raise SomError("InSite's paths files state no carrier: give it in Hz, as in --carrier 28e9")
         if options.transform is None:
             summary.assumed("that InSite's x is east and its y north, from AirSim's origin; see --transform")
         values = dict(zip(("X", "Y", "Z", "Yaw"), options.transform or (0, 0, 0, 90), strict=True))
-        self._to_map: Pose = Placed.model_validate(values).pose(WORLD)
+        self._to_map: Pose = validate(Placed, values, "--transform").pose(WORLD)
         self._recording, self._options, self._summary = recording, options, summary
         self._carrier = options.carrier
         ends = Ends(recording, self._to_map, options.reach, summary)
@@ -96,9 +98,11 @@ class Radio:
         """What must come off the received powers to leave gains between isotropic antennas."""
         direct = np.reshape([link.direct for link in links if link.direct and link.direct[1]], (-1, 2))
         excess = direct[:, 0] + 20 * np.log10(4 * np.pi * carrier * direct[:, 1])
+        check_carrier((link.file for link in links), carrier)
         given, band = self._options.tx_power, f"at {carrier / 1e9:g} GHz"
         if not len(excess):
             if given is None:
+                check_unit_power(link.file for link in links)
                 self._summary.assumed(f"0 dBm {band}, as no line of sight shows the power; see --tx-power")
             return given or 0.0
         fitted = round(float(np.median(excess)), 2) + 0.0

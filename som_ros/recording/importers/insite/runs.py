@@ -60,18 +60,17 @@ def read_links(folder: Path, path: Path | None, to_map: Pose, summary: Summary) 
     links, read = [], lru_cache(64)(read_paths)
     unused: dict[Path, set[int]] = {}
     for row in progress(list(table.rows(optional=("transmitter",))), "reading paths"):
-        if not (receiver := row.number("receiver")).is_integer():
-            raise SomError(f"{row.place}: {receiver:g} is not a receiver's number")
+        receiver = row.whole_number("receiver")
         for file in _files_of(row, runs, folder):
-            if int(receiver) not in (found := read(file)):
-                raise SomError(f"{row.place}: {file} has no receiver {receiver:g}")
-            unused.setdefault(file, set(found)).discard(int(receiver))
-            rays, starts = found[int(receiver)], (rays[0].points[0] for rays in found.values() if rays)
+            if receiver not in (found := read(file)):
+                raise SomError(f"{row.place}: {file} has no receiver {receiver}")
+            unused.setdefault(file, set(found)).discard(receiver)
+            rays, starts = found[receiver], (rays[0].points[0] for rays in found.values() if rays)
             links.append(
                 Link(
                     row.place,
                     file,
-                    int(receiver),
+                    receiver,
                     row.stamp_ns("stamp"),
                     row.cells.get("transmitter", ""),
                     row.text("vehicle"),

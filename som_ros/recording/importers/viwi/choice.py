@@ -15,7 +15,7 @@ from som_ros.recording.importers.viwi.calibration import calibrate
 from som_ros.recording.importers.viwi.files import RAW, Frames, is_wireless, walk
 from som_ros.recording.importers.viwi.options import ViwiOptions
 from som_ros.recording.importers.viwi.radio import Radio
-from som_ros.recording.importers.viwi.raw import RawRadio
+from som_ros.recording.importers.viwi.raw import Parameters, RawRadio, read_parameters
 
 SAME_POLE = 15.0  # m
 _SECTOR = np.radians(50)
@@ -26,6 +26,7 @@ class Choice(NamedTuple):
     bs: int
     camera: int | None  # Where each station has its own.
     is_guess: bool = False  # Whether the files leave it open that the radio is this station's.
+    carrier: float | None = None  # Hz, of the millimetre-wave band, if the files state it
 
 
 def choose_radio(
@@ -42,16 +43,20 @@ def choose_radio(
         summary.skipped("wireless files outside --wireless", count=len(others))
     raw = [file for file in files if RAW.fullmatch(file.name)]
     generated = [file for file in files if file not in raw]
+    params = [file for file in raw if file.name.lower().endswith(".params.mat")]
+    stated = [read_parameters(file, summary) for file in params] or [Parameters()]
     if any(file.name.lower().endswith((".dod.mat", ".cir.mat")) for file in raw):
-        choice, used = _from_raw(cameras, raw, options, summary)
+        choice, used = _from_raw(cameras, raw, stated[0], options, summary)
+    elif len({parameters.carrier_freq for parameters in stated}) > 1:
+        raise SomError(f"{' and '.join(map(str, params))} differ in carrier; give the folder of one scenario")
     elif generated:
         choice, used = _from_generator(cameras, generated, options, summary), generated
     else:
         choice, used = _from_samples(cameras, options, summary), []
     for file in files:
-        if file not in used:
+        if file not in (*used, *params):
             summary.skipped("wireless files that are not needed", file.name)
-    return choice
+    return choice._replace(carrier=stated[0].carrier_freq)
 
 
 def choose_camera(cameras: Mapping[int, Frames], station: Array, options: ViwiOptions) -> int:
@@ -86,7 +91,11 @@ def _station(stations: Sequence[int], cameras: Mapping[int, Frames], options: Vi
 
 
 def _from_raw(
-    cameras: Mapping[int, Frames], files: Sequence[Path], options: ViwiOptions, summary: Summary
+    cameras: Mapping[int, Frames],
+    files: Sequence[Path],
+    stated: Parameters,
+    options: ViwiOptions,
+    summary: Summary,
 ) -> tuple[Choice, list[Path]]:
     matches = {file: match for file in files if (match := RAW.fullmatch(file.name))}
     parts = {file.name[match.end("scenario") :].lower(): file for file, match in matches.items()}
@@ -100,10 +109,8 @@ def _from_raw(
     if missing := [ending for ending in endings if ending.lower() not in parts]:
         raise SomError(f"{files[0].parent / scenarios.pop()}{missing[0]} is missing")
     loc, dod, cir = (parts[ending.lower()] for ending in endings)
-    params = parts.get(".params.mat")
-    radio = RawRadio(loc, dod, cir, params, summary)
-    choice = Choice(radio, bs, bs if max(*stations, radio.stations) > 1 else None)
-    return choice, [file for file in (loc, dod, cir, params) if file]
+    radio = RawRadio(loc, dod, cir, stated.transmit_power, summary)
+    return Choice(radio, bs, bs if max(*stations, stated.num_bs) > 1 else None), [loc, dod, cir]
 
 
 def _from_generator(

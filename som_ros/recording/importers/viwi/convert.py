@@ -127,7 +127,7 @@ def _site(
     seed: int,
     summary: Summary,
 ) -> Site:
-    carrier = choice.radio.carrier if choice.radio else None
+    carrier = choice.carrier
     if carrier is None:
         summary.assumed(f"a millimetre-wave carrier of {_USUAL_CARRIER / 1e9:g} GHz")
     summary.assumed(f"both arrays along the road, and a sub-6 GHz carrier of {radio.CARRIER / 1e9:g} GHz")

@@ -9,7 +9,7 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.sensors import CameraInfo
-from som_ros.recording.importers.viwi.files import only_array
+from som_ros.recording.importers.viwi.matlab import only_array
 from som_ros.recording.importers.viwi.options import ViwiOptions
 
 

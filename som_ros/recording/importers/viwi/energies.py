@@ -14,11 +14,12 @@ from som_ros.core.progress import progress
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.viwi import station
 from som_ros.recording.importers.viwi.files import Place
-from som_ros.recording.importers.viwi.generated import hdf5
+from som_ros.recording.importers.viwi.generated import hdf5, stored
 from som_ros.recording.importers.viwi.radio import SUBCARRIERS, Paths, Radio
 from som_ros.recording.importers.viwi.station import wrapped
 
 _BEAMS = 64
+_MOST_VALUES = 2**16
 _ANTENNA_HEIGHT = 1.6
 _DEVIATION = 0.012  # Of a cosine that is known to one beam in 64.
 _MAJOR = 2
@@ -84,7 +85,9 @@ class EnergyRadio(Radio):
 
 def _read(file: Path) -> Array:
     with hdf5(file, "beam energies") as root:
-        energy = np.ravel(root[[name for name in root if not name.startswith("#")][:1].pop()])
+        energy = np.ravel(
+            stored(root[[name for name in root if not name.startswith("#")][:1].pop()], _MOST_VALUES)
+        )
     if (
         energy.dtype.kind not in "fiu"
         or energy.size != _BEAMS

@@ -8,17 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-from scipy.io import loadmat
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Array
 from som_ros.recording.importers.pictures import SUFFIXES
 from som_ros.recording.importers.summary import Summary
 
 Place = tuple[float, float]  # The car's x and y, to the millimetre.
+
+FARTHEST = 10_000.0  # m; ViWi's street is 90 m long
 
 _NUMBER = r"-?\d+(?:\.\d+)?(?:e[-+]?\d+)?"
 _FRAME = re.compile(rf"cam_(\d+)_({_NUMBER})_({_NUMBER})(?:_(-?\d+))?(_sub6)?")
@@ -79,6 +76,8 @@ def _add(file: Path, cameras: dict[int, Frames], summary: Summary) -> bool:
     is_image = suffix in SUFFIXES and not {"depth", "sub6"} & set(words)
     if not match or not (is_image or suffix == ".mat"):
         return False
+    if max(abs(float(match[2])), abs(float(match[3]))) > FARTHEST:
+        raise SomError(f"{file} names a place over {FARTHEST:g} m from the origin; ViWi's are in metres")
     frames, place = cameras[int(match[1])], (round(float(match[2]), 3), round(float(match[3]), 3))
     files = frames.images if is_image else frames.energies if match[5] else frames.depths
     first = files.setdefault(place, file)
@@ -89,20 +88,3 @@ def _add(file: Path, cameras: dict[int, Frames], summary: Summary) -> bool:
     if first != file:  # Consecutive samples of MMFF-Net share a frame.
         summary.skipped("second copies of a frame", file.name)
     return True
-
-
-def variables(file: Path) -> dict[str, Any]:
-    """The contents of a MATLAB file older than v7.3."""
-    try:
-        return {name: value for name, value in loadmat(str(file)).items() if not name.startswith("__")}
-    except Exception as error:  # SciPy lets zlib's and its own parser's errors through.
-        raise SomError(f"{file} is not a whole MATLAB v5 to v7 file: {error}") from None
-
-
-def only_array(file: Path, name: str = "") -> Array:
-    """A MATLAB file's variable `name`, or else its only one."""
-    found = variables(file)
-    arrays = [found[name]] if name in found else list(found.values())
-    if len(arrays) != 1 or arrays[0].dtype.kind not in "fiu" or not arrays[0].size:
-        raise SomError(f"{file} should hold one array of numbers, but has {', '.join(found) or 'nothing'}")
-    return np.asarray(arrays[0])

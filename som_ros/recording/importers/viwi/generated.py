@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,12 +18,17 @@ from som_ros.radio.arrays import steering
 from som_ros.radio.paths import resolve_paths
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.viwi import station
-from som_ros.recording.importers.viwi.radio import Paths, Radio
+from som_ros.recording.importers.viwi.files import FARTHEST
+from som_ros.recording.importers.viwi.radio import MOST_USERS, Paths, Radio
 from som_ros.recording.importers.viwi.station import rms, wrapped
 
 _VARIABLE = "wireless_dataset"
 _USUAL_STEP = 0.5e9 / 64  # Hz between subcarriers
 _FITTED_USERS = 100
+_MOST_STATIONS = 1000
+_LONGEST_SIDE = 1024  # Antennas, or subcarriers. ViWi's defaults are 128 and 32.
+_MOST_ENTRIES = 2**17  # Of one channel.
+_WIDEST_VALUE = 16  # bytes, of a complex number
 
 
 @contextmanager
@@ -30,13 +36,25 @@ def hdf5(file: Path, expected: str) -> Iterator[Any]:
     try:
         with h5py.File(file, "r") as root:
             yield root
-    except (OSError, LookupError, TypeError, ValueError, AttributeError) as error:
+    except (OSError, RuntimeError, LookupError, TypeError, ValueError, AttributeError) as error:
         raise SomError(f"{file} is not a whole MATLAB v7.3 file with {expected}: {error}") from None
+
+
+def stored(dataset: Any, most: int) -> Any:
+    """A dataset's values. It may declare any shape, and any size for the chunks that are unpacked whole."""
+    if (size := max(math.prod(dataset.shape), math.prod(dataset.chunks or (0,)))) > most:
+        raise ValueError(f"an array declares {size} values, and the limit is {most}")
+    is_plain = not dataset.dtype.hasobject or h5py.check_ref_dtype(dataset.dtype)
+    if dataset.dtype.itemsize > _WIDEST_VALUE or not is_plain or dataset.external or dataset.is_virtual:
+        raise ValueError("an array is not one of numbers or cells within the file")
+    if size and not dataset.id.get_storage_size():
+        raise ValueError(f"an array declares {size} values, but holds none")
+    return dataset[()]
 
 
 def count_stations(file: Path) -> int:
     with hdf5(file, _VARIABLE) as root:
-        return int(root[_VARIABLE].size)
+        return int(stored(root[_VARIABLE], _MOST_STATIONS).size)
 
 
 class GeneratedRadio(Radio):
@@ -46,11 +64,14 @@ class GeneratedRadio(Radio):
         self._resolved: dict[int, Paths] = {}
         self._shape = (1, 1)
         with hdf5(file, _VARIABLE) as root:
-            self._users = np.ravel(root[np.ravel(root[_VARIABLE])[cell]]["user"])
-            self.places = np.array([np.ravel(root[user]["loc"]) for user in self._users], float)
+            cells = np.ravel(stored(root[_VARIABLE], _MOST_STATIONS))
+            self._users = np.ravel(stored(root[cells[cell]]["user"], MOST_USERS))
+            self.places = np.array([np.ravel(stored(root[user]["loc"], 3)) for user in self._users], float)
             self.places = self.places.reshape(len(self._users), 3)
-        if not np.isfinite(self.places).all():
-            raise SomError(f"{file} has a loc that is not a number")
+            for name in sorted(root.keys() - {_VARIABLE, "#refs#"}):
+                summary.skipped(f"variables of {file.name} that nothing takes", name)
+        if not (np.abs(self.places) <= FARTHEST).all():
+            raise SomError(f"{file} has a loc that is not a number within {FARTHEST:g} m")
         summary.found(f"the channels of {len(self.places)} users in {file.name}")
         summary.assumed("that the generator's array lies along x at half a wavelength's spacing")
 
@@ -105,8 +126,10 @@ class GeneratedRadio(Radio):
     def _waves(self, user: int) -> Paths:
         if user not in self._resolved:
             with hdf5(self._file, _VARIABLE) as root:
-                stored = root[self._users[user]]["channel"]
-                values: Any = np.zeros((0, 0)) if "MATLAB_empty" in stored.attrs else stored[()]
+                dataset = root[self._users[user]]["channel"]
+                values: Any = (
+                    np.zeros((0, 0)) if "MATLAB_empty" in dataset.attrs else stored(dataset, _MOST_ENTRIES)
+                )
                 channel = np.atleast_2d(
                     values["real"] + 1j * values["imag"] if values.dtype.names else values
                 )
@@ -115,6 +138,8 @@ class GeneratedRadio(Radio):
                     raise SomError(
                         f"{self._file}: user {user + 1} has no finite channel of 2 or more antennas"
                     )
+                if max(channel.shape) > _LONGEST_SIDE:
+                    raise SomError(f"{self._file} has over {_LONGEST_SIDE} antennas or subcarriers")
                 self._shape = channel.shape
             self._resolved[user] = _plane_waves(channel.astype(complex))
         return self._resolved[user]

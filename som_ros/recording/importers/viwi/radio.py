@@ -17,6 +17,7 @@ from som_ros.recording.importers.summary import Summary
 CARRIER = 3.5e9
 ANTENNAS = 8
 SUBCARRIERS = np.arange(32) * 80e6 / 64
+MOST_USERS = 50_000  # Ten times ViWi's.
 _PATHS = 15
 _UNDER_DIRECT_DB = (2, 2, 5, 5, 5), (5, 5, 10, 10, 10)
 _SAME_COSINE, _SAME_DELAY = 0.03, 3e-9
@@ -32,7 +33,6 @@ class Radio(ABC):
     """One station's channel to each user."""
 
     places: Array  # (users, 3)
-    carrier: float | None = None  # Of the millimetre-wave band, if the files state it.
     is_sub6 = False  # Whether the gains have been reset already.
 
     @abstractmethod

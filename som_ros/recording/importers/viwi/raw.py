@@ -5,21 +5,48 @@ from __future__ import annotations
 from pathlib import Path
 
 import numpy as np
+from pydantic import Field
 from scipy.constants import speed_of_light
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, directions_of, unit
+from som_ros.core.settings import Settings, validate
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.viwi import station
-from som_ros.recording.importers.viwi.files import only_array, variables
-from som_ros.recording.importers.viwi.radio import Paths, Radio
+from som_ros.recording.importers.viwi.files import FARTHEST
+from som_ros.recording.importers.viwi.matlab import only_array, variables
+from som_ros.recording.importers.viwi.radio import MOST_USERS, Paths, Radio
+
+_LONGEST_DELAY = 1e-3  # s
+_LOUDEST = 200.0  # dBm
+
+
+class Parameters(Settings):
+    """What params.mat states, under its names. Its user_grids only repeat the rows of Loc."""
+
+    carrier_freq: float | None = Field(default=None, ge=1e8, le=1e12)  # Hz, of the millimetre-wave band
+    transmit_power: float = Field(default=0.0, ge=-_LOUDEST, le=_LOUDEST)  # dBm
+    num_bs: int = Field(default=1, alias="num_BS")
+
+
+def read_parameters(file: Path, summary: Summary) -> Parameters:
+    stated, names = variables(file), ("carrier_freq", "transmit_power", "num_BS")
+    for name in sorted(stated.keys() - {*names, "user_grids"}):
+        summary.skipped(f"variables of {file.name} that nothing takes", name)
+    values = {name: np.unique(stated[name]) for name in names if name in stated}
+    if several := [name for name in values if len(values[name]) > 1]:
+        raise SomError(f"{file} has several values of {several[0]}, and a bag has one")
+    return validate(Parameters, {name: float(value[0]) for name, value in values.items()}, str(file))
 
 
 class RawRadio(Radio):
-    def __init__(self, loc: Path, dod: Path, cir: Path, params: Path | None, summary: Summary) -> None:
+    def __init__(self, loc: Path, dod: Path, cir: Path, power_dbm: float, summary: Summary) -> None:
+        """`power_dbm` is what the station sent."""
         table = only_array(loc).astype(float)
         if table.ndim != 2 or table.shape[1] < 4 or not np.isfinite(table[:, :4]).all():
             raise SomError(f"{loc} should have a row of number, x, y and z for each user")
+        if len(table) > MOST_USERS or np.abs(table[:, 1:4]).max() > FARTHEST:
+            raise SomError(f"{loc} has over {MOST_USERS} users, or one over {FARTHEST:g} m from the origin")
         (numbers, departures), (cir_numbers, responses) = _unpack(dod), _unpack(cir)
         self.places = table[_rows(numbers, table[:, 0], dod, loc, summary), 1:4]
         self._directions, self._paths = [], []
@@ -29,14 +56,15 @@ class RawRadio(Radio):
             if not np.array_equal(angles[:, 0], responses[row][:, 0]):
                 raise SomError(f"{dod} and {cir} list different paths for user {number:g}")
             _, phases, delays, powers = responses[row].T
+            if ((delays < 0) | (delays > _LONGEST_DELAY) | (powers > _LOUDEST)).any():
+                raise SomError(f"{cir}: user {number:g} has no phase, delay in seconds and power in dBm")
+            if (np.abs(angles[:, 2] - 90) > 90).any():
+                raise SomError(f"{dod}: user {number:g} has a zenith angle outside 0 to 180 degrees")
             azimuths, zeniths = np.radians(angles[:, 1:3]).T
             directions = directions_of(np.column_stack([azimuths, np.pi / 2 - zeniths]))
             self._directions.append(directions)
-            gains = 10 ** (powers / 20) * np.exp(1j * np.radians(phases))
+            gains = 10 ** ((powers - power_dbm) / 20) * np.exp(1j * np.radians(phases))
             self._paths.append(Paths(directions[:, 0], delays, gains))
-        stated = variables(params) if params else {}
-        known = {name: float(v.item()) for name, v in stated.items() if v.size == 1 and v.dtype.kind in "fiu"}
-        self.carrier, self.stations = known.get("carrier_freq"), known.get("num_BS", 1)
         summary.found(f"the paths to {len(numbers)} users in {dod.name} and {cir.name}")
 
     def locate(self, given: Array | None, summary: Summary) -> Array:
@@ -68,14 +96,16 @@ def _unpack(file: Path) -> tuple[Array, list[Array]]:
     flat = only_array(file).astype(float).ravel()
     if not np.isfinite(flat).all():
         raise SomError(f"{file} holds NaN or infinity")
+    if not 1 <= flat[0] <= MOST_USERS:
+        raise SomError(f"{file} announces {flat[0]:g} users, and the limit is 1 to {MOST_USERS}")
     numbers, users, at = [], [], 1
-    while at + 2 <= len(flat) and flat[at + 1].is_integer() and 0 <= 4 * flat[at + 1] <= len(flat) - at - 2:
+    while at + 2 <= len(flat) and flat[at + 1].is_integer() and 0 <= flat[at + 1] <= (len(flat) - at - 2) / 4:
         end = at + 2 + 4 * int(flat[at + 1])
         rows = flat[at + 2 : end].reshape(-1, 4)
         numbers.append(flat[at])
         users.append(rows[np.argsort(rows[:, 0], kind="stable")])
         at = end
-        if len(users) == flat[0]:
+        if len(users) >= flat[0]:
             break
     if len(users) != flat[0] or flat[at:].any():
         raise SomError(f"{file} announces {flat[0]:g} users, but its layout breaks after {len(users)}")

@@ -15,6 +15,7 @@ from som_ros.core.progress import progress
 from som_ros.recording.images import decompress
 from som_ros.recording.importers.viwi.files import Place
 
+_MOST_OBLONG = 4  # ViWi's frames are 16 by 9.
 _FRAMES, _WIDTH = 60, 480
 _LEAST_PIXELS, _POINTS = 12, 12
 _SHORT = 10.0  # m of road on which the car covers some pixels in most frames
@@ -48,6 +49,8 @@ def sample(files: Mapping[Place, Path], read: Callable[[Path], Array]) -> dict[P
         place = places[rng.choice(stretch)]
         try:
             frame = read(files[place])
+            if max(frame.shape[:2]) > _MOST_OBLONG * min(frame.shape[:2]):
+                raise SomError(f"{frame.shape[1]} x {frame.shape[0]} is not the shape of a camera's frame")
         except SomError as error:
             faults.append(f"{files[place].name}: {error}")
             continue
