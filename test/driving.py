@@ -1,10 +1,12 @@
 """Exact sensor readings of known motion, and the beams that they give."""
 
+from itertools import product
+
 import numpy as np
 from helpers import RSU_SITE, SECOND, beams_in, csi, ns, plane_waves
 
 from som_ros.core import topics
-from som_ros.core.messages import DepthFeatures
+from som_ros.core.messages import CameraFeatures, DepthFeatures
 from som_ros.graph.graphs import rsu_graph
 from som_ros.graph.pipeline import Event, Pipeline
 from som_ros.radio.arrays import angle_to
@@ -30,6 +32,28 @@ def frames(objects, times, hidden=lambda course, time: False):
             clipped=np.zeros(len(roofs)),
         )
         yield Event(topics.DEPTH_FEATURES, ns(time), seen)
+
+
+def detections(objects, times, camera=RSU_SITE.rsu.camera):
+    """A 640 x 360 pinhole camera's boxes around cars of 4.5 x 1.8 x 1.5 m, whose antennas are 1.6 m up."""
+    focal, size = 270.0, np.array([640, 360])
+    corners = np.array(list(product((-2.25, 2.25), (-0.9, 0.9), (-1.6, -0.1))))
+    for time in times:
+        boxes = []
+        for course in objects:
+            ahead, left, up = camera.pose.to_local(course(time) + corners).T
+            pixels = (size / 2 - focal * np.column_stack([left, up]) / ahead[:, None]).clip(0, size)
+            boxes.append([*pixels.min(axis=0), *pixels.max(axis=0)])
+        seen = CameraFeatures(
+            stamp_ns=ns(time),
+            width=640,
+            height=360,
+            intrinsics=np.array([focal, focal, 319.5, 179.5]),
+            boxes=np.array(boxes),
+            scores=np.full(len(boxes), 0.9),
+            angles=np.zeros((len(boxes), 3)),
+        )
+        yield Event(topics.CAMERA_FEATURES, ns(time), seen)
 
 
 def soundings(name, course, times, array=RSU_SITE.rsu.csi_array, echo=0.0):

@@ -93,6 +93,15 @@ def test_one_node_serves_every_peer_with_scans_that_are_not_simultaneous():
     assert [last[name].rx_position[0] for name in "zb"] == pytest.approx([31, -19])
 
 
+def test_a_peer_that_scanned_earlier_drives_on_with_its_body():
+    def delays(time):
+        x = 15 + 30 * time
+        bus = scan("b", (x, 0, 3.6), WALL, time, (30, 0, 0), body=np.array([x, 0, 1.45, 11, 2.5, 2.9, 0]))
+        return np.sort(channels([bus, scan("ego", TX, WALL)], "mirrors", vehicle="ego")[-1][1].delays)
+
+    assert delays(-0.04) == pytest.approx(delays(0.0), abs=1e-12)
+
+
 def test_a_far_end_with_a_pose_but_no_lidar_is_degraded():
     site = changed(V2X_SITE, "v2x", terminals={"b": {"antenna": (0, 0, 2)}})
     odometry = Odometry(stamp_ns=ns(0), frame="map", pose=Pose(np.array([15.0, 0, 0])))

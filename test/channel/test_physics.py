@@ -8,6 +8,7 @@ from scipy.constants import speed_of_light
 from som_ros.channel.candidates import PERMITTIVITY
 from som_ros.core.geometry import Pose, directions_of
 from som_ros.core.messages import PathKind
+from som_ros.core.models import Model
 
 WAVELENGTH = speed_of_light / 28e9
 TX, RX = np.array([-15.0, 0, 2]), np.array([15.0, 0, 2])
@@ -141,3 +142,105 @@ def test_every_scheme_is_repeatable_and_adds_up_as_in_equation_1(scheme):
         powers, omega = np.bincount(paths.kinds, np.abs(paths.gains) ** 2, 4), paths.ricean_factor
         assert paths.power_ratios.sum() == pytest.approx(1)
         assert powers / powers.sum() == pytest.approx(np.append(omega, paths.power_ratios) / (omega + 1))
+
+
+def path_of_length(paths, metres):
+    """The index of the strongest path of about that length."""
+    near = np.flatnonzero(np.abs(paths.delays * speed_of_light - metres) < 0.06)
+    return near[np.abs(paths.gains[near]).argmax()]
+
+
+def reflection_of(paths, index):
+    """A path's gain over that of free space, in size and phase, along its own length."""
+    metres = paths.delays[index] * speed_of_light
+    return paths.gains[index] * 4 * np.pi * metres / WAVELENGTH * np.exp(2j * np.pi * metres / WAVELENGTH)
+
+
+def fresnel(cosine, *, from_ground=False):
+    """Of a vertical field, which lies along a wall but in the plane of incidence on the ground."""
+    root = np.sqrt(PERMITTIVITY - 1 + cosine**2) / (PERMITTIVITY if from_ground else 1)
+    return (cosine - root) / (cosine + root)
+
+
+@pytest.mark.parametrize("scheme", ["mirrors", "default"])
+@pytest.mark.parametrize("speed", [-5.0, 4.0])
+def test_a_bus_that_comes_nearer_raises_the_frequency_of_its_echo(scheme, speed):
+    scans = []
+    for time in np.arange(6) / 10:
+        bus = box((0, 10 + speed * time), (11, 2.5, 2.9))
+        scans += [scan("a", TX, bus, time), scan("b", RX, bus, time)]
+    _, paths = channels(scans, scheme)[-1]
+    aside = 8.75 + speed * 0.5
+    echo = path_of_length(paths, 2 * np.hypot(15, aside))
+    assert paths.kinds[echo] == PathKind.DYNAMIC
+    assert paths.dopplers[echo] == pytest.approx(
+        -2 * speed * aside / np.hypot(15, aside) / WAVELENGTH, rel=0.1
+    )
+
+
+def test_the_ground_bounce_leaves_and_arrives_from_below():
+    _, paths = link((), rx=RX + [0, 0, 4])
+    down = -np.arctan2(8, 30)
+    assert paths.departures[:, 1] == pytest.approx([np.arctan2(4, 30), down])
+    assert paths.arrivals[:, 1] == pytest.approx([-np.arctan2(4, 30), down])
+
+
+def test_a_sloping_road_reflects_at_the_point_of_equal_angles():
+    ends = TX + [0, 0, -1.5], RX + [0, 0, 2.5]  # 2 and 3 m over the road z = x / 10
+    scans = [
+        dataclasses.replace(scan(name, end), ground=np.array([0.1, 0, end[0] / 10]))
+        for name, end in zip("ab", ends, strict=True)
+    ]
+    ((_, paths),) = channels(scans, "mirrors")
+    normal = np.array([-0.1, 0, 1]) / np.hypot(0.1, 1)
+    image = ends[0] - 2 * (ends[0] @ normal) * normal
+    (bounce,) = np.flatnonzero(paths.kinds == PathKind.GROUND)
+    assert paths.delays[bounce] * speed_of_light == pytest.approx(np.linalg.norm(ends[1] - image), abs=0.02)
+
+
+def test_each_bounce_multiplies_the_field_by_its_fresnel_coefficient():
+    _, paths = link(np.vstack([WALL, wall((-40, -6), (40, -6))]), rx=RX + [0, 0, 1])
+    single, double, bounced = np.linalg.norm([(30, 20, 1), (30, 32, 1), (30, 20, 5)], axis=1)
+    for metres, expected in (
+        (single, fresnel(20 / single)),
+        (double, fresnel(32 / double) ** 2),
+        (bounced, fresnel(20 / bounced) * fresnel(5 / bounced, from_ground=True)),
+    ):
+        assert reflection_of(paths, path_of_length(paths, metres)) == pytest.approx(expected, rel=0.02)
+
+
+def test_a_buss_side_reflects_almost_as_a_conductor_does():
+    _, paths = link(box((0, 10), (11, 2.5, 2.9)))
+    assert reflection_of(paths, path_of_length(paths, np.hypot(30, 17.5))) == pytest.approx(-1, abs=0.15)
+
+
+def test_deep_in_a_corners_shadow_the_loss_is_that_of_a_knife_edge():
+    corner = np.vstack([wall((-10, -10), (-45, -10)), wall((-10, -10), (-10, -45))])
+    _, paths = link(corner, "mirrors", np.array([-35.0, 0, 2]), np.array([0.0, -35, 2]))
+    v = 2 * np.sqrt((2 * np.hypot(25, 10) - np.hypot(35, 35)) / WAVELENGTH)
+    loss_db = 6.9 + 20 * np.log10(np.hypot(v - 0.1, 1) + v - 0.1)  # ITU-R P.526
+    assert -20 * np.log10(abs(reflection_of(paths, 0))) == pytest.approx(loss_db, abs=1)
+
+
+@pytest.mark.parametrize("scheme", ["mirrors", "default"])
+@pytest.mark.parametrize("seen_by", ["a", "b"])
+def test_a_wall_that_only_one_end_sees_is_in_the_channel(scheme, seen_by):
+    scans = [scan(name, end, WALL if name == seen_by else ()) for name, end in (("a", TX), ("b", RX))]
+    ((scatterers, paths),) = channels(scans, scheme)
+    assert scatterers.cuboids[:, 1] == pytest.approx([10], abs=0.02)
+    assert paths.objects[path_of_length(paths, np.hypot(30, 20))] == scatterers.cluster_ids[0]
+
+
+@pytest.mark.parametrize(("sight", "correction_db"), [(5.0, -6.0), (-5.0, 4.0)])
+def test_the_networks_line_of_sight_corrections_and_counts_reach_the_channel(
+    monkeypatch, sight, correction_db
+):
+    def network(_, rays, clusters, incidence):
+        return [np.array([sight]), np.tile([4.0, -6.0], (len(rays), 1)), np.full(len(clusters), 7.0)]
+
+    monkeypatch.setattr(Model, "run", network)
+    (_, plain), (scatterers, corrected) = link(WALL), link(WALL, "mirrors-net")
+    before, after = (paths.gains[path_of_length(paths, np.hypot(30, 20))] for paths in (plain, corrected))
+    assert after / before == pytest.approx(10 ** (correction_db / 20))
+    assert (PathKind.LINE_OF_SIGHT in corrected.kinds) == (sight > 0)
+    assert len(scatterers.positions) == 7

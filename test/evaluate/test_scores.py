@@ -8,7 +8,7 @@ from helpers import RSU_SITE, SECOND, copy_bag, first_frames, ns
 
 from som_ros.beam.truth import Course
 from som_ros.channel.truth import TruthIndex, labelled, share_of
-from som_ros.core.messages import BeamPrediction, ChannelPaths, PathTruth, Scatterers, Status
+from som_ros.core.messages import BeamPrediction, ChannelPaths, PathTruth, Scatterers, Status, VehicleTruth
 from som_ros.evaluate.baselines import baseline_beams
 from som_ros.evaluate.beam_scores import beam_slots, summarise_beams
 from som_ros.evaluate.channel_scores import channel_snapshots, summarise_channels
@@ -149,12 +149,84 @@ def test_channel_scores_of_a_known_answer():
     assert {key: found[key] for key in expected} == pytest.approx(expected)
 
 
+def test_a_beam_that_is_off_is_scored_by_what_it_loses():
+    standing, error = course(-0.15, 0), 0.018  # Straight ahead, on a beam, so the next beam is chosen.
+    found = scores(beams_for(standing, error), car=standing)
+    gain = (np.sin(np.pi / 2) / (32 * np.sin(np.pi / 64))) ** 2
+    expected = {
+        "top1": 0,
+        "top3": 1,
+        "power_loss_db": -10 * np.log10(gain),
+        "dba": 1 - 0.2 / 3,
+        "interval_95": 1,
+    }
+    assert {key: found[key] for key in expected} == pytest.approx(expected, abs=0.01)
+    assert scores(beams_for(standing, 0.021), car=standing)["interval_95"] == 0
+
+
+def test_the_rate_is_the_papers_at_the_closest_approach_and_falls_with_distance():
+    slots = beam_slots(RSU, {"car": course()}, list(beams_for(course())), HORIZON)
+    distances = np.linalg.norm(course().at(slots["target_ns"]) - RSU.beam_array.position, axis=1)
+    expected = np.log2(1 + (2**7.41 - 1) * (distances.min() / distances) ** 2)
+    assert summarise_beams(slots)["rate_mean_8"] == pytest.approx(expected.mean())
+
+
+def test_scores_of_a_channels_spread_in_delay_and_doppler():
+    link = {"stamp_ns": 0, "tx_id": "a", "rx_id": "b", "tx_position": np.zeros(3), "rx_position": np.ones(3)}
+    # The truth is two equal paths. Ours has four fifths of its power in the first, and a wrong second.
+    truth = PathTruth(
+        gains=np.ones(2),
+        delays=np.array([0, 20e-9]),
+        dopplers=np.array([50.0, 550]),
+        points=np.ones((1, 3)),
+        point_paths=np.array([1]),
+        point_types=np.ones(1),
+        **link,
+    )
+    paths = ChannelPaths(
+        carrier=28e9,
+        kinds=np.array([0, 2]),
+        gains=np.array([2, 1.0]),
+        delays=np.array([0, 40e-9]),
+        dopplers=np.array([50.0, -550]),
+        **link,
+    )
+
+    def correlation_error(lags, true_gap, our_gap):
+        true, ours = (np.exp(2j * np.pi * lags * gap) for gap in (true_gap, our_gap))
+        return np.abs(np.abs(0.8 + 0.2 * ours) - np.abs(0.5 + 0.5 * true)).mean()
+
+    expected = {
+        "delay_spread_error_ns": 16 - 10,
+        "ricean_factor_error_db": 10 * np.log10(4),
+        "doppler_overlap": 0.5,
+        "time_correlation_error": correlation_error(np.linspace(0, 2e-3, 41), 500, 600),
+        "frequency_correlation_error": correlation_error(np.linspace(0, 200e6, 41), 20e-9, 40e-9),
+    }
+    answers = [(Scatterers(**link), paths)]
+    found = summarise_channels(channel_snapshots("", TruthIndex([truth]), TruthIndex([]), [], answers))
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+
+
+def test_precision_and_recall_of_what_is_called_dynamic():
+    link = {"stamp_ns": 0, "tx_id": "a", "rx_id": "b", "tx_position": np.zeros(3), "rx_position": np.ones(3)}
+    cuboids = np.array([[10.0 * index, 8, 1, 4, 2, 2, 0] for index in range(5)])
+    # Three drive and two stand. One of each is called dynamic.
+    traffic = VehicleTruth(stamp_ns=0, cuboids=cuboids, velocities=np.outer([9, 9, 9, 0, 0], [1, 0, 0]))
+    scatterers = Scatterers(cuboids=cuboids, dynamic=np.array([1, 0, 0, 1, 0]), **link)
+    answers = [(scatterers, ChannelPaths(carrier=28e9, **link))]
+    found = summarise_channels(
+        channel_snapshots("", TruthIndex([PathTruth(**link)]), TruthIndex([]), [traffic], answers)
+    )
+    assert (found["dynamic_precision"], found["dynamic_recall"]) == pytest.approx((1 / 2, 1 / 3))
+
+
 def test_the_default_works_at_the_bundled_unseen_sites(som, street, crossroad):
     status, out, _ = som("eval", street.path, crossroad.path, "--json")
     beam, channel = (json.loads(out)[part]["default"] for part in ("beam", "channel"))
     assert status == 0
     assert beam["samples"] > 20
-    assert beam["angle_error_mean_rad"] < 0.03
+    assert beam["angle_error_mean_rad"] < 0.0025
     assert beam["coverage"] > 0.9
     assert channel["coverage"] == 1
     assert channel["scatterer_accuracy"] > 0
