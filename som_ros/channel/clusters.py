@@ -8,6 +8,8 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
@@ -72,19 +74,8 @@ def tree_of(points: Array) -> cKDTree:
 
 def components(count: int, first: Array, second: Array) -> Array:
     """Labels for `count` items, equal for those that pairs connect, in order of their first items."""
-    roots = np.arange(count)
-    low, high = np.minimum(first, second), np.maximum(first, second)
-    roots[high] = low
-    while len(low):
-        # Each item points at an earlier one. Follow those to the end, then join what is still apart.
-        while ((onward := roots.take(roots)) != roots).any():
-            roots = onward
-        first, second = roots.take(low), roots.take(high)
-        apart = np.flatnonzero(first != second)
-        first, second = first.take(apart), second.take(apart)
-        low, high = np.minimum(first, second), np.maximum(first, second)
-        np.minimum.at(roots, high, low)
-    return np.asarray((np.cumsum(roots == np.arange(count)) - 1).take(roots))
+    graph = coo_matrix((np.ones(len(first)), (first, second)), (count, count))
+    return np.asarray(connected_components(graph, directed=False)[1], dtype=int)
 
 
 def dbscan(points: Array, radius: float, min_points: int) -> Array:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from som_ros.core.errors import SomError
 
@@ -18,11 +18,14 @@ RECORDINGS = DATA / "recordings"
 _ROOT = DATA if (DATA / "msg").is_dir() else DATA.parents[1]
 MESSAGES = _ROOT / "msg"
 CONFIG = _ROOT / "config"
+SETUP = _ROOT / "setup.cfg"
 
 
-def natural_order(path: Path) -> list[str | int]:
+def natural_order(path: Path) -> tuple[Any, ...]:
     """A sort key that puts scan_9 before scan_10."""
-    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", str(path)))]
+    from natsort import natsort_key  # `som doctor` imports this module, and must run without natsort.
+
+    return natsort_key(str(path))
 
 
 def refuse_existing(path: Path) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numpy as np
+from pymap3d import geodetic2enu
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
@@ -10,17 +11,11 @@ from som_ros.core.messages import VehiclePosition
 from som_ros.core.site import Origin, Site
 
 WGS84 = "wgs84"
-_RADIUS, _ECCENTRICITY_SQUARED = 6378137.0, 6.69437999014e-3
 
 
 def east_north(origin: Origin, latitude: float, longitude: float) -> Array:
     """Metres on the plane that touches the WGS 84 ellipsoid at the origin."""
-    lat, lon = np.radians([[origin.latitude, latitude], [0.0, longitude - origin.longitude]])
-    normal = _RADIUS / np.sqrt(1 - _ECCENTRICITY_SQUARED * np.sin(lat) ** 2)
-    outward, east = normal * np.cos(lat) * [np.cos(lon), np.sin(lon)]
-    upward = normal * (1 - _ECCENTRICITY_SQUARED) * np.sin(lat)
-    north = np.cos(lat[0]) * (upward[1] - upward[0]) - np.sin(lat[0]) * (outward[1] - outward[0])
-    return np.array([east[1], north])
+    return np.array(geodetic2enu(latitude, longitude, 0.0, origin.latitude, origin.longitude, 0.0)[:2])
 
 
 def place_of(fix: VehiclePosition, site: Site) -> Array:

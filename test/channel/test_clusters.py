@@ -2,19 +2,15 @@
 
 import numpy as np
 import pytest
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
 
 from som_ros.channel.clusters import REACH, components, cuboids_of, owners_of
 from som_ros.core.geometry import cuboid_distances, make_cuboids
 from som_ros.core.voxels import count_voxels, sort_keys, voxel_indices
 
 
-@pytest.mark.parametrize("edges", [0, 100, 260, 2000])
-def test_components_are_scipys(edges):
-    first, second = np.random.default_rng(edges).integers(500, size=(2, edges))
-    graph = coo_matrix((np.ones(edges), (first, second)), (500, 500))
-    assert components(500, first, second).tolist() == connected_components(graph, directed=False)[1].tolist()
+def test_components_are_numbered_in_order_of_their_first_items():
+    assert components(6, np.array([5, 4, 2]), np.array([3, 0, 5])).tolist() == [0, 1, 2, 2, 0, 2]
+    assert components(0, np.zeros(0, int), np.zeros(0, int)).tolist() == []
 
 
 @pytest.mark.parametrize("largest", [5, 2**30, 2**62])
