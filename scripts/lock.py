@@ -4,25 +4,18 @@
 """
 
 from collections.abc import Iterable
-from configparser import ConfigParser
 from importlib import metadata
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from som_ros.cli.checkup.packages import declared
+
 ROOT = Path(__file__).resolve().parents[1]
 HEADER = "# What `make env` installs on Python 3.11 and newer. `make lock` writes this file."
 # PyTorch chooses these for each platform itself.
 UNLOCKED = ("nvidia-", "cuda-", "triton")
-
-
-def declared() -> dict[str, list[str]]:
-    """The requirements in setup.cfg, under "base" and each extra's name."""
-    setup = ConfigParser()
-    setup.read(ROOT / "setup.cfg")
-    parts = {"base": setup["options"]["install_requires"], **setup["options.extras_require"]}
-    return {part: text.strip().splitlines() for part, text in parts.items()}
 
 
 def listed(name: str) -> list[str]:

@@ -33,3 +33,14 @@ def test_it_runs_without_numpy_and_names_what_is_lost(user):
     statuses = [checks[name]["status"] for name in ("numpy", "scipy", "bundled data", "typer")]
     assert statuses == ["missing", "broken", "missing", "ok"]
     assert "detector.onnx" in checks["bundled data"]["detail"]
+
+
+def test_it_runs_without_the_libraries_of_its_own_modules(user):
+    for name in "packaging", "natsort":
+        (user.packages / name).unlink()
+    checks = examine(user, 1)
+    assert [checks[name]["status"] for name in ("packaging", "natsort", "typer")] == [
+        "missing",
+        "missing",
+        "ok",
+    ]

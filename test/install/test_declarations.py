@@ -1,6 +1,7 @@
 """The places that name dependencies agree with each other, and with the code."""
 
 import re
+from importlib.util import find_spec
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -19,9 +20,9 @@ def pins(lock, name):
     return {canonicalize_name(n): Version(v) for n, v in (line.split("==") for line in lock.listed(name))}
 
 
-def test_the_doctor_knows_every_requirement(lock):
-    known = {part: list(modules.values()) for part, modules in PACKAGES.items()}
-    assert known == {part: lines for part, lines in lock.declared().items() if part != "dev"}
+def test_the_doctor_imports_a_module_of_every_base_requirement():
+    assert len(PACKAGES["base"]) > 10
+    assert [module for module in PACKAGES["base"] if not find_spec(module)] == []
 
 
 def test_every_requirement_is_locked_within_its_range(lock):

@@ -5,51 +5,56 @@ from __future__ import annotations
 import re
 import shlex
 import sys
+from configparser import ConfigParser
 from contextlib import suppress
 from importlib import metadata
 
 from som_ros.cli.checkup import probes
 from som_ros.cli.checkup.finding import Finding, ask
+from som_ros.core.files import SETUP
 
-# The requirements of setup.cfg by their modules, as colcon installs no record of them.
-PACKAGES = {
-    "base": {
-        "json5": "json5>=0.9.14",
-        "lz4.frame": "lz4>=4.0",
-        "matplotlib.figure": "matplotlib>=3.7",
-        "mcap.reader": "mcap>=1.2",
-        "numpy": "numpy>=1.21",
-        "onnxruntime": "onnxruntime>=1.16",
-        "cv2": "opencv-python-headless>=4.5",
-        "pydantic": "pydantic>=2.7",
-        "rosbags.rosbag2": "rosbags>=0.11.9",
-        "ruamel.yaml": "ruamel.yaml>=0.17",
-        "scipy.spatial": "scipy>=1.8",
-        "tqdm": "tqdm>=4.60",
-        "typer": "typer>=0.29",
-        "zstandard": "zstandard>=0.22",
-    },
-    "train": {
-        "onnx": "onnx>=1.16",
-        "safetensors": "safetensors>=0.4",
-        "torch": "torch>=2.5",
-        "torchvision": "torchvision>=0.20",
-        "ultralytics": "ultralytics-opencv-headless>=8.4,<8.5",
-    },
-    "sim": {"sionna.rt": "sionna-rt>=2.2,<3"},
-    "import": {"h5py": "h5py>=3.6", "open3d": "open3d>=0.18"},
-    "cluster": {"distributed": "distributed>=2023.1"},
+# What to import, where a distribution's own name is no module or leaves its compiled parts unloaded.
+_MODULES = {
+    "lz4": "lz4.frame",
+    "matplotlib": "matplotlib.figure",
+    "mcap": "mcap.reader",
+    "opencv-python-headless": "cv2",
+    "pillow": "PIL.Image",
+    "rosbags": "rosbags.rosbag2",
+    "scipy": "scipy.spatial",
+    "sionna-rt": "sionna.rt",
+    "ultralytics-opencv-headless": "ultralytics",
 }
 INSTALL_LLVM = "sudo apt install libllvm19"
 _OPEN3D_LIBRARIES = "libusb-1.0-0 libegl1 libgl1 libx11-6 libudev1 libidn2-0 libgomp1 libgfortran5"
 
 
+def declared() -> dict[str, list[str]]:
+    """The requirements under "base" and each extra's name. From setup.cfg, as colcon leaves no metadata."""
+    setup = ConfigParser()
+    setup.read_string(SETUP.read_text("utf-8"))
+    parts = {"base": setup["options"]["install_requires"], **setup["options.extras_require"]}
+    return {part: text.strip().splitlines() for part, text in parts.items()}
+
+
+def _name(requirement: str) -> str:
+    return re.split(r"[^\w.-]", requirement)[0]
+
+
+# Each part's requirements, by the modules that stand for them.
+PACKAGES = {
+    part: {_MODULES.get(_name(line), _name(line)): line for line in lines}
+    for part, lines in declared().items()
+    if part != "dev"
+}
+
+
 def check_package(part: str, module: str) -> Finding:
     requirement = PACKAGES[part][module]
-    name, oldest, *limit = re.split(">=|,<", requirement)
+    name = _name(requirement)
     status, detail = ask(probes.version, module, name)
     if status == "ok":
-        if _release(oldest) <= _release(detail) and all(_release(detail) < _release(top) for top in limit):
+        if not _violates(detail, requirement):
             return Finding(part, name, status, detail)
         status, detail = "outdated", f"{detail}, but {requirement} is needed"
     if status != "broken":
@@ -70,10 +75,19 @@ def pip(*arguments: str) -> str:
     """
     ceiling = []
     with suppress(metadata.PackageNotFoundError):
-        numpy = _release(metadata.version("numpy"))
-        ceiling = [f"numpy<{top}" for top in ("1.25", "2") if numpy < _release(top)][:1]
+        numpy = metadata.version("numpy")
+        ceiling = [f"numpy<{top}" for top in ("1.25", "2") if _violates(numpy, f"numpy>={top}")][:1]
     return shlex.join([sys.executable, "-m", "pip", "install", *arguments, *ceiling])
 
 
-def _release(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)]
+def _violates(version: str, requirement: str) -> bool:
+    """By the release alone: NVIDIA's builds for a Jetson are numbered as pre-releases, such as 2.5.0a0."""
+    try:
+        from packaging.requirements import Requirement
+        from packaging.version import Version
+
+        return Version(version).base_version not in Requirement(requirement).specifier
+    except ImportError:  # The check of packaging itself reports that, and fails the base install.
+        return False
+    except ValueError:  # It is no version number.
+        return True
