@@ -1,4 +1,4 @@
-"""The most that a message may hold. Each is well above real use, and more is refused at once."""
+"""The most that a message or a file may hold. Each is well above real use, and more is refused at once."""
 
 from __future__ import annotations
 
@@ -13,6 +13,10 @@ MAX_VEHICLES = 256  # at one roadside unit
 MAX_NAME = 64  # characters of a vehicle's id
 MAX_RANGE = 2000.0  # m from a roadside unit
 MAX_COORDINATE = 1e8  # m
+MAX_RECORD_BYTES = 256 << 20  # of a bag's message or chunk, unpacked. MAX_POINTS of Ouster's take 192 MB.
+MAX_MESSAGE_BYTES = 16 << 20  # of a stored message that is no image or cloud. The largest CSI takes 2 MB.
+MAX_YAML_BYTES = 256 << 10  # of a site or parameter file, with its aliases written out
+MAX_METADATA_BYTES = 4 << 20  # of a bag's metadata.yaml, which takes about 700 for each topic
 
 
 def check_count(count: int, limit: int, things: str) -> None:

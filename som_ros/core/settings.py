@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from som_ros.core.errors import SomError
+from som_ros.core.limits import MAX_YAML_BYTES
 
 
 class Settings(BaseModel):
@@ -38,13 +41,37 @@ def validate(kind: type[S], values: object, source: str, **context: object) -> S
         raise SomError(f"{source}: {'; '.join(faults)}") from None
 
 
-def read_yaml(path: Path) -> Any:
+def read_yaml(path: Path, limit: int = MAX_YAML_BYTES) -> Any:
     """Read YAML 1.2, in which `28e9` is a number, `no` is text and a repeated key is an error."""
+    yaml = YAML(typ="safe", pure=True)
     try:
-        return YAML(typ="safe", pure=True).load(path.read_bytes())
+        with path.open("rb") as file:
+            text = file.read(limit + 1)
+        if len(text) > limit:
+            raise SomError(f"{path} is larger than the limit of {limit} bytes")
+        if (tree := yaml.compose(text)) is None:
+            return None
+        if _expanded_size(tree, {}) > limit:
+            raise SomError(f"{path}: its aliases expand to more than the limit of {limit} bytes")
+        return yaml.constructor.construct_document(tree)
     except OSError as error:
         raise SomError(f"{path}: {error.strerror}") from None
     except MarkedYAMLError as error:
         raise SomError(f"{path}, line {error.problem_mark.line + 1}: {error.problem}") from None
     except YAMLError as error:
         raise SomError(f"{path} is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from None
+    except RecursionError:
+        raise SomError(f"{path} is nested too deeply, or an alias contains itself") from None
+    except (ValueError, TypeError, LookupError, AssertionError) as error:  # Such as the date 2024-13-01.
+        raise SomError(f"{path} has a value that YAML cannot read: {error}") from None
+
+
+def _expanded_size(node: Node, known: dict[int, int]) -> int:
+    """The least bytes that a node would take if its aliases were written out."""
+    if id(node) not in known:
+        if isinstance(node, ScalarNode):
+            known[id(node)] = 1 + len(node.value)
+        else:
+            children = chain.from_iterable(node.value) if isinstance(node, MappingNode) else node.value
+            known[id(node)] = 1 + sum(_expanded_size(child, known) for child in children)
+    return known[id(node)]
