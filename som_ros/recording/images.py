@@ -1,7 +1,8 @@
-"""sensor_msgs images to arrays and back, with NumPy and OpenCV alone."""
+"""sensor_msgs images to arrays and back."""
 
 from __future__ import annotations
 
+import io
 import math
 import struct
 from contextlib import suppress
@@ -9,6 +10,14 @@ from typing import Any
 
 import cv2
 import numpy as np
+from PIL import (
+    BmpImagePlugin,
+    JpegImagePlugin,
+    PngImagePlugin,
+    PpmImagePlugin,
+    TiffImagePlugin,
+    WebPImagePlugin,
+)
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
@@ -41,6 +50,19 @@ _DEPTH = {"16UC1": "u2", "mono16": "u2", "32FC1": "f4", "64FC1": "f8"}
 _FARTHEST = 1e9  # Beyond any depth, in any unit.
 # compressed_depth_image_transport: a format number, then two inverse-depth coefficients.
 _DEPTH_HEADER = struct.Struct("<iff")
+# Not `Image.open`, which warns of large images by a limit of its own, and which Ultralytics replaces.
+_FORMATS = (
+    JpegImagePlugin.JpegImageFile,
+    PngImagePlugin.PngImageFile,
+    TiffImagePlugin.TiffImageFile,
+    PpmImagePlugin.PpmImageFile,
+    BmpImagePlugin.BmpImageFile,
+    WebPImagePlugin.WebPImageFile,
+)
+_JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
+_MAX_JPEG_HEADER = 1 << 20  # bytes. EXIF takes at most 64 kB, and a colour profile rarely more.
+_MAX_JPEG_SCANS = 100  # libjpeg's progressive images have 10. Each is a pass over every pixel.
+_UNREADABLE = "the compressed image is not a whole JPEG, PNG, TIFF, PPM, BMP or WebP"
 
 
 def decode_colour(message: Any) -> Array:
@@ -123,27 +145,33 @@ def _raster(message: Any, kind: str, channels: int) -> Array:
 
 def decompress(data: Any, flags: int) -> Array:
     buffer = np.frombuffer(data, np.uint8)
-    check_count(_stated_pixels(buffer.data), MAX_PIXELS, "pixels")
+    check_count(_stated_pixels(buffer.tobytes()), MAX_PIXELS, "pixels")
     pixels = None
     with suppress(cv2.error):
         pixels = cv2.imdecode(buffer, flags | cv2.IMREAD_IGNORE_ORIENTATION)
     if pixels is None:
-        raise SomError("the compressed image is not a whole JPEG or PNG")
+        raise SomError(_UNREADABLE)
     return pixels
 
 
-def _stated_pixels(data: memoryview) -> int:
+def _stated_pixels(data: bytes) -> int:
     """The size in a header, before a few bytes are blown up to gigabytes. OpenCV cannot say it."""
-    with suppress(struct.error):
-        if bytes(data[:4]) == b"\x89PNG":
-            return int(math.prod(struct.unpack_from(">II", data, 16)))
-        offset = 2
-        while bytes(data[:2]) == b"\xff\xd8":
-            marker, length = struct.unpack_from(">HH", data, offset)
-            if 0xFFC0 <= marker <= 0xFFC3:  # A JPEG's frame header.
-                return int(math.prod(struct.unpack_from(">HH", data, offset + 5)))
-            offset += 1 if marker == 0xFFFF else 2 + length
-    return 0
+    header = data[:_MAX_JPEG_HEADER] if data.startswith(_JPEG_START) else data
+    for kind in _FORMATS:
+        try:
+            image = kind(io.BytesIO(header))
+        except Exception:  # A damaged header raises errors of many kinds.
+            continue
+        if image.info.get("progressive"):
+            check_count(data.count(_JPEG_SCAN), _MAX_JPEG_SCANS, "scans of a progressive JPEG")
+        pixels: int = image.width * image.height
+        if isinstance(image, TiffImagePlugin.TiffImageFile):  # OpenCV allocates a whole tile.
+            sides = (
+                image.tag_v2.get(tag, 0) for tag in (TiffImagePlugin.TILEWIDTH, TiffImagePlugin.TILELENGTH)
+            )
+            return max(pixels, math.prod(sides))
+        return pixels
+    raise SomError(_UNREADABLE)
 
 
 def _decompress_depth(message: Any) -> Array:

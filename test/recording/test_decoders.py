@@ -1,12 +1,19 @@
+import io
 import struct
+from contextlib import suppress
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+from damage import damaged
 from helpers import image_message
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from PIL import Image
 
 from som_ros.core.errors import SomError
+from som_ros.recording import images
 from som_ros.recording.clouds import decode_cloud
 from som_ros.recording.images import decode_colour, decode_depth, encode_colour, encode_depth
 
@@ -109,3 +116,69 @@ def test_any_cloud_layout_gives_its_finite_points(order, padding):
 def test_a_malformed_cloud_is_named(changes, cause):
     with pytest.raises(SomError, match=cause):
         decode_cloud(cloud_message(**changes))
+
+
+def picture(kind, **options):
+    Image.fromarray(RGB).save(data := io.BytesIO(), kind, **options)
+    return data.getvalue()
+
+
+PICTURES = {
+    "jpeg": picture("JPEG"),
+    "progressive": picture("JPEG", progressive=True),
+    "webp": picture("WEBP", lossless=True),
+    **{kind: picture(kind) for kind in ("png", "tiff", "ppm", "bmp")},
+}
+
+
+def decode_picture(data):
+    return decode_colour(SimpleNamespace(format="rgb8; compressed", data=data))
+
+
+@pytest.mark.parametrize("kind", PICTURES)
+def test_every_format_has_its_size_checked_before_it_is_decoded(monkeypatch, kind):
+    assert decode_picture(PICTURES[kind]).shape == RGB.shape
+    monkeypatch.setattr(images, "MAX_PIXELS", 59)
+    monkeypatch.delattr(cv2, "imdecode")
+    with pytest.raises(SomError, match="60 pixels"):
+        decode_picture(PICTURES[kind])
+
+
+@pytest.mark.parametrize("suffix", [".ras", ".hdr", ".pam"])
+def test_a_format_whose_size_is_not_checked_is_refused(suffix):
+    data = cv2.imencode(suffix, RGB)[1]
+    assert cv2.imdecode(data, cv2.IMREAD_COLOR) is not None
+    with pytest.raises(SomError, match="not a whole JPEG, PNG"):
+        decode_picture(data)
+
+
+def test_a_progressive_jpeg_with_endless_scans_is_refused():
+    data = PICTURES["progressive"]
+    last = data.rindex(b"\xff\xda")
+    with pytest.raises(SomError, match="scans"):
+        decode_picture(data[:last] + data[last:-2] * 500 + data[-2:])
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@settings(derandomize=True, database=None, deadline=None, max_examples=300)
+@given(st.sampled_from(sorted(PICTURES)), st.data())
+def test_a_damaged_picture_gives_pixels_or_a_refusal(kind, data):
+    with suppress(SomError):
+        pixels = decode_picture(data.draw(damaged(PICTURES[kind])))
+        assert (pixels.dtype, pixels.shape[2]) == (np.uint8, 3)
+        assert pixels.size <= 3 * images.MAX_PIXELS
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=500)
+@given(
+    st.sampled_from(["rgb8", "mono16", "bayer_rggb8", "yuyv", "nv12", "16UC1", "32FC1"]),
+    *[st.integers(0, 8) | st.integers(0, 2**32 - 1)] * 2,
+    st.integers(0, 32),
+    st.integers(0, 12),
+)
+def test_any_stated_raster_gives_that_shape_or_a_refusal(encoding, width, height, step, rows):
+    stated = {"encoding": encoding, "width": width, "height": height, "step": step, "is_bigendian": False}
+    decode = decode_depth if encoding.endswith("C1") else decode_colour
+    for count in {rows, min(height, 12)}:
+        with suppress(SomError):
+            assert decode(SimpleNamespace(**stated, data=bytes(count * step))).shape[:2] == (height, width)
