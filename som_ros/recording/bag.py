@@ -11,8 +11,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from rosbags.interfaces import Connection
-from rosbags.rosbag2 import CompressionFormat, CompressionMode, Reader, StoragePlugin, Writer
+from rosbags.interfaces import (
+    Connection,
+    Qos,
+    QosDurability,
+    QosHistory,
+    QosLiveliness,
+    QosReliability,
+    QosTime,
+)
+from rosbags.rosbag2 import CompressionFormat, CompressionMode, StoragePlugin, Writer
 from rosbags.rosbag2.storage_mcap import McapWriter
 
 from som_ros.core.errors import SomError
@@ -20,14 +28,30 @@ from som_ros.core.files import refuse_existing, staged
 from som_ros.core.messages import Stamped
 from som_ros.core.progress import say
 from som_ros.core.site import Site, load_site, save_site
-from som_ros.core.topics import stream_of
+from som_ros.core.topics import TF_STATIC, stream_of
 from som_ros.recording.codec import decode, encode, message_type
+from som_ros.recording.mcap_files import mcap_in_time_order
+from som_ros.recording.metadata import METADATA_FILE, Metadata, read_metadata
 from som_ros.recording.record import Record
-from som_ros.recording.storage import Storage
+from som_ros.recording.sqlite_files import sqlite_in_time_order
+from som_ros.recording.storage import Storage, cause_of
 from som_ros.recording.typestore import typestore
 
 SITE_FILE = "site.yaml"
 M = TypeVar("M", bound=Stamped)
+_UNSPECIFIED = QosTime(0, 0)
+# `ros2 bag play` offers what is stored, and without it is volatile. It sets the depth itself.
+_LATCHED = Qos(
+    history=QosHistory.KEEP_LAST,
+    depth=1,
+    reliability=QosReliability.RELIABLE,
+    durability=QosDurability.TRANSIENT_LOCAL,
+    deadline=_UNSPECIFIED,
+    lifespan=_UNSPECIFIED,
+    liveliness=QosLiveliness.AUTOMATIC,
+    liveliness_lease_duration=_UNSPECIFIED,
+    avoid_ros_namespace_conventions=False,
+)
 
 
 class Bag:
@@ -35,8 +59,8 @@ class Bag:
 
     def __init__(self, path: Path, site_file: Path | None = None) -> None:
         self.path, self.site_file = path, site_file or path / SITE_FILE
-        self._is_finished = (path / "metadata.yaml").is_file()
-        if not self._is_finished and not (path / SITE_FILE).is_file():
+        self._metadata = read_metadata(path) if (path / METADATA_FILE).is_file() else None
+        if not self._metadata and not (path / SITE_FILE).is_file():
             raise SomError(
                 f"{path} is not a rosbag2 folder: it has no metadata.yaml"
                 + ("; `som convert rosbag` reads other bags" if path.exists() else "")
@@ -44,9 +68,12 @@ class Bag:
         if not site_file and not self.site_file.exists():
             raise SomError(f"{path} has no {SITE_FILE}: give one with --site, or use `som convert rosbag`")
         self.site = load_site(self.site_file)
-        if self._is_finished:
-            with self._reader() as reader:
-                listed = [(c.topic.lstrip("/"), c.msgtype, c.msgcount) for c in reader.connections]
+        if self._metadata:
+            listed = [
+                (each.topic_metadata.name.lstrip("/"), each.topic_metadata.type, each.message_count)
+                for each in self._metadata.topics_with_message_count
+            ]
+            list(self._stored(self._metadata, ()))  # So that a file which is missing or cut fails at once.
         else:
             counts = Counter((record.topic, record.type_name) for record in Storage(path).records())
             listed = [(topic, type_name, count) for (topic, type_name), count in counts.items()]
@@ -78,15 +105,14 @@ class Bag:
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """The messages on some topics, in the order in which they were recorded."""
-        if not self._is_finished:
+        if not self._metadata:
             yield from (record for record in Storage(self.path).records() if record.topic in topics)
             return
         found = 0
-        with self._reader() as reader:
-            wanted = [c for c in reader.connections if c.topic.lstrip("/") in topics]
-            for connection, time_ns, data in reader.messages(wanted) if wanted else ():
-                found += 1
-                yield Record(connection.topic.lstrip("/"), time_ns, connection.msgtype, bytes(data))
+        for record in self._stored(self._metadata, topics):
+            self._check_name(record.topic, record.type_name, self.types.get(record.topic, record.type_name))
+            found += 1
+            yield record
         if found != self.count(topics):
             raise SomError(
                 f"{self.path}: metadata.yaml lists {self.count(topics)} messages to read, "
@@ -100,18 +126,23 @@ class Bag:
 
     def check_type(self, topic: str, kind: type[Stamped]) -> None:
         expected = message_type(kind, topic)
-        if self.types.get(topic, expected) != expected:
-            raise SomError(f"{self.path}: {topic} is a {self.types[topic]}, not a {expected}")
+        self._check_name(topic, self.types.get(topic, expected), expected)
 
-    @contextmanager
-    def _reader(self) -> Iterator[Reader]:
+    def _check_name(self, topic: str, type_name: str, expected: str) -> None:
+        if type_name != expected:
+            raise SomError(f"{self.path}: {topic} is a {type_name}, not a {expected}")
+
+    def _stored(self, metadata: Metadata, topics: Collection[str]) -> Iterator[Record]:
+        read = mcap_in_time_order if metadata.storage_identifier == "mcap" else sqlite_in_time_order
         try:
-            with Reader(self.path) as reader:
-                yield reader
-        except Exception as error:  # rosbags lets its decompressors' and SQLite's errors through.
-            cause = " ".join(str(error).split())
+            for file in metadata.files(self.path):
+                file.stat()  # SQLite would not name a missing file.
+                yield from read(file, topics)
+        except PermissionError:
+            raise
+        except Exception as error:  # The parsers', the decompressors' and SQLite's errors share no base.
             raise SomError(
-                f"{self.path} is damaged or cut short ({cause}); try `som convert rosbag`"
+                f"{self.path} is damaged or cut short ({cause_of(error)}); try `som convert rosbag`"
             ) from error
 
 
@@ -127,8 +158,14 @@ class BagWriter:
 
     def copy(self, record: Record) -> None:
         if record.topic not in self._connections:
+            # Mounts and calibrations are often stored once, at the start, and a node may join after that.
+            topic = f"/{record.topic}"
+            is_latched = topic.endswith(TF_STATIC) or record.type_name == "sensor_msgs/msg/CameraInfo"
             self._connections[record.topic] = self._writer.add_connection(
-                f"/{record.topic}", record.type_name, typestore=typestore()
+                topic,
+                record.type_name,
+                typestore=typestore(),
+                offered_qos_profiles=[_LATCHED] if is_latched else [],
             )
         self._writer.write(self._connections[record.topic], record.time_ns, record.data)
 

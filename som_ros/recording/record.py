@@ -9,6 +9,7 @@ from rosbags.serde import SerdeError
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.limits import MAX_MESSAGE_BYTES, MAX_RECORD_BYTES, check_count
 from som_ros.recording.codec import Fields
 from som_ros.recording.typestore import serialise, typestore
 
@@ -43,7 +44,17 @@ class Record(NamedTuple):
         return "<iI" if self.data[1] else ">iI"
 
     def message(self) -> Any:
+        if self.type_name not in typestore().fielddefs:
+            raise SomError(f"{self.topic} is a {self.type_name}, which cannot be decoded")
+        check_count(len(self.data), largest_message(self.type_name), f"bytes of a message on {self.topic}")
+        # A view spares a copy, but leaves float64 arrays unaligned. Only images and clouds are that large.
+        data = memoryview(self.data) if len(self.data) > MAX_MESSAGE_BYTES else self.data
         try:
-            return typestore().deserialize_cdr(self.data, self.type_name)
+            return typestore().deserialize_cdr(data, self.type_name)
         except (SerdeError, AssertionError, struct.error, ValueError, IndexError) as error:
             raise SomError(f"a message on {self.topic} is corrupt: {error}") from None
+
+
+def largest_message(type_name: str) -> int:
+    """In bytes. Types other than images and clouds may be lists of objects, which are slow to decode."""
+    return MAX_RECORD_BYTES if type_name.endswith(("Image", "PointCloud2")) else MAX_MESSAGE_BYTES

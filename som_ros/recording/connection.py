@@ -1,0 +1,78 @@
+"""What a bag states of a topic, and whether its messages are then of the type that we know by that name."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+from rosbags.interfaces import Nodetype
+from rosbags.serde import SerdeError
+from rosbags.typesys import TypesysError, get_types_from_msg
+
+from som_ros.recording.record import Record, largest_message
+from som_ros.recording.streams import unpack_message
+from som_ros.recording.typestore import typestore
+
+_MAX_DEFINITION = 1 << 18  # characters. CameraInfo's has 9,000, with its comments.
+_LATEST_NS = 2**63 - 1
+# ROS 1 has a header of its own, which the conversion knows, and times as built-in types.
+_TAKEN_AS_OURS = ("std_msgs/msg/Header", "builtin_interfaces/")
+
+
+@dataclass(frozen=True)
+class Connection:
+    topic: str
+    name: str  # of the type, as package/msg/Name
+    serialization: str
+    definition: str = ""  # In .msg form, with those of its parts. Old bags have none,
+    digest: str = ""  # nor a type hash.
+
+    @cached_property
+    def type_name(self) -> str:
+        """With a remark if we cannot decode it, so that nothing takes it for the type of that name."""
+        if self.serialization not in ("cdr", "ros1"):
+            return f"{self.name} ({self.serialization})"
+        if self.name in typestore().fielddefs and not _is_ours(self.name, self.definition, self.digest):
+            return f"{self.name} (another definition)"
+        return self.name
+
+    def record(self, time_ns: int, data: bytes) -> Record:
+        if not 0 <= time_ns <= _LATEST_NS:
+            raise ValueError(f"a message on {self.topic} was logged at {time_ns} ns")
+        if self.serialization != "ros1":
+            data = unpack_message(data)
+        elif self.type_name in typestore().fielddefs and len(data) <= largest_message(self.name):
+            try:
+                data = bytes(typestore().ros1_to_cdr(data, self.name))
+            except SerdeError:
+                data = b""  # It is then reported as corrupt, if anyone decodes it.
+        return Record(self.topic.lstrip("/"), time_ns, self.type_name, data)
+
+
+@cache
+def _is_ours(name: str, definition: str, digest: str) -> bool:
+    """The definition outranks the hash, since rosbags and rosidl hash some types differently."""
+    if digest == typestore().hash_rihs01(name):
+        return True
+    if not definition.strip():
+        return not digest.startswith("RIHS01_")
+    try:
+        return len(definition) <= _MAX_DEFINITION and _has_our_fields(
+            name, get_types_from_msg(definition, name)
+        )
+    except TypesysError:
+        return False
+
+
+def _has_our_fields(name: str, stated: dict[str, Any]) -> bool:
+    """Constants and comments may differ, and the case of names, as ROS 1's CameraInfo has K for k."""
+    if name not in stated or name.startswith(_TAKEN_AS_OURS):
+        return True
+    ours, theirs = (
+        [(n.lower(), kind) for n, kind in types[name][1]] for types in (typestore().fielddefs, stated)
+    )
+    items: list[Any] = [kind if kind[0] in (Nodetype.BASE, Nodetype.NAME) else kind[1][0] for _, kind in ours]
+    return ours == theirs and all(
+        _has_our_fields(part, stated) for node, part in items if node == Nodetype.NAME
+    )
