@@ -1,6 +1,8 @@
 """`som simulate`."""
 
 import pkgutil
+import shutil
+import uuid
 from enum import Enum
 from itertools import product
 from pathlib import Path
@@ -100,16 +102,23 @@ def _simulate_all(
     paths = [output / f"site{site}-seed{seed}" if len(runs) > 1 else output for site, seed in runs]
     for path in paths:
         refuse_existing(path)
+    # A worker that is killed cannot tidy up, so what is unfinished lies in a folder that we remove.
+    scratch = paths[0].absolute().with_name(f".partial-{uuid.uuid4().hex}")
     tasks = [
-        (scenario, path.absolute(), options | {"site_id": site, "seed": seed})
+        (scenario, path.absolute(), scratch, options | {"site_id": site, "seed": seed})
         for path, (site, seed) in zip(paths, runs, strict=True)
     ]
-    for path, _ in zip(paths, spread_over(jobs, scheduler)(_simulate, tasks), strict=True):
-        print(f"wrote {path}", flush=True)
+    try:
+        for path, _ in zip(paths, spread_over(jobs, scheduler)(_simulate, tasks), strict=True):
+            print(f"wrote {path}", flush=True)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
-def _simulate(scenario: str, path: Path, options: dict[str, Any]) -> None:
-    pkgutil.resolve_name(f"som_ros.sim.{scenario}:simulate_{scenario}")(path, **options)
+def _simulate(scenario: str, path: Path, scratch: Path, options: dict[str, Any]) -> None:
+    pkgutil.resolve_name(f"som_ros.sim.{scenario}:simulate_{scenario}")(scratch / path.name, **options)
+    refuse_existing(path)
+    (scratch / path.name).rename(path)
 
 
 def _numbers(given: list[str] | None, option: str) -> list[int]:

@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import signal
 import threading
+import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import BrokenExecutor
 from functools import partial
 from typing import Any
+
+from joblib import Parallel, cpu_count, delayed
+from joblib.externals.loky import get_reusable_executor
 
 from som_ros.core.errors import SomError
 from som_ros.core.progress import progress
 
 Tasks = Sequence[tuple[Any, ...]]
 Spread = Callable[[Callable[..., Any], Tasks], Iterator[Any]]
-_TURN = threading.Lock()
+_DEFAULT_JOBS = 8  # at most, as each loads its own networks or ray tracer
+_WATCH_PERIOD = 0.5  # s
 
 
 def in_turn(function: Callable[..., Any], tasks: Tasks) -> Iterator[Any]:
@@ -25,64 +29,54 @@ def in_turn(function: Callable[..., Any], tasks: Tasks) -> Iterator[Any]:
 
 
 def spread_over(jobs: int | None, scheduler: str | None) -> Spread:
-    """`jobs` local processes, by default one for each core up to eight, or else a cluster's workers."""
+    """`jobs` local processes, by default one for each core up to eight, or else a cluster's workers.
+
+    When one task fails, local processes are killed in the middle of theirs.
+    """
     if scheduler and jobs:
         raise SomError("--jobs is for local processes, so it does not go with --scheduler")
     if scheduler:
         return partial(_on_cluster, scheduler)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return partial(_on_processes, jobs or min(cores, 8))
+    return partial(_on_processes, jobs or min(cpu_count(), _DEFAULT_JOBS))
 
 
 def _on_processes(jobs: int, function: Callable[..., Any], tasks: Tasks) -> Iterator[Any]:
-    if min(jobs, len(tasks)) < 2:
+    if (jobs := min(jobs, len(tasks))) < 2:
         yield from in_turn(function, tasks)
         return
-    # A fork would inherit the locks of ONNX Runtime's and Dr.Jit's threads, but not the threads.
-    context = multiprocessing.get_context("spawn")
-    before = set(context.active_children())
-    pool = ProcessPoolExecutor(min(jobs, len(tasks)), context, _leave_interrupts_to_the_parent)
     try:
-        futures = [pool.submit(_interruptible, function, *task) for task in tasks]
-        yield from (future.result() for future in progress(futures, "bags"))
-    except BrokenProcessPool:
+        yield from _results(function, tasks, n_jobs=jobs, initializer=_follow, initargs=(os.getpid(),))
+    except BrokenExecutor:
         raise SomError("a worker process died, perhaps for lack of memory; try --jobs 1") from None
-    except BaseException:
-        for worker in set(context.active_children()) - before:
-            worker.terminate()
-        raise
-    finally:
-        pool.shutdown(cancel_futures=True)
+    # joblib would keep the workers, with their memory and their working folder, for a later call.
+    get_reusable_executor(reuse=True).shutdown()
 
 
-def _leave_interrupts_to_the_parent() -> None:
+def _follow(parent: int) -> None:
+    """Leave Ctrl-C to the parent, and end with it even if it is killed."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(_WATCH_PERIOD)
+        os._exit(1)
+
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-
-
-def _interruptible(function: Callable[..., Any], *arguments: Any) -> Any:
-    """On SIGTERM, unwind so that nothing half-written stays, and take no further task."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        return function(*arguments)
-    except KeyboardInterrupt:
-        os._exit(130)
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _on_cluster(address: str, function: Callable[..., Any], tasks: Tasks) -> Iterator[Any]:
-    from distributed import Client
+    from som_ros.core.cluster import alone, cluster_at
 
+    with cluster_at(address) as backend:
+        yield from _results(partial(alone, function), tasks, backend=backend)
+
+
+def _results(function: Callable[..., Any], tasks: Tasks, **where: Any) -> Iterator[Any]:
+    parallel = Parallel(return_as="generator", batch_size=1, pre_dispatch="all", max_nbytes=None, **where)
+    results = parallel(delayed(partial(function, *task))() for task in tasks)
     try:
-        client = Client(address, timeout=10, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise SomError(f"cannot reach a Dask scheduler at {address}: {error}") from None
-    with client:
-        futures = [client.submit(partial(_alone, function, *task), pure=False) for task in tasks]
-        yield from (future.result() for future in progress(futures, "bags"))
-
-
-def _alone(function: Callable[..., Any], *arguments: Any) -> Any:
-    """A worker may have many threads, but Dr.Jit keeps one state for its whole process."""
-    with _TURN:
-        return function(*arguments)
+        yield from progress(results, "bags", len(tasks))
+    finally:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # That tasks were cancelled, after an interrupt.
+            results.close()
