@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +12,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.site import BeamArray
 from som_ros.radio.arrays import dft_sines, steering
+from som_ros.radio.codebook_file import read_codebook
 
 # Angle errors have heavy tails: they are taken as Student's t, scaled so that 95% of them lie
 # within 1.96 stated deviations, as for a normal distribution.
@@ -57,7 +56,7 @@ class Codebook:
     @classmethod
     def of(cls, array: BeamArray) -> Codebook:
         if array.codebook:
-            return cls(*_read(Path(array.codebook), array), array.spacing)
+            return cls(*read_codebook(Path(array.codebook), array), array.spacing)
         weights = steering(dft_sines(array.beams), array.antennas, array.spacing)
         return cls(np.arange(array.beams), weights, array.spacing)
 
@@ -79,46 +78,3 @@ class Codebook:
         chances = np.bincount(self._owners, np.diff(below), len(self.ids)) / (below[-1] - below[0])
         order = np.argsort(-chances, kind="stable")
         return ranking(self.ids[order], chances[order])
-
-
-def _read(path: Path, array: BeamArray) -> tuple[Array, Array]:
-    """A CSV file with the columns `id` and `angle_rad`, `angle_deg`, or `phase_0` and onwards."""
-    try:
-        text = path.read_text("utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise SomError(f"codebook {path} cannot be read as UTF-8 text: {error}") from None
-    lines = [(n, line) for n, line in enumerate(io.StringIO(text), 1) if line.strip(" ,;\t\n")]
-    lines = [(n, line) for n, line in lines if not line.lstrip().startswith("#")]
-    if len(lines) < 3:
-        raise SomError(f"codebook {path} needs a header and at least two beams")
-    delimiter = max(",;\t", key=lines[0][1].count)
-    header, *rows = csv.reader((line for _, line in lines), delimiter=delimiter, skipinitialspace=True)
-    names = [name.strip().lower() for name in header]
-    phases = [f"phase_{antenna}" for antenna in range(array.antennas)]
-    given = sorted(name for name in names if name.startswith(("angle_", "phase_")))
-    if names.count("id") != 1 or given not in (["angle_rad"], ["angle_deg"], sorted(phases)):
-        raise SomError(
-            f"codebook {path}, line {lines[0][0]}: expected the columns id and one of angle_rad, "
-            f"angle_deg, or phase_0 to {phases[-1]} (the site's array has {array.antennas} antennas)"
-        )
-    wanted = [names.index(name) for name in ["id", *(given if len(given) == 1 else phases)]]
-    table = np.empty((len(rows), len(wanted)))
-    for index, ((number, line), row) in enumerate(zip(lines[1:], rows, strict=True)):
-        try:
-            if any(cell.strip() for cell in row[len(names) :]):
-                raise ValueError
-            table[index] = [float(row[column].replace("\N{MINUS SIGN}", "-")) for column in wanted]
-        except (ValueError, IndexError):
-            raise SomError(
-                f"codebook {path}, line {number}: expected a number such as 1.5 under each "
-                f"column, but found {line.strip()!r}"
-            ) from None
-    ids, values = table[:, 0], np.radians(table[:, 1:]) if given == ["angle_deg"] else table[:, 1:]
-    limit = np.pi / 2 if len(given) == 1 else 2 * np.pi * array.antennas
-    if not (np.abs(values) <= limit + 1e-3).all():
-        raise SomError(f"codebook {path}: angles lie within 90 degrees of broadside, and phases are in rad")
-    if not (np.abs(ids) < 2**31).all() or (ids % 1).any() or len(set(ids)) < len(ids):
-        raise SomError(f"codebook {path}: ids must be whole numbers, each used once")
-    if len(given) == 1:
-        return ids.astype(int), steering(np.sin(values[:, 0]), array.antennas, array.spacing)
-    return ids.astype(int), np.exp(1j * values) / np.sqrt(array.antennas)

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 from helpers import RSU_SITE
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from som_ros.core.errors import SomError
 from som_ros.radio.codebook import Codebook
@@ -40,6 +42,7 @@ def test_an_angle_between_two_beams_splits_the_chance():
         CLEAN.replace(",", ";"),
         CLEAN.replace(",", "\t"),
         '# from the data sheet\n\n"Angle_deg", "ID", note\n-20, 70, edge\n,,\n0, 12,\n20.5, 5.0, x\n',
+        'Beams of pole 7\nid;angle_deg;note\n70;-20;"kerb,\n\n# checked; twice"\n12;0\n5;20.5',
         "id,angle_rad\n70,-0.349\n12,0\n5,0.358\n",
     ],
 )
@@ -59,12 +62,40 @@ def test_a_codebook_of_phases(tmp_path):
         (CLEAN.replace("angle_deg", "angle"), "expected the columns"),
         (CLEAN.replace("angle_deg", "angle_rad"), "within 90 degrees"),
         (CLEAN.replace("20.5", "20,5"), "line 4"),
-        (CLEAN.replace("20.5", "nan"), "within 90 degrees"),
+        (CLEAN.replace("20.5", "nan"), "line 4: angles and phases must be finite"),
         (CLEAN.replace("12", "70"), "each used once"),
         ("id,phase_0,phase_1\n1,0,1\n2,0,-1\n", "32 antennas"),
-        ("", "needs a header"),
+        ("", "no header line"),
+        ("id,angle_deg\n1,5\n", "at least two beams"),
+        ("id,angle_deg\n1,-0.35\n2,0\n3,0.36\n", "radians go under angle_rad"),
+        ('id,angle_deg,note\n1,-9,"left\n2,0,x\n3,9,y\n', "line 2 .* quote"),
+        ('id,angle_deg,note\n1,-9,"left\n2,0,x\n3,9,"right"\n4,12,\n', "line 2 .* quote"),
+        pytest.param("id,angle_deg\n" + "".join(f"{n},9\n" for n in range(5000)), "limit of 4096", id="long"),
     ],
 )
 def test_a_doubtful_codebook_is_refused(tmp_path, data, cause):
     with pytest.raises(SomError, match=cause):
         read(tmp_path, data)
+
+
+def phase_table(phases):
+    header = ",".join(["id", *(f"phase_{n}" for n in range(phases.shape[1]))])
+    return "\n".join(
+        [header, *(",".join([str(n), *(f"{x:.4f}" for x in row)]) for n, row in enumerate(phases))]
+    )
+
+
+@settings(max_examples=15, derandomize=True, database=None, deadline=None)
+@given(st.sampled_from([4, 8, 16, 32, 64]), st.floats(0.3, 0.9), st.sampled_from([None, 0, -np.pi]))
+def test_phases_are_read_in_rad_and_refused_in_any_other_unit(tmp_path_factory, antennas, reach, wrap):
+    folder, sines = tmp_path_factory.mktemp("phases"), np.linspace(-reach, reach, 6)
+    phases = np.pi * np.outer(sines, np.arange(antennas))
+    if wrap is not None:
+        phases = (phases - wrap) % (2 * np.pi) + wrap
+    assert np.sin(read(folder, phase_table(phases), antennas=antennas).angles) == pytest.approx(
+        sines, abs=1e-3
+    )
+    turns = phases / (2 * np.pi) % 1
+    for other in np.degrees(phases), np.floor(turns * 64), np.floor(turns * 8), turns, 2 * turns:
+        with pytest.raises(SomError, match="phases must be in rad"):
+            read(folder, phase_table(other), antennas=antennas)

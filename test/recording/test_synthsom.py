@@ -3,6 +3,7 @@ import pytest
 from helpers import assert_refused, of_type, wall
 
 from som_ros.core.messages import ChannelPaths, LidarFeatures, Status
+from som_ros.core.sensors import Odometry
 from som_ros.recording.bag import Bag
 from som_ros.recording.replay import graph_for, replay
 
@@ -56,3 +57,21 @@ def test_poses_that_will_not_do_are_refused(som, views, tmp_path, rows, word):
     assert_refused(
         som("convert", "synthsom", views, "--poses", tmp_path / "poses.csv", "-o", tmp_path / "bag"), word
     )
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "word"), [("pitch_deg", 5, "pitch_deg"), ("qw", 1, "qw"), ("snapshot", 9.5, "whole")]
+)
+def test_a_pose_or_time_in_another_form_is_refused(som, views, tmp_path, column, value, word):
+    (poses := tmp_path / "poses.csv").write_text(
+        f"view,x,y,z,yaw,{column}\nbs,0,0,0,0,\nCar 1,9,0,0,0,{value}\n"
+    )
+    assert_refused(som("convert", "synthsom", views, "--poses", poses, "-o", tmp_path / "bag"), word)
+
+
+def test_poses_that_are_several_snapshots_apart_give_the_velocities(som, views, tmp_path):
+    rows = "view,x,y,z,yaw,snapshot", "Car 1,15,0,0,0,10", "Car 1,16,0,0,0.02,12", "bs,0,0,0,0"
+    (poses := tmp_path / "poses.csv").write_text("\n".join(rows))
+    assert som("convert", "synthsom", views, "--poses", poses, "-o", tmp_path / "bag")[0] == 0
+    (motion,) = Bag(tmp_path / "bag").read("Car_1/odom", Odometry)
+    assert [*motion.linear, *motion.angular] == pytest.approx([10, 0, 0, 0, 0, 0.2])

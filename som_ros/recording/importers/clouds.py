@@ -11,22 +11,28 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import natural_order
-from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud
 from som_ros.core.settings import validate
 from som_ros.core.site import Site
-from som_ros.recording.bag import BagWriter, write_bag
-from som_ros.recording.importers.cloud_files import SUFFIXES, read_cloud
+from som_ros.recording.bag import write_bag
+from som_ros.recording.importers.cloud_files import SUFFIXES
+from som_ros.recording.importers.scan_frames import SensorFrames
+from som_ros.recording.importers.scan_times import LISTS, stamp_scans
 from som_ros.recording.importers.summary import Summary
 
 AT_ORIGIN = {"position": (0, 0, 0), "rpy": (0, 0, 0)}
 
 
 def convert_clouds(
-    folder: Path, output: Path, transmitter: Sequence[float], receiver: Sequence[float], carrier: float
+    folder: Path,
+    output: Path,
+    transmitter: Sequence[float],
+    receiver: Sequence[float],
+    carrier: float,
+    lidar_frame: str | None = None,
 ) -> Summary:
-    """Write one scan a second, in the files' natural order."""
+    """`lidar_frame` is `sensor` or `world`: what the points of files with a viewpoint are measured from."""
     if not folder.is_dir():
         raise SomError(f"{folder} is not a folder")
     if np.linalg.norm(np.subtract(receiver, transmitter)) < 0.1:
@@ -57,23 +63,19 @@ def convert_clouds(
         },
     }
     summary, total = Summary(), 0
+    stamped, frames = stamp_scans(files, summary), SensorFrames(files, lidar_frame, summary)
     with write_bag(output, validate(Site, values, "the link")) as bag:
-        for index, file in enumerate(progress(files, "converting"), 1):
-            total += copy_cloud(bag, f"sensor/{topics.POINTS}", index * NANOSECONDS, file, summary)
+        for stamp_ns, file in progress(stamped, "converting"):
+            cloud = Cloud(stamp_ns=stamp_ns, frame="lidar", points=frames.points(file))
+            bag.write(f"sensor/{topics.POINTS}", stamp_ns, cloud)
+            total += len(cloud.points)
     summary.found(f"{len(files)} scans with {total} points")
     summary.assumed("metres, and z up")
+    if any(file.name.lower().endswith(".pcd.bin") for file in files):
+        summary.assumed("the link's ends in nuScenes' own frame, whose x is to the right and y forward")
     for entry in sorted(set(entries) - set(files)):
-        summary.skipped("other entries", entry.name)
+        summary.skipped("other entries", entry.name, count=int(entry.name not in LISTS))
     return summary
-
-
-def copy_cloud(bag: BagWriter, topic: str, stamp_ns: int, file: Path, summary: Summary) -> int:
-    """Write a file's finite points, in the sensor's frame, and give their number."""
-    points = read_cloud(file)
-    finite = points[np.isfinite(points).all(axis=1)]
-    summary.skipped("points that are not finite", count=len(points) - len(finite))
-    bag.write(topic, stamp_ns, Cloud(stamp_ns=stamp_ns, frame="lidar", points=finite))
-    return len(finite)
 
 
 def fixed_point(position: Iterable[float]) -> dict[str, Any]:

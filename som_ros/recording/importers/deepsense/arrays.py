@@ -11,10 +11,13 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.recording.importers.deepsense.samples import BEAMS, Sample, file_of, whole_number
+from som_ros.core.limits import check_count
+from som_ros.recording.importers.array_files import map_array
+from som_ros.recording.importers.deepsense.index import MAX_ROWS, IndexRow
+from som_ros.recording.importers.deepsense.samples import BEAMS, Sample
 from som_ros.recording.importers.summary import Summary
-from som_ros.recording.importers.text import Row
 
+_MAX_BYTES = 128 << 20  # MAX_ROWS sweeps of float64 take 102 MB.
 _SURE = 8  # So many equal best beams in a row are no accident.
 
 
@@ -25,23 +28,29 @@ def field_of(file: Path) -> str:
 
 def read_arrays(files: Sequence[Path], summary: Summary, *, raw_gps: bool) -> list[Sample]:
     fields = [field_of(file) for file in files]
+    spans: set[str] = set()  # Such as _1-2300.
 
     def load(field: str, columns: int, rows: int | None = None) -> Array:
         if fields.count(field) != 1:
             raise SomError(f"{files[0].parent} has {fields.count(field)} .npy files of {field}, not one")
         file = files[fields.index(field)]
-        try:
-            values = np.load(file, allow_pickle=False).astype(float)
-        except (ValueError, EOFError) as error:
-            raise SomError(f"{file} is not a whole array of numbers: {error}") from None
+        values = map_array(file, _MAX_BYTES)
+        if "_loc" in field and values.dtype.itemsize < 8:
+            raise SomError(f"{file} holds degrees as {values.dtype}, which rounds them by up to a metre")
+        spans.add(file.stem.lower().partition(field)[2])
+        if len(spans - {""}) > 1:
+            raise SomError(f"{file} is of other rows than the scenario's other arrays, by its name")
         values = values.reshape(-1, 1) if values.ndim < 2 else values
-        if values.shape != (rows or len(values), columns):
+        if values.shape != (len(values) if rows is None else rows, columns):
             raise SomError(f"{file} has the shape {values.shape}, not ({rows or 'rows'}, {columns})")
-        return np.asarray(values)
+        check_count(len(values), MAX_ROWS, f"rows in {file}")
+        return np.array(values, float)
 
     gps = "unit2_loc_cal" if "unit2_loc_cal" in fields and not raw_gps else "unit2_loc"
     powers = load("unit1_pwr_60ghz", BEAMS)[:, ::-1]
-    samples = [Sample(*row) for row in zip(powers, load(gps, 2, len(powers)), strict=True)]
+    samples = [
+        Sample(*row) for row in zip(powers, load(gps, 2, len(powers)), range(len(powers)), strict=True)
+    ]
     if "unit1_loc" in fields:
         for sample, station in zip(samples, load("unit1_loc", 2, len(powers)), strict=True):
             sample.station = station
@@ -53,13 +62,13 @@ def read_arrays(files: Sequence[Path], summary: Summary, *, raw_gps: bool) -> li
     return samples
 
 
-def name_images(samples: Sequence[Sample], index: Sequence[tuple[Path, Row]]) -> None:
+def name_images(samples: Sequence[Sample], index: Sequence[IndexRow]) -> None:
     """The arrays have no row numbers, and rows that the index lacks. Their best beams line the two up."""
     wanted = {"unit1_beam_index", "unit1_rgb", "seq_index"}
-    rows = sorted({whole_number(r, "index"): (t, r) for t, r in index if wanted <= r.cells.keys()}.items())
-    theirs = [whole_number(row, "unit1_beam_index") for _, (_, row) in rows]
+    numbered = {row.whole_number("index"): row for row in index if wanted <= row.cells.keys()}
+    rows = [numbered[number] for number in sorted(numbered)]
+    theirs = [row.whole_number("unit1_beam_index") for row in rows]
     ours = [int(np.argmax(sample.powers)) + 1 for sample in samples]
     for first, other, size in SequenceMatcher(None, ours, theirs, autojunk=False).get_matching_blocks():
         for step in range(size if size >= _SURE else 0):
-            table, row = rows[other + step][1]
-            samples[first + step].image = file_of(row, "unit1_rgb", table)
+            samples[first + step].image = rows[other + step].file("unit1_rgb")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import tempfile
-import zipfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +15,7 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 from som_ros.core.geodesy import WGS84, east_north
-from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamReport, CameraFeatures, VehiclePosition
 from som_ros.core.progress import progress
 from som_ros.core.settings import validate
@@ -24,15 +23,17 @@ from som_ros.core.site import BUNDLED, Origin, Site
 from som_ros.frontends.camera import box_angles
 from som_ros.radio.metrics import decibels
 from som_ros.recording.bag import BagWriter, write_bag
-from som_ros.recording.importers.deepsense.arrays import field_of, name_images, read_arrays
-from som_ros.recording.importers.deepsense.native import IMAGE_SIZE, add_boxes, read_native
-from som_ros.recording.importers.deepsense.samples import BEAMS, Sample, files_under, rows_of, scenario_of
+from som_ros.recording.importers.deepsense.download import read_download
+from som_ros.recording.importers.deepsense.samples import BEAMS, IMAGE_SIZE, Sample
 from som_ros.recording.importers.pictures import copy_picture, pinhole
 from som_ros.recording.importers.summary import Summary
 
 _CODEBOOK = "beams.csv"
 _START, _PAUSE = 1000.0, 3.0  # s
+_RATE = 10.0  # Hz, at which DeepSense sweeps
+_MAX_GAP = 3600.0  # s between two rows of a pass. A longer one is a clock that stepped back.
 _NEW_PASS = 5.0  # m between two rows
+_STATION_SPREAD = 10.0  # m by which the fixes of a unit that stands still may differ
 _HEIGHT, _HALF_SECTOR, _FIELD_OF_VIEW = 1.5, 45.0, 110.0  # m, and degrees
 
 
@@ -49,17 +50,11 @@ def convert_deepsense(source: Path, output: Path, options: Options) -> Summary:
     refuse_existing(output)
     summary = Summary()
     with tempfile.TemporaryDirectory() as folder:
-        scenario, samples = _read(source, Path(folder), options, summary)
-        usable = [
-            s for s in samples if (s.powers > 0).all() and np.isfinite(s.powers).all() and _is_fix(s.place)
-        ]
-        summary.skipped("rows whose powers or position are no numbers", count=len(samples) - len(usable))
-        if len(usable) < 2:
-            raise SomError(f"{source} has fewer than two usable rows")
-        stations = [s.station for s in usable if s.station is not None and _is_fix(s.station)]
-        if not stations:
-            raise SomError(f"{source} has no unit1_loc, the roadside unit's position")
-        origin = Origin(**dict(zip(("latitude", "longitude"), np.median(stations, axis=0), strict=True)))
+        scenario, samples = read_download(
+            source, Path(folder), options.scenario, options.tables, summary, raw_gps=options.raw_gps
+        )
+        usable = _usable(source, samples, summary)
+        origin = _origin(source, usable)
         places = np.array([east_north(origin, *sample.place) for sample in usable])
         passes = _passes(usable, places, summary)
         times = _times(usable, passes, options.rate, summary)
@@ -71,49 +66,37 @@ def convert_deepsense(source: Path, output: Path, options: Options) -> Summary:
             lines = ["id,angle_deg", *(f"{beam},{angle:.3f}" for beam, angle in enumerate(angles, 1))]
             (bag.folder / _CODEBOOK).write_text("\n".join(lines) + "\n", "utf-8")
             for sample, number, time in zip(progress(usable, "converting"), passes, times, strict=True):
-                _write(bag, sample, f"pass{number + 1}", round(time * 1000) * NANOSECONDS // 1000, summary)
+                _write(bag, sample, f"pass{number + 1}", round(time * 1e6) * 1000, summary)
     boxed = sum(sample.boxes is not None for sample in usable)
     summary.found(f"{len(usable)} sweeps in {len(set(passes))} passes, {boxed} of them with boxes")
     return summary
 
 
-def _read(source: Path, scratch: Path, options: Options, summary: Summary) -> tuple[int | None, list[Sample]]:
-    arrays = [file for file in files_under(source, ".npy") if field_of(file)]
-    if arrays and source.is_file():  # One array stands for its scenario's.
-        beside = files_under(source.parent, ".npy")
-        arrays = [file for file in beside if field_of(file) and scenario_of(file) == scenario_of(source)]
-    tables = files_under(source, ".csv")
-    for index, archive in enumerate([] if arrays else files_under(source, ".zip")):
-        try:
-            with zipfile.ZipFile(archive) as opened:
-                opened.extractall(folder := scratch / str(index) / archive.stem)
-        except zipfile.BadZipFile as error:
-            raise SomError(f"{archive} is damaged or cut short: {error}") from None
-        tables += files_under(folder, ".csv")
-    known = sorted({scenario_of(file) or 0 for file in arrays or tables} - {0})
-    if not (arrays or tables):
-        raise SomError(f"{source} holds no DeepSense table (.csv) or arrays (scenarioN_*.npy)")
-    if (options.scenario not in known and known) if options.scenario else len(known) > 1:
-        raise SomError(f"{source} has scenarios {', '.join(map(str, known))}: choose one with --scenario")
-    scenario = options.scenario or next(iter(known), None)
-    tables += [file for place in options.tables for file in files_under(place, ".csv")]
-    chosen = [table for table in dict.fromkeys(tables) if scenario_of(table) in (None, scenario)]
-    rows = [(table, row) for table in chosen for row in rows_of(table, summary)]
-    if arrays:
-        samples = read_arrays(
-            [f for f in arrays if scenario_of(f) == scenario], summary, raw_gps=options.raw_gps
+def _usable(source: Path, samples: Sequence[Sample], summary: Summary) -> list[Sample]:
+    swept = [sample for sample in samples if ((sample.powers > 0) & (sample.powers < np.inf)).all()]
+    usable = [sample for sample in swept if _is_fix(sample.place)]
+    summary.skipped("rows whose powers or position are no numbers", count=len(samples) - len(usable))
+    if len(swept) < 2:
+        raise SomError(
+            f"{source} has fewer than two rows of powers that are positive; they must not be in dB"
         )
-        if any(row.cells.get("unit1_bbox") for _, row in rows):
-            name_images(samples, rows)
-    else:
-        samples = read_native(rows, summary, raw_gps=options.raw_gps)
-    for sensor in "lidar", "radar":
-        summary.skipped(
-            f"{sensor} files, which the beam predictor does not take",
-            count=sum(bool(r.cells.get(f"unit1_{sensor}")) for _, r in rows),
+    if len(usable) < 2:
+        raise SomError(f"{source} has fewer than two rows with a latitude and then a longitude, in degrees")
+    return usable
+
+
+def _origin(source: Path, samples: Sequence[Sample]) -> Origin:
+    stations = [s.station for s in samples if s.station is not None and _is_fix(s.station)]
+    if not stations:
+        raise SomError(f"{source} has no unit1_loc, the roadside unit's position")
+    latitude, longitude = np.median(stations, axis=0)
+    origin = Origin(latitude=latitude, longitude=longitude)
+    spread = max(np.linalg.norm(east_north(origin, *station)) for station in np.unique(stations, axis=0))
+    if spread > _STATION_SPREAD:
+        raise SomError(
+            f"{source}: unit1_loc strays by {spread:.0f} m: the unit moves, or the rows are of several sites"
         )
-    add_boxes(samples, rows, summary)
-    return scenario, samples
+    return origin
 
 
 def _is_fix(place: Array) -> bool:
@@ -138,10 +121,15 @@ def _passes(samples: Sequence[Sample], places: Array, summary: Summary) -> Array
 def _times(samples: Sequence[Sample], passes: Array, rate: float | None, summary: Summary) -> Array:
     """In s. The tables have the time of day alone, so passes follow each other after a pause."""
     steps = np.diff([np.nan if s.seconds is None or rate else s.seconds for s in samples]) % 86400
-    within = np.diff(passes) == 0
-    if unknown := (within & ~((steps > 0) & (steps < 60))).sum():
-        summary.assumed(f"{rate or 10:g} Hz for {unknown} rows" + ("" if rate else " without a usable time"))
-    steps = np.where((steps > 0) & (steps < 60), steps, 1 / (rate or 10))
+    within, is_known = np.diff(passes) == 0, (steps > 0) & (steps < _MAX_GAP)
+    if unknown := (within & ~is_known).sum():
+        summary.assumed(
+            f"{rate or _RATE:g} Hz for {unknown} rows" + ("" if rate else " without a usable time")
+        )
+    # Sweeps that are missing or were skipped leave their gap.
+    counted = np.diff([np.nan if s.frame is None else s.frame for s in samples]) / (rate or _RATE)
+    counted = np.where((counted > 0) & (counted < _MAX_GAP), counted, 1 / (rate or _RATE))
+    steps = np.where(is_known, steps, counted)
     return np.asarray(_START + np.append(0, np.cumsum(np.where(within, steps, _PAUSE))))
 
 
@@ -188,15 +176,16 @@ def _write(bag: BagWriter, sample: Sample, name: str, stamp_ns: int, summary: Su
     if size:
         bag.write(topics.CAMERA_INFO, stamp_ns - 1, info)
     if sample.boxes is not None:
+        boxes = sample.boxes * ([info.width, info.height] * 2 if sample.are_boxes_shares else 1)
         seen = CameraFeatures(
             stamp_ns=stamp_ns,
             frame="camera",
             width=info.width,
             height=info.height,
             intrinsics=info.intrinsics,
-            boxes=sample.boxes,
-            scores=np.ones(len(sample.boxes)),
-            angles=box_angles(sample.boxes, info),
+            boxes=boxes,
+            scores=np.ones(len(boxes)),
+            angles=box_angles(boxes, info),
         )
         bag.write(topics.CAMERA_FEATURES, stamp_ns, seen)
     latitude, longitude = sample.place

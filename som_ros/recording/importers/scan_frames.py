@@ -1,0 +1,96 @@
+"""A file's points as its sensor saw them: in metres from the sensor, with z up."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Array, Pose
+from som_ros.core.limits import MAX_COORDINATE
+from som_ros.recording.importers.cloud_files import read_scan
+from som_ros.recording.importers.cloud_files.scan import Scan
+from som_ros.recording.importers.summary import Summary
+
+# A LiDAR's returns crowd round it: the median range is 7 to 40 m in KITTI, DAIR-V2X and SynthSoM.
+_MAX_MEDIAN_RANGE, _MAX_NEAREST = 150.0, 50.0  # m
+# Even from the middle of a scan of one sector, the median range is not this much less than from its sensor.
+_CLEAR_RATIO = 3.0
+
+
+class SensorFrames:
+    """Reads the scans of one folder, whose points are all in the `sensor`'s frame or the `world`'s.
+
+    Writers differ: some give the points in the frame in which the viewpoint is the sensor's pose, and
+    others in the sensor's own. Without `frame`, a viewpoint that is far from the origin tells which.
+    """
+
+    def __init__(self, files: Sequence[Path], frame: str | None, summary: Summary) -> None:
+        self._files, self._given, self._summary = files, frame, summary
+
+    def points(self, file: Path) -> Array:
+        """(n, 3) finite points. The x axis is the sensor's heading."""
+        scan = read_scan(file)
+        if not scan.viewpoint:
+            return checked_points(scan, scan.points, file, self._summary)
+        if not (frame := self._frame):
+            raise SomError(
+                f"{file} has a viewpoint (PCD's VIEWPOINT, or PLY's camera) too near its origin to tell "
+                "which the points are measured from; give --lidar-frame world or --lidar-frame sensor"
+            )
+        self._summary.assumed(
+            f"that points are in the {frame}'s frame, and the viewpoint is the sensor's pose"
+        )
+        level = Pose.from_rpy(scan.viewpoint.position, (0, 0, scan.viewpoint.yaw))
+        with np.errstate(all="ignore"):
+            points = level.to_local(scan.points if frame == "world" else scan.viewpoint.apply(scan.points))
+        points[~scan.points.any(axis=1)] = np.nan  # Many drivers write a miss as the origin.
+        return checked_points(scan, points, file, self._summary)
+
+    @cached_property
+    def _frame(self) -> str | None:
+        # A drive starts at its origin, so its last scans tell the most.
+        return self._given or next(filter(None, map(_evident_frame, reversed(self._files))), None)
+
+
+def _evident_frame(file: Path) -> str | None:
+    scan = read_scan(file)
+    if not scan.viewpoint or not len(returns := _returns(scan.points)):
+        return None
+    from_origin, from_viewpoint = (
+        np.median(np.linalg.norm(returns - centre, axis=1)) for centre in (0, scan.viewpoint.position)
+    )
+    if from_origin > _CLEAR_RATIO * from_viewpoint:
+        return "world"
+    return "sensor" if from_viewpoint > _CLEAR_RATIO * from_origin else None
+
+
+def _is_finite(points: Array) -> Array:
+    return np.asarray((np.abs(points) < MAX_COORDINATE).all(axis=1))
+
+
+def _returns(points: Array) -> Array:
+    return np.asarray(points[_is_finite(points) & points.any(axis=1)])
+
+
+def checked_points(scan: Scan, points: Array, file: Path, summary: Summary) -> Array:
+    """The finite ones among a scan's (n, 3) points in the sensor's frame, if they can be in that."""
+    if len(returns := _returns(points)):
+        ranges = np.linalg.norm(returns, axis=1)
+        if np.median(ranges) > _MAX_MEDIAN_RANGE or ranges.min() > _MAX_NEAREST:
+            raise SomError(
+                f"{file}: its points lie a median of {np.median(ranges):.0f} from the sensor, so they are "
+                "not in metres, or are in a map's frame without the sensor's viewpoint"
+            )
+        if scan.is_organised and not scan.viewpoint and (returns[:, 2] > 0).all():
+            raise SomError(
+                f"{file} is organised and all its z are positive, as in a camera's frame; z must be up"
+            )
+    finite = points[_is_finite(points)]
+    summary.skipped("points that are not finite", count=len(points) - len(finite))
+    if scan.other_fields:  # Per-point times among them: deskewing needs the sensor's motion.
+        summary.skipped(f"scans' values of {', '.join(scan.other_fields)}")
+    return np.asarray(finite)

@@ -1,0 +1,93 @@
+"""When a folder's scans were taken, by a KITTI list of times or by their names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from datetime import datetime, timezone
+from decimal import Decimal
+from itertools import pairwise
+from pathlib import Path
+
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS
+from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import read_text
+
+LISTS = ("times.txt", "timestamps.txt")  # KITTI's odometry and raw recordings keep one beside the folder.
+MAX_LIST_BYTES = 8 << 20  # Seven hours at 10 Hz.
+_END_NS = 2**31 * NANOSECONDS  # A message's seconds end here.
+_SECONDS = re.compile(r"\d{1,10}(\.\d*)?(e[-+]?\d\d?)?", re.IGNORECASE)
+_DATE = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(\.\d{1,9})?")
+# Since 1970, in s, ms, us or ns; or in any clock's seconds, with a fraction.
+_NAMED = (
+    re.compile(r"(?<![\d.])(1\d{9}|20\d{8})[._-](\d{1,9})$"),
+    re.compile(r"(?<![\d.])(1\d{9}|20\d{8})((?:\d{3}){0,3})(?!\d)"),
+    re.compile(r"(?<![\d.])(\d{1,9})\.(\d{6,9})$"),
+)
+
+
+def stamp_scans(files: Sequence[Path], summary: Summary) -> list[tuple[int, Path]]:
+    """One folder's files, given in natural order, with their stamps in ns and in the order of those."""
+    folder = files[0].parent.resolve()
+    lists = (place / name for place in (folder, folder.parent) for name in LISTS)
+    if listed := next((path for path in lists if path.is_file()), None):
+        stamps = _listed(listed, files)
+    elif not (stamps := _named(files)):
+        summary.assumed("one scan a second, since neither the files' names nor a times.txt give their times")
+        return [(index * NANOSECONDS, file) for index, file in enumerate(files, 1)]
+    summary.found(f"the scans' times in {listed or 'their names'}")
+    if min(stamps) == 0:  # To ROS, a stamp of zero is no stamp.
+        summary.assumed("a start at 1 s, since the times start at zero")
+        stamps = [stamp + NANOSECONDS for stamp in stamps]
+    stamped = sorted(zip(stamps, files, strict=True))
+    for (before, first), (after, second) in pairwise(stamped):
+        if before == after:
+            raise SomError(f"{first} and {second.name} have the same time, by {listed or 'their names'}")
+    return stamped
+
+
+def _listed(path: Path, files: Sequence[Path]) -> list[int]:
+    """A line for each scan. KITTI numbers its scans by their lines, so some of them will do."""
+    lines = [(n, line.strip()) for n, line in enumerate(read_text(path, MAX_LIST_BYTES).split("\n"), 1)]
+    lines = [(n, line) for n, line in lines if not line.startswith("#")]
+    filled = [(n, line) for n, line in lines if line]
+    numbers = [int(file.stem) for file in files if file.stem.isdecimal()]
+    if len(filled) == len(files):
+        chosen = filled
+    elif len(numbers) == len(files) and filled and max(numbers) <= lines.index(filled[-1]):
+        chosen = [lines[number] for number in numbers]  # KITTI leaves the line of a lost scan blank.
+    else:
+        raise SomError(f"{path} has {len(filled)} times for {len(files)} scans; correct it, or move it away")
+    return [_parse_time(line, f"{path}, line {n}") for n, line in chosen]
+
+
+def _parse_time(text: str, place: str) -> int:
+    stamp_ns = -1
+    if _SECONDS.fullmatch(text):
+        stamp_ns = int(Decimal(text) * NANOSECONDS)
+    elif found := _DATE.fullmatch(text):
+        try:
+            seconds = datetime.fromisoformat(found[1]).replace(tzinfo=timezone.utc).timestamp()
+        except ValueError as error:
+            raise SomError(f"{place}: {error}") from None
+        stamp_ns = int((int(seconds) + Decimal(found[2] or 0)) * NANOSECONDS)
+    if not 0 <= stamp_ns < _END_NS - NANOSECONDS:
+        raise SomError(
+            f"{place} is {text[:60]!r}, not seconds or a time such as 2011-09-26 13:02:25.951199337"
+        )
+    return stamp_ns
+
+
+def _named(files: Sequence[Path]) -> list[int]:
+    stems = [file.stem.lower().removesuffix(".pcd") for file in files]
+    found = [next(filter(None, (pattern.search(stem) for pattern in _NAMED)), None) for stem in stems]
+    parts = [match.groups() for match in found if match]
+    if len(parts) < len(files):
+        return []
+    # pcl_ros prints nanoseconds without their leading zeros, and no float has so many digits.
+    is_count = any(len(fraction) > 7 for _, fraction in parts)
+    return [
+        int(seconds) * NANOSECONDS + int(fraction.zfill(9) if is_count else fraction.ljust(9, "0"))
+        for seconds, fraction in parts
+    ]
