@@ -37,6 +37,7 @@
     min_range: 2.5            # used if the site gives no body, in m
     max_range: 120.0          # farther points are dropped, in m
     max_wait: 0.05            # how long a scan waits for odometry, in s
+    deskew: true              # use per-point times; turn off if the driver has already
 
 /**/channel_model:
   ros__parameters:

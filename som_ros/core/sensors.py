@@ -12,6 +12,10 @@ from som_ros.core.messages import CameraFeatures, Stamped
 
 # Columns: an optical frame's axes (right, down, forward) in the camera's body frame.
 OPTICAL_AXES = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
+# OpenCV 5 has merged the two. Its default of five steps is pixels short at a wide lens's edge.
+_undistort_points = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
+_ITERATIONS = cv2.TERM_CRITERIA_COUNT, 30, 0.0
+_WORST_INVERSE = 1.0  # pixels
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,6 +41,7 @@ class CameraInfo(Stamped):
     distortion: Array = field(default_factory=lambda: np.zeros(5))
     model: str = "plumb_bob"
     projection: Array | None = None  # The intrinsics of the rectified image, if they differ.
+    is_cropped: bool = False  # To a region of interest.
 
     @property
     def is_distorted(self) -> bool:
@@ -49,7 +54,7 @@ class CameraInfo(Stamped):
         )
 
     def undistort(self, pixels: Array) -> Array:
-        """(..., 2) pixels of the image to those of the pinhole camera."""
+        """(..., 2) pixels of the image to those of the pinhole camera, NaN where there are none."""
         if not pixels.size or not self.is_distorted:
             return pixels
         fx, fy, cx, cy = self.intrinsics
@@ -59,8 +64,13 @@ class CameraInfo(Stamped):
         )
         if self.model == "equidistant":
             plane = cv2.fisheye.undistortPoints(points, matrix, self.distortion[:4])
+            again = cv2.fisheye.distortPoints(plane, matrix, self.distortion[:4])
         else:
-            plane = _undistorted(((points - [cx, cy]) / [fx, fy]), self.distortion)
+            plane = _undistort_points(points, matrix, self.distortion, R=None, P=None, criteria=_ITERATIONS)
+            rays = np.concatenate([plane, np.ones_like(plane[..., :1])], axis=-1)
+            again, _ = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), matrix, self.distortion)
+        # Beyond where the lens was calibrated, its polynomial may have no inverse.
+        plane[~(np.linalg.norm(again - points, axis=-1) < _WORST_INVERSE)] = np.nan
         return np.asarray(plane * [fx, fy] + [cx, cy]).reshape(pixels.shape)
 
     @classmethod
@@ -79,24 +89,10 @@ class CameraInfo(Stamped):
         return np.asarray(optical[..., :2] / depth * self.intrinsics[:2] + self.intrinsics[2:])
 
 
-def _undistorted(seen: Array, coefficients: Array) -> Array:
-    """OpenCV's own inverse stops after five steps, which is pixels short at a wide lens's edge."""
-    k1, k2, p1, p2, k3, k4, k5, k6 = np.append(coefficients, np.zeros(8))[:8]
-    ideal = seen
-    with np.errstate(all="ignore"):
-        for _ in range(30):
-            x, y = np.moveaxis(ideal, -1, 0)
-            r2 = x * x + y * y
-            radial = np.polyval([k3, k2, k1, 1], r2) / np.polyval([k6, k5, k4, 1], r2)
-            shift = [2 * p1 * x * y + p2 * (r2 + 2 * x * x), p1 * (r2 + 2 * y * y) + 2 * p2 * x * y]
-            ideal, before = (seen - np.stack(shift, axis=-1)) / radial[..., None], ideal
-        # Beyond where the lens was calibrated, its polynomial may have no inverse.
-        return np.where((np.abs(ideal - before) < 1e-3).all(axis=-1, keepdims=True), ideal, np.nan)
-
-
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Cloud(Stamped):
     points: Array  # (n, 3), all finite
+    times: Array | None = None  # (n,): when each point was measured, in s after the stamp
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

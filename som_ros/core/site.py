@@ -6,7 +6,7 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, PositiveFloat, ValidationInfo, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, ValidationInfo, model_validator
 from ruamel.yaml import YAML
 
 from som_ros.core.errors import SomError
@@ -31,6 +31,13 @@ def _hertz(frequency: float) -> float:
     return frequency
 
 
+def _frame(name: str) -> str:
+    """Without the slash that ROS 1 put first."""
+    if not name.lstrip("/"):
+        raise ValueError("a frame needs a name")
+    return name.lstrip("/")
+
+
 def _beside_the_site_file(name: str, info: ValidationInfo) -> str:
     folder = (info.context or {}).get("folder")
     if folder is None or name == BUNDLED:
@@ -42,6 +49,9 @@ Angle = Annotated[float, AfterValidator(_radians)]
 Frequency = Annotated[float, AfterValidator(_hertz)]
 Name = Annotated[str, Field(pattern=r"^[A-Za-z](_?[A-Za-z0-9])*$")]  # Becomes a ROS namespace.
 File = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_site_file)]
+Frame = Annotated[str, AfterValidator(_frame)]
+# How far a source's stamps run ahead, in s. No two ROS times are further apart.
+ClockOffset = Annotated[float, Field(ge=-(2**31), le=2**31)]
 Vector = tuple[float, float, float]
 
 
@@ -50,7 +60,7 @@ class Mount(Settings):
 
     position: Vector
     rpy: tuple[Angle, Angle, Angle]
-    frame: str | None = Field(default=None, min_length=1)  # A TF frame that the pose is relative to.
+    frame: Frame | None = None  # A TF frame that the pose is relative to.
 
     @model_validator(mode="before")
     @classmethod
@@ -61,6 +71,14 @@ class Mount(Settings):
     @property
     def pose(self) -> Pose:
         return Pose.from_rpy(self.position, self.rpy)
+
+
+class SensorMount(Mount):
+    """The mount of a camera or a LiDAR, whose messages name a frame."""
+
+    model_config = ConfigDict(from_attributes=True)  # So that any mount will do for one.
+
+    child_frame: Frame | None = None  # The driver's frame that this places, whatever else TF says of it.
 
 
 class _UniformArray(Mount):
@@ -96,11 +114,12 @@ class Rsu(Settings):
     slot: float = Field(default=0.1, ge=0.001, le=1.0)  # s; beams are predicted one slot ahead
     horizon: float | None = Field(default=None, ge=0, le=0.5)  # s, in place of one slot
     road_height: float = 0.0
-    camera: Mount | None = None
+    camera: SensorMount | None = None
     detector: File | None = None
-    depth: Mount | None = None
+    depth: SensorMount | None = None
     csi_array: LinearArray | None = None
     beam_array: BeamArray
+    clock_offsets: dict[Literal["camera", "depth", "csi", "position", "report"], ClockOffset] | None = None
 
     def need_csi_array(self) -> LinearArray:
         if self.csi_array is None:
@@ -123,11 +142,12 @@ class Body(Settings):
 class Terminal(Settings):
     """One end of a link. Its mounts are in its own frame, which `pose` or odometry places."""
 
-    frame: str = Field(default="base_link", min_length=1)  # Its name in TF.
+    frame: Frame = "base_link"  # Its name in TF.
     antenna: Vector
-    lidar: Mount | None = None
+    lidar: SensorMount | None = None
     body: Body | None = None
     pose: Mount | None = None
+    clock_offsets: dict[Literal["lidar", "odometry", "tf"], ClockOffset] | None = None
 
     @model_validator(mode="after")
     def _tf_needs_a_node(self) -> Terminal:
@@ -175,7 +195,7 @@ class Origin(Settings):
 class Site(Settings):
     format_version: Literal[1]
     name: str = Field(min_length=1, coerce_numbers_to_str=True)
-    frame: str = Field(default="map", min_length=1)
+    frame: Frame = "map"
     origin: Origin | None = None
     source: Source = Source()
     rsu: Rsu | None = None

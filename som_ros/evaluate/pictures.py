@@ -22,9 +22,11 @@ from som_ros.core.messages import (
 )
 from som_ros.core.sensors import CameraInfo, ColourImage
 from som_ros.evaluate.beam_scores import SECTOR
+from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.graph.pipeline import Event
 from som_ros.radio.metrics import decibels
 from som_ros.recording.bag import Bag
+from som_ros.recording.placement import placed_site
 from som_ros.views.shapes import BEAM_COLOURS, KIND_COLOURS, beam_edges, path_segments
 
 _DRAWN = 25  # of the strongest paths
@@ -32,7 +34,7 @@ _DRAWN = 25  # of the strongest paths
 
 def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
     """The slot with the most beams well apart, drawn on the later frame that they were predicted for."""
-    rsu, stream = bag.site.need_rsu(), bag.stream_of(topics.IMAGE)
+    rsu, stream = placed_site(bag).need_rsu(), bag.stream_of(topics.IMAGE)
     detections = {
         e.message.stamp_ns: e.message
         for e in events
@@ -50,7 +52,8 @@ def beam_picture(bag: Bag, events: Sequence[Event]) -> Figure | None:
     if not slots or not stream or not rsu.camera:
         return None
     frame_ns = max(slots, key=lambda stamp: _legibility(slots[stamp]))
-    image = next(image for image in bag.read(stream, ColourImage) if image.stamp_ns == frame_ns)
+    offsets, images = clock_offsets(bag.site), bag.read(stream, ColourImage)
+    image = next(each for each in images if corrected(topics.IMAGE, each, offsets).stamp_ns == frame_ns)
     seen, camera = detections[frame_ns], rsu.camera.pose
     info = CameraInfo.of(seen)
 

@@ -26,6 +26,7 @@ from som_ros.core.sensors import ColourImage
 from som_ros.evaluate.pictures import link_figure
 from som_ros.graph.pipeline import Event
 from som_ros.recording.bag import Bag
+from som_ros.recording.placement import placed_site
 from som_ros.recording.replay import read_events
 from som_ros.views.overlay import annotated, beams_for
 
@@ -73,15 +74,16 @@ def _has_camera(bag: Bag) -> bool:
 
 
 def _beam_frames(bag: Bag, events: Iterable[Event]) -> _Frames:
-    rsu, beams = bag.site.need_rsu(), list[BeamPrediction]()
+    rsu, beams = placed_site(bag).need_rsu(), list[BeamPrediction]()
     images = (event.message for event in read_events(bag, {bag.stream_of(topics.IMAGE) or "": ColourImage}))
     for _, _, message in events:
         if isinstance(message, BeamPrediction):
             beams = [*beams[-255:], message]
         elif isinstance(message, CameraFeatures) and isinstance(image := next(images), ColourImage):
+            stamp_ns = message.stamp_ns  # The image's, on the common clock.
             yield (
-                image.stamp_ns,
-                annotated(image.pixels, _WIDTH, rsu, message, beams_for(image.stamp_ns, beams, rsu.slot)),
+                stamp_ns,
+                annotated(image.pixels, _WIDTH, rsu, message, beams_for(stamp_ns, beams, rsu.slot)),
             )
 
 

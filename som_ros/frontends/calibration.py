@@ -13,6 +13,8 @@ from som_ros.core.sensors import CameraInfo
 from som_ros.core.settings import Settings
 
 _MODELS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}  # and their coefficients
+_CENTRED = 0.1  # A lens's axis is within this share of half the image from its middle.
+_MOST_STRETCH = 2.0  # Halfway to the edge; a fisheye of 220 degrees has 1.5.
 
 
 class LensSettings(Settings):
@@ -33,19 +35,41 @@ def calibration_for(pixels: Array, info: CameraInfo | None, settings: LensSettin
     count = _MODELS.get(info.model, 0)
     if info.distortion[count:].any() or not (np.abs(info.distortion) < 1e4).all():
         raise SomError(f"camera_info's distortion is not that of {', '.join(filter(None, _MODELS))}")
+    _check_scale(info)
     height, width = pixels.shape[:2]
     scale = np.array([width, height]) / np.maximum([info.width, info.height], 1)
     if abs(scale[0] - scale[1]) * info.height > 1:
         raise SomError(
             f"the image is {width} x {height} but its calibration is for {info.width} x {info.height}"
         )
-    return replace(
+    info = replace(
         info,
         width=width,
         height=height,
         intrinsics=np.concatenate([focal * scale, centre * scale + (scale - 1) / 2]),
         distortion=np.append(info.distortion, np.zeros(8))[: max(count, 4)],
     )
+    _check_distortion(info)
+    return info
+
+
+def _check_scale(info: CameraInfo) -> None:
+    """A K for another size has its principal point off the middle by one factor along both axes."""
+    across, down = (2 * info.intrinsics[2:] + 1) / np.maximum([info.width, info.height], 1)
+    is_scaled = abs(across - down) < _CENTRED * across and abs(across - 1) > 2 * _CENTRED
+    if is_scaled and not info.is_cropped:
+        raise SomError(
+            f"camera_info's K is for an image {across:.2g} times the size that its width, height and "
+            "binning give; with binning, K must be that of the full sensor"
+        )
+
+
+def _check_distortion(info: CameraInfo) -> None:
+    if info.is_distorted:
+        centre, steps = info.intrinsics[2:], np.diag([info.width, info.height]) / 4
+        stretch = np.linalg.norm(info.undistort(centre + steps) - centre, axis=1) / steps.diagonal()
+        if not ((stretch > 1 / _MOST_STRETCH) & (stretch < _MOST_STRETCH)).all():
+            raise SomError("camera_info's distortion is no lens's: it cannot be undone halfway to the edge")
 
 
 def pinhole_boxes(boxes: Array, info: CameraInfo) -> tuple[Array, CameraInfo]:

@@ -13,7 +13,7 @@ from pydantic import Field
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, as_pairs, make_cuboids
 from som_ros.core.limits import MAX_OBJECTS
-from som_ros.core.messages import THUMBNAIL, DepthFeatures
+from som_ros.core.messages import THUMBNAIL, DepthFeatures, Status
 from som_ros.core.sensors import CameraInfo, DepthImage
 from som_ros.core.site import Site
 from som_ros.frontends.background import Background
@@ -25,6 +25,13 @@ _MEASURED = 600  # An object's points are thinned to between one and two times a
 _CELL = 0.25  # m, seen from above
 _LOWEST, _HIGHEST = 0.4, 4.4  # m above the road
 _HEADINGS = np.exp(1j * np.radians(np.arange(0, 90, 2.0)))
+_SHORT = 0.7  # Of max_range. Depth that ends before this has been cut short.
+_LOST_SHARE = 0.02  # Of an image's pixels; more than the holes of a stereo camera's far range.
+_AT_CUT = 0.02  # The share of the range within which an object touches the cut.
+_CUT_SHORT = (
+    "the depth ends at {:.0f} m: raise its driver's limit (compressedDepth's depth_max is 10 m by default, "
+    "and a ZED's max_depth 15 m), or lower max_range to match"
+)
 
 
 class DepthSettings(LensSettings):
@@ -64,7 +71,10 @@ class DepthFrontend:
         )
         depth[depth > self._settings.max_range] = np.nan
         if np.isnan(depth).all():
-            raise SomError(f"no depth lies within {self._settings.max_range:g} m; are its units right?")
+            raise SomError(
+                f"no depth lies within {self._settings.max_range:g} m; are its units right, "
+                "and does its driver cut it short?"
+            )
         if (
             calibration := (info.width, info.height, *info.intrinsics, *info.distortion)
         ) != self._calibration:
@@ -77,15 +87,20 @@ class DepthFrontend:
         elapsed = min(max(image.stamp_ns - self._stamp_ns, 0) / NANOSECONDS, 0.2)
         self._stamp_ns = image.stamp_ns
         nearer, settled = self._background.update(depth, 0.3 + 0.015 * depth + 3 * noise, elapsed)
-        heights = np.float32(pose.position[2] - self._rsu.road_height) + depth * self._rays[2]
+        above_road = np.float32(pose.position[2] - self._rsu.road_height)
+        heights, cut = above_road + depth * self._rays[2], self._cut(depth, above_road)
+        shortfall = _CUT_SHORT.format(cut) if cut else ""
         if not np.count_nonzero(np.abs(heights) < _LOWEST) > 0.01 * np.count_nonzero(depth > 0):
-            raise SomError("no road is in view where the site file puts it; check the mount and the units")
+            cause = shortfall or "check the mount, the units and camera_info"
+            raise SomError(f"no road is in view where the site file puts it; {cause}")
         lowest = _LOWEST + 3 * noise * np.abs(self._rays[2])
         raised = np.flatnonzero((heights > lowest) & (heights < _HIGHEST) & ~settled)
         x, y = (axis.take(raised) * depth.take(raised) for axis in self._rays[:2])
         points, columns = np.array([x, y, heights.take(raised)], float), raised % depth.shape[1]
-        # An object there may go on outside the image.
+        # An object there may go on outside the image, or beyond where the depth ends.
         at_edge = (columns <= 1) | (columns >= depth.shape[1] - 2)
+        if cut:
+            at_edge |= depth.take(raised) > cut * (1 - _AT_CUT)
 
         found = []
         for members in _groups(points):
@@ -100,6 +115,8 @@ class DepthFrontend:
         features = DepthFeatures(
             stamp_ns=image.stamp_ns,
             frame=self._site.frame,
+            status=Status.DEGRADED if cut else Status.OK,
+            reason=shortfall,
             cuboids=make_cuboids(table[:, :3] + origin, table[:, 3:6], table[:, 6]),
             roofs=table[:, 7:10] + origin,
             foreground=table[:, 10],
@@ -108,6 +125,15 @@ class DepthFrontend:
         if self._settings.send_image:
             return replace(features, image=normalised_map(image.metres).ravel())
         return features
+
+    def _cut(self, depth: Array, above_road: np.float32) -> float | None:
+        """The depth at which the driver ends the image, if that hides road within `max_range`."""
+        farthest, wanted = float(np.nanmax(depth)), self._settings.max_range
+        if farthest > _SHORT * wanted:
+            return None
+        descents = -self._rays[2]  # A ray meets the road at a depth of above_road / descent.
+        is_lost = np.isnan(depth) & (descents > above_road / wanted) & (descents < above_road / farthest)
+        return farthest if np.count_nonzero(is_lost) > _LOST_SHARE * depth.size else None
 
 
 def _denoised(metres: Array, stride: int) -> tuple[Array, float]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from pydantic import Field
@@ -12,7 +13,9 @@ from som_ros.core.messages import LidarFeatures, Status
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.settings import Settings
 from som_ros.core.site import Terminal
+from som_ros.core.trajectory import carried_on
 from som_ros.core.voxels import count_voxels, downsample, rows_where
+from som_ros.frontends.deskew import Course, deskewed
 from som_ros.frontends.ground import find_ground
 
 MAX_VOXELS = 4900  # 6 bytes each, which with the other fields stays under 30 kB.
@@ -26,6 +29,7 @@ class LidarSettings(Settings):
     min_range: float = Field(default=2.5, ge=0, le=20, description="used if the site gives no body, in m")
     max_range: float = Field(default=120.0, gt=0, le=320, description="farther points are dropped, in m")
     max_wait: float = Field(default=0.05, ge=0, le=1, description="how long a scan waits for odometry, in s")
+    deskew: bool = Field(default=True, description="use per-point times; turn off if the driver has already")
 
 
 def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
@@ -62,12 +66,21 @@ class LidarFrontend:
     def __init__(self, terminal: Terminal, settings: LidarSettings) -> None:
         self._terminal, self._settings = terminal, settings
 
-    def step(self, cloud: Cloud, motion: Odometry) -> LidarFeatures:
-        """`motion` is the vehicle's at the scan's stamp, in the site's frame."""
+    def step(
+        self, cloud: Cloud, motion: Odometry, mount: Pose | None = None, course: Course | None = None
+    ) -> LidarFeatures:
+        """`motion` is the vehicle's at the scan's stamp, in the site's frame.
+
+        The scan is in either frame of `motion`, or else in that of `mount`, by default the site file's.
+        Without a `course` the vehicle keeps its velocity through the sweep.
+        """
         terminal, settings = self._terminal, self._settings
         assert terminal.lidar
-        located = locate(settings.vehicle, terminal, motion)
-        points = self._levelled(cloud, motion)
+        mount = mount or terminal.lidar.pose
+        located = replace(
+            locate(settings.vehicle, terminal, motion), origin=motion.pose.apply(mount.position)
+        )
+        points = self._levelled(cloud, motion, mount, course or partial(carried_on, motion))
         ground, heights = find_ground(points)
         above = rows_where(points, heights > settings.ground_clearance)
         size = _fitting_size(above, settings.voxel_size)
@@ -81,11 +94,8 @@ class LidarFrontend:
             voxels=np.round(downsample(above, size) * 100).astype(np.int16, order="C"),
         )
 
-    def _levelled(self, cloud: Cloud, motion: Odometry) -> Array:
+    def _levelled(self, cloud: Cloud, motion: Odometry, mount: Pose, course: Course) -> Array:
         """The (n, 3) returns in range and off the vehicle, from the sensor, along the site's axes."""
-        assert self._terminal.lidar
-        mount = self._terminal.lidar.pose
-        # Some stacks publish their scans already moved into the vehicle's frame, or the map's.
         frame, given = cloud.frame.lstrip("/"), None
         if frame and frame == motion.frame.lstrip("/"):
             given = motion.pose @ mount
@@ -96,19 +106,22 @@ class LidarFrontend:
             x, y, z = from_mount = mount.matrix @ raw.T
             squares = x * x + y * y + z * z
             # Many drivers write a miss as the origin.
-            wanted = (squares > 0.1**2) & (squares < self._settings.max_range**2) & ~self._is_own(x, y, z)
-        return np.asarray((motion.pose.matrix @ from_mount.compress(wanted, axis=1)).T)
+            wanted = (squares > 0.1**2) & (squares < self._settings.max_range**2)
+            wanted &= ~self._is_own(x, y, z, mount.position)
+        offsets = from_mount.compress(wanted, axis=1)
+        if cloud.times is None or not self._settings.deskew or not offsets.size:
+            return np.asarray((motion.pose.matrix @ offsets).T)
+        return deskewed(offsets, cloud.times[wanted], cloud.stamp_ns, course, mount.position).T
 
-    def _is_own(self, x: Array, y: Array, z: Array) -> Array:
+    def _is_own(self, x: Array, y: Array, z: Array, sensor: Array) -> Array:
         """Points in the vehicle's own outline, at any height: racks and masts stand on it.
 
         They are measured from the sensor, along the vehicle's axes.
         """
-        body, lidar = self._terminal.body, self._terminal.lidar
-        assert lidar
+        body = self._terminal.body
         if body is None:
             return np.asarray(x * x + y * y < self._settings.min_range**2)
-        centre = np.subtract(body.center, lidar.position)
+        centre = body.center - sensor
         reach = np.array(body.size) / 2 + [_BODY_MARGIN, _BODY_MARGIN, 1.0]
         low, high = centre - reach, centre + reach
         return np.asarray(

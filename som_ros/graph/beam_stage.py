@@ -8,11 +8,9 @@ nothing, and no beam uses data from after its stamp.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median_low
 
 import numpy as np
 from pydantic import Field
@@ -35,16 +33,16 @@ from som_ros.core.messages import (
     VehiclePosition,
 )
 from som_ros.core.models import NetworkSettings
-from som_ros.core.sensors import Unreadable
+from som_ros.core.sensors import Transforms, Unreadable
 from som_ros.core.site import Site
 from som_ros.graph.checks import check_features, check_name, check_report
+from som_ros.graph.clocks import SOURCES, ReferenceClock, clock_offsets
 from som_ros.graph.schemes import beam_scheme
 from som_ros.graph.stage import Outputs, Stage
 from som_ros.radio.codebook import Codebook
 
 _SAME_TIME_NS = 4_000_000
 _NEVER = -(10**18)
-_MAX_CSI_LATENCY, _MAX_FRAME_LATENCY = 0.15, 1.0  # s
 _SILENT_PERIODS = 3
 _SHORTEST_SLOT_NS = NANOSECONDS // 20  # For time-outs, which must outlast the scheduler's jitter.
 _STOPPED_SLOTS = 2.5
@@ -111,9 +109,11 @@ class BeamStage(Stage):
         topics.CSI_FEATURES: CsiFeatures,
         topics.POSITION: VehiclePosition,
         topics.REPORT: BeamReport,
+        topics.TF: Transforms,
+        topics.TF_STATIC: Transforms,
     }
     outputs = {topics.BEAM: BeamPrediction}
-    optional = frozenset({topics.POSITION, topics.REPORT})
+    optional = frozenset({topics.POSITION, topics.REPORT, topics.TF})
     waits = True
 
     def __init__(
@@ -134,32 +134,39 @@ class BeamStage(Stage):
         self._cameras = {"camera": _Source(self._slot_ns), "depth": _Source(self._slot_ns)}
         self._vehicles: dict[str, _Vehicle] = {}
         self._named_ns: int | None = None
-        self._leads_ns: deque[int] = deque(maxlen=7)  # Stamp less arrival.
+        self._clock = ReferenceClock(clock_offsets(site))  # The CSI's or, without CSI, the positions'.
+        self._csi_heard_ns = _NEVER
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
+        if isinstance(message, Transforms):  # They are for the runner, which places the mounts.
+            return []
         stamp_ns, name = message.stamp_ns, getattr(message, "vehicle_id", "")
         camera = self._cameras.get(port.partition("/")[0])
         known = self._vehicles.get(name)
-        if camera:
-            if fault := self._clock_fault(stamp_ns - now_ns):
+        if fault := self._clock_fault(port, stamp_ns, now_ns):
+            if camera:
                 camera.stamp_ns, camera.fault = _NEVER, fault
-                return []
-        elif port == topics.REPORT or (port == topics.POSITION and known and known.is_sounding(stamp_ns)):
+            elif known:
+                known.ignored = f"{port}: {fault}"
+            elif port == topics.POSITION:
+                return [(topics.BEAM, self._invalid(name[:MAX_NAME], stamp_ns, f"{port}: {fault}"))]
+            return []
+        if port == topics.REPORT or (port == topics.POSITION and known and known.is_sounding(stamp_ns)):
             if known and ((fault := self._observe(message)) or known.ignored.startswith(port)):
                 known.ignored = fault and f"{port}: {fault}"
             return []
-        else:
+        if not camera:
             try:
                 check_name(name)
                 check_count(len(self._vehicles) + (known is None), MAX_VEHICLES, "vehicles")
             except SomError as error:
                 return [(topics.BEAM, self._invalid(name[:MAX_NAME], stamp_ns, str(error)))]
-            self._leads_ns.append(stamp_ns - now_ns)
 
         outputs = self._close(lambda vehicle: vehicle.slot_ns < stamp_ns - _SAME_TIME_NS)
         fault = self._observe(message)
         if camera:
-            camera.deliver(stamp_ns, fault)
+            # A degraded frame is used, and its reason tells why the camera misses a vehicle.
+            camera.deliver(stamp_ns, fault or getattr(message, "reason", ""))
             self._take_frame(stamp_ns, now_ns)
         else:
             self._take_name(name, stamp_ns, fault, now_ns).has_csi = port == topics.CSI_FEATURES
@@ -190,12 +197,16 @@ class BeamStage(Stage):
             return str(error)
         return ""
 
-    def _clock_fault(self, lead_ns: int) -> str:
-        """Whether a frame's stamp, against its arrival, is further from the CSI's than latency explains."""
-        ahead = (lead_ns - median_low(self._leads_ns or [lead_ns])) / NANOSECONDS
-        if -_MAX_FRAME_LATENCY < ahead < _MAX_CSI_LATENCY:
-            return ""
-        return f"its stamps are {abs(ahead):.1f} s {'ahead of' if ahead > 0 else 'behind'} the CSI's"
+    def _clock_fault(self, port: str, stamp_ns: int, now_ns: int) -> str:
+        """Why a message's stamp cannot be matched with those of the source that names the vehicles."""
+        if port == topics.CSI_FEATURES:
+            self._csi_heard_ns = now_ns
+            self._clock.heard("CSI", stamp_ns - now_ns)
+        elif port == topics.POSITION and now_ns - self._csi_heard_ns > _KEPT_NS:
+            self._clock.heard("position", stamp_ns - now_ns)
+        else:
+            return self._clock.fault(SOURCES.get(port) or port.partition("/")[0], stamp_ns - now_ns)
+        return ""
 
     def _take_name(self, name: str, stamp_ns: int, fault: str, now_ns: int) -> _Vehicle:
         self._named_ns, vehicle = stamp_ns, self._vehicle(name, stamp_ns)

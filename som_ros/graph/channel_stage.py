@@ -25,6 +25,7 @@ from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import Odometry, Unreadable
 from som_ros.core.site import Site
 from som_ros.frontends.lidar import locate
+from som_ros.graph.clocks import apart
 from som_ros.graph.schemes import channel_scheme
 from som_ros.graph.stage import Outputs, Stage
 
@@ -176,8 +177,7 @@ class ChannelStage(Stage):
     def _model(self, pair: _Pair, stamp_ns: int) -> Outputs:
         other, skew_ns = self._roles(pair)[1], self._skew_ns(pair)
         if skew_ns > _STALE_NS:
-            apart = f"; its last is {skew_ns / NANOSECONDS:.2f} s away" if np.isfinite(skew_ns) else ""
-            raise SomError(f"no scan from {other}{apart}")
+            raise SomError(self._why_unpaired(pair))
         tx, rx = (self._silent.get(name) or self._scans[name] for name in pair)
         reasons = [f"{end.vehicle_id}: {end.reason}" for end in (tx, rx) if end.status != Status.OK]
         if Status.INVALID in (tx.status, rx.status):
@@ -194,6 +194,18 @@ class ChannelStage(Stage):
         }
         scatterers, paths = self._models[pair].step(tx, rx, stamp_ns)
         return [(topics.SCATTERERS, replace(scatterers, **state)), (topics.PATHS, replace(paths, **state))]
+
+    def _why_unpaired(self, pair: _Pair) -> str:
+        leader, other = self._roles(pair)
+        if other not in self._scans:
+            return f"no scan from {other}"
+        theirs_ns, ours_ns = (self._scans[end].stamp_ns - self._heard_ns[end] for end in (other, leader))
+        if abs(theirs_ns - ours_ns) > _STALE_NS:
+            return (
+                f"the stamps of {other} are {apart((theirs_ns - ours_ns) / NANOSECONDS)} those of {leader}: "
+                "put both on one clock, or correct one by its site file's `clock_offsets`"
+            )
+        return f"no scan from {other}; its last is {self._skew_ns(pair) / NANOSECONDS:.2f} s away"
 
     def _invalid(self, pair: _Pair, stamp_ns: int, reason: str) -> Outputs:
         fields: dict[str, Any] = {

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import numpy as np
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -10,12 +12,20 @@ from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import LidarFeatures, Stamped, Status
 from som_ros.core.sensors import Cloud, Odometry, Transforms, Unreadable
 from som_ros.core.site import Site
-from som_ros.core.trajectory import Trajectory
-from som_ros.core.transforms import TransformTree
 from som_ros.frontends.lidar import LidarFrontend, LidarSettings, locate
+from som_ros.graph.clocks import ReferenceClock, clock_offsets
+from som_ros.graph.localisation import Localisation
 from som_ros.graph.stage import Outputs, Stage
 
 _BEACON_NS = NANOSECONDS // 10  # How often a vehicle without a LiDAR says where it is.
+_SECOND_POSE_NS = 120_000_000  # The wait for a velocity from poses alone: one period of 10 Hz, and jitter.
+_MAX_WAITING = 3
+
+
+class _Waiting(NamedTuple):
+    scan: Stamped
+    arrival_ns: int
+    end_ns: int  # The stamp of its last point.
 
 
 class LidarStage(Stage):
@@ -26,9 +36,8 @@ class LidarStage(Stage):
         topics.TF: Transforms,
         topics.TF_STATIC: Transforms,
     }
-    optional = frozenset(
-        {topics.ODOMETRY, topics.TF}
-    )  # Either will do, and a scan's answer says if none has.
+    # Either will do, and a scan's answer says if neither has.
+    optional = frozenset({topics.ODOMETRY, topics.TF})
     outputs = {topics.LIDAR_FEATURES: LidarFeatures}
     waits = True
 
@@ -40,23 +49,29 @@ class LidarStage(Stage):
             )
         self._frame, self._settings, self._terminal = site.frame, settings, terminals[settings.vehicle]
         self._frontend = LidarFrontend(self._terminal, settings)
-        self._trajectory, self._tree = Trajectory(), TransformTree()
-        self._odometry_fault = ""
-        self._waiting: list[tuple[int, Stamped]] = []  # deadline, scan
+        self._localisation = Localisation(site, settings.vehicle)
+        self._clock = ReferenceClock(clock_offsets(site, settings.vehicle))
+        self._odometry_ns: int | None = None  # When it last came.
+        self._waiting: list[_Waiting] = []
         self._beacon = -1
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         if port == topics.POINTS:
-            self._waiting.append((now_ns + round(self._settings.max_wait * NANOSECONDS), message))
+            times = message.times if isinstance(message, Cloud) else None
+            sweep_ns = 0 if times is None else round(times.max(initial=0) * NANOSECONDS)
+            self._waiting.append(_Waiting(message, now_ns, message.stamp_ns + sweep_ns))
             return self.tick(now_ns)
         if isinstance(message, Transforms):
-            self._tree.add(message, static=port == topics.TF_STATIC)
-            if port == topics.TF_STATIC or not self._tree.reaches(self._terminal.frame, message.stamp_ns):
+            if not self._localisation.add_transforms(message, static=port == topics.TF_STATIC):
                 return []
-        else:
-            self._odometry_fault = self._fault_in(message)
-            if isinstance(message, Odometry) and not self._odometry_fault:
-                self._trajectory.add(message)
+            if self._odometry_ns is None or now_ns - self._odometry_ns > NANOSECONDS:
+                self._clock.heard("TF", message.stamp_ns - now_ns)
+        elif isinstance(message, Odometry):
+            self._localisation.add_odometry(message)
+            self._clock.heard("odometry", message.stamp_ns - now_ns)
+            self._odometry_ns = now_ns
+        elif isinstance(message, Unreadable):
+            self._localisation.add_fault(message.reason)
         if self._terminal.lidar is None and message.stamp_ns // _BEACON_NS != self._beacon:
             self._beacon = message.stamp_ns // _BEACON_NS
             return [(topics.LIDAR_FEATURES, self._answer(message))]
@@ -64,40 +79,61 @@ class LidarStage(Stage):
 
     def tick(self, now_ns: int) -> Outputs:
         outputs: Outputs = []
-        while self._waiting:
-            deadline, scan = self._waiting[0]
-            placed = self._terminal.pose or self._trajectory.reaches(scan.stamp_ns)
-            placed = placed or self._tree.reaches(self._terminal.frame, scan.stamp_ns)
-            if not placed and now_ns < deadline and len(self._waiting) < 3:
-                break
-            outputs.append((topics.LIDAR_FEATURES, self._answer(self._waiting.pop(0)[1])))
+        while self._waiting and (
+            self._is_due(self._waiting[0], now_ns) or len(self._waiting) >= _MAX_WAITING
+        ):
+            scan, arrival_ns, end_ns = self._waiting.pop(0)
+            clock_fault = "" if self._terminal.pose else self._clock.fault("lidar", end_ns - arrival_ns)
+            outputs.append((topics.LIDAR_FEATURES, self._answer(scan, clock_fault)))
         return outputs
 
-    def _fault_in(self, odometry: Stamped) -> str:
-        if isinstance(odometry, Unreadable):
-            return odometry.reason
-        assert isinstance(odometry, Odometry)
-        if odometry.frame.lstrip("/") != self._frame:
-            return f"odometry is in frame {odometry.frame!r}, but the site's is {self._frame!r}"
-        return "" if (np.abs([odometry.linear, odometry.angular]) < 200).all() else "the velocity is absurd"
+    def _is_due(self, waiting: _Waiting, now_ns: int) -> bool:
+        localisation, stamp_ns = self._localisation, waiting.scan.stamp_ns
+        longest_ns = round(self._settings.max_wait * NANOSECONDS)
+        if localisation.has_velocity(stamp_ns):
+            if localisation.reaches(waiting.end_ns):
+                return True
+        elif longest_ns and localisation.has_pose(stamp_ns):
+            longest_ns = max(longest_ns, _SECOND_POSE_NS)
+        return now_ns - waiting.arrival_ns >= longest_ns
 
-    def _answer(self, message: Stamped) -> LidarFeatures:
-        name, stamp_ns, fixed = self._settings.vehicle, message.stamp_ns, self._terminal.pose
-        own = self._terminal.frame
-        motion = self._trajectory.at(stamp_ns) or self._tree.motion(self._frame, own, stamp_ns)
-        if fixed:
-            motion = Odometry(stamp_ns=stamp_ns, frame=self._frame, child_frame=own, pose=fixed.pose)
-        if isinstance(message, Unreadable):
-            reason = message.reason
-        elif motion is None:
-            absent = f"no odometry near the stamp, and no TF from {self._frame} to {own}"
-            reason = f"no pose: {self._odometry_fault or absent}"
-        elif not isinstance(message, Cloud):
-            return locate(name, self._terminal, motion)
-        elif self._terminal.lidar is None:
-            reason = "the site file gives no mount for the LiDAR"
-        else:
-            return self._frontend.step(message, motion)
-        return LidarFeatures(
-            stamp_ns=stamp_ns, frame=self._frame, vehicle_id=name, status=Status.INVALID, reason=reason
+    def _answer(self, message: Stamped, clock_fault: str = "") -> LidarFeatures:
+        name, stamp_ns = self._settings.vehicle, message.stamp_ns
+        try:
+            if isinstance(message, Unreadable):
+                raise SomError(message.reason)
+            features = self._features(message, self._motion(stamp_ns, clock_fault))
+        except SomError as error:
+            return LidarFeatures(
+                stamp_ns=stamp_ns,
+                frame=self._frame,
+                vehicle_id=name,
+                status=Status.INVALID,
+                reason=str(error),
+            )
+        doubts = [f"LiDAR: {clock_fault}"] if clock_fault and self._is_late(stamp_ns) else []
+        if isinstance(message, Cloud) and not self._localisation.has_velocity(stamp_ns):
+            doubts.append("the velocity is unknown until a second pose has come")
+        if not doubts:
+            return features
+        return replace(
+            features, status=Status.DEGRADED, reason="; ".join(filter(None, [features.reason, *doubts]))
         )
+
+    def _is_late(self, stamp_ns: int) -> bool:
+        """A scan this far behind the poses has been held up, or has been given another moment's pose."""
+        return self._localisation.reaches(stamp_ns + NANOSECONDS)
+
+    def _motion(self, stamp_ns: int, clock_fault: str) -> Odometry:
+        try:
+            return self._localisation.motion(stamp_ns)
+        except SomError as error:
+            raise SomError(f"no pose for the LiDAR: {clock_fault}" if clock_fault else str(error)) from None
+
+    def _features(self, message: Stamped, motion: Odometry) -> LidarFeatures:
+        if not isinstance(message, Cloud):
+            return locate(self._settings.vehicle, self._terminal, motion)
+        if self._terminal.lidar is None:
+            raise SomError("the site file gives no mount for the LiDAR")
+        cloud, mount = self._localisation.place(message, motion)
+        return self._frontend.step(cloud, motion, mount, partial(self._localisation.pose_near, motion))

@@ -7,7 +7,7 @@ from typing import ClassVar
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import CameraFeatures, Csi, CsiFeatures, DepthFeatures, Stamped, Status
-from som_ros.core.sensors import CameraInfo, ColourImage, DepthImage, Unreadable
+from som_ros.core.sensors import CameraInfo, ColourImage, DepthImage, Transforms, Unreadable
 from som_ros.core.site import Site
 from som_ros.frontends.camera import CameraFrontend, CameraSettings
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
@@ -18,8 +18,11 @@ from som_ros.graph.stage import Outputs, Stage
 class _ImageStage(Stage):
     _features: ClassVar[type[CameraFeatures | DepthFeatures]]
     _info: CameraInfo | None = None
+    optional = frozenset({topics.TF})
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
+        if port == topics.TF:  # It is for the runner, which places the camera.
+            return []
         if isinstance(message, CameraInfo):
             self._info = message
             return []
@@ -38,7 +41,7 @@ class _ImageStage(Stage):
 
 class CameraStage(_ImageStage):
     settings_type = CameraSettings
-    inputs = {topics.IMAGE: ColourImage, topics.CAMERA_INFO: CameraInfo}
+    inputs = {topics.IMAGE: ColourImage, topics.CAMERA_INFO: CameraInfo, topics.TF: Transforms}
     outputs = {topics.CAMERA_FEATURES: CameraFeatures}
     _features = CameraFeatures
 
@@ -52,7 +55,7 @@ class CameraStage(_ImageStage):
 
 class DepthStage(_ImageStage):
     settings_type = DepthSettings
-    inputs = {topics.DEPTH: DepthImage, topics.DEPTH_INFO: CameraInfo}
+    inputs = {topics.DEPTH: DepthImage, topics.DEPTH_INFO: CameraInfo, topics.TF: Transforms}
     outputs = {topics.DEPTH_FEATURES: DepthFeatures}
     _features = DepthFeatures
 

@@ -1,4 +1,4 @@
-"""What both drivers do around a stage: guard it from bad stamps, place its mounts, and restart it."""
+"""What both drivers do around a stage: correct and check its stamps, place its mounts, and restart it."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import Stamped
-from som_ros.core.sensors import CameraInfo, Odometry, Transforms, Unreadable
+from som_ros.core.sensors import CameraInfo, Transforms, Unreadable
 from som_ros.core.site import Site
-from som_ros.core.transforms import MAX_FRAMES, TransformTree, mounts_of, resolve_mounts
+from som_ros.graph.clocks import clock_offsets, corrected
+from som_ros.graph.placement import Placement
 from som_ros.graph.stage import Outputs, Stage
 
 _REWIND_NS = NANOSECONDS
@@ -36,19 +37,15 @@ class Runner:
 
     def __init__(self, build: Callable[[Site], Stage], site: Site, carrier: str | None = None) -> None:
         """`carrier` has the mounts that the stage uses: a terminal, or "" for the roadside unit."""
-        self._build, self._written, self._carrier = build, site, carrier
+        self._build, self._placement = build, Placement(site, carrier)
+        self._offsets = {} if carrier is None else clock_offsets(site, carrier)
         self._now_ns = 0
         self._streams: dict[tuple[str, str], _Stream] = {}
         self.calibrations: dict[str, Stamped] = {}
         self._usual_lead_ns: int | None = None  # Of the vehicle that was heard last.
-        self._static: dict[str, Odometry] = {}
         self._stage: Stage | None = None
-        mounts = {} if carrier is None else mounts_of(site, carrier)
-        self._framed = [mount.frame for _, mount in mounts.values() if mount.frame]
-        self.site = None if self._framed else site  # With every mount placed.
-        self.waiting = (
-            f"nothing on {topics.TF_STATIC} places {', '.join(self._framed)}" if self._framed else ""
-        )
+        self.site, self.waiting = self._placement.site, self._placement.waiting  # With every mount placed.
+        self._offered = self.site  # The last that the placement gave, which the stage may have refused.
         self.restart()
 
     def tick(self, now_ns: int) -> Outputs:
@@ -59,12 +56,13 @@ class Runner:
         return self._stage.tick(self._now_ns) if self._stage else []
 
     def receive(self, port: str, message: Stamped) -> Outputs:
+        message = self._placement.take(port, corrected(port, message, self._offsets))
         if isinstance(message, CameraInfo):  # Often latched, and stamped at will.
             self.calibrations[port] = message
-        elif isinstance(message, Transforms):
-            if port == topics.TF_STATIC:
-                self._take_static(message)
-        else:
+        elif port == topics.TF_STATIC:
+            self.calibrations[port] = self._placement.static
+        self._follow_mounts()
+        if not isinstance(message, CameraInfo | Transforms):
             message = self._timed(port, message)
         return self._pass(port, message)
 
@@ -79,18 +77,12 @@ class Runner:
         is_taken = self._stage is not None and port in self._stage.inputs
         return self._stage.receive(port, message, self._now_ns) if self._stage and is_taken else []
 
-    def _take_static(self, message: Transforms) -> None:
-        self._static |= {link.child_frame: link for link in message.links}
-        links = tuple(self._static.values())[-MAX_FRAMES:]
-        self._static = {link.child_frame: link for link in links}
-        self.calibrations[topics.TF_STATIC] = known = Transforms(stamp_ns=0, links=links)
-        if self._framed:
-            (tree := TransformTree()).add(known, static=True)
+    def _follow_mounts(self) -> None:
+        site = self._placement.site
+        if site is None or site is not self._offered:
+            self._offered, self.site, self.waiting = site, site, self._placement.waiting
             try:
-                site = resolve_mounts(self._written, tree, self._carrier or "")
-                if site != self.site:
-                    self.site, self.waiting = site, ""
-                    self.restart()
+                self.restart()
             except SomError as error:
                 self._stage, self.site, self.waiting = None, None, str(error)
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from som_ros.core import topics
 from som_ros.core.messages import BeamPrediction, CameraFeatures, Stamped
+from som_ros.core.mounts import mounts_of
 from som_ros.core.sensors import ColourImage, Odometry, Transforms
 from som_ros.core.site import Site
-from som_ros.core.transforms import mounts_of
 from som_ros.graph.graphs import NodeSpec
 from som_ros.nodes.messages import fill, has_tf, message_class
 from som_ros.nodes.qos import FRAME_DEPTH, qos
@@ -70,7 +70,7 @@ class Viewers:
         ):
             rsu = site.need_rsu()
             pixels = annotated(
-                cause.pixels, _WIDTH, rsu, result, beams_for(cause.stamp_ns, self._beams, rsu.slot)
+                cause.pixels, _WIDTH, rsu, result, beams_for(result.stamp_ns, self._beams, rsu.slot)
             )
             layout = {"height": len(pixels), "width": _WIDTH, "encoding": "rgb8", "step": 3 * _WIDTH}
             self._send(

@@ -20,7 +20,7 @@ from som_ros.core.limits import MAX_COORDINATE
 from som_ros.core.messages import Stamped, Status
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry, Transforms, Unreadable
 from som_ros.core.topics import COMPRESSED, COMPRESSED_DEPTH
-from som_ros.recording.clouds import decode_cloud, encode_cloud
+from som_ros.recording.clouds import decode_sweep, encode_cloud
 from som_ros.recording.images import decode_colour, decode_depth, encode_colour, encode_depth
 
 Fields = dict[str, Any]
@@ -52,7 +52,8 @@ def decode(kind: type[M], message: Any) -> M:
     elif kind is DepthImage:
         decoded = DepthImage(**header, metres=decode_depth(message))
     elif kind is Cloud:
-        decoded = Cloud(**header, points=decode_cloud(message))
+        points, times = decode_sweep(message, header["stamp_ns"])
+        decoded = Cloud(**header, points=points, times=times)
     elif kind is CameraInfo:
         decoded = _read_camera(message)
     elif kind is Transforms:
@@ -89,7 +90,7 @@ def encode(value: Stamped) -> Fields:
     if isinstance(value, DepthImage):
         return fields | encode_depth(value.metres)
     if isinstance(value, Cloud):
-        return fields | encode_cloud(value.points)
+        return fields | encode_cloud(value.points, value.times)
     if isinstance(value, CameraInfo):
         return fields | _write_camera(value)
     if isinstance(value, Odometry):
@@ -230,6 +231,7 @@ def _read_camera(message: Any) -> CameraInfo:
         distortion=np.array(message.d, float),
         model=message.distortion_model,
         projection=as_sent(projection) if projection[0] > 0 else None,
+        is_cropped=bool(0 < roi.width < message.width or 0 < roi.height < message.height),
     )
 
 

@@ -36,7 +36,7 @@ def test_equation_7():
 @pytest.mark.parametrize("zoom", [1, 2])
 def test_the_bundled_detector_finds_vehicles_at_an_unseen_site(street, zoom):
     frontend, found = CameraFrontend(street.site.rsu, CameraSettings()), []
-    info = replace(INFO, width=640 * zoom, height=360 * zoom)
+    info = replace(INFO, width=640 * zoom, height=360 * zoom, intrinsics=INFO.intrinsics * zoom)
     images = street.read(topics.IMAGE + topics.COMPRESSED, ColourImage)
     for image, truth in zip(images, street.read(topics.TRUTH_VEHICLES, VehicleTruth), strict=True):
         large = replace(image, pixels=cv2.resize(image.pixels, None, fx=zoom, fy=zoom))

@@ -16,10 +16,11 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import staged
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import BeamReport, CameraFeatures, Csi, DepthFeatures, Stamped, Status
-from som_ros.core.sensors import CameraInfo, DepthImage, Transforms
+from som_ros.core.mounts import anchor
+from som_ros.core.sensors import CameraInfo, DepthImage
 from som_ros.core.settings import read_yaml, validate
 from som_ros.core.site import BUNDLED, Site, save_site
-from som_ros.core.transforms import TransformTree, mount_values, resolve_mounts
+from som_ros.core.transforms import mount_values
 from som_ros.evaluate.calibration.bearings import Alignment, align
 from som_ros.evaluate.calibration.findings import Calibration, Finding, NotEstimableError
 from som_ros.evaluate.calibration.matching import Matching
@@ -29,11 +30,13 @@ from som_ros.evaluate.calibration.reports import fit_beam_yaw
 from som_ros.evaluate.calibration.road import fit_road
 from som_ros.evaluate.calibration.soundings import Soundings
 from som_ros.graph.checks import check_report
+from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.graph.graphs import external_inputs
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.rsu_frontends import CameraStage, DepthStage
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode_or_flag
+from som_ros.recording.placement import BagFrames
 from som_ros.recording.replay import graph_for, read_events
 
 _ROAD_IMAGES = 21
@@ -76,11 +79,8 @@ def save_corrected(site: Site, source: Path, path: Path) -> None:
 class _Steps:
     def __init__(self, bag: Bag) -> None:
         bag.site.need_rsu()
-        self._bag, self._tree, self.result = bag, TransformTree(), Calibration(bag.site)
-        for message in self._read(topics.TF_STATIC.lstrip("/"), Transforms):
-            if isinstance(message, Transforms):
-                self._tree.add(message, static=True)
-        self._placed = resolve_mounts(bag.site, self._tree)
+        self._bag, self._tf, self.result = bag, BagFrames(bag), Calibration(bag.site)
+        self._placed = self._tf.place(bag.site)
         self._seen: tuple[list[Pass], float] | None = None
         self._antennas: dict[str, Pass] = {}
         self._bearing_deviation = 0.0
@@ -238,15 +238,18 @@ class _Steps:
 
     def _move(self, name: str, pose: Pose) -> None:
         """Put a mount at a pose in the site's frame. One that hangs from TF goes on doing so."""
-        written, placed = (getattr(site.rsu, name).pose for site in (self.result.site, self._placed))
-        values = mount_values(written @ placed.inverse @ pose)
-        self._change(name, {key: np.round(numbers, 5).tolist() for key, numbers in values.items()})
+        if frame := getattr(self.result.site.rsu, name).frame:
+            pose = anchor(self._tf.tree, self._placed.frame, frame).inverse @ pose
+        values = {key: np.round(numbers, 5).tolist() for key, numbers in mount_values(pose).items()}
+        # Or else TF, where it knows a camera's frame, would undo the correction.
+        self._change(name, values | ({"child_frame": own} if (own := self._tf.cameras.get(name)) else {}))
 
     def _change(self, name: str, changes: dict[str, Any]) -> None:
         values = self.result.site.model_dump()
         values["rsu"][name] |= changes
         self.result.site = validate(Site, values, "the corrected site")
-        self._placed = resolve_mounts(self.result.site, self._tree)
+        self._placed = self._tf.place(self.result.site)
 
     def _read(self, topic: str, kind: type[Stamped]) -> Iterator[Stamped]:
-        return (event.message for event in read_events(self._bag, {topic: kind}))
+        offsets = clock_offsets(self._bag.site)
+        return (corrected(topic, event.message, offsets) for event in read_events(self._bag, {topic: kind}))

@@ -57,7 +57,7 @@ def _copy(record: Record, plan: Plan, tree: TransformTree, bag: BagWriter) -> No
         bag.copy(record)
     else:
         source, target = plan.moved[record.topic]
-        step = tree.motion(target, source, record.stamp_ns or 0, held=True)
+        step = tree.pose(target, source, record.stamp_ns or 0)
         if step is None:
             raise SomError(f"TF has no way from {source} to {target} at its stamp")
         if record.topic.endswith(topics.POINTS):
@@ -66,10 +66,8 @@ def _copy(record: Record, plan: Plan, tree: TransformTree, bag: BagWriter) -> No
             bag.write(
                 record.topic,
                 record.time_ns,
-                replace(cloud, frame=frame, points=step.pose.apply(cloud.points)),
+                replace(cloud, frame=frame, points=step.apply(cloud.points)),
             )
         else:
             moving = decode(Odometry, message)
-            bag.write(
-                record.topic, record.time_ns, replace(moving, frame=target, pose=step.pose @ moving.pose)
-            )
+            bag.write(record.topic, record.time_ns, replace(moving, frame=target, pose=step @ moving.pose))

@@ -8,6 +8,7 @@ from typing import Any
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Pose
 from som_ros.core.messages import BeamReport, Csi, VehiclePosition
+from som_ros.core.mounts import unconnected, view_of
 from som_ros.core.sensors import CameraInfo, ColourImage, DepthImage, Odometry
 from som_ros.core.transforms import TransformTree, mount_values
 from som_ros.graph.graphs import is_rectified
@@ -55,19 +56,25 @@ def plan_rsu(plan: Plan, tree: TransformTree, frame: str, carrier: float) -> dic
     frames["beam_array"] = report.frame if report and report.frame in tree.frames else next(iter(arrays), "")
     start = plan.survey.start()
     poses = {
-        name: start.mount(frame, own, optical=name in streams and _is_optical(start, frame, own))
+        name: view_of(start, own, pose) if name in streams else pose
         for name, own in frames.items()
-        if frame in tree.ancestry(own)[1:]
+        if frame in tree.ancestry(own)[1:] and (pose := start.pose(frame, own))
     }
+    # Named so, a camera stays where the site file has it, which the user or `som calibrate` may correct.
+    children = {name: {"child_frame": s.first.frame} for name, s in streams.items() if name in poses}
     if poses:
         plan.summary.found(f"the mounts of {', '.join(poses)} in TF")
     if unknown := [name for name in frames if name not in poses]:
         like = "csi_array" if "csi_array" in poses else next(iter(poses), None)
         where = f"as {like} is" if like else f"level and {_HEIGHT:g} m up"
         plan.summary.assumed(f"{', '.join(unknown)} mounted {where}, as TF does not say; correct site.yaml")
+        for name in unknown:
+            if name in streams and frames[name] in tree.frames - {frame}:
+                cause = unconnected(frames[name], frame, name, tree)
+                plan.summary.found(f"that the {name} images will be refused, as {cause}")
         poses |= dict.fromkeys(unknown, poses[like] if like else Pose.from_rpy((0, 0, _HEIGHT), (0, 0, 0)))
 
-    rsu: dict[str, Any] = {name: mount_values(pose) for name, pose in poses.items()}
+    rsu: dict[str, Any] = {name: mount_values(pose) | children.get(name, {}) for name, pose in poses.items()}
     rsu["beam_array"] |= {"antennas": 32, "carrier": carrier}
     plan.summary.assumed(f"a beam array of 32 antennas at {carrier / 1e9:g} GHz, with 64 DFT beams")
     if csi:
@@ -110,8 +117,3 @@ def _camera(plan: Plan, tree: TransformTree, name: str, *, has_radio: bool) -> S
 def _is_on_map(plan: Plan, tree: TransformTree, camera: Stream) -> bool:
     ancestry, courses = set(tree.ancestry(camera.frame)), plan.survey.of(Odometry)
     return any(c.frame in ancestry for c in courses) and not any(c.child in ancestry for c in courses)
-
-
-def _is_optical(tree: TransformTree, frame: str, camera: str) -> bool:
-    """An image's frame should be optical, but is often the body's. No camera has its body's y axis down."""
-    return "optical" in camera or tree.mount(frame, camera, optical=False).matrix[2, 1] < -0.2

@@ -10,6 +10,7 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
+from som_ros.core.mounts import unconnected
 from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry
 from som_ros.core.site import Vector
 from som_ros.core.transforms import TransformTree, mount_values
@@ -21,6 +22,7 @@ from som_ros.recording.importers.text import ros_name
 _LIDARS = re.compile("lidar|velodyne|ouster|os_sensor|hesai|pandar|livox|laser", re.IGNORECASE)
 _BASES = re.compile(r"base_(link|footprint)$")
 _USUAL_LIDAR, _MAST, _AHEAD = Pose(np.array([0, 0, 1.8])), 0.2, 20.0
+_UPRIGHT = np.cos(np.radians(30))  # No road is steeper.
 
 
 class _Carrier(NamedTuple):
@@ -42,10 +44,13 @@ def plan_v2x(plan: Plan, tree: TransformTree, frame: str, receiver: Vector | Non
         name = "ego" if len(carried) == 1 else _own_part(points.topic, [cloud.topic for cloud in clouds])
         name += str(len(terminals) + 1) * (name in terminals)
         plan.take(points, f"{name}/{topics.POINTS}")
-        lidar = _lidar(plan, tree, frame, carrier, points, f"{name}/{topics.POINTS}")
-        antenna = (lidar.position + np.array([0, 0, _MAST])).round(3).tolist()
-        terminals[name] = {"frame": carrier.base, "lidar": mount_values(lidar), "antenna": antenna}
+        lidar, child = _lidar(plan, tree, frame, carrier, points, f"{name}/{topics.POINTS}")
         start = _poses(plan, tree, frame, carrier, f"{name}/{topics.ODOMETRY}")
+        # Odometry may track a sensor that lies on its side or its back.
+        up = start.matrix[2] if start.matrix[2, 2] < _UPRIGHT else np.array([0, 0, 1])
+        antenna = (lidar.position + _MAST * up).round(3).tolist()
+        mount = mount_values(lidar) | {"child_frame": child}
+        terminals[name] = {"frame": carrier.base, "lidar": mount, "antenna": antenna}
         if not (carrier.odometry or tree.mover(carrier.base)):
             is_placed = is_placed and frame in tree.ancestry(carrier.base)[1:]
             terminals[name]["pose"] = mount_values(start)
@@ -138,25 +143,34 @@ def _poses(plan: Plan, tree: TransformTree, frame: str, carrier: _Carrier, topic
     return start
 
 
-def _lidar(plan: Plan, tree: TransformTree, frame: str, carrier: _Carrier, cloud: Stream, topic: str) -> Pose:
-    """The LiDAR's mount. A cloud in any other frame is moved into the vehicle's or the site's."""
+def _lidar(
+    plan: Plan, tree: TransformTree, frame: str, carrier: _Carrier, cloud: Stream, topic: str
+) -> tuple[Pose, str | None]:
+    """The LiDAR's mount, and its `child_frame`, which lets a correction in the site file outrank TF.
+
+    A cloud in any other frame than the LiDAR's is moved into the vehicle's or the site's.
+    """
     base, sensor, is_worldly = carrier.base, cloud.frame, _is_worldly(plan, tree, frame, cloud)
     if is_worldly and base == sensor:
-        return Pose()
+        return Pose(), None
+    child = cloud.first.frame.lstrip("/") or None
     if is_worldly or _BASES.search(sensor):
+        child = None
         if cloud.first.frame != (target := frame if is_worldly else base):
             plan.moved[topic] = sensor, target
         rigid = (n for n in tree.frames if base in tree.ancestry(n)[1:] and tree.mover(n) == tree.mover(base))
         named = sorted(filter(_LIDARS.search, rigid), key=lambda name: ("top" not in name, len(name), name))
         if not named:
             plan.summary.assumed(f"a LiDAR {_USUAL_LIDAR.position[2]:g} m above {base}, as TF names none")
-            return _USUAL_LIDAR
+            return _USUAL_LIDAR, None
         sensor = named[0]
         plan.summary.assumed(f"that the points on /{cloud.topic} were seen from {sensor}")
-    if mount := plan.survey.start().motion(base, sensor, 0):
-        return mount.pose
+    if mount := plan.survey.start().pose(base, sensor):
+        return mount, child
     plan.summary.assumed(f"{sensor} at {base}, as TF does not say where it is; correct site.yaml")
-    return Pose()
+    if child in tree.frames:
+        plan.summary.found(f"that the scans will be refused, as {unconnected(sensor, base, 'lidar', tree)}")
+    return Pose(), None
 
 
 def _own_part(topic: str, all_topics: list[str]) -> str:
