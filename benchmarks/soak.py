@@ -28,9 +28,9 @@ from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, Csi, Status, VehicleTruth
 from som_ros.evaluate.beam_scores import SECTOR
+from som_ros.graph.arguments import RESPAWN_DELAY
 from som_ros.graph.graphs import graph_outputs, rsu_graph
-from som_ros.graph.node_settings import RESPAWN_DELAY
-from som_ros.nodes.children import child, stay_local
+from som_ros.nodes.children import child
 from som_ros.nodes.live import node_command
 from som_ros.nodes.process import ros
 from som_ros.radio.arrays import angle_to
@@ -86,7 +86,6 @@ def growth(laps: Array) -> dict[str, Any]:
 
 
 def main(minutes: float) -> None:
-    stay_local()
     bag, root, rng = Bag(recordings("street-test")[0]), f"som_soak_{os.getpid()}", np.random.default_rng(0)
     records = list(bag.records([topic for topic in bag.types if not topic.startswith("truth/")]))
     ports = {"image": topics.IMAGE, "depth": topics.DEPTH, "camera_info": topics.CAMERA_INFO}
@@ -101,7 +100,7 @@ def main(minutes: float) -> None:
             child, environment=dict(os.environ)
         )  # Without the rig's profile, which is a driver's.
         steady, processes = stack.enter_context(start(run)), [stack.enter_context(start(c)) for c in commands]
-        rig = Rig(root, stack.enter_context(ros(profile="fastdds-frames.xml")))
+        rig = Rig(root, stack.enter_context(ros(frames=True)))
         judges = {
             name: Judge(bag, rig.listen(f"{name}/{topics.BEAM}", BeamPrediction))
             for name in ("steady", "killed")

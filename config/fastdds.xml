@@ -1,6 +1,6 @@
 <?xml version="1.0" encoding="UTF-8"?>
 <!--
-  The nodes' own Fast DDS profile. Frequent announcements let a restarted node be found at once.
+  The nodes' Fast DDS profile on the network `lan`. Frequent announcements let a restarted node be found at once.
   What was on its way to a killed reader stays in the sender's segment, and would block one of 512 kB.
 -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">

@@ -2,8 +2,8 @@
 
 from launch import LaunchDescription
 
-from som_ros.nodes.launching import vehicle_description
+from som_ros.nodes.launching import description
 
 
 def generate_launch_description() -> LaunchDescription:
-    return vehicle_description()
+    return description("vehicle")

@@ -20,7 +20,7 @@ from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import BeamPrediction, CameraFeatures, ChannelPaths, DepthFeatures, Status
 from som_ros.core.site import Site, load_site, save_site
 from som_ros.graph.graphs import rsu_graph
-from som_ros.nodes.children import child, stay_local
+from som_ros.nodes.children import child
 from som_ros.nodes.live import node_command
 from som_ros.nodes.process import ros
 from som_ros.recording.codec import read_time
@@ -80,11 +80,10 @@ def _launched(site_file: Path, namespace: str) -> list[list[str]]:
 def _live(
     commands: Callable[[Path, str], list[list[str]]], site: Site, bursts: _Bursts, seconds: float, rate: float
 ) -> Figures:
-    stay_local()
     namespace, environment = f"som_bench_{os.getpid()}", dict(os.environ)  # Without the rig's DDS profile.
     due: dict[tuple[int, str], float] = {}
     pictured: set[int] = set()
-    with tempfile.TemporaryDirectory() as folder, ros(profile="fastdds-frames.xml") as check:
+    with tempfile.TemporaryDirectory() as folder, ros(frames=True) as check:
         save_site(site, site_file := Path(folder, "site.yaml"))
         rig = Rig(namespace, check)
         heard = (

@@ -9,7 +9,9 @@ from typing import Annotated
 from typer import Option
 
 from som_ros.cli.evaluate import print_scores
+from som_ros.core.errors import SomError
 from som_ros.core.files import RECORDINGS, staged
+from som_ros.graph.arguments import Network
 
 
 def demo(
@@ -26,16 +28,13 @@ def demo(
     from som_ros.recording.bag import Bag
     from som_ros.recording.replay import graph_for, read_events, replay
 
-    live = not offline and _has_ros()
+    obstacle = "" if offline else _obstacle()
+    live = not offline and not obstacle
     with staged(output) as partial, tempfile.TemporaryDirectory() as scratch:
         if live:
             print("Replaying through live ROS 2 nodes, in lock step.", flush=True)
         else:
-            print(
-                "Replaying offline"
-                + ("." if offline else ": ROS 2 with som_ros's messages is not available."),
-                flush=True,
-            )
+            print(f"Replaying offline{obstacle and ': '}{obstacle}.", flush=True)
         evaluation = Evaluation([Bag(RECORDINGS / "street"), Bag(RECORDINGS / "crossroad")])
         for bag in evaluation.bags:
             nodes = graph_for(bag, {})
@@ -58,10 +57,16 @@ def demo(
     print("\nWrote", *sorted(output.iterdir()), sep="\n  ")
 
 
-def _has_ros() -> bool:
+def _obstacle() -> str:
+    """Why the nodes cannot run, or cannot be kept to this host."""
+    from som_ros.nodes.network import check_network, middleware
+
     try:
+        check_network(Network.LOCAL)
         for module in "rclpy.node", "som_ros.msg":
             importlib.import_module(module)
     except ImportError:
-        return False
-    return True
+        return "ROS 2 with som_ros's messages is not available"
+    except SomError:
+        return f"{middleware()} cannot be held to this host"
+    return ""

@@ -10,6 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from som_ros.core.errors import SomError
+from som_ros.graph.arguments import Network
 
 NewBag = Annotated[
     Path, Option("--output", "-o", metavar="BAG", help="The bag to write, which must not exist.")
@@ -21,6 +22,7 @@ OtherSite = Annotated[
     Path | None, Option("--site", metavar="FILE", help="A site file to use in place of the bag's own.")
 ]
 Namespace = Annotated[str, Option(help="The namespace of every node and topic.", show_default=False)]
+Reach = Annotated[Network, Option(help="Who can reach the nodes: this host alone, or any host.")]
 Scheme = Annotated[str, Option(help="A scheme's name, or your own as module:Class.", show_default=False)]
 Model = Annotated[
     Path | None, Option("--model", metavar="FILE", help="The scheme's model, from `som train`.")

@@ -6,9 +6,10 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from som_ros.cli.options import Model, Namespace, OtherSite, Params, Scheme
+from som_ros.cli.options import Model, Namespace, OtherSite, Params, Reach, Scheme
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
+from som_ros.graph.arguments import Network
 
 
 def replay(
@@ -26,6 +27,7 @@ def replay(
         str | None, Option(metavar="TX,RX", help="The link to film.  [default: the first]")
     ] = None,
     live: Annotated[bool, Option("--live", help="Go through the nodes over DDS, in lock step.")] = False,
+    network: Reach = Network.LOCAL,
     namespace: Namespace = "",
     site: OtherSite = None,
     params: Params = None,
@@ -34,7 +36,8 @@ def replay(
 ) -> None:
     """Run a recording through the stages, and sum up what they answer."""
     from som_ros.evaluate.tally import Tally
-    from som_ros.graph.graphs import graph_outputs, read_parameters
+    from som_ros.graph.graphs import configured, graph_outputs
+    from som_ros.nodes.network import check_network
     from som_ros.recording import replay as offline
     from som_ros.recording.bag import Bag
     from som_ros.views.stored import with_markers
@@ -48,12 +51,13 @@ def replay(
         from som_ros.evaluate.video import check_video, write_video
 
         check_video(recording, video, link)
-    nodes = offline.graph_for(recording, read_parameters(params), scheme, model)
+    nodes = configured(lambda given: offline.graph_for(recording, given, scheme, model), params, namespace)
     with tempfile.TemporaryDirectory() as folder:
         if live:
+            check_network(network)  # Before rclpy loads the middleware.
             from som_ros.nodes.live_replay import replay_live
 
-            replay_live(nodes, recording, output or Path(folder, "out"), namespace)
+            replay_live(nodes, recording, output or Path(folder, "out"), namespace, network)
             events = offline.read_events(Bag(output or Path(folder, "out")), graph_outputs(nodes))
         else:
             events = offline.replay(recording, nodes)

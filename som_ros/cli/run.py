@@ -1,12 +1,16 @@
 """`som run`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from som_ros.cli.options import Model, Namespace, Params, Scheme
+from som_ros.cli.options import Model, Namespace, Params, Reach, Scheme
 from som_ros.core.errors import SomError
+from som_ros.graph.arguments import RSU_INPUTS, VEHICLE_INPUTS, Network
+
+if TYPE_CHECKING:
+    from som_ros.graph.graphs import NodeSpec
 
 app = Typer(help="Run a graph's nodes in one process, without launch.")
 
@@ -30,6 +34,7 @@ def rsu(
     scheme: Scheme = "",
     model: Model = None,
     reliable: Reliable = False,
+    network: Reach = Network.LOCAL,
     topic: Annotated[
         list[str] | None,
         Option(
@@ -41,11 +46,11 @@ def rsu(
     from som_ros.core.site import load_site
     from som_ros.graph import graphs
 
-    parameters = graphs.choose_scheme(graphs.read_parameters(params), scheme, model, ["beam_predictor"])
-    nodes = graphs.rsu_graph(load_site(site), parameters, _topics(topic, list(graphs.RSU_INPUTS)))
-    from som_ros.nodes.live import run_graph
+    def build(parameters: graphs.Parameters) -> list[graphs.NodeSpec]:
+        chosen = graphs.choose_scheme(parameters, scheme, model, ["beam_predictor"])
+        return graphs.rsu_graph(load_site(site), chosen, _topics(topic, list(RSU_INPUTS)))
 
-    run_graph(nodes, site, namespace, reliable=reliable)
+    _run(graphs.configured(build, params, namespace), site, namespace, network, reliable)
 
 
 @app.command()
@@ -57,16 +62,24 @@ def vehicle(
     scheme: Scheme = "",
     model: Model = None,
     reliable: Reliable = False,
+    network: Reach = Network.LOCAL,
     topic: Annotated[list[str] | None, Option(metavar="NAME=TOPIC", help="For points, odom or v2x.")] = None,
 ) -> None:
     """LiDAR and odometry in; scatterers and a channel to each peer out."""
     from som_ros.core.site import load_site
     from som_ros.graph import graphs
 
-    parameters = graphs.choose_scheme(graphs.read_parameters(params), scheme, model, ["channel_model"])
-    nodes = graphs.vehicle_graph(
-        load_site(site), parameters, _topics(topic, list(graphs.VEHICLE_INPUTS)), vehicle
-    )
+    def build(parameters: graphs.Parameters) -> list[graphs.NodeSpec]:
+        chosen = graphs.choose_scheme(parameters, scheme, model, ["channel_model"])
+        return graphs.vehicle_graph(load_site(site), chosen, _topics(topic, list(VEHICLE_INPUTS)), vehicle)
+
+    _run(graphs.configured(build, params, namespace), site, namespace, network, reliable)
+
+
+def _run(nodes: list["NodeSpec"], site: Path, namespace: str, network: Network, reliable: bool) -> None:
+    from som_ros.nodes.network import check_network
+
+    check_network(network)  # Before rclpy loads the middleware.
     from som_ros.nodes.live import run_graph
 
-    run_graph(nodes, site, namespace, reliable=reliable)
+    run_graph(nodes, site, namespace, network, reliable=reliable)

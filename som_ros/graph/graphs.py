@@ -13,11 +13,13 @@ from som_ros.core.errors import SomError
 from som_ros.core.messages import Stamped
 from som_ros.core.models import Model, on_device
 from som_ros.core.sensors import Transforms
-from som_ros.core.settings import Settings, read_yaml, validate
+from som_ros.core.settings import Settings, validate
 from som_ros.core.site import Site
+from som_ros.graph.arguments import DEFAULT_TOPICS, RSU_INPUTS, VEHICLE_INPUTS
 from som_ros.graph.beam_stage import BeamStage
 from som_ros.graph.channel_stage import ChannelStage
 from som_ros.graph.lidar_stage import LidarStage
+from som_ros.graph.parameter_file import ANY_TERMINAL, ParameterFile
 from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage
 from som_ros.graph.runner import Runner
 from som_ros.graph.schemes import DEFAULT, beam_scheme, node_for, same_scheme
@@ -31,26 +33,9 @@ STAGES: dict[str, type[Stage]] = {
     "lidar_frontend": LidarStage,
     "channel_model": ChannelStage,
 }
+_SETTINGS = {name: stage.settings_type for name, stage in STAGES.items()}
 
-# The input topics that users can choose: the argument's name, its port, and what it carries.
-RSU_INPUTS = {
-    "image": (topics.IMAGE, "colour images; compressed if the name ends in /compressed"),
-    "camera_info": (topics.CAMERA_INFO, "the colour camera's calibration"),
-    "depth": (topics.DEPTH, "depth images; compressed if the name ends in /compressedDepth"),
-    "depth_info": (topics.DEPTH_INFO, "the depth camera's calibration"),
-    "csi": (topics.CSI, "som_ros/Csi from the sub-6 GHz radio"),
-    "position": (topics.POSITION, "som_ros/VehiclePosition, if vehicles broadcast theirs"),
-    "report": (topics.REPORT, "som_ros/BeamReport, if the millimetre-wave radio sends any"),
-}
-VEHICLE_INPUTS = {
-    "points": (topics.POINTS, "the LiDAR's scans"),
-    "odom": (topics.ODOMETRY, "the vehicle's odometry, in the site's frame"),
-    "v2x": (topics.LIDAR_FEATURES, "where all vehicles share their LiDAR features"),
-}
-DEFAULT_TOPICS = {name: port for name, (port, _) in (RSU_INPUTS | VEHICLE_INPUTS).items()}
-DEFAULT_TOPICS["v2x"] = f"/v2x/{topics.LIDAR_FEATURES}"
-
-Parameters = Mapping[str, Mapping[str, Any]]  # by node
+Parameters = Mapping[str, Mapping[str, Any]]  # By node, as ParameterFile.by_node gives them.
 
 
 @dataclass(frozen=True)
@@ -62,6 +47,7 @@ class NodeSpec:
     remappings: Mapping[str, str] = field(default_factory=dict)
     namespace: str = ""
     scheme: Callable[..., object] | None = None  # Built in place of the one that the settings name.
+    switches: Mapping[str, bool] = field(default_factory=dict)  # Those that the parameter file turns on.
 
     def runner(self, site: Site) -> Runner:
         given = {"scheme": self.scheme} if self.scheme else {}
@@ -97,6 +83,15 @@ class NodeSpec:
             spare.add(topics.POINTS)
         return self.inputs.keys() - spare
 
+    def vehicle_with_peers(self, site: Site) -> str:
+        """The vehicle whose links this node models, if one of them can need another vehicle's features."""
+        if self.stage is not ChannelStage or not (own := str(getattr(self.settings, "vehicle", ""))):
+            return ""
+        v2x = site.need_v2x()
+        ends = {end for link in v2x.links if own in link for end in link} - {own}
+        fixed = {name for name, terminal in v2x.terminals.items() if terminal.is_silent}
+        return "" if v2x.links and ends <= fixed else own
+
     @property
     def stage(self) -> type[Stage]:
         return STAGES[self.name]
@@ -114,8 +109,12 @@ class NodeSpec:
         return absolute(root, self.namespace), [(port, absolute(root, self.topic(port))) for port in ports]
 
     @property
+    def full_name(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
     def tick_topic(self) -> str:
-        return "/".join(filter(None, (self.namespace, self.name, topics.TICK)))
+        return f"{self.full_name}/{topics.TICK}"
 
 
 def absolute(root: str, name: str) -> str:
@@ -208,21 +207,18 @@ def graph_outputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
 
 
 def read_parameters(path: Path | None) -> dict[str, dict[str, Any]]:
-    """A ROS 2 parameter file, by node. Unlike ROS, this refuses a misspelt node or parameter."""
-    document = (read_yaml(path) if path else None) or {}
-    if not isinstance(document, dict):
-        raise SomError(f"{path} is not a ROS 2 parameter file")
-    parameters: dict[str, dict[str, Any]] = {}
-    for key, section in document.items():
-        name = str(key).rpartition("/")[2]
-        if name not in STAGES:
-            raise SomError(f"{path}: {key} is none of the nodes {', '.join(STAGES)}")
-        if not isinstance(section, dict) or list(section) != ["ros__parameters"] or name in parameters:
-            raise SomError(f"{path}: {name} must appear once, with its values under ros__parameters")
-        values = section["ros__parameters"] or {}
-        validate(STAGES[name].settings_type, values, f"{path}, {name}")
-        parameters[name] = values
-    return parameters
+    """A ROS 2 parameter file by node, for a replay of any bag in the root namespace."""
+    file = ParameterFile(path, _SETTINGS)
+    file.note_unused([f"/{name}" for name in STAGES if name != "lidar_frontend"])
+    return file.by_node("/")
+
+
+def configured(build: Callable[[Parameters], list[NodeSpec]], path: Path | None, root: str) -> list[NodeSpec]:
+    """The graph that `build` makes in the namespace `root`, from a ROS 2 parameter file if there is one."""
+    file = ParameterFile(path, _SETTINGS)
+    nodes = {absolute(root, node.full_name): node for node in build(file.by_node(root))}
+    file.note_unused(nodes)
+    return [replace(node, switches=file.switches(name)) for name, node in nodes.items()]
 
 
 def with_scheme(parameters: Parameters, node: str, scheme: str, model: Path | None) -> Parameters:
@@ -255,5 +251,7 @@ def choose_scheme(
 def _node(
     name: str, parameters: Parameters, remappings: Mapping[str, str], namespace: str = "", **fixed: Any
 ) -> NodeSpec:
-    settings = validate(STAGES[name].settings_type, {**parameters.get(name, {}), **fixed}, name)
+    keys = [f"{namespace}/{name}", f"{ANY_TERMINAL}/{name}", name] if namespace else [name]
+    given = next((parameters[key] for key in keys if key in parameters), {})
+    settings = validate(STAGES[name].settings_type, {**given, **fixed}, name)
     return NodeSpec(name, settings, remappings, namespace)

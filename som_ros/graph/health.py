@@ -38,6 +38,7 @@ class _Input:
     lead: float | None = None  # Its last stamp less the time of arrival.
     count: int = 0
     drops: int = 0
+    losses_from: str = "nothing"
 
 
 class Health:
@@ -47,6 +48,7 @@ class Health:
         """Of the input topics, the `steady` ones must keep coming, and the `once` ones must have come."""
         self._inputs = {topic: _Input() for topic in topics}
         self._steady, self._once, self._started = steady, once, now
+        self._vehicle, self._remedy, self._peer_heard = "", "", now
         self._latencies: deque[float] = deque(maxlen=_KEPT)
         self._answers: deque[tuple[float, Status, str]] = deque(maxlen=_KEPT)
 
@@ -56,8 +58,18 @@ class Health:
         source.arrivals.append(now)
         source.count, source.lead = source.count + 1, None if stamp is None else stamp - now
 
-    def dropped(self, topic: str, count: int = 1) -> None:
+    def dropped(self, topic: str, count: int, losses_from: str) -> None:
+        """`losses_from` is what told of those among them that were lost on the way."""
         self._inputs[topic].drops += count
+        self._inputs[topic].losses_from = losses_from
+
+    def await_peers(self, vehicle: str, remedy: str) -> None:
+        """From now on it is a problem to hear no vehicle but this one."""
+        self._vehicle, self._remedy = vehicle, remedy
+
+    def heard_vehicle(self, name: str, now: float) -> None:
+        if name != self._vehicle:
+            self._peer_heard = now
 
     def took(self, seconds: float) -> None:
         self._latencies.append(seconds)
@@ -81,11 +93,14 @@ class Health:
                 f"{topic} age_s": f"{age:.2f}" if source.count else "never",
                 f"{topic} count": str(source.count),
                 f"{topic} drops": str(source.drops),
+                f"{topic} losses_from": source.losses_from,
             }
             if age > _SILENCE and (topic in self._steady or (topic in self._once and not source.count)):
                 problems.append(f"{topic} is silent: {why_silent(topic)}")
             elif recent and source.lead is not None:
                 leads[topic] = source.lead
+        if self._vehicle and now - self._peer_heard > _SILENCE:
+            problems.append(f"no other vehicle is heard: {self._remedy}")
         for (first, lead), (second, other) in combinations(leads.items(), 2):
             if abs(lead - other) > _OUT_OF_STEP:
                 problems.append(

@@ -2,24 +2,43 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from pydantic import Field
 
 from som_ros.core.settings import Settings
+from som_ros.graph.arguments import DEPLOYED, PLAYER, Argument
 
-RESPAWN_DELAY = 0.5  # s for which launch waits before it starts a dead node again
+# The parameters, or groups of them, that ROS gives to any node.
+ROS_PARAMETERS = "use_sim_time", "start_type_description_service", "qos_overrides"
+
+
+def _field(argument: Argument, **bounds: Any) -> Any:
+    default = "" if argument.default is None else argument.default
+    return Field(default=default, description=argument.description, **bounds)
 
 
 class NodeSettings(Settings):
-    site: str = Field(default="", description="the site file")
-    reliable: bool = Field(default=False, description="subscribe to sensors reliably, not by best effort")
+    site: str = _field(DEPLOYED["site"])
+    reliable: bool = _field(DEPLOYED["reliable"])
     lock_step: bool = Field(default=False, description="take time from the player, and send it receipts")
 
 
+class Switches(Settings):
+    """What either an argument or the parameter file may turn on in a deployed node."""
+
+    use_sim_time: bool = _field(DEPLOYED["use_sim_time"])
+    reliable: bool = _field(DEPLOYED["reliable"])
+
+    def turned_on(self) -> dict[str, bool]:
+        return {name: True for name, is_on in self if is_on}
+
+
 class PlayerSettings(Settings):
-    bag: str = Field(default="", description="the rosbag2 folder to replay")
-    site: str = Field(default="", description="a site file to use in place of the bag's own")
-    rate: float = Field(default=1.0, ge=0, description="speed against real time; 0 is as fast as possible")
-    loop: bool = Field(default=False, description="start again at the end")
-    record: str = Field(default="", description="a new bag for all that the nodes send")
-    lock_step: bool = Field(default=True, description="wait for every answer, so that nothing is lost")
-    timeout: float = Field(default=60.0, gt=0, description="how long to wait for a node, in s")
+    bag: str = _field(PLAYER["bag"])
+    site: str = _field(PLAYER["site"])
+    rate: float = _field(PLAYER["rate"], ge=0)
+    loop: bool = _field(PLAYER["loop"])
+    record: str = _field(PLAYER["record"])
+    lock_step: bool = _field(PLAYER["lock_step"])
+    timeout: float = _field(PLAYER["timeout"], gt=0)

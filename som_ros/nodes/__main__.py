@@ -1,8 +1,8 @@
-"""`python -m som_ros.nodes NAME --ros-args ...` runs one node."""
+"""`python -m som_ros.nodes NAME [--network lan] --ros-args ...` runs one node."""
 
 import sys
 
-from som_ros.nodes.process import main
+from som_ros.nodes.entry import main
 
 if __name__ == "__main__":
-    sys.exit(main(sys.argv[1], sys.argv[1:]))
+    sys.exit(main(sys.argv[1], sys.argv[2:]))

@@ -7,9 +7,12 @@ from typing import Any
 
 from rclpy.subscription import Subscription
 
+from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import Csi, Result, Stamped, VehiclePosition
 from som_ros.core.sensors import FRAMES
+from som_ros.graph.losses import Losses
 from som_ros.nodes.qos import BURST
+from som_ros.recording.codec import read_time
 
 _REPLACEABLE = (*FRAMES, Csi, VehiclePosition, Result)  # Unlike a pose, a report or a calibration.
 
@@ -22,12 +25,12 @@ class Inbox:
         port: str,
         profile: Any,
         kind: type[Stamped],
-        take: Callable[[list[Any], list[Any], int], None],
+        take: Callable[[list[Any], list[Any], int, str], None],
     ) -> None:
-        """`take` gets what was heard, what is worth handling, and how many never arrived."""
-        self._node, self._take, self._sequence = node, take, 0
-        self._is_replaceable = issubclass(kind, _REPLACEABLE)
-        # Humble gives no sequence numbers, so losses on the way go uncounted there.
+        """`take` gets what was heard, what is worth handling, how many never arrived, and what told so."""
+        self._node, self._take, self._losses = node, take, Losses()
+        self._is_replaceable, self._is_periodic = issubclass(kind, _REPLACEABLE), issubclass(kind, FRAMES)
+        # Humble tells a callback nothing about its message.
         callback = (
             self._drain if hasattr(Subscription, "CallbackType") else lambda first: self._drain(first, {})
         )
@@ -41,11 +44,10 @@ class Inbox:
             ):
                 heard.append(taken[0])
                 info = taken[1]
-        sequence = info.get("publication_sequence_number") or 0
-        lost = sequence - self._sequence - len(heard) if self._sequence else 0
-        if lost > 0 and self._node.count_publishers(subscription.topic_name) > 1:  # Each counts for itself.
+        stamps = [read_time(m.header.stamp) / NANOSECONDS for m in heard] if self._is_periodic else []
+        lost = self._losses.count(len(heard), info.get("publication_sequence_number"), stamps)
+        if lost and self._node.count_publishers(subscription.topic_name) > 1:  # Each counts for itself.
             lost = 0
-        self._sequence = sequence
         newest = {getattr(message, "vehicle_id", ""): message for message in heard}
         kept = [m for m in heard if not self._is_replaceable or newest[getattr(m, "vehicle_id", "")] is m]
-        self._take(heard, kept, max(lost, 0))
+        self._take(heard, kept, lost, self._losses.basis)

@@ -8,23 +8,30 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from som_ros.graph.arguments import Network
 from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.node_settings import Switches
 from som_ros.nodes.process import ros, spin
 from som_ros.nodes.stage_node import StageNode
 
 
-def run_graph(nodes: Sequence[NodeSpec], site_file: Path, namespace: str, *, reliable: bool) -> None:
-    shared = {"site": str(site_file), "reliable": reliable}
-    arguments = [_node_arguments(node, namespace, shared) for node in nodes]
-    with ros() as check:
-        running = [StageNode(node.name, cli_args=own) for node, own in zip(nodes, arguments, strict=True)]
+def run_graph(
+    nodes: Sequence[NodeSpec], site_file: Path, namespace: str, network: Network, *, reliable: bool
+) -> None:
+    shared = {"site": str(site_file), **Switches(reliable=reliable).turned_on()}
+    arguments = [_node_arguments(node, namespace, {**node.switches, **shared}) for node in nodes]
+    with ros(network=network) as check:
+        running = [StageNode(n.name, network, cli_args=own) for n, own in zip(nodes, arguments, strict=True)]
         # The detector runs outside Python's lock, so it gains from a thread. The others would only queue.
         groups = [[n for n in running if (n.get_name() == "camera_frontend") == own] for own in (True, False)]
         spin([group for group in groups if group], check)
 
 
-def node_command(node: NodeSpec, root: str, shared: Mapping[str, Any]) -> list[str]:
-    return [sys.executable, "-m", "som_ros.nodes", node.name, *_node_arguments(node, root, shared)]
+def node_command(
+    node: NodeSpec, root: str, shared: Mapping[str, Any], network: Network = Network.LOCAL
+) -> list[str]:
+    program = sys.executable, "-m", "som_ros.nodes", node.name
+    return [*program, "--network", network.value, *_node_arguments(node, root, shared)]
 
 
 def _node_arguments(node: NodeSpec, root: str, shared: Mapping[str, Any]) -> list[str]:

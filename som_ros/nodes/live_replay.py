@@ -7,8 +7,9 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from som_ros.core.errors import SomError
+from som_ros.graph.arguments import Network
 from som_ros.graph.graphs import NodeSpec, absolute
-from som_ros.nodes.children import child, stay_local
+from som_ros.nodes.children import child
 from som_ros.nodes.live import node_command, ros_arguments
 from som_ros.nodes.messages import message_class
 from som_ros.nodes.player import Player
@@ -16,18 +17,20 @@ from som_ros.nodes.process import ros
 from som_ros.recording.bag import Bag
 
 
-def replay_live(nodes: Sequence[NodeSpec], bag: Bag, output: Path, namespace: str) -> None:
+def replay_live(
+    nodes: Sequence[NodeSpec], bag: Bag, output: Path, namespace: str, network: Network = Network.LOCAL
+) -> None:
     """Replay in lock step through one process for each node, and record what they send."""
     message_class("som_ros/msg/Receipt")
-    stay_local()
     for node in nodes:
         node.runner(bag.site)  # A bad model is one line from us, and not one from each process.
     shared = {"site": str(bag.site_file), "lock_step": True}
     with ExitStack() as stack:
-        children = [stack.enter_context(child(node_command(node, namespace, shared))) for node in nodes]
+        commands = (node_command(node, namespace, shared, network) for node in nodes)
+        children = [stack.enter_context(child(command)) for command in commands]
         for process in children:  # All at once, before we wait for any.
             stack.callback(process.terminate)
-        check = stack.enter_context(ros())
+        check = stack.enter_context(ros(network=network))
 
         def watch() -> None:
             check()

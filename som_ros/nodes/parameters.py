@@ -6,9 +6,10 @@ from typing import Any
 
 from rcl_interfaces.msg import ParameterDescriptor, SetParametersResult
 
+from som_ros.core.errors import SomError
 from som_ros.core.settings import Settings, validate
+from som_ros.graph.node_settings import ROS_PARAMETERS
 
-_ROS_OWN = ("use_sim_time", "start_type_description_service", "qos_overrides.")
 # Taking every override, and not only the declared ones, is what exposes a misspelt name.
 OVERRIDES = {"automatically_declare_parameters_from_overrides": True}
 
@@ -18,8 +19,10 @@ def read_parameters(node: Any, *kinds: type[Settings]) -> list[Any]:
     given = {
         name: p.value
         for name, p in node.get_parameters_by_prefix("").items()
-        if not name.startswith(_ROS_OWN)
+        if not name.startswith(ROS_PARAMETERS)
     }
+    if "network" in given:
+        raise SomError("network is no parameter: give --network local or --network lan before --ros-args")
     configured = []
     for kind in kinds:
         names = list(given) if kind is kinds[-1] else [name for name in given if name in kind.model_fields]
@@ -34,7 +37,7 @@ def read_parameters(node: Any, *kinds: type[Settings]) -> list[Any]:
 
 
 def _refuse_changes(parameters: list[Any]) -> Any:
-    allowed = all(parameter.name.startswith(_ROS_OWN) for parameter in parameters)
+    allowed = all(parameter.name.startswith(ROS_PARAMETERS) for parameter in parameters)
     return SetParametersResult(
         successful=allowed, reason="" if allowed else "parameters are read once, at start"
     )

@@ -23,6 +23,7 @@ from som_ros.graph.graphs import absolute, external_inputs, graph_outputs, repla
 from som_ros.graph.node_settings import PlayerSettings
 from som_ros.graph.pipeline import FLUSH_NS
 from som_ros.nodes.messages import fill, has_tf, message_class
+from som_ros.nodes.network import START_ROUTER, ZENOH, middleware
 from som_ros.nodes.parameters import OVERRIDES, read_parameters
 from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
 from som_ros.recording.bag import Bag, BagWriter, record_bag
@@ -146,7 +147,9 @@ class Player(Node):  # type: ignore[misc]
         while names := outstanding():
             self._watch()
             if time.monotonic() > deadline:
-                raise SomError(f"no node has answered on {', '.join(names)} for {self._settings.timeout:g} s")
+                silence = f"no node has answered on {', '.join(names)} for {self._settings.timeout:g} s"
+                hint = f"; they meet through a router: {START_ROUTER}" if middleware() == ZENOH else ""
+                raise SomError(silence + hint)
             self._spinner.spin_once(timeout_sec=0.05)
 
     def _pause(self, seconds: float) -> None:

@@ -1,53 +1,68 @@
-"""Starting and stopping ROS in a process, and the entry point of every node's executable."""
+"""Starting and stopping ROS in a process."""
 
 from __future__ import annotations
 
 import os
 import signal
-import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 
 import cv2
 import rclpy
 from rclpy.executors import SingleThreadedExecutor
+from rclpy.logging import get_logger
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from som_ros.core.errors import SomError
-from som_ros.core.files import CONFIG
 from som_ros.core.memory import settle_memory
-from som_ros.nodes.stage_node import StageNode
-
-PROFILES = "FASTRTPS_DEFAULT_PROFILES_FILE"
+from som_ros.graph.arguments import Network
+from som_ros.nodes import network as reach
 
 
 @contextmanager
-def ros(arguments: Sequence[str] = (), profile: str = "fastdds.xml") -> Iterator[Callable[[], None]]:
+def ros(
+    arguments: Sequence[str] = (), network: Network = Network.LOCAL, *, frames: bool = False
+) -> Iterator[Callable[[], None]]:
     """Yields a function that raises KeyboardInterrupt once SIGINT or SIGTERM has come.
 
     Raised at any other point, it could leave one of rclpy's locks held, and the shutdown hanging.
-    The Fast DDS profile is used unless the user has one.
+    With `frames` there is room to send raw images. Fast DDS reads only the first profile of a process.
     """
+    reach.check_network(network)
     received: list[int] = []
-    stops = signal.SIGINT, signal.SIGTERM
-    previous = {stop: signal.signal(stop, lambda number, _: received.append(number)) for stop in stops}
 
     def check() -> None:
         if received:
             raise KeyboardInterrupt
 
-    if not os.environ.keys() & {PROFILES, "FASTDDS_DEFAULT_PROFILES_FILE"}:
-        os.environ[PROFILES] = str(CONFIG / profile)
-    rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
-    try:
+    with ExitStack() as stack:
+        for stop in signal.SIGINT, signal.SIGTERM:
+            stack.callback(
+                signal.signal, stop, signal.signal(stop, lambda number, _: received.append(number))
+            )
+        stack.callback(_set_environment, users := dict(os.environ))
+        _set_environment(reach.dds_environment(users, network, reach.profile_variable(), frames=frames))
+        rclpy.init(args=list(arguments), signal_handler_options=SignalHandlerOptions.NO)
+        stack.callback(rclpy.try_shutdown)
+        if network is Network.LOCAL and (ignored := reach.ignored_when_local(users)):
+            get_logger("som_ros").warning(
+                f"the network is local, which ignores {', '.join(ignored)}; {reach.CHOOSE_LAN} does not"
+            )
+        if network is Network.LOCAL and reach.middleware() == reach.CYCLONE:
+            with reach.tied_to_loopback():  # The first node opens the sockets, and the last closes them.
+                first = Node(
+                    f"_som_{os.getpid()}", use_global_arguments=False, start_parameter_services=False
+                )
+                stack.callback(first.destroy_node)
         yield check
-    finally:
-        rclpy.try_shutdown()
-        for stop, handler in previous.items():
-            signal.signal(stop, handler)
+
+
+def _set_environment(variables: Mapping[str, str]) -> None:
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
+    os.environ.update({name: value for name, value in variables.items() if os.environ.get(name) != value})
 
 
 def spin(groups: Sequence[Sequence[Node]], check: Callable[[], None]) -> None:
@@ -79,18 +94,3 @@ def _serve(nodes: Sequence[Node], stop: threading.Event) -> None:
             nodes[0].get_logger().error(f"dropped a message: {error}", throttle_duration_sec=10.0)
     for node in nodes:
         node.destroy_node()
-
-
-def main(name: str, arguments: Sequence[str]) -> int:
-    try:
-        with suppress(KeyboardInterrupt), ros(arguments) as check:
-            if name == "player":
-                from som_ros.nodes.player import Player  # It alone needs rosbags.
-
-                Player(check).play()
-            else:
-                spin([[StageNode(name)]], check)
-    except SomError as error:
-        print(f"{name}: {error}", file=sys.stderr)
-        return 1
-    return 0

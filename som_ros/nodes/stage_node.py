@@ -19,6 +19,8 @@ from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import Result, Stamped
 from som_ros.core.sensors import FRAMES, CameraInfo, Transforms
 from som_ros.core.site import Site, load_site
+from som_ros.graph.arguments import Network
+from som_ros.graph.clocks import SOURCES, clock_offsets
 from som_ros.graph.graphs import STAGES, NodeSpec
 from som_ros.graph.health import Health
 from som_ros.graph.node_settings import NodeSettings
@@ -27,6 +29,7 @@ from som_ros.graph.stage import Outputs
 from som_ros.nodes.diagnostics import Diagnostics
 from som_ros.nodes.inbox import Inbox
 from som_ros.nodes.messages import fill, has_tf, message_class
+from som_ros.nodes.network import CHOOSE_LAN
 from som_ros.nodes.parameters import OVERRIDES, read_parameters
 from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
 from som_ros.nodes.viewers import Viewers
@@ -34,15 +37,20 @@ from som_ros.recording.codec import decode_or_flag, encode, message_type, read_t
 
 _TICK, _POLL = 0.01, 0.5  # s
 _SUCCESS, _FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
+_TO_HEAR_PEERS = {
+    Network.LOCAL: f"{CHOOSE_LAN} is needed to hear those on other hosts",
+    Network.LAN: "each needs network:=lan too, the same ROS_DOMAIN_ID and v2x topic, and a name of its own",
+}
 
 
 class StageNode(LifecycleNode):  # type: ignore[misc]
-    def __init__(self, name: str, **options: Any) -> None:
+    def __init__(self, name: str, network: Network, **options: Any) -> None:
+        """`network` is the one that ROS was started on."""
         super().__init__(name, **OVERRIDES, **options)
         self._shared, settings = read_parameters(self, NodeSettings, STAGES[name].settings_type)
         if not self._shared.site:
             raise SomError(f"{name} needs the parameter `site`, the path of a site file")
-        self._spec, self._state = NodeSpec(name, settings), "starting"
+        self._spec, self._network, self._state = NodeSpec(name, settings), network, "starting"
         # Here and not in a transition, so that a bad file ends the process with its reason.
         self._site, self._runner = self._load()
         self._connect()
@@ -78,6 +86,8 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         once = [topic for topic, (port, kind) in inputs.items() if port in needed and kind is CameraInfo]
         steady = [topic for topic, (port, _) in inputs.items() if port in needed and topic not in once]
         self._health = Health(self._readers, steady, once, time.monotonic())
+        self._offsets = clock_offsets(self._site, self._spec.carrier or "")
+        self._health.await_peers(self._spec.vehicle_with_peers(self._site), _TO_HEAR_PEERS[self._network])
         return self._enter("active")
 
     def on_deactivate(self, state: Any) -> Any:
@@ -135,7 +145,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         topic, kind = self.resolve_topic_name(port), self._spec.inputs[port]
         ros_type, take = message_class(message_type(kind, topic)), partial(self._take, port, topic)
         if self._shared.lock_step:
-            reader = self.create_subscription(ros_type, port, lambda one: take([one], [one], 0), profile)
+            reader = self.create_subscription(ros_type, port, lambda one: take([one], [one]), profile)
         else:
             reader = Inbox(self, ros_type, port, profile, kind, take).subscription
         self._readers.setdefault(topic, reader)
@@ -159,17 +169,21 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
     def _step(self, topic: str, tick: Any) -> None:
         self._acknowledge(topic, self._run(partial(self._runner.tick, read_time(tick.clock))))
 
-    def _take(self, port: str, topic: str, heard: list[Any], kept: list[Any], lost: int) -> None:
+    def _take(
+        self, port: str, topic: str, heard: list[Any], kept: list[Any], lost: int = 0, losses_from: str = ""
+    ) -> None:
         kind, now = self._spec.inputs[port], time.monotonic()
         is_calibration = kind is CameraInfo or port == topics.TF_STATIC
         if self._state != "active" and not is_calibration:
             return
+        offset = self._offsets.get(SOURCES.get(port, ""), 0.0)  # A clock that the site corrects is in step.
         for message in heard:
             is_timed = not is_calibration and kind is not Transforms
             self._health.heard(
-                topic, now, read_time(message.header.stamp) / NANOSECONDS if is_timed else None
+                topic, now, read_time(message.header.stamp) / NANOSECONDS - offset if is_timed else None
             )
-        self._health.dropped(topic, lost + len(heard) - len(kept))
+            self._health.heard_vehicle(getattr(message, "vehicle_id", ""), now)
+        self._health.dropped(topic, lost + len(heard) - len(kept), losses_from)
         if not self._shared.lock_step:
             self._tick()
         for message in kept:

@@ -7,7 +7,10 @@ import pytest
 from som_ros.cli.checkup import checks, probes
 from som_ros.cli.checkup.finding import Finding, ask
 from som_ros.cli.checkup.packages import check_package
-from som_ros.core.files import MESSAGES
+from som_ros.core.files import CONFIG, MESSAGES
+from som_ros.nodes.network import PROFILE_VARIABLES
+
+OLD, NEW = PROFILE_VARIABLES
 
 
 @pytest.mark.parametrize(
@@ -68,16 +71,23 @@ def test_dockers_default_shared_memory_is_too_small():
 
 
 @pytest.mark.parametrize(
-    ("variables", "remedy"),
+    ("middleware", "variables", "remedy"),
     [
-        ("", "export ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST"),
-        ("ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST", ""),
-        ("ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_STATIC_PEERS=pole", "unset ROS_STATIC_PEERS"),
-        ("ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST ROS_DISTRO=humble", "export ROS_LOCALHOST_ONLY=1"),
-        ("ROS_LOCALHOST_ONLY=1 ROS_DISTRO=humble", ""),
-        ("ROS_SECURITY_ENABLE=true ROS_SECURITY_STRATEGY=Enforce", ""),
+        ("rmw_fastrtps_cpp", {"ROS_AUTOMATIC_DISCOVERY_RANGE": "SUBNET"}, ""),
+        ("rmw_fastrtps_cpp", {OLD: str(CONFIG / "fastdds-frames.xml")}, ""),
+        ("rmw_fastrtps_cpp", {"ROS_DISCOVERY_SERVER": "127.0.0.1"}, "unset ROS_DISCOVERY_SERVER"),
+        ("rmw_cyclonedds_cpp", {"CYCLONEDDS_URI": "mine.xml"}, "unset CYCLONEDDS_URI"),
+        ("rmw_zenoh_cpp", {"ROS_AUTOMATIC_DISCOVERY_RANGE": "LOCALHOST"}, "rmw_zenohd"),
+        ("rmw_connextdds", {}, "export RMW_IMPLEMENTATION=rmw_fastrtps_cpp"),
     ],
 )
-def test_whether_dds_is_open(variables, remedy):
-    finding = checks.network(dict(variable.split("=") for variable in variables.split()))
-    assert (finding.status, finding.remedy.partition("  #")[0]) == ("warning" if remedy else "ok", remedy)
+def test_how_the_nodes_fare_on_their_default_network(middleware, variables, remedy):
+    finding = checks.network(variables, middleware)
+    assert finding.status == ("warning" if remedy else "ok")
+    assert remedy in finding.remedy
+
+
+@pytest.mark.parametrize(("read", "other"), [(OLD, NEW), (NEW, OLD)])
+def test_a_drivers_profile_under_the_wrong_name_is_found(read, other):
+    assert checks.drivers_profile({other: "a.xml"}, read).remedy.startswith(f'export {read}="${other}"')
+    assert checks.drivers_profile({read: "a.xml"}, read).status == "ok"

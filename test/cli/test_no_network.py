@@ -59,3 +59,11 @@ def test_nodes_training_and_scoring_send_nothing_but_dds_on_loopback(street, tmp
     bag = copy_bag([street], tmp_path / "short", first_frames(5))
     found = addresses_of(tmp_path, sys.executable, "-c", WORK, bag.path, "--live", "--namespace", namespace)
     assert {(port, host) for port, host in found if host != "127.0.0.1" or int(port) < 7400} == set()
+
+
+def test_importing_the_package_keeps_the_users_own_variables():
+    names = "YOLO_OFFLINE", "YOLO_AUTOINSTALL", "ORT_DISABLE_TELEMETRY"
+    code = f"import os, som_ros; print(*(os.environ[name] for name in {names}))"
+    environment = {name: value for name, value in os.environ.items() if name not in names}
+    said = subprocess.check_output([sys.executable, "-c", code], env=environment | {"YOLO_OFFLINE": "false"})
+    assert said.split() == [b"false", b"false", b"1"]

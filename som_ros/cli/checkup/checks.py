@@ -16,6 +16,7 @@ from som_ros.cli.checkup import probes
 from som_ros.cli.checkup.finding import Finding, ask
 from som_ros.cli.checkup.packages import INSTALL_LLVM, PACKAGES, check_package, pip
 from som_ros.core.files import CONFIG, MESSAGES, MODELS, RECORDINGS
+from som_ros.nodes import network as reach
 
 _SHARED_MEMORY = Path("/dev/shm")
 _OVERHEAD = 1.125  # Fast DDS's bookkeeping, on top of a segment.
@@ -24,7 +25,13 @@ _BUNDLED = {
     RECORDINGS / "street": ("metadata.yaml", "site.yaml", "*.mcap"),
     RECORDINGS / "crossroad": ("metadata.yaml", "site.yaml", "*.mcap"),
     MESSAGES: ("*.msg",),
-    CONFIG: ("parameters.yaml", "fastdds.xml", "fastdds-frames.xml"),
+    CONFIG: (
+        "parameters.yaml",
+        "fastdds.xml",
+        "fastdds-frames.xml",
+        "fastdds-local.xml",
+        "cyclonedds-local.xml",
+    ),
 }
 
 
@@ -39,7 +46,7 @@ def check_all() -> list[Finding]:
         findings = list(pool.map(lambda check: check(), checks))
     if _SHARED_MEMORY.is_dir() and (CONFIG / "fastdds-frames.xml").is_file():
         findings.append(shared_memory(shutil.disk_usage(_SHARED_MEMORY).free))
-    return [*findings, network(os.environ)]
+    return findings + _network_checks(next(finding for finding in findings if finding.name == "rclpy"))
 
 
 def bundled_data() -> Finding:
@@ -74,20 +81,38 @@ def shared_memory(free: int) -> Finding:
     return Finding("ros", "/dev/shm", "warning", detail, remedy)
 
 
-def network(environment: Mapping[str, str]) -> Finding:
-    """From the variables alone; a DDS profile or a firewall may restrict it further."""
-    get, is_humble = environment.get, environment.get("ROS_DISTRO") == "humble"
-    if get("ROS_SECURITY_ENABLE") == "true" and get("ROS_SECURITY_STRATEGY") == "Enforce":
-        return Finding("ros", "DDS", "ok", "SROS 2 is enforced")
-    if peers := [name for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER") if get(name)]:
-        return Finding("ros", "DDS", "warning", f"open to the hosts in {peers[0]}", f"unset {peers[0]}")
-    if get("ROS_LOCALHOST_ONLY") == "1" or (
-        not is_humble and get("ROS_AUTOMATIC_DISCOVERY_RANGE") in ("LOCALHOST", "OFF")
-    ):
-        return Finding("ros", "DDS", "ok", "discovery stays on this machine")
-    setting = "ROS_LOCALHOST_ONLY=1" if is_humble else "ROS_AUTOMATIC_DISCOVERY_RANGE=LOCALHOST"
-    detail = "open to the network: anyone on it can read and publish"
-    return Finding("ros", "DDS", "warning", detail, f"export {setting}  # or set up SROS 2")
+def network(environment: Mapping[str, str], middleware: str) -> Finding:
+    """How the nodes will fare on their default network. `middleware` is the one that rclpy loads."""
+    if middleware not in (*reach.FAST_DDS, reach.CYCLONE):
+        detail = f"{middleware} cannot be held to this host, so the nodes start only with {reach.CHOOSE_LAN}"
+        router = f", after `{reach.START_ROUTER}`" if middleware == reach.ZENOH else ""
+        remedy = f"export RMW_IMPLEMENTATION={reach.FAST_DDS[0]}  # or choose lan{router}"
+        return Finding("ros", "DDS", "warning", detail, remedy)
+    if ignored := reach.ignored_when_local(environment):
+        detail = f"the nodes bind loopback alone, and so ignore {', '.join(ignored)}"
+        return Finding("ros", "DDS", "warning", detail, f"unset {' '.join(ignored)}  # or {reach.CHOOSE_LAN}")
+    return Finding("ros", "DDS", "ok", f"the nodes bind loopback alone, unless given {reach.CHOOSE_LAN}")
+
+
+def drivers_profile(environment: Mapping[str, str], variable: str) -> Finding:
+    """`variable` is the one that this Fast DDS reads. Our nodes take either, but a driver does not."""
+    (other,) = set(reach.PROFILE_VARIABLES) - {variable}
+    if environment.get(other) and not environment.get(variable):
+        detail = f"{other} is set, but this Fast DDS reads {variable}"
+        return Finding(
+            "ros", "DDS profile", "warning", detail, f'export {variable}="${other}"; unset {other}'
+        )
+    return Finding("ros", "DDS profile", "ok", f"drivers take theirs from {variable}")
+
+
+def _network_checks(rclpy: Finding) -> list[Finding]:
+    loaded = rclpy.detail if rclpy.status == "ok" else ""
+    middleware = os.environ.get("RMW_IMPLEMENTATION") or loaded
+    findings = [network(os.environ, middleware)] if middleware else []
+    if loaded in reach.FAST_DDS:
+        status, detail = ask(probes.profile_variable, "som_ros.nodes.network")
+        findings += [drivers_profile(os.environ, detail)] if status == "ok" else []
+    return findings
 
 
 def _ros_checks() -> list[partial[Finding]]:

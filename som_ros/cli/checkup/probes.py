@@ -65,6 +65,10 @@ def middleware(module: str) -> str:
     return str(import_module(module).get_rmw_implementation_identifier())
 
 
+def profile_variable(module: str) -> str:
+    return str(import_module(module).profile_variable())
+
+
 def messages(module: str) -> str:
     """The generated classes must be those of the .msg files that this copy of the package carries."""
     built, files = import_module(module), sorted(MESSAGES.glob("*.msg"))

@@ -1,0 +1,74 @@
+"""The arguments of the three graphs. Launch files import this, so it may use only the standard library."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from enum import Enum
+from typing import Any, NamedTuple
+
+from som_ros.core import topics
+
+RESPAWN_DELAY = 0.5  # s for which launch waits before it starts a dead node again
+
+
+class Network(str, Enum):
+    LOCAL = "local"
+    LAN = "lan"
+
+
+class Argument(NamedTuple):
+    default: Any  # None if the argument must be given.
+    description: str
+
+
+# The input topics that users can choose: the argument's name, its port, and what it carries.
+RSU_INPUTS = {
+    "image": (topics.IMAGE, "colour images; compressed if the name ends in /compressed"),
+    "camera_info": (topics.CAMERA_INFO, "the colour camera's calibration"),
+    "depth": (topics.DEPTH, "depth images; compressed if the name ends in /compressedDepth"),
+    "depth_info": (topics.DEPTH_INFO, "the depth camera's calibration"),
+    "csi": (topics.CSI, "som_ros/Csi from the sub-6 GHz radio"),
+    "position": (topics.POSITION, "som_ros/VehiclePosition, if vehicles broadcast theirs"),
+    "report": (topics.REPORT, "som_ros/BeamReport, if the millimetre-wave radio sends any"),
+}
+VEHICLE_INPUTS = {
+    "points": (topics.POINTS, "the LiDAR's scans"),
+    "odom": (topics.ODOMETRY, "the vehicle's odometry, in the site's frame"),
+    "v2x": (topics.LIDAR_FEATURES, "where all vehicles share their LiDAR features"),
+}
+DEFAULT_TOPICS = {name: port for name, (port, _) in (RSU_INPUTS | VEHICLE_INPUTS).items()}
+DEFAULT_TOPICS["v2x"] = f"/v2x/{topics.LIDAR_FEATURES}"
+
+COMMON = {
+    "namespace": Argument("", "the namespace of every node and topic"),
+    "params": Argument("", "a ROS 2 parameter file for the nodes"),
+    "network": Argument(Network.LOCAL.value, "who can reach the nodes: local is this host, lan is any host"),
+}
+DEPLOYED = {
+    "site": Argument(None, "the site file"),
+    "use_sim_time": Argument(False, "take time from /clock"),
+    "reliable": Argument(False, "subscribe to sensors reliably, not by best effort"),
+}
+PLAYER = {
+    "bag": Argument(None, "the rosbag2 folder to replay"),
+    "site": Argument("", "a site file to use in place of the bag's own"),
+    "rate": Argument(1.0, "speed against real time; 0 is as fast as possible"),
+    "loop": Argument(False, "start again at the end"),
+    "record": Argument("", "a new bag for all that the nodes send"),
+    "lock_step": Argument(True, "wait for every answer, so that nothing is lost"),
+    "timeout": Argument(60.0, "how long to wait for a node, in s"),
+}
+
+
+def _topics(inputs: Mapping[str, tuple[str, str]]) -> dict[str, Argument]:
+    return {
+        name: Argument(DEFAULT_TOPICS[name], f"the topic of {text}") for name, (_, text) in inputs.items()
+    }
+
+
+_VEHICLE = {"vehicle": Argument("", "this vehicle's name in the site file, if that has several")}
+LAUNCH_ARGUMENTS = {
+    "rsu": DEPLOYED | COMMON | _topics(RSU_INPUTS),
+    "vehicle": DEPLOYED | _VEHICLE | COMMON | _topics(VEHICLE_INPUTS),
+    "replay": PLAYER | COMMON,
+}
