@@ -17,7 +17,8 @@ from som_ros.core.limits import check_count
 
 MAX_TEXT_BYTES = 256 << 20  # AirSim logs 15 MB an hour for a vehicle at 20 Hz.
 MAX_ROW = 100_000  # characters. The phases of 1024 antennas take 26,000 with all their digits.
-_HEADER_ROWS = 100  # Only so many rows are searched for the header.
+MAX_LINES = 2_000_000
+_HEADER_LINES = 200  # Only so many are searched for the header.
 _DELIMITERS = "\t,;"
 
 
@@ -73,7 +74,7 @@ class Table:
         found = []
         for delimiter in _DELIMITERS:
             with suppress(csv.Error):
-                for above, record in enumerate(islice(self._records(delimiter), _HEADER_ROWS)):
+                for above, record in enumerate(self._records(delimiter, _HEADER_LINES)):
                     if key in (names := _names(record)):
                         found.append((record.line, -len(names), delimiter, names, above))
                         break
@@ -110,8 +111,8 @@ class Table:
     def _skips_last(self, record: Record, *, is_short: bool) -> bool:
         return False
 
-    def _records(self, delimiter: str) -> Iterator[Record]:
-        lines = self._lines()
+    def _records(self, delimiter: str, most_lines: int | None = None) -> Iterator[Record]:
+        lines = islice(self._lines(), most_lines)
         for number, line in lines:
             if not line.strip() or line.lstrip().startswith("#"):
                 continue
@@ -129,6 +130,8 @@ class Table:
         with self.path.open(encoding="utf-8-sig") as file:
             try:
                 for number, line in enumerate(iter(lambda: file.readline(MAX_ROW + 1), ""), 1):
+                    if number > MAX_LINES:
+                        raise SomError(f"{self.path} is over the limit of {MAX_LINES} lines")
                     # A file that was being written when the power failed ends in NULs.
                     if len(line := line.strip("\0")) > MAX_ROW:
                         raise SomError(

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import re
 import struct
+import tempfile
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -32,8 +32,9 @@ def read_pcd(path: Path) -> Scan:
         if any(stated.count[axis] != 1 for axis in axes):
             raise SomError("its x, y and z need a COUNT of 1")
         viewpoint = _viewpoint(stated, header)
+        if not stated.points:
+            scan.check_end(file, 0)
         points = _read_points(file, stated, axes) if stated.points else np.zeros((0, 3))
-        scan.check_end(file, stated.points)
     if any((stated.type[axis], stated.size[axis]) == ("F", 4) for axis in axes[:2]):
         scan.check_float32(points)
     return Scan(points, viewpoint, scan.other_fields(stated.fields), is_organised=stated.height > 1)
@@ -85,19 +86,20 @@ def _read_points(file: BinaryIO, stated: MetaData, axes: list[int]) -> Array:
     changes: dict[str, Any] = {"fields": names}
     if stated.data == Encoding.ASCII:
         changes |= {"type": ("F",) * len(names), "size": (8,) * len(names)}
-    stream = io.BytesIO()
-    stream.write(stated.model_copy(update=changes).compose_header().encode())
-    if stated.data == Encoding.ASCII:
-        _check_text(file, stated)
-        # pypcd4 splits at single spaces, where PCL takes any white space.
-        stream.writelines(b" ".join(line.split()) + b"\n" for line in file)
-    else:
-        stream.write(file.read(_binary_size(file, stated)))
-    stream.seek(0)
-    try:
-        rows = PointCloud.from_fileobj(stream).pc_data  # type: ignore[arg-type]
-    except (RuntimeError, TypeError):  # The second is how pypcd4 meets data that unpacks to too much.
-        raise SomError("its compressed data does not unpack to the size that it states") from None
+    with tempfile.TemporaryFile() as copy:
+        copy.write(stated.model_copy(update=changes).compose_header().encode())
+        if stated.data == Encoding.ASCII:
+            _check_text(file, stated)
+            # pypcd4 splits at single spaces, where PCL takes any white space.
+            copy.writelines(b" ".join(line.split()) + b"\n" for line in file)
+        else:
+            copy.write(file.read(_binary_size(file, stated)))
+            scan.check_end(file, stated.points)
+        copy.seek(0)
+        try:
+            rows = PointCloud.from_fileobj(copy).pc_data  # type: ignore[arg-type]
+        except (RuntimeError, TypeError):  # The second is how pypcd4 meets data that unpacks to too much.
+            raise SomError("its compressed data does not unpack to the size that it states") from None
     return scan.stack(rows.reshape(-1), [names[axis] for axis in axes])
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import BinaryIO, NamedTuple
@@ -14,7 +14,7 @@ from som_ros.core.geometry import Array, Pose
 from som_ros.core.limits import MAX_COORDINATE, check_count
 
 # A scan of 128 rings by 2048 columns with all of Ouster's fields has 2.4 million values in 13 MB.
-MAX_CLOUD_BYTES = 128 << 20  # of a file, and of what it unpacks to
+MAX_CLOUD_BYTES = 96 << 20  # of a file, and of what it unpacks to
 MAX_TEXT_VALUES = 16_000_000
 MAX_HEADER_BYTES = 64 << 10
 MAX_ROUNDING = 0.05  # m between neighbouring float32 coordinates: a sixth of a voxel, passed from 524 km
@@ -39,11 +39,13 @@ def read_header(file: BinaryIO, last: str) -> list[list[str]]:
     lines = []
     while line := file.readline(MAX_HEADER_BYTES - file.tell()):
         # Comments name authors and folders in any encoding, and both libraries stop at those.
-        if words := line.removeprefix(codecs.BOM_UTF8).decode("ascii", "ignore").split():
+        if words := re.sub(rb"[^!-~]", b" ", line).decode().split():
             lines.append(words)
             if words[0].lower() == last:
                 return lines
-    raise SomError(f"it has no ASCII header that ends with {last} within {MAX_HEADER_BYTES} bytes")
+    raise SomError(
+        f"its first {MAX_HEADER_BYTES} bytes hold no ASCII header of LF or CRLF lines up to {last}"
+    )
 
 
 def bytes_left(file: BinaryIO) -> int:

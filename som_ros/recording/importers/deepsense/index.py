@@ -18,8 +18,7 @@ _ALIASES = {
     "unit1_beam": "unit1_beam_index",
     "unti1_rgb": "unit1_rgb",  # So the box tables spell it.
 }
-_TAKEN = re.compile(r"|index|seq_index|time|unit1_(pwr|loc|rgb|bbox|beam_index|lidar|radar)|unit2_loc(_cal)?")
-_OPTIONAL = re.compile(r".*(dop|dgps|beam_index.*)")
+_TAKEN = re.compile(r"index|seq_index|time|unit1_(pwr|loc|rgb|bbox|beam_index|lidar|radar)|unit2_loc(_cal)?")
 _STEP = re.compile(r"(.+?)(?:_(\d{1,3}))?", re.DOTALL)
 _TIME_NAME = re.compile(r"time[_ ]?stamp.*|time")
 # ['16-45-05-799'], 02:10:05-192000, or a decimal fraction, after a date or not.
@@ -37,7 +36,7 @@ class IndexRow(Row):
         self.seconds: float | None = None  # Of the day.
         # The 2022 challenge has several scenarios in one table, each in a folder of its own.
         files = (self.cells.get(column, "") for column in ("unit1_pwr", "unit1_rgb", "unit2_loc"))
-        self.scenario = next(filter(None, map(scenario_of, (*files, table))), None)
+        self.scenario = next(filter(None, map(scenario_of, (*files, str(table)))), None)
 
     def file(self, column: str) -> Path:
         return self.table.parent / self.text(column).replace("\\", "/")
@@ -51,7 +50,10 @@ def scenario_of(path: Path | str) -> int | None:
 def read_index(file: Path, summary: Summary) -> list[IndexRow]:
     table, rows = Table(file, "index", summary), list[IndexRow]()
     columns = _plain_columns(table.columns)
-    for row in table.rows(optional=set(filter(_OPTIONAL.fullmatch, table.columns))):
+    # The GPS receiver's own figures, which come last, are often left empty.
+    needed = {names[-1] for plain, names in columns.items() if _TAKEN.fullmatch(plain)}
+    optional = set(table.columns) - needed | set(columns.get("unit1_beam_index", ()))
+    for row in table.rows(optional):
         check_count(len(rows) + 1, MAX_ROWS, f"rows in {file}")
         rows.append(IndexRow(row, file, columns))
     _read_times([row for row in rows if row.cells.get("time")])
