@@ -41,6 +41,7 @@ SETS = {
     # Other traffic at the test sites, for the schemes that must learn the site that they serve.
     "crossroad-own-site": _crossroads(_TEST_CROSSROADS, 8, seed=1),
     "crossroad-dense": _crossroads(range(208, 209), 50, reseed=True),
+    "crossroad-drivers": _crossroads(range(200, 206), 20, vehicles=4),
     "paper-test": _paper(range(210, 215), 220),
     "paper-own-train": [run for seed in (0, 1, 2) for run in _paper(range(215, 216), 311, seed)],
     "paper-own-test": _paper(range(215, 216), 311, 3),

@@ -11,6 +11,8 @@ rsu:
   # Leave out a camera that you do not have.
   camera: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, 1.5708]}
   depth: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, 1.5708]}
+  # If its driver publishes TF, add the frame that you measured, as in `child_frame: camera_link`.
+  # clock_offsets: {camera: 37.0}   # Seconds by which a source's stamps run ahead.
   # detector: yolo.onnx             # From `som export`. Paths are relative to this file.
 
   # An array lies along its y axis. Spacing is in wavelengths.

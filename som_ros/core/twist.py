@@ -19,7 +19,8 @@ _DISTINCT = 0.3  # m/s, summed over the steps, by which a twist must fit better 
 _TURN_NOISE = 0.2  # rad/s: a degree of error between two poses 0.1 s apart
 _JUMP = 4.0  # m/s; more than the hardest braking changes in 0.4 s, so the localiser has jumped
 _MEMORY = 0.2  # s, in which a step's weight in the fit falls by e
-_SMOOTHING = 0.05  # s: a step's noise, 0.1 m/s, over a usual acceleration of 2 m/s^2
+_STEP_NOISE = 0.1  # m/s: a centimetre of LiDAR odometry's error in 0.1 s
+_SMOOTHING = _STEP_NOISE / 2.0  # s: that over a usual acceleration of 2 m/s^2
 _LEAST_FOR_NOISE = 3  # steps; a line through fewer leaves no misfit
 _SIGNIFICANT = 2.5  # deviations; with _MEMORY, the best on two simulated validation sites
 _SIDESLIP = 0.2  # m/s; a car that keeps its lane moves sideways more slowly
@@ -51,7 +52,7 @@ def checked_twist(stated: Odometry, samples: Sequence[Odometry]) -> Twist:
     turning = (turns - turns.swapaxes(1, 2))[:, [2, 0, 1], [1, 2, 0]] / (2 * seconds)
 
     is_turn_right = angular.any() and _mismatch(turning, angular)[0] < _TURN_NOISE
-    angular = stated.angular if is_turn_right else _fitted(_between(times), turning)
+    angular = stated.angular if is_turn_right else _fitted(_between(times), turning, 0.0)
     if linear.any():
         velocity, as_world = stated.linear, np.einsum("nij,ni->nj", axes, linear)
         misfit, as_world_misfit = (
@@ -63,7 +64,7 @@ def checked_twist(stated: Odometry, samples: Sequence[Odometry]) -> Twist:
         noise += _POSE_NOISE / np.sqrt(len(moving)) + _SCALE_ERROR * float(np.linalg.norm(velocity))
         if bias < noise:
             return Twist(velocity, angular)
-    return Twist(_fitted(_between(times), moving), angular)
+    return Twist(_fitted(_between(times), moving, _STEP_NOISE), angular)
 
 
 def _between(values: Array) -> Array:
@@ -78,17 +79,19 @@ def _mismatch(steps: Array, stated: Array) -> tuple[float, float]:
     return float(np.linalg.norm(bias)), float(2 * scatter / np.sqrt(len(steps)))
 
 
-def _fitted(times: Array, rates: Array) -> Array:
-    """The value at time zero of a line through (n, 3) rates, without those of a jump."""
+def _fitted(times: Array, rates: Array, usual_noise: float) -> Array:
+    """The value at time zero of a line through (n, 3) rates, without those of a jump.
+
+    A road vehicle has no velocity along most of its axes, and mostly no acceleration. So either counts by
+    how far it stands out of the noise, which is `usual_noise` until there are rates enough to show it.
+    """
     strays = np.linalg.norm(rates - np.median(rates, axis=0), axis=1)
     weights = np.exp(-np.abs(times) / _MEMORY) * (strays <= max(_JUMP, 3 * np.median(strays)))
     time, rate = np.average(times, weights=weights), np.average(rates, axis=0, weights=weights)
     levers = weights * (times - time)
     slope = levers @ rates / (levers @ (times - time) + _SMOOTHING**2)
     if np.count_nonzero(weights) < _LEAST_FOR_NOISE:
-        return np.asarray(rate - time * slope)
-    # A road vehicle has no velocity along most of its axes, and mostly no acceleration: either counts
-    # by how far it stands out of the noise.
+        return _shrunk(rate - time * slope, usual_noise**2 / len(times))
     misfits = rates - rate - np.outer(times - time, slope)
     variance = np.average(misfits**2, axis=0, weights=weights).mean() * len(times) / (len(times) - 2)
     slope = _shrunk(slope, variance * (levers @ levers) / (levers @ (times - time)) ** 2)

@@ -316,7 +316,7 @@ def test_a_right_twist_is_kept_under_noisy_poses():
 @pytest.mark.parametrize("linear", [(10, 0, 0), (0, 0, 0)])
 def test_a_localisers_jump_is_no_velocity(linear):
     found = list(followed([Pose(np.array([n, 2.0 * (n > 10), 0])) for n in range(25)], linear))
-    np.testing.assert_allclose(found[1:], [[10, 0, 0]] * 24, atol=1e-6)
+    np.testing.assert_allclose(found[1:], [[10, 0, 0]] * 24, atol=0.01)
 
 
 def test_the_first_scan_waits_for_a_velocity_or_says_that_it_has_none():
