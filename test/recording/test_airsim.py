@@ -248,6 +248,7 @@ def test_image_names_of_every_version(convert, tmp_path, vehicle, name, topic):
     ("file", "old", "new", "options", "cause"),
     [
         ("airsim_rec.txt", "TimeStamp", "Time", [], "no header line"),
+        ("airsim_rec.txt", "1700000000000\t", "1700000000\t", [], "a date in seconds"),
         ("airsim_rec.txt", "Q_W", "W", [], "no column q_w"),
         ("airsim_rec.txt", "1700000000100", "1.7E+12", [], "line 5: timestamp is '1.7E+12'"),
         ("airsim_rec.txt", "\t0.4\t", "\t0,4\t", [], "line 2: pos_z is '0,4'"),

@@ -118,10 +118,11 @@ def test_a_flat_list_of_another_width_is_not_cut_into_points(refusal, sensor, va
 
 
 @pytest.mark.parametrize(
-    ("version", "mode", "height"), [(1.2, "Car", 1), (1.2, "Multirotor", 0), (2, "Car", 0)]
+    ("version", "mode", "height"), [(1.2, "Car", 1), (1.2, "Multirotor", 0), (1.2, "", 0), (2, "Car", 0)]
 )
 def test_a_lidar_has_its_simulators_default_height(convert, version, mode, height):
-    bag, _ = convert({"Sensors": {"top": LIDAR}}, {"scan": POINTS}, SettingsVersion=version, SimMode=mode)
+    van = {"Sensors": {"top": LIDAR}, "VehicleType": "" if mode else "SimpleFlight"}
+    bag, _ = convert(van, {"scan": POINTS}, SettingsVersion=version, SimMode=mode)
     assert bag.site.v2x.terminals["Van"].lidar.position == (0, 0, height)
 
 

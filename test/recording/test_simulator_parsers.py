@@ -120,7 +120,9 @@ def test_a_pfm_header_is_checked_first(tmp_path, head, size, cause):
 
 
 @seeded
-@given(st.dictionaries(st.integers(1, 2 * 10**12), st.tuples(metres, metres, metres), min_size=1), st.data())
+@given(
+    st.dictionaries(st.integers(10**12, 2 * 10**12), st.tuples(metres, metres, metres), min_size=1), st.data()
+)
 def test_log(tmp_path, places, data):
     text = LOG + "".join(f"a\t{ms}\t{x}\t{y}\t{z}\t1\t0\t0\t0\t3\t\n" for ms, (x, y, z) in places.items())
     (file := tmp_path / "airsim_rec.txt").write_text(text)
@@ -160,7 +162,7 @@ def test_settings(tmp_path, value, data):
 
 @pytest.mark.parametrize(
     ("text", "cause"),
-    [("[" * 5000, "nested"), ('{"a":' * 100_000, "nested"), (" " * 2**21, "the limit of")],
+    [("[" * 5000, "nested"), ('{"a":' * 50_000, "nested"), (" " * 2**21, "the limit of")],
     ids=["deep", "deep and long", "large"],
 )
 def test_settings_past_the_limits_are_refused(tmp_path, text, cause):
@@ -209,8 +211,9 @@ def test_p2m(tmp_path, ends, has_phase, data):
         ("-1\n", "cannot hold"),
         ("1\n1 1e9\n", "cannot hold"),
         ("1 " * 10**7, "longer"),
+        ("1\n" + "\n" * 10**6, "without numbers"),
     ],
-    ids=["receivers", "negative", "paths", "line"],
+    ids=["receivers", "negative", "paths", "line", "blank"],
 )
 def test_p2m_counts_are_checked_against_the_file(tmp_path, text, cause):
     (file := tmp_path / "a.p2m").write_text(text)

@@ -12,7 +12,7 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.limits import MAX_VEHICLES, check_count
-from som_ros.recording.importers.airsim.recording import Recording
+from som_ros.recording.importers.airsim.recording import EPOCH_NS, Recording
 from som_ros.recording.importers.airsim.settings import Rig
 from som_ros.recording.importers.airsim.tracks import Track
 from som_ros.recording.importers.summary import Summary
@@ -53,6 +53,10 @@ def read_log(path: Path, recording: Recording, summary: Summary) -> list[Listed]
     images = []
     for row in table.rows(optional=_IMAGES):
         stamp_ns, vehicle = row.stamp_ns("timestamp"), only or row.text("vehiclename")
+        if stamp_ns * 1000 in EPOCH_NS:  # AirSim's clock starts from the date, never from zero.
+            raise SomError(
+                f"{row.place}: timestamp is {row.text('timestamp')}, a date in seconds and not in ms"
+            )
         if stamp_ns in samples[vehicle]:
             summary.skipped("poses that repeat a vehicle's stamp", row.place)
         else:

@@ -95,7 +95,7 @@ def road_height(recording: Recording, options: Options, summary: Summary) -> flo
     if options.road_height is not None:
         return options.road_height
     tracks = [p for p in recording.places.values() if isinstance(p, Track) and not p.standing()]
-    is_driving = recording.rig.sim_mode != "Multirotor"
+    is_driving = not recording.rig.is_flying
     height = min((float(np.median(track.positions[:, 2])) for track in tracks if is_driving), default=0.0)
     summary.assumed(f"a road at a height of {height:.2f} m; see --road-height")
     return height

@@ -19,9 +19,10 @@ from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.text import read_text
 
 COSYS_VERSION = 2.0
-_LARGEST = 2**20  # bytes; a vehicle with five sensors and three cameras takes 3 kB
+_LARGEST = 2**19  # bytes; a vehicle with five sensors and three cameras takes 3 kB
 _LONGEST_COMMENTED = 2**15  # characters, which json5 may take over a second to read
 _CAR_LIDAR_Z = -1.0  # m, in Microsoft's LidarSimpleParams.hpp. Cosys-AirSim's has 0.
+_DRONES = "simpleflight", "px4multirotor", "arducopter", "arducoptersolo"
 _ALIASES = {
     "": "front_center",
     "0": "front_center",
@@ -36,6 +37,7 @@ def camera_name(name: str) -> str:
 
 
 class Vehicle(Placed):
+    vehicle_type: str = ""
     cameras: dict[str, Camera] = Field(default_factory=dict)
     sensors: dict[str, Sensor] = Field(default_factory=dict)
 
@@ -55,6 +57,12 @@ class Rig(Section):
     @property
     def is_cosys(self) -> bool:
         return self.settings_version >= COSYS_VERSION
+
+    @property
+    def is_flying(self) -> bool:
+        """Without SimMode AirSim asks its user, whose answer has to suit the vehicles."""
+        has_drones = any(vehicle.vehicle_type.lower() in _DRONES for vehicle in self.vehicles.values())
+        return self.sim_mode == "Multirotor" or (has_drones and self.sim_mode != "Car")
 
     def as_cosys(self) -> Rig:
         return self.model_copy(update={"settings_version": COSYS_VERSION})
@@ -93,7 +101,7 @@ class Rig(Section):
         lidar = self.sensors(vehicle).get(name, Sensor())
         if self.is_cosys:  # It does not read DataFrame.
             return lidar.model_copy(update={"data_frame": "SensorLocalFrame"})
-        if "z" in lidar.model_fields_set or self.sim_mode == "Multirotor":
+        if "z" in lidar.model_fields_set or self.is_flying:
             return lidar
         return lidar.model_copy(update={"z": _CAR_LIDAR_Z})
 

@@ -24,7 +24,9 @@ INTERACTIONS = {
     "d": Interaction.DIFFRACTION,
     **dict.fromkeys(("DS", *PASSAGES), Interaction.DIFFUSE),
 }
-_LARGEST = 2**28  # bytes, which hold some 50,000 receivers with 25 paths each
+_LARGEST = 2**26  # bytes, which hold some 16,000 receivers with 25 paths each
+_MOST_RECEIVERS = 200_000
+_MOST_SKIPPED = 10_000  # Comments or blank lines in a row.
 _LONGEST_LINE = 10_000
 _LEAST_RECEIVER, _LEAST_PATH = 4, 34  # bytes
 _LOUDEST = 200.0  # dBm
@@ -62,6 +64,8 @@ class _Lines:
             self._read += 1
             if len(line) == _LONGEST_LINE:
                 raise SomError(f"{self._path}, line {self._read} is longer than {_LONGEST_LINE} characters")
+            if self._read - self._number > _MOST_SKIPPED:
+                raise self.error(f"over {_MOST_SKIPPED} lines without numbers follow")
             text, _, comment = line.partition("#")
             if words := text.split():
                 return words
@@ -110,7 +114,9 @@ def read_paths(path: Path) -> dict[int, list[Ray]]:
 
 def _receivers(lines: _Lines, path: Path) -> dict[int, list[Ray]]:
     widths, receivers = _widths(lines.comments, path), {}
-    for _ in range(lines.count(lines.numbers("the number of receivers", 1)[0], "receivers", _LEAST_RECEIVER)):
+    total = lines.count(lines.numbers("the number of receivers", 1)[0], "receivers", _LEAST_RECEIVER)
+    check_count(total, _MOST_RECEIVERS, f"receivers in {path}")
+    for _ in range(total):
         receiver, declared = lines.numbers("a receiver and its number of paths", 2)
         count = lines.count(declared, "paths", _LEAST_PATH)
         if not receiver.is_integer() or receiver in receivers:
