@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from itertools import chain
+import re
+from itertools import accumulate, chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,9 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from som_ros.core.errors import SomError
 from som_ros.core.limits import MAX_YAML_BYTES
+
+_BYTES_PER_VALUE = 16  # of the limit. rosbag2's metadata takes about 25.
+_MAX_DEPTH = 50
 
 
 class Settings(BaseModel):
@@ -47,8 +51,7 @@ def read_yaml(path: Path, limit: int = MAX_YAML_BYTES) -> Any:
     try:
         with path.open("rb") as file:
             text = file.read(limit + 1)
-        if len(text) > limit:
-            raise SomError(f"{path} is larger than the limit of {limit} bytes")
+        _check_effort(path, text, limit)
         if (tree := yaml.compose(text)) is None:
             return None
         if _expanded_size(tree, {}) > limit:
@@ -64,6 +67,17 @@ def read_yaml(path: Path, limit: int = MAX_YAML_BYTES) -> Any:
         raise SomError(f"{path} is nested too deeply, or an alias contains itself") from None
     except (ValueError, TypeError, LookupError, AssertionError) as error:  # Such as the date 2024-13-01.
         raise SomError(f"{path} has a value that YAML cannot read: {error}") from None
+
+
+def _check_effort(path: Path, text: bytes, limit: int) -> None:
+    """The parser takes 50 microseconds and a kilobyte for each value, and longer the deeper it lies."""
+    if len(text) > limit:
+        raise SomError(f"{path} is larger than the limit of {limit} bytes")
+    if len(re.findall(rb"[{\[,:?]|-+", text)) > (most := limit // _BYTES_PER_VALUE):
+        raise SomError(f"{path} has more values than the limit of {most}")
+    steps = (1 if bracket in b"[{" else -1 for bracket in re.findall(rb"[][{}]", text))
+    if max(accumulate(steps), default=0) > _MAX_DEPTH:
+        raise SomError(f"{path} is nested too deeply: the limit is {_MAX_DEPTH} brackets")
 
 
 def _expanded_size(node: Node, known: dict[int, int]) -> int:

@@ -14,7 +14,6 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.progress import progress
 from som_ros.core.site import load_site
-from som_ros.graph.graphs import replay_graph
 from som_ros.recording.bag import SITE_FILE
 from som_ros.recording.storage import Storage
 
@@ -76,6 +75,8 @@ def _uses(site_file: Path, types: dict[str, str], *, is_given: bool) -> dict[str
         }
         feeds = {name: "after `som convert rosbag`" for name, found in could.items() if found}
         return {"site": None, "feeds": feeds, "scores": []}
+    from som_ros.graph.graphs import replay_graph  # It loads every stage, which a refusal need not wait for.
+
     site = load_site(site_file)
     try:
         nodes = replay_graph(site, {}, types)

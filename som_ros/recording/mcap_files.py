@@ -133,7 +133,7 @@ def _items_at(source: IO[bytes], offset: int) -> Iterator[object]:
 
 def _items(stream: CheckedStream) -> Iterator[tuple[int, object]]:
     """The records that matter to us, each after the checksum of all before it. A chunk may lack its end."""
-    whole, lenient = _parsing(stream), _parsing(stream.lenient)
+    whole, lenient, headers = map(_parsing, (stream, stream.lenient, stream.for_headers))
     while stream.has_more():
         crc, (opcode, length) = stream.crc, _HEAD.unpack(stream.read(_HEAD.size))
         end = stream.position + length
@@ -144,7 +144,7 @@ def _items(stream: CheckedStream) -> Iterator[tuple[int, object]]:
         elif opcode == Opcode.CHUNK:
             yield crc, mcap.Chunk.read(lenient)
         elif opcode in _PARSED:
-            yield crc, _PARSED[opcode].read(whole)
+            yield crc, _PARSED[opcode].read(headers)
         if end != stream.position:
             stream.read(end - stream.position)
 

@@ -20,6 +20,7 @@ from som_ros.core.limits import MAX_RECORD_BYTES
 
 CUT = "the file ends early"
 _PIECE = 1 << 20  # bytes
+_MAX_HEADER_BYTES = 4 << 20  # of a name or a definition
 _MAX_EXPANSION = 1000  # of a whole file, past its first MAX_RECORD_BYTES. Sensors' data packs 2 to 20 times.
 # A message takes six reads, and its time alone packs to more than a byte.
 _READS_PER_PACKED_BYTE, _FREE_READS = 8, 10_000
@@ -45,13 +46,20 @@ class CheckedStream:
         """`size` is the most bytes that it may unpack to."""
         if compression not in _UNPACKERS:
             raise ValueError(f"the compression {compression[:20]!r} is not zstd, lz4 or bz2")
-        if size is not None:
-            _check_size(size)
         self._source = io.BufferedReader(io.BytesIO(source)) if isinstance(source, bytes) else source
-        self._stream, self._size = _UNPACKERS[compression](self._source), size
+        self._stream, self._size = _UNPACKERS[compression](self._source), size and _checked(size)
         self._reads, self._most_reads, self._most_bytes = 0, 0, 0
         self.position, self.crc, self.is_cut = 0, 0, False
-        self.lenient: Any = SimpleNamespace(read=self.read_up_to)  # For a parser that may meet the end.
+
+    @property
+    def lenient(self) -> Any:
+        """This stream, for a parser that is to have what there is at a cut."""
+        return SimpleNamespace(read=self.read_up_to)
+
+    @property
+    def for_headers(self) -> Any:
+        """This stream, for a parser of names and definitions, which copies them."""
+        return SimpleNamespace(read=lambda size: self.read(_checked(size, _MAX_HEADER_BYTES)))
 
     def has_more(self) -> bool:
         return bool(self._stream.peek(1))
@@ -65,8 +73,7 @@ class CheckedStream:
     def read_up_to(self, size: int) -> bytes:
         if 0 <= size <= _PIECE:
             return self._piece(size)
-        _check_size(size)
-        gathered = io.BytesIO()
+        size, gathered = _checked(size), io.BytesIO()
         while gathered.write(self._piece(min(size - gathered.tell(), _PIECE))):
             pass
         return gathered.getvalue()
@@ -91,9 +98,10 @@ class CheckedStream:
             raise ValueError(f"{packed} bytes unpack to more records than any recording has")
 
 
-def _check_size(size: int) -> None:
-    if not 0 <= size <= MAX_RECORD_BYTES:
-        raise ValueError(f"a record states {size} bytes, and the limit is {MAX_RECORD_BYTES}")
+def _checked(size: int, limit: int = MAX_RECORD_BYTES) -> int:
+    if not 0 <= size <= limit:
+        raise ValueError(f"a record states {size} bytes, and the limit is {limit}")
+    return size
 
 
 def unpack_message(data: bytes) -> bytes:

@@ -15,6 +15,8 @@ REFUSED = {
     "long text": (f"a: &a {'x' * 10_000}\nb: [{'*a, ' * 100}]", "aliases expand"),
     "loop": ("a: &a [*a]", "contains itself"),
     "deep": ("- " * 5000, "too deeply"),
+    "brackets": ("[" * 60 + "]" * 60, "too deeply"),
+    "values": (f"[{'1,' * 20_000}]", "more values"),
     "date": ("name: 2024-13-01", "month"),
 }
 

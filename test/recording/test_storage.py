@@ -182,6 +182,7 @@ LIES = {
     "record.mcap": (lambda: MCAP_MAGIC + mcap_record(5, bytes(30), 1 << 40), "limit"),
     "short record.mcap": (lambda: MCAP_MAGIC + mcap_record(5, bytes(30), 3), "states -19 bytes"),
     "past the end.mcap": (lambda: MCAP_MAGIC + mcap_record(5, bytes(30), 1 << 27), "ends early"),
+    "name.mcap": (lambda: MCAP_MAGIC + mcap_record(3, struct.pack("<HI", 1, 1 << 27)), "limit"),
     "zeros.mcap": (lambda: MCAP_MAGIC + bytes(1000), "zeros"),
     "size.mcap": (lambda: mcap_chunk("zstd", packed_zeros("zstd"), 1 << 30), "limit"),
     "zstd.mcap": (
@@ -203,7 +204,7 @@ LIES = {
     "length.bag": (lambda: ros1_chunk(b"none", b"", 9, length=2**32 - 1), "limit"),
     "size.bag": (lambda: ros1_chunk(b"bz2", packed_zeros("bz2"), 1 << 30), "limit"),
     "bz2.bag": (
-        lambda: ros1_chunk(b"bz2", bz2.compress(b"\0\0\0\7") + packed_zeros("bz2"), 99),
+        lambda: ros1_chunk(b"bz2", bz2.compress(struct.pack("<I", 1 << 20)) + packed_zeros("bz2"), 99),
         "limit of 99",
     ),
     "encrypted.bag": (lambda: ros1_chunk(b"none", b"x", 1, encryptor=b"rosbag/AesCbcEncryptor"), "encrypted"),
