@@ -10,8 +10,10 @@ from typing import Any
 from rclpy.qos import QoSCompatibility, qos_check_compatible
 
 from som_ros.core import topics
+from som_ros.graph.arguments import Network
 from som_ros.graph.health import Health, Level
 from som_ros.nodes.messages import fill, message_class, type_name_of
+from som_ros.nodes.network import who_is_unheard
 from som_ros.nodes.qos import qos
 from som_ros.recording.codec import header_fields
 
@@ -20,10 +22,11 @@ _REMINDER = 600.0  # s after which a lasting problem is logged again
 
 
 class Diagnostics:
-    def __init__(self, node: Any, hardware: str, subscriptions: Mapping[str, Any]) -> None:
+    def __init__(self, node: Any, hardware: str, subscriptions: Mapping[str, Any], network: Network) -> None:
         self._node, self._hardware, self._subscriptions = node, hardware, subscriptions
         kind = message_class("diagnostic_msgs/msg/DiagnosticArray")
         self._sender = node.create_publisher(kind, topics.DIAGNOSTICS, qos(reliable=True, depth=10))
+        self._unheard = who_is_unheard(network)
         self._logged: dict[str, float] = {}
 
     def publish(self, health: Health, state: str, waiting: str) -> None:
@@ -63,7 +66,7 @@ class Diagnostics:
             others = [name for name, types in known if wanted in types and self._node.count_publishers(name)]
             others = [name for name in others if not name.endswith(_OUR_PICTURES)]
             return "nobody publishes it" + (
-                f"; of that type there are {', '.join(others[:4])}" if others else ""
+                f"; of that type there are {', '.join(others[:4])}" if others else self._unheard
             )
         if all(publisher.topic_type != wanted for publisher in publishers):
             return f"it is a {publishers[0].topic_type}, not a {wanted}"

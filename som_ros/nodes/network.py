@@ -15,6 +15,7 @@ from som_ros.graph.arguments import Network
 FAST_DDS = "rmw_fastrtps_cpp", "rmw_fastrtps_dynamic_cpp"
 CYCLONE, ZENOH = "rmw_cyclonedds_cpp", "rmw_zenoh_cpp"
 CHOOSE_LAN = "network:=lan (or --network lan)"
+CYCLONE_LOCAL = CONFIG / "cyclonedds-local.xml"
 START_ROUTER = f"ros2 run {ZENOH} rmw_zenohd"
 # Fast DDS 2 reads only the first. Fast DDS 3 reads the second, and ROS then warns of the first.
 PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
@@ -55,6 +56,17 @@ def check_network(network: Network) -> None:
         )
 
 
+def who_is_unheard(network: Network) -> str:
+    """Which drivers the nodes cannot hear, to follow the words that nobody publishes a topic."""
+    if network is Network.LAN:
+        return f"; rmw_zenoh also needs its router: {START_ROUTER}" if middleware() == ZENOH else ""
+    if middleware() == CYCLONE:
+        return (
+            f"; the network is local, which hears only drivers on lo, as with CYCLONEDDS_URI={CYCLONE_LOCAL}"
+        )
+    return "; the network is local, which hears no other host"
+
+
 def profile_variable() -> str:
     """The one that the Fast DDS under rclpy reads. Its library was renamed together with the variable."""
     from rclpy.utilities import get_rmw_implementation_identifier
@@ -85,7 +97,7 @@ def dds_environment(
             _RANGE: "SYSTEM_DEFAULT",  # Under LOCALHOST, ROS adds a transport that binds every address.
             "SKIP_DEFAULT_XML_FILE": "1",  # A profile in the working folder would win over ours.
             variable: str(CONFIG / f"fastdds-local{size}.xml"),
-            "CYCLONEDDS_URI": str(CONFIG / "cyclonedds-local.xml"),
+            "CYCLONEDDS_URI": str(CYCLONE_LOCAL),
         }
     if not _users(environment, "CYCLONEDDS_URI"):
         kept.pop("CYCLONEDDS_URI", None)

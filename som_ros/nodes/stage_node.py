@@ -39,7 +39,7 @@ _TICK, _POLL = 0.01, 0.5  # s
 _SUCCESS, _FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 _TO_HEAR_PEERS = {
     Network.LOCAL: f"{CHOOSE_LAN} is needed to hear those on other hosts",
-    Network.LAN: "each needs network:=lan too, the same ROS_DOMAIN_ID and v2x topic, and a name of its own",
+    Network.LAN: "each must be on lan too, with this ROS_DOMAIN_ID and v2x topic, and its own name",
 }
 
 
@@ -55,7 +55,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         self._site, self._runner = self._load()
         self._connect()
         self._viewers = Viewers(self, self._spec)
-        self._diagnostics = Diagnostics(self, self._site.name, self._readers)
+        self._diagnostics = Diagnostics(self, self._site.name, self._readers, network)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(_POLL, self._poll, clock=steady)
         if self._spec.stage.waits and not self._shared.lock_step:

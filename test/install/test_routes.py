@@ -89,6 +89,10 @@ def test_colcon_with_symbolic_links(workspace, repository):
     workspace.run(start + MESSAGE)
     said = workspace.run(start + "linked/som_ros/lib/som_ros/csi_frontend 2>&1", status=1)
     assert "needs the parameter `site`" in said
+    said = workspace.run(
+        start + """linked/som_ros/lib/som_ros/plan rsu '{"network": "wan"}' 2>&1""", status=1
+    )
+    assert "local or lan" in said
     assert not workspace.run("git -C src/som_ros status --porcelain")
 
 

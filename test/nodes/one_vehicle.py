@@ -38,6 +38,8 @@ with tempfile.TemporaryDirectory() as folder, suppress(KeyboardInterrupt), ros()
             name,
             "--namespace",
             name,
+            "--network",
+            "lan",
         ]
     ):
         while True:

@@ -78,10 +78,9 @@ class Probe:
 
 
 @pytest.fixture
-def probe(namespace, monkeypatch):
-    from som_ros.nodes.process import PROFILES, ros
+def probe(namespace):
+    from som_ros.nodes.process import ros
 
-    monkeypatch.setenv(PROFILES, str(CONFIG / "fastdds.xml"))
     with ros():
         probe = Probe(namespace)
         yield probe
@@ -131,6 +130,37 @@ def test_silent_mismatched_and_misnamed_topics_are_told_apart(probe, namespace, 
         )
         assert probe.status("csi_frontend").level == b"\x02"
     assert f"/{namespace}/csi is silent: its QoS is incompatible" in capfd.readouterr().err
+
+
+def test_a_lone_vehicle_asks_for_lan_and_a_corrected_clock_is_in_step(
+    probe, crossroad, namespace, tmp_path, capfd
+):
+    name, terminal = next(iter(crossroad.site.v2x.terminals.items()))
+    own = {name: terminal.model_dump() | {"clock_offsets": {"lidar": 37.0}}}
+    save_site(changed(crossroad.site, "v2x", terminals=own, links=[]), tmp_path / "car.yaml")
+    pose, scan = (
+        next(crossroad.records([f"{name}/{port}"]))._replace(topic=port)
+        for port in (topics.ODOMETRY, topics.POINTS)
+    )
+
+    def drive():
+        now_ns = time.time_ns()
+        probe.rig.send([pose.stamped(now_ns), scan.stamped(now_ns + 37 * 10**9)])
+
+    place = "--namespace", namespace, "--topic", "v2x=shared"
+    with running(*SOM, "run", "vehicle", "--site", tmp_path / "car.yaml", *place):
+        probe.until(lambda: int(probe.value("channel_model", "shared count") or 0) > 10, drive)
+        probe.until(lambda: "network:=lan" in probe.status("channel_model").message, drive)
+        assert "out of step" not in probe.status("lidar_frontend").message
+    assert "no other vehicle is heard: network:=lan" in capfd.readouterr().err
+
+
+def test_the_parameter_file_can_put_som_run_on_simulated_time(probe, namespace, tmp_path):
+    (tmp_path / "params.yaml").write_text("/**: {ros__parameters: {use_sim_time: true, rpm: 600}}")
+    with rsu(CONFIG / "rsu.site.yaml", namespace, "--params", tmp_path / "params.yaml"):
+        probe.until(lambda: probe.status("csi_frontend").name)
+    ours = [each for each in probe.diagnostics if each.status[0].name.startswith(f"/{namespace}/")]
+    assert {read_time(each.header.stamp) for each in ours} == {0}  # Nobody publishes /clock.
 
 
 def test_the_shipped_profile_loses_no_720p_frame():

@@ -10,7 +10,7 @@ import time
 import numpy as np
 import pytest
 from helpers import by_topic, copy_bag, first_frames
-from live_ros import running
+from live_ros import bound_sockets, is_loopback, running, two_hosts
 
 from som_ros.core.files import CONFIG
 from som_ros.graph.graphs import graph_outputs, read_parameters
@@ -30,9 +30,9 @@ def launch(name, *arguments):
 @pytest.mark.parametrize(
     ("name", "arguments"),
     [
-        ("rsu", "site namespace params image camera_info depth depth_info csi"),
-        ("vehicle", "site vehicle namespace params points odom v2x"),
-        ("replay", "bag rate loop record namespace params site"),
+        ("rsu", "site namespace params network image camera_info depth depth_info csi"),
+        ("vehicle", "site vehicle namespace params network points odom v2x"),
+        ("replay", "bag rate loop record namespace params network site"),
     ],
 )
 def test_arguments_are_declared_and_described(name, arguments):
@@ -53,10 +53,31 @@ def test_a_launched_replay_records_the_offline_results(request, tmp_path, name):
     )
 
 
-def test_a_bad_bag_fails_the_launch():
-    result = subprocess.run(launch("replay", "bag:=nowhere"), capture_output=True, text=True, timeout=120)
+@pytest.mark.parametrize(
+    ("name", "argument", "words"),
+    [("replay", "bag:=nowhere", "not a rosbag2 folder"), ("rsu", "site:=nowhere.yaml", "nowhere.yaml")],
+)
+def test_a_bad_file_fails_the_launch_before_any_node_starts(name, argument, words):
+    result = subprocess.run(launch(name, argument), capture_output=True, text=True, timeout=120)
     assert result.returncode
-    assert "not a rosbag2 folder" in result.stdout + result.stderr
+    assert words in result.stdout + result.stderr
+    assert "process started" not in result.stdout
+
+
+@pytest.mark.parametrize(("arguments", "is_local"), [((), True), (("network:=lan",), False)])
+def test_the_network_reaches_every_node_and_launch_binds_nothing(arguments, is_local):
+    command = launch("vehicle", f"site:={CONFIG / 'vehicle.site.yaml'}", *arguments)
+    with (
+        two_hosts() as (host, _),
+        running(*host, *command, stop=signal.SIGINT, stdout=subprocess.PIPE, text=True) as graph,
+    ):
+        waiting = {"lidar_frontend", "channel_model"}
+        while waiting:
+            line = next(graph.stdout)
+            waiting -= {name for name in waiting if name in line and "WARN" in line}
+        sockets = bound_sockets(host)
+    assert graph.pid not in {pid for _, pid in sockets}
+    assert len({pid for address, pid in sockets if not is_loopback(address)}) == (0 if is_local else 2)
 
 
 @pytest.mark.parametrize(

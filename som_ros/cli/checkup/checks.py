@@ -88,7 +88,13 @@ def network(environment: Mapping[str, str], middleware: str) -> Finding:
         router = f", after `{reach.START_ROUTER}`" if middleware == reach.ZENOH else ""
         remedy = f"export RMW_IMPLEMENTATION={reach.FAST_DDS[0]}  # or choose lan{router}"
         return Finding("ros", "DDS", "warning", detail, remedy)
-    if ignored := reach.ignored_when_local(environment):
+    ignored = reach.ignored_when_local(environment)
+    if middleware == reach.CYCLONE and ("CYCLONEDDS_URI" in ignored or not environment.get("CYCLONEDDS_URI")):
+        remedy = (
+            f"export CYCLONEDDS_URI={shlex.quote(str(reach.CYCLONE_LOCAL))}  # unless drivers use lo already"
+        )
+        return Finding("ros", "DDS", "warning", "the nodes hear only drivers that use loopback too", remedy)
+    if ignored:
         detail = f"the nodes bind loopback alone, and so ignore {', '.join(ignored)}"
         return Finding("ros", "DDS", "warning", detail, f"unset {' '.join(ignored)}  # or {reach.CHOOSE_LAN}")
     return Finding("ros", "DDS", "ok", f"the nodes bind loopback alone, unless given {reach.CHOOSE_LAN}")
