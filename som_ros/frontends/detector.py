@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from enum import Enum, auto
 from pathlib import Path
 
 import cv2
@@ -10,10 +11,12 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_PIXELS, check_count
 from som_ros.core.models import Model
 
 _VEHICLES = {"vehicle", "car", "van", "bus", "truck", "motorcycle"}
 _OVERLAP = 0.5
+_LEAST_PIXELS = 2.0  # Boxes all over a frame reach further than this, unless they are normalised.
 PADDING = 114  # The grey that Ultralytics trains with.
 
 
@@ -23,42 +26,114 @@ def letterbox(pixels: Array, width: int, height: int) -> tuple[Array, Array, Arr
     size = np.maximum(np.round(source * min(width / source[0], height / source[1])), 1).astype(int)
     left, top = offset = (np.array([width, height]) - size) // 2
     frame = np.full((height, width, 3), PADDING, np.uint8)
-    # OpenCV halves an image several times faster than it shrinks one by any other factor.
-    while not (np.array(pixels.shape[1::-1]) % (2 * size)).any():
-        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
-    resized = cv2.resize(pixels, tuple(size.tolist()), interpolation=cv2.INTER_AREA)
-    frame[top : top + size[1], left : left + size[0]] = resized
+    frame[top : top + size[1], left : left + size[0]] = _resized(pixels, size)
     return frame, size / source, offset
 
 
+def _stretch(pixels: Array, width: int, height: int) -> tuple[Array, Array, Array]:
+    """As `letterbox`, but filling the frame, which is how RT-DETR is trained."""
+    size = np.array([width, height])
+    return _resized(pixels, size), size / pixels.shape[1::-1], np.zeros(2)
+
+
+def _resized(pixels: Array, size: Array) -> Array:
+    # OpenCV halves an image several times faster than it shrinks one by any other factor.
+    while not (np.array(pixels.shape[1::-1]) % (2 * size)).any():
+        pixels = cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return np.asarray(cv2.resize(pixels, tuple(size.tolist()), interpolation=cv2.INTER_AREA))
+
+
+class _Layout(Enum):
+    """Of a model's first output. A segmenting model adds its masks' coefficients to each box."""
+
+    COLUMNS = auto()  # YOLO: centre and size in pixels, and a score for each class.
+    CORNER_ROWS = auto()  # YOLO that is end to end, or has NMS built in: corners in pixels, score, class.
+    NORMALISED_ROWS = auto()  # RT-DETR: centre and size in shares of the frame, score, class.
+
+
 class Detector:
-    def __init__(self, path: Path) -> None:
-        self._model = Model(path)
+    def __init__(self, path: Path, name: Path | None = None) -> None:
+        """`name` is what errors call the file, if it is only a temporary copy."""
+        self._model, name = Model(path), name or path
         metadata = self._model.metadata
-        if metadata.get("task") not in ("detect", "segment") or "names" not in metadata:
-            raise SomError(f"{path} is not an Ultralytics detector; make one with `som export`")
-        names: dict[int, str] = ast.literal_eval(metadata["names"])
-        self._class_count = len(names)
-        self._classes = [index for index, name in names.items() if name.lower() in _VEHICLES]
+        try:
+            names = {int(k): v.lower() for k, v in ast.literal_eval(metadata["names"]).items()}
+            self._height, self._width = map(int, ast.literal_eval(metadata["imgsz"]))
+            task = metadata["task"]
+        except (KeyError, ValueError, SyntaxError, TypeError, AttributeError):
+            raise SomError(f"{name} is not an Ultralytics detector; make one with `som export`") from None
+        if task not in ("detect", "segment"):
+            raise SomError(
+                f"{name} is not an Ultralytics detector: its task is {task}, not detect or segment"
+            )
+        self._classes = [index for index, word in names.items() if word in _VEHICLES]
         if not self._classes:
-            raise SomError(f"{path} has none of the classes {', '.join(sorted(_VEHICLES))}")
-        self._height, self._width = ast.literal_eval(metadata["imgsz"])
-        self._suppresses = metadata.get("end2end") == "True" or "'nms': True" in metadata.get("args", "")
+            raise SomError(f"{name} has none of the classes {', '.join(sorted(_VEHICLES))}")
+        check_count(self._height * self._width, MAX_PIXELS, f"pixels at the input of {name}")
+        try:
+            outputs = self._run(np.full((self._height, self._width, 3), PADDING, np.uint8))
+        except Exception:  # ONNX Runtime's exceptions share no base class.
+            raise SomError(
+                f"{name} does not take one RGB image of {self._width} x {self._height} in 32-bit floats"
+            ) from None
+        self._layout = _layout_of(outputs, metadata, max(names) + 1, name)
+
+    def _run(self, frame: Array) -> list[Array]:
+        batch = np.ascontiguousarray(frame.transpose(2, 0, 1)[None], np.float32) / np.float32(255)
+        return self._model.run(**dict.fromkeys(self._model.inputs, batch))
 
     def detect(self, pixels: Array, confidence: float) -> tuple[Array, Array]:
         """(n, 4) boxes as left, top, right, bottom in an RGB image, and their scores."""
-        frame, scale, offset = letterbox(pixels, self._width, self._height)
-        batch = np.ascontiguousarray(frame.transpose(2, 0, 1)[None], np.float32) / np.float32(255)
-        output = self._model.run(**dict.fromkeys(self._model.inputs, batch))[0][0].astype(float)
-        if self._suppresses:  # Rows of corners, score and class.
+        is_normalised = self._layout is _Layout.NORMALISED_ROWS
+        frame, scale, offset = (_stretch if is_normalised else letterbox)(pixels, self._width, self._height)
+        output = self._run(frame)[0][0].astype(float)
+        if self._layout is _Layout.COLUMNS:
+            boxes, scores = output[:4].T, output[4:][self._classes].max(axis=0)
+        else:
             boxes, scores = output[:, :4], output[:, 4] * np.isin(output[:, 5], self._classes)
-        else:  # Columns of centre, size and a score for each class.
-            centres, sizes = output[:2].T, output[2:4].T
-            boxes = np.hstack([centres - sizes / 2, centres + sizes / 2])
-            scores = output[4 : 4 + self._class_count][self._classes].max(axis=0)
+        if self._layout is not _Layout.CORNER_ROWS:
+            boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
+        if is_normalised:
+            boxes = boxes * np.tile([self._width, self._height], 2)
         boxes, scores = boxes[scores > confidence], scores[scores > confidence]
         rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
         kept = np.ravel(cv2.dnn.NMSBoxes(rectangles.tolist(), scores.tolist(), 0.0, _OVERLAP)).astype(int)
         boxes = np.clip((boxes[kept] - np.tile(offset, 2)) / np.tile(scale, 2), 0, pixels.shape[1::-1] * 2)
         inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
         return boxes[inside], scores[kept][inside]
+
+
+def _layout_of(outputs: list[Array], metadata: dict[str, str], classes: int, name: Path) -> _Layout:
+    """The layout that the metadata names, if the outputs for a blank frame bear it out."""
+    output = outputs[0]
+    masks = outputs[1].shape[1] if len(outputs) > 1 and outputs[1].ndim == 4 else 0
+    # Where the head is not named, the description has the name of the model's file.
+    model = metadata.get("head") or metadata.get("description", "")
+    if "rtdetr" in model.lower().replace("-", ""):
+        layout = _Layout.NORMALISED_ROWS
+    elif metadata.get("end2end") == "True" or "'nms': True" in metadata.get("args", ""):
+        layout = _Layout.CORNER_ROWS
+    else:
+        layout = _Layout.COLUMNS
+
+    if output.ndim == 3 and layout is _Layout.COLUMNS:
+        is_in_pixels = np.abs(output[0, :4]).max(initial=0) > _LEAST_PIXELS
+        if (
+            is_in_pixels
+            and output.shape[1] == 4 + classes + masks
+            and _are_shares(output[0, 4 : 4 + classes])
+        ):
+            return layout
+    elif output.ndim == 3 and output.shape[2] == 6 + masks:
+        rows = output[0]
+        shares = rows[:, :5] if layout is _Layout.NORMALISED_ROWS else rows[:, 4]
+        if _are_shares(shares) and np.isin(rows[:, 5], range(classes)).all():
+            return layout
+    raise SomError(
+        f"{name} gives an output of shape {output.shape} that is neither YOLO's nor RT-DETR's "
+        f"for {classes} classes; export it again with `som export`"
+    )
+
+
+def _are_shares(values: Array) -> bool:
+    return bool(((values > -1e-3) & (values < 1 + 1e-3)).all())

@@ -117,7 +117,7 @@ def export_detector(weights: Path, output: Path, width: int, height: int) -> Non
         except Exception as error:  # Unpickling fails in any way that it likes.
             raise SomError(f"Ultralytics cannot export {weights}: {str(error).splitlines()[0]}") from None
         shutil.move(made, partial)
-        Detector(partial)
+        Detector(partial, weights)
 
 
 def _frames(bags: Sequence[Bag]) -> list[_Frame]:
