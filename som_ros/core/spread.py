@@ -14,6 +14,7 @@ from typing import Any
 
 from joblib import Parallel, cpu_count, delayed
 from joblib.externals.loky import get_reusable_executor
+from tqdm import tqdm
 
 from som_ros.core.errors import SomError
 from som_ros.core.progress import progress
@@ -61,6 +62,7 @@ def _follow(parent: int) -> None:
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a killed worker would leak.
     threading.Thread(target=watch, daemon=True).start()
 
 
