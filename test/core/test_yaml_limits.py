@@ -17,14 +17,15 @@ REFUSED = {
     "deep": ("- " * 5000, "too deeply"),
     "brackets": ("[" * 60 + "]" * 60, "too deeply"),
     "values": (f"[{'1,' * 20_000}]", "more values"),
+    "pasted": ("a:\xa01\nb: 2", "no-break spaces"),
     "date": ("name: 2024-13-01", "month"),
 }
 
 
 @pytest.mark.parametrize("kind", REFUSED)
-def test_a_file_that_would_explode_is_refused_by_name(tmp_path, kind):
+def test_a_file_that_cannot_be_read_is_refused_by_name(tmp_path, kind):
     text, cause = REFUSED[kind]
-    (path := tmp_path / "site.yaml").write_text(text)
+    (path := tmp_path / "site.yaml").write_text(text, "utf-8")
     with pytest.raises(SomError, match=f"site.yaml.*{cause}"):
         read_yaml(path)
 
