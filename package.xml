@@ -22,7 +22,6 @@
   <exec_depend>lifecycle_msgs</exec_depend>
   <exec_depend>nav_msgs</exec_depend>
   <exec_depend>rcl_interfaces</exec_depend>
-  <exec_depend>python3-yaml</exec_depend> <!-- For the launch files, which run under the system's Python. -->
   <exec_depend>rclpy</exec_depend>
   <exec_depend>ros2launch</exec_depend>
   <exec_depend>rosbag2_storage_mcap</exec_depend> <!-- Humble's `ros2 bag play` needs it for our bags. -->
