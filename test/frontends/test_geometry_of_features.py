@@ -56,11 +56,11 @@ def test_depth_gives_a_slanted_cars_cuboid_on_a_road_at_any_height(road_height, 
 
 
 def test_a_detector_is_given_red_green_and_blue_from_0_to_1(monkeypatch):
-    given, site = [], changed(RSU_SITE, "rsu", detector="bundled")
+    given, run, site = [], Model.run, changed(RSU_SITE, "rsu", detector="bundled")
 
-    def network(_, images):
+    def network(model, images):
         given.append(images)
-        return [np.zeros((1, 5, 1))]
+        return run(model, images=images)
 
     monkeypatch.setattr(Model, "run", network)
     image = ColourImage(stamp_ns=ns(0), pixels=np.full((360, 640, 3), (255, 51, 0), np.uint8))
