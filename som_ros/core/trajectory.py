@@ -17,7 +17,7 @@ _LONGEST_GAP_NS = NANOSECONDS // 2
 _LONGEST_GUESS_NS = NANOSECONDS // 8
 _SHORTEST_STEP_NS = 80_000_000  # Poses closer together give a noisy velocity. A jittery 10 Hz passes.
 _LONGEST_STEP_NS = NANOSECONDS + _SHORTEST_STEP_NS  # So that 1 Hz passes.
-_STEPS = 8
+_FEW_STEPS, _STEPS = 5, 8
 
 
 def carried_on(sample: Odometry, stamp_ns: int) -> Pose:
@@ -85,11 +85,13 @@ class Trajectory:
         if not self._samples:
             return []
         found = [self._samples[min(self._index(stamp_ns + _SHORTEST_STEP_NS), len(self._samples) - 1)]]
+        # A short history is cut finer, as it takes a few steps to tell the noise.
+        history_ns = found[0].stamp_ns - self._samples[0].stamp_ns
+        shortest_ns = max(min(_SHORTEST_STEP_NS, history_ns // _FEW_STEPS), 1)
         while len(found) <= _STEPS:
-            earlier = self.before(found[-1].stamp_ns - _SHORTEST_STEP_NS)
+            earlier = self.before(found[-1].stamp_ns - shortest_ns)
             assert earlier
-            step_ns = found[-1].stamp_ns - earlier.stamp_ns
-            if not (_SHORTEST_STEP_NS if len(found) > 1 else 1) <= step_ns <= _LONGEST_STEP_NS:
+            if not shortest_ns <= found[-1].stamp_ns - earlier.stamp_ns <= _LONGEST_STEP_NS:
                 break
             found.append(earlier)
         return found[::-1]
