@@ -1,6 +1,7 @@
 """`som replay`."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -40,6 +41,7 @@ def replay(
     from som_ros.nodes.network import check_network
     from som_ros.recording import replay as offline
     from som_ros.recording.bag import Bag
+    from som_ros.recording.placement import placed_site
     from som_ros.views.stored import with_markers
 
     if output:
@@ -62,7 +64,8 @@ def replay(
         else:
             events = offline.replay(recording, nodes)
             if output:
-                events = offline.recorded(events, output, recording.site, with_markers if markers else None)
+                more = partial(with_markers, placed_site(recording)) if markers else None
+                events = offline.recorded(events, output, recording.site, more)
         events = map(tally.count, events)
         if video:
             write_video(recording, events, video, link)

@@ -23,6 +23,7 @@ FORMAT_VERSION = 2  # Format 1 has no `features`.
 METADATA_KEY = "som_ros"
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+_MAX_FOLDED = 64 << 20  # bytes; more than any layer of a ResNet-18
 _device = ContextVar("device", default="cpu")
 
 
@@ -60,6 +61,10 @@ def _open(path: Path, _changed_ns: int, provider: str) -> onnxruntime.InferenceS
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 4
+    # A few bytes of graph can describe gigabytes of constants, which would be built on opening.
+    options.add_session_config_entry(
+        "optimization.constant_folding_max_output_size_in_bytes", str(_MAX_FOLDED)
+    )
     session = onnxruntime.InferenceSession(str(path), options, [provider])
     session.disable_fallback()
     return session
@@ -88,8 +93,12 @@ class Model:
     def card(self) -> ModelCard:
         if METADATA_KEY not in self.metadata:
             raise SomError(f"{self.path} was not made by `som train`")
-        values = json.loads(self.metadata[METADATA_KEY])
-        if values.get("format_version", 0) > FORMAT_VERSION:
+        try:
+            values = json.loads(self.metadata[METADATA_KEY])
+            is_newer = values.get("format_version", 0) > FORMAT_VERSION
+        except (ValueError, TypeError, AttributeError, RecursionError):
+            raise SomError(f"{self.path} is damaged: its model card cannot be read") from None
+        if is_newer:
             raise SomError(f"{self.path} has a newer format: upgrade som_ros to read it")
         card = validate(ModelCard, values, str(self.path))
         if mismatch := feature_mismatch(card.scheme, card.features):
@@ -117,9 +126,16 @@ def site_identity(site: Site, section: str) -> dict[str, Any]:
     if section == "sweeps":
         array = rsu.beam_array.model_dump(mode="json", exclude={"codebook"})
         return identity | site.model_dump(mode="json", include={"origin"}) | {"beam_array": array}
-    return identity | rsu.model_dump(
-        mode="json", exclude={"detector", "beam_array", "horizon"}, exclude_none=True
-    )
+    unlearned: dict[str, Any] = dict.fromkeys(("detector", "beam_array", "horizon", "clock_offsets"), True)
+    unlearned |= {camera: {"child_frame"} for camera in ("camera", "depth")}
+    return identity | rsu.model_dump(mode="json", exclude=unlearned, exclude_none=True)
+
+
+def _stated(values: Any) -> Any:
+    """Without what is None, so that a new optional field of the site file changes no identity."""
+    if not isinstance(values, dict):
+        return values
+    return {key: _stated(value) for key, value in values.items() if value is not None}
 
 
 def load_model(path: Path | None, scheme: str, site: Site, section: str) -> Model:
@@ -132,7 +148,9 @@ def load_model(path: Path | None, scheme: str, site: Site, section: str) -> Mode
         raise SomError(f"{path} is a model for {card.scheme}, not for {scheme}")
     if card.bound_to is not None:
         here = site_identity(site, section)
-        if differing := [key for key, value in card.bound_to.items() if here.get(key) != value]:
+        if differing := [
+            key for key, value in card.bound_to.items() if _stated(here.get(key)) != _stated(value)
+        ]:
             raise SomError(
                 f"{path} was trained for site {card.bound_to['name']} and cannot serve "
                 f"{site.name}, which differs in: {', '.join(differing)}"

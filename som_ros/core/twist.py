@@ -20,7 +20,6 @@ _TURN_NOISE = 0.2  # rad/s: a degree of error between two poses 0.1 s apart
 _JUMP = 4.0  # m/s; more than the hardest braking changes in 0.4 s, so the localiser has jumped
 _MEMORY = 0.2  # s, in which a step's weight in the fit falls by e
 _STEP_NOISE = 0.1  # m/s: a centimetre of LiDAR odometry's error in 0.1 s
-_SMOOTHING = _STEP_NOISE / 2.0  # s: that over a usual acceleration of 2 m/s^2
 _LEAST_FOR_NOISE = 3  # steps; a line through fewer leaves no misfit
 _SIGNIFICANT = 2.5  # deviations; with _MEMORY, the best on two simulated validation sites
 _SIDESLIP = 0.2  # m/s; a car that keeps its lane moves sideways more slowly
@@ -88,10 +87,10 @@ def _fitted(times: Array, rates: Array, usual_noise: float) -> Array:
     strays = np.linalg.norm(rates - np.median(rates, axis=0), axis=1)
     weights = np.exp(-np.abs(times) / _MEMORY) * (strays <= max(_JUMP, 3 * np.median(strays)))
     time, rate = np.average(times, weights=weights), np.average(rates, axis=0, weights=weights)
-    levers = weights * (times - time)
-    slope = levers @ rates / (levers @ (times - time) + _SMOOTHING**2)
     if np.count_nonzero(weights) < _LEAST_FOR_NOISE:
-        return _shrunk(rate - time * slope, usual_noise**2 / len(times))
+        return _shrunk(rate, usual_noise**2 / len(times))
+    levers = weights * (times - time)
+    slope = levers @ rates / (levers @ (times - time))
     misfits = rates - rate - np.outer(times - time, slope)
     variance = np.average(misfits**2, axis=0, weights=weights).mean() * len(times) / (len(times) - 2)
     slope = _shrunk(slope, variance * (levers @ levers) / (levers @ (times - time)) ** 2)

@@ -41,6 +41,7 @@ from som_ros.graph.schemes import (
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 from som_ros.recording.impairments import Impairment, without
+from som_ros.recording.placement import placed_site
 from som_ros.recording.replay import features_key, front_end_events
 from som_ros.recording.sweeps import read_sweeps, sweep_topic
 
@@ -101,7 +102,9 @@ class Evaluation:
         events = list(events)
         beams = [event.message for event in events if isinstance(event.message, BeamPrediction)]
         truth = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
-        self.beam.setdefault(name, []).append(beam_slots(bag.site.need_rsu(), truth, beams, horizon_ns))
+        self.beam.setdefault(name, []).append(
+            beam_slots(placed_site(bag).need_rsu(), truth, beams, horizon_ns)
+        )
         if bag.path not in self.energy_shares and topics.CSI in bag.types:
             self.energy_shares[bag.path] = _energy_shares(bag)
         if any(np.isfinite(beam.position).all() for beam in beams):
@@ -261,7 +264,9 @@ def _score(
         horizon_ns = BeamSettings(**trial.parameters.get("beam_predictor", {})).horizon_ns(bag.site)
         if name in TRUTH_SCHEMES:
             truth = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
-            beams = baseline_beams(name, bag.site, truth, horizon_ns, model_for(name, "beam_predictor"))
+            beams = baseline_beams(
+                name, placed_site(bag), truth, horizon_ns, model_for(name, "beam_predictor")
+            )
             events = [Event(topics.BEAM, beam.stamp_ns, beam) for beam in beams]
         else:
             events = _run(pipelines.get((name, "beam_predictor")), features, name)

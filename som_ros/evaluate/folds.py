@@ -16,6 +16,7 @@ from som_ros.evaluate.sweep_scores import swept_slots
 from som_ros.graph.graphs import NodeSpec
 from som_ros.graph.pipeline import Event
 from som_ros.recording.bag import Bag
+from som_ros.recording.placement import placed_site
 from som_ros.recording.sweeps import Sweep
 
 
@@ -44,7 +45,7 @@ def cross_validate(
         for index, scored in enumerate(progress(folds_of(sweeps, folds), "folds")):
             model = Path(kept or folder, f"{index}-of-{folds}.onnx")
             if not model.exists():
-                learn_site(bag.site, [e for e in examples if e.sweep.vehicle_id not in scored], model)
+                learn_site(placed_site(bag), [e for e in examples if e.sweep.vehicle_id not in scored], model)
             settings = node.settings.model_copy(update={"scheme": "sweeps", "model": str(model)})
             heard = [e for e in events if getattr(e.message, "vehicle_id", None) in (None, *scored)]
             own = [sweep for sweep in sweeps if sweep.vehicle_id in scored]

@@ -15,6 +15,7 @@ from som_ros.learn.layers import mlp
 from som_ros.learn.loop import fit, tensor
 from som_ros.learn.recipe import Recipe
 from som_ros.radio import echo
+from som_ros.recording.placement import placed_site
 
 RECIPE = Recipe(epochs=60, batch=256, rate=3e-3)
 _SCALE = 0.05  # The deviation of the steering errors that it is shown, in sines.
@@ -33,7 +34,7 @@ def train_dl_pb(job: Job) -> None:
     found = [np.zeros((0, 3))]
     for bag in job.bags:
         bag.need(topics.TRUTH_VEHICLES, "training")
-        array = bag.site.need_rsu().beam_array.pose
+        array = placed_site(bag).need_rsu().beam_array.pose
         found += [
             array.to_local(c.antennas)
             for c in courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth)).values()

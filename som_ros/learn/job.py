@@ -16,6 +16,7 @@ from som_ros.core.models import ModelCard, site_identity
 from som_ros.core.site import FIRST_RESERVED_SITE
 from som_ros.learn.recipe import Recipe
 from som_ros.recording.bag import Bag
+from som_ros.recording.placement import placed_site
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,7 @@ class Job:
         )
 
     def one_site(self, section: str) -> dict[str, Any]:
-        first, *others = (site_identity(bag.site, section) for bag in (*self.bags, *self.validation))
+        first, *others = (site_identity(placed_site(bag), section) for bag in (*self.bags, *self.validation))
         if any(other != first for other in others):
             raise SomError(f"scheme {self.scheme} learns one site, but the bags are of several")
         return first

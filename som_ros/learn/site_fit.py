@@ -23,6 +23,7 @@ from som_ros.core.limits import check_count
 from som_ros.core.messages import CameraFeatures, Status, VehiclePosition
 from som_ros.core.models import ModelCard, site_identity
 from som_ros.core.site import Site
+from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.graph.pipeline import Event
 from som_ros.learn.gaussian_process import Samples, fit_regressor
 from som_ros.learn.tables import save_tables
@@ -42,7 +43,8 @@ class Example(NamedTuple):
 def examples_of(bag: Bag, sweeps: Sequence[Sweep], events: Sequence[Event]) -> list[Example]:
     """Each sweep with what the predictor would have known at its stamp."""
     bag.need(topics.POSITION, "learning a site")
-    messages = sorted((event.message for event in events), key=lambda message: message.stamp_ns)
+    offsets = clock_offsets(bag.site)
+    messages = sorted((corrected(e.topic, e.message, offsets) for e in events), key=lambda m: m.stamp_ns)
     frames = [m for m in messages if isinstance(m, CameraFeatures) and m.status != Status.INVALID]
     positions = [m for m in reversed(messages) if isinstance(m, VehiclePosition)]
     fixes: dict[str, Fixes] = defaultdict(Fixes)

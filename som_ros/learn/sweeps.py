@@ -7,6 +7,7 @@ from som_ros.graph.graphs import replay_graph
 from som_ros.learn.job import Job
 from som_ros.learn.site_fit import Example, examples_of, learn_site
 from som_ros.recording.impairments import Impairment
+from som_ros.recording.placement import placed_site
 from som_ros.recording.replay import front_end_events
 from som_ros.recording.sweeps import read_sweeps
 
@@ -21,4 +22,4 @@ def train_sweeps(job: Job) -> None:
         for example in examples_of(bag, read_sweeps(bag), events):
             sweep = example.sweep._replace(vehicle_id=f"{index}/{example.sweep.vehicle_id}")
             examples.append(example._replace(sweep=sweep))
-    learn_site(job.bags[0].site, examples, job.output, [bag.digest for bag in job.bags])
+    learn_site(placed_site(job.bags[0]), examples, job.output, [bag.digest for bag in job.bags])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -40,6 +41,7 @@ class BagFrames:
         return site
 
 
+@lru_cache(maxsize=8)  # It reads all of the bag's TF.
 def placed_site(bag: Bag) -> Site:
     has_tf = any(topic.lstrip("/") in bag.types for topic in (topics.TF, topics.TF_STATIC))
     return BagFrames(bag).place(bag.site) if has_tf and bag.site.rsu else bag.site

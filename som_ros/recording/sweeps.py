@@ -11,6 +11,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamReport
 from som_ros.core.progress import say
+from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.radio.codebook import Codebook
 from som_ros.recording.bag import Bag
 
@@ -28,14 +29,15 @@ def sweep_topic(bag: Bag) -> str | None:
 def read_sweeps(bag: Bag) -> list[Sweep]:
     """In order of time. A radio's own reports count if they have every beam."""
     codebook, topic = Codebook.of(bag.site.need_rsu().beam_array), sweep_topic(bag) or topics.TRUTH_SWEEPS
-    sweeps, count = [], len(codebook.ids)
+    sweeps, count, offsets = [], len(codebook.ids), clock_offsets(bag.site)
     for report in bag.read(topic, BeamReport):
         places = codebook.places[codebook.columns(report.beams)]
         if (
             len(set(places)) == len(places) == len(report.powers_db) == count
             and np.isfinite(report.powers_db).all()
         ):
-            sweeps.append(Sweep(report.vehicle_id, report.stamp_ns, report.powers_db[np.argsort(places)]))
+            stamp_ns = corrected(topic, report, offsets).stamp_ns
+            sweeps.append(Sweep(report.vehicle_id, stamp_ns, report.powers_db[np.argsort(places)]))
     if not sweeps:
         raise SomError(
             f"{bag.path} has no sweep of all {count} beams on {topics.TRUTH_SWEEPS} or {topics.REPORT}"

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from som_ros.core.site import Site
 from som_ros.graph.pipeline import Event
 from som_ros.recording.bag import BagWriter
 from som_ros.recording.record import Record
 from som_ros.views.markers import VIEWS
 
 
-def with_markers(bag: BagWriter, event: Event) -> None:
+def with_markers(site: Site, bag: BagWriter, event: Event) -> None:
     for view in VIEWS.get(type(event.message), ()):
-        bag.copy(Record.of(view.topic, event.time_ns, view.type_name, view.draw(event.message, bag.site)))
+        bag.copy(Record.of(view.topic, event.time_ns, view.type_name, view.draw(event.message, site)))

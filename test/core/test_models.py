@@ -2,13 +2,14 @@ import json
 import shutil
 
 import pytest
-from helpers import RSU_SITE
-from release.reading import unpacked
+from helpers import RSU_SITE, changed
+from release.reading import BAGS, unpacked
 
 from som_ros.core.errors import SomError
 from som_ros.core.features import FEATURES
 from som_ros.core.files import MODELS
 from som_ros.core.models import METADATA_KEY, Model, load_model
+from som_ros.recording.bag import Bag
 
 
 def test_a_model_is_opened_once_and_again_when_its_file_is_replaced(tmp_path):
@@ -57,3 +58,19 @@ def test_a_model_that_records_other_features_is_refused_by_name(recorded, cause)
     assert card_with(FEATURES["mmff-geo"]).features == FEATURES["mmff-geo"]
     with pytest.raises(SomError, match=cause):
         card_with(recorded)
+
+
+@pytest.mark.parametrize("text", ["{", "[]", "[" * 100_000, '{"format_version": "x"}'], ids=range(4))
+def test_a_damaged_card_is_refused_by_name(text):
+    model = Model(MODELS / "mmff-geo.onnx")
+    model.metadata = {METADATA_KEY: text}
+    with pytest.raises(SomError, match=r"mmff-geo\.onnx is damaged"):
+        _ = model.card
+
+
+def test_naming_a_cameras_frame_or_clock_keeps_a_site_its_model(tmp_path):
+    path, site = unpacked("c-pb", tmp_path), Bag(BAGS / "street").site
+    camera = site.rsu.camera.model_dump() | {"child_frame": "camera_link"}
+    load_model(path, "c-pb", changed(site, "rsu", camera=camera, clock_offsets={"csi": 37}), "rsu")
+    with pytest.raises(SomError, match="differs in: camera"):
+        load_model(path, "c-pb", changed(site, "rsu", camera=camera | {"rpy": (0, 0.1, 0)}), "rsu")

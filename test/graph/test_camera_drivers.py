@@ -1,5 +1,6 @@
 """Cameras as their drivers really publish: their frames, ranges, calibrations and clocks."""
 
+import json
 from dataclasses import replace
 from itertools import chain
 
@@ -16,11 +17,15 @@ from som_ros.core.geometry import Pose
 from som_ros.core.messages import DepthFeatures, Status, VehiclePosition
 from som_ros.core.mounts import view_of
 from som_ros.core.sensors import OPTICAL_AXES, CameraInfo, ColourImage, DepthImage, Odometry, Transforms
+from som_ros.core.site import save_site
 from som_ros.core.transforms import TransformTree, mount_values
+from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.frontends.calibration import LensSettings, calibration_for
 from som_ros.graph.graphs import external_inputs, replay_graph
 from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.codec import decode
+from som_ros.recording.placement import placed_site
 from som_ros.recording.replay import read_events
 
 OPTICAL = Pose(quaternion=Rotation.from_matrix(OPTICAL_AXES).as_quat())
@@ -242,3 +247,40 @@ def test_a_position_is_placed_by_its_frame():
     reason = predicted(positions("grid", grid))[-2].reason
     assert "'grid'" in reason
     assert "'map'" in reason
+
+
+def with_tf(street, path, site, *triples, frames=5):
+    with write_bag(path, site) as writer:
+        writer.write(*links(*triples, time_ns=999 * SECOND))
+        for item in filter(first_frames(frames), street.records(street.types)):
+            writer.copy(item)
+    return Bag(path)
+
+
+def test_a_unit_that_tf_places_is_scored_as_one_that_the_site_file_does(som, street, tmp_path):
+    rsu = street.site.rsu
+    array = rsu.beam_array.model_dump(exclude={"position", "rpy"}) | {"frame": "mmwave"}
+    site = changed(street.site, "rsu", camera=ELSEWHERE, depth=ELSEWHERE, beam_array=array)
+    tree = ("map", "mmwave", rsu.beam_array.pose), ("map", "camera_optical", rsu.camera.pose @ OPTICAL)
+    bags = (
+        with_tf(street, tmp_path / "tf", site, *tree),
+        copy_bag([street], tmp_path / "plain", first_frames(5)),
+    )
+    found, wanted = (json.loads(som("eval", bag.path, "--json", "--scheme", "default")[1]) for bag in bags)
+    assert found["beam"]["default"]["samples"] > 0
+    assert found["beam"]["default"] == pytest.approx(wanted["beam"]["default"], abs=1e-4)
+
+
+@pytest.mark.parametrize("mount", [ELSEWHERE, {"frame": "camera_optical"}])
+def test_calibration_corrects_a_camera_that_tf_has_wrong(street, tmp_path, mount):
+    right, site = (
+        street.site.rsu.depth.pose,
+        changed(street.site, "rsu", camera=mount, depth=mount, csi_array=None),
+    )
+    wrong = "map", "camera_optical", right @ KINECT @ OPTICAL
+    bag = with_tf(street, tmp_path / "bag", site, wrong, frames=12)
+    save_site(calibrate(bag).site, tmp_path / "calibrated.yaml")
+    found = placed_site(Bag(bag.path, tmp_path / "calibrated.yaml")).rsu
+    assert placed_site(bag).rsu.depth.rpy[1] > street.site.rsu.depth.rpy[1] + 0.1
+    for camera in found.camera, found.depth:
+        assert camera.rpy == pytest.approx(street.site.rsu.depth.rpy, abs=0.005)
