@@ -16,7 +16,7 @@ from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.messages import Result, Status
 from som_ros.core.sensors import Cloud, Odometry
-from som_ros.core.site import Mount, Site, Terminal
+from som_ros.core.site import SensorMount, Site, Terminal
 from som_ros.frontends.lidar import LidarFrontend, LidarSettings
 from som_ros.graph.graphs import NodeSpec, rsu_graph, vehicle_graph
 from som_ros.graph.pipeline import Event, Pipeline
@@ -71,7 +71,7 @@ def vehicle_slots(count: int, peers: int) -> Figures:
 
 
 def clusters_of(points: Array) -> Clusters:
-    terminal = Terminal(antenna=(0, 0, 0), lidar=Mount(position=(0, 0, 0), rpy=(0, 0, 0)))
+    terminal = Terminal(antenna=(0, 0, 0), lidar=SensorMount(position=(0, 0, 0), rpy=(0, 0, 0)))
     cloud, still = Cloud(stamp_ns=0, points=points), Odometry(stamp_ns=0, frame="map", pose=Pose())
     return find_clusters([LidarFrontend(terminal, LidarSettings()).step(cloud, still)])
 

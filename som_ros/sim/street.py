@@ -12,7 +12,7 @@ from som_ros.core.geometry import Array, Pose
 from som_ros.core.messages import Csi, Stamped
 from som_ros.core.progress import progress
 from som_ros.core.sensors import ColourImage, DepthImage
-from som_ros.core.site import BUNDLED, BeamArray, LinearArray, Mount, Rsu, Site
+from som_ros.core.site import BUNDLED, BeamArray, LinearArray, Rsu, SensorMount, Site
 from som_ros.recording.bag import write_bag
 from som_ros.sim import csi, links
 from som_ros.sim.camera import RgbdCamera
@@ -103,7 +103,7 @@ def _mount_rsu(road: Road, rng: np.random.Generator, slot: float) -> Rsu:
         position = np.array([x, y, height]) + offset
         return {"position": position.round(3).tolist(), "rpy": rpy.round(4).tolist()}
 
-    camera = Mount.model_validate(mount((0, 0, 0), 1.0))
+    camera = SensorMount.model_validate(mount((0, 0, 0), 1.0))
     sub6 = {**mount((0.25, 0, 0.3), 0.5), "antennas": csi.ANTENNAS, "carrier": csi.CARRIER}
     mmwave = {**mount((-0.15, 0, 0.25), 0.5), "antennas": 32, "carrier": links.CARRIER}
     return Rsu(

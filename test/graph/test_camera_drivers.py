@@ -268,7 +268,8 @@ def test_a_unit_that_tf_places_is_scored_as_one_that_the_site_file_does(som, str
     )
     found, wanted = (json.loads(som("eval", bag.path, "--json", "--scheme", "default")[1]) for bag in bags)
     assert found["beam"]["default"]["samples"] > 0
-    assert found["beam"]["default"] == pytest.approx(wanted["beam"]["default"], abs=1e-4)
+    for key in "samples", "angle_error_mean_rad", "angle_std_mean_rad", "rate_share":
+        assert found["beam"]["default"][key] == pytest.approx(wanted["beam"]["default"][key], abs=1e-5)
 
 
 @pytest.mark.parametrize("mount", [ELSEWHERE, {"frame": "camera_optical"}])
