@@ -7,7 +7,7 @@ from statistics import median
 
 import numpy as np
 
-from som_ros.beam.association import Association, nearest_alias
+from som_ros.beam.association import Association, nearest_aliases
 from som_ros.beam.disagreement import Disagreement
 from som_ros.beam.scheme import SENSORS, Estimate
 from som_ros.beam.sightings import Bearing, Sighting
@@ -54,12 +54,10 @@ class AlignmentWatch:
     def _miss(self, bearings: Sequence[Bearing], sightings: Sequence[Sighting]) -> float:
         """In m to the left of the sightings. NaN unless it is steady while the vehicle moves in full view."""
         whole = [sighting for sighting in sightings if not sighting.partial]
-        heard = [
-            bearing[:2] for bearing in bearings if whole and whole[0].time <= bearing.time <= whole[-1].time
-        ]
+        heard = [bearing for bearing in bearings if whole and whole[0].time <= bearing.time <= whole[-1].time]
         if len(heard) < 3 or abs(whole[-1].point[1] - whole[0].point[1]) < _LEAST_MOVE:
             return np.nan
-        (times, sines), when = np.array(heard).T, [sighting.time for sighting in whole]
+        times, when = [bearing.time for bearing in heard], [sighting.time for sighting in whole]
         points = self._csi_array.to_local(np.array([sighting.point for sighting in whole]))
         along, across = (
             np.interp(times, when, v) for v in (points[:, 1], np.hypot(points[:, 0], points[:, 2]))
@@ -67,7 +65,7 @@ class AlignmentWatch:
         ranges = np.hypot(along, across)
         if abs((seen := along / ranges)[-1]) > _WIDEST:
             return np.nan
-        misses = ((nearest_alias(sines, seen, self._period) - seen) * ranges**3 / across**2).tolist()
+        misses = ((nearest_aliases(heard, seen, self._period) - seen) * ranges**3 / across**2).tolist()
         typical = median(misses)
         return float(typical) if median(abs(miss - typical) for miss in misses) < _STEADY else np.nan
 

@@ -10,14 +10,27 @@ from scipy.optimize import linear_sum_assignment
 from som_ros.beam.objects import WINDOW, ObjectTrack, ObjectTracker
 from som_ros.beam.sightings import Bearing
 from som_ros.core.geometry import Array, Pose
+from som_ros.radio.jumps import ALIASES
 
 _LOYALTY = 2.0  # A rival must explain the bearings this much better to take a vehicle over.
 _HALF_LENGTH = 2.5  # m
+# Aliases land on strangers by chance. An object needs this much more evidence than any other, and than none.
+_BEYOND_ALIASES = 5.0
+_ALIASES_IN_VIEW = 2
+_NO_PERIOD = 8.0  # Over twice as far as any two sines are apart.
 
 
-def nearest_alias(sines: Array, near: Array, period: float) -> Array:
-    """Each sine's alias that is nearest to another. Up to half a wavelength there are none."""
-    return sines if period >= 2 else np.asarray(sines + period * np.round((near - sines) / period))
+def nearest_aliases(bearings: Sequence[Bearing], near: Array, period: float) -> Array:
+    """Each bearing's alias that is nearest to (..., bearings) sines.
+
+    Up to half a wavelength there are none, unless the antennas' phases jump.
+    """
+    sines = np.array([bearing.sine for bearing in bearings])
+    if period >= 2 and not any(bearing.is_ambiguous for bearing in bearings):
+        return sines
+    plain = period if period < 2 else _NO_PERIOD
+    periods = np.array([period / ALIASES if bearing.is_ambiguous else plain for bearing in bearings])
+    return np.asarray(sines + periods * np.round((near - sines) / periods))
 
 
 class _Courses:
@@ -94,7 +107,10 @@ class Association:
     def update(self, vehicle_id: str, bearings: Sequence[Bearing]) -> None:
         """Weigh one vehicle's fresh bearings, then share the objects out among all vehicles."""
         self._follow_tracker()
-        self._scores[vehicle_id] = self._evidence(bearings)
+        evidence = self._evidence(bearings)
+        if bearings[-1].is_ambiguous and self.track_of(vehicle_id) is None:
+            evidence -= _BEYOND_ALIASES + np.sort(np.append(np.maximum(evidence, 0), [0, 0]))[-2]
+        self._scores[vehicle_id] = evidence
         names, numbers = list(self._scores), list(self._columns)
         scores = np.array(list(self._scores.values()))
         own = np.array([self._columns.get(self._links.get(name, -1), -1) for name in names])
@@ -117,12 +133,13 @@ class Association:
         """For each object, the log of how much likelier the bearings are if they come from it."""
         if self._courses is None:
             return np.zeros(0)
-        times, sines, deviations = np.array([bearing[:3] for bearing in bearings]).T
+        times, deviations, ambiguous = np.array([(b.time, b.deviation, b.is_ambiguous) for b in bearings]).T
         seen, ranges, cut, apart = self._courses.at(times)
         metres_per_sine = ranges / np.maximum(1 - seen**2, 0.05)
         spread = np.sqrt((self._deviation + 1.2 * cut) ** 2 + (deviations * metres_per_sine) ** 2)
-        misses = ((nearest_alias(sines, seen, self._period) - seen) * metres_per_sine / spread) ** 2
+        misses = ((nearest_aliases(bearings, seen, self._period) - seen) * metres_per_sine / spread) ** 2
         density = np.exp(-0.5 * np.minimum(misses, 100)) / (2.5 * spread)  # Underflow is slow.
+        density /= 1 + (_ALIASES_IN_VIEW - 1) * ambiguous
         # Against a bearing anywhere on 15 m of road. Old ones count less, and close ones as one.
         latest = np.maximum.accumulate(np.where(apart < 0.06, times, times[0] - 0.1), axis=1)
         gaps = latest - np.concatenate([np.full((len(latest), 1), times[0] - 0.1), latest[:, :-1]], axis=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from som_ros.beam.alignment import AlignmentWatch
-from som_ros.beam.association import Association, nearest_alias
+from som_ros.beam.association import Association, nearest_aliases
 from som_ros.beam.closed_loop import ClosedLoop
 from som_ros.beam.fixes import USUAL_HEIGHT, Fix, Fixes
 from som_ros.beam.fusion import Fused, Fusion
@@ -23,12 +23,14 @@ from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures
 from som_ros.core.site import Site
 from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import Codebook
+from som_ros.radio.jumps import JUMPING
 
 _FRESH = 0.25  # s; a sensor that has not seen a vehicle for longer counts as missing
 _USUAL_RANGE, _USUAL_TURNING = 11.0, 0.9  # m, and rad/s at broadside
 _PROVEN = 0.15  # s of bearings that show which way a vehicle goes
 _IN_VIEW = 0.6  # The sine within which a working camera should see a vehicle.
 _CHECKS = 20
+_SOUND_BEARINGS = 3
 
 
 class Geometric(BeamScheme):
@@ -66,6 +68,8 @@ class Geometric(BeamScheme):
                 kept = [
                     b for b in self._bearings.get(features.vehicle_id, []) if 0 < abs(time - b.time) < WINDOW
                 ]
+                if bearing.is_ambiguous and len(kept) < _SOUND_BEARINGS:  # They may have jumped unseen.
+                    kept = [b._replace(is_ambiguous=True) for b in kept]
                 self._bearings[features.vehicle_id] = sorted([*kept, bearing], key=lambda b: b.time)
         elif not isinstance(features, CameraFeatures):
             self._trackers[1].update(time, depth_sightings(features, time, self._array))
@@ -85,7 +89,10 @@ class Geometric(BeamScheme):
         corrected = loop.corrected(estimate, target_ns)
         if corrected is not estimate and loop.is_fresh(target_ns):
             self._watch.compare_reports(vehicle_id, self._seconds(stamp_ns), estimate, corrected.angle)
-        return replace(corrected, doubt=self._watch.doubt) if self._watch.doubt else corrected
+        doubts = [self._watch.doubt]
+        if (bearings := self._bearings.get(vehicle_id)) and bearings[-1].is_ambiguous:
+            doubts.append(f"the CSI's bearing is ambiguous: {JUMPING}")
+        return replace(corrected, doubt="; ".join(filter(None, doubts))) if any(doubts) else corrected
 
     def refine(self, fused: Fused) -> Fused:
         return fused
@@ -137,6 +144,13 @@ class Geometric(BeamScheme):
                     association.place(vehicle_id, self._array.to_local(self._antenna(place)), deviation, now)
             track = association.track_of(vehicle_id)
             sightings.append([s for s in track.sightings if -0.005 < now - s.time < WINDOW] if track else [])
+        if (
+            bearings
+            and bearings[-1].is_ambiguous
+            and now - self._trackers[1].time < _FRESH
+            and not sightings[1]
+        ):
+            sightings[0] = []  # Boxes are too coarse to choose an alias against the depth camera.
         if bearings:
             self._watch.compare_bearings(vehicle_id, now, bearings, self._associations)
             self._check_wiring(bearings[-1], now, seen=any(sightings))
@@ -150,7 +164,7 @@ class Geometric(BeamScheme):
 
     def _check_wiring(self, bearing: Bearing, now: float, *, seen: bool) -> None:
         """CSI that is mirrored or stuck looks fine by itself. Only the cameras can contradict it."""
-        expected = abs(bearing.sine) < _IN_VIEW and now - bearing.time < _FRESH
+        expected = abs(bearing.sine) < _IN_VIEW and now - bearing.time < _FRESH and not bearing.is_ambiguous
         if expected and (seen or any(association.strangers(now) for association in self._associations)):
             self._mismatches.append(not seen)
         if not seen and sum(self._mismatches) > max(0.7 * len(self._mismatches), 0.4 * _CHECKS):
@@ -160,7 +174,11 @@ class Geometric(BeamScheme):
             )
 
     def _without_aliases(self, bearings: list[Bearing], sightings: list[Sighting]) -> list[Bearing]:
-        if self._period >= 2:
+        if not sightings and any(bearing.is_ambiguous for bearing in bearings):
+            latest, bearings = bearings[-1].time, [b for b in bearings if not b.is_ambiguous]
+            if not bearings or latest - bearings[-1].time > _FRESH:
+                raise SomError(f"the angle is ambiguous and no camera sees the vehicle: {JUMPING}")
+        if self._period >= 2 and not any(bearing.is_ambiguous for bearing in bearings):
             return bearings
         if not sightings:
             if abs(bearings[-1].sine) > self._period - 1:
@@ -169,9 +187,9 @@ class Geometric(BeamScheme):
                 )
             return [bearing for bearing in bearings if abs(bearing.sine) <= self._period - 1]
         seen = np.sin(angle_to(self._csi_array, np.array([sighting.point for sighting in sightings])))
-        times, sines = np.array([bearing[:2] for bearing in bearings]).T
+        times = [bearing.time for bearing in bearings]
         near = np.asarray(np.interp(times, [sighting.time for sighting in sightings], seen))
-        sines = nearest_alias(sines, near, self._period)
+        sines = nearest_aliases(bearings, near, self._period)
         return [bearing._replace(sine=sine) for bearing, sine in zip(bearings, sines, strict=True)]
 
     def estimate(self, fused: Fused, missing: tuple[str, ...]) -> Estimate:

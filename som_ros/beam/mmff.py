@@ -8,6 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from som_ros.beam.scheme import SENSORS, BeamScheme, Estimate, Features
+from som_ros.beam.sightings import has_aliases
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import THUMBNAIL, CameraFeatures, CsiFeatures, DepthFeatures
@@ -16,6 +17,7 @@ from som_ros.core.sensors import CameraInfo
 from som_ros.core.site import Rsu, Site
 from som_ros.frontends.camera import field_of_view
 from som_ros.radio.arrays import angle_to, dft_sines
+from som_ros.radio.jumps import JUMPING
 
 VARIANTS = {
     "mmff": SENSORS,
@@ -54,6 +56,8 @@ class FrameInputs:
             if features is None or stamp_ns - features.stamp_ns > _STALE_SLOTS * self._rsu.slot * NANOSECONDS:
                 raise SomError(f"{self._scheme} cannot do without {sensor}")
             if isinstance(features, CsiFeatures):
+                if has_aliases(features):
+                    raise SomError(f"{self._scheme} cannot do without the CSI's angle: {JUMPING}")
                 arrays[sensor] = features.beam_energy
             elif not features.image.size:
                 raise SomError(f"{self._scheme} needs send_image set on the {sensor} front-end")

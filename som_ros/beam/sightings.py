@@ -9,10 +9,12 @@ import numpy as np
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures
 from som_ros.core.sensors import CameraInfo
+from som_ros.radio.jumps import AMBIGUOUS
 
 QUALITIES = 4
 _MAST = 0.1  # m from the roof up to the antenna
 _HALF_WIDTH = 0.9
+_SHARP = 0.05  # A sine's deviation beyond which a weak path may be an artefact of the fit.
 
 
 class Sighting(NamedTuple):
@@ -31,6 +33,7 @@ class Bearing(NamedTuple):
     sine: float  # At the sub-6 GHz array.
     deviation: float
     quality: Array
+    is_ambiguous: bool = False  # The antennas' phases may have jumped, so any of its aliases could be meant.
 
 
 def depth_sightings(features: DepthFeatures, time: float, array: Pose) -> list[Sighting]:
@@ -67,12 +70,20 @@ def camera_sightings(
     return [Sighting(time, *row) for row in zip(array.to_local(points), cut.tolist(), quality, strict=True)]
 
 
+def has_aliases(features: CsiFeatures) -> bool:
+    """Whether its sines, and its beam energies with them, are known only up to the antennas' phase jumps."""
+    return bool(len(features.paths) and features.paths[0, 1] >= AMBIGUOUS)
+
+
 def direct_path(features: CsiFeatures, time: float) -> Bearing | None:
     """The earliest path of any weight. It is often not the strongest: the roof's echo can fade it."""
     if not len(features.paths):
         return None
     sines, deviations, delays, powers = features.paths.T
-    earlier = np.flatnonzero((powers > 0.03 * powers[0]) & (delays < -3e-9) & (deviations < 0.05))
+    if is_ambiguous := has_aliases(features):
+        deviations = np.maximum(deviations - AMBIGUOUS, 0)
+    is_sharp = deviations < max(_SHARP, 3 * deviations.min())
+    earlier = np.flatnonzero((powers > 0.03 * powers[0]) & (delays < -3e-9) & is_sharp)
     direct = 0
     if len(earlier):
         first = earlier[delays[earlier] < delays[earlier].min() + 5e-9]
@@ -83,4 +94,4 @@ def direct_path(features: CsiFeatures, time: float) -> Bearing | None:
     pull = closeness * powers @ (sines - sines[direct]) / (closeness @ powers)
     deviation = float(np.sqrt(0.0012**2 + (2 * deviations[direct]) ** 2 + (0.01 * crowding) ** 2))
     quality = [np.log(powers[direct]) / 3, min(crowding, 2), np.arcsinh(200 * pull) / 2, len(sines) / 3 - 1]
-    return Bearing(time, float(sines[direct]), deviation, np.array(quality))
+    return Bearing(time, float(sines[direct]), deviation, np.array(quality), is_ambiguous)

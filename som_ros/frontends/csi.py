@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import itertools
-from collections import deque
+from math import log
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
-from scipy import fft
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
@@ -17,10 +15,12 @@ from som_ros.core.messages import Csi, CsiFeatures, Status
 from som_ros.core.settings import Settings
 from som_ros.core.site import LinearArray
 from som_ros.radio.arrays import dft_sines, steering
+from som_ros.radio.delays import delay_grid
+from som_ros.radio.jumps import AMBIGUOUS, JUMPING, JumpWatch
+from som_ros.radio.layout import LayoutWatch
+from som_ros.radio.nulls import occupied
 from som_ros.radio.paths import resolve_paths
 
-_TRANSPOSED = 0.03
-_LAYOUT_CHECKS = 16
 _NOISE_PEAK = 3.0  # A path must stand this far above the highest peak that noise would give.
 
 
@@ -37,14 +37,14 @@ class MajorBeams(NamedTuple):
 
 def beam_energy(response: Array, codebook: Array, snr: float) -> Array:
     """Eq. 2, for a (subcarriers, antennas) response and a (beams, antennas) codebook."""
-    return np.asarray(
-        np.log2(1 + snr * np.abs(response @ codebook.conj().T) ** 2).sum(axis=0) / len(response)
-    )
+    heard = response.dot(codebook.conj().T)
+    return np.asarray(np.log2(1 + snr * (heard.real**2 + heard.imag**2)).sum(axis=0) / len(response))
 
 
 def major_beams(response: Array, codebook: Array, snr: float, count: int) -> MajorBeams:
     """Algorithm 1: orthogonal matching pursuit over the codebook."""
     found, residual, basis = MajorBeams([], []), response, codebook[:0]
+    total = _energy(response)
     for _ in range(min(count, len(codebook))):
         energy = beam_energy(residual, codebook, snr)
         energy[found.indices] = -1
@@ -54,7 +54,7 @@ def major_beams(response: Array, codebook: Array, snr: float, count: int) -> Maj
         if (new := _energy(beam)) > 1e-16:  # Or else the earlier beams span it.
             basis = np.concatenate([basis, beam[None] / np.sqrt(new)])
             residual = response - response @ basis.conj().T @ basis
-        found.shares.append(1 - _energy(residual) / _energy(response))
+        found.shares.append(1 - _energy(residual) / total)
     return found
 
 
@@ -62,51 +62,53 @@ def _energy(values: Array) -> float:
     return float(np.vdot(values, values).real)
 
 
-def _sharpest(response: Array) -> float:
-    """The share of the power in the one plane wave that fits best, for a mean power of 1."""
-    rows, columns = (fft.next_fast_len(4 * size) for size in response.shape)
-    spectrum = fft.fft(fft.fft(response.astype(np.complex64), rows, axis=0), columns)
-    return float(np.abs(spectrum).max() / response.size) ** 2
-
-
 class CsiFrontend:
     def __init__(self, array: LinearArray, settings: CsiSettings) -> None:
         self._array, self._settings = array, settings
-        self._transposed: deque[float] = deque(maxlen=_LAYOUT_CHECKS)
-        self._messages = itertools.count()
+        self._layout, self._jumps = LayoutWatch(), JumpWatch(array.spacing)
         self.codebook = steering(dft_sines(settings.codebook_size), array.antennas, array.spacing)
 
     def step(self, csi: Csi) -> CsiFeatures:
-        response, snr = self.response(csi), self._settings.snr
-        self._check_layout(response)
+        raw, used = self._checked(csi)
+        self._layout.check(raw, csi.subcarriers, used)
+        response, subcarriers, snr = self._corrected(raw[used]), csi.subcarriers[used], self._settings.snr
+        paths = resolve_paths(response, subcarriers, self._array.spacing)
+        response, paths, is_ambiguous = self._jumps.step(
+            csi.vehicle_id, csi.stamp_ns, response, subcarriers, paths
+        )
         major = major_beams(response, self.codebook, snr, self._settings.major_beams).indices
         energy = np.zeros(len(self.codebook))
         energy[major] = beam_energy(response, self.codebook[major], snr)  # Eq. 3.
-        paths = resolve_paths(response, csi.subcarriers, self._array.spacing)
-        heard = paths.powers[0] > min(_NOISE_PEAK * np.log(response.size) / response.size, 0.5)
-        table = np.column_stack([paths.sines, paths.deviations, paths.delays, paths.powers])
+
+        deviations = paths.deviations + AMBIGUOUS * is_ambiguous
+        table, reason = np.column_stack([paths.sines, deviations, paths.delays, paths.powers]), ""
+        if paths.powers[0] <= min(_NOISE_PEAK * log(response.size) / response.size, 0.5):
+            table, reason = table[:0], "no path stands out of the noise"
+        elif is_ambiguous and self._jumps.is_evident:
+            reason = JUMPING
         return CsiFeatures(
             stamp_ns=csi.stamp_ns,
             frame=csi.frame,
-            status=Status.OK if heard else Status.DEGRADED,
-            reason="" if heard else "no path stands out of the noise",
+            status=Status.DEGRADED if reason else Status.OK,
+            reason=reason,
             vehicle_id=csi.vehicle_id,
             beam_energy=energy,
             covariance=(response.T @ response.conj()).ravel() / response.size,
-            paths=table if heard else table[:0],
+            paths=table,
         )
 
-    def _check_layout(self, response: Array) -> None:
-        """Plane waves look plainest in the layout that they were written in. One message can mislead."""
-        is_proven = len(self._transposed) == _LAYOUT_CHECKS and sum(self._transposed) < 0
-        if is_proven and self._transposed[-1] < 0 and next(self._messages) % 5:
-            return
-        self._transposed.append(_sharpest(response.reshape(response.shape[::-1])) - _sharpest(response))
-        if sum(self._transposed) > _TRANSPOSED * len(self._transposed):
-            raise SomError("the CSI is transposed: the antenna index must run fastest")
-
     def response(self, csi: Csi) -> Array:
-        """The checked and corrected (subcarriers, antennas) response, scaled to a mean power of 1."""
+        """The checked and corrected (subcarriers, antennas) response.
+
+        Null subcarriers are zero, whatever they held, and the others have a mean power of 1.
+        """
+        raw, used = self._checked(csi)
+        response = np.zeros_like(raw)
+        response[used] = self._corrected(raw[used])
+        return response
+
+    def _checked(self, csi: Csi) -> tuple[Array, Array]:
+        """The response as it came, and its rows that hold the channel, by frequency."""
         array, count = self._array, len(csi.subcarriers)
         check_count(csi.response.size, MAX_CSI_VALUES, "CSI values")
         if not csi.vehicle_id:
@@ -119,18 +121,21 @@ class CsiFrontend:
             )
         if not abs(csi.carrier / array.carrier - 1) < 0.02:
             raise SomError(f"the CSI is at {csi.carrier:g} Hz, the site's array at {array.carrier:g} Hz")
-        if (
-            not (np.abs(csi.subcarriers) < 0.2 * array.carrier).all()
-            or len(set(csi.subcarriers.tolist())) < count
-        ):
+        is_near = np.abs(csi.subcarriers).max() < 0.2 * array.carrier
+        if not is_near or not (grid := delay_grid(csi.subcarriers, csi.antennas)).is_distinct:
             raise SomError("the CSI's subcarriers must be distinct offsets from the carrier, in Hz")
         if not np.isfinite(csi.response).all():
             raise SomError("the CSI holds NaN or infinity")
         response = csi.response.reshape(count, csi.antennas).astype(complex)
-        if np.count_nonzero(response.any(axis=0)) < 2:
+        used = occupied(response, grid)
+        if np.count_nonzero(response[used].any(axis=0)) < 2:
             raise SomError("the CSI is all zeros, or all but one antenna's is")
+        return response, used
+
+    def _corrected(self, response: Array) -> Array:
+        array = self._array
         if array.phase_offsets:
-            response *= np.exp(-1j * np.array(array.phase_offsets))
+            response = response * np.exp(-1j * np.array(array.phase_offsets))
         response = response.conj() if array.conjugated else response
         response = response[:, ::-1] if array.reversed else response
-        return np.asarray(response / np.sqrt(_energy(response) / response.size))
+        return np.asarray(response * (response.size / _energy(response)) ** 0.5)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import lru_cache
+from math import log
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,18 @@ from scipy import fft
 from scipy.linalg.lapack import dgesv, zgesv  # At these sizes np.linalg spends most of its time on checks.
 
 from som_ros.core.geometry import Array
+from som_ros.radio.delays import delay_grid, row_powers, strongest_taps
 
-_MAX_PATHS = 6
+MAX_PATHS = 6
 _NEWTON_STEPS = 2
-_REACH = 128  # The search spans this many half resolution cells of delay, either way.
-_BINS = 8 * _REACH  # Finer subcarriers than these tell it nothing more.
+_IDENTITY = np.eye(2 * MAX_PATHS)
+_SEARCHED_DELAYS = 128  # Angles are searched at so many delays, those with the most power.
+FEW_ANTENNAS = 4
+_UNEQUAL_GAINS = 0.1  # Their range, over their mean: about 1 dB.
+_SAME_DELAY = 0.15  # Resolution cells within which two paths' order in time is not to be trusted.
+_ECHO_SHARE, _ECHO_DELAY = 0.1, 100e-9  # A street's echoes: their power against the direct path's, and s.
+_NO_PLANE_WAVE = 0.9  # The power beside a path at its delay, over its own, from which its sine says nothing.
+_UNKNOWN = (2 / 3) ** 0.5  # The deviation of one sine from another, if both could be anything.
 
 
 class ResolvedPaths(NamedTuple):
@@ -23,44 +31,52 @@ class ResolvedPaths(NamedTuple):
     sines: Array
     delays: Array  # s after the strongest path; the estimate's own timing offset is unknown
     powers: Array  # shares of the received power
-    deviations: Array  # of the sines: the Cramer-Rao bound, were the unexplained rest noise
+    deviations: Array  # of the sines, from noise and from all that is no single plane wave at their delays
+    unexplained: float  # the share of the power that is in none of them
 
 
 class _Sampling:
     """What the search needs of one set of subcarriers and antennas. Delays are in units of 1 / band."""
 
     def __init__(self, subcarriers: Array, antennas: int, spacing: float) -> None:
-        self.band = float(np.ptp(subcarriers)) or 1.0
-        self.cycle = 1 / np.diff(np.sort(subcarriers)).min(initial=self.band)
+        self.grid = delay_grid(subcarriers, antennas)
         # The exponent that each antenna gains with a path's sine, and each subcarrier with its delay.
         self.by_sine = 2j * np.pi * spacing * (np.arange(antennas) - (antennas - 1) / 2)
-        self.by_delay = 2j * np.pi * (subcarriers.mean() - subcarriers) / self.band
+        self.by_delay = 2j * np.pi * (subcarriers.mean() - subcarriers) / self.grid.band
         self.limit = 0.5 / np.maximum([[np.abs(self.by_sine).max()], [np.abs(self.by_delay).max()]], 1.0)
+        self.aperture = np.vdot(self.by_sine, self.by_sine).real
 
-        self._sines = fft.fftfreq(2 * round(antennas / min(spacing, 0.5)), spacing)
-        self._is_real = np.abs(self._sines) <= 1
-        reach, count = min(len(subcarriers) - 1, _REACH), len(subcarriers)
-        self._delays = np.arange(-reach, reach + 1) / 2
-        self._order = np.argsort(subcarriers)
-        bins = np.floor(subcarriers[self._order] / self.band * _BINS) if count > _BINS else np.arange(count)
-        self._starts, sizes = np.unique(bins, return_index=True, return_counts=True)[1:]
-        self._search = np.exp(-np.outer(self._delays, self._binned(self.by_delay) / sizes))
+        sines = fft.fftfreq(2 * round(antennas / min(spacing, 0.5)), spacing)
+        self._sines = sines[np.abs(sines) <= 1]
+        self._beams = np.exp(-np.outer(self.by_sine, self._sines)).astype(np.complex64)
+        # A wave, and its derivatives by sine and by delay, as factors over antennas and over subcarriers.
+        self.row_factors = (self.by_sine ** np.array([[0], [1], [0]]))[:, None]
+        self.column_factors = (self.by_delay ** np.array([[0], [0], [1]]))[:, None]
 
-    def strongest(self, response: Array) -> tuple[float, float, float]:
-        """The sine, delay and power of the grid's plane wave that fits best."""
-        by_delay = (self._search @ self._binned(response)).astype(np.complex64)
-        spectrum = np.abs(fft.fft(by_delay, len(self._sines))) * self._is_real
+    def strongest(self, taps: Array) -> tuple[float, float, float]:
+        """The sine and delay of the grid's plane wave that fits best, and its squared sum."""
+        delays = self.grid.delays
+        if len(taps) > _SEARCHED_DELAYS:
+            chosen = strongest_taps(taps, _SEARCHED_DELAYS)
+            taps, delays = taps[chosen], delays[chosen]
+        spectrum = np.abs(taps.dot(self._beams))
         row, column = divmod(int(spectrum.argmax()), len(self._sines))
-        return self._sines[column], self._delays[row], float(spectrum[row, column]) ** 2 / response.size
-
-    def _binned(self, values: Array) -> Array:
-        values = values[self._order]
-        return values if len(self._starts) == len(values) else np.add.reduceat(values, self._starts)
+        return self._sines[column], delays[row], float(spectrum[row, column]) ** 2
 
 
-@lru_cache(maxsize=8)
+@lru_cache(maxsize=16)
 def _sampling(subcarriers: bytes, antennas: int, spacing: float) -> _Sampling:
     return _Sampling(np.frombuffer(subcarriers), antennas, spacing)
+
+
+class _Fit(NamedTuple):
+    paths: Array  # (2, n) sines and delays
+    gains: Array
+    rows: Array  # (n, antennas)
+    columns: Array  # (n, subcarriers)
+    residual: Array
+    unexplained: float
+    spread: Array  # The sines' Cramer-Rao bounds, for noise of variance 2.
 
 
 def resolve_paths(response: Array, subcarriers: Array, spacing: float) -> ResolvedPaths:
@@ -70,44 +86,106 @@ def resolve_paths(response: Array, subcarriers: Array, spacing: float) -> Resolv
     covariance alone cannot do.
     """
     sampling = _sampling(np.asarray(subcarriers, float).tobytes(), response.shape[1], spacing)
-    samples, size = response / np.linalg.norm(response), response.size
-    residual, unexplained, paths = samples, 1 / size, np.zeros((2, 0))
-    for count in range(min(_MAX_PATHS, max(size // 4, 1))):
-        sine, delay, power = sampling.strongest(residual)
-        # Noise alone peaks at about log(samples) times its mean.
-        if count and power < max(2 * np.log(size) * unexplained, 1e-4):
-            break
-        paths = np.concatenate([paths, [[sine], [delay]]], axis=1)
-        paths, gains, residual, spread = _refine(samples, sampling, paths)
-        unexplained = np.vdot(residual, residual).real / size
+    samples, grid = response / np.vdot(response, response).real ** 0.5, sampling.grid
+    fit = _pursue(samples, sampling)
+    unexplained, imbalance = fit.unexplained, 0.0
+    if samples.shape[1] <= FEW_ANTENNAS and _outdone(fit).any():
+        fit, imbalance = _one_at_each_delay(samples, sampling, fit)
 
-    order = np.argsort(-np.abs(gains))
+    powers, paths = np.abs(fit.gains) ** 2 * samples.size, fit.paths
+    bounds = fit.spread * (fit.unexplained / samples.size / 2)
+    variances = np.maximum(bounds, _mismatch(fit, sampling, imbalance))
+    order = np.argsort(-powers)
     (sines, delays), period = paths[:, order], 1 / spacing
     # Delays repeat with the subcarrier spacing. Far more paths are very late than very early.
-    late = (delays - delays[0]) / sampling.band
+    late = (delays - delays[0]) / grid.band
     return ResolvedPaths(
         ((sines + period / 2) % period - period / 2).clip(-1, 1),
-        late - sampling.cycle * np.floor(late / sampling.cycle + 0.25),
-        np.abs(gains[order]) ** 2 * size,
-        np.sqrt(spread[order] * unexplained / 2),
+        late - grid.cycle * np.floor(late / grid.cycle + 0.25),
+        powers[order],
+        np.minimum(np.sqrt(variances[order]), _UNKNOWN),
+        unexplained,
     )
 
 
-def _refine(samples: Array, sampling: _Sampling, paths: Array) -> tuple[Array, Array, Array, Array]:
+def _pursue(samples: Array, sampling: _Sampling) -> _Fit:
+    """Add the strongest wave that is left, and refine them all, until only noise is left."""
+    size = samples.size
+    fit = _refine(samples, sampling, np.array(sampling.strongest(sampling.grid.taps(samples))[:2])[:, None])
+    for _ in range(min(MAX_PATHS, size // 4) - 1):
+        sine, delay, power = sampling.strongest(sampling.grid.taps(fit.residual))
+        # Noise alone peaks at about log(samples) times its mean.
+        if power < max(2 * log(size) * fit.unexplained, 1e-4 * size):
+            break
+        fit = _refine(samples, sampling, np.concatenate([fit.paths, [[sine], [delay]]], axis=1))
+    return fit
+
+
+def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: _Fit) -> tuple[_Fit, float]:
+    """Few antennas cannot show two waves at one delay: unequal gains look the same, and would split a path.
+
+    Also gives the variance of the gains, if they had to be evened out.
+    """
+    levels = np.sqrt(row_powers(samples.T) * samples.shape[1])
+    imbalance = float(levels.var(ddof=1)) if np.ptp(levels) > _UNEQUAL_GAINS else 0.0
+    if imbalance:
+        samples = samples / np.maximum(levels, 0.1)  # A dead antenna's noise stays small.
+        fit = _pursue(samples, sampling)
+    while (is_outdone := _outdone(fit)).any():
+        fit = _refine(samples, sampling, _refine(samples, sampling, fit.paths[:, ~is_outdone]).paths)
+    return fit, imbalance
+
+
+def _outdone(fit: _Fit) -> Array:
+    """Which paths have a stronger one at their delay."""
+    strengths = np.abs(fit.gains)
+    return np.asarray(((_together(fit) > 0.02) & (strengths > strengths[:, None])).any(axis=1))
+
+
+def _together(fit: _Fit) -> Array:
+    """(n, n), from 1 for paths that come at once to 0 for those that delay tells apart."""
+    return np.asarray(np.exp(np.square(fit.paths[1, :, None] - fit.paths[1]) * -(_SAME_DELAY**-2)))
+
+
+def _mismatch(fit: _Fit, sampling: _Sampling, imbalance: float) -> Array:
+    """The variance of each sine from unresolved echoes, and from errors in the antennas' gains and phases.
+
+    More subcarriers do not average these away. The part that bends the wave front can be measured, and
+    the part that tilts it is taken to be as large. `imbalance` is the variance of gains that were evened out.
+    """
+    count, antennas = fit.residual.shape
+    freedom = antennas - 1.5  # Of one value for each antenna, less a complex gain and a real sine.
+    taps = (_together(fit) * fit.gains).dot(fit.rows) + fit.columns.conj().dot(fit.residual) / count
+    fronts = taps * fit.rows.conj()  # Level, for a plane wave.
+    means = fronts.sum(axis=1, keepdims=True) / antennas
+    ripples = (fronts - means) * np.exp(-1j * np.angle(means))
+    # Echoes ripple the magnitudes as much as the phases. Errors of phase ripple those alone.
+    in_magnitude, in_phase = np.square(ripples.real).sum(axis=1), np.square(ripples.imag).sum(axis=1)
+    rest = in_phase + np.maximum(in_magnitude, in_phase)
+    # Twice what noise leaves, which the bound has already. One subcarrier cannot tell it from echoes.
+    noise = 2 * fit.unexplained * freedom / (antennas * count**2) if count > 1 else 0
+    beside = np.maximum(rest - noise, 0) / (antennas * np.abs(means[:, 0]) ** 2 + 1e-3 * rest + 1e-30)
+    # Few antennas measure little of it, so what a narrow band leaves unresolved in a street is added.
+    presumed = _ECHO_SHARE / (1 + (sampling.grid.band * _ECHO_DELAY) ** 2) ** 2 / (antennas - 1) ** 2
+    errors = (beside * (antennas / freedom) + 2 * imbalance) * (1 + 1 / freedom) + presumed
+    return np.asarray(errors / (2 * sampling.aperture) + (_UNKNOWN * (beside / _NO_PLANE_WAVE) ** 3) ** 2)
+
+
+def _refine(samples: Array, sampling: _Sampling, paths: Array) -> _Fit:
     """Gauss-Newton steps on all (2, n) sines and delays at once, with the gains projected out.
 
     A plane wave is a row over antennas times a column over subcarriers, and so are its derivatives.
     Their inner products therefore come from those factors alone.
     """
     count = paths.shape[1]
-    identity, weight = np.eye(2 * count), 1e-6 * samples.size
+    identity, weight = _IDENTITY[: 2 * count, : 2 * count], 1e-6 * samples.size
     ridge, damping = weight * identity[:count, :count], 1e-7 * identity
     for step in range(_NEWTON_STEPS + 1):
         rows = np.exp(paths[0, :, None] * sampling.by_sine)
         columns = np.exp(paths[1, :, None] * sampling.by_delay)
         if step < _NEWTON_STEPS:  # The waves, then their derivatives by sine and by delay.
-            rows = np.concatenate([rows, rows * sampling.by_sine, rows])
-            columns = np.concatenate([columns, columns, columns * sampling.by_delay])
+            rows = (rows * sampling.row_factors).reshape(3 * count, -1)
+            columns = (columns * sampling.column_factors).reshape(3 * count, -1)
         back_rows, back_columns = rows.conj(), columns.conj()
         gram = back_rows.dot(rows.T) * back_columns.dot(columns.T)
         heard = (back_columns.dot(samples) * back_rows).sum(axis=1)
@@ -122,4 +200,6 @@ def _refine(samples: Array, sampling: _Sampling, paths: Array) -> tuple[Array, A
         covariance = dgesv((twice.conj()[:, None] * curvature).real + damping, identity)[2]
         move = covariance.dot((twice.conj() * (heard[count:] - held.dot(gains))).real)
         paths = paths + np.minimum(np.maximum(move.reshape(2, -1), -sampling.limit), sampling.limit)
-    return paths, gains, samples - (columns.T * gains).dot(rows), np.abs(covariance.diagonal()[:count])
+    residual = samples - (columns.T * gains).dot(rows)
+    unexplained = float(np.vdot(residual, residual).real)
+    return _Fit(paths, gains, rows, columns, residual, unexplained, np.abs(covariance.diagonal()[:count]))

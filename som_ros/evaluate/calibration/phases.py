@@ -25,17 +25,6 @@ class Phases(NamedTuple):
     residual: Residual
 
 
-def signature(response: Array, subcarriers: Array) -> Array:
-    """Each antenna's gain at the strongest delay, which needs no knowledge of the array."""
-    reach = min(len(subcarriers) - 1, 128)
-    band = float(np.ptp(subcarriers)) or 1.0
-    thinned = slice(None, None, max(len(subcarriers) // 512, 1))
-    delays = np.arange(-2 * reach, 2 * reach + 1) / (4 * band)
-    taps = np.exp(2j * np.pi * np.outer(delays, subcarriers[thinned])) @ response[thinned]
-    strongest = taps[np.linalg.norm(taps, axis=1).argmax()]
-    return np.asarray(strongest / max(float(np.linalg.norm(strongest)), 1e-12))
-
-
 def fit_phases(signatures: Array) -> Phases:
     """The offsets that make (n, antennas) signatures, in their order in time, most like plane waves."""
     powers = np.median(np.abs(signatures) ** 2, axis=0)
@@ -52,7 +41,8 @@ def fit_phases(signatures: Array) -> Phases:
     if (typical := float(np.median(fits))) < _LEAST_FIT:
         raise SomError(
             f"bad fit: whatever its phases, only {typical:.0%} of the CSI is a plane wave; check that "
-            "the antennas are in order, the antenna index runs fastest, and one clock serves them all"
+            "the antennas are in order, the antenna index runs fastest, one clock serves them all, "
+            "and their phases do not jump"
         )
     groups = np.array([np.angle(group.sum(axis=0)) for group in np.array_split(weighted, _GROUPS)])
     flat, _ = _flattened(np.exp(1j * offsets)[None])

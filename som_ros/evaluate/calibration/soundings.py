@@ -13,8 +13,8 @@ from som_ros.core.messages import Csi, CsiFeatures, Stamped
 from som_ros.core.site import LinearArray
 from som_ros.evaluate.calibration.findings import NotEstimableError
 from som_ros.evaluate.calibration.matching import Heard, Matching
-from som_ros.evaluate.calibration.phases import signature
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
+from som_ros.radio.delays import delay_grid, signature
 
 _GAP_NS = 18_000_000  # Closer estimates of one vehicle share their errors.
 _LEAST, _MOST_SIGNATURES = 24, 600
@@ -49,7 +49,10 @@ class Soundings:
 
     def signatures(self) -> Array:
         chosen = self._messages[:: -(-len(self._messages) // _MOST_SIGNATURES)]
-        return np.array([signature(self._frontend.response(csi), csi.subcarriers) for csi in chosen])
+        taps = (
+            delay_grid(csi.subcarriers, csi.antennas).taps(self._frontend.response(csi)) for csi in chosen
+        )
+        return np.array([signature(one) for one in taps])
 
     def matched(
         self, offsets: Array, match: Callable[[Heard], Matching], *, presumed: bool

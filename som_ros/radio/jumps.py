@@ -1,0 +1,186 @@
+"""Antennas whose phases jump by quarter or half turns, as those of Wi-Fi chips do.
+
+Jumps that bend a wave front can be seen in one estimate, and undone. Jumps that grow evenly along the array
+look just like another angle, so what is left is a sine that has four aliases, 1 / (4 spacing) apart.
+Those, which are all that two antennas have, show only as a leap from a vehicle's previous estimate.
+"""
+
+from __future__ import annotations
+
+from cmath import phase
+from collections import deque
+from dataclasses import dataclass, field
+from math import log, pi
+from statistics import fmean
+
+import numpy as np
+
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.limits import MAX_VEHICLES
+from som_ros.radio.delays import delay_grid, row_powers
+from som_ros.radio.paths import FEW_ANTENNAS, ResolvedPaths, resolve_paths
+
+AMBIGUOUS = 1.0  # Added to the deviation of a sine that has such aliases. No other deviation is as large.
+ALIASES = 4
+JUMPING = "the antennas' phases jump, or need `som calibrate`"
+
+_QUARTER = 2 * pi / ALIASES
+_TURNS = np.array([1, 1j, -1, -1j])
+# The power that is no plane wave once bends are undone, over that before: for a jump to be likely, and clear.
+_LIKELY, _CLEAR = 0.6, 0.15
+_FEW_STEPS = 2  # On so few from antenna to antenna, a quarter or more of all jumps bend nothing.
+_LEAST_SNR = 10.0  # Of one antenna's tap, which gives its phase to 0.2 rad.
+_MEMORY_NS = 60 * NANOSECONDS  # How long a radio that has jumped is distrusted.
+_RECENT, _PROOF = 16, 3  # So many clear bends in so many messages prove it.
+_DOUBTED = 5  # Messages of a vehicle after one that may have jumped.
+_LONGEST_GAP = 0.13  # s times the spacing in wavelengths, over which a vehicle's phases can be foreseen
+_SHORTEST_GAP = 0.08  # s; a rate from less would be noise
+_STEADY_MESSAGES, _STEADY, _ON_A_QUARTER = 6, 0.15, 0.35  # The last two are misses in rad: usual, and one's.
+_SAME_LEVELS = 0.01  # The most that a jump changes a unit signature's magnitudes by, squared.
+_MOST_TAPS = 16
+_SAME_WAVE, _AUDIBLE = 0.9, 0.02  # A tap's share of power in a given signature, and in the strongest tap's.
+
+
+@dataclass
+class _Course:
+    """One vehicle's phase steps from antenna to antenna, over time."""
+
+    stamp_ns: int
+    steps: Array
+    taps: Array
+    rate: float = 0.0  # rad/s
+    leaps: set[int] = field(default_factory=set)  # The steps' latest changes, in quarter turns.
+    turns: int = 0  # The sum of those that may have been jumps.
+    turned_ns: int = 0
+    doubted: int = 0
+    misses: deque[float] = field(default_factory=lambda: deque(maxlen=_STEADY_MESSAGES))
+
+
+class JumpWatch:
+    """Of one receiver, whose jumps all vehicles share."""
+
+    def __init__(self, spacing: float) -> None:
+        self.is_evident = False  # Of the latest estimate. Or else an echo may only have taken over.
+        self._spacing = spacing
+        self._courses: dict[str, _Course] = {}
+        self._bends: deque[bool] = deque(maxlen=_RECENT)
+        self._jumped_ns: int | None = None
+
+    def step(
+        self, vehicle_id: str, stamp_ns: int, response: Array, subcarriers: Array, paths: ResolvedPaths
+    ) -> tuple[Array, ResolvedPaths, bool]:
+        """A (subcarriers, antennas) response and its paths, bends undone, and whether they have aliases."""
+        taps = _audible(delay_grid(subcarriers, response.shape[1]).taps(response))
+        steps = taps[0, 1:] * taps[0, :-1].conj()
+        factors, rest = _straightening(taps[0], steps)
+        is_bent = False
+        if factors is not None:
+            other = resolve_paths(response * factors, subcarriers, self._spacing)
+            if is_bent := _is_better(other, paths, *response.shape):
+                response, paths = response * factors, other
+        self._bends.append(is_bent and rest < _CLEAR)
+
+        course = self._courses.pop(vehicle_id, None) or _Course(stamp_ns, steps, taps)
+        self._courses[vehicle_id] = course
+        if len(self._courses) > MAX_VEHICLES:
+            del self._courses[next(iter(self._courses))]
+        has_leapt = self._follow(course, stamp_ns, steps, taps)
+        # One subcarrier cannot show that an echo was there before.
+        has_leapt = has_leapt and (is_bent or (len(course.leaps) == 1 and len(subcarriers) > 1))
+        if has_leapt or (self._bends[-1] and sum(self._bends) >= _PROOF):
+            self._jumped_ns = stamp_ns
+        if self._bends[-1]:
+            course.doubted = _DOUBTED + 1
+        self.is_evident = is_bent or (
+            self._jumped_ns is not None and abs(stamp_ns - self._jumped_ns) < _MEMORY_NS
+        )
+        return response, paths, self.is_evident or course.doubted > 0 or course.turns != 0
+
+    def _follow(self, course: _Course, stamp_ns: int, steps: Array, taps: Array) -> bool:
+        """Carry a course on. True if it has leapt as no motion and no echo explains."""
+        gap, before, earlier_taps = (stamp_ns - course.stamp_ns) / NANOSECONDS, course.steps, course.taps
+        course.stamp_ns, course.steps, course.taps = stamp_ns, steps, taps
+        course.doubted = max(course.doubted - 1, 0)
+        if abs(stamp_ns - course.turned_ns) > _MEMORY_NS:
+            course.turns = 0
+        if not 0 < gap * self._spacing < _LONGEST_GAP:
+            course.rate = 0.0
+            course.misses.clear()
+            return False
+        changes = [phase(turn) - course.rate * gap for turn in (steps * before.conj()).tolist()]
+        quarters = [round(change / _QUARTER) for change in changes]
+        misses = [change - _QUARTER * quarter for change, quarter in zip(changes, quarters, strict=True)]
+        miss = (sum(one * one for one in misses) / len(misses)) ** 0.5
+        is_first = not course.misses
+        was_foreseen = not is_first and course.misses[-1] < _ON_A_QUARTER**2
+        course.misses.append(miss * miss)
+        leaps, earlier_leaps = {quarter % ALIASES for quarter in quarters}, course.leaps
+        course.leaps, is_off = leaps, miss > _ON_A_QUARTER
+        if leaps != {0} and is_off:
+            course.rate = 0.0
+        else:
+            course.rate += sum(misses) / len(misses) / max(gap, _SHORTEST_GAP)
+        if leaps == {0}:
+            return False
+
+        # When an echo takes over, it was there before, and the path that it outdoes still is.
+        echoes = _holds(earlier_taps, steps), _holds(course.taps, before)
+        if len(steps) <= _FEW_STEPS and len(leaps) == 1 and not all(echoes):
+            if not (was_foreseen and is_off):
+                course.doubted = _DOUBTED
+            if (was_foreseen or is_first) and not is_off:
+                course.turns, course.turned_ns = (course.turns + max(leaps)) % ALIASES, stamp_ns
+        is_steady = len(course.misses) == _STEADY_MESSAGES and fmean(course.misses) < _STEADY**2
+        is_exact = (
+            miss < _STEADY and np.square(np.abs(taps[0]) - np.abs(earlier_taps[0])).sum() < _SAME_LEVELS
+        )
+        # The same leap time after time is a vehicle too fast for the rate to have been found.
+        return bool(is_steady and is_exact and leaps != earlier_leaps and not any(echoes))
+
+
+def _straightening(front: Array, steps: Array) -> tuple[Array | None, float]:
+    """The quarter turns that make a signature plane, if any do, and the share of its misfit that they leave.
+
+    Of the four sets that do it, this is the one that turns the fewest antennas.
+    """
+    if max(abs(phase(turn)) for turn in (steps * steps[0].conjugate()).tolist()) < _QUARTER / 2:
+        return None, 1.0
+    angles = np.angle(steps)
+    usual = np.angle(np.abs(steps) @ np.exp(1j * ALIASES * angles)) / ALIASES
+    turns = np.append(0, np.cumsum(np.round((angles - usual) / _QUARTER))).astype(int)
+    choices = (turns + np.outer(np.arange(ALIASES), np.arange(len(turns)))) % ALIASES
+    best = max(choices, key=lambda choice: np.bincount(choice).max())
+    factors = _TURNS[best].conj()
+    phases = np.exp(1j * np.angle(front)) / np.sqrt(len(front))  # Unequal gains do not hide a jump in these.
+    spectra = np.abs(np.fft.fft([front * factors, phases * factors, front, phases], 32 * len(front)))
+    misfits = 1 + 1e-6 - spectra.max(axis=1) ** 2 / len(front)
+    rests = misfits[:2] / misfits[2:]
+    return factors if rests.min() < _LIKELY else None, float(rests[0])
+
+
+def _is_better(straightened: ResolvedPaths, paths: ResolvedPaths, count: int, antennas: int) -> bool:
+    """Noise bends a front too, and so do two waves that come at once. Few antennas cannot tell the latter."""
+    if antennas <= FEW_ANTENNAS:
+        return bool(count * straightened.powers[0] > _LEAST_SNR * straightened.unexplained)
+    choice = (antennas - 1) * log(ALIASES)
+    return _cost(straightened, count * antennas) + choice < _cost(paths, count * antennas)
+
+
+def _cost(paths: ResolvedPaths, size: int) -> float:
+    """Schwarz's criterion, for four real parameters a path and so many complex samples."""
+    return size * log(paths.unexplained + 1e-4) + 2 * log(2 * size) * len(paths.sines)
+
+
+def _audible(taps: Array) -> Array:
+    """The strongest of some (delays, antennas) taps, from the strongest on, which gets unit norm."""
+    powers = row_powers(taps)
+    order = (-powers).argsort()[:_MOST_TAPS]
+    strongest = float(powers[order[0]]) + 1e-30
+    return np.asarray(taps[order[powers[order] + 1e-30 > _AUDIBLE * strongest]] / strongest**0.5)
+
+
+def _holds(taps: Array, steps: Array) -> bool:
+    """Whether one of some (delays, antennas) taps has these phase steps."""
+    front = np.exp(1j * np.append(0, np.cumsum(np.angle(steps))))
+    share = 1 - (1 - _SAME_WAVE) * min(len(steps) / 3, 1)  # Few antennas make any two waves alike.
+    return bool((np.abs(taps @ front.conj()) ** 2 > share * len(front) * row_powers(taps)).any())

@@ -1,0 +1,74 @@
+"""Which subcarriers of an estimate hold the channel. Radios leave anything in the others.
+
+From one subcarrier to the next, a channel changes by about as much all over the band, fades included.
+A null subcarrier breaks that. The change is measured up to a common phase, so that neither a timing
+offset nor the antennas' phases count.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from som_ros.core.geometry import Array
+from som_ros.radio.delays import DelayGrid, row_powers
+
+# A break is a squared change of more than each of these times:
+_USUAL_CHANGES = 25.0  # the usual change, which fading and noise hardly ever reach;
+_OWN_POWER = 0.2  # the stronger subcarrier's power;
+_USUAL_POWER = 0.15  # and the usual power, which spares a deep fade.
+_BRIDGE = 2.0  # How many times as much it takes across subcarriers that have been dropped.
+# A run that is the channel's beyond doubt is longer than the nulls at DC: 11 of 512 bins at 160 MHz.
+_SOUND_RUN, _SOUND_SHARE = 16, 1 / 32
+_SOUND_CHANGE = 0.1  # Of a run's power. Noise changes by 0.8 or more.
+
+
+def occupied(response: Array, grid: DelayGrid) -> Array:
+    """The indices, by frequency, of the rows of a (subcarriers, antennas) response that are the channel's.
+
+    The shortest runs between breaks go first, so that the channel joins up again across a pilot.
+    """
+    rows, powers = response[grid.order], row_powers(response)[grid.order]
+    places, longest_dropped = _unfilled(rows, powers), 1
+    while len(places) > 3:
+        values, own = (rows, powers) if len(places) == len(rows) else (rows[places], powers[places])
+        changes = own[1:] + own[:-1] - 2 * np.abs(np.einsum("ij,ij->i", values[1:], values[:-1].conj()))
+        if changes.max() <= (least := _USUAL_CHANGES * _middle(changes)):
+            break
+        inner = slice(len(own) // 4, -(len(own) // 4))  # Guard bands can be most of the outer half.
+        least = max(least, _USUAL_CHANGES * _middle(changes[inner]), _USUAL_POWER * _middle(own[inner]))
+        # Across a gap in the subcarriers themselves, the channel has had longer to change.
+        gaps = np.maximum.reduceat(grid.gaps[: places[-1]], places[:-1]) / _middle(grid.gaps)
+        limits = np.maximum(least * np.maximum(gaps, 1) ** 2, _OWN_POWER * np.maximum(own[1:], own[:-1]))
+        is_break = changes > limits * np.where(np.diff(places) > 1, _BRIDGE, 1)
+
+        runs = np.append(0, np.cumsum(is_break))
+        lengths = np.bincount(runs)
+        is_long = lengths >= max(_SOUND_RUN, _SOUND_SHARE * len(rows))
+        is_smooth = np.bincount(runs[1:], changes * ~is_break) < _SOUND_CHANGE * np.bincount(runs, own)
+        is_guard = np.bincount(runs, (places == 0) | (places == len(rows) - 1)) > 0
+        is_kept = is_long & is_smooth & ~is_guard
+        is_kept[lengths.argmax()] = is_smooth[lengths.argmax()] or not is_kept.any()
+        if is_kept.all():
+            break
+        is_dropped = is_long & ~is_smooth & (is_kept & is_smooth).any()  # The noise beside a narrow frame.
+        if not is_dropped.any():
+            longest_dropped = max(longest_dropped, lengths[~is_kept].min())
+            is_dropped = ~is_kept & (lengths <= longest_dropped)
+            longest_dropped *= 2
+        places = places[~is_dropped[runs]]
+    return np.asarray(grid.order[places])
+
+
+def _unfilled(rows: Array, powers: Array) -> Array:
+    """The places of the rows that are neither zeros nor a constant which fills a part of the band."""
+    places = np.flatnonzero(powers)
+    if not (powers[1:] == powers[:-1]).any():
+        return places
+    repeats = (rows[1:] == rows[:-1]).all(axis=1) & (powers[1:] > 0)
+    is_filled = np.isin(powers[places], powers[1:][repeats])
+    return places[~is_filled] if 2 * is_filled.sum() < len(places) else places
+
+
+def _middle(values: Array) -> float:
+    """The upper median, in a tenth of the time that NumPy's takes."""
+    return float(np.partition(values, len(values) // 2)[len(values) // 2])
