@@ -46,7 +46,7 @@ FILES = {
     "binary.pcd": PCD.format("binary").encode() + TABLE.astype("<f4").tobytes(),
     "compressed.pcd": COMPRESSED + packed(COLUMNS),
     "typed.pcd": (
-        "# München\nVERSION .5\nFIELDS _ X Y Z\nSIZE 1 4 4 4\nTYPE U F F F\nWIDTH 5\nDATA ascii\n"
+        "# München\nVERSION .5\nFIELDS _ X Y Z\nSIZE 1 4 4 4\nTYPE U f f f\nWIDTH 5\nDATA ascii\n"
         + ROWS.replace(" ", " \t").replace("\n", " \n")
     ).encode(),
     "array.npy": npy(POINTS.astype(">f8")),
@@ -60,6 +60,7 @@ FILES = {
     "faces first.ply": PLY.format("binary_little_endian").replace("element", FACES + "element").encode()
     + struct.pack("<4i", 3, 0, 1, 2)
     + TABLE.astype("<f4").tobytes(),
+    "remarks.ply": (PLY.format("ascii").replace("end_", "obj_info scanner 2\nend_") + ROWS).encode(),
     "text.ply": (PLY.format("ascii") + ROWS).encode(),
     "mesh.ply": (
         PLY.format("ascii").replace("end_", "element face 1\nproperty list uchar int v\nend_")
@@ -114,6 +115,20 @@ def test_a_doubtful_file_is_named(tmp_path, name, data, cause):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(SomError, match=cause):
         read_cloud(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "face"),
+    [("text.ply", b"3 0 1 2\n"), ("little.ply", struct.pack("<B3i", 3, 0, 1, 2))],
+    ids=["text", "binary"],
+)
+def test_a_large_mesh_gives_its_vertices_unless_it_is_cut(tmp_path, name, face):
+    faces = b"element face 200000\nproperty list uchar int vertex_indices\nend_"
+    (path := tmp_path / name).write_bytes(data := FILES[name].replace(b"end_", faces) + face * 200_000)
+    assert read_cloud(path).tolist() == POINTS.tolist()
+    path.write_bytes(data[:-100])
+    with pytest.raises(SomError, match=name):
+        read_cloud(path)
 
 
 def test_real_and_compressed_files_read_as_open3d_reads_them(real_data, tmp_path):

@@ -13,6 +13,7 @@ from som_ros.recording.importers.scan_times import stamp_scans
 from som_ros.recording.importers.summary import Summary
 
 SEEN = np.random.default_rng(0).normal([0, 0, -1], [9, 7, 0.5], (200, 3))
+CAMERA = np.random.default_rng(0).uniform([-8, -3, 5], [8, 1.5, 30], (200, 3))
 FAR = Pose.from_rpy((691_234.56, 5_334_567.89, 512.3), (0, 0, 0.7))
 NEAR = Pose.from_rpy((1.2, 0, 1.8), (0, 0, 0.7))
 
@@ -88,12 +89,19 @@ def test_a_viewpoint_that_lost_its_digits_is_refused(folder, convert):
         (SEEN * 100, 1, "not in metres"),
         (FAR.apply(SEEN), 1, "map's frame"),
         (SEEN + [110, 0, 0], 1, "map's frame"),
-        (np.abs(SEEN), 10, "camera's frame"),
+        (CAMERA, 10, "camera's frame"),
+        (CAMERA, 1, "camera's frame"),
     ],
 )
 def test_points_that_cannot_be_metres_from_a_level_sensor_are_refused(folder, convert, points, height, cause):
     write_pcd(folder / "1", points, height=height)
     assert_refused(convert(), "1.pcd", cause)
+
+
+def test_an_organised_scan_without_its_ground_is_no_cameras(folder, clouds):
+    write_pcd(folder / "1", above := SEEN + [0, 0, 4], height=10)
+    assert above[:, 2].min() > 0
+    np.testing.assert_allclose(clouds()[0].points, above, atol=1e-5)
 
 
 def test_an_organised_scan_loses_only_its_misses(folder, clouds):
@@ -128,6 +136,25 @@ def test_a_list_that_does_not_fit_is_refused(folder, convert, text, cause):
         write_pcd(folder / str(number), SEEN)
     (folder.parent / "times.txt").write_text(text)
     assert_refused(convert(), "times.txt", cause)
+
+
+@pytest.mark.parametrize(
+    ("names", "steps_ms"),
+    [
+        (["2023-01-10-12-30-59.900000", "2023-01-10-12-31-00.000000"], [100]),
+        (["os_20230110_125959.950", "os_20230110_130000.050"], [100]),
+        (["1673400472.85000000", "1673400473.05000000"], [200]),
+        (["12-30-59.900000", "12-31-00.000000"], [1000]),
+        (["run_1673400472_frame_1", "run_1673400472_frame_2"], [1000]),
+        (["1673400472_1", "1673400472_2", "1673400472_10"], [1000, 1000]),
+        (["1673400472_000001", "1673400472_000002"], [1000]),
+    ],
+)
+def test_a_clocks_seconds_or_a_runs_start_are_not_a_scans_time(folder, names, steps_ms):
+    files = [folder / f"{name}.pcd" for name in names]
+    stamps_ns, ordered = zip(*stamp_scans(files, Summary()), strict=True)
+    assert list(ordered) == files
+    assert np.diff(stamps_ns).tolist() == [step * 10**6 for step in steps_ms]
 
 
 NAMES = {

@@ -19,6 +19,10 @@ from som_ros.recording.importers.summary import Summary
 _MAX_MEDIAN_RANGE, _MAX_NEAREST = 150.0, 50.0  # m
 # Even from the middle of a scan of one sector, the median range is not this much less than from its sensor.
 _CLEAR_RATIO = 3.0
+_CONE = np.cos(
+    np.pi / 4
+)  # Most of a camera's points are within 45 degrees of its axis, and few of a LiDAR's.
+_ENOUGH = 100  # points for their shape to mean something
 
 
 class SensorFrames:
@@ -85,10 +89,8 @@ def checked_points(scan: Scan, points: Array, file: Path, summary: Summary) -> A
                 f"{file}: its points lie a median of {np.median(ranges):.0f} from the sensor, so they are "
                 "not in metres, or are in a map's frame without the sensor's viewpoint"
             )
-        if scan.is_organised and not scan.viewpoint and (returns[:, 2] > 0).all():
-            raise SomError(
-                f"{file} is organised and all its z are positive, as in a camera's frame; z must be up"
-            )
+        if len(returns) >= _ENOUGH and returns[:, 2].min() > 0 and np.median(returns[:, 2] / ranges) > _CONE:
+            raise SomError(f"{file}: its points lie round the z axis, as in a camera's frame; z must be up")
     finite = points[_is_finite(points)]
     summary.skipped("points that are not finite", count=len(points) - len(finite))
     if scan.other_fields:  # Per-point times among them: deskewing needs the sensor's motion.

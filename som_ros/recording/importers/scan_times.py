@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime, timezone
 from decimal import Decimal
 from itertools import pairwise
 from pathlib import Path
+from statistics import median_high
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
@@ -19,12 +21,16 @@ MAX_LIST_BYTES = 8 << 20  # Seven hours at 10 Hz.
 _END_NS = 2**31 * NANOSECONDS  # A message's seconds end here.
 _SECONDS = re.compile(r"\d{1,10}(\.\d*)?(e[-+]?\d\d?)?", re.IGNORECASE)
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(\.\d{1,9})?")
+_CALENDAR = re.compile(
+    r"(?<!\d)(19\d\d|20\d\d)([-_]?)(\d\d)\2(\d\d)[-_ t](\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)\.(\d{1,9})$"
+)
 # Since 1970, in s, ms, us or ns; or in any clock's seconds, with a fraction.
 _NAMED = (
-    re.compile(r"(?<![\d.])(1\d{9}|20\d{8})[._-](\d{1,9})$"),
+    re.compile(r"(?<![\d.])(1\d{9}|20\d{8})(?:\.|[_-](?=\d{3}))(\d{1,9})$"),
     re.compile(r"(?<![\d.])(1\d{9}|20\d{8})((?:\d{3}){0,3})(?!\d)"),
-    re.compile(r"(?<![\d.])(\d{1,9})\.(\d{6,9})$"),
+    re.compile(r"(?<![\d.])(?<!\d[-_:])(\d{1,9})\.(\d{6,9})$"),
 )
+_FASTEST_NS = 1_000_000  # Names that step by no more count the scans of a run that began at one time.
 
 
 def stamp_scans(files: Sequence[Path], summary: Summary) -> list[tuple[int, Path]]:
@@ -81,13 +87,24 @@ def _parse_time(text: str, place: str) -> int:
 
 def _named(files: Sequence[Path]) -> list[int]:
     stems = [file.stem.lower().removesuffix(".pcd") for file in files]
-    found = [next(filter(None, (pattern.search(stem) for pattern in _NAMED)), None) for stem in stems]
-    parts = [match.groups() for match in found if match]
+    parts = list(filter(None, map(_seconds_and_fraction, stems)))
     if len(parts) < len(files):
         return []
     # pcl_ros prints nanoseconds without their leading zeros, and no float has so many digits.
-    is_count = any(len(fraction) > 7 for _, fraction in parts)
-    return [
-        int(seconds) * NANOSECONDS + int(fraction.zfill(9) if is_count else fraction.ljust(9, "0"))
+    widths = {len(fraction) for _, fraction in parts}
+    is_count = len(widths) > 1 and max(widths) > 7
+    stamps = [
+        seconds * NANOSECONDS + int(fraction.zfill(9) if is_count else fraction.ljust(9, "0"))
         for seconds, fraction in parts
     ]
+    steps = [after - before for before, after in pairwise(sorted(stamps))]
+    return [] if steps and median_high(steps) <= _FASTEST_NS else stamps
+
+
+def _seconds_and_fraction(stem: str) -> tuple[int, str] | None:
+    if found := _CALENDAR.search(stem):
+        year, _, month, day, *clock, fraction = found.groups()
+        with suppress(SomError):
+            return _parse_time(f"{year}-{month}-{day} {':'.join(clock)}", stem) // NANOSECONDS, fraction
+    found = next(filter(None, (pattern.search(stem) for pattern in _NAMED)), None)
+    return (int(found[1]), found[2]) if found else None

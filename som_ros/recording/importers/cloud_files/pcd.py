@@ -37,17 +37,16 @@ def read_pcd(path: Path) -> Scan:
         points = _read_points(file, stated, axes) if stated.points else np.zeros((0, 3))
     if any((stated.type[axis], stated.size[axis]) == ("F", 4) for axis in axes[:2]):
         scan.check_float32(points)
-    return Scan(points, viewpoint, scan.other_fields(stated.fields), is_organised=stated.height > 1)
+    return Scan(points, viewpoint, scan.other_fields(stated.fields))
 
 
 def _metadata(header: dict[str, list[str]]) -> MetaData:
     """Older writers leave out COUNT, WIDTH or POINTS, which pypcd4 needs."""
-    values: dict[str, Any] = {
-        key: header[key] for key in ("fields", "size", "type", "viewpoint") if key in header
-    }
+    values: dict[str, Any] = {key: header[key] for key in ("fields", "size", "viewpoint") if key in header}
     values |= {
         key: " ".join(header[key]).lower() for key in ("width", "height", "points", "data") if key in header
     }
+    values["type"] = [kind.upper() for kind in header.get("type", ())]
     values["count"] = header.get("count", [1] * len(header.get("fields", ())))
     try:
         stated = MetaData(**{"width": 0, "points": 0, **values})

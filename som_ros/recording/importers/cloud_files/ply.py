@@ -6,6 +6,7 @@ import io
 import re
 import shutil
 import tempfile
+from itertools import islice, takewhile
 from pathlib import Path
 from typing import BinaryIO
 
@@ -14,13 +15,18 @@ from plyfile import PlyData, PlyElement, PlyListProperty, PlyParseError
 from scipy.spatial.transform import Rotation
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Pose
+from som_ros.core.geometry import Array, Pose
 from som_ros.core.limits import MAX_POINTS, check_count
 from som_ros.recording.importers.cloud_files import scan
 from som_ros.recording.importers.cloud_files.scan import Scan
 
 # plyfile reads these one at a time. PCL's range grid has one for each of a scan's 128 by 1024 returns.
-MAX_LIST_VALUES = 1 << 17  # rows times properties, of elements with lists
+MAX_LIST_VALUES = 1 << 17  # rows times properties, of binary elements with lists
+_TRIANGLES = {
+    "vertex_indices": 3,
+    "vertex_index": 3,
+    "texcoord": 6,
+}  # Known lengths let it map a larger mesh.
 _METRES = {
     **dict.fromkeys(("m", "meter", "metre"), 1.0),
     **dict.fromkeys(("cm", "centimeter", "centimetre"), 0.01),
@@ -51,26 +57,27 @@ def read_ply(path: Path) -> Scan:
             layout, counts = _layout(header)
             if "vertex" not in counts:
                 raise SomError("it has no element called vertex")
-            fields = layout["vertex"].properties
-            names = [field.name for field in fields if not isinstance(field, PlyListProperty)]
+            names = _leading_values(layout["vertex"])
             axes = [names[axis] for axis in scan.find_axes(names)]
             _check_sizes(file, layout, counts)
-            data = _read_data(file, header, layout.text, counts["vertex"])
+            data = (
+                _read_text(file, layout, counts)
+                if layout.text
+                else _read_binary(file, header, layout, counts)
+            )
     except (PlyParseError, OverflowError) as error:
         raise SomError(str(error)) from None
     scale = _metres(header)
     points = scan.stack(data["vertex"], axes) * scale
     if layout["vertex"].dtype()[axes[0]] == np.float32:
         scan.check_float32(points)
-    viewpoint = _viewpoint(data, layout, scale) if counts.get("camera") else None
-    is_organised = counts.get("camera") and "viewporty" in data["camera"].data.dtype.names
-    return Scan(
-        points, viewpoint, scan.other_fields(names), bool(is_organised and data["camera"]["viewporty"][0] > 1)
-    )
+    viewpoint = _viewpoint(data["camera"], layout["camera"], scale) if counts.get("camera") else None
+    return Scan(points, viewpoint, scan.other_fields([field.name for field in layout["vertex"].properties]))
 
 
 def _encoded(header: _Header) -> bytes:
-    return "".join(" ".join(words) + "\n" for words in header).encode()
+    """Without obj_info, which plyfile takes only before the first element."""
+    return "".join(" ".join(words) + "\n" for words in header if words[0] != "obj_info").encode()
 
 
 def _layout(header: _Header) -> tuple[PlyData, dict[str, int]]:
@@ -87,15 +94,14 @@ def _layout(header: _Header) -> tuple[PlyData, dict[str, int]]:
 def _check_sizes(file: BinaryIO, layout: PlyData, counts: dict[str, int]) -> None:
     for name, count in counts.items():
         check_count(count, MAX_POINTS, "points" if name == "vertex" else f"rows of {name}")
-    values = {element.name: counts[element.name] * len(element.properties) for element in layout}
-    listed = sum(values[element.name] for element in layout if _has_lists(element))
-    check_count(listed, MAX_LIST_VALUES, "faces or other lists")
     stated = f"its header lists {counts['vertex']} points"
     if layout.text:
         found = scan.measure_text(file)
         if found.rows != (rows := sum(counts.values())):
             raise SomError(f"{stated} among {rows} rows, but it holds {found.rows}; was it cut short?")
-        if found.values < (least := sum(values.values())) or (found.values > least and not listed):
+        least = sum(counts[element.name] * len(element.properties) for element in layout)
+        is_exact = not any(counts[element.name] and _has_lists(element) for element in layout)
+        if found.values < least or (found.values > least and is_exact):
             raise SomError(f"{stated} among {least} values, but it holds {found.values}")
     else:
         least = sum(counts[element.name] * _least_bytes(element) for element in layout)
@@ -107,30 +113,53 @@ def _has_lists(element: PlyElement) -> bool:
     return any(isinstance(field, PlyListProperty) for field in element.properties)
 
 
+def _leading_values(element: PlyElement) -> list[str]:
+    """The properties before any list, which have the same place in every row."""
+    return [
+        field.name for field in takewhile(lambda f: not isinstance(f, PlyListProperty), element.properties)
+    ]
+
+
 def _least_bytes(element: PlyElement) -> int:
     """Of a row whose lists are empty."""
     kinds = (f.len_dtype if isinstance(f, PlyListProperty) else f.val_dtype for f in element.properties)
     return sum(np.dtype(kind).itemsize for kind in kinds)
 
 
-def _read_data(file: BinaryIO, header: _Header, is_text: bool, points: int) -> PlyData:
+def _read_text(file: BinaryIO, layout: PlyData, counts: dict[str, int]) -> dict[str, Array]:
+    """The vertices and the camera. plyfile takes ten times as long over text."""
+    lines, data = (line for line in file if not line.isspace()), {}
+    for element in layout:
+        rows, names = islice(lines, counts[element.name]), _leading_values(element)
+        if element.name in ("vertex", "camera") and names:
+            columns = range(len(names)) if _has_lists(element) else None
+            # Any value may have a point, or more digits than its type.
+            kinds = [(name, float) for name in names]
+            data[element.name] = np.loadtxt(rows, kinds, None, usecols=columns, ndmin=1, encoding="latin-1")
+        else:
+            data[element.name] = np.empty((sum(1 for _ in rows), 0))
+    return data
+
+
+def _read_binary(
+    file: BinaryIO, header: _Header, layout: PlyData, counts: dict[str, int]
+) -> dict[str, Array]:
+    listed = {each.name: counts[each.name] * len(each.properties) for each in layout if _has_lists(each)}
+    lengths = {}
+    if listed.get("face", 0) > MAX_LIST_VALUES:
+        lists = {field.name for field in layout["face"].properties if isinstance(field, PlyListProperty)}
+        if lists <= _TRIANGLES.keys():
+            lengths, listed["face"] = {"face": _TRIANGLES}, 0
+    check_count(sum(listed.values()), MAX_LIST_VALUES, "faces or other lists")
     # plyfile maps a file with the plain header into memory, but reads a stream value by value.
     with tempfile.TemporaryFile() as copy:
-        if is_text:  # Any value may have a point, or more digits than its type.
-            header = [
-                ["property", "double", w[2]] if w[0] == "property" and len(w) == 3 else w for w in header
-            ]
         copy.write(_encoded(header))
-        if is_text:
-            copy.writelines(line for line in file if not line.isspace())
-        else:
-            shutil.copyfileobj(file, copy)
+        shutil.copyfileobj(file, copy)
         copy.seek(0)
         bounded = _BoundedReader(copy)
-        data = PlyData.read(bounded)
-        if not is_text:
-            scan.check_end(bounded, points)
-    return data
+        data = PlyData.read(bounded, known_list_len=lengths)
+        scan.check_end(bounded, counts["vertex"])
+    return {element.name: element.data for element in data}
 
 
 def _metres(header: _Header) -> float:
@@ -143,10 +172,10 @@ def _metres(header: _Header) -> float:
     return 1.0
 
 
-def _viewpoint(data: PlyData, layout: PlyData, scale: float) -> Pose | None:
+def _viewpoint(camera: Array, element: PlyElement, scale: float) -> Pose | None:
     """PCL's camera element. What it calls the axes are the rows of the sensor's rotation matrix."""
-    camera, kinds = data["camera"], layout["camera"].dtype()
-    if camera.count > 1 or _has_lists(camera) or not set(_CAMERA) <= set(kinds.names):
+    kinds = element.dtype()
+    if len(camera) > 1 or _has_lists(element) or not set(_CAMERA) <= set(kinds.names):
         raise SomError("its camera element is not one viewpoint with three axes, as PCL writes it")
     position, *rows = np.array([camera[name][0] for name in _CAMERA], float).reshape(4, 3)
     matrix = np.array(rows)

@@ -26,7 +26,6 @@ class Scan:
     points: Array  # (n, 3) in m, in the file's frame, with its misses
     viewpoint: Pose | None = None  # The sensor's pose, if the file states one that is not the identity.
     other_fields: tuple[str, ...] = ()
-    is_organised: bool = False
 
 
 class TextSize(NamedTuple):
