@@ -268,3 +268,15 @@ def test_real_paths_become_csi_that_points_at_the_cars(som, real_data, tmp_path)
         power = np.linalg.norm(csi.response.reshape(-1, 8) @ steering(sines, 8).conj().T, axis=0)
         errors.append(sines[power.argmax()] - np.sin(angle_to(bag.site.rsu.csi_array.pose, receiver[1:4])))
     assert np.median(np.abs(errors)) < 0.03
+
+
+@pytest.mark.parametrize("lost", [3, 55, 3000])
+def test_a_large_paths_file_that_is_cut_is_refused_before_it_is_parsed(tmp_path, lost):
+    ray = "1 1 -80 0 1.668e-7 90 0 90 0\nTx-R-Rx\n0 0 0\n15 20 0\n30 0 0\n"
+    text = "3000\n" + "".join(f"{number} 25\n-80 1e-7 1e-9\n{ray * 25}" for number in range(3000))
+    (path := tmp_path / "a.paths.p2m").write_text(text.replace("-80", "loud", 1)[:-lost])
+    with pytest.raises(SomError, match="fewer receivers, paths or points"):
+        read_paths(path)
+    path.write_text(text.replace("-80", "loud", 1))
+    with pytest.raises(SomError, match="line 3"):
+        read_paths(path)

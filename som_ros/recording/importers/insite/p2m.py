@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
@@ -25,6 +25,7 @@ INTERACTIONS = {
     **dict.fromkeys(("DS", *PASSAGES), Interaction.DIFFUSE),
 }
 _LARGEST = 2**26  # bytes, which hold some 16,000 receivers with 25 paths each
+_QUICK = 2**22  # bytes, which are parsed in under a second
 _MOST_RECEIVERS = 200_000
 _MOST_SKIPPED = 10_000  # Comments or blank lines in a row.
 _LONGEST_LINE = 10_000
@@ -37,6 +38,7 @@ _COLUMNS = (
     *("received power(dbm)", "phase(deg)", "time of arrival(sec)", "arrival theta(deg)", "arrival phi(deg)"),
     *("departure theta(deg)", "departure phi(deg)"),
 )
+_RECEIVER = re.compile(rb"\n[ \t]*\d+[ \t]+(\d{1,9})[ \t]*(?![^\r\n#])")
 _LEGEND = re.compile(r"path summary:(.*)interactions summary:", re.DOTALL)
 
 
@@ -116,6 +118,8 @@ def _receivers(lines: _Lines, path: Path) -> dict[int, list[Ray]]:
     widths, receivers = _widths(lines.comments, path), {}
     total = lines.count(lines.numbers("the number of receivers", 1)[0], "receivers", _LEAST_RECEIVER)
     check_count(total, _MOST_RECEIVERS, f"receivers in {path}")
+    if path.stat().st_size > _QUICK:
+        _check_counts(path, total)
     for _ in range(total):
         receiver, declared = lines.numbers("a receiver and its number of paths", 2)
         count = lines.count(declared, "paths", _LEAST_PATH)
@@ -128,6 +132,17 @@ def _receivers(lines: _Lines, path: Path) -> dict[int, list[Ray]]:
         lines.words("")
         raise lines.error(f"there is more after the last of {len(receivers)} receivers")
     return receivers
+
+
+def _check_counts(path: Path, total: int) -> None:
+    """Find a cut or a wrong count without parsing all that comes before it."""
+    data = path.read_bytes()
+    counts = [int(found[1]) for found in islice(_RECEIVER.finditer(data), total)]
+    last = data.rfind(b"Tx")
+    chain, _, points = data[last : last + _LONGEST_LINE].partition(b"\n")
+    is_last_whole = not any(counts) or len(points.split()) >= 3 * (chain.count(b"-") + 1)
+    if len(counts) < total or data.count(b"Tx") < sum(counts) or not is_last_whole:
+        raise SomError(f"{path} holds fewer receivers, paths or points than it lists; was it cut short?")
 
 
 def _widths(header: str, path: Path) -> tuple[int, ...]:
