@@ -184,7 +184,15 @@ def test_any_time_of_day_is_read_back(tmp_path_factory, times, form):
         "index,time_stamp\n" + "".join(f"1,{cell}\n" for cell in cells)
     )
     right = [3600 * t.hour + 60 * t.minute + t.second + us / 1e6 for t, us in zip(times, counts, strict=True)]
-    assert [row.seconds for row in read_index(file, Summary())] == pytest.approx(right, abs=1e-7)
+    assert [row.seconds for row in read_index(file, Summary(), timed=True)] == pytest.approx(right, abs=1e-7)
+
+
+def test_times_that_a_spreadsheet_rounded_need_a_rate(som, convert, tmp_path):
+    header, *rows = write_native(tmp_path / "in", passes(1, 3))
+    rows = [f"{row.rpartition(',')[0]},10:05.2" for row in rows]
+    (tmp_path / "in/scenario2.csv").write_text("\n".join([header, *rows, ""]))
+    assert_refused(som("convert", "deepsense", tmp_path / "in", "-o", tmp_path / "no"), "10:05.2", "--rate")
+    assert seconds(convert(tmp_path / "in", "--rate", "5")[0]) == pytest.approx([0, 0.2, 0.4])
 
 
 def test_a_skipped_row_of_an_array_leaves_its_gap(convert, tmp_path):

@@ -51,7 +51,13 @@ def convert_deepsense(source: Path, output: Path, options: Options) -> Summary:
     summary = Summary()
     with tempfile.TemporaryDirectory() as folder:
         scenario, samples = read_download(
-            source, Path(folder), options.scenario, options.tables, summary, raw_gps=options.raw_gps
+            source,
+            Path(folder),
+            options.scenario,
+            options.tables,
+            summary,
+            raw_gps=options.raw_gps,
+            timed=not options.rate,
         )
         usable = _usable(source, samples, summary)
         origin = _origin(source, usable)

@@ -31,8 +31,9 @@ def read_download(
     summary: Summary,
     *,
     raw_gps: bool,
+    timed: bool,
 ) -> tuple[int | None, list[Sample]]:
-    """The scenario's number and samples. Archives are unpacked under `scratch`."""
+    """The scenario's number and samples. Archives are unpacked under `scratch`. Times are read if `timed`."""
     arrays = [file for file in _files_under(source, ".npy") if field_of(file)]
     if arrays and source.is_file():  # One array stands for its scenario's.
         beside = _files_under(source.parent, ".npy")
@@ -47,18 +48,18 @@ def read_download(
         wanted = _choose(source, {scenario_of(file) for file in arrays}, wanted)
     own = [table for table in tables if not wanted or scenario_of(table) in (None, wanted)]
     tables = own if own or arrays else tables  # Then only their rows can still be of that scenario.
-    rows = [row for table in tables for row in read_index(table, summary)]
+    rows = [row for table in tables for row in read_index(table, summary, timed=timed)]
     scenario = wanted if arrays else _choose(source, {row.scenario for row in rows}, wanted)
     for table in dict.fromkeys(file for place in more_tables for file in _files_under(place, ".csv")):
         if table not in tables and scenario_of(table) in (None, scenario):
-            rows += read_index(table, summary)
+            rows += read_index(table, summary, timed=timed)
     rows = [row for row in rows if row.scenario in (None, scenario)]
     if arrays:
         samples = read_arrays([f for f in arrays if scenario_of(f) == scenario], summary, raw_gps=raw_gps)
         if any(row.cells.get("unit1_bbox") for row in rows):
             name_images(samples, rows)
-        timed = sum(row.seconds is not None for row in rows)
-        summary.skipped("times in tables, since arrays are taken at --rate", count=timed)
+        count = sum(row.seconds is not None for row in rows)
+        summary.skipped("times in tables, since arrays are taken at --rate", count=count)
     else:
         samples = read_native(rows, summary, raw_gps=raw_gps)
     for sensor in "lidar", "radar":

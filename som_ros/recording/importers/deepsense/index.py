@@ -47,7 +47,7 @@ def scenario_of(path: Path | str) -> int | None:
     return int(numbers[-1]) if numbers else None
 
 
-def read_index(file: Path, summary: Summary) -> list[IndexRow]:
+def read_index(file: Path, summary: Summary, *, timed: bool) -> list[IndexRow]:
     table, rows = Table(file, "index", summary), list[IndexRow]()
     columns = _plain_columns(table.columns)
     # The GPS receiver's own figures, which come last, are often left empty.
@@ -56,7 +56,7 @@ def read_index(file: Path, summary: Summary) -> list[IndexRow]:
     for row in table.rows(optional):
         check_count(len(rows) + 1, MAX_ROWS, f"rows in {file}")
         rows.append(IndexRow(row, file, columns))
-    _read_times([row for row in rows if row.cells.get("time")])
+    _read_times([row for row in rows if timed and row.cells.get("time")])
     return rows
 
 
@@ -89,7 +89,7 @@ def _read_times(rows: Sequence[IndexRow]) -> None:
         if not (found := _TIME.fullmatch(row.cells["time"])):
             raise SomError(
                 f"{row.place}: the time is {row.cells['time']!r}, "
-                "not one such as ['16-45-05-799'], 16:45:05-799000 or 16:45:05.799"
+                "not one such as ['16-45-05-799'], 16:45:05-799000 or 16:45:05.799; --rate does without"
             )
         parts.append(found.groups())
     unit = 1e-6 if any(len(count) > 3 for *_, count in parts) else 1e-3
