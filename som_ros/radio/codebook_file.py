@@ -72,7 +72,7 @@ def _why_not_radians(phases: Array, spacing: float) -> str:
     is_steep = largest > _TURN * antennas * (1 + spacing) or np.abs(np.diff(phases)).max() > _TURN * (
         1 + spacing
     )
-    if largest > _TURN + _ROUNDING and is_steep:
+    if largest > 2 * _TURN + _ROUNDING and is_steep:  # Wrapped, it and a calibration sum to two turns.
         return f"they reach {largest:g}, as degrees or a phase shifter's steps would"
     if antennas < 4:  # Too few for the tests below to tell.
         return ""

@@ -99,3 +99,9 @@ def test_phases_are_read_in_rad_and_refused_in_any_other_unit(tmp_path_factory, 
     for other in np.degrees(phases), np.floor(turns * 64), np.floor(turns * 8), turns, 2 * turns:
         with pytest.raises(SomError, match="phases must be in rad"):
             read(folder, phase_table(other), antennas=antennas)
+
+
+def test_a_wrapped_phase_with_a_calibration_added_is_in_rad(tmp_path):
+    sines, turns = np.array([-0.7, 0.1, 0.6]), np.arange(8) % 2  # A whole turn changes no beam.
+    phases = np.pi * np.outer(sines, np.arange(8)) % (2 * np.pi) + 2 * np.pi * turns
+    assert np.sin(read(tmp_path, phase_table(phases), antennas=8).angles) == pytest.approx(sines, abs=1e-3)
