@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import signal
 import sys
 from collections.abc import Sequence
@@ -55,6 +56,8 @@ app.command("doctor")(doctor.doctor)
 def main(arguments: Sequence[str] | None = None) -> int:
     # So that a kill, too, unwinds and leaves nothing half-written.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name may have letters that the locale lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     given = list(sys.argv[1:] if arguments is None else arguments)
     try:
         return int(app(given or ["--help"], prog_name="som", standalone_mode=False) or 0)
