@@ -4,6 +4,8 @@
 # Phase sign: a path of delay tau contributes exp(-j 2 pi f tau). A vehicle on the left (a positive
 # angle) therefore makes the phase grow with the antenna index.
 # Scale, common phase and timing offset are free, and may change in every message.
+# Subcarriers may come in any order and with gaps. Null ones may hold any finite value.
+# A radio that gives one wideband matrix sends it as a single subcarrier, at 0 Hz. See docs/csi.md.
 
 std_msgs/Header header        # When the channel was sounded.
 string vehicle_id

@@ -13,3 +13,5 @@ float64[] covariance_real     # [antenna][antenna]: mean of h h^H over subcarrie
 float64[] covariance_imag
 float64[] paths               # [path][sine of the angle, its deviation, delay in s after the strongest,
                               #        share of the power], the strongest first. Empty if all is noise.
+                              # A deviation of 1 or more: the antennas' phases may have jumped. The sine is then
+                              # known modulo 1 / (4 spacing), to that deviation less 1.

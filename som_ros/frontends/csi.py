@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
+from scipy.linalg import orth
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
@@ -43,19 +44,26 @@ def beam_energy(response: Array, codebook: Array, snr: float) -> Array:
 
 def major_beams(response: Array, codebook: Array, snr: float, count: int) -> MajorBeams:
     """Algorithm 1: orthogonal matching pursuit over the codebook."""
-    found, residual, basis = MajorBeams([], []), response, codebook[:0]
-    total = _energy(response)
-    for _ in range(min(count, len(codebook))):
-        energy = beam_energy(residual, codebook, snr)
-        energy[found.indices] = -1
-        found.indices.append(int(energy.argmax()))
-        beam = codebook[found.indices[-1]]
-        beam = beam - basis.conj() @ beam @ basis
-        if (new := _energy(beam)) > 1e-16:  # Or else the earlier beams span it.
-            basis = np.concatenate([basis, beam[None] / np.sqrt(new)])
-            residual = response - response @ basis.conj().T @ basis
-        found.shares.append(1 - _energy(residual) / total)
-    return found
+    indices = _pursued_beams(response, codebook, snr, count)[0]
+    residuals = (_without(response, codebook[indices[: last + 1]]) for last in range(len(indices)))
+    return MajorBeams(indices, [1 - _energy(residual) / _energy(response) for residual in residuals])
+
+
+def _pursued_beams(response: Array, codebook: Array, snr: float, count: int) -> tuple[list[int], Array]:
+    """The major beams' indices, and every beam's energy."""
+    energy = beam_energy(response, codebook, snr)
+    indices = [int(energy.argmax())]
+    while len(indices) < min(count, len(codebook)):
+        left = beam_energy(_without(response, codebook[indices]), codebook, snr)
+        left[indices] = -1
+        indices.append(int(left.argmax()))
+    return indices, energy
+
+
+def _without(response: Array, beams: Array) -> Array:
+    """What is left of a response outside the span of some (n, antennas) beams of unit norm."""
+    basis = beams if len(beams) == 1 else orth(beams.T, 1e-8).T
+    return np.asarray(response - response.dot(basis.conj().T).dot(basis))
 
 
 def _energy(values: Array) -> float:
@@ -76,12 +84,12 @@ class CsiFrontend:
         response, paths, is_ambiguous = self._jumps.step(
             csi.vehicle_id, csi.stamp_ns, response, subcarriers, paths
         )
-        major = major_beams(response, self.codebook, snr, self._settings.major_beams).indices
+        major, every = _pursued_beams(response, self.codebook, snr, self._settings.major_beams)
         energy = np.zeros(len(self.codebook))
-        energy[major] = beam_energy(response, self.codebook[major], snr)  # Eq. 3.
+        energy[major] = every[major]  # Eq. 3.
 
         deviations = paths.deviations + AMBIGUOUS * is_ambiguous
-        table, reason = np.column_stack([paths.sines, deviations, paths.delays, paths.powers]), ""
+        table, reason = np.array([paths.sines, deviations, paths.delays, paths.powers]).T.copy(), ""
         if paths.powers[0] <= min(_NOISE_PEAK * log(response.size) / response.size, 0.5):
             table, reason = table[:0], "no path stands out of the noise"
         elif is_ambiguous and self._jumps.is_evident:
@@ -93,7 +101,7 @@ class CsiFrontend:
             reason=reason,
             vehicle_id=csi.vehicle_id,
             beam_energy=energy,
-            covariance=(response.T @ response.conj()).ravel() / response.size,
+            covariance=response.T.dot(response.conj()).ravel() / response.size,
             paths=table,
         )
 

@@ -13,6 +13,7 @@ _FINEST = (
     8  # Steps in the narrowest gap. Off such a grid, a phase errs by pi / 16 at most within that gap's cycle.
 )
 _STEPS_PER_SUBCARRIER, _MOST_VALUES = 64, 1 << 19  # Bounds on the grid; the second is steps times antennas.
+_SAME_FREQUENCY = 1e-6  # Hz
 _QUICK_SIZE = 128  # Up to so many delays, a product of matrices is quicker than a call to the FFT.
 
 
@@ -29,7 +30,7 @@ class DelayGrid:
         self.band = float(offsets[-1]) or 1.0
         most = min(_STEPS_PER_SUBCARRIER * len(offsets), _MOST_VALUES // antennas)
         narrowest = self.gaps.min(initial=self.band)
-        self.is_distinct = bool(narrowest > 0)
+        self.is_distinct = bool(narrowest > _SAME_FREQUENCY)
         for parts in range(1, _FINEST + 1):
             span = round(self.band / max(narrowest / parts, self.band / most))
             places = offsets / self.band * span

@@ -38,6 +38,8 @@ _SHORTEST_GAP = 0.08  # s; a rate from less would be noise
 _STEADY_MESSAGES, _STEADY, _ON_A_QUARTER = 6, 0.15, 0.35  # The last two are misses in rad: usual, and one's.
 _SAME_LEVELS = 0.01  # The most that a jump changes a unit signature's magnitudes by, squared.
 _MOST_TAPS = 16
+# Two paths have changed places if the weaker had this share before or after, or this product of the two.
+_RIVAL, _RIVALS = 0.3, 0.05
 _SAME_WAVE, _AUDIBLE = 0.9, 0.02  # A tap's share of power in a given signature, and in the strongest tap's.
 
 
@@ -124,16 +126,17 @@ class JumpWatch:
             return False
 
         # When an echo takes over, it was there before, and the path that it outdoes still is.
-        echoes = _holds(earlier_taps, steps), _holds(course.taps, before)
-        if len(steps) <= _FEW_STEPS and len(leaps) == 1 and not all(echoes):
+        echoes = _power_of(steps, earlier_taps), _power_of(before, taps)
+        # A jump leaves the magnitudes as they were, which fading does not.
+        is_level = np.square(np.abs(taps[0]) - np.abs(earlier_taps[0])).sum() < _SAME_LEVELS
+        is_rivalled = max(echoes) > _RIVAL or echoes[0] * echoes[1] > _RIVALS
+        if len(steps) <= _FEW_STEPS and len(leaps) == 1 and not is_rivalled:
             if not (was_foreseen and is_off):
                 course.doubted = _DOUBTED
-            if (was_foreseen or is_first) and not is_off:
+            if is_level and not is_off and (was_foreseen or is_first):
                 course.turns, course.turned_ns = (course.turns + max(leaps)) % ALIASES, stamp_ns
         is_steady = len(course.misses) == _STEADY_MESSAGES and fmean(course.misses) < _STEADY**2
-        is_exact = (
-            miss < _STEADY and np.square(np.abs(taps[0]) - np.abs(earlier_taps[0])).sum() < _SAME_LEVELS
-        )
+        is_exact = is_level and miss < _STEADY
         # The same leap time after time is a vehicle too fast for the rate to have been found.
         return bool(is_steady and is_exact and leaps != earlier_leaps and not any(echoes))
 
@@ -179,8 +182,8 @@ def _audible(taps: Array) -> Array:
     return np.asarray(taps[order[powers[order] + 1e-30 > _AUDIBLE * strongest]] / strongest**0.5)
 
 
-def _holds(taps: Array, steps: Array) -> bool:
-    """Whether one of some (delays, antennas) taps has these phase steps."""
-    front = np.exp(1j * np.append(0, np.cumsum(np.angle(steps))))
+def _power_of(steps: Array, taps: Array) -> float:
+    """That of the strongest of some (delays, antennas) taps which has these phase steps, or 0."""
+    front, powers = np.exp(1j * np.append(0, np.cumsum(np.angle(steps)))), row_powers(taps)
     share = 1 - (1 - _SAME_WAVE) * min(len(steps) / 3, 1)  # Few antennas make any two waves alike.
-    return bool((np.abs(taps @ front.conj()) ** 2 > share * len(front) * row_powers(taps)).any())
+    return float(powers[np.abs(taps @ front.conj()) ** 2 > share * len(front) * powers].max(initial=0))

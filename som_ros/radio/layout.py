@@ -15,7 +15,7 @@ from som_ros.radio.nulls import occupied
 from som_ros.radio.paths import FEW_ANTENNAS, MAX_PATHS, resolve_paths
 
 _CHECKS = 16
-_EVERY = 8  # Messages from one check to the next, once the layout has proved right.
+_EVERY = 12  # Messages from one check to the next, once the layout has proved right.
 # Evidence is a log ratio of how well plane waves fit, and positive if they fit better transposed.
 _ENOUGH, _ENOUGH_EACH = 0.5, 0.15  # In all, and more for each check.
 _LEAST, _MOST = -0.5, 2.0  # Of one check.

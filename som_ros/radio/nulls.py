@@ -27,7 +27,8 @@ def occupied(response: Array, grid: DelayGrid) -> Array:
 
     The shortest runs between breaks go first, so that the channel joins up again across a pilot.
     """
-    rows, powers = response[grid.order], row_powers(response)[grid.order]
+    rows = response.take(grid.order, axis=0)
+    powers = row_powers(rows)
     places, longest_dropped = _unfilled(rows, powers), 1
     while len(places) > 3:
         values, own = (rows, powers) if len(places) == len(rows) else (rows[places], powers[places])
@@ -61,7 +62,7 @@ def occupied(response: Array, grid: DelayGrid) -> Array:
 
 def _unfilled(rows: Array, powers: Array) -> Array:
     """The places of the rows that are neither zeros nor a constant which fills a part of the band."""
-    places = np.flatnonzero(powers)
+    places = powers.nonzero()[0]
     if not (powers[1:] == powers[:-1]).any():
         return places
     repeats = (rows[1:] == rows[:-1]).all(axis=1) & (powers[1:] > 0)
@@ -71,4 +72,6 @@ def _unfilled(rows: Array, powers: Array) -> Array:
 
 def _middle(values: Array) -> float:
     """The upper median, in a tenth of the time that NumPy's takes."""
-    return float(np.partition(values, len(values) // 2)[len(values) // 2])
+    values = values.copy()
+    values.partition(len(values) // 2)
+    return float(values[len(values) // 2])

@@ -15,7 +15,6 @@ from som_ros.radio.delays import delay_grid, row_powers, strongest_taps
 
 MAX_PATHS = 6
 _NEWTON_STEPS = 2
-_IDENTITY = np.eye(2 * MAX_PATHS)
 _SEARCHED_DELAYS = 128  # Angles are searched at so many delays, those with the most power.
 FEW_ANTENNAS = 4
 _UNEQUAL_GAINS = 0.1  # Their range, over their mean: about 1 dB.
@@ -43,7 +42,8 @@ class _Sampling:
         # The exponent that each antenna gains with a path's sine, and each subcarrier with its delay.
         self.by_sine = 2j * np.pi * spacing * (np.arange(antennas) - (antennas - 1) / 2)
         self.by_delay = 2j * np.pi * (subcarriers.mean() - subcarriers) / self.grid.band
-        self.limit = 0.5 / np.maximum([[np.abs(self.by_sine).max()], [np.abs(self.by_delay).max()]], 1.0)
+        self.most_move = 0.5 / np.maximum([[np.abs(self.by_sine).max()], [np.abs(self.by_delay).max()]], 1.0)
+        self.least_move = -self.most_move
         self.aperture = np.vdot(self.by_sine, self.by_sine).real
 
         sines = fft.fftfreq(2 * round(antennas / min(spacing, 0.5)), spacing)
@@ -95,12 +95,12 @@ def resolve_paths(response: Array, subcarriers: Array, spacing: float) -> Resolv
     powers, paths = np.abs(fit.gains) ** 2 * samples.size, fit.paths
     bounds = fit.spread * (fit.unexplained / samples.size / 2)
     variances = np.maximum(bounds, _mismatch(fit, sampling, imbalance))
-    order = np.argsort(-powers)
+    order = (-powers).argsort()
     (sines, delays), period = paths[:, order], 1 / spacing
     # Delays repeat with the subcarrier spacing. Far more paths are very late than very early.
     late = (delays - delays[0]) / grid.band
     return ResolvedPaths(
-        ((sines + period / 2) % period - period / 2).clip(-1, 1),
+        np.minimum(np.maximum((sines + period / 2) % period - period / 2, -1), 1),
         late - grid.cycle * np.floor(late / grid.cycle + 0.25),
         powers[order],
         np.minimum(np.sqrt(variances[order]), _UNKNOWN),
@@ -158,17 +158,24 @@ def _mismatch(fit: _Fit, sampling: _Sampling, imbalance: float) -> Array:
     taps = (_together(fit) * fit.gains).dot(fit.rows) + fit.columns.conj().dot(fit.residual) / count
     fronts = taps * fit.rows.conj()  # Level, for a plane wave.
     means = fronts.sum(axis=1, keepdims=True) / antennas
-    ripples = (fronts - means) * np.exp(-1j * np.angle(means))
+    ripples = fronts / (means + 1e-30) - 1
     # Echoes ripple the magnitudes as much as the phases. Errors of phase ripple those alone.
     in_magnitude, in_phase = np.square(ripples.real).sum(axis=1), np.square(ripples.imag).sum(axis=1)
     rest = in_phase + np.maximum(in_magnitude, in_phase)
     # Twice what noise leaves, which the bound has already. One subcarrier cannot tell it from echoes.
     noise = 2 * fit.unexplained * freedom / (antennas * count**2) if count > 1 else 0
-    beside = np.maximum(rest - noise, 0) / (antennas * np.abs(means[:, 0]) ** 2 + 1e-3 * rest + 1e-30)
+    beside = np.minimum(np.maximum(rest - noise / (np.abs(means[:, 0]) ** 2 + 1e-60), 0) / antennas, 1e3)
     # Few antennas measure little of it, so what a narrow band leaves unresolved in a street is added.
     presumed = _ECHO_SHARE / (1 + (sampling.grid.band * _ECHO_DELAY) ** 2) ** 2 / (antennas - 1) ** 2
     errors = (beside * (antennas / freedom) + 2 * imbalance) * (1 + 1 / freedom) + presumed
     return np.asarray(errors / (2 * sampling.aperture) + (_UNKNOWN * (beside / _NO_PLANE_WAVE) ** 3) ** 2)
+
+
+@lru_cache(maxsize=64)
+def _regularisers(count: int, weight: float) -> tuple[Array, Array, Array, Array]:
+    """Identities for the parameters and the gains of so many paths, a ridge for the gains, and a damping."""
+    identity, small = np.eye(2 * count, order="F"), np.eye(count, dtype=complex, order="F")
+    return identity, small, weight * small, 1e-7 * identity
 
 
 def _refine(samples: Array, sampling: _Sampling, paths: Array) -> _Fit:
@@ -178,8 +185,8 @@ def _refine(samples: Array, sampling: _Sampling, paths: Array) -> _Fit:
     Their inner products therefore come from those factors alone.
     """
     count = paths.shape[1]
-    identity, weight = _IDENTITY[: 2 * count, : 2 * count], 1e-6 * samples.size
-    ridge, damping = weight * identity[:count, :count], 1e-7 * identity
+    weight = 1e-6 * samples.size
+    identity, small_identity, ridge, damping = _regularisers(count, weight)
     for step in range(_NEWTON_STEPS + 1):
         rows = np.exp(paths[0, :, None] * sampling.by_sine)
         columns = np.exp(paths[1, :, None] * sampling.by_delay)
@@ -188,8 +195,8 @@ def _refine(samples: Array, sampling: _Sampling, paths: Array) -> _Fit:
             columns = (columns * sampling.column_factors).reshape(3 * count, -1)
         back_rows, back_columns = rows.conj(), columns.conj()
         gram = back_rows.dot(rows.T) * back_columns.dot(columns.T)
-        heard = (back_columns.dot(samples) * back_rows).sum(axis=1)
-        inverse = zgesv(gram[:count, :count] + ridge, identity[:count, :count])[2]
+        heard = np.add.reduce(back_columns.dot(samples) * back_rows, 1)
+        inverse = zgesv(gram[:count, :count] + ridge, small_identity)[2]
         gains = inverse.dot(heard[:count])
         if step == _NEWTON_STEPS:
             break
@@ -199,7 +206,7 @@ def _refine(samples: Array, sampling: _Sampling, paths: Array) -> _Fit:
         curvature = (gram[count:, count:] - along.dot(held.conj().T)) * twice
         covariance = dgesv((twice.conj()[:, None] * curvature).real + damping, identity)[2]
         move = covariance.dot((twice.conj() * (heard[count:] - held.dot(gains))).real)
-        paths = paths + np.minimum(np.maximum(move.reshape(2, -1), -sampling.limit), sampling.limit)
+        paths = paths + np.minimum(np.maximum(move.reshape(2, -1), sampling.least_move), sampling.most_move)
     residual = samples - (columns.T * gains).dot(rows)
     unexplained = float(np.vdot(residual, residual).real)
     return _Fit(paths, gains, rows, columns, residual, unexplained, np.abs(covariance.diagonal()[:count]))

@@ -54,6 +54,8 @@ def test_noise_gives_no_path():
         (csi(np.nan * TWO_PATHS), "NaN"),
         (csi(TWO_PATHS, carrier=5.9e9), "5.9e"),
         (csi(TWO_PATHS, subcarriers=SUBCARRIERS + 3.5e9), "offsets"),
+        (csi(TWO_PATHS, subcarriers=SUBCARRIERS.clip(0, 30e6)), "distinct"),
+        (csi(TWO_PATHS, subcarriers=np.arange(32) * 1e-310), "distinct"),
         (csi(TWO_PATHS, vehicle_id=""), "vehicle_id"),
     ],
 )

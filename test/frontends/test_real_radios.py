@@ -2,11 +2,13 @@
 
 import numpy as np
 import pytest
-from helpers import SUBCARRIERS, ns
+from helpers import RSU_SITE, SUBCARRIERS, ns
 from radios import JUNK, RADIOS, echoes, front_end, jumps, message, noise, sounded, with_junk
 
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Csi, Status
+from som_ros.evaluate.calibration.phases import fit_phases
+from som_ros.evaluate.calibration.soundings import Soundings
 from som_ros.frontends.csi import beam_energy
 
 WIFI = RADIOS["Wi-Fi 80 MHz"].subcarriers
@@ -213,3 +215,14 @@ def test_the_deviation_covers_phase_errors_and_unresolved_echoes(
 def test_unequal_gains_do_not_move_the_bearing_of_two_antennas(rng):
     response = sounded(rng, WIFI, 2, [(0.3, 0, 1), (-0.5, 120e-9, 0.4)]) * [1, 0.6]
     assert first(response, WIFI).paths[0, 0] == pytest.approx(0.3, abs=0.01)
+
+
+def test_calibration_finds_the_phases_through_junk_and_timing_offsets(rng):
+    radio, offsets, messages = RADIOS["802.11ax 80 MHz"], np.array([0, 0.9, -0.7, 0.4]), []
+    for index, sine in enumerate(np.linspace(-0.6, 0.6, 30)):
+        response = sounded(rng, radio.subcarriers, 4, [(sine, 0, 1), *echoes(rng)], rng.uniform(-3e-6, 3e-6))
+        subcarriers, junky = with_junk(rng, radio, response * np.exp(1j * offsets), "large random")
+        messages.append(message(junky, subcarriers, ns(index / 10)))
+    array = RSU_SITE.rsu.csi_array.model_copy(update={"antennas": 4})
+    found = fit_phases(Soundings(messages, array).signatures()).offsets
+    assert np.exp(1j * np.diff(found - offsets, 2)) == pytest.approx([1, 1], abs=0.03)
