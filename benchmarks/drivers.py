@@ -9,10 +9,12 @@ from functools import partial
 import numpy as np
 from common import CACHE, bags, cell, measured, table
 from recordings import OUT
+from scipy.spatial.transform import Rotation
 
 from som_ros.core import topics
 from som_ros.core.geometry import Pose
 from som_ros.core.sensors import Cloud, Odometry
+from som_ros.core.trajectory import Trajectory
 from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.codec import decode
@@ -25,7 +27,8 @@ Change = Callable[[Odometry, Cloud, Pose], tuple[Odometry, Cloud]]  # The pose i
 def swept(odometry: Odometry, cloud: Cloud, mount: Pose, *, timed: bool) -> tuple[Odometry, Cloud]:
     """Stamped at the sweep's end, as by a Velodyne. Only the scanning vehicle moves within it."""
     times = SWEEP * (np.arctan2(cloud.points[:, 1], cloud.points[:, 0]) / (2 * np.pi) - 0.5)
-    points = cloud.points - np.outer(times, odometry.linear @ mount.matrix)
+    moved = mount.apply(cloud.points) - np.outer(times, odometry.linear)
+    points = mount.to_local(Rotation.from_rotvec(np.outer(-times, odometry.angular)).apply(moved))
     on_own_roof = np.linalg.norm(cloud.points, axis=1) < 2.5
     points[on_own_roof] = cloud.points[on_own_roof]
     return odometry, replace(cloud, points=points, times=times if timed else None)
@@ -33,7 +36,10 @@ def swept(odometry: Odometry, cloud: Cloud, mount: Pose, *, timed: bool) -> tupl
 
 CHANGES: dict[str, Change] = {
     "As simulated": lambda odometry, cloud, _: (odometry, cloud),
-    "Twist of zero": lambda odometry, cloud, _: (replace(odometry, linear=np.zeros(3)), cloud),
+    "Twist of zero": lambda odometry, cloud, _: (
+        replace(odometry, linear=np.zeros(3), angular=np.zeros(3)),
+        cloud,
+    ),
     "Twist in the world's frame": lambda odometry, cloud, _: (
         replace(odometry, linear=odometry.pose.matrix @ odometry.linear),
         cloud,
@@ -52,10 +58,15 @@ def rewritten(bag: Bag, name: str) -> Bag:
             for vehicle, terminal in bag.site.need_v2x().terminals.items():
                 assert terminal.lidar
                 poses, scans = (f"{vehicle}/{topic}" for topic in (topics.ODOMETRY, topics.POINTS))
-                for record, cloud in zip(bag.records([poses]), bag.read(scans, Cloud), strict=True):
-                    changed = CHANGES[name](decode(Odometry, record.message()), cloud, terminal.lidar.pose)
-                    writer.write(poses, record.time_ns, changed[0])
-                    writer.write(scans, record.time_ns + 1, changed[1])
+                records, course = list(bag.records([poses])), Trajectory()
+                for record, cloud in zip(records, bag.read(scans, Cloud), strict=True):
+                    course.add(odometry := decode(Odometry, record.message()))
+                    turning = course.at(odometry.stamp_ns) or odometry  # The simulator gives no yaw rate.
+                    changed = CHANGES[name](
+                        replace(odometry, angular=turning.angular), cloud, terminal.lidar.pose
+                    )
+                    for topic, message in zip((poses, scans), changed, strict=True):
+                        writer.write(topic, record.time_ns, message)
     return Bag(path)
 
 

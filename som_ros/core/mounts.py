@@ -81,7 +81,7 @@ def _is_optical(tree: TransformTree, frame: str) -> bool | None:
     return True if any(turn < _IN_HOUSING for turn in turns) else None
 
 
-def from_child_frame(tree: TransformTree, parent: str, mount: SensorMount, frame: str) -> Pose | None:
+def _from_child_frame(tree: TransformTree, parent: str, mount: SensorMount, frame: str) -> Pose | None:
     """A frame's pose in the mount's `child_frame`, if it is among those that the mount places."""
     child = mount.child_frame
     if child and (child in tree.ancestry(frame) or tree.path(parent, frame) is None):
@@ -122,7 +122,7 @@ def place_camera(written: Site, resolved: Site, tree: TransformTree, name: str, 
 
 def _through(tree: TransformTree, parent: str, camera: SensorMount, frame: str) -> Pose | None:
     """A frame's pose in the parent, by way of a camera's mount and its `child_frame`."""
-    within = from_child_frame(tree, parent, camera, frame)
+    within = _from_child_frame(tree, parent, camera, frame)
     if within is None or camera.child_frame is None:
         return None
     is_optical = _is_optical(tree, camera.child_frame)

@@ -92,7 +92,7 @@ class CameraInfo(Stamped):
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Cloud(Stamped):
     points: Array  # (n, 3), all finite
-    times: Array | None = None  # (n,): when each point was measured, in s after the stamp
+    times: Array | None = None  # (n,): when each point was measured, in s after the stamp; or all NaN
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

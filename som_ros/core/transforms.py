@@ -2,30 +2,87 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+import re
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from som_ros.core.geometry import NANOSECONDS, Pose
+from som_ros.core.geometry import NANOSECONDS, Pose, unit
 from som_ros.core.sensors import Odometry, Transforms
 from som_ros.core.trajectory import Trajectory
 
+LIDAR_NAMES = re.compile("lidar|velodyne|ouster|os_sensor|hesai|pandar|livox|laser", re.IGNORECASE)
+BASE_NAMES = re.compile(r"base_(link|footprint)$")  # REP 105 and REP 120
+FIXED_NAMES = re.compile(r"(^|[/_])(earth|world|utm|map|odom|camera_init)($|_)")  # The last is FAST-LIO's.
 MAX_FRAMES = 1024
 _SLOW_LINK_NS = 5 * NANOSECONDS  # A localiser's map to odom may come this rarely.
+_CREEPING = 1.0  # m/s; a slower link's last value is kept as long
+_JITTER, _JITTER_ANGLE = 0.1, 0.02  # m and rad, of a visual tracker that stands still
 
 
 def has_moved(first: Pose, pose: Pose) -> bool:
     """Fixed links are often sent on /tf too, and a tracker on a pole jitters. Neither moves."""
-    step = first.inverse @ pose
-    return bool(np.linalg.norm(step.position) > 0.1 or abs(step.quaternion[3]) < np.cos(0.02 / 2))
+    one, other = unit(first.quaternion), unit(pose.quaternion)
+    return bool(
+        math.dist(first.position, pose.position) > _JITTER or abs(one @ other) < np.cos(_JITTER_ANGLE / 2)
+    )
 
 
-@dataclass
+@dataclass(eq=False)
 class _Link:
     first: Odometry
     course: Trajectory | None  # None on /tf_static.
     moves: bool = False
+    _backward: _Link | None = None
+
+    def add(self, sample: Odometry) -> None:
+        if self.course:
+            self.moves = self.moves or has_moved(self.first.pose, sample.pose)
+            self.course.add(sample)
+            if self._backward:
+                self._backward.add(_inverted(sample))
+
+    @property
+    def backward(self) -> _Link:
+        """The link the other way. Seen from a vehicle that turns, a far origin has no smooth course."""
+        if self._backward is None:
+            self._backward = _Link(_inverted(self.first), self.course and Trajectory(), self.moves)
+            for sample in self.course or ():
+                self._backward.add(_inverted(sample))
+        return self._backward
+
+    @property
+    def is_correction(self) -> bool:
+        """As map to odom is: it turns about the vehicle in steps, and is none of the vehicle's motion."""
+        return all(FIXED_NAMES.search(frame) for frame in (self.first.frame, self.first.child_frame))
+
+    @property
+    def is_fast(self) -> bool:
+        """Whether its last value is soon out of date."""
+        return bool(
+            self.moves and self.course and self.course.last_speed > _CREEPING and not self.is_correction
+        )
+
+    def at(self, stamp_ns: int | None, *, carries: bool, with_velocity: bool) -> Odometry | None:
+        """Without a stamp, the newest. A link that has never moved holds for ever, and a slow one briefly."""
+        if self.course is None:
+            return self.first
+        if stamp_ns is None:
+            return self.course.newest
+        if self.is_correction and not carries:
+            found = self.course.between(stamp_ns)
+        else:
+            found = self.course.at(stamp_ns, with_velocity=with_velocity and self.moves)
+        if found:
+            return found
+        held = self.course.before(stamp_ns)
+        return None if self.is_fast or (self.moves and not self.is_heard(stamp_ns)) else held
+
+    def is_heard(self, stamp_ns: int) -> bool:
+        nearest = self.course.before(stamp_ns) if self.course else None
+        return nearest is not None and abs(stamp_ns - nearest.stamp_ns) < _SLOW_LINK_NS
 
 
 class TransformTree:
@@ -41,12 +98,19 @@ class TransformTree:
             child, known = link.child_frame, self._links.pop(link.child_frame, None)
             if static or known is None or known.course is None or known.first.frame != link.frame:
                 known = _Link(link, None if static else Trajectory())
-            if known.course:
-                known.moves = known.moves or has_moved(known.first.pose, link.pose)
-                known.course.add(link)
+            known.add(link)
             self._links[child] = known
             if len(self._links) > MAX_FRAMES:
-                del self._links[next(iter(self._links))]
+                # A tracker leaves a frame behind for each object, but what is static is never sent again.
+                passing = (name for name, each in self._links.items() if each.course)
+                del self._links[next(passing, next(iter(self._links)))]
+
+    @property
+    def static(self) -> Transforms:
+        """All that has come on /tf_static."""
+        return Transforms(
+            stamp_ns=0, links=tuple(each.first for each in self._links.values() if not each.course)
+        )
 
     def ancestry(self, frame: str) -> list[str]:
         """A frame, its parent, and so on to the root."""
@@ -73,53 +137,68 @@ class TransformTree:
         """The nearest of a frame's ancestry that has moved in its parent: the vehicle that carries it."""
         return next((name for name in self.ancestry(frame)[:-1] if self._links[name].moves), None)
 
-    def reaches(self, frame: str, stamp_ns: int) -> bool:
-        names = [mover] if (mover := self.mover(frame)) else self.ancestry(frame)[:-1]
-        return any((course := self._links[name].course) and course.reaches(stamp_ns) for name in names)
+    def _dynamic(self, parent: str, child: str) -> list[_Link]:
+        """The links on /tf between two frames, less a localiser's corrections if there are others."""
+        links = [link for name in self.path(parent, child) or () if (link := self._links[name]).course]
+        return [link for link in links if not link.is_correction] or links
 
-    def has_velocity(self, frame: str, stamp_ns: int) -> bool:
-        """Whether the frame is fixed, or there are poses enough to tell how it moves."""
-        courses = [course for name in self.ancestry(frame)[:-1] if (course := self._links[name].course)]
-        return not courses or any(course.has_velocity(stamp_ns) for course in courses)
+    def reaches(self, parent: str, child: str, stamp_ns: int) -> bool:
+        """Whether the links that take the child about in the parent have come up to a stamp."""
+        links = self._dynamic(parent, child)
+        fast = [link for link in links if link.is_fast]
+        reached = (link.course and link.course.reaches(stamp_ns) for link in fast or links)
+        return all(reached) if fast else any(reached)
 
-    def pose(self, parent: str, child: str, stamp_ns: int = 0) -> Pose | None:
-        """The child's pose in the parent. Every link keeps its last value for a while."""
-        found = self._compose(parent, child, stamp_ns, None, with_velocity=False)
+    def has_velocity(self, parent: str, child: str, stamp_ns: int) -> bool:
+        """Whether the child is fixed in the parent, or there are poses enough to tell how it moves."""
+        if not (links := self._dynamic(parent, child)):
+            return self.path(parent, child) is not None
+        return any(link.course and link.course.has_velocity(stamp_ns) for link in links)
+
+    def pose(self, parent: str, child: str, stamp_ns: int | None = None) -> Pose | None:
+        """The child's pose in the parent: at a stamp, or else the newest."""
+        found = self._compose(parent, child, stamp_ns, [], with_velocity=False)
         return found.pose if found else None
 
     def motion(
         self, parent: str, child: str, stamp_ns: int, *, with_velocity: bool = True
     ) -> Odometry | None:
-        """As `pose`, with the velocity of the vehicle that carries the child. Its link must be fresh."""
-        return self._compose(parent, child, stamp_ns, self.mover(child), with_velocity=with_velocity)
+        """As `pose`, for a vehicle: with its velocity, and only while its localiser is heard."""
+        links = self._dynamic(parent, child)
+        if links and not any(link.is_heard(stamp_ns) for link in links):
+            return None
+        return self._compose(parent, child, stamp_ns, links, with_velocity=with_velocity)
 
     def _compose(
-        self, parent: str, child: str, stamp_ns: int, mover: str | None, *, with_velocity: bool
+        self, parent: str, child: str, stamp_ns: int | None, carrying: list[_Link], *, with_velocity: bool
     ) -> Odometry | None:
-        up, down = self.ancestry(child), self.ancestry(parent)
-        common = next((frame for frame in up if frame in down), None)
-        if common is None:
+        path = self.path(child, parent)
+        if path is None:
             return None
-        poses = []
-        linear, angular = np.zeros((2, 3))
-        for chain in up, down:
-            pose = Pose()
-            for frame in chain[: chain.index(common)]:
-                course, is_vehicle = self._links[frame].course, with_velocity and frame == mover
-                sample = course.at(stamp_ns, with_velocity=is_vehicle) if course else self._links[frame].first
-                if sample is None and course and frame != mover:
-                    sample = _held(course, stamp_ns)
-                if sample is None:
-                    return None
-                if is_vehicle:
-                    linear = (sample.linear + np.cross(sample.angular, pose.position)) @ pose.matrix
-                    angular = sample.angular @ pose.matrix
-                pose = sample.pose @ pose
-            poses.append(pose)
-        pose = poses[1].inverse @ poses[0]
-        return Odometry(
-            stamp_ns=stamp_ns, frame=parent, child_frame=child, pose=pose, linear=linear, angular=angular
-        )
+        up, found = self.ancestry(child), Odometry(stamp_ns=0, pose=Pose())
+        links = [self._links[name] for name in path if name in up]
+        links += [self._links[name].backward for name in reversed(path) if name not in up]
+        for link in links:
+            if (sample := link.at(stamp_ns, carries=link in carrying, with_velocity=with_velocity)) is None:
+                return None
+            found = chained(sample, found)
+        return replace(found, stamp_ns=stamp_ns or 0, frame=parent, child_frame=child)
+
+
+def chained(outer: Odometry, inner: Odometry) -> Odometry:
+    """The motion of the child of `inner`, whose parent is the child of `outer`."""
+    lever, axes = inner.pose.position, inner.pose.matrix
+    return replace(
+        outer,
+        child_frame=inner.child_frame,
+        pose=outer.pose @ inner.pose,
+        linear=inner.linear + (outer.linear + np.cross(outer.angular, lever)) @ axes,
+        angular=inner.angular + outer.angular @ axes,
+    )
+
+
+def _inverted(link: Odometry) -> Odometry:
+    return replace(link, frame=link.child_frame, child_frame=link.frame, pose=link.pose.inverse)
 
 
 def mount_values(pose: Pose) -> dict[str, Any]:
@@ -129,8 +208,3 @@ def mount_values(pose: Pose) -> dict[str, Any]:
     level = Pose.from_rpy((0, 0, 0), (0, pitch, yaw)).matrix
     roll = np.arctan2(left @ level[:, 2], left @ level[:, 1])
     return {"position": pose.position.round(6).tolist(), "rpy": np.round([roll, pitch, yaw], 8).tolist()}
-
-
-def _held(link: Trajectory, stamp_ns: int) -> Odometry | None:
-    sample = link.before(stamp_ns)
-    return sample if sample and abs(stamp_ns - sample.stamp_ns) < _SLOW_LINK_NS else None

@@ -55,13 +55,26 @@ def calibration_for(pixels: Array, info: CameraInfo | None, settings: LensSettin
 
 def _check_scale(info: CameraInfo) -> None:
     """A K for another size has its principal point off the middle by one factor along both axes."""
-    across, down = (2 * info.intrinsics[2:] + 1) / np.maximum([info.width, info.height], 1)
-    is_scaled = abs(across - down) < _CENTRED * across and abs(across - 1) > 2 * _CENTRED
+    across, down = _centre_shares(info)
+    is_scaled = abs(across - down) < _CENTRED * across and abs(across - 1) > 1.5 * _CENTRED
     if is_scaled and not info.is_cropped:
         raise SomError(
             f"camera_info's K is for an image {across:.2g} times the size that its width, height and "
             "binning give; with binning, K must be that of the full sensor"
         )
+
+
+def calibration_doubt(info: CameraInfo) -> str:
+    """Why a calibration that may be right, for an image that was cropped, is more likely another size's."""
+    across, down = np.abs(_centre_shares(info) - 1)
+    if info.is_cropped or (across < _CENTRED and down < 2 * _CENTRED):
+        return ""
+    return "camera_info's principal point is far from the middle: is its K for this size of image?"
+
+
+def _centre_shares(info: CameraInfo) -> Array:
+    """The principal point's (2,) coordinates over those of the image's middle."""
+    return np.asarray((2 * info.intrinsics[2:] + 1) / np.maximum([info.width, info.height], 1))
 
 
 def _check_distortion(info: CameraInfo) -> None:

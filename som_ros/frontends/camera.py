@@ -12,11 +12,11 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
 from som_ros.core.limits import MAX_OBJECTS
-from som_ros.core.messages import THUMBNAIL, CameraFeatures
+from som_ros.core.messages import THUMBNAIL, CameraFeatures, Status
 from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import CameraInfo, ColourImage
 from som_ros.core.site import BUNDLED, Rsu
-from som_ros.frontends.calibration import LensSettings, calibration_for, pinhole_boxes
+from som_ros.frontends.calibration import LensSettings, calibration_doubt, calibration_for, pinhole_boxes
 from som_ros.frontends.detector import Detector
 
 
@@ -52,6 +52,7 @@ class CameraFrontend:
         if self._detector is None:
             raise SomError("the site file names no detector; make one with `som export`")
         info = calibration_for(image.pixels, info, self._settings)
+        doubt = calibration_doubt(info)
         boxes, scores = self._detector.detect(image.pixels, self._settings.confidence)
         boxes, info = pinhole_boxes(boxes[:MAX_OBJECTS], info)
         whole = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
@@ -62,6 +63,8 @@ class CameraFrontend:
         return CameraFeatures(
             stamp_ns=image.stamp_ns,
             frame=image.frame,
+            status=Status.DEGRADED if doubt else Status.OK,
+            reason=doubt,
             width=info.width,
             height=info.height,
             intrinsics=info.intrinsics,

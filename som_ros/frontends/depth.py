@@ -17,7 +17,7 @@ from som_ros.core.messages import THUMBNAIL, DepthFeatures, Status
 from som_ros.core.sensors import CameraInfo, DepthImage
 from som_ros.core.site import Site
 from som_ros.frontends.background import Background
-from som_ros.frontends.calibration import LensSettings, calibration_for
+from som_ros.frontends.calibration import LensSettings, calibration_doubt, calibration_for
 
 _WORKING_WIDTH = 320
 _WIDEST = 4.0  # A ray's length at a depth of 1, which is 75 degrees off the axis.
@@ -89,9 +89,9 @@ class DepthFrontend:
         nearer, settled = self._background.update(depth, 0.3 + 0.015 * depth + 3 * noise, elapsed)
         above_road = np.float32(pose.position[2] - self._rsu.road_height)
         heights, cut = above_road + depth * self._rays[2], self._cut(depth, above_road)
-        shortfall = _CUT_SHORT.format(cut) if cut else ""
+        doubt = calibration_doubt(info) or (_CUT_SHORT.format(cut) if cut else "")
         if not np.count_nonzero(np.abs(heights) < _LOWEST) > 0.01 * np.count_nonzero(depth > 0):
-            cause = shortfall or "check the mount, the units and camera_info"
+            cause = doubt or "check the mount, the units and camera_info"
             raise SomError(f"no road is in view where the site file puts it; {cause}")
         lowest = _LOWEST + 3 * noise * np.abs(self._rays[2])
         raised = np.flatnonzero((heights > lowest) & (heights < _HIGHEST) & ~settled)
@@ -115,8 +115,8 @@ class DepthFrontend:
         features = DepthFeatures(
             stamp_ns=image.stamp_ns,
             frame=self._site.frame,
-            status=Status.DEGRADED if cut else Status.OK,
-            reason=shortfall,
+            status=Status.DEGRADED if doubt else Status.OK,
+            reason=doubt,
             cuboids=make_cuboids(table[:, :3] + origin, table[:, 3:6], table[:, 6]),
             roofs=table[:, 7:10] + origin,
             foreground=table[:, 10],

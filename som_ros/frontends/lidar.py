@@ -80,11 +80,16 @@ class LidarFrontend:
         located = replace(
             locate(settings.vehicle, terminal, motion), origin=motion.pose.apply(mount.position)
         )
+        times = cloud.times if settings.deskew else None
+        is_skewed = times is not None and np.isnan(times[:1]).any()
+        cloud = replace(cloud, times=None if is_skewed else times)
         points = self._levelled(cloud, motion, mount, course or partial(carried_on, motion))
         ground, heights = find_ground(points)
         above = rows_where(points, heights > settings.ground_clearance)
         size = _fitting_size(above, settings.voxel_size)
         reason = "" if np.isfinite(ground).all() else "no ground in the scan"
+        if is_skewed and not reason:
+            reason = "the points' times are in no known unit, so the scan is not deskewed"
         return replace(
             located,
             status=Status.DEGRADED if reason else Status.OK,
@@ -109,7 +114,7 @@ class LidarFrontend:
             wanted = (squares > 0.1**2) & (squares < self._settings.max_range**2)
             wanted &= ~self._is_own(x, y, z, mount.position)
         offsets = from_mount.compress(wanted, axis=1)
-        if cloud.times is None or not self._settings.deskew or not offsets.size:
+        if cloud.times is None or not offsets.size:
             return np.asarray((motion.pose.matrix @ offsets).T)
         return deskewed(offsets, cloud.times[wanted], cloud.stamp_ns, course, mount.position).T
 

@@ -10,7 +10,7 @@ from typing import TypeVar
 
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.messages import Stamped
+from som_ros.core.messages import Stamped, Status
 from som_ros.core.sensors import Transforms, Unreadable
 from som_ros.core.site import Site
 
@@ -35,14 +35,17 @@ M = TypeVar("M", bound=Stamped)
 def clock_offsets(site: Site, vehicle: str = "") -> dict[str, float]:
     """The roadside unit's, or else one terminal's, in s."""
     owner = site.v2x.terminals.get(vehicle) if vehicle and site.v2x else site.rsu
-    return dict((owner and owner.clock_offsets) or {})  # type: ignore[arg-type]
+    offsets = {str(name): offset for name, offset in ((owner and owner.clock_offsets) or {}).items()}
+    if site.rsu and not site.rsu.detector and "camera" in offsets:  # Then any boxes are another stack's.
+        offsets[topics.CAMERA_FEATURES] = offsets["camera"]
+    return offsets
 
 
 def corrected(port: str, message: M, offsets: Mapping[str, float]) -> M | Unreadable:
     """A message with its stamp on the common clock."""
-    source = SOURCES.get(port, "")
+    source = SOURCES.get(port, port)
     offset_ns = round(offsets.get(source, 0) * NANOSECONDS)
-    if not offset_ns:
+    if not offset_ns or getattr(message, "status", None) == Status.INVALID:  # As our own front-end sends.
         return message
     stamp_ns = message.stamp_ns - offset_ns
     if isinstance(message, Transforms):
@@ -61,8 +64,8 @@ def apart(seconds: float) -> str:
 class ReferenceClock:
     """The clock of the source that others are held to, known by how its stamps lead their arrival."""
 
-    def __init__(self, offsets: Mapping[str, float]) -> None:
-        self._offsets, self._name = offsets, ""
+    def __init__(self, offsets: Mapping[str, float], most_behind: float = _MOST_BEHIND) -> None:
+        self._offsets, self._most_behind, self._name = offsets, most_behind, ""
         self._leads_ns: deque[int] = deque(maxlen=_KEPT)
 
     def heard(self, name: str, lead_ns: int) -> None:
@@ -71,12 +74,19 @@ class ReferenceClock:
             self._leads_ns.clear()
         self._leads_ns.append(lead_ns)
 
+    @property
+    def is_established(self) -> bool:
+        """Whether one stray stamp would be outvoted."""
+        return len(self._leads_ns) > 2
+
     def fault(self, source: str, lead_ns: int) -> str:
         """Why a source of SOURCES cannot be matched with the reference, or nothing."""
         ahead = (lead_ns - median_low(self._leads_ns or [lead_ns])) / NANOSECONDS
-        if -_MOST_BEHIND < ahead < _MOST_AHEAD:
+        if -self._most_behind < ahead < _MOST_AHEAD:
             return ""
+        latency = f"unless the {self._name} is only that late, " if 0 < ahead < _MOST_BEHIND else ""
+        needed = self._offsets.get(source, 0) + ahead
         return (
-            f"its stamps are {apart(ahead)} the {self._name}'s: put both on one clock, or give the site file "
-            f"`clock_offsets: {{{source}: {self._offsets.get(source, 0) + ahead:.1f}}}`"
+            f"its stamps are {apart(ahead)} the {self._name}'s: {latency}put both on one clock, "
+            f"or give the site file `clock_offsets: {{{source}: {needed:.1f}}}`"
         )

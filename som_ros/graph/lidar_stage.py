@@ -6,6 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
@@ -19,6 +21,7 @@ from som_ros.graph.stage import Outputs, Stage
 
 _BEACON_NS = NANOSECONDS // 10  # How often a vehicle without a LiDAR says where it is.
 _SECOND_POSE_NS = 120_000_000  # The wait for a velocity from poses alone: one period of 10 Hz, and jitter.
+_STALE = 0.5  # s; a scan that lags the poses by more is five periods old, or on another clock
 _MAX_WAITING = 3
 
 
@@ -50,7 +53,7 @@ class LidarStage(Stage):
         self._frame, self._settings, self._terminal = site.frame, settings, terminals[settings.vehicle]
         self._frontend = LidarFrontend(self._terminal, settings)
         self._localisation = Localisation(site, settings.vehicle)
-        self._clock = ReferenceClock(clock_offsets(site, settings.vehicle))
+        self._clock = ReferenceClock(clock_offsets(site, settings.vehicle), _STALE)
         self._odometry_ns: int | None = None  # When it last came.
         self._waiting: list[_Waiting] = []
         self._beacon = -1
@@ -58,7 +61,7 @@ class LidarStage(Stage):
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         if port == topics.POINTS:
             times = message.times if isinstance(message, Cloud) else None
-            sweep_ns = 0 if times is None else round(times.max(initial=0) * NANOSECONDS)
+            sweep_ns = 0 if times is None else round(np.nan_to_num(times.max(initial=0)) * NANOSECONDS)
             self._waiting.append(_Waiting(message, now_ns, message.stamp_ns + sweep_ns))
             return self.tick(now_ns)
         if isinstance(message, Transforms):
@@ -122,7 +125,9 @@ class LidarStage(Stage):
 
     def _is_late(self, stamp_ns: int) -> bool:
         """A scan this far behind the poses has been held up, or has been given another moment's pose."""
-        return self._localisation.reaches(stamp_ns + NANOSECONDS)
+        return self._clock.is_established and self._localisation.reaches(
+            stamp_ns + round(_STALE * NANOSECONDS)
+        )
 
     def _motion(self, stamp_ns: int, clock_fault: str) -> Odometry:
         try:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import re
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -13,16 +13,22 @@ from som_ros.core.mounts import unconnected
 from som_ros.core.sensors import Cloud, Odometry, Transforms
 from som_ros.core.site import Site
 from som_ros.core.trajectory import Trajectory, carried_on
-from som_ros.core.transforms import TransformTree
+from som_ros.core.transforms import BASE_NAMES, LIDAR_NAMES, TransformTree, chained
 
 _ABSURD = 200.0  # m/s and rad/s
-_BASES = re.compile(r"base_(link|footprint)$")  # REP 105 and REP 120
+_SAME_PLACE = 0.2  # m; two tape measures agree to this
 
 
 class Localisation:
     def __init__(self, site: Site, vehicle: str) -> None:
         self._site_frame, self._name = site.frame, vehicle
-        self._terminal = site.need_v2x().terminals[vehicle]
+        terminals = site.need_v2x().terminals
+        self._terminal = own = terminals[vehicle]
+        self._namesakes = [  # The LiDARs of other vehicles whose frame has the same name.
+            other.lidar
+            for other in terminals.values()
+            if other is not own and other.frame == own.frame and other.lidar
+        ]
         self._trajectory, self._tree = Trajectory(), TransformTree()
         self._parent = self._child = ""  # The odometry's frames.
         self._known: set[str] = set()  # TF's frames.
@@ -32,7 +38,7 @@ class Localisation:
         """Says whether they have a new pose of the vehicle."""
         self._tree.add(transforms, static=static)
         self._known = self._tree.frames
-        return not static and self._tree.reaches(self._base, transforms.stamp_ns)
+        return not static and self._tree.reaches(self._site_frame, self._base, transforms.stamp_ns)
 
     def add_odometry(self, odometry: Odometry) -> None:
         frames = odometry.frame.lstrip("/"), odometry.child_frame.lstrip("/")
@@ -49,14 +55,20 @@ class Localisation:
 
     @property
     def _base(self) -> str:
-        """The vehicle's frame. Among several vehicles, TF has it under each one's name."""
-        plain = self._terminal.frame
-        prefixed = f"{self._name}/{plain}"
-        return prefixed if prefixed in self._known else plain
+        return self._in_tf(self._terminal.frame)
+
+    def _in_tf(self, frame: str) -> str:
+        """Among several vehicles, TF has each one's frames under its name."""
+        prefixed = f"{self._name}/{frame}"
+        return prefixed if prefixed in self._known else frame
 
     def reaches(self, stamp_ns: int) -> bool:
         is_fixed = self._terminal.pose is not None
-        return is_fixed or self._trajectory.reaches(stamp_ns) or self._tree.reaches(self._base, stamp_ns)
+        return (
+            is_fixed
+            or self._trajectory.reaches(stamp_ns)
+            or self._tree.reaches(self._site_frame, self._base, stamp_ns)
+        )
 
     def has_pose(self, stamp_ns: int) -> bool:
         try:
@@ -68,8 +80,7 @@ class Localisation:
     def has_velocity(self, stamp_ns: int) -> bool:
         if self._terminal.pose or self._trajectory.has_velocity(stamp_ns):
             return True
-        is_in_tf = self._tree.path(self._site_frame, self._base) is not None
-        return is_in_tf and self._tree.has_velocity(self._base, stamp_ns)
+        return self._tree.has_velocity(self._site_frame, self._base, stamp_ns)
 
     def motion(self, stamp_ns: int, *, with_velocity: bool = True) -> Odometry:
         """The vehicle's in the site's frame. Raises SomError if there is none at this stamp."""
@@ -98,24 +109,20 @@ class Localisation:
     def _from_odometry(self, sample: Odometry) -> Odometry:
         frame, base = self._site_frame, self._base
         if self._parent != frame:
-            start = self._tree.pose(frame, self._parent, sample.stamp_ns)
+            start = self._tree.pose(frame, self._in_tf(self._parent), sample.stamp_ns)
             if start is None:
                 raise SomError(
                     f"odometry is in frame {self._parent!r}, which TF does not connect to {frame!r}"
                 )
             sample = replace(sample, pose=start @ sample.pose)
-        if not self._is_vehicle(self._child):
-            lever = self._tree.pose(self._child, base, sample.stamp_ns)
+        if not self._is_vehicle(child := self._in_tf(self._child)):
+            lever = self._tree.pose(child, base, sample.stamp_ns)
             if lever is None:
                 raise SomError(
-                    f"odometry tracks {self._child!r}, which TF does not connect to the terminal's {base!r}"
+                    f"odometry tracks {child!r}, which TF does not connect to {base!r}: publish the missing "
+                    f"link or, if the terminal's mounts are in {child}, give it `frame: {child}`"
                 )
-            sample = replace(
-                sample,
-                pose=sample.pose @ lever,
-                linear=(sample.linear + np.cross(sample.angular, lever.position)) @ lever.matrix,
-                angular=sample.angular @ lever.matrix,
-            )
+            sample = chained(sample, Odometry(stamp_ns=0, pose=lever))
         return replace(sample, frame=frame, child_frame=base)
 
     def _is_vehicle(self, frame: str) -> bool:
@@ -134,6 +141,7 @@ class Localisation:
             return self._in_site(cloud, Pose()), lidar.pose
         if frame and self._is_vehicle(frame):
             return replace(cloud, frame=motion.child_frame), lidar.pose
+        frame = self._in_tf(frame)
         if frame not in self._known and not (frame and frame == self._parent):
             return replace(cloud, frame=""), lidar.pose
 
@@ -148,7 +156,7 @@ class Localisation:
                 return self._in_site(cloud, in_site), lidar.pose
             on_vehicle = motion.pose.inverse @ in_site
         if self._is_sensor(frame):
-            return replace(cloud, frame=""), on_vehicle
+            return replace(cloud, frame=""), lidar.pose if self._is_anothers(on_vehicle) else on_vehicle
         return replace(cloud, frame=motion.child_frame, points=on_vehicle.apply(cloud.points)), lidar.pose
 
     def _on_vehicle(self, frame: str, stamp_ns: int) -> Pose | None:
@@ -156,18 +164,29 @@ class Localisation:
         tree, lidar, base = self._tree, self._terminal.lidar, self._base
         assert lidar
         is_carried = base in tree.ancestry(frame) or tree.is_rigid(base, frame)
-        child = lidar.child_frame
+        child = lidar.child_frame and self._in_tf(lidar.child_frame)
         if child and tree.is_rigid(child, frame) and (child in tree.ancestry(frame) or not is_carried):
             within = tree.pose(child, frame, stamp_ns)
             return lidar.pose @ within if within else None
-        is_world = frame in (*tree.ancestry(self._parent), *tree.ancestry(self._site_frame))
-        return tree.pose(base, frame, stamp_ns) if is_carried and not is_world else None
+        # Some odometry hangs its world from the sensor, which has a parent already.
+        worlds = self._in_tf(self._parent), self._site_frame
+        is_above = base not in tree.ancestry(frame) and any(frame in tree.ancestry(world) for world in worlds)
+        return tree.pose(base, frame, stamp_ns) if is_carried and not (is_above or frame in worlds) else None
 
     def _is_sensor(self, frame: str) -> bool:
         """Whether the points were seen from this frame, and not moved into it."""
-        return not (
-            self._tree.children(frame) or frame in (self._parent, self._child) or _BASES.search(frame)
+        if frame == self._parent or BASE_NAMES.search(frame):
+            return False
+        return bool(LIDAR_NAMES.search(frame)) or not (self._tree.children(frame) or frame == self._child)
+
+    def _is_anothers(self, mount: Pose) -> bool:
+        """Whether TF's link is that of another vehicle, whose frames have the same names."""
+        assert self._terminal.lidar
+        own, *others = (
+            math.dist(lidar.position, mount.position) < _SAME_PLACE
+            for lidar in (self._terminal.lidar, *self._namesakes)
         )
+        return self._base == self._terminal.frame and any(others) and not own
 
     def _in_site(self, cloud: Cloud, pose: Pose) -> Cloud:
         """Whoever registers a scan in a fixed frame has deskewed it."""

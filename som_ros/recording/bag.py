@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,9 +27,10 @@ from rosbags.rosbag2.storage_mcap import McapWriter
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing, staged
 from som_ros.core.messages import Stamped
+from som_ros.core.mounts import mounts_of
 from som_ros.core.progress import say
-from som_ros.core.site import Site, load_site, save_site
-from som_ros.core.topics import TF_STATIC, stream_of
+from som_ros.core.site import Site, Source, load_site, save_site
+from som_ros.core.topics import TF, TF_STATIC, stream_of
 from som_ros.recording.codec import decode, encode, message_type
 from som_ros.recording.mcap_files import mcap_in_time_order
 from som_ros.recording.metadata import METADATA_FILE, Metadata, read_metadata
@@ -91,6 +93,32 @@ class Bag:
                     while block := stream.read(1 << 20):
                         digest.update(block)
         return digest.hexdigest()
+
+    @cached_property
+    def superseded(self) -> set[str]:
+        """Topics that the stages are not to take, because the site file has replaced them.
+
+        Before mounts had `child_frame`, `som convert rosbag` took them from TF once, and left it to users to
+        correct them in the site file. Its bags begin with all of TF in one message that has no stored QoS.
+        """
+        static = TF_STATIC.lstrip("/")
+        if not self._metadata or self._metadata.storage_identifier != "mcap" or TF.lstrip("/") in self.types:
+            return set()
+        stored = [
+            (each.message_count, each.topic_metadata.offered_qos_profiles)
+            for each in self._metadata.topics_with_message_count
+            if each.topic_metadata.name == TF_STATIC
+        ]
+        own = self.path / SITE_FILE
+        if stored != [(1, "")] or not own.is_file() or load_site(own).source != Source():
+            return set()
+        carriers = ["", *(self.site.v2x.terminals if self.site.v2x else ())]
+        mounts = (mount for name in carriers for _, mount in mounts_of(self.site, name).values())
+        if any(mount.frame or getattr(mount, "child_frame", None) for mount in mounts):
+            return set()
+        first = list(islice(self.records([topic for topic in self.types if "camera_info" not in topic]), 2))
+        is_ahead = len(first) == 2 and first[0].topic == static and first[0].time_ns < first[1].time_ns
+        return {static} if is_ahead else set()
 
     def stream_of(self, topic: str) -> str | None:
         """The topic as this bag has it: raw, compressed or not at all."""

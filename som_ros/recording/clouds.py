@@ -14,8 +14,9 @@ _FLOAT32 = 7
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", _FLOAT32: "f4", 8: "f8"}
 # Ouster's; Velodyne's; Hesai's, Livox's and RoboSense's; Autoware's; and Livox's own message's.
 _TIME_FIELDS = "t", "time", "timestamp", "time_stamp", "offset_time"
+_LATEST_STAMP = 0.1  # s from a sweep, for a header on the same clock
 _TIME_UNITS = 1.0, 1e-3, 1e-6, 1e-9  # s
-_LONGEST_SWEEP = 0.5  # s; the slowest LiDARs turn at 5 Hz
+_LONGEST_SWEEP = 1.5  # s; a Livox's scans may gather a second's points
 
 
 def decode_cloud(message: Any) -> Array:
@@ -24,7 +25,10 @@ def decode_cloud(message: Any) -> Array:
 
 
 def decode_sweep(message: Any, stamp_ns: int) -> tuple[Array, Array | None]:
-    """The points of `decode_cloud` and, if the cloud says, their (n,) times in s after its stamp."""
+    """The points of `decode_cloud` and, if the cloud says, their (n,) times in s after its stamp.
+
+    Times that cannot be understood are all NaN.
+    """
     points, finite = _finite_points(message)
     names = {field.name for field in message.fields}
     name = next((name for name in _TIME_FIELDS if name in names), None)
@@ -32,14 +36,17 @@ def decode_sweep(message: Any, stamp_ns: int) -> tuple[Array, Array | None]:
         return points, None
     x, y, z = points.T
     is_return = (x != 0) | (y != 0) | (z != 0)
-    return points, _seconds(_column(message, name).ravel()[finite], is_return, stamp_ns, name)
+    return points, _seconds(_column(message, name).ravel()[finite], is_return, stamp_ns)
 
 
-def _seconds(values: Array, is_return: Array, stamp_ns: int, name: str) -> Array | None:
+def _seconds(values: Array, is_return: Array, stamp_ns: int) -> Array | None:
     """A field states neither its unit nor its epoch. But only one of each puts a sweep at its stamp."""
     with np.errstate(invalid="ignore", over="ignore"):
         times = values.astype(float)
         is_known = is_return & np.isfinite(times)  # A miss's time is often left at zero.
+        others = times[is_known & (times != 0)]
+        if len(others) > 1 and others.min() > 10 * np.ptp(others):  # So may a return's be, among dates.
+            is_known &= times != 0
         if not is_known.any():
             return None
         first, last = times[is_known].min(), times[is_known].max()
@@ -47,12 +54,12 @@ def _seconds(values: Array, is_return: Array, stamp_ns: int, name: str) -> Array
     if span == 0 or (values.dtype.kind == "f" and span < 8 * np.spacing(values.dtype.type(abs(last)))):
         return None  # A flash, or an epoch in single precision.
     unit = next((unit for unit in _TIME_UNITS if span * unit <= _LONGEST_SWEEP), None)
-    if unit is None:
-        raise SomError(f"the cloud's field {name!r} spans {span:.3g}, which is no sweep's time in s or ns")
+    if unit is None or (first, last) == (0, 1):  # The latter are shares of a sweep of unknown length.
+        return np.full(len(times), np.nan)
     # With the header on one clock and the points on another, drivers stamp the first point.
     starts = (first * unit - epoch for epoch in (0.0, stamp_ns / NANOSECONDS))
     start = min(starts, key=lambda start: abs(start + span * unit / 2))
-    start = start if abs(start) <= _LONGEST_SWEEP else 0.0
+    start = start if abs(start) <= span * unit + _LATEST_STAMP else 0.0
     return np.asarray(start + (np.where(is_known, times, first) - first) * unit)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path, PurePath
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import ConfigDict, Field, model_validator
 
@@ -20,6 +20,7 @@ class _Part(Settings):
 class _Topic(_Part):
     name: str
     type: str
+    offered_qos_profiles: Any = None
 
 
 class _CountedTopic(_Part):

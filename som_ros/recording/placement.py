@@ -23,7 +23,8 @@ class BagFrames:
         links: dict[str, Odometry] = {}
         for transforms in bag.read(topics.TF.lstrip("/"), Transforms):
             links = {link.child_frame: link for link in transforms.links} | links
-        for transforms in bag.read(topics.TF_STATIC.lstrip("/"), Transforms):
+        static = topics.TF_STATIC.lstrip("/")
+        for transforms in () if static in bag.superseded else bag.read(static, Transforms):
             links |= {link.child_frame: link for link in transforms.links}
         self.tree = TransformTree()
         self.tree.add(Transforms(stamp_ns=0, links=tuple(links.values())), static=True)

@@ -28,6 +28,7 @@ from som_ros.recording.impairments import Impairment
 
 def read_events(bag: Bag, kinds: Mapping[str, type[Stamped]]) -> Iterator[Event]:
     """The decoded messages of some topics, given the dataclass of each."""
+    kinds = {topic: kind for topic, kind in kinds.items() if topic not in bag.superseded}
     for topic, kind in kinds.items():
         bag.check_type(topic, kind)
     for record in progress(bag.records(kinds), bag.path.name, bag.count(kinds)):

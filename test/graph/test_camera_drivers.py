@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.messages import DepthFeatures, Status, VehiclePosition
+from som_ros.core.messages import CameraFeatures, DepthFeatures, Status, VehiclePosition
 from som_ros.core.mounts import view_of
 from som_ros.core.sensors import OPTICAL_AXES, CameraInfo, ColourImage, DepthImage, Odometry, Transforms
 from som_ros.core.site import save_site
@@ -285,3 +285,34 @@ def test_calibration_corrects_a_camera_that_tf_has_wrong(street, tmp_path, mount
     assert placed_site(bag).rsu.depth.rpy[1] > street.site.rsu.depth.rpy[1] + 0.1
     for camera in found.camera, found.depth:
         assert camera.rpy == pytest.approx(street.site.rsu.depth.rpy, abs=0.005)
+
+
+def test_a_position_follows_its_frame_when_that_moves():
+    def odom(time):
+        return Pose(np.array([3.0 * (time > 0.75), 0, 0]))
+
+    moving = [links(("map", "odom", odom(t)), topic=topics.TF, time_ns=ns(t)) for t in TIMES]
+    fixes = [list(positions("odom", odom(t)))[n] for n, t in enumerate(TIMES)]
+    assert errors(predicted(moving, fixes), CAR) == pytest.approx(
+        errors(predicted(positions()), CAR), abs=1e-9
+    )
+
+
+def test_another_stacks_boxes_take_the_cameras_clock_offset(street, inputs, wanted):
+    boxes = [event for event in wanted if event.topic == topics.CAMERA_FEATURES]
+    others = [event for event in inputs if not event.topic.startswith("camera")]
+    ahead = altered(boxes, CameraFeatures, lambda seen: replace(seen, stamp_ns=seen.stamp_ns + 37 * SECOND))
+    site = changed(street.site, "rsu", detector=None, clock_offsets={"camera": 37})
+    assert_same_beams(sent(site, sorted(ahead + others, key=lambda event: event.time_ns)), wanted)
+
+
+def test_a_calibration_that_is_off_along_one_axis_degrades_its_frames(street, inputs):
+    wide = altered(
+        inputs, CameraInfo, lambda info: replace(info, intrinsics=info.intrinsics * [1, 1, 1.3, 1])
+    )
+    seen = [
+        e.message
+        for e in sent(street.site, wide)
+        if e.topic in (topics.CAMERA_FEATURES, topics.DEPTH_FEATURES)
+    ]
+    assert {(each.status, "camera_info" in each.reason) for each in seen} == {(Status.DEGRADED, True)}

@@ -1,6 +1,7 @@
 """No message raises in a stage, or spoils the answers to the good ones that follow it."""
 
 import copy
+import zlib
 from dataclasses import fields, is_dataclass, replace
 from types import SimpleNamespace
 
@@ -203,11 +204,14 @@ def test_the_lidar_front_end_survives_anything(port):
 def test_what_is_over_a_limit_is_refused_before_any_work():
     side = 20_000
     huge = cv2.imencode(".png", np.zeros((8, 8), np.uint8))[1].tobytes()
+    header = huge[12:16] + 2 * side.to_bytes(4, "big") + huge[24:29]
     for message in (
         SimpleNamespace(
             **vars(image_message(np.zeros((2, 2), np.uint8), "mono8")) | {"width": side, "height": side}
         ),
-        SimpleNamespace(format="png", data=huge[:16] + 2 * side.to_bytes(4, "big") + huge[24:]),
+        SimpleNamespace(
+            format="png", data=huge[:12] + header + zlib.crc32(header).to_bytes(4, "big") + huge[33:]
+        ),
     ):
         with pytest.raises(SomError, match="pixels are more than the limit"):
             decode_colour(message)

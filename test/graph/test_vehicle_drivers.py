@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from foreign_bags import FAR, LIDAR, SCENE, WALL_Y, record, write_ros2
 from helpers import SECOND, V2X_SITE, changed, ns, of_type, scan
+from release.reading import BAGS
 from scipy.spatial.transform import Rotation
 
 from som_ros.core import topics
-from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import ChannelPaths, LidarFeatures, Status
 from som_ros.core.sensors import Cloud, Odometry, Transforms
@@ -165,6 +165,31 @@ LAYOUTS = {
         clouds("body", lambda t: base(t) @ IMU),
     ),
     "odometry of a frame that nobody knows": lambda: (None, odometry(child="ins"), clouds("ins", base)),
+    "a LiDAR that carries a camera": lambda: (
+        mount_values(Pose()),
+        odometry(),
+        links(MOUNT, ("os_sensor", "camera", IMU)),
+        clouds("os_sensor"),
+    ),
+    "a mount sent once on /tf": lambda: (
+        None,
+        odometry(),
+        links(MOUNT, OUSTER, time=-60),
+        clouds("os_lidar", in_os_lidar),
+    ),
+    "a tracker that floods TF": lambda: (
+        None,
+        odometry(),
+        links(MOUNT, OUSTER),
+        links(*(("map", f"object{n}", IMU) for n in range(1100)), time=0.1),
+        clouds("os_lidar", in_os_lidar),
+    ),
+    "TF under the vehicle's name, and a cloud that is not": lambda: (
+        None,
+        odometry(),
+        links(*((f"ego/{a}", f"ego/{b}", pose) for a, b, pose in (MOUNT, OUSTER))),
+        clouds("os_lidar", in_os_lidar),
+    ),
     "frames under the vehicle's name": lambda: (
         None,
         odometry(child="ego/base_link"),
@@ -178,6 +203,52 @@ LAYOUTS = {
 def test_scans_and_poses_are_placed_by_the_frames_that_they_name(layout):
     lidar, *streams = LAYOUTS[layout]()
     assert_right(features(*streams, site=site_with(lidar)))
+
+
+def level(time):
+    return Pose.from_rpy(base(time).position, (0, 0, base(time).yaw))
+
+
+def corrected(time):
+    """An odom that started 500 m back, which a localiser turns about the vehicle by 0.1 degrees each time."""
+    turn = Pose.from_rpy((0, 0, 0), (0, 0, 0.002 * np.sin(1234 * time)))
+    return base(time) @ turn @ base(time).inverse @ Pose(FAR - [500, 0, 0])
+
+
+MOVING_TF = {
+    "a pitching body on its footprint": lambda t: (
+        ("map", "base_footprint", level(t)),
+        ("base_footprint", "base_link", Pose.from_rpy((0, 0, 0), (0, 0.03 * np.sin(t), 0))),
+    ),
+    "a localiser's corrections": lambda t: (
+        ("map", "odom", corrected(t)),
+        ("odom", "base_link", Pose(FAR - [500, 0, 0]).inverse @ base(t)),
+    ),
+    "a vehicle whose frame is named like a fixed one": lambda t: (("map", "visual_odom", base(t)),),
+    "a map that hangs from the vehicle": lambda t: (("base_link", "map", base(t).inverse),),
+}
+
+
+@pytest.mark.parametrize("layout", MOVING_TF)
+def test_the_velocity_from_tf_is_that_of_the_whole_chain(layout):
+    moving = [links(*MOVING_TF[layout](t), time=t)[0] for t in np.arange(-0.7, 0.9, 0.02)]
+    frame = "visual_odom" if "named like" in layout else "base_link"
+    scans = features(moving, clouds(""), site=site_with(antenna=[0, 0, 0], frame=frame))
+    assert {each.status for each in scans} == {Status.OK}
+    np.testing.assert_allclose(
+        [each.velocity for each in scans], [velocity(base, t) for t in SCANS], atol=0.5
+    )
+
+
+def test_another_vehicles_link_of_the_same_name_places_nothing():
+    terminals = site_with().model_dump()["v2x"]["terminals"]
+    terminals["bus"] = {"antenna": (0, 0, 3), "lidar": mount_values(IMU)}
+    site, events = (
+        changed(V2X_SITE, "v2x", terminals=terminals),
+        [*links(("base_link", "lidar", IMU)), *odometry()],
+    )
+    events = sorted(events + clouds("lidar"), key=lambda event: event.time_ns)
+    assert_right([e.message for e in Pipeline(site, vehicle_graph(site, {}, {}, "ego")[:1]).run(events)])
 
 
 def test_a_roadside_lidar_is_placed_by_its_frame_in_the_map():
@@ -265,6 +336,8 @@ def timed_message(name, values):
         ("timestamp", STAMP / 1e9 + SWEEP - 0.1, SWEEP - 0.1),
         ("timestamp", STAMP + SWEEP * 1e9, SWEEP),
         ("timestamp", 4711.0 + SWEEP, SWEEP),
+        ("timestamp", np.array([0, 1, 1]) * (STAMP / 1e9 + SWEEP - 0.025), np.array([0, 0, 0.075])),
+        ("offset_time", np.uint32(SWEEP * 1e10), 10 * SWEEP),
         ("time", np.float32(STAMP / 1e9 + 1280 * SWEEP), None),
         ("t", np.zeros(3, np.uint32), None),
         ("ring", np.uint32([1, 2, 3]), None),
@@ -276,9 +349,14 @@ def test_each_drivers_times_become_seconds_after_the_stamp(name, values, wanted)
     assert times is None if wanted is None else times[:3] == pytest.approx(wanted, abs=1e-6)
 
 
-def test_times_that_are_no_sweeps_are_refused():
-    with pytest.raises(SomError, match="'timestamp' spans"):
-        decode_sweep(timed_message("timestamp", np.array([0, 1e12, 1e18])), STAMP)
+@pytest.mark.parametrize("values", [(1, 1e12, 1e18), (0, 0.5, 1)], ids=["absurd", "shares of the sweep"])
+def test_times_in_no_known_unit_degrade_a_scan_that_is_to_be_deskewed(values):
+    _, times = decode_sweep(timed_message("time", np.array(values)), STAMP)
+    timed = [e._replace(message=replace(e.message, times=np.resize(times, len(SCENE)))) for e in clouds("")]
+    assert {(each.status, "not deskewed" in each.reason) for each in features(odometry(), timed)} == {
+        (Status.DEGRADED, True)
+    }
+    assert_right(features(odometry(), timed, deskew=False))
 
 
 TWISTS = {
@@ -311,6 +389,12 @@ def test_a_right_twist_is_kept_under_noisy_poses():
     north = Rotation.from_euler("z", np.pi / 2).as_quat()
     found = list(followed([Pose(noise[n] + [0, n, 0], north) for n in range(100)], [10, 0, 0]))
     np.testing.assert_array_equal(found[5:], [[10, 0, 0]] * 95)
+
+
+@pytest.mark.parametrize("held", [2, 5, 10])
+def test_a_right_twist_is_kept_when_poses_repeat_a_slower_fix(held):
+    found = list(followed([Pose(np.array([n - n % held, 0.0, 0])) for n in range(30)], [10, 0, 0]))
+    np.testing.assert_array_equal(found, [[10, 0, 0]] * 30)
 
 
 @pytest.mark.parametrize("linear", [(10, 0, 0), (0, 0, 0)])
@@ -407,3 +491,29 @@ def test_the_converter_guesses_no_mount_for_a_frame_that_tf_cannot_connect(som, 
     bag, out = converted(som, tmp_path, links(OUSTER), odometry(), clouds("os_lidar", in_os_lidar))
     assert "TF does not connect os_lidar to base_link" in out
     assert {each.status for each in replayed(bag)} == {Status.INVALID}
+
+
+@pytest.mark.parametrize("has_odometry", [True, False])
+def test_a_fixed_frame_that_hangs_from_the_lidar_becomes_the_sites(som, tmp_path, has_odometry):
+    """As KISS-ICP publishes by default."""
+
+    def near(time):
+        return Pose(-FAR) @ base(time) @ LIDAR
+
+    moving = [links(("lidar", "odom_lidar", near(t).inverse), time=t)[0] for t in TICKS]
+    moving += odometry(near, "odom_lidar", "lidar", TWISTS["zero"]) if has_odometry else []
+    bag, _ = converted(som, tmp_path, links(("base_link", "lidar", LIDAR)), moving, list(sweeps(0)))
+    scans = [replace(each, origin=each.origin + FAR) for each in replayed(bag)]
+    assert (bag.site.frame, wall_error(scans) < 0.05) == ("odom_lidar", True)
+    assert scans[-1].velocity == pytest.approx(velocity(lambda t: base(t) @ LIDAR, SCANS[-1]), abs=0.5)
+
+
+def test_a_correction_still_holds_in_a_bag_that_the_release_converted(tmp_path):
+    bag = Bag(BAGS / "converted-drive")
+    terminals = bag.site.model_dump()["v2x"]["terminals"]
+    terminals["ego"]["lidar"]["position"] = np.add(
+        terminals["ego"]["lidar"]["position"], [0, 0, 0.5]
+    ).tolist()
+    save_site(changed(bag.site, "v2x", terminals=terminals), tmp_path / "raised.yaml")
+    raised = replayed(Bag(bag.path, tmp_path / "raised.yaml"))[0]
+    assert raised.ground[2] - replayed(bag)[0].ground[2] == pytest.approx(0.5, abs=0.02)

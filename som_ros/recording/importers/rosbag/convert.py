@@ -15,7 +15,7 @@ from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry, Transforms
 from som_ros.core.settings import validate
 from som_ros.core.site import BUNDLED, Site, Vector, load_site
-from som_ros.core.transforms import TransformTree
+from som_ros.core.transforms import BASE_NAMES, FIXED_NAMES, LIDAR_NAMES, TransformTree
 from som_ros.recording.bag import SITE_FILE, write_bag
 from som_ros.recording.importers.rosbag.copying import copy_messages, write_constants
 from som_ros.recording.importers.rosbag.plan import Choices, Plan
@@ -108,4 +108,8 @@ def _fixed_frame(plan: Plan, tree: TransformTree) -> str:
             return "map"
         if len(chain) > 1 or stream in odometries:
             roots[chain[-1]] += 1
-    return (roots.most_common(1)[0][0] if roots else "") or "map"
+    root = (roots.most_common(1)[0][0] if roots else "") or "map"
+    # KISS-ICP hangs its fixed frame from the LiDAR, which leaves the vehicle as the root.
+    hanging = (name for name in sorted(tree.frames) if FIXED_NAMES.search(name) and tree.mover(name) == name)
+    is_vehicle = BASE_NAMES.search(root) or LIDAR_NAMES.search(root)
+    return next((name for name in hanging if is_vehicle and tree.ancestry(name)[-1] == root), root)

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.progress import progress
 from som_ros.core.sensors import CameraInfo, Cloud, Odometry, Transforms
 from som_ros.core.transforms import TransformTree
+from som_ros.graph.clocks import apart
 from som_ros.recording.bag import BagWriter
 from som_ros.recording.codec import decode
 from som_ros.recording.importers.rosbag.plan import Plan
-from som_ros.recording.importers.rosbag.survey import links_in
+from som_ros.recording.importers.rosbag.survey import links_in, moving_link
 from som_ros.recording.record import Record
 from som_ros.recording.storage import Storage
 
@@ -39,7 +41,7 @@ def copy_messages(storage: Storage, plan: Plan, bag: BagWriter) -> None:
         tree.add(Transforms(stamp_ns=0, links=links), static=False)
         for topic, base in plan.followed.items():
             for link in links:
-                if link.child_frame == tree.mover(base):
+                if link.child_frame == moving_link(tree, bag.site.frame, base):
                     if motion := tree.motion(bag.site.frame, base, link.stamp_ns):
                         bag.write(topic, record.time_ns, motion)
                     else:
@@ -59,7 +61,8 @@ def _copy(record: Record, plan: Plan, tree: TransformTree, bag: BagWriter) -> No
         source, target = plan.moved[record.topic]
         step = tree.pose(target, source, record.stamp_ns or 0)
         if step is None:
-            raise SomError(f"TF has no way from {source} to {target} at its stamp")
+            lead = apart(((record.stamp_ns or 0) - record.time_ns) / NANOSECONDS)
+            raise SomError(f"TF has no way from {source} to {target} at its stamp, {lead} its recording")
         if record.topic.endswith(topics.POINTS):
             cloud = decode(Cloud, message)
             frame = plan.aliases.get(target, target)

@@ -107,6 +107,11 @@ class Survey:
         return tree
 
 
+def moving_link(tree: TransformTree, frame: str, base: str) -> str | None:
+    """The child of the link by which a vehicle moves in a frame, which may hang from the vehicle."""
+    return tree.mover(base) or (tree.mover(frame) if tree.path(frame, base) else None)
+
+
 def links_in(record: Record) -> Iterator[Odometry]:
     """Robots with a TF topic each may all have a base_link, so their frames take their namespace."""
     space = record.topic.rpartition("/")[0]

@@ -13,14 +13,12 @@ from som_ros.core.geometry import Pose
 from som_ros.core.mounts import unconnected
 from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry
 from som_ros.core.site import Vector
-from som_ros.core.transforms import TransformTree, mount_values
+from som_ros.core.transforms import BASE_NAMES, LIDAR_NAMES, TransformTree, mount_values
 from som_ros.recording.importers.clouds import fixed_point
 from som_ros.recording.importers.rosbag.plan import Plan, nearest, only
-from som_ros.recording.importers.rosbag.survey import Stream
+from som_ros.recording.importers.rosbag.survey import Stream, moving_link
 from som_ros.recording.importers.text import ros_name
 
-_LIDARS = re.compile("lidar|velodyne|ouster|os_sensor|hesai|pandar|livox|laser", re.IGNORECASE)
-_BASES = re.compile(r"base_(link|footprint)$")
 _USUAL_LIDAR, _MAST, _AHEAD = Pose(np.array([0, 0, 1.8])), 0.2, 20.0
 _UPRIGHT = np.cos(np.radians(30))  # No road is steeper.
 
@@ -51,7 +49,7 @@ def plan_v2x(plan: Plan, tree: TransformTree, frame: str, receiver: Vector | Non
         antenna = (lidar.position + _MAST * up).round(3).tolist()
         mount = mount_values(lidar) | {"child_frame": child}
         terminals[name] = {"frame": carrier.base, "lidar": mount, "antenna": antenna}
-        if not (carrier.odometry or tree.mover(carrier.base)):
+        if not (carrier.odometry or moving_link(tree, frame, carrier.base)):
             is_placed = is_placed and frame in tree.ancestry(carrier.base)[1:]
             terminals[name]["pose"] = mount_values(start)
         starts.append(start.apply(np.add(antenna, [_AHEAD, 0, 0])))
@@ -91,12 +89,14 @@ def _is_worldly(plan: Plan, tree: TransformTree, frame: str, cloud: Stream) -> b
         if _is_vehicle(tree, mover)
         for name in tree.ancestry(mover)[1:]
     }
-    above |= {name for stream in plan.survey.of(Odometry) for name in tree.ancestry(stream.frame)}
-    return cloud.frame in above | {frame} and not _BASES.search(cloud.frame)
+    for stream in plan.survey.of(Odometry):  # Its frame may hang from the vehicle.
+        is_inverted = stream.child in tree.ancestry(stream.frame)
+        above |= {stream.frame} if is_inverted else set(tree.ancestry(stream.frame))
+    return cloud.frame in above | {frame} and not BASE_NAMES.search(cloud.frame)
 
 
 def _is_vehicle(tree: TransformTree, mover: str) -> bool:
-    return any(_BASES.search(name) and tree.mover(name) == mover for name in tree.frames)
+    return any(BASE_NAMES.search(name) and tree.mover(name) == mover for name in tree.frames)
 
 
 def _carrier(
@@ -124,20 +124,20 @@ def _poses(plan: Plan, tree: TransformTree, frame: str, carrier: _Carrier, topic
     """Arrange for a vehicle's odometry, and give its first pose."""
     stream = plan.survey.streams.get(carrier.odometry)
     own = stream.frame if stream else carrier.base
-    found = plan.survey.start().motion(frame, own, 0)
+    found = plan.survey.start().pose(frame, own)
     if found is None and (stream or tree.mover(own)):
         root = tree.ancestry(own)[-1]
         raise SomError(
             f"TF does not join {own} to {frame}; choose one vehicle's --points, and --frame {root}"
         )
-    start = found.pose if found else Pose()
+    start = found or Pose()
     if stream:
         plan.take(stream, topic)
         plan.aliases[carrier.base] = stream.first.child_frame
         plan.moved |= {topic: (own, frame)} if stream.first.frame != frame else {}
         first: Pose = stream.first.pose
         return start @ first
-    if tree.mover(own):
+    if moving_link(tree, frame, own):
         plan.followed[topic] = own
         plan.summary.found(f"the poses of {own} in {frame} in TF, now {topic}")
     return start
@@ -154,12 +154,14 @@ def _lidar(
     if is_worldly and base == sensor:
         return Pose(), None
     child = cloud.first.frame.lstrip("/") or None
-    if is_worldly or _BASES.search(sensor):
+    if is_worldly or BASE_NAMES.search(sensor):
         child = None
         if cloud.first.frame != (target := frame if is_worldly else base):
             plan.moved[topic] = sensor, target
         rigid = (n for n in tree.frames if base in tree.ancestry(n)[1:] and tree.mover(n) == tree.mover(base))
-        named = sorted(filter(_LIDARS.search, rigid), key=lambda name: ("top" not in name, len(name), name))
+        named = sorted(
+            filter(LIDAR_NAMES.search, rigid), key=lambda name: ("top" not in name, len(name), name)
+        )
         if not named:
             plan.summary.assumed(f"a LiDAR {_USUAL_LIDAR.position[2]:g} m above {base}, as TF names none")
             return _USUAL_LIDAR, None
