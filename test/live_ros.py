@@ -5,7 +5,9 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, contextmanager
+from uuid import uuid4
 
 import pytest
 
@@ -33,8 +35,12 @@ def two_hosts():
     with ExitStack() as stack:
 
         def host(*making):
-            # Each has its own /dev/shm too, or DDS would find the other there.
-            script = "mount -t tmpfs none /dev/shm && ip link set lo up && echo && exec sleep 600"
+            # Each has its own /dev/shm and machine id too, or Fast DDS would take the two for one.
+            script = (
+                f"set -e; mount -t tmpfs none /dev/shm; echo {uuid4().hex} >/dev/shm/id;"
+                "[ ! -e /etc/machine-id ] || mount --bind /dev/shm/id /etc/machine-id;"
+                "ip link set lo up; echo; exec sleep 600"
+            )
             process = stack.enter_context(running(*making, "sh", "-c", script, stdout=subprocess.PIPE))
             assert process.stdout.readline()
             return process.pid, [
@@ -55,6 +61,9 @@ def two_hosts():
         for number, words in enumerate((first, second), 1):
             subprocess.run([*words, *f"ip address add 192.0.2.{number}/24 dev eth0".split()], check=True)
             subprocess.run([*words, *["ip", "link", "set", "eth0", "up"]], check=True)
+        for words in first, second:  # The carrier takes a second, and DDS looks for interfaces only once.
+            while b"state UP" not in subprocess.check_output([*words, "ip", "link", "show", "eth0"]):
+                time.sleep(0.05)
         yield first, second
 
 

@@ -85,13 +85,14 @@ class ParameterFile:
         while pending:
             keys, content = pending.pop()
             is_section = len(keys) > 1 and keys[-1] == _VALUES
-            if not isinstance(content, dict) and not (is_section and content is None):
+            content = {} if is_section and content is None else content
+            if not isinstance(content, dict):
                 raise SomError(
                     f"{self._path} is not a ROS 2 parameter file: {'/'.join(keys) or 'it'} must be "
                     f"a mapping, and values go under a node's name and {_VALUES}"
                 )
             if is_section:
-                yield "/".join(keys[:-1]), {str(key): value for key, value in (content or {}).items()}
+                yield "/".join(keys[:-1]), {str(key): value for key, value in content.items()}
             elif (count := count + len(content)) > MAX_KEYS:
                 raise SomError(f"{self._path} has over {MAX_KEYS} keys for namespaces and nodes")
             else:
@@ -106,9 +107,9 @@ class ParameterFile:
             own = {key: value for key, value in values.items() if key.partition(".")[0] not in shared}
             validate(self._kinds[node], own, source)
         elif node in _WILDCARDS:  # What we do not know may be for others' nodes.
-            known = {key for kind in (*self._kinds.values(), Switches) for key in kind.model_fields}
+            known = set(Switches.model_fields).union(*(kind.model_fields for kind in self._kinds.values()))
             for key in values.keys() - known:
-                if meant := [ours for ours in known if _is_typo(key, ours)]:
+                if meant := [ours for ours in sorted(known) if _is_typo(key, ours)]:
                     raise SomError(f"{source}: {key}: unknown name; is it {meant[0]}?")
         elif node == "player":
             raise SomError(f"{source}: the player takes its settings as launch arguments")

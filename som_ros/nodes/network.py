@@ -110,7 +110,8 @@ def dds_environment(
 
 def _users(environment: Mapping[str, str], name: str) -> bool:
     """Whether a variable is set, and not to a file that we ship."""
-    return bool(value := environment.get(name)) and not (Path(value).name in _OWN_FILES and _is_ours(value))
+    value = environment.get(name, "")
+    return bool(value) and not (Path(value).name in _OWN_FILES and _is_ours(value))
 
 
 def _is_ours(file: str) -> bool:

@@ -43,7 +43,7 @@ def test_local_hears_this_hosts_drivers_and_no_other_host_whatever_the_environme
         two_hosts() as (pole, other),
         visitor(other, "stranger", "deactivate", ROS_STATIC_PEERS="192.0.2.1") as stranger,
         visitor(pole, "early") as early,
-        running(*pole, *SOM, "run", "rsu", "--site", SITE, env=wide, cwd=tmp_path) as graph,
+        running(*pole, "env", "-C", tmp_path, *SOM, "run", "rsu", "--site", SITE, env=wide) as graph,
     ):
         assert next(early) == "answered\n"
         # By UDP alone, as a driver in a container would.

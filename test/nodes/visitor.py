@@ -7,6 +7,7 @@ import runpy
 import signal
 import sys
 from array import array
+from itertools import count
 
 import rclpy
 from lifecycle_msgs.msg import Transition
@@ -16,7 +17,7 @@ from som_ros.core.files import CONFIG
 from som_ros.msg import Csi, CsiFeatures
 
 radio = runpy.run_path(str(CONFIG.parent / "examples/csi_publisher.py"))
-response, answers = radio["estimate"](0).ravel(), []
+response, answers, steps = radio["estimate"](0).ravel(), [], count()
 csi = Csi(vehicle_id=sys.argv[1], carrier=radio["CARRIER"], antennas=radio["ANTENNAS"])
 csi.subcarriers = array("d", radio["SUBCARRIERS"])
 csi.response_real, csi.response_imag = array("f", response.real), array("f", response.imag)
@@ -39,7 +40,8 @@ def take(features):
 def step():
     csi.header.stamp = node.get_clock().now().to_msg()
     sender.publish(csi)
-    if sys.argv[2:] == ["deactivate"] and manager.service_is_ready() and answers:
+    # An answer comes first if it can, as an inactive node gives none.
+    if sys.argv[2:] == ["deactivate"] and manager.service_is_ready() and (answers or next(steps) > 50):
         asked = manager.call_async(ChangeState.Request(transition=Transition(label="deactivate")))
         asked.add_done_callback(lambda done: done.result().success and print("deactivated", flush=True))
 
