@@ -27,7 +27,7 @@ from som_ros.recording.replay import graph_for, replay
 # The tests' radios, with a seed that neither they nor any tuning used.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "test"))
 radios: Any = importlib.import_module("radios")
-RNG = np.random.default_rng(31)
+RNG = np.random.default_rng(47)
 DRAWS = 200
 INDOORS: dict[str, Any] = {"count": 20, "levels": (-22, -8), "delays": (2e-9, 100e-9)}
 Row = tuple[float, float, float]  # A sine's error and deviation, NaN if there is none, and the CPU's seconds.

@@ -28,7 +28,6 @@ _QUARTER = 2 * pi / ALIASES
 _TURNS = np.array([1, 1j, -1, -1j])
 # The power that is no plane wave once bends are undone, over that before: for a jump to be likely, and clear.
 _LIKELY, _CLEAR = 0.6, 0.15
-_FEW_STEPS = 2  # On so few from antenna to antenna, a quarter or more of all jumps bend nothing.
 _LEAST_SNR = 10.0  # Of one antenna's tap, which gives its phase to 0.2 rad.
 _MEMORY_NS = 60 * NANOSECONDS  # How long a radio that has jumped is distrusted.
 _RECENT, _PROOF = 16, 3  # So many clear bends in so many messages prove it.
@@ -76,7 +75,8 @@ class JumpWatch:
         steps = taps[0, 1:] * taps[0, :-1].conj()
         factors, rest = _straightening(taps[0], steps)
         is_bent = False
-        if factors is not None:
+        # In one wideband matrix every echo bends the front, so only a clear bend counts.
+        if factors is not None and (rest < _CLEAR or len(subcarriers) > 1):
             other = resolve_paths(response * factors, subcarriers, self._spacing)
             if is_bent := _is_better(other, paths, *response.shape):
                 response, paths = response * factors, other
@@ -129,8 +129,9 @@ class JumpWatch:
         echoes = _power_of(steps, earlier_taps), _power_of(before, taps)
         # A jump leaves the magnitudes as they were, which fading does not.
         is_level = np.square(np.abs(taps[0]) - np.abs(earlier_taps[0])).sum() < _SAME_LEVELS
+        # On few antennas many jumps bend nothing, so a leap that proves none is still doubted.
         is_rivalled = max(echoes) > _RIVAL or echoes[0] * echoes[1] > _RIVALS
-        if len(steps) <= _FEW_STEPS and len(leaps) == 1 and not is_rivalled:
+        if len(steps) < FEW_ANTENNAS and len(leaps) == 1 and not is_rivalled:
             if not (was_foreseen and is_off):
                 course.doubted = _DOUBTED
             if is_level and not is_off and (was_foreseen or is_first):
