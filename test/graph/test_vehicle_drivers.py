@@ -1,5 +1,6 @@
 """LiDAR drivers and odometry as they really are: their frames, sweeps, twists and clocks."""
 
+import shutil
 from dataclasses import replace
 from itertools import chain
 from types import SimpleNamespace
@@ -508,12 +509,14 @@ def test_a_fixed_frame_that_hangs_from_the_lidar_becomes_the_sites(som, tmp_path
     assert scans[-1].velocity == pytest.approx(velocity(lambda t: base(t) @ LIDAR, SCANS[-1]), abs=0.5)
 
 
-def test_a_correction_still_holds_in_a_bag_that_the_release_converted(tmp_path):
-    bag = Bag(BAGS / "converted-drive")
+def test_a_correction_still_holds_in_a_bag_that_the_release_converted(som, tmp_path):
+    bag = Bag(shutil.copytree(BAGS / "converted-drive", tmp_path / "raised"))
+    before = replayed(bag)[0].ground[2]
     terminals = bag.site.model_dump()["v2x"]["terminals"]
     terminals["ego"]["lidar"]["position"] = np.add(
         terminals["ego"]["lidar"]["position"], [0, 0, 0.5]
     ).tolist()
-    save_site(changed(bag.site, "v2x", terminals=terminals), tmp_path / "raised.yaml")
-    raised = replayed(Bag(bag.path, tmp_path / "raised.yaml"))[0]
-    assert raised.ground[2] - replayed(bag)[0].ground[2] == pytest.approx(0.5, abs=0.02)
+    save_site(changed(bag.site, "v2x", terminals=terminals), bag.site_file)
+    assert som("convert", "rosbag", bag.path, "-o", tmp_path / "rewritten")[0] == 0
+    for name in "raised", "rewritten":
+        assert replayed(Bag(tmp_path / name))[0].ground[2] - before == pytest.approx(0.5, abs=0.02)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shutil
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry, Trans
 from som_ros.core.settings import validate
 from som_ros.core.site import BUNDLED, Site, Vector, load_site
 from som_ros.core.transforms import BASE_NAMES, FIXED_NAMES, LIDAR_NAMES, TransformTree
-from som_ros.recording.bag import SITE_FILE, write_bag
+from som_ros.recording.bag import SITE_FILE, Bag, write_bag
 from som_ros.recording.importers.rosbag.copying import copy_messages, write_constants
 from som_ros.recording.importers.rosbag.plan import Choices, Plan
 from som_ros.recording.importers.rosbag.roadside import plan_rsu
@@ -46,8 +47,15 @@ def convert_rosbag(source: Path, output: Path, options: Options) -> Summary:
             raise SomError(f"{source} has a {SITE_FILE}, so it takes no options; edit that file instead")
         site = load_site(own_site)
         summary.found(f"a {SITE_FILE}, so the topics keep their names")
+        superseded: set[str] = set()
+        with suppress(SomError):  # It may be damaged.
+            superseded = Bag(storage.path).superseded
         for stream in plan.survey.streams.values():
-            if stream.type_name in typestore().types:
+            if stream.topic in superseded:
+                summary.skipped(
+                    f"messages on /{stream.topic}, which {SITE_FILE} has replaced", count=stream.count
+                )
+            elif stream.type_name in typestore().types:
                 plan.take(stream, stream.topic)
     else:
         site = _planned_site(plan, storage.path, options)
