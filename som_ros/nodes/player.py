@@ -53,9 +53,12 @@ class Player(Node):  # type: ignore[misc]
         self._senders = {}
         for topic, kind in external_inputs(nodes).items():
             self._bag.check_type(topic, kind)
-            if topic in self._bag.types.keys() - self._bag.superseded and (
-                kind is not Transforms or has_tf()
-            ):
+            if topic in self._bag.types.keys() - self._bag.superseded:
+                if kind is Transforms and not has_tf():
+                    raise SomError(
+                        f"{self._bag.path} has /{topic}, which live nodes cannot take without tf2_msgs: "
+                        "install that, or replay offline, with `som replay` and no --live"
+                    )
                 ros_type = message_class(self._bag.types[topic])
                 own = profile(depth=FRAME_DEPTH if kind in FRAMES else BURST)
                 own = qos(reliable=True, latched=True) if f"/{topic}" == topics.TF_STATIC else own

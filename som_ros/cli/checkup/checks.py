@@ -30,6 +30,7 @@ _BUNDLED = {
         "fastdds.xml",
         "fastdds-frames.xml",
         "fastdds-local.xml",
+        "fastdds-local-frames.xml",
         "cyclonedds-local.xml",
     ),
 }
@@ -129,7 +130,7 @@ def _ros_checks() -> list[partial[Finding]]:
     rows = [
         ("rclpy", probes.middleware, "rclpy.utilities", source),
         ("messages", probes.messages, "som_ros.msg", build),
-        ("tf2_msgs", probes.imports, "tf2_msgs.msg", f"{apt}-tf2-msgs  # only for poses from TF"),
+        ("tf2_msgs", probes.imports, "tf2_msgs.msg", f"{apt}-tf2-msgs  # only for mounts and poses from TF"),
         # In a checkout, `import launch` would find our own folder of that name.
         ("launch", probes.imports, "launch_ros", f"{apt}-ros2launch  # `som run` does without"),
     ]
