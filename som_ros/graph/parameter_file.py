@@ -102,9 +102,9 @@ class ParameterFile:
         node = name[-1]
         if not all(part in _WILDCARDS or re.fullmatch(r"[A-Za-z_]\w*", part, re.ASCII) for part in name):
             raise SomError(f"{source}: each part of a node's name is a ROS name, * or **")
+        shared = *ROS_PARAMETERS, *NodeSettings.model_fields
+        own = {key: value for key, value in values.items() if key.partition(".")[0] not in shared}
         if node in self._kinds:
-            shared = *ROS_PARAMETERS, *NodeSettings.model_fields
-            own = {key: value for key, value in values.items() if key.partition(".")[0] not in shared}
             validate(self._kinds[node], own, source)
         elif node in _WILDCARDS:  # What we do not know may be for others' nodes.
             known = set(Switches.model_fields).union(*(kind.model_fields for kind in self._kinds.values()))
@@ -114,7 +114,9 @@ class ParameterFile:
         elif node == "player":
             raise SomError(f"{source}: the player takes its settings as launch arguments")
         elif meant := get_close_matches(node.lower(), self._kinds, 1, _NODE_LIKENESS):
-            raise SomError(f"{source}: there is no such node; is it {meant[0]}?")
+            # A driver may well be called lidar_front. Its parameters tell it from a slip of the pen.
+            if _is_typo(node, meant[0]) or (own and own.keys() <= self._kinds[meant[0]].model_fields.keys()):
+                raise SomError(f"{source}: there is no such node; is it {meant[0]}?")
 
 
 def _parts(name: str) -> _Name:

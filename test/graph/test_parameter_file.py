@@ -86,6 +86,18 @@ def test_a_file_shared_with_other_nodes_gives_ours_only_their_own(file):
     assert graphs.read_parameters(path)["beam_predictor"] == {"max_wait": 0.02}
 
 
+@pytest.mark.parametrize(
+    "section",
+    [
+        ("/sensing/lidar_front", "max_range: 9, rpm: 600"),
+        ("camera_front", "framerate: 30"),
+        ("depth_front", "use_sim_time: true"),
+    ],
+)
+def test_a_driver_named_for_the_front_of_the_car_is_no_misspelling(file, section):
+    assert graphs.read_parameters(file(section)) == graphs.read_parameters(None)
+
+
 def test_a_section_that_misses_by_its_namespace_is_named(file, capsys):
     path = file(("/north/csi_frontend", "snr: 4"), ("/van/lidar_frontend", "max_range: 9"))
     graphs.configured(POLE, path, "north")
@@ -114,6 +126,8 @@ def test_the_shipped_file_changes_nothing_in_any_namespace(path):
         (("/**/lidar_front_end", "max_range: 9"), "is it lidar_frontend"),
         (("beam_prediction", "horizon: 0.2"), "is it beam_predictor"),
         (("CSI_frontend", "snr: 4"), "is it csi_frontend"),
+        (("lidar_fronted", "voxel: 1"), "is it lidar_frontend"),
+        (("lidar_front", "voxel_size: 1, use_sim_time: true"), "is it lidar_frontend"),
         (("/car*/lidar_frontend", "max_range: 9"), "ROS name"),
         (("player", "rate: 2"), "launch arguments"),
         ("csi_frontend: {ros_parameters: {snr: 4}}", "ros__parameters"),
