@@ -114,8 +114,9 @@ class ParameterFile:
         elif node == "player":
             raise SomError(f"{source}: the player takes its settings as launch arguments")
         elif meant := get_close_matches(node.lower(), self._kinds, 1, _NODE_LIKENESS):
-            # A driver may well be called lidar_front. Its parameters tell it from a slip of the pen.
-            if _is_typo(node, meant[0]) or (own and own.keys() <= self._kinds[meant[0]].model_fields.keys()):
+            # A driver may well be called lidar_front. Its parameters tell it from a misspelling.
+            has_only_ours = own and own.keys() <= self._kinds[meant[0]].model_fields.keys()
+            if has_only_ours or _is_typo(node, meant[0]):
                 raise SomError(f"{source}: there is no such node; is it {meant[0]}?")
 
 
