@@ -46,9 +46,7 @@ class _Sampling:
         self.least_move = -self.most_move
         self.aperture = np.vdot(self.by_sine, self.by_sine).real
 
-        sines = fft.fftfreq(2 * round(antennas / min(spacing, 0.5)), spacing)
-        self._sines = sines[np.abs(sines) <= 1]
-        self._beams = np.exp(-np.outer(self.by_sine, self._sines)).astype(np.complex64)
+        self._sines, self._beams = _search_beams(antennas, spacing)
         # A wave, and its derivatives by sine and by delay, as factors over antennas and over subcarriers.
         self.row_factors = (self.by_sine ** np.array([[0], [1], [0]]))[:, None]
         self.column_factors = (self.by_delay ** np.array([[0], [0], [1]]))[:, None]
@@ -62,6 +60,14 @@ class _Sampling:
         spectrum = np.abs(taps.dot(self._beams))
         row, column = divmod(int(spectrum.argmax()), len(self._sines))
         return self._sines[column], delays[row], float(spectrum[row, column]) ** 2
+
+
+@lru_cache(maxsize=4)
+def _search_beams(antennas: int, spacing: float) -> tuple[Array, Array]:
+    """Sines and their (antennas, sines) weights: 32 MB at 1024 antennas, which all subcarriers share."""
+    sines = fft.fftfreq(2 * round(antennas / min(spacing, 0.5)), spacing)
+    sines = sines[np.abs(sines) <= 1]
+    return sines, np.exp(-2j * np.pi * spacing * np.outer(np.arange(antennas), sines)).astype(np.complex64)
 
 
 @lru_cache(maxsize=16)
