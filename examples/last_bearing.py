@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from som_ros.beam.scheme import BeamScheme, Estimate, Features
+from som_ros.beam.sightings import has_aliases
 from som_ros.core.errors import SomError
 from som_ros.core.messages import CsiFeatures
 from som_ros.core.site import Site
@@ -19,7 +20,8 @@ class LastBearing(BeamScheme):
         self.history: dict[str, list[tuple[int, float]]] = {}
 
     def observe(self, features: Features) -> None:
-        if isinstance(features, CsiFeatures) and len(features.paths):
+        # A radio whose phases jump leaves the angle open, as docs/csi.md explains.
+        if isinstance(features, CsiFeatures) and len(features.paths) and not has_aliases(features):
             sample = features.stamp_ns, np.arcsin(features.paths[0, 0])
             self.history[features.vehicle_id] = [*self.history.get(features.vehicle_id, [])[-1:], sample]
 

@@ -1,6 +1,7 @@
 """The bundled street's beams, with its CSI altered as real radios would."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -55,3 +56,9 @@ def test_a_camera_chooses_among_the_aliases_of_phases_that_jump():
 def test_without_a_camera_phases_that_jump_give_no_beam():
     beams = predicted(jumping(soundings("car", CAR, TIMES)))
     assert {(beam.status, "phases jump" in beam.reason) for beam in beams} == {(Status.INVALID, True)}
+
+
+def test_the_example_scheme_gives_no_beam_for_phases_that_jump(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    beams = predicted(jumping(soundings("car", CAR, TIMES)), scheme="last_bearing:LastBearing")
+    assert {beam.status for beam in beams} == {Status.INVALID}
