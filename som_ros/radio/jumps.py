@@ -28,6 +28,7 @@ _QUARTER = 2 * pi / ALIASES
 _TURNS = np.array([1, 1j, -1, -1j])
 # The power that is no plane wave once bends are undone, over that before: for a jump to be likely, and clear.
 _LIKELY, _CLEAR = 0.6, 0.15
+_PLANE = 0.03  # rad^2 of phase, as errors of 10 degrees give. Quarter turns leave more of most random fronts.
 _LEAST_SNR = 10.0  # Of one antenna's tap, which gives its phase to 0.2 rad.
 _MEMORY_NS = 60 * NANOSECONDS  # How long a radio that has jumped is distrusted.
 _RECENT, _PROOF = 16, 3  # So many clear bends in so many messages prove it.
@@ -73,32 +74,40 @@ class JumpWatch:
         """A (subcarriers, antennas) response and its paths, bends undone, and whether they have aliases."""
         taps = _audible(delay_grid(subcarriers, response.shape[1]).taps(response))
         steps = taps[0, 1:] * taps[0, :-1].conj()
-        factors, rest = _straightening(taps[0], steps)
-        is_bent = False
-        # In one wideband matrix every echo bends the front, so only a clear bend counts.
-        if factors is not None and (rest < _CLEAR or len(subcarriers) > 1):
-            other = resolve_paths(response * factors, subcarriers, self._spacing)
-            if is_bent := _is_better(other, paths, *response.shape):
-                response, paths = response * factors, other
-        self._bends.append(is_bent and rest < _CLEAR)
-
         course = self._courses.pop(vehicle_id, None) or _Course(stamp_ns, steps, taps)
         self._courses[vehicle_id] = course
         if len(self._courses) > MAX_VEHICLES:
             del self._courses[next(iter(self._courses))]
-        has_leapt = self._follow(course, stamp_ns, steps, taps)
+        is_flat = len(subcarriers) == 1
+        has_leapt = self._follow(course, stamp_ns, steps, taps, is_flat=is_flat)
+
+        factors, rest, misfit = _straightening(taps[0], steps)
+        # Quarter turns make any bent front somewhat flatter. That says little, unless the bend is new.
+        is_suspect = self._has_jumped(stamp_ns) or course.doubted > 0 or len(course.leaps) > 1
+        # In one wideband matrix every echo bends the front, so only a clear bend counts.
+        is_likely = not is_flat and (misfit < _PLANE or is_suspect)
+        is_bent = False
+        if factors is not None and (rest < _CLEAR or is_likely):
+            other = resolve_paths(response * factors, subcarriers, self._spacing)
+            if is_bent := _is_better(other, paths, *response.shape):
+                response, paths = response * factors, other
+        is_clear = is_bent and rest < _CLEAR
+        # Fading bends a few antennas' wideband front that clearly too often for it to prove anything.
+        self._bends.append(is_clear and not (is_flat and len(steps) < FEW_ANTENNAS))
+
         # One subcarrier cannot show that an echo was there before.
-        has_leapt = has_leapt and (is_bent or (len(course.leaps) == 1 and len(subcarriers) > 1))
+        has_leapt = has_leapt and (is_bent or (len(course.leaps) == 1 and not is_flat))
         if has_leapt or (self._bends[-1] and sum(self._bends) >= _PROOF):
             self._jumped_ns = stamp_ns
-        if self._bends[-1]:
+        if is_clear:
             course.doubted = _DOUBTED + 1
-        self.is_evident = is_bent or (
-            self._jumped_ns is not None and abs(stamp_ns - self._jumped_ns) < _MEMORY_NS
-        )
+        self.is_evident = is_bent or self._has_jumped(stamp_ns)
         return response, paths, self.is_evident or course.doubted > 0 or course.turns != 0
 
-    def _follow(self, course: _Course, stamp_ns: int, steps: Array, taps: Array) -> bool:
+    def _has_jumped(self, stamp_ns: int) -> bool:
+        return self._jumped_ns is not None and abs(stamp_ns - self._jumped_ns) < _MEMORY_NS
+
+    def _follow(self, course: _Course, stamp_ns: int, steps: Array, taps: Array, *, is_flat: bool) -> bool:
         """Carry a course on. True if it has leapt as no motion and no echo explains."""
         gap, before, earlier_taps = (stamp_ns - course.stamp_ns) / NANOSECONDS, course.steps, course.taps
         course.stamp_ns, course.steps, course.taps = stamp_ns, steps, taps
@@ -106,7 +115,7 @@ class JumpWatch:
         if abs(stamp_ns - course.turned_ns) > _MEMORY_NS:
             course.turns = 0
         if not 0 < gap * self._spacing < _LONGEST_GAP:
-            course.rate = 0.0
+            course.rate, course.leaps = 0.0, set()
             course.misses.clear()
             return False
         changes = [phase(turn) - course.rate * gap for turn in (steps * before.conj()).tolist()]
@@ -129,26 +138,31 @@ class JumpWatch:
         echoes = _power_of(steps, earlier_taps), _power_of(before, taps)
         # A jump leaves the magnitudes as they were, which fading does not.
         is_level = np.square(np.abs(taps[0]) - np.abs(earlier_taps[0])).sum() < _SAME_LEVELS
+        is_steady = len(course.misses) == _STEADY_MESSAGES and fmean(course.misses) < _STEADY**2
+        is_exact = is_level and miss < _STEADY
+        # The same leap time after time is a vehicle too fast for the rate to have been found.
+        is_repeated = leaps == earlier_leaps
+        # One wideband matrix shows no echo but by the fading that it brings.
+        is_rivalled = max(echoes) > _RIVAL or echoes[0] * echoes[1] > _RIVALS or (is_flat and not is_steady)
         # On few antennas many jumps bend nothing, so a leap that proves none is still doubted.
-        is_rivalled = max(echoes) > _RIVAL or echoes[0] * echoes[1] > _RIVALS
         if len(steps) < FEW_ANTENNAS and len(leaps) == 1 and not is_rivalled:
             if not (was_foreseen and is_off):
                 course.doubted = _DOUBTED
             if is_level and not is_off and (was_foreseen or is_first):
                 course.turns, course.turned_ns = (course.turns + max(leaps)) % ALIASES, stamp_ns
-        is_steady = len(course.misses) == _STEADY_MESSAGES and fmean(course.misses) < _STEADY**2
-        is_exact = is_level and miss < _STEADY
-        # The same leap time after time is a vehicle too fast for the rate to have been found.
-        return bool(is_steady and is_exact and leaps != earlier_leaps and not any(echoes))
+            if is_repeated and max(leaps) % 2:
+                course.turns = 0
+        return bool(is_steady and is_exact and not is_repeated and not any(echoes))
 
 
-def _straightening(front: Array, steps: Array) -> tuple[Array | None, float]:
-    """The quarter turns that make a signature plane, if any do, and the share of its misfit that they leave.
+def _straightening(front: Array, steps: Array) -> tuple[Array | None, float, float]:
+    """The quarter turns that make a signature plane, if any do, and what they leave.
 
-    Of the four sets that do it, this is the one that turns the fewest antennas.
+    That is a share of its misfit, and the variance of its phases in rad^2.
+    Of the four sets of turns that do it, this is the one that turns the fewest antennas.
     """
     if max(abs(phase(turn)) for turn in (steps * steps[0].conjugate()).tolist()) < _QUARTER / 2:
-        return None, 1.0
+        return None, 1.0, 0.0
     angles = np.angle(steps)
     usual = np.angle(np.abs(steps) @ np.exp(1j * ALIASES * angles)) / ALIASES
     turns = np.append(0, np.cumsum(np.round((angles - usual) / _QUARTER))).astype(int)
@@ -159,7 +173,7 @@ def _straightening(front: Array, steps: Array) -> tuple[Array | None, float]:
     spectra = np.abs(np.fft.fft([front * factors, phases * factors, front, phases], 32 * len(front)))
     misfits = 1 + 1e-6 - spectra.max(axis=1) ** 2 / len(front)
     rests = misfits[:2] / misfits[2:]
-    return factors if rests.min() < _LIKELY else None, float(rests[0])
+    return factors if rests.min() < _LIKELY else None, float(rests[0]), float(misfits[1])
 
 
 def _is_better(straightened: ResolvedPaths, paths: ResolvedPaths, count: int, antennas: int) -> bool:

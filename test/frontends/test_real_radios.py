@@ -175,6 +175,38 @@ def test_a_fast_vehicle_is_no_jump(rng, antennas):
     assert passing(rng, antennas, lambda _: 1, rate=1.5, count=9)[1].max() < 0.1
 
 
+def test_a_vehicle_too_fast_to_follow_is_trusted_once_it_slows(rng):
+    frontend = front_end(2)
+    for index, sine in enumerate([-0.8, -0.3, 0.2, *[0.7] * 8]):
+        features = frontend.step(message(sounded(rng, WIFI, 2, [(sine, 0, 1)]), WIFI, ns(index / 5)))
+    assert features.paths[0, :2] == pytest.approx([0.7, 0], abs=0.01)
+
+
+@pytest.mark.parametrize(("antennas", "most"), [(2, 0.02), (3, 0.4)])
+def test_a_wideband_matrix_that_fades_is_no_radio_that_jumps(rng, antennas, most):
+    frontend, carrier, deviations = front_end(antennas), np.zeros(1), []
+    for index in range(400):
+        response = sounded(rng, carrier, antennas, [(0.2, 0, 1), *echoes(rng, levels=(-12, -6))])
+        deviations += list(frontend.step(message(response, carrier, ns(index / 10))).paths[:1, 1])
+    assert np.mean(np.array(deviations) >= 1) < most
+
+
+def test_a_steady_wideband_matrix_still_shows_its_jumps(rng):
+    frontend, carrier = front_end(2), np.zeros(1)
+    for index in range(20):
+        response = sounded(rng, carrier, 2, [(0.2, 0, 1)], snr=30) * [1, 1j ** (index >= 10)]
+        deviation = frontend.step(message(response, carrier, ns(index / 10))).paths[0, 1]
+        assert (deviation >= 1) == (index >= 10)
+
+
+def test_fixed_phase_errors_are_no_jump_until_they_change(rng):
+    errors = np.exp(1j * np.array([-0.95, 0.38, -0.7, -0.59, -0.25, 0.33, -0.37, 0.89]))
+    misses, deviations = passing(rng, 8, lambda index: errors * (jumps(rng, 8, 4) if index >= 15 else 1))
+    assert np.median(misses[:15]) < 0.06
+    assert (misses < 2 * deviations).all()
+    assert deviations[:15].max() < 1 <= deviations[16:].min()
+
+
 def test_an_echo_that_takes_over_is_no_jump(rng):
     frontend = front_end(2)
     for index in range(20):
