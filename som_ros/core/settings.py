@@ -61,7 +61,8 @@ def read_yaml(path: Path, limit: int = MAX_YAML_BYTES) -> Any:
         raise SomError(f"{path}: {error.strerror}") from None
     except MarkedYAMLError as error:
         hint = "; it has no-break spaces, which YAML takes for letters" if "\xa0".encode() in text else ""
-        raise SomError(f"{path}, line {error.problem_mark.line + 1}: {error.problem}{hint}") from None
+        start = f"{error.context}, " if str(error.problem).startswith("but") else ""
+        raise SomError(f"{path}, line {error.problem_mark.line + 1}: {start}{error.problem}{hint}") from None
     except YAMLError as error:
         raise SomError(f"{path} is not UTF-8 or UTF-16 text: {str(error).splitlines()[0]}") from None
     except RecursionError:

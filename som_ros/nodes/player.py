@@ -28,6 +28,7 @@ from som_ros.nodes.parameters import OVERRIDES, read_parameters
 from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
 from som_ros.recording.bag import Bag, BagWriter, record_bag
 from som_ros.recording.codec import decode, message_type, time_fields
+from som_ros.recording.placement import depends_on_tf
 
 _SETTLE = 1.0  # s for the nodes to find each other, and to finish, when there are no receipts
 _FLUSH = 0.5  # s of a recording that a kill may cost
@@ -55,6 +56,8 @@ class Player(Node):  # type: ignore[misc]
             self._bag.check_type(topic, kind)
             if topic in self._bag.types.keys() - self._bag.superseded:
                 if kind is Transforms and not has_tf():
+                    if not depends_on_tf(self._bag):
+                        continue
                     raise SomError(
                         f"{self._bag.path} has /{topic}, which live nodes cannot take without tf2_msgs: "
                         "install that, or replay offline, with `som replay` and no --live"

@@ -1,19 +1,29 @@
-"""A bag's roadside unit where its stages will place it, for what draws, scores or calibrates it."""
+"""What a bag's TF does to its site, for what draws, scores, calibrates or plays the bag."""
 
 from __future__ import annotations
 
 from contextlib import suppress
 from functools import lru_cache
+from itertools import islice
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.mounts import place_camera, resolve_mounts
+from som_ros.core.mounts import mounts_of, place_camera, resolve_mounts
 from som_ros.core.sensors import Odometry, Transforms
 from som_ros.core.site import Site
 from som_ros.core.transforms import TransformTree
 from som_ros.recording.bag import Bag
 
 _STREAMS = {"camera": (topics.IMAGE, topics.CAMERA_FEATURES), "depth": (topics.DEPTH,)}
+
+
+def _frames(bag: Bag, topic: str) -> list[str]:
+    """Those that a topic's first message names: its header's and, for odometry, the child."""
+    messages = (record.message() for record in islice(bag.records([topic]), 1))
+    named = (
+        name for each in messages for name in (each.header.frame_id, getattr(each, "child_frame_id", ""))
+    )
+    return [name.lstrip("/") for name in named]
 
 
 class BagFrames:
@@ -28,10 +38,10 @@ class BagFrames:
             links |= {link.child_frame: link for link in transforms.links}
         self.tree = TransformTree()
         self.tree.add(Transforms(stamp_ns=0, links=tuple(links.values())), static=True)
-        self.cameras: dict[str, str] = {}
-        for name, ports in _STREAMS.items():
-            if stream := next(filter(None, map(bag.stream_of, ports)), None):
-                self.cameras[name] = next(bag.records([stream])).message().header.frame_id.lstrip("/")
+        streams = {
+            name: next(filter(None, map(bag.stream_of, ports)), "") for name, ports in _STREAMS.items()
+        }
+        self.cameras = {name: _frames(bag, stream)[0] for name, stream in streams.items() if stream}
 
     def place(self, written: Site) -> Site:
         """A camera that TF cannot place keeps its mount. Its own stage says why."""
@@ -46,3 +56,26 @@ class BagFrames:
 def placed_site(bag: Bag) -> Site:
     has_tf = any(topic.lstrip("/") in bag.types for topic in (topics.TF, topics.TF_STATIC))
     return BagFrames(bag).place(bag.site) if has_tf and bag.site.rsu else bag.site
+
+
+def depends_on_tf(bag: Bag) -> bool:
+    """Whether TF places anything that the site file does not. It does not in a converted bag."""
+    site, found = bag.site, BagFrames(bag)
+    terminals, known = site.v2x.terminals if site.v2x else {}, found.tree.frames - {site.frame}
+    if any(mount.frame for name in ("", *terminals) for _, mount in mounts_of(site, name).values()):
+        return True
+    named = set(_frames(bag, topics.POSITION))
+    for name, frame in found.cameras.items():
+        mount = getattr(site.rsu, name, None)
+        named |= {frame} if mount and frame != mount.child_frame else set()
+    for name, terminal in terminals.items():
+        poses, scans = (_frames(bag, f"{name}/{topic}") for topic in (topics.ODOMETRY, topics.POINTS))
+        if scans and not (poses or terminal.pose):
+            return True
+        own = {
+            *poses,
+            *(frame for frame in scans if not terminal.lidar or frame != terminal.lidar.child_frame),
+        }
+        own -= {terminal.frame, f"{name}/{terminal.frame}"}
+        named |= own | {f"{name}/{frame}" for frame in own}
+    return bool(named & known)

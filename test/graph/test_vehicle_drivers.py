@@ -21,8 +21,9 @@ from som_ros.core.trajectory import Trajectory
 from som_ros.core.transforms import mount_values
 from som_ros.graph.graphs import vehicle_graph
 from som_ros.graph.pipeline import Event, Pipeline
-from som_ros.recording.bag import Bag
+from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.clouds import decode_sweep
+from som_ros.recording.placement import depends_on_tf
 from som_ros.recording.replay import graph_for, replay
 
 TICKS, SCANS = np.arange(0, 0.9, 0.02), 0.213 + np.arange(5) / 10
@@ -520,3 +521,15 @@ def test_a_correction_still_holds_in_a_bag_that_the_release_converted(som, tmp_p
     assert som("convert", "rosbag", bag.path, "-o", tmp_path / "rewritten")[0] == 0
     for name in "raised", "rewritten":
         assert replayed(Bag(tmp_path / name))[0].ground[2] - before == pytest.approx(0.5, abs=0.02)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_bag_that_gives_other_answers_without_its_tf_is_known_to_depend_on_it(layout, tmp_path):
+    lidar, *streams = LAYOUTS[layout]()
+    with write_bag(tmp_path / "bag", site_with(lidar)) as writer:
+        for topic, time_ns, message in chain(*streams):
+            writer.write(topic[1:] if topic.startswith("/") else f"ego/{topic}", time_ns, message)
+    is_needless = layout.startswith(
+        ("a frame that nobody", "no frame", "odometry of a frame", "frames under")
+    )
+    assert depends_on_tf(Bag(tmp_path / "bag")) != is_needless

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from foreign_bags import autoware, tf
+from foreign_bags import autoware, tf, write_ros2
 from helpers import SECOND, V2X_SITE, by_topic, changed, first_frames, ns
 from live_ros import SOM
 from scipy.spatial.transform import Rotation
@@ -50,14 +50,28 @@ def test_live_nodes_place_sensors_as_offline_ones_do(bag, tmp_path, namespace):
     np.testing.assert_equal(by_topic(read_events(Bag(tmp_path / "live"), graph_outputs(nodes))), offline)
 
 
-def test_without_tf2_msgs_the_replay_is_refused_and_not_run_without_its_tf(bag, tmp_path, namespace):
+def replayed_without_tf2(path, namespace, output):
     code = (
         "import runpy, sys; sys.modules['tf2_msgs'] = None; runpy.run_module('som_ros.cli', {}, '__main__')"
     )
-    arguments = "replay", bag.path, "--live", "--namespace", namespace, "-o", tmp_path / "live"
-    done = subprocess.run(
+    arguments = "replay", path, "--live", "--namespace", namespace, "-o", output
+    return subprocess.run(
         [sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=300
     )
+
+
+def test_a_converted_bag_needs_no_tf2_msgs(som, tmp_path, namespace):
+    source = write_ros2(tmp_path / "in", autoware("velodyne_top", scans=3))
+    assert som("convert", "rosbag", source, "-o", tmp_path / "bag")[0] == 0
+    assert replayed_without_tf2(tmp_path / "bag", namespace, tmp_path / "live").returncode == 0
+    nodes = graph_for(converted := Bag(tmp_path / "bag"), {})
+    live = read_events(Bag(tmp_path / "live"), graph_outputs(nodes))
+    assert "tf_static" in converted.types
+    np.testing.assert_equal(by_topic(live), by_topic(replay(converted, nodes)))
+
+
+def test_without_tf2_msgs_the_replay_is_refused_and_not_run_without_its_tf(bag, tmp_path, namespace):
+    done = replayed_without_tf2(bag.path, namespace, tmp_path / "live")
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (1, "", 1)
     assert "without tf2_msgs" in done.stderr
     assert not (tmp_path / "live").exists()
