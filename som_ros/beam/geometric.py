@@ -89,10 +89,7 @@ class Geometric(BeamScheme):
         corrected = loop.corrected(estimate, target_ns)
         if corrected is not estimate and loop.is_fresh(target_ns):
             self._watch.compare_reports(vehicle_id, self._seconds(stamp_ns), estimate, corrected.angle)
-        doubts = [self._watch.doubt]
-        if (bearings := self._bearings.get(vehicle_id)) and bearings[-1].is_ambiguous:
-            doubts.append(f"the CSI's bearing is ambiguous: {JUMPING}")
-        return replace(corrected, doubt="; ".join(filter(None, doubts))) if any(doubts) else corrected
+        return replace(corrected, doubt=self._watch.doubt) if self._watch.doubt else corrected
 
     def refine(self, fused: Fused) -> Fused:
         return fused

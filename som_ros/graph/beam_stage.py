@@ -17,6 +17,7 @@ from pydantic import Field
 
 from som_ros.beam.fixes import Fix
 from som_ros.beam.scheme import BeamScheme
+from som_ros.beam.sightings import has_aliases
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geodesy import place_of
@@ -40,6 +41,7 @@ from som_ros.graph.clocks import SOURCES, ReferenceClock, clock_offsets
 from som_ros.graph.schemes import beam_scheme
 from som_ros.graph.stage import Outputs, Stage
 from som_ros.radio.codebook import Codebook
+from som_ros.radio.jumps import JUMPING
 
 _SAME_TIME_NS = 4_000_000
 _NEVER = -(10**18)
@@ -94,6 +96,7 @@ class _Vehicle:
     deadline_ns: int | None = None  # Set while a slot is open.
     gaps_ns: tuple[int, int] = (0, 0)  # Before its last two slots. Slow sensors stretch them.
     has_csi: bool = False
+    is_ambiguous: bool = False  # Its last CSI has aliases, which no scheme may pass off as OK.
     has_stopped: bool = False
     ignored: str = ""  # Why its last position or report was of no use.
 
@@ -169,7 +172,9 @@ class BeamStage(Stage):
             camera.deliver(stamp_ns, fault or getattr(message, "reason", ""))
             self._take_frame(stamp_ns, now_ns)
         else:
-            self._take_name(name, stamp_ns, fault, now_ns).has_csi = port == topics.CSI_FEATURES
+            vehicle = self._take_name(name, stamp_ns, fault, now_ns)
+            vehicle.has_csi = port == topics.CSI_FEATURES
+            vehicle.is_ambiguous = isinstance(message, CsiFeatures) and not fault and has_aliases(message)
         return outputs + self._close(self._is_complete)
 
     def _observe(self, message: Stamped) -> str:
@@ -283,6 +288,8 @@ class BeamStage(Stage):
         ranking = estimate.ranking or self._codebook.rank(estimate.angle, estimate.angle_std)
         reasons = [f"not seen by {', '.join(estimate.missing)}", *self._faults()] if estimate.missing else []
         reasons += filter(None, [vehicle.ignored, estimate.doubt])
+        if vehicle.is_ambiguous:
+            reasons.append(f"the CSI's bearing is ambiguous: {JUMPING}")
         return BeamPrediction(
             stamp_ns=stamp_ns,
             frame=self._site.frame,

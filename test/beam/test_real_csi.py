@@ -62,3 +62,12 @@ def test_the_example_scheme_gives_no_beam_for_phases_that_jump(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     beams = predicted(jumping(soundings("car", CAR, TIMES)), scheme="last_bearing:LastBearing")
     assert {beam.status for beam in beams} == {Status.INVALID}
+
+
+def test_a_scheme_that_ignores_the_deviation_still_gives_no_ok_beam(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
+    monkeypatch.setattr("last_bearing.has_aliases", lambda features: False)
+    beams = predicted(jumping(soundings("car", CAR, TIMES)), scheme="last_bearing:LastBearing")
+    assert {(beam.status, "phases jump" in beam.reason) for beam in beams if len(beam.beams)} == {
+        (Status.DEGRADED, True)
+    }
