@@ -14,7 +14,7 @@ from live_ros import NODE, SOM, running
 
 from som_ros.core import topics
 from som_ros.core.files import CONFIG
-from som_ros.core.messages import BeamPrediction, CameraFeatures, CsiFeatures, Status
+from som_ros.core.messages import BeamPrediction, CameraFeatures, Status
 from som_ros.core.site import save_site
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode, read_time
@@ -282,7 +282,6 @@ def test_live_nodes_take_poses_and_mounts_from_tf_and_publish_their_own(probe, n
 
 def test_a_replay_in_real_time_waits_for_nodes_that_start_late(street, namespace, tmp_path, probe):
     bag = copy_bag([street], tmp_path / "csi", lambda r: r.topic == topics.CSI and r.time_ns < 1000.15e9)
-    features = probe.rig.listen(topics.CSI_FEATURES, CsiFeatures)
     with running(
         *NODE,
         "player",
@@ -296,8 +295,9 @@ def test_a_replay_in_real_time_waits_for_nodes_that_start_late(street, namespace
     ):
         probe.until(lambda: probe.rig.node.count_publishers(f"/{namespace}/csi"))
         with rsu(bag.site_file, namespace, "--reliable"):
-            probe.until(lambda: features)
-    assert read_time(features[0][1].header.stamp) == 1000 * 10**9
+            # The node's own count, as its first answers may be sent before it has found the probe.
+            total = str(bag.count([topics.CSI]))
+            assert probe.until(lambda: probe.value("csi_frontend", "/csi count") == total)
 
 
 def test_a_large_field_reaches_rclpy_as_one_array():
