@@ -28,7 +28,7 @@ from som_ros.nodes.parameters import OVERRIDES, read_parameters
 from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
 from som_ros.recording.bag import Bag, BagWriter, record_bag
 from som_ros.recording.codec import decode, message_type, time_fields
-from som_ros.recording.placement import depends_on_tf
+from som_ros.recording.placement import depends_on_tf, played
 
 _SETTLE = 1.0  # s for the nodes to find each other, and to finish, when there are no receipts
 _FLUSH = 0.5  # s of a recording that a kill may cost
@@ -104,7 +104,7 @@ class Player(Node):  # type: ignore[misc]
     def _play_once(self) -> None:
         started, first_ns, rate = time.monotonic(), None, self._settings.rate
         for record in progress(
-            self._bag.records(self._senders), self._bag.path.name, self._bag.count(self._senders)
+            played(self._bag, self._senders), self._bag.path.name, self._bag.count(self._senders)
         ):
             if first_ns is None or record.time_ns != self._now_ns:
                 first_ns = record.time_ns if first_ns is None else first_ns

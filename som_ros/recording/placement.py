@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -13,6 +14,8 @@ from som_ros.core.sensors import Odometry, Transforms
 from som_ros.core.site import Site
 from som_ros.core.transforms import TransformTree
 from som_ros.recording.bag import Bag
+from som_ros.recording.codec import decode
+from som_ros.recording.record import Record
 
 _STREAMS = {"camera": (topics.IMAGE, topics.CAMERA_FEATURES), "depth": (topics.DEPTH,)}
 
@@ -24,6 +27,25 @@ def _frames(bag: Bag, topic: str) -> list[str]:
         name for each in messages for name in (each.header.frame_id, getattr(each, "child_frame_id", ""))
     )
     return [name.lstrip("/") for name in named]
+
+
+def played(bag: Bag, wanted: Collection[str]) -> Iterator[Record]:
+    """Some topics' records as the stages are to have them.
+
+    A recorder may find tf_static only after the first scans. So what it first says of a frame comes first.
+    """
+    wanted = [topic for topic in wanted if topic not in bag.superseded]
+    static, early, known = topics.TF_STATIC.lstrip("/"), [], set[str]()
+    for record in bag.records([static]) if static in wanted and static in bag.types else ():
+        children = {link.child_frame for link in decode(Transforms, record.message()).links}
+        if not children & known:
+            early.append(record)
+        known |= children
+    if early:
+        start_ns = next(bag.records(bag.types)).time_ns
+        yield from (record._replace(time_ns=start_ns) for record in early)
+    hoisted = set(early)
+    yield from (record for record in bag.records(wanted) if record.topic != static or record not in hoisted)
 
 
 class BagFrames:

@@ -24,14 +24,14 @@ from som_ros.graph.pipeline import Event, Pipeline
 from som_ros.recording.bag import Bag, BagWriter, write_bag
 from som_ros.recording.codec import decode_or_flag
 from som_ros.recording.impairments import Impairment
+from som_ros.recording.placement import played
 
 
 def read_events(bag: Bag, kinds: Mapping[str, type[Stamped]]) -> Iterator[Event]:
     """The decoded messages of some topics, given the dataclass of each."""
-    kinds = {topic: kind for topic, kind in kinds.items() if topic not in bag.superseded}
     for topic, kind in kinds.items():
         bag.check_type(topic, kind)
-    for record in progress(bag.records(kinds), bag.path.name, bag.count(kinds)):
+    for record in progress(played(bag, kinds), bag.path.name, bag.count(kinds)):
         yield Event(record.topic, record.time_ns, decode_or_flag(kinds[record.topic], record.message()))
 
 

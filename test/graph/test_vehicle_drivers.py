@@ -533,3 +533,11 @@ def test_a_bag_that_gives_other_answers_without_its_tf_is_known_to_depend_on_it(
         ("a frame that nobody", "no frame", "odometry of a frame", "frames under")
     )
     assert depends_on_tf(Bag(tmp_path / "bag")) != is_needless
+
+
+def test_mounts_that_were_recorded_late_place_the_first_scans_too(tmp_path):
+    late = [event._replace(time_ns=ns(0.45)) for event in links(MOUNT, OUSTER)]
+    with write_bag(tmp_path / "bag", site_with()) as writer:
+        for topic, time_ns, message in chain(late, odometry(), clouds("os_lidar", in_os_lidar)):
+            writer.write(topic[1:] if topic.startswith("/") else f"ego/{topic}", time_ns, message)
+    assert_right(replayed(Bag(tmp_path / "bag")))
