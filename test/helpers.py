@@ -12,6 +12,7 @@ from som_ros.core.messages import BeamPrediction, ChannelPaths, Csi, LidarFeatur
 from som_ros.core.site import Site, load_site
 from som_ros.graph.channel_stage import ChannelSettings, ChannelStage
 from som_ros.recording.bag import Bag, write_bag
+from som_ros.recording.clouds import decode_sweep
 
 SECOND = 1_000_000_000
 SUBCARRIERS = np.arange(32) * 1.25e6
@@ -122,6 +123,10 @@ def image_message(pixels, encoding, padding=0, big_endian=False):
         step=data.shape[1],
         data=data.tobytes(),
     )
+
+
+def cloud_points(message):
+    return decode_sweep(message, 0)[0]
 
 
 def assert_refused(result, *words):

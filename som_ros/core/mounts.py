@@ -30,6 +30,12 @@ def mounts_of(site: Site, vehicle: str = "") -> dict[str, tuple[str, Mount]]:
     return {name: (parent, mount) for name, (parent, mount) in found.items() if mount}
 
 
+def all_mounts(site: Site) -> list[Mount]:
+    """The roadside unit's, and every terminal's."""
+    carriers = "", *(site.v2x.terminals if site.v2x else ())
+    return [mount for name in carriers for _, mount in mounts_of(site, name).values()]
+
+
 def is_offset(mount: Mount) -> bool:
     """Whether a mount gives a pose within its TF frame, as `som calibrate` does to correct that."""
     return bool(mount.frame and any((*mount.position, *mount.rpy)))
@@ -81,14 +87,6 @@ def _is_optical(tree: TransformTree, frame: str) -> bool | None:
     return True if any(turn < _IN_HOUSING for turn in turns) else None
 
 
-def _from_child_frame(tree: TransformTree, parent: str, mount: SensorMount, frame: str) -> Pose | None:
-    """A frame's pose in the mount's `child_frame`, if it is among those that the mount places."""
-    child = mount.child_frame
-    if child and (child in tree.ancestry(frame) or tree.path(parent, frame) is None):
-        return tree.pose(child, frame)
-    return None
-
-
 def unconnected(frame: str, parent: str, sensor: str, tree: TransformTree) -> SomError:
     root = tree.ancestry(frame)[-1]
     return SomError(
@@ -121,9 +119,11 @@ def place_camera(written: Site, resolved: Site, tree: TransformTree, name: str, 
 
 
 def _through(tree: TransformTree, parent: str, camera: SensorMount, frame: str) -> Pose | None:
-    """A frame's pose in the parent, by way of a camera's mount and its `child_frame`."""
-    within = _from_child_frame(tree, parent, camera, frame)
-    if within is None or camera.child_frame is None:
+    """A frame's pose in the parent, if it is among those that a camera's `child_frame` places."""
+    child = camera.child_frame
+    if not child or (child not in tree.ancestry(frame) and tree.path(parent, frame) is not None):
         return None
-    is_optical = _is_optical(tree, camera.child_frame)
+    if (within := tree.pose(child, frame)) is None:
+        return None
+    is_optical = _is_optical(tree, child)
     return (camera.pose @ _VIEW_IN_OPTICAL.inverse if is_optical else camera.pose) @ within

@@ -87,8 +87,7 @@ class Trajectory:
 
     def between(self, stamp_ns: int) -> Odometry | None:
         """Interpolated between two samples, with the twist as they state it, or else None."""
-        index = _index(self._samples, stamp_ns)
-        around = self._samples[max(index - 1, 0) : index + 1]
+        around = self._around(stamp_ns)
         if around and around[-1].stamp_ns == stamp_ns:
             return around[-1]
         if len(around) < 2 or around[1].stamp_ns - around[0].stamp_ns > _LONGEST_GAP_NS:
@@ -107,13 +106,16 @@ class Trajectory:
         """Interpolated, or carried on briefly from the nearest sample, or else None. The twist is checked."""
         if found := self.between(stamp_ns):
             return self._checked(found) if with_velocity else found
-        index = _index(self._samples, stamp_ns)
-        around = self._samples[max(index - 1, 0) : index + 1]
-        nearest = min(around, key=lambda s: abs(s.stamp_ns - stamp_ns), default=None)
+        nearest = min(self._around(stamp_ns), key=lambda s: abs(s.stamp_ns - stamp_ns), default=None)
         if nearest is None or abs(nearest.stamp_ns - stamp_ns) > _LONGEST_GUESS_NS:
             return None
         nearest = self._checked(nearest)
         return replace(nearest, stamp_ns=stamp_ns, pose=carried_on(nearest, stamp_ns))
+
+    def _around(self, stamp_ns: int) -> list[Odometry]:
+        """The last sample before a stamp and the first from it on, as far as there are any."""
+        index = _index(self._samples, stamp_ns)
+        return self._samples[max(index - 1, 0) : index + 1]
 
     def _checked(self, sample: Odometry) -> Odometry:
         steps = self._steps(sample.stamp_ns)

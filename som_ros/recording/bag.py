@@ -27,7 +27,7 @@ from rosbags.rosbag2.storage_mcap import McapWriter
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing, staged
 from som_ros.core.messages import Stamped
-from som_ros.core.mounts import mounts_of
+from som_ros.core.mounts import all_mounts
 from som_ros.core.progress import say
 from som_ros.core.site import Site, Source, load_site, save_site
 from som_ros.core.topics import TF, TF_STATIC, stream_of
@@ -112,9 +112,7 @@ class Bag:
         own = self.path / SITE_FILE
         if stored != [(1, "")] or not own.is_file() or load_site(own).source != Source():
             return set()
-        carriers = ["", *(self.site.v2x.terminals if self.site.v2x else ())]
-        mounts = (mount for name in carriers for _, mount in mounts_of(self.site, name).values())
-        if any(mount.frame or getattr(mount, "child_frame", None) for mount in mounts):
+        if any(mount.frame or getattr(mount, "child_frame", None) for mount in all_mounts(self.site)):
             return set()
         first = list(islice(self.records([topic for topic in self.types if "camera_info" not in topic]), 2))
         is_ahead = len(first) == 2 and first[0].topic == static and first[0].time_ns < first[1].time_ns

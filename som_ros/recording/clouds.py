@@ -19,15 +19,10 @@ _TIME_UNITS = 1.0, 1e-3, 1e-6, 1e-9  # s
 _LONGEST_SWEEP = 1.5  # s; a Livox's scans may gather a second's points
 
 
-def decode_cloud(message: Any) -> Array:
-    """The (n, 3) finite points of a cloud, whatever its layout and `is_dense` say."""
-    return _finite_points(message)[0]
-
-
 def decode_sweep(message: Any, stamp_ns: int) -> tuple[Array, Array | None]:
-    """The points of `decode_cloud` and, if the cloud says, their (n,) times in s after its stamp.
+    """A cloud's (n, 3) finite points and, if it says, their (n,) times in s after its stamp.
 
-    Times that cannot be understood are all NaN.
+    Its layout and `is_dense` may be anything. Times that cannot be understood are all NaN.
     """
     points, finite = _finite_points(message)
     names = {field.name for field in message.fields}

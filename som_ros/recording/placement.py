@@ -9,7 +9,7 @@ from itertools import islice
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.mounts import mounts_of, place_camera, resolve_mounts
+from som_ros.core.mounts import all_mounts, place_camera, resolve_mounts
 from som_ros.core.sensors import Odometry, Transforms
 from som_ros.core.site import Site
 from som_ros.core.transforms import TransformTree
@@ -54,7 +54,7 @@ class BagFrames:
     def __init__(self, bag: Bag) -> None:
         links: dict[str, Odometry] = {}
         for transforms in bag.read(topics.TF.lstrip("/"), Transforms):
-            links = {link.child_frame: link for link in transforms.links} | links
+            links |= {link.child_frame: link for link in transforms.links if link.child_frame not in links}
         static = topics.TF_STATIC.lstrip("/")
         for transforms in () if static in bag.superseded else bag.read(static, Transforms):
             links |= {link.child_frame: link for link in transforms.links}
@@ -84,7 +84,7 @@ def depends_on_tf(bag: Bag) -> bool:
     """Whether TF places anything that the site file does not. It does not in a converted bag."""
     site, found = bag.site, BagFrames(bag)
     terminals, known = site.v2x.terminals if site.v2x else {}, found.tree.frames - {site.frame}
-    if any(mount.frame for name in ("", *terminals) for _, mount in mounts_of(site, name).values()):
+    if any(mount.frame for mount in all_mounts(site)):
         return True
     named = set(_frames(bag, topics.POSITION))
     for name, frame in found.cameras.items():

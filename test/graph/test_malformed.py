@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from driving import CAR, TIMES, errors, frames, predicted, soundings
 from foreign_bags import autoware, record
-from helpers import RSU_SITE, SECOND, V2X_SITE, csi, image_message, ns, plane_waves
+from helpers import RSU_SITE, SECOND, V2X_SITE, cloud_points, csi, image_message, ns, plane_waves
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -21,7 +21,6 @@ from som_ros.core.messages import BeamPrediction, BeamReport, Status, VehiclePos
 from som_ros.core.sensors import Odometry
 from som_ros.graph.graphs import rsu_graph, vehicle_graph
 from som_ros.graph.pipeline import Event, Pipeline
-from som_ros.recording.clouds import decode_cloud
 from som_ros.recording.codec import decode_or_flag, encode
 from som_ros.recording.images import decode_colour
 from som_ros.recording.replay import graph_for, replay
@@ -216,7 +215,7 @@ def test_what_is_over_a_limit_is_refused_before_any_work():
         with pytest.raises(SomError, match="pixels are more than the limit"):
             decode_colour(message)
     with pytest.raises(SomError, match="points are more than the limit"):
-        decode_cloud(SimpleNamespace(height=1, width=limits.MAX_POINTS + 1, point_step=0))
+        cloud_points(SimpleNamespace(height=1, width=limits.MAX_POINTS + 1, point_step=0))
     wide = Event(topics.CSI, ns(0), csi(np.ones((limits.MAX_CSI_VALUES, 8), complex), ns(0)))
     assert "more than the limit" in predicted([wide])[0].reason
 

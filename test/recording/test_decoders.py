@@ -7,14 +7,13 @@ import cv2
 import numpy as np
 import pytest
 from damage import damaged
-from helpers import image_message
+from helpers import cloud_points, image_message
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
 from som_ros.core.errors import SomError
 from som_ros.recording import images
-from som_ros.recording.clouds import decode_cloud
 from som_ros.recording.images import decode_colour, decode_depth, encode_colour, encode_depth
 
 RGB = np.random.default_rng(0).integers(0, 256, (6, 10, 3), np.uint8)
@@ -106,7 +105,7 @@ def cloud_message(order="<", padding=0, **changes):
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("padding", [0, 7])
 def test_any_cloud_layout_gives_its_finite_points(order, padding):
-    assert decode_cloud(cloud_message(order, padding)).tolist() == POINTS[[0, 2]].tolist()
+    assert cloud_points(cloud_message(order, padding)).tolist() == POINTS[[0, 2]].tolist()
 
 
 @pytest.mark.parametrize(
@@ -115,7 +114,7 @@ def test_any_cloud_layout_gives_its_finite_points(order, padding):
 )
 def test_a_malformed_cloud_is_named(changes, cause):
     with pytest.raises(SomError, match=cause):
-        decode_cloud(cloud_message(**changes))
+        cloud_points(cloud_message(**changes))
 
 
 def picture(kind, **options):

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from helpers import cloud_points
 
 from som_ros.core.geometry import Pose
-from som_ros.recording.clouds import decode_cloud
 from som_ros.recording.images import decode_colour, decode_depth
 
 RNG = np.random.default_rng(0)
@@ -33,7 +33,7 @@ def test_clouds_as_sensor_msgs_py_reads_them():
     )
     cloud.is_dense = False
     theirs = point_cloud2.read_points(cloud, ["x", "y", "z"], skip_nans=True)
-    assert decode_cloud(cloud).tolist() == [list(point) for point in theirs.tolist()]
+    assert cloud_points(cloud).tolist() == [list(point) for point in theirs.tolist()]
 
 
 def test_rotations_as_tf_transformations_makes_them():
