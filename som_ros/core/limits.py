@@ -13,6 +13,7 @@ MAX_VEHICLES = 256  # at one roadside unit
 MAX_NAME = 64  # characters of a vehicle's id
 MAX_RANGE = 2000.0  # m from a roadside unit
 MAX_COORDINATE = 1e8  # m
+MAX_SECONDS = 2**31  # A stamp's are an int32, and end before this.
 MAX_RECORD_BYTES = 256 << 20  # of a bag's message or chunk, unpacked. MAX_POINTS of Ouster's take 192 MB.
 MAX_MESSAGE_BYTES = 16 << 20  # of a stored message that is no image or cloud. The largest CSI takes 2 MB.
 MAX_YAML_BYTES = 256 << 10  # of a site or parameter file, with its aliases written out

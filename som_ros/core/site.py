@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.limits import MAX_ANTENNAS
+from som_ros.core.limits import MAX_ANTENNAS, MAX_SECONDS
 from som_ros.core.settings import Settings, read_yaml, validate
 
 FORMAT_VERSION = 1
@@ -51,7 +51,7 @@ Name = Annotated[str, Field(pattern=r"^[A-Za-z](_?[A-Za-z0-9])*$")]  # Becomes a
 File = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_site_file)]
 Frame = Annotated[str, AfterValidator(_frame)]
 # How far a source's stamps run ahead, in s. No two ROS times are further apart.
-ClockOffset = Annotated[float, Field(ge=-(2**31), le=2**31)]
+ClockOffset = Annotated[float, Field(ge=-MAX_SECONDS, le=MAX_SECONDS)]
 Vector = tuple[float, float, float]
 
 

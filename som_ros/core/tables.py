@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from som_ros.core.errors import SomError
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_SECONDS, check_count
 
 MAX_TEXT_BYTES = 256 << 20  # AirSim logs 15 MB an hour for a vehicle at 20 Hz.
 MAX_ROW = 100_000  # characters. The phases of 1024 antennas take 26,000 with all their digits.
@@ -48,8 +48,8 @@ class Row:
         return int(number)
 
     def stamp_ns(self, column: str) -> int:
-        # A spreadsheet's 1.59718E+12 has lost hours. A message's seconds end at 2^31.
-        if not re.fullmatch(r"\d+(\.\d*)?", text := self.text(column)) or Decimal(text) >= 2**31 * 1000:
+        # A spreadsheet's 1.59718E+12 has lost hours.
+        if not re.fullmatch(r"\d+(\.\d*)?", text := self.text(column)) or Decimal(text) >= MAX_SECONDS * 1000:
             raise SomError(f"{self.place}: {column} is {text!r}, not milliseconds with all their digits")
         return int(Decimal(text) * 1_000_000)
 

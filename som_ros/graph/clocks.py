@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.limits import MAX_SECONDS
 from som_ros.core.messages import Stamped, Status
 from som_ros.core.sensors import Transforms, Unreadable
 from som_ros.core.site import Site
@@ -27,7 +28,6 @@ SOURCES = {
 }
 # A source that is further from its reference than this, in s, has another clock. Latency explains less.
 _MOST_AHEAD, _MOST_BEHIND = 0.15, 1.0
-_END_OF_TIME_NS = 2**31 * NANOSECONDS  # A stamp's seconds are an int32.
 _KEPT = 7
 M = TypeVar("M", bound=Stamped)
 
@@ -51,7 +51,7 @@ def corrected(port: str, message: M, offsets: Mapping[str, float]) -> M | Unread
     if isinstance(message, Transforms):
         links = tuple(replace(link, stamp_ns=link.stamp_ns - offset_ns) for link in message.links)
         return replace(message, stamp_ns=stamp_ns, links=links)
-    if 0 <= stamp_ns < _END_OF_TIME_NS:
+    if 0 <= stamp_ns < MAX_SECONDS * NANOSECONDS:
         return replace(message, stamp_ns=stamp_ns)
     reason = f"the site file's clock offset of {source} puts its stamps before 1970 or after 2038"
     return Unreadable(stamp_ns=message.stamp_ns, vehicle_id=getattr(message, "vehicle_id", ""), reason=reason)

@@ -13,12 +13,12 @@ from statistics import median_high
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.limits import MAX_SECONDS
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.text import read_text
 
 LISTS = ("times.txt", "timestamps.txt")  # KITTI's odometry and raw recordings keep one beside the folder.
 MAX_LIST_BYTES = 8 << 20  # Seven hours at 10 Hz.
-_END_NS = 2**31 * NANOSECONDS  # A message's seconds end here.
 _SECONDS = re.compile(r"\d{1,10}(\.\d*)?(e[-+]?\d\d?)?", re.IGNORECASE)
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(\.\d{1,9})?")
 _CALENDAR = re.compile(
@@ -78,7 +78,7 @@ def _parse_time(text: str, place: str) -> int:
         except ValueError as error:
             raise SomError(f"{place}: {error}") from None
         stamp_ns = int((int(seconds) + Decimal(found[2] or 0)) * NANOSECONDS)
-    if not 0 <= stamp_ns < _END_NS - NANOSECONDS:
+    if not 0 <= stamp_ns < MAX_SECONDS * NANOSECONDS - NANOSECONDS:
         raise SomError(
             f"{place} is {text[:60]!r}, not seconds or a time such as 2011-09-26 13:02:25.951199337"
         )

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.limits import MAX_SECONDS
 from som_ros.recording.importers.airsim.devices import Camera, Device, Sensor
 from som_ros.recording.importers.airsim.frames import WORLD
 from som_ros.recording.importers.airsim.settings import Rig
@@ -18,7 +19,7 @@ from som_ros.recording.importers.airsim.tracks import Fixed, Track, is_pose
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.record import Record
 
-EPOCH_NS = range(10**18, 2**31 * NANOSECONDS)  # From 2001 to the end of a message's seconds.
+EPOCH_NS = range(10**18, MAX_SECONDS * NANOSECONDS)  # From 2001 to the end of a message's seconds.
 IMAGE_TYPES = (
     *("Scene", "DepthPlanar", "DepthPerspective", "DepthVis", "DisparityNormalized", "Segmentation"),
     *("SurfaceNormals", "Infrared", "OpticalFlow", "OpticalFlowVis", "Lighting", "Annotation"),
