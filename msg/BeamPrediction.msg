@@ -17,3 +17,5 @@ int32[] beams                 # Beam ids, in the order in which to try them. Emp
 float64[] probabilities       # [beam]: the chance that it is the best one.
 uint32 probes                 # How many of them to try, to find the best with 99% confidence.
 float64[5] weights            # Shares of CSI, camera, depth, position and beam reports in the prediction.
+float64 blockage_probability  # The chance that the line of sight is cut within 1 s of the stamp. NaN if unknown.
+float64[] gains_db            # [beam]: the power expected on it over that sent, array gain included. Empty if unknown.

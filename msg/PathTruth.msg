@@ -17,3 +17,5 @@ float64[] dopplers            # [path] in Hz.
 float64[] points              # [interaction][x, y, z], in order along each path.
 int32[] point_paths           # [interaction]: the index of its path. A line of sight has none.
 uint8[] point_types           # [interaction]: SPECULAR, DIFFUSE or DIFFRACTION.
+float64[] departures          # [path][azimuth, elevation], as in ChannelPaths. Empty if the points give them.
+float64[] arrivals

@@ -7,3 +7,4 @@ float64[] antennas            # [vehicle][x, y, z].
 float64[] velocities          # [vehicle][x, y, z] in m/s.
 float64[] cuboids             # [vehicle][x, y, z, length, width, height, yaw].
 float64[] boxes               # [vehicle][left, top, right, bottom] of its visible pixels, or NaN.
+string[] kinds                # [vehicle]: such as saloon, bus, lorry, cyclist or pedestrian. Empty if not known.

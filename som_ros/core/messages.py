@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from som_ros.core.geometry import Array, Pose
+from som_ros.core.geometry import Array, Pose, directions_of, unit
 
 THUMBNAIL = 224  # The side of the images that MMFF-Net's ResNets take.
 
@@ -149,6 +149,8 @@ class BeamPrediction(Result):
     probabilities: Array = _rows()
     probes: int = 0
     weights: Array = _fixed(5)
+    blockage_probability: float = np.nan
+    gains_db: Array = _rows()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -193,6 +195,12 @@ class VehicleTruth(Stamped):
     velocities: Array = _rows(3)
     cuboids: Array = _rows(7)
     boxes: Array = _rows(4)
+    kinds: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class SiteTruth(Stamped):
+    site: str
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -203,7 +211,19 @@ class PathTruth(OfLink):
     points: Array = _rows(3)
     point_paths: Array = _rows(dtype=np.int32)
     point_types: Array = _rows(dtype=np.uint8)
+    departures: Array = _rows(2)
+    arrivals: Array = _rows(2)
 
     @property
     def line_of_sight(self) -> bool:
         return len(np.unique(self.point_paths)) < len(self.gains)
+
+    @property
+    def departure_directions(self) -> Array:
+        """(paths, 3) unit vectors from the transmitter, in the site's frame."""
+        if len(self.departures):
+            return directions_of(self.departures)
+        towards = np.tile(self.rx_position, (len(self.gains), 1))
+        paths, first = np.unique(self.point_paths, return_index=True)
+        towards[paths] = self.points[first]
+        return unit(towards - self.tx_position)

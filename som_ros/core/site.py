@@ -6,11 +6,12 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, ValidationInfo, model_validator
 from ruamel.yaml import YAML
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Pose
+from som_ros.core.geometry import Array, Pose
 from som_ros.core.limits import MAX_ANTENNAS, MAX_SECONDS
 from som_ros.core.settings import Settings, read_yaml, validate
 
@@ -52,7 +53,11 @@ File = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_site_file)
 Frame = Annotated[str, AfterValidator(_frame)]
 # How far a source's stamps run ahead, in s. No two ROS times are further apart.
 ClockOffset = Annotated[float, Field(ge=-MAX_SECONDS, le=MAX_SECONDS)]
+RsuSource = Literal["camera", "depth", "lidar", "csi", "position", "report"]
 Vector = tuple[float, float, float]
+# The deviation of a stated value's error, in that value's unit and along each of its axes. 0 is exact.
+Accuracy = Annotated[float, Field(ge=0)]
+AngleAccuracy = Annotated[Accuracy, AfterValidator(_radians)]
 
 
 class Mount(Settings):
@@ -61,6 +66,8 @@ class Mount(Settings):
     position: Vector
     rpy: tuple[Angle, Angle, Angle]
     frame: Frame | None = None  # A TF frame that the pose is relative to.
+    position_accuracy: Accuracy | None = None
+    rpy_accuracy: AngleAccuracy | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -82,11 +89,21 @@ class SensorMount(Mount):
 
 
 class _UniformArray(Mount):
-    """A uniform linear array along its y axis, with broadside along x."""
+    """An antenna array with broadside along x: a line along y, rows of such lines, or any `elements`."""
 
     antennas: int = Field(ge=2, le=MAX_ANTENNAS)
     spacing: float = Field(default=0.5, ge=0.1, le=2.0)  # wavelengths
     carrier: Frequency
+    rows: int | None = Field(default=None, ge=1)  # Antennas are counted along each, from the lowest row up.
+    elements: tuple[Vector, ...] | None = None  # Each antenna's place in the array's frame, in wavelengths.
+
+    @property
+    def element_positions(self) -> Array:
+        """(antennas, 3), in wavelengths, in the array's frame."""
+        if self.elements:
+            return np.array(self.elements)
+        rows, columns = np.divmod(np.arange(self.antennas), self.antennas // (self.rows or 1))
+        return self.spacing * np.column_stack([np.zeros(self.antennas), columns, rows])
 
 
 class LinearArray(_UniformArray):
@@ -95,6 +112,8 @@ class LinearArray(_UniformArray):
     phase_offsets: tuple[Angle, ...] | None = None  # What each antenna adds, in the CSI as it arrives.
     reversed: bool | None = None  # Antenna 0 is at the +y end.
     conjugated: bool | None = None
+    phase_accuracy: AngleAccuracy | None = None
+    slants: tuple[Angle, ...] | None = None  # Each antenna's polarisation, turned about x from the vertical.
 
     @model_validator(mode="after")
     def _one_offset_for_each_antenna(self) -> LinearArray:
@@ -106,20 +125,31 @@ class LinearArray(_UniformArray):
 class BeamArray(_UniformArray):
     beams: int = Field(default=64, ge=2, le=4096)  # of the DFT codebook that stands in for a missing file
     codebook: File | None = None
+    elevation_beams: int | None = Field(default=None, ge=1, le=256)  # Rows of `beams`, the lowest first.
+    transmit_power: float | None = None  # dBm
+    bandwidth: PositiveFloat | None = None  # Hz
+    noise_figure: float | None = None  # dB, of the vehicle's receiver
 
 
 class Rsu(Settings):
     """A roadside unit. Its mounts are in the site's frame."""
 
+    name: Name | None = None  # Its id in links and, for any pole but the first, its topics' namespace.
     slot: float = Field(default=0.1, ge=0.001, le=1.0)  # s; beams are predicted one slot ahead
     horizon: float | None = Field(default=None, ge=0, le=0.5)  # s, in place of one slot
     road_height: float = 0.0
     camera: SensorMount | None = None
     detector: File | None = None
     depth: SensorMount | None = None
+    lidar: SensorMount | None = None
     csi_array: LinearArray | None = None
     beam_array: BeamArray
-    clock_offsets: dict[Literal["camera", "depth", "csi", "position", "report"], ClockOffset] | None = None
+    clock_offsets: dict[RsuSource, ClockOffset] | None = None
+    clock_accuracy: Accuracy | None = None
+
+    @property
+    def id(self) -> str:
+        return self.name or "rsu"
 
     def need_csi_array(self) -> LinearArray:
         if self.csi_array is None:
@@ -148,6 +178,8 @@ class Terminal(Settings):
     body: Body | None = None
     pose: Mount | None = None
     clock_offsets: dict[Literal["lidar", "odometry", "tf"], ClockOffset] | None = None
+    antenna_accuracy: Accuracy | None = None
+    clock_accuracy: Accuracy | None = None
 
     @model_validator(mode="after")
     def _tf_needs_a_node(self) -> Terminal:
@@ -199,7 +231,12 @@ class Site(Settings):
     origin: Origin | None = None
     source: Source = Source()
     rsu: Rsu | None = None
+    other_poles: tuple[Rsu, ...] | None = None
     v2x: V2x | None = None
+
+    @property
+    def poles(self) -> tuple[Rsu, ...]:
+        return (self.rsu, *(self.other_poles or ())) if self.rsu else ()
 
     def need_rsu(self) -> Rsu:
         if self.rsu is None:

@@ -36,6 +36,7 @@ CHANNEL_MARKERS = "channel/markers"
 SCATTERER_POINTS = "channel/scatterer_points"
 DIAGNOSTICS = "/diagnostics"
 
+TRUTH_SITE = "truth/site"
 TRUTH_VEHICLES = "truth/vehicles"
 TRUTH_SWEEPS = "truth/sweeps"
 TRUTH_PATHS = "truth/paths"

@@ -9,10 +9,12 @@ from typing import Any
 from rosbags.interfaces import Nodetype
 from rosbags.serde import SerdeError
 from rosbags.typesys import TypesysError, get_types_from_msg
+from rosbags.typesys.store import Typestore
 
 from som_ros.recording.record import Record, largest_message
 from som_ros.recording.streams import unpack_message
 from som_ros.recording.typestore import typestore
+from som_ros.recording.upgrades import GAINED, first_typestore, upgraded
 
 _MAX_DEFINITION = 1 << 18  # characters. CameraInfo's has 9,000, with its comments.
 _LATEST_NS = 2**63 - 1
@@ -33,15 +35,21 @@ class Connection:
         """With a remark if we cannot decode it, so that nothing takes it for the type of that name."""
         if self.serialization not in ("cdr", "ros1"):
             return f"{self.name} ({self.serialization})"
-        if self.name in typestore().fielddefs and not _is_ours(self.name, self.definition, self.digest):
-            return f"{self.name} (another definition)"
-        return self.name
+        is_ours = self._may_be_first or _fits(typestore(), self.name, self.definition, self.digest)
+        return self.name if is_ours else f"{self.name} (another definition)"
+
+    @cached_property
+    def _may_be_first(self) -> bool:
+        """Whether the type has grown, and this may be its first definition. Without one, the size tells."""
+        return self.name in GAINED and _fits(first_typestore(), self.name, self.definition, self.digest)
 
     def record(self, time_ns: int, data: bytes) -> Record:
         if not 0 <= time_ns <= _LATEST_NS:
             raise ValueError(f"a message on {self.topic} was logged at {time_ns} ns")
         if self.serialization != "ros1":
             data = unpack_message(data)
+            if self._may_be_first and len(data) <= largest_message(self.name):
+                data = upgraded(self.name, data)
         elif self.type_name in typestore().fielddefs and len(data) <= largest_message(self.name):
             try:
                 data = bytes(typestore().ros1_to_cdr(data, self.name))
@@ -51,28 +59,26 @@ class Connection:
 
 
 @cache
-def _is_ours(name: str, definition: str, digest: str) -> bool:
+def _fits(store: Typestore, name: str, definition: str, digest: str) -> bool:
     """The definition outranks the hash, since rosbags and rosidl hash some types differently."""
-    if digest == typestore().hash_rihs01(name):
+    if name not in store.fielddefs or digest == store.hash_rihs01(name):
         return True
     if not definition.strip():
         return not digest.startswith("RIHS01_")
     try:
         return len(definition) <= _MAX_DEFINITION and _has_our_fields(
-            name, get_types_from_msg(definition, name)
+            store, name, get_types_from_msg(definition, name)
         )
     except TypesysError:
         return False
 
 
-def _has_our_fields(name: str, stated: dict[str, Any]) -> bool:
+def _has_our_fields(store: Typestore, name: str, stated: dict[str, Any]) -> bool:
     """Constants and comments may differ, and the case of names, as ROS 1's CameraInfo has K for k."""
     if name not in stated or name.startswith(_TAKEN_AS_OURS):
         return True
-    ours, theirs = (
-        [(n.lower(), kind) for n, kind in types[name][1]] for types in (typestore().fielddefs, stated)
-    )
+    ours, theirs = ([(n.lower(), kind) for n, kind in types[name][1]] for types in (store.fielddefs, stated))
     items: list[Any] = [kind if kind[0] in (Nodetype.BASE, Nodetype.NAME) else kind[1][0] for _, kind in ours]
     return ours == theirs and all(
-        _has_our_fields(part, stated) for node, part in items if node == Nodetype.NAME
+        _has_our_fields(store, part, stated) for node, part in items if node == Nodetype.NAME
     )

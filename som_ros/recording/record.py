@@ -5,13 +5,11 @@ from __future__ import annotations
 import struct
 from typing import Any, NamedTuple
 
-from rosbags.serde import SerdeError
-
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.limits import MAX_MESSAGE_BYTES, MAX_RECORD_BYTES, check_count
 from som_ros.recording.codec import Fields
-from som_ros.recording.typestore import serialise, typestore
+from som_ros.recording.typestore import DECODING_ERRORS, serialise, typestore
 
 
 class Record(NamedTuple):
@@ -51,7 +49,7 @@ class Record(NamedTuple):
         data = memoryview(self.data) if len(self.data) > MAX_MESSAGE_BYTES else self.data
         try:
             return typestore().deserialize_cdr(data, self.type_name)
-        except (SerdeError, AssertionError, struct.error, ValueError, IndexError) as error:
+        except DECODING_ERRORS as error:
             raise SomError(f"a message on {self.topic} is corrupt: {error}") from None
 
 

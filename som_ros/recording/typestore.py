@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import struct
 from functools import cache
 from typing import Any
 
 import numpy as np
 from rosbags.interfaces import Nodetype
+from rosbags.serde import SerdeError
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from rosbags.typesys.store import Typestore
 
 from som_ros.core.files import MESSAGES
 from som_ros.recording.codec import Fields
+
+DECODING_ERRORS = SerdeError, AssertionError, struct.error, ValueError, IndexError
 
 
 @cache

@@ -1,0 +1,46 @@
+"""Messages that were stored before their type gained fields. A type only ever gains them at its end."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from rosbags.typesys import Stores, get_typestore
+from rosbags.typesys.store import Typestore
+
+from som_ros.recording.typestore import DECODING_ERRORS, typestore
+
+# What each type has gained since the first release, and the values that say that it is not known.
+GAINED: dict[str, dict[str, Any]] = {
+    "som_ros/msg/BeamPrediction": {"blockage_probability": math.nan, "gains_db": np.zeros(0)},
+    "som_ros/msg/PathTruth": {"departures": np.zeros(0), "arrivals": np.zeros(0)},
+    "som_ros/msg/VehicleTruth": {"kinds": []},
+}
+
+
+@cache
+def first_typestore() -> Typestore:
+    """The types as the first release had them."""
+    store = get_typestore(Stores.EMPTY)
+    store.register(
+        {
+            name: (constants, [field for field in fields if field[0] not in GAINED.get(name, ())])
+            for name, (constants, fields) in typestore().fielddefs.items()
+        }
+    )
+    return store
+
+
+def upgraded(type_name: str, data: bytes) -> bytes:
+    """CDR of the first definition as that of the present one. Anything else comes back as it is."""
+    # What is left over after the last field, but for padding, is an error too.
+    with suppress(*DECODING_ERRORS):
+        old: Any = first_typestore().deserialize_cdr(data, type_name)
+        fields = {field.name: getattr(old, field.name) for field in dataclasses.fields(old)}
+        message = typestore().types[type_name](**fields, **GAINED[type_name])
+        return bytes(typestore().serialize_cdr(message, type_name))
+    return data
