@@ -56,6 +56,22 @@ class Town:
     paving: Array
     window_pitch: Array  # m along and up a wall
 
+    def ground_colours(self, points: Array) -> Array:
+        """(n, 3) RGB of (n, 3) points on the ground. Only the first street is painted."""
+        road, along, across = self.roads[0], points[:, 0], np.abs(points[:, 1])
+        colour = np.where((across < road.kerb)[:, None], self.asphalt, self.paving)
+        solid = (np.abs(across - road.edge) < 0.08) | (np.abs(across - road.median / 2) < 0.06)
+        dashed = (np.abs(across - road.edge + road.lane_width) < 0.07) & (along % 6 < 3)
+        colour[solid | dashed] = 0.85
+        return stained(colour, points)
+
+
+def stained(colours: Array, points: Array) -> Array:
+    """The (n, 3) colours of (n, 3) points on the ground, made a little uneven."""
+    x, y = points[:, 0], points[:, 1]
+    stains = np.sin(0.7 * x + 2 * np.sin(0.9 * y)) * np.sin(1.3 * y)
+    return np.asarray(colours * (1 + 0.06 * stains[:, None]))
+
 
 def make_town(roads: tuple[Road, ...], rng: np.random.Generator, mast: Array | None = None) -> Town:
     """Line the roads. `mast` is the top of a roadside unit's pole, which trees keep clear of."""
