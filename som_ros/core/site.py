@@ -238,6 +238,21 @@ class Site(Settings):
     def poles(self) -> tuple[Rsu, ...]:
         return (self.rsu, *(self.other_poles or ())) if self.rsu else ()
 
+    def at_pole(self, name: str) -> Site:
+        """The site with the pole of this name as its only one. No name is the first pole's."""
+        poles = {pole.id: pole for pole in self.poles}
+        if name and name not in poles:
+            raise SomError(f"site {self.name} has no pole {name}; it has {', '.join(poles) or 'none'}")
+        return self.model_copy(update={"rsu": poles.get(name, self.rsu), "other_poles": None})
+
+    @model_validator(mode="after")
+    def _poles_have_names_of_their_own(self) -> Site:
+        if self.other_poles and not self.rsu:
+            raise ValueError("other_poles needs an rsu section, which is the first pole")
+        if len({pole.id for pole in self.poles}) < len(self.poles):
+            raise ValueError("each of other_poles needs a name of its own")
+        return self
+
     def need_rsu(self) -> Rsu:
         if self.rsu is None:
             raise SomError(f"site {self.name} has no rsu section")
