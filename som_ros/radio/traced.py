@@ -1,0 +1,64 @@
+"""A pole's millimetre-wave radio on ray-traced paths: the power of each beam, and its measurement."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from som_ros.core.geometry import Array
+from som_ros.core.messages import BeamReport, PathTruth
+from som_ros.core.site import BeamArray
+from som_ros.radio.codebook import Codebook
+from som_ros.radio.metrics import decibels
+
+# The radio of a site file that states none: dBm, Hz and dB.
+TRANSMIT_POWER, BANDWIDTH, NOISE_FIGURE = 23.0, 400e6, 10.0
+THERMAL_NOISE = -174.0  # dBm/Hz, at 290 K
+REFERENCE_SYMBOLS = (
+    127  # Averaged in one measurement: as many as 5G NR's secondary synchronisation signal has.
+)
+MEASUREMENT_ERROR = 1.0  # dB of deviation, new for each beam, that is left however strong the signal is
+
+
+class TracedRadio:
+    """Its elements are isotropic in front of the panel and deaf behind it. The far antenna is isotropic."""
+
+    def __init__(self, array: BeamArray) -> None:
+        self.codebook, self.pose, self._antennas = Codebook.of(array), array.pose, array.antennas
+        self._bandwidth = array.bandwidth or BANDWIDTH
+        sent = TRANSMIT_POWER if array.transmit_power is None else array.transmit_power
+        figure = NOISE_FIGURE if array.noise_figure is None else array.noise_figure
+        self._noise = self._bandwidth * 10 ** ((THERMAL_NOISE + figure - sent) / 10)  # Over the power sent.
+
+    def gains(self, truth: PathTruth) -> Array:
+        """(beams,) power received over power sent, array gain included, in the order of `codebook.ids`.
+
+        It is the exact mean over the band, in which two paths interfere by the sinc of their delays' gap.
+        """
+        directions = truth.departure_directions @ self.pose.matrix
+        front = directions[:, 0] > 0
+        fields = truth.gains[front, None] * self.codebook.amplitudes(directions[front])
+        delays = truth.delays[front]
+        coherence = np.sinc(self._bandwidth * (delays[:, None] - delays))
+        powers = sum((part * (coherence @ part)).sum(axis=0) for part in (fields.real, fields.imag))
+        return np.asarray(self._antennas * np.maximum(powers, 0))
+
+    def snr(self, gains: Array) -> Array:
+        """Linear, over the whole band."""
+        return gains / self._noise
+
+    def measure(self, gains: Array, rng: np.random.Generator) -> Array:
+        """Some gains as the receiver measures them, in dB. A beam that carries nothing reads as noise."""
+        real, imaginary = rng.normal(0, np.sqrt(self._noise / REFERENCE_SYMBOLS / 2), (2, len(gains)))
+        heard = (np.sqrt(gains) + real) ** 2 + imaginary**2
+        return np.asarray(decibels(heard) + rng.normal(0, MEASUREMENT_ERROR, len(gains)))
+
+    def report(self, truth: PathTruth, beam_ids: Array, rng: np.random.Generator) -> BeamReport:
+        """The measured gains of some beams, in dB, at the truth's time and for its receiver."""
+        gains = self.gains(truth)[self.codebook.columns(beam_ids)]
+        return BeamReport(
+            stamp_ns=truth.stamp_ns,
+            frame=truth.frame,
+            vehicle_id=truth.rx_id,
+            beams=beam_ids,
+            powers_db=self.measure(gains, rng),
+        )
