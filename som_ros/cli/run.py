@@ -29,6 +29,7 @@ def _topics(given: list[str] | None, names: list[str]) -> dict[str, str]:
 @app.command()
 def rsu(
     site: SiteFile,
+    pole: Annotated[str, Option(help="This pole's name in the site file.  [default: the first]")] = "",
     namespace: Namespace = "",
     params: Params = None,
     scheme: Scheme = "",
@@ -48,7 +49,7 @@ def rsu(
 
     def build(parameters: graphs.Parameters) -> list[graphs.NodeSpec]:
         chosen = graphs.choose_scheme(parameters, scheme, model, ["beam_predictor"])
-        return graphs.rsu_graph(load_site(site), chosen, _topics(topic, list(RSU_INPUTS)))
+        return graphs.rsu_graph(load_site(site), chosen, _topics(topic, list(RSU_INPUTS)), pole)
 
     _run(graphs.configured(build, params, namespace), site, namespace, network, reliable)
 

@@ -46,6 +46,10 @@ TICK = "replay/tick"
 RECEIPTS = "replay/receipts"
 
 
+def under(namespace: str, name: str) -> str:
+    return f"{namespace}/{name}" if namespace else name
+
+
 def stream_of(topic: str, present: Container[str]) -> str | None:
     """An image topic as it is among some: raw, compressed or not at all."""
     return next(

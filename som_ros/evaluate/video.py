@@ -22,6 +22,7 @@ from som_ros.core.messages import (
     Scatterers,
     Status,
 )
+from som_ros.core.poles import pole_and_port
 from som_ros.core.sensors import ColourImage
 from som_ros.evaluate.pictures import link_figure
 from som_ros.graph.pipeline import Event
@@ -76,7 +77,9 @@ def _has_camera(bag: Bag) -> bool:
 def _beam_frames(bag: Bag, events: Iterable[Event]) -> _Frames:
     rsu, beams = placed_site(bag).need_rsu(), list[BeamPrediction]()
     images = (event.message for event in read_events(bag, {bag.stream_of(topics.IMAGE) or "": ColourImage}))
-    for _, _, message in events:
+    for topic, _, message in events:
+        if pole_and_port(bag.site, topic)[0] != rsu.id:
+            continue
         if isinstance(message, BeamPrediction):
             beams = [*beams[-255:], message]
         elif isinstance(message, CameraFeatures) and isinstance(image := next(images), ColourImage):

@@ -49,6 +49,7 @@ DEPLOYED = {
     "use_sim_time": Argument(False, "take time from /clock"),
     "reliable": Argument(False, "subscribe to sensors reliably, not by best effort"),
 }
+POLE = {"pole": Argument("", "this pole's name in the site file, if it is not the first")}
 PLAYER = {
     "bag": Argument(None, "the rosbag2 folder to replay"),
     "site": Argument("", "a site file to use in place of the bag's own"),
@@ -68,7 +69,7 @@ def _topics(inputs: Mapping[str, tuple[str, str]]) -> dict[str, Argument]:
 
 _VEHICLE = {"vehicle": Argument("", "this vehicle's name in the site file, if that has several")}
 LAUNCH_ARGUMENTS = {
-    "rsu": DEPLOYED | COMMON | _topics(RSU_INPUTS),
+    "rsu": DEPLOYED | POLE | COMMON | _topics(RSU_INPUTS),
     "vehicle": DEPLOYED | _VEHICLE | COMMON | _topics(VEHICLE_INPUTS),
     "replay": PLAYER | COMMON,
 }

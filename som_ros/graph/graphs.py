@@ -14,7 +14,8 @@ from som_ros.core.messages import Stamped
 from som_ros.core.models import Model, on_device
 from som_ros.core.sensors import Transforms
 from som_ros.core.settings import Settings, validate
-from som_ros.core.site import Site
+from som_ros.core.site import Rsu, Site
+from som_ros.core.topics import under
 from som_ros.graph.arguments import DEFAULT_TOPICS, RSU_INPUTS, VEHICLE_INPUTS
 from som_ros.graph.beam_stage import BeamStage
 from som_ros.graph.channel_stage import ChannelStage
@@ -48,6 +49,7 @@ class NodeSpec:
     namespace: str = ""
     scheme: Callable[..., object] | None = None  # Built in place of the one that the settings name.
     switches: Mapping[str, bool] = field(default_factory=dict)  # Those that the parameter file turns on.
+    pole: str = ""  # Which of the site's poles it serves, if not the first.
 
     def runner(self, site: Site) -> Runner:
         given = {"scheme": self.scheme} if self.scheme else {}
@@ -56,7 +58,12 @@ class NodeSpec:
             with on_device(getattr(self.settings, "device", "cpu")):
                 return self.stage(placed, self.settings, **given)
 
-        return Runner(build, site, self.carrier)
+        return Runner(build, site.at_pole(self.pole) if self.pole else site, self.carrier)
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """Those of its ROS parameters that are not the whole graph's."""
+        return self.settings.model_dump() | ({"pole": self.pole} if self.pole else {})
 
     @property
     def carrier(self) -> str | None:
@@ -103,6 +110,11 @@ class NodeSpec:
     def topic(self, port: str) -> str:
         return self.remappings.get(port, port)
 
+    def moved_under(self, namespace: str) -> NodeSpec:
+        ports = *self.inputs, *self.stage.outputs
+        remappings = {port: under(namespace, self.topic(port)) for port in ports}
+        return replace(self, namespace=namespace, remappings=remappings)
+
     def resolved(self, root: str) -> tuple[str, list[tuple[str, str]]]:
         """The absolute namespace and remappings, in a graph whose namespace is `root`."""
         ports = [*self.inputs, *self.stage.outputs, topics.RECEIPTS]
@@ -110,7 +122,7 @@ class NodeSpec:
 
     @property
     def full_name(self) -> str:
-        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+        return under(self.namespace, self.name)
 
     @property
     def tick_topic(self) -> str:
@@ -127,9 +139,11 @@ def absolute(root: str, name: str) -> str:
     return "/" + "/".join(tokens)
 
 
-def rsu_graph(site: Site, parameters: Parameters, inputs: Mapping[str, str]) -> list[NodeSpec]:
+def rsu_graph(
+    site: Site, parameters: Parameters, inputs: Mapping[str, str], pole: str = ""
+) -> list[NodeSpec]:
     """`inputs` gives the topic of any of RSU_INPUTS. A sensor that the site lacks gets no node."""
-    rsu = site.need_rsu()
+    rsu = site.at_pole(pole).need_rsu()
     remappings = {RSU_INPUTS[name][0]: topic for name, topic in inputs.items()}
     needs_images = beam_scheme(str(parameters.get("beam_predictor", {}).get("scheme", DEFAULT))).needs_images
     images: dict[str, Any] = {"send_image": True} if needs_images else {}
@@ -142,7 +156,7 @@ def rsu_graph(site: Site, parameters: Parameters, inputs: Mapping[str, str]) -> 
         rectified: dict[str, Any] = {"rectified": True} if is_rectified(inputs.get(stream, "")) else {}
         nodes += [_node(name, parameters, remappings, **images, **rectified)] if mount else []
     nodes += [_node("csi_frontend", parameters, remappings)] if rsu.csi_array else []
-    return [*nodes, _node("beam_predictor", parameters, remappings)]
+    return [replace(node, pole=pole) for node in (*nodes, _node("beam_predictor", parameters, remappings))]
 
 
 def is_rectified(topic: str) -> bool:
@@ -165,21 +179,13 @@ def vehicle_graph(
 
 def replay_graph(site: Site, parameters: Parameters, recorded: Collection[str]) -> list[NodeSpec]:
     """The nodes that a recording's topics can feed: a roadside unit's, every vehicle's, or both."""
-    nodes = []
-    if site.rsu:
-        streams = {
-            name: found
-            for name, (port, _) in RSU_INPUTS.items()
-            if (found := topics.stream_of(port, recorded))
-        }
-        if streams.keys() & {"image", "depth", "csi", "position"}:
-            nodes += rsu_graph(site, parameters, streams)
-        if "image" not in streams or (topics.CAMERA_FEATURES in recorded and not site.rsu.detector):
-            nodes = [node for node in nodes if node.stage is not CameraStage]  # The bag may have the boxes.
+    nodes = [node for pole in site.poles for node in _pole_graph(site, pole, parameters, recorded)]
     if site.v2x:
         frontends = []
         for name, terminal in site.v2x.terminals.items():
             remappings = {port: f"{name}/{port}" for port in (topics.POINTS, topics.ODOMETRY)}
+            if site.rsu and name == site.rsu.id and topics.POINTS in recorded:  # The terminal is the pole.
+                remappings[topics.POINTS] = topics.POINTS
             if not terminal.is_silent and any(topic in recorded for topic in remappings.values()):
                 frontends.append(_node("lidar_frontend", parameters, remappings, name, vehicle=name))
         if frontends:
@@ -193,6 +199,19 @@ def replay_graph(site: Site, parameters: Parameters, recorded: Collection[str]) 
     # A replay keeps its TF in its own namespace, apart from that of whatever else is running.
     own_tf = {topic: topic.lstrip("/") for topic in (topics.TF, topics.TF_STATIC)}
     return [replace(node, remappings={**node.remappings, **own_tf}) for node in nodes]
+
+
+def _pole_graph(site: Site, pole: Rsu, parameters: Parameters, recorded: Collection[str]) -> list[NodeSpec]:
+    """In a bag, each pole but the first has its nodes and topics under its name."""
+    name = "" if pole is site.rsu else pole.id
+    own = {topic.removeprefix(under(name, "")) for topic in recorded if topic.startswith(under(name, ""))}
+    streams = {key: found for key, (port, _) in RSU_INPUTS.items() if (found := topics.stream_of(port, own))}
+    if not streams.keys() & {"image", "depth", "csi", "position"}:
+        return []
+    nodes = rsu_graph(site, parameters, streams, name)
+    if "image" not in streams or (topics.CAMERA_FEATURES in own and not pole.detector):
+        nodes = [node for node in nodes if node.stage is not CameraStage]  # The bag may have the boxes.
+    return [node.moved_under(name) if name else node for node in nodes]
 
 
 def external_inputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:

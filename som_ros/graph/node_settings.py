@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import Field
 
 from som_ros.core.settings import Settings
-from som_ros.graph.arguments import DEPLOYED, PLAYER, Argument
+from som_ros.graph.arguments import DEPLOYED, PLAYER, POLE, Argument
 
 # The parameters, or groups of them, that ROS gives to any node.
 ROS_PARAMETERS = "use_sim_time", "start_type_description_service", "qos_overrides"
@@ -21,6 +21,7 @@ def _field(argument: Argument, **bounds: Any) -> Any:
 class NodeSettings(Settings):
     site: str = _field(DEPLOYED["site"])
     reliable: bool = _field(DEPLOYED["reliable"])
+    pole: str = _field(POLE["pole"])
     lock_step: bool = Field(default=False, description="take time from the player, and send it receipts")
 
 

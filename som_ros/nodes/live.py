@@ -35,7 +35,7 @@ def node_command(
 
 
 def _node_arguments(node: NodeSpec, root: str, shared: Mapping[str, Any]) -> list[str]:
-    return ros_arguments(*node.resolved(root), {**node.settings.model_dump(), **shared})
+    return ros_arguments(*node.resolved(root), {**node.parameters, **shared})
 
 
 def ros_arguments(

@@ -39,7 +39,9 @@ def plan(graph: str, values: _Values) -> list[_Process]:
         return _replay(values, parameter_file, root)
     site = load_site(site_file := _path(values["site"]))
     build = (
-        partial(graphs.rsu_graph, site, inputs={name: values[name] for name in RSU_INPUTS})
+        partial(
+            graphs.rsu_graph, site, inputs={name: values[name] for name in RSU_INPUTS}, pole=values["pole"]
+        )
         if graph == "rsu"
         else partial(graphs.vehicle_graph, site, inputs=values, vehicle=values["vehicle"])
     )
@@ -77,7 +79,7 @@ def _replay(values: _Values, parameter_file: Path | None, root: str) -> list[_Pr
 def _stage(node: graphs.NodeSpec, site: Site, root: str, shared: Mapping[str, Any]) -> _Process:
     node.runner(site)  # A bad model stops the launch here, and is not respawned for ever.
     namespace, remappings = node.resolved(root)
-    parameters = {**node.settings.model_dump(), **shared}
+    parameters = {**node.parameters, **shared}
     return {"name": node.name, "namespace": namespace, "remappings": remappings, "parameters": parameters}
 
 

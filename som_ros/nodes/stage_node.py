@@ -105,7 +105,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         return _SUCCESS
 
     def _load(self) -> tuple[Site, Runner]:
-        site = load_site(Path(self._shared.site))
+        site = load_site(Path(self._shared.site)).at_pole(self._shared.pole)
         runner = self._spec.runner(site)
         if runner.waiting and not has_tf():
             raise SomError("the site file takes mounts from TF, but tf2_msgs is not installed")

@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from copy import copy
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -28,9 +29,10 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing, staged
 from som_ros.core.messages import Stamped
 from som_ros.core.mounts import all_mounts
+from som_ros.core.poles import pole_and_port
 from som_ros.core.progress import say
 from som_ros.core.site import Site, Source, load_site, save_site
-from som_ros.core.topics import TF, TF_STATIC, stream_of
+from som_ros.core.topics import POINTS, TF, TF_STATIC, stream_of, under
 from som_ros.recording.codec import decode, encode, message_type
 from som_ros.recording.mcap_files import mcap_in_time_order
 from som_ros.recording.metadata import METADATA_FILE, Metadata, read_metadata
@@ -80,8 +82,22 @@ class Bag:
             counts = Counter((record.topic, record.type_name) for record in Storage(path).records())
             listed = [(topic, type_name, count) for (topic, type_name), count in counts.items()]
             say(f"{path} was never closed; using its {counts.total()} whole messages")
-        self.types = {topic: type_name for topic, type_name, count in listed if count}
+        self.types = self._stored_types = {topic: type_name for topic, type_name, count in listed if count}
         self._counts = [(topic, count) for topic, _, count in listed]
+        self._stored_as: dict[str, str] = {}  # Of the topics that `at_pole` has renamed.
+
+    def at_pole(self, name: str) -> Bag:
+        """The bag as if the pole of this name were its only one. The others' scans stay, for their links."""
+        view, own = copy(self), self.site.at_pole(name)
+        view.site, view._stored_as = own, {}
+        for topic in self.types:
+            pole, port = pole_and_port(self.site, topic)
+            if not pole or pole == own.need_rsu().id or port == POINTS:
+                shown = under(pole, port) if pole and pole != own.need_rsu().id else port
+                view._stored_as[shown] = self._stored_as.get(topic, topic)
+        view.types = {shown: self._stored_types[stored] for shown, stored in view._stored_as.items()}
+        vars(view).pop("digest", None)
+        return view
 
     @cached_property
     def digest(self) -> str:
@@ -127,21 +143,36 @@ class Bag:
             raise SomError(f"{self.path} has no {topic}, which {purpose} needs")
 
     def count(self, topics: Collection[str]) -> int:
-        return sum(count for topic, count in self._counts if topic in topics)
+        return self._count(self._shown_as(topics))
+
+    def _count(self, stored: Collection[str]) -> int:
+        return sum(count for topic, count in self._counts if topic in stored)
+
+    def _shown_as(self, topics: Collection[str]) -> dict[str, str]:
+        """Some topics' names, by those under which they are stored."""
+        if not self._stored_as:
+            return {topic: topic for topic in topics}
+        return {self._stored_as[topic]: topic for topic in topics if topic in self._stored_as}
 
     def records(self, topics: Collection[str]) -> Iterator[Record]:
         """The messages on some topics, in the order in which they were recorded."""
+        shown = self._shown_as(topics)
+        return (record._replace(topic=shown[record.topic]) for record in self._records(shown))
+
+    def _records(self, topics: Collection[str]) -> Iterator[Record]:
         if not self._metadata:
             yield from (record for record in Storage(self.path).records() if record.topic in topics)
             return
         found = 0
         for record in self._stored(self._metadata, topics):
-            self._check_name(record.topic, record.type_name, self.types.get(record.topic, record.type_name))
+            self._check_name(
+                record.topic, record.type_name, self._stored_types.get(record.topic, record.type_name)
+            )
             found += 1
             yield record
-        if found != self.count(topics):
+        if found != self._count(topics):
             raise SomError(
-                f"{self.path}: metadata.yaml lists {self.count(topics)} messages to read, "
+                f"{self.path}: metadata.yaml lists {self._count(topics)} messages to read, "
                 f"but the storage holds {found}"
             )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from som_ros.core.poles import pole_and_port
 from som_ros.core.site import Site
 from som_ros.graph.pipeline import Event
 from som_ros.recording.bag import BagWriter
@@ -10,5 +11,9 @@ from som_ros.views.markers import VIEWS
 
 
 def with_markers(site: Site, bag: BagWriter, event: Event) -> None:
+    pole, port = pole_and_port(site, event.topic)
     for view in VIEWS.get(type(event.message), ()):
-        bag.copy(Record.of(view.topic, event.time_ns, view.type_name, view.draw(event.message, site)))
+        topic = event.topic.removesuffix(port) + view.topic
+        bag.copy(
+            Record.of(topic, event.time_ns, view.type_name, view.draw(event.message, site.at_pole(pole)))
+        )
