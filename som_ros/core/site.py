@@ -105,6 +105,17 @@ class _UniformArray(Mount):
         rows, columns = np.divmod(np.arange(self.antennas), self.antennas // (self.rows or 1))
         return self.spacing * np.column_stack([np.zeros(self.antennas), columns, rows])
 
+    @property
+    def is_line(self) -> bool:
+        """Whether all antennas lie along y, so that the array tells nothing but the angle."""
+        return not np.ptp(self.element_positions[:, ::2], axis=0).any()
+
+    @property
+    def aperture(self) -> tuple[float, float]:
+        """Its width and height in wavelengths, with half a spacing beyond each outermost antenna."""
+        _, width, height = np.ptp(self.element_positions, axis=0) + self.spacing
+        return float(width), float(height)
+
 
 class LinearArray(_UniformArray):
     """The sub-6 GHz array, and how its CSI departs from msg/Csi.msg. `som calibrate` finds that."""
@@ -129,6 +140,12 @@ class BeamArray(_UniformArray):
     transmit_power: float | None = None  # dBm
     bandwidth: PositiveFloat | None = None  # Hz
     noise_figure: float | None = None  # dB, of the vehicle's receiver
+
+    @property
+    def beam_rows(self) -> int:
+        """Of the DFT codebook. Unless stated, one for each half wavelength of the array's height."""
+        is_flat = not np.ptp(self.element_positions[:, 2])
+        return self.elevation_beams or (1 if is_flat else max(round(2 * self.aperture[1]), 2))
 
 
 class Rsu(Settings):

@@ -1,4 +1,4 @@
-"""Uniform linear arrays. An angle is asin(direction . axis): from broadside, positive to the left."""
+"""Array responses. An angle is asin(direction . y axis): from broadside, positive to the left."""
 
 from __future__ import annotations
 
@@ -7,8 +7,25 @@ import numpy as np
 from som_ros.core.geometry import Array, Pose, unit
 
 
+def responses(directions: Array, elements: Array) -> Array:
+    """(..., antennas) unit-norm responses to plane waves from (..., 3) directions.
+
+    `elements` is (antennas, 3), in wavelengths. Both are in the array's frame.
+    """
+    return np.asarray(np.exp(1j * (2 * np.pi * (directions @ elements.T))) / np.sqrt(len(elements)))
+
+
+def from_sines(sines: Array | float, rises: Array | float = 0.0) -> Array:
+    """(..., 3) directions in front of an array, from their y and z components.
+
+    Where no direction has both, as for some entries of a DFT codebook, x is 0.
+    """
+    ahead = np.sqrt(np.maximum(1 - np.square(sines) - np.square(rises), 0))
+    return np.stack(np.broadcast_arrays(ahead, sines, rises), axis=-1)
+
+
 def steering(sines: Array | float, antennas: int, spacing: float = 0.5) -> Array:
-    """(..., antennas) unit-norm responses to plane waves. `spacing` is in wavelengths."""
+    """`responses` of a uniform line, to which only a direction's y component matters."""
     phases = 2 * np.pi * spacing * np.multiply.outer(sines, np.arange(antennas))
     return np.asarray(np.exp(1j * phases) / np.sqrt(antennas))
 
@@ -18,9 +35,14 @@ def dft_sines(beams: int) -> Array:
     return 2 * np.arange(beams) / beams - 1
 
 
+def direction_to(array: Pose, points: Array) -> Array:
+    """The unit vectors, in an array's frame, along which it sees (..., 3) points."""
+    return unit(array.to_local(points))
+
+
 def angle_to(array: Pose, points: Array) -> Array:
     """The angles at which an array sees (..., 3) points."""
-    return np.asarray(np.arcsin(np.clip(unit(array.to_local(points))[..., 1], -1, 1)))
+    return np.asarray(np.arcsin(np.clip(direction_to(array, points)[..., 1], -1, 1)))
 
 
 def array_gain(steered: Array, actual: Array, antennas: int, spacing: float = 0.5) -> Array:

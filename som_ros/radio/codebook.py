@@ -11,7 +11,8 @@ from scipy import special
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.site import BeamArray
-from som_ros.radio.arrays import dft_sines, steering
+from som_ros.radio.arrays import dft_sines, from_sines, responses
+from som_ros.radio.beam_map import beam_map
 from som_ros.radio.codebook_file import read_codebook
 
 # Angle errors have heavy tails: they are taken as Student's t, scaled so that 95% of them lie
@@ -20,7 +21,6 @@ TAIL_DEGREES = 4
 TAIL_SCALE = 1.96 / float(special.stdtrit(TAIL_DEGREES, 0.975))
 _CONFIDENCE = 0.99
 _LISTED = 8
-_GRID = 8192
 
 
 class Ranking(NamedTuple):
@@ -35,30 +35,35 @@ def ranking(beams: Array, chances: Array) -> Ranking:
     return Ranking(beams[: max(probes, _LISTED)], chances[: max(probes, _LISTED)], probes)
 
 
+def _below(errors: Array) -> Array:
+    """The chance of an error under each of some, in stated deviations. SciPy's takes ten times as long."""
+    share = errors / np.sqrt(TAIL_DEGREES * TAIL_SCALE**2 + errors * errors)
+    return np.asarray(0.5 + share * (0.75 - 0.25 * share * share))  # This holds for 4 degrees alone.
+
+
 class Codebook:
-    def __init__(self, ids: Array, weights: Array, spacing: float) -> None:
-        """`weights` is (beams, antennas): the unit-norm array response that each beam matches."""
-        self.ids, self._weights, self._spacing = ids, weights, spacing
-        edges = np.linspace(-np.pi / 2, np.pi / 2, _GRID + 1)
-        middles = (edges[1:] + edges[:-1]) / 2
-        # In parts, since a node keeps whatever memory a restart once needed.
-        parts = ((part, self.gains(part)) for part in np.split(middles, 32))
-        found = (
-            (part[gains.argmax(axis=0)], gains.max(axis=0), gains.argmax(axis=1)) for part, gains in parts
-        )
-        peaks, heights, winners = map(np.array, zip(*found, strict=True))
-        self.angles, best = peaks[heights.argmax(axis=0), np.arange(len(ids))], winners.ravel()
-        self.places = np.argsort(np.argsort(self.angles))  # Each beam's rank from the right.
+    """Directions are unit vectors in the array's frame. A column is a beam's index in `ids`."""
+
+    def __init__(self, ids: Array, weights: Array, elements: Array) -> None:
+        """`weights` is (beams, antennas): the unit-norm array response that each beam matches.
+
+        `elements` is (antennas, 3), in wavelengths.
+        """
+        self.ids, self._weights, self._elements = ids, weights, elements
         self._columns = {beam: column for column, beam in enumerate(ids.tolist())}
-        starts = np.flatnonzero(np.diff(best, prepend=-1))
-        self._owners, self._edges = best[starts], np.append(edges[starts], np.pi / 2)
+        self._map = beam_map(weights, elements)
+        self.is_line = self._map.is_line  # Then a direction matters by its angle alone.
+        self.angles = self._map.angles  # Of each beam's peak.
+        self.places = np.argsort(np.argsort(self.angles))  # Each beam's rank from the right.
 
     @classmethod
     def of(cls, array: BeamArray) -> Codebook:
+        elements = array.element_positions
         if array.codebook:
-            return cls(*read_codebook(Path(array.codebook), array), array.spacing)
-        weights = steering(dft_sines(array.beams), array.antennas, array.spacing)
-        return cls(np.arange(array.beams), weights, array.spacing)
+            return cls(*read_codebook(Path(array.codebook), array), elements)
+        rises = dft_sines(array.beam_rows) if array.beam_rows > 1 else np.zeros(1)
+        aims = from_sines(dft_sines(array.beams), rises[:, None]).reshape(-1, 3)
+        return cls(np.arange(len(aims)), responses(aims, elements), elements)
 
     def columns(self, beams: Array) -> Array:
         """The index of each beam id."""
@@ -67,14 +72,51 @@ class Codebook:
         except KeyError as error:
             raise SomError(f"beam {error} is not in the site's codebook") from None
 
+    def amplitudes(self, directions: Array, columns: Array | slice = slice(None)) -> Array:
+        """(..., beams) complex, for (..., 3) directions. The square is the share of the array's full gain."""
+        return np.asarray(responses(directions, self._elements) @ self._weights[columns].conj().T)
+
+    def gains_towards(self, directions: Array, columns: Array | slice = slice(None)) -> Array:
+        """(..., beams) shares of the array's full gain, for (..., 3) directions."""
+        return np.asarray(np.abs(self.amplitudes(directions, columns)) ** 2)
+
     def gains(self, angles: Array, columns: Array | slice = slice(None)) -> Array:
-        """(angles, beams) shares of the array's full gain."""
-        responses = steering(np.sin(angles), self._weights.shape[1], self._spacing)
-        return np.asarray(np.abs(responses @ self._weights[columns].conj().T) ** 2)
+        """`gains_towards` for a line of antennas."""
+        self.need_line("a gain by angle alone")
+        return self.gains_towards(from_sines(np.sin(angles)), columns)
+
+    def steps_between(self, columns: Array, column: int) -> Array:
+        """How many beams away from one some others are. The eight round it in a grid are 1 away."""
+        if self.is_line:
+            return np.asarray(np.abs(self.places[columns] - self.places[column]))
+        return np.asarray(self._map.steps_from(int(column))[columns])
 
     def rank(self, angle: float, deviation: float) -> Ranking:
-        """The beams by their chance of being the best."""
-        below = special.stdtr(TAIL_DEGREES, (self._edges - angle) / (TAIL_SCALE * deviation))
-        chances = np.bincount(self._owners, np.diff(below), len(self.ids)) / (below[-1] - below[0])
+        """`rank_towards` for a line of antennas."""
+        self.need_line("a ranking by angle alone")
+        return self.rank_among(angle, deviation, np.zeros(1), deviation)
+
+    def rank_towards(self, direction: Array, deviation: float) -> Ranking:
+        """The beams by their chance of being the best, for an error of `deviation` rad either way."""
+        angle, elevation = np.arcsin(np.clip(direction[1:], -1, 1))
+        return self.rank_among(angle, deviation, np.array([elevation]), deviation)
+
+    def rank_among(self, angle: float, deviation: float, elevations: Array, spread: float) -> Ranking:
+        """The same, where the elevation is one of some that are equally likely, each give or take `spread`.
+
+        An elevation is asin of the direction's z component.
+        """
+        cells = self._map
+        if self.is_line:
+            shares = np.diff(special.stdtr(TAIL_DEGREES, (cells.edges - angle) / (TAIL_SCALE * deviation)))
+        else:
+            spread = float(np.hypot(spread, cells.coarseness))
+            rows = np.diff(_below((cells.row_edges - elevations[:, None]) / spread).sum(axis=0))
+            shares = np.maximum(np.diff(_below((cells.edges - angle) / deviation)), 0) * rows[cells.rows]
+        chances = np.bincount(cells.owners, shares, len(self.ids)) / shares.sum()
         order = np.argsort(-chances, kind="stable")
         return ranking(self.ids[order], chances[order])
+
+    def need_line(self, purpose: str) -> None:
+        if not self.is_line:
+            raise SomError(f"{purpose} needs a beam_array that is one line of antennas, along its y axis")
