@@ -24,6 +24,8 @@ METADATA_KEY = "som_ros"
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _MAX_FOLDED = 64 << 20  # bytes; more than any layer of a ResNet-18
+_UNLEARNED = "name", "detector", "lidar", "beam_array", "horizon", "clock_offsets"  # of a roadside unit
+_LINK_BUDGET = "transmit_power", "bandwidth", "noise_figure"
 _device = ContextVar("device", default="cpu")
 
 
@@ -124,18 +126,23 @@ def site_identity(site: Site, section: str) -> dict[str, Any]:
         return identity | {"carrier": site.need_v2x().carrier}
     rsu = site.need_rsu()
     if section == "sweeps":
-        array = rsu.beam_array.model_dump(mode="json", exclude={"codebook"})
+        array = _stated(rsu.beam_array.model_dump(mode="json", exclude={"codebook", *_LINK_BUDGET}))
         return identity | site.model_dump(mode="json", include={"origin"}) | {"beam_array": array}
-    unlearned: dict[str, Any] = dict.fromkeys(("detector", "beam_array", "horizon", "clock_offsets"), True)
+    unlearned: dict[str, Any] = dict.fromkeys(_UNLEARNED, True)
     unlearned |= {camera: {"child_frame"} for camera in ("camera", "depth")}
-    return identity | rsu.model_dump(mode="json", exclude=unlearned, exclude_none=True)
+    learned: dict[str, Any] = _stated(rsu.model_dump(mode="json", exclude=unlearned))
+    return identity | learned
 
 
 def _stated(values: Any) -> Any:
-    """Without what is None, so that a new optional field of the site file changes no identity."""
+    """Without accuracies, nor what is None, so that a new optional field changes no identity."""
     if not isinstance(values, dict):
         return values
-    return {key: _stated(value) for key, value in values.items() if value is not None}
+    return {
+        key: _stated(value)
+        for key, value in values.items()
+        if value is not None and not key.endswith("_accuracy")
+    }
 
 
 def load_model(path: Path | None, scheme: str, site: Site, section: str) -> Model:

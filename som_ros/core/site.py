@@ -2,154 +2,43 @@
 
 from __future__ import annotations
 
-import math
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Literal
 
-import numpy as np
-from pydantic import AfterValidator, ConfigDict, Field, PositiveFloat, ValidationInfo, model_validator
+from pydantic import Field, PositiveFloat, model_validator
 from ruamel.yaml import YAML
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Array, Pose
-from som_ros.core.limits import MAX_ANTENNAS, MAX_SECONDS
 from som_ros.core.settings import Settings, read_yaml, validate
+from som_ros.core.site_arrays import BeamArray, LinearArray
+from som_ros.core.site_values import (
+    BUNDLED,
+    ClockAccuracy,
+    ClockOffset,
+    File,
+    Frame,
+    Frequency,
+    Mount,
+    Name,
+    PositionAccuracy,
+    Section,
+    SensorMount,
+    Vector,
+)
+
+__all__ = ["BUNDLED", "BeamArray", "LinearArray", "Mount", "Name", "SensorMount", "Vector"]
+__all__ += ["Body", "Origin", "Rsu", "Site", "Source", "Terminal", "V2x", "load_site", "save_site"]
 
 FORMAT_VERSION = 1
-BUNDLED = "bundled"
 FIRST_RESERVED_SITE = 900
 
-
-def _radians(angle: float) -> float:
-    if abs(angle) > 2 * math.pi + 1e-3:
-        raise ValueError("more than a full turn; angles are in radians")
-    return angle
-
-
-def _hertz(frequency: float) -> float:
-    if not 1e6 <= frequency <= 1e12:
-        raise ValueError("not a radio frequency in Hz; write 28 GHz as 28e9")
-    return frequency
-
-
-def _frame(name: str) -> str:
-    """Without the slash that ROS 1 put first."""
-    if not name.lstrip("/"):
-        raise ValueError("a frame needs a name")
-    return name.lstrip("/")
-
-
-def _beside_the_site_file(name: str, info: ValidationInfo) -> str:
-    folder = (info.context or {}).get("folder")
-    if folder is None or name == BUNDLED:
-        return name
-    return str(Path(folder, Path(name.replace("\\", "/")).expanduser()).absolute())
-
-
-Angle = Annotated[float, AfterValidator(_radians)]
-Frequency = Annotated[float, AfterValidator(_hertz)]
-Name = Annotated[str, Field(pattern=r"^[A-Za-z](_?[A-Za-z0-9])*$")]  # Becomes a ROS namespace.
-File = Annotated[str, Field(min_length=1), AfterValidator(_beside_the_site_file)]
-Frame = Annotated[str, AfterValidator(_frame)]
-# How far a source's stamps run ahead, in s. No two ROS times are further apart.
-ClockOffset = Annotated[float, Field(ge=-MAX_SECONDS, le=MAX_SECONDS)]
 RsuSource = Literal["camera", "depth", "lidar", "csi", "position", "report"]
-Vector = tuple[float, float, float]
-# The deviation of a stated value's error, in that value's unit and along each of its axes. 0 is exact.
-Accuracy = Annotated[float, Field(ge=0)]
-AngleAccuracy = Annotated[Accuracy, AfterValidator(_radians)]
 
 
-class Mount(Settings):
-    """A pose whose x axis is where the sensor looks, for cameras too."""
-
-    position: Vector
-    rpy: tuple[Angle, Angle, Angle]
-    frame: Frame | None = None  # A TF frame that the pose is relative to.
-    position_accuracy: Accuracy | None = None
-    rpy_accuracy: AngleAccuracy | None = None
-
-    @model_validator(mode="before")
-    @classmethod
-    def _a_frame_is_enough(cls, values: Any) -> Any:
-        in_tf = isinstance(values, dict) and values.get("frame")
-        return {"position": (0, 0, 0), "rpy": (0, 0, 0), **values} if in_tf else values
-
-    @property
-    def pose(self) -> Pose:
-        return Pose.from_rpy(self.position, self.rpy)
-
-
-class SensorMount(Mount):
-    """The mount of a camera or a LiDAR, whose messages name a frame."""
-
-    model_config = ConfigDict(from_attributes=True)  # So that any mount will do for one.
-
-    child_frame: Frame | None = None  # The driver's frame that this places, whatever else TF says of it.
-
-
-class _UniformArray(Mount):
-    """An antenna array with broadside along x: a line along y, rows of such lines, or any `elements`."""
-
-    antennas: int = Field(ge=2, le=MAX_ANTENNAS)
-    spacing: float = Field(default=0.5, ge=0.1, le=2.0)  # wavelengths
-    carrier: Frequency
-    rows: int | None = Field(default=None, ge=1)  # Antennas are counted along each, from the lowest row up.
-    elements: tuple[Vector, ...] | None = None  # Each antenna's place in the array's frame, in wavelengths.
-
-    @property
-    def element_positions(self) -> Array:
-        """(antennas, 3), in wavelengths, in the array's frame."""
-        if self.elements:
-            return np.array(self.elements)
-        rows, columns = np.divmod(np.arange(self.antennas), self.antennas // (self.rows or 1))
-        return self.spacing * np.column_stack([np.zeros(self.antennas), columns, rows])
-
-    @property
-    def is_line(self) -> bool:
-        """Whether all antennas lie along y, so that the array tells nothing but the angle."""
-        return not np.ptp(self.element_positions[:, ::2], axis=0).any()
-
-    @property
-    def aperture(self) -> tuple[float, float]:
-        """Its width and height in wavelengths, with half a spacing beyond each outermost antenna."""
-        _, width, height = np.ptp(self.element_positions, axis=0) + self.spacing
-        return float(width), float(height)
-
-
-class LinearArray(_UniformArray):
-    """The sub-6 GHz array, and how its CSI departs from msg/Csi.msg. `som calibrate` finds that."""
-
-    phase_offsets: tuple[Angle, ...] | None = None  # What each antenna adds, in the CSI as it arrives.
-    reversed: bool | None = None  # Antenna 0 is at the +y end.
-    conjugated: bool | None = None
-    phase_accuracy: AngleAccuracy | None = None
-    slants: tuple[Angle, ...] | None = None  # Each antenna's polarisation, turned about x from the vertical.
-
-    @model_validator(mode="after")
-    def _one_offset_for_each_antenna(self) -> LinearArray:
-        if self.phase_offsets is not None and len(self.phase_offsets) != self.antennas:
-            raise ValueError(f"{len(self.phase_offsets)} phase_offsets for {self.antennas} antennas")
-        return self
-
-
-class BeamArray(_UniformArray):
-    beams: int = Field(default=64, ge=2, le=4096)  # of the DFT codebook that stands in for a missing file
-    codebook: File | None = None
-    elevation_beams: int | None = Field(default=None, ge=1, le=256)  # Rows of `beams`, the lowest first.
-    transmit_power: float | None = None  # dBm
-    bandwidth: PositiveFloat | None = None  # Hz
-    noise_figure: float | None = None  # dB, of the vehicle's receiver
-
-    @property
-    def beam_rows(self) -> int:
-        """Of the DFT codebook. Unless stated, one for each half wavelength of the array's height."""
-        is_flat = not np.ptp(self.element_positions[:, 2])
-        return self.elevation_beams or (1 if is_flat else max(round(2 * self.aperture[1]), 2))
-
-
-class Rsu(Settings):
+class Rsu(Section):
     """A roadside unit. Its mounts are in the site's frame."""
+
+    _nulls = "horizon", "camera", "detector", "depth", "csi_array"
 
     name: Name | None = None  # Its id in links and, for any pole but the first, its topics' namespace.
     slot: float = Field(default=0.1, ge=0.001, le=1.0)  # s; beams are predicted one slot ahead
@@ -162,7 +51,7 @@ class Rsu(Settings):
     csi_array: LinearArray | None = None
     beam_array: BeamArray
     clock_offsets: dict[RsuSource, ClockOffset] | None = None
-    clock_accuracy: Accuracy | None = None
+    clock_accuracy: ClockAccuracy | None = None
 
     @property
     def id(self) -> str:
@@ -175,7 +64,7 @@ class Rsu(Settings):
 
     @model_validator(mode="after")
     def _sensors_are_above_the_road(self) -> Rsu:
-        for name, mount in ("camera", self.camera), ("depth", self.depth):
+        for name, mount in ("camera", self.camera), ("depth", self.depth), ("lidar", self.lidar):
             if mount and not mount.frame and not 0.5 <= mount.position[2] - self.road_height <= 50:
                 raise ValueError(f"{name} must be 0.5 to 50 m above road_height")
         return self
@@ -186,8 +75,10 @@ class Body(Settings):
     size: tuple[PositiveFloat, PositiveFloat, PositiveFloat]
 
 
-class Terminal(Settings):
+class Terminal(Section):
     """One end of a link. Its mounts are in its own frame, which `pose` or odometry places."""
+
+    _nulls = "lidar", "body", "pose"
 
     frame: Frame = "base_link"  # Its name in TF.
     antenna: Vector
@@ -195,8 +86,8 @@ class Terminal(Settings):
     body: Body | None = None
     pose: Mount | None = None
     clock_offsets: dict[Literal["lidar", "odometry", "tf"], ClockOffset] | None = None
-    antenna_accuracy: Accuracy | None = None
-    clock_accuracy: Accuracy | None = None
+    antenna_accuracy: PositionAccuracy | None = None
+    clock_accuracy: ClockAccuracy | None = None
 
     @model_validator(mode="after")
     def _tf_needs_a_node(self) -> Terminal:
@@ -241,7 +132,9 @@ class Origin(Settings):
     longitude: float = Field(ge=-180, le=180)
 
 
-class Site(Settings):
+class Site(Section):
+    _nulls = "origin", "rsu", "v2x"
+
     format_version: Literal[1]
     name: str = Field(min_length=1, coerce_numbers_to_str=True)
     frame: Frame = "map"
