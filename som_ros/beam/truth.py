@@ -1,4 +1,4 @@
-"""Each connected vehicle's true course, for training and scoring."""
+"""Each road user's true course, for training and scoring."""
 
 from __future__ import annotations
 
@@ -11,12 +11,19 @@ import numpy as np
 from som_ros.core.geometry import Array
 from som_ros.core.messages import VehicleTruth
 
+_NO_VEHICLES = ("pedestrian", "cyclist")
+
 
 class Course(NamedTuple):
     stamps_ns: Array
     antennas: Array  # (n, 3)
     velocities: Array
     connected: bool
+    kind: str = ""
+
+    @property
+    def is_vehicle(self) -> bool:
+        return self.kind not in _NO_VEHICLES
 
     def covers(self, stamps_ns: Array | int) -> Array:
         return np.asarray((stamps_ns >= self.stamps_ns[0]) & (stamps_ns <= self.stamps_ns[-1]))
@@ -28,8 +35,9 @@ class Course(NamedTuple):
 
 
 def courses(truths: Iterable[VehicleTruth]) -> dict[str, Course]:
-    rows = defaultdict(list)
+    rows, kinds = defaultdict(list), dict[str, str]()
     for truth in sorted(truths, key=lambda truth: truth.stamp_ns):
+        kinds.update(zip(truth.vehicle_ids, truth.kinds, strict=False))  # They may be unknown.
         for name, *row in zip(
             truth.vehicle_ids, truth.antennas, truth.velocities, truth.connected, strict=True
         ):
@@ -37,5 +45,5 @@ def courses(truths: Iterable[VehicleTruth]) -> dict[str, Course]:
     found = {}
     for name, samples in rows.items():
         stamps, antennas, velocities, connected = map(np.array, zip(*samples, strict=True))
-        found[name] = Course(stamps, antennas, velocities, bool(connected.any()))
+        found[name] = Course(stamps, antennas, velocities, bool(connected.any()), kinds.get(name, ""))
     return found

@@ -11,8 +11,10 @@ import numpy as np
 from som_ros.channel.mirrors import STRONGEST
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Interaction, PathTruth
+from som_ros.core.site import V2x
 
-_SAME_SNAPSHOT_NS = 25_000_000  # Vehicles' clocks differ from the truth's.
+# A terminal's clock differs from the truth's by about 10 ms. Snapshots are 100 ms apart.
+_SAME_SNAPSHOT_NS = 45_000_000
 
 
 def is_diffuse(truth: PathTruth) -> Array:
@@ -20,11 +22,22 @@ def is_diffuse(truth: PathTruth) -> Array:
 
 
 def labelled(truth: PathTruth) -> Array:
-    """Which interactions are scatterers: those of the 25 strongest specular and diffracted paths."""
+    """Which interactions are scatterers: those of the 25 strongest specular and diffracted paths.
+
+    One whose place is not known is none.
+    """
     sharp = np.flatnonzero(~is_diffuse(truth))
-    return np.isin(
-        truth.point_paths, sharp[np.argsort(-np.abs(truth.gains[sharp]), kind="stable")[:STRONGEST]]
-    )
+    strongest = sharp[np.argsort(-np.abs(truth.gains[sharp]), kind="stable")[:STRONGEST]]
+    return np.asarray(np.isin(truth.point_paths, strongest) & np.isfinite(truth.points).all(axis=1))
+
+
+def can_model(v2x: V2x, truth: PathTruth) -> bool:
+    """Whether a traced link is one that a site's channel model is to answer for."""
+    ends = truth.tx_id, truth.rx_id
+    if v2x.links:
+        return ends in v2x.links or ends[::-1] in v2x.links
+    known = [v2x.terminals[end] for end in ends if end in v2x.terminals]
+    return len(known) == 2 and not all(terminal.is_silent for terminal in known)
 
 
 def share_of(truth: PathTruth) -> str:

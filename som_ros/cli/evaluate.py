@@ -60,6 +60,7 @@ def evaluate(
     from som_ros.core.spread import spread_over
     from som_ros.evaluate import evaluation
     from som_ros.evaluate.report import html_report, provenance
+    from som_ros.evaluate.trial import implied_schemes
     from som_ros.graph.graphs import read_parameters
     from som_ros.recording.bag import Bag
     from som_ros.recording.impairments import Impairment
@@ -70,7 +71,7 @@ def evaluate(
     if horizon:
         parameters.setdefault("beam_predictor", {})["horizon"] = horizon
     trial = evaluation.Trial(
-        schemes=scheme or evaluation.implied_schemes(parameters, model or []),
+        schemes=scheme or implied_schemes(parameters, model or []),
         models=[path.absolute() for path in model or []],
         parameters=parameters,
         impairment=Impairment(adverse, stereo),

@@ -17,10 +17,11 @@ import numpy as np
 
 from som_ros.beam.truth import Course
 from som_ros.core.files import MODELS
-from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.geometry import NANOSECONDS, Array, unit
 from som_ros.core.messages import BeamPrediction
 from som_ros.core.models import Model, load_model
 from som_ros.core.site import Site
+from som_ros.evaluate.beam_scores import angles_in_front
 from som_ros.radio import echo
 from som_ros.radio.codebook import Codebook
 
@@ -57,6 +58,7 @@ class _Pass(NamedTuple):
 def baseline_beams(
     name: str, site: Site, courses: Mapping[str, Course], horizon_ns: int, model: Path | None
 ) -> list[BeamPrediction]:
+    """They predict the angle alone. A planar array is given the elevation that the vehicle last had."""
     array, codebook = site.need_rsu().beam_array.pose, Codebook.of(site.need_rsu().beam_array)
     predict: Callable[[_Pass, float], Array]
     if name == "hold":
@@ -70,7 +72,7 @@ def baseline_beams(
         points, velocities = array.to_local(course.antennas), course.velocities @ array.matrix
         across = np.hypot(points[:, 0], points[:, 2])
         closing = (points * velocities).sum(axis=1) / np.linalg.norm(points, axis=1)
-        seen = np.abs(np.arctan2(points[:, 1], across)) < _IN_VIEW
+        seen = np.abs(angles_in_front(array, course.antennas)) < _IN_VIEW
         if not course.connected or not seen.any():
             continue
         times = (course.stamps_ns - course.stamps_ns[0]) / NANOSECONDS
@@ -78,8 +80,11 @@ def baseline_beams(
         seen = (times >= times[seen][0] - horizon_ns / NANOSECONDS) & (times <= times[seen][-1])
         track = _Pass(times[seen], points[seen, 1], across[seen], velocities[seen, 1], closing[seen])
         angles = np.clip(np.nan_to_num(predict(track, horizon_ns / NANOSECONDS)), -np.pi / 2, np.pi / 2)
-        for stamp_ns, angle in zip(course.stamps_ns[seen].tolist(), angles.tolist(), strict=True):
-            ranked = codebook.rank(angle, _RANKING_DEVIATION).beams
+        elevations = np.arcsin(unit(points[seen])[:, 2:])
+        for stamp_ns, angle, elevation in zip(
+            course.stamps_ns[seen].tolist(), angles.tolist(), elevations, strict=True
+        ):
+            ranked = codebook.rank_among(angle, _RANKING_DEVIATION, elevation, _RANKING_DEVIATION).beams
             beams.append(
                 BeamPrediction(
                     stamp_ns=stamp_ns,

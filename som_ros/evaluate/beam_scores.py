@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from som_ros.beam.truth import Course
-from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.geometry import NANOSECONDS, Array, Pose, unit
 from som_ros.core.messages import BeamPrediction, Status
 from som_ros.core.site import Rsu
 from som_ros.radio.arrays import angle_to
@@ -21,6 +21,7 @@ NEAR = np.radians(15)
 WARM_UP_NS = 300_000_000
 ARRAY_SIZES = (8, 16, 32)
 OUTAGE_RATE = 6.0  # bit/s/Hz
+DEEPEST_NULL = 1e-6  # Of a beam's power. A computed null has no floor, and one would swamp a mean in dB.
 _HALF_BEAM = 0.028  # In sines, to the half-power point of 32 antennas.
 _STAND_IN_REACH = 3.0  # m
 
@@ -45,59 +46,74 @@ SLOT = np.dtype(
 def beam_slots(
     rsu: Rsu, courses: Mapping[str, Course], beams: Sequence[BeamPrediction], horizon_ns: int
 ) -> Array:
-    """One row for each connected vehicle in each slot that is scored."""
+    """One row for each connected vehicle in each slot that is scored. `rsu` has the array's true pose."""
     array, codebook = rsu.beam_array.pose, Codebook.of(rsu.beam_array)
     half_ns = round(rsu.slot * NANOSECONDS / 2)
     by_vehicle = defaultdict(list)
     for beam in beams:
         by_vehicle[beam.vehicle_id if beam.vehicle_id in courses else ""].append(beam)
-    stamps = {name: np.array([beam.stamp_ns for beam in found]) for name, found in by_vehicle.items()}
+    aims = {name: np.array([beam.target_ns for beam in found]) for name, found in by_vehicle.items()}
 
-    def around(name: str, stamp_ns: int) -> list[BeamPrediction]:
-        apart = np.abs(stamps.get(name, np.zeros(0)) - stamp_ns)
+    def around(name: str, target_ns: int) -> list[BeamPrediction]:
+        apart = np.abs(aims.get(name, np.zeros(0)) - target_ns)
         near = np.flatnonzero(apart <= half_ns)
         return [by_vehicle[name][index] for index in near[np.argsort(apart[near], kind="stable")]]
 
-    rows = []
+    parts = [np.zeros(0, SLOT)]
     for name, course in courses.items():
         targets = course.stamps_ns + horizon_ns
         scored = course.covers(targets) & (targets >= course.stamps_ns[0] + WARM_UP_NS) & course.connected
-        for target_ns in targets[scored & (np.abs(angle_to(array, course.at(targets))) <= SECTOR)].tolist():
-            answer = next(iter(around(name, target_ns - horizon_ns)), None)
-            valid = answer if answer and answer.status != Status.INVALID else None
-            antenna = course.at(valid.target_ns if valid else target_ns)
-            row = np.zeros((), SLOT)
-            row["vehicle"], row["target_ns"], row["truth"] = name, target_ns, angle_to(array, antenna)
-            row["nearness"] = 1 / np.linalg.norm(antenna - array.position)
-            row["angle"] = row["angle_std"] = row["stand_in"] = row["loss_db"] = np.nan
-            row["rank"] = row["misses"] = np.inf
-            if valid:
-                others = [
-                    c.at(target_ns) for other, c in courses.items() if other != name and c.covers(target_ns)
-                ]
-                _grade(row, valid, codebook, angle_to(array, np.reshape(others, (-1, 3))))
-            for beam in around("", target_ns - horizon_ns):
+        targets = targets[scored & (np.abs(angles_in_front(array, course.at(targets))) <= SECTOR)]
+        if not len(targets):
+            continue
+        nearest = (next(iter(around(name, target_ns)), None) for target_ns in targets.tolist())
+        answers = [beam if beam and beam.status != Status.INVALID else None for beam in nearest]
+        antennas = course.at(
+            np.array([b.target_ns if b else t for b, t in zip(answers, targets, strict=True)])
+        )
+        rows = np.zeros(len(targets), SLOT)
+        rows["vehicle"], rows["target_ns"], rows["truth"] = name, targets, angle_to(array, antennas)
+        rows["nearness"] = 1 / np.linalg.norm(antennas - array.position, axis=1)
+        rows["angle"] = rows["angle_std"] = rows["stand_in"] = rows["loss_db"] = np.nan
+        rows["rank"] = rows["misses"] = np.inf
+        gains = codebook.gains_towards(unit(array.to_local(antennas)))
+        for row, answer, antenna, shares in zip(rows, answers, antennas, gains, strict=True):
+            if answer:
+                _grade(row, answer, codebook, shares)
+            for beam in around("", row["target_ns"]):
                 if (
                     beam.status != Status.INVALID
                     and np.linalg.norm(beam.position - antenna) < _STAND_IN_REACH
                 ):
                     row["stand_in"] = beam.angle
-            rows.append(row)
-    slots = np.array(rows, SLOT)
+        rows["on_other"] = _is_on_another(rows, array, [c for c in courses.values() if c is not course])
+        parts.append(rows)
+    slots = np.concatenate(parts)
     slots["nearness"] /= slots["nearness"].max(initial=1e-9)
     return slots
 
 
-def _grade(row: Array, beam: BeamPrediction, codebook: Codebook, others: Array) -> None:
+def angles_in_front(array: Pose, points: Array) -> Array:
+    """The angles of (..., 3) points, or NaN for those behind the array, which have the same."""
+    return np.where(array.to_local(points)[..., 0] >= 0, angle_to(array, points), np.nan)
+
+
+def _grade(row: Array, beam: BeamPrediction, codebook: Codebook, gains: Array) -> None:
     row["angle"], row["angle_std"], row["probes"] = beam.angle, beam.angle_std, beam.probes
-    error = abs(np.sin(beam.angle) - np.sin(row["truth"]))
-    row["on_other"] = error > _HALF_BEAM and (np.abs(np.sin(beam.angle) - np.sin(others)) < error).any()
-    gains = codebook.gains(row["truth"][None])[0]
-    listed = np.argmax(beam.beams[:, None] == codebook.ids, axis=1)
-    best = int(np.argmax(gains))
+    listed, best = codebook.columns(beam.beams), int(np.argmax(gains))
     row["rank"] = np.append(np.flatnonzero(listed == best) + 1, np.inf)[0]
-    row["misses"][: len(listed)] = np.abs(codebook.places[listed[:3]] - codebook.places[best])
-    row["loss_db"] = decibels(gains[best] / max(gains[listed[0]], 1e-6))
+    row["misses"][: len(listed)] = codebook.steps_between(listed[:3], best)
+    row["loss_db"] = decibels(gains[best] / max(gains[listed[0]], DEEPEST_NULL))
+
+
+def _is_on_another(slots: Array, array: Pose, others: Sequence[Course]) -> Array:
+    """Whether each beam misses its own vehicle, and is nearer to another."""
+    targets, sines = slots["target_ns"], np.sin(slots["angle"])
+    errors, nearer = np.abs(sines - np.sin(slots["truth"])), np.zeros(len(slots), bool)
+    for other in others:
+        if other.is_vehicle and (present := other.covers(targets)).any():
+            nearer |= present & (np.abs(sines - np.sin(angles_in_front(array, other.at(targets)))) < errors)
+    return np.asarray(nearer & (errors > _HALF_BEAM))
 
 
 def rates(slots: Array, antennas: int, column: str = "angle") -> Array:
@@ -115,21 +131,21 @@ def summarise_beams(slots: Array) -> dict[str, Any]:
     scores = {
         "samples": len(slots),
         "coverage": len(valid) / len(slots),
-        "angle_error_mean_rad": _mean(errors),
+        "angle_error_mean_rad": mean_of(errors),
         "angle_error_std_rad": float(errors.std()) if len(errors) else None,
-        "angle_error_near_rad": _mean(errors[np.abs(valid["truth"]) < NEAR]),
+        "angle_error_near_rad": mean_of(errors[np.abs(valid["truth"]) < NEAR]),
         "rate_share": reached.sum() / best.sum(),
         "rate_share_any_id": np.where(
             np.isfinite(slots["angle"]), reached, rates(slots, 32, "stand_in")
         ).sum()
         / best.sum(),
         **ranking_scores(slots),
-        "power_loss_db": _mean(valid["loss_db"]),
-        "wrong_vehicle": _mean(slots["on_other"]),
-        "interval_95": _mean((errors <= 1.96 * valid["angle_std"])[stated]),
-        "angle_std_mean_rad": _mean(valid["angle_std"][stated]),
-        "probes_mean": _mean(valid["probes"][stated]),
-        "probes_success": _mean((valid["rank"] <= valid["probes"])[stated]),
+        "power_loss_db": mean_of(valid["loss_db"]),
+        "wrong_vehicle": mean_of(slots["on_other"]),
+        "interval_95": mean_of((errors <= 1.96 * valid["angle_std"])[stated]),
+        "angle_std_mean_rad": mean_of(valid["angle_std"][stated]),
+        "probes_mean": mean_of(valid["probes"][stated]),
+        "probes_success": mean_of((valid["rank"] <= valid["probes"])[stated]),
     }
     for antennas in ARRAY_SIZES:
         rate = rates(slots, antennas)
@@ -144,8 +160,8 @@ def summarise_beams(slots: Array) -> dict[str, Any]:
 def ranking_scores(slots: Array) -> dict[str, float | None]:
     """Top-k, and DeepSense 6G's distance-based accuracy."""
     dba = 1 - np.minimum(np.minimum.accumulate(slots["misses"], axis=1) / 5, 1).mean()
-    return {**{f"top{k}": _mean(slots["rank"] <= k) for k in (1, 3, 5)}, "dba": float(dba)}
+    return {**{f"top{k}": mean_of(slots["rank"] <= k) for k in (1, 3, 5)}, "dba": float(dba)}
 
 
-def _mean(values: Array) -> float | None:
+def mean_of(values: Array) -> float | None:
     return float(np.mean(values)) if len(values) else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -93,12 +94,13 @@ def channel_snapshots(
     vehicles: Sequence[VehicleTruth],
     answers: Sequence[tuple[Scatterers, ChannelPaths]],
 ) -> list[Snapshot]:
-    """One snapshot for each ray-traced link."""
-    valid = {
-        id(truths.find(paths.tx_id, paths.rx_id, paths.stamp_ns)): (scatterers, paths)
+    """One snapshot for each ray-traced link, with the valid answer that is nearest to it in time."""
+    matched = [
+        (abs(paths.stamp_ns - found.stamp_ns), found, (scatterers, paths))
         for scatterers, paths in answers
-        if paths.status != Status.INVALID
-    }
+        if paths.status != Status.INVALID and (found := truths.find(paths.tx_id, paths.rx_id, paths.stamp_ns))
+    ]
+    valid = {id(found): answer for _, found, answer in sorted(matched, key=lambda match: -match[0])}
     traffic = {truth.stamp_ns: truth for truth in vehicles}
     snapshots = []
     for truth in truths.all:
@@ -188,8 +190,13 @@ def summarise_channels(snapshots: Sequence[Snapshot]) -> dict[str, Any]:
         "dynamic_precision": middle(driving[called], np.mean),
         "dynamic_recall": middle(called[driving], np.mean),
         "los_state_accuracy": middle(states, np.mean),
-        "gain_error_los_db": middle([o.gain_db - t.gain_db for o, t in pairs if t.in_sight]),
-        "gain_error_nlos_db": middle([o.gain_db - t.gain_db for o, t in pairs if not t.in_sight]),
+        **{
+            f"gain_error_{state}{name}_db": middle(
+                [o.gain_db - t.gain_db for o, t in pairs if t.in_sight == (state == "los")], average
+            )
+            for name, average in (("", np.median), ("_mean", np.mean), ("_p90", partial(np.quantile, q=0.9)))
+            for state in ("los", "nlos")
+        },
         "delay_spread_error_ns": middle([o.delay_spread_ns - t.delay_spread_ns for o, t in pairs]),
         "pdp_overlap": middle([np.minimum(*pair).sum() for pair in profiles], np.mean),
         "ricean_factor_error_db": middle(

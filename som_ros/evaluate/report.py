@@ -13,8 +13,9 @@ from matplotlib.figure import Figure
 from som_ros.evaluate.beam_figures import beam_figures
 from som_ros.evaluate.beam_scores import ARRAY_SIZES
 from som_ros.evaluate.channel_figures import channel_figures
-from som_ros.evaluate.evaluation import Evaluation
 from som_ros.evaluate.pictures import beam_picture, channel_picture
+from som_ros.evaluate.results import Evaluation
+from som_ros.evaluate.traced_scores import TRACED_KEYS
 
 Scores = Mapping[str, Mapping[str, Any]]  # by scheme
 
@@ -30,6 +31,7 @@ HEADLINES = {
         "dba",
         "power_loss_db",
         "interval_95",
+        *TRACED_KEYS,
     ),
     "channel": (
         "samples",
@@ -90,7 +92,10 @@ def html_report(evaluation: Evaluation, title: str = "som_ros") -> str:
             "<h2>Beams</h2>",
             *([_image(drawn["beam"], "Beams on a camera frame")] if "beam" in drawn else []),
         ]
-        every = list(dict.fromkeys(key for found in beams.values() for key in found if key != "top_k_energy"))
+        if evaluation.traced:
+            page += ["<h3>On the ray-traced channel</h3>", _table(rows_of(beams, TRACED_KEYS))]
+        keys = list(dict.fromkeys(key for found in beams.values() for key in found))
+        every = [key for key in keys if key not in ("top_k_energy", *TRACED_KEYS)]
         by_size = [key for key in every if key.endswith(tuple(f"_{size}" for size in ARRAY_SIZES))]
         page += [
             "<h3>Angle error and beams (Table IV)</h3>",

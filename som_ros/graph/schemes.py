@@ -24,6 +24,8 @@ BEAM_SCHEMES = {
     "v-a-bp": "som_ros.beam.mmff:BeamClassifier",
 }
 TRUTH_SCHEMES = ("hold", "kf", "ekf", "dfrc", "dl-pb")  # Beam baselines in evaluate/baselines.py.
+RADIO_BASELINES = ("stale-sweep", "line-of-sight", "position")  # Those in evaluate/radio_baselines.py.
+BASELINES = (*TRUTH_SCHEMES, *RADIO_BASELINES)
 CHANNEL_SCHEMES = {
     DEFAULT: "som_ros.channel.learned:LearnedMirrors",
     "mirrors-net": "som_ros.channel.learned:LearnedMirrors",
@@ -54,9 +56,9 @@ def node_for(name: str) -> str:
         return "channel_model"
     if ":" in name:
         raise SomError(f"scheme {name} is not a subclass of BeamScheme or ChannelScheme")
-    if name in TRUTH_SCHEMES:
-        raise SomError(f"scheme {name} observes the truth, so only `som eval` runs it")
-    known = dict.fromkeys([*BEAM_SCHEMES, *TRUTH_SCHEMES, *CHANNEL_SCHEMES])
+    if name in BASELINES:
+        raise SomError(f"scheme {name} is a baseline that uses the truth, so only `som eval` runs it")
+    known = dict.fromkeys([*BEAM_SCHEMES, *BASELINES, *CHANNEL_SCHEMES])
     raise SomError(f"unknown scheme {name!r}: choose from {', '.join(known)}, or give module:Class")
 
 

@@ -1,0 +1,130 @@
+"""One bag replayed through any number of schemes. The front-ends run once for all."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.messages import BeamPrediction, VehiclePosition
+from som_ros.core.progress import progress, say
+from som_ros.core.sensors import Transforms
+from som_ros.evaluate.baselines import baseline_beams
+from som_ros.evaluate.closed_loop import already_sent
+from som_ros.evaluate.folds import cross_validate
+from som_ros.evaluate.pole_truth import PoleTruth, is_traced
+from som_ros.evaluate.radio_baselines import line_of_sight, positions_alone, stale_sweep
+from som_ros.evaluate.results import Evaluation
+from som_ros.evaluate.sweep_scores import swept_slots
+from som_ros.evaluate.trial import BEAM_NODE, CHANNEL_NODE, Trial
+from som_ros.graph.beam_stage import BeamSettings
+from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.schemes import BASELINES, DEFAULT, beam_scheme
+from som_ros.recording.bag import Bag
+from som_ros.recording.impairments import without
+from som_ros.recording.placement import placed_site
+from som_ros.recording.replay import features_key, front_end_events, read_events
+from som_ros.recording.sweeps import read_sweeps, sweep_topic
+
+_Graphs = Mapping[str, Sequence[NodeSpec]]  # by scheme
+_LEARNED = DEFAULT, "sweeps"  # What --folds trains.
+
+
+def is_swept(bag: Bag, trial: Trial) -> bool:
+    """Whether a bag's truth is to be its sweeps. A few probed beams among its reports are none."""
+    if not sweep_topic(bag):
+        return False
+    return bool(
+        trial.folds or topics.TRUTH_VEHICLES not in bag.types or (trial.probes and not is_traced(bag))
+    )
+
+
+def score_bag(bag: Bag, beams: Sequence[str], channels: Sequence[str], trial: Trial) -> Evaluation:
+    """`beams` and `channels` are the schemes of each kind. The slots of all poles are pooled."""
+    evaluation, swept = Evaluation([bag]), is_swept(bag, trial)
+    # Built before any front-end runs, so that a wrong model fails at once.
+    graphs = {name: trial.graph(bag, name, CHANNEL_NODE) for name in channels}
+    pipelines = {name: Pipeline(bag.site, nodes[-1:]) for name, nodes in graphs.items()}
+    for pole in bag.site.poles if beams else ():
+        (_score_sweeps if swept else _score_beams)(evaluation, bag.at_pole(pole.id), beams, trial)
+    evaluation.pool_poles()
+    features = _features(bag, next(iter(graphs.values()), []), trial)
+    for name, pipeline in pipelines.items():
+        events = [*features, *pipeline.run(progress(features, name))]
+        evaluation.add_channels(name, bag, events, random_split=trial.random_split)
+    return evaluation
+
+
+def _score_beams(evaluation: Evaluation, bag: Bag, names: Sequence[str], trial: Trial) -> None:
+    graphs = {name: trial.graph(bag, name, BEAM_NODE) for name in names if name not in BASELINES}
+    pipelines = {name: Pipeline(bag.site, nodes[-1:]) for name, nodes in graphs.items()}
+    features, truth = _features(bag, _hungriest(graphs), trial), PoleTruth(bag)
+    settings = BeamSettings(**trial.parameters.get(BEAM_NODE, {}))
+    horizon_ns = settings.horizon_ns(bag.site)
+    if pipelines and truth.traced and horizon_ns % truth.traced.period_ns:
+        say(
+            f"{bag.path} is traced every {truth.traced.period_ns / 1e6:g} ms, and the horizon is no multiple "
+            "of that: the traced scores hold each beam to the nearest traced time"
+        )
+    for name in names:
+        if name in pipelines:
+            run = partial(_run, pipelines[name], name)
+            evaluation.run_beams(name, bag, truth, run, features, settings, trial.probes)
+        else:
+            beams = sorted(_baseline(name, bag, truth, horizon_ns, trial), key=lambda beam: beam.stamp_ns)
+            events = [Event(topics.BEAM, beam.stamp_ns, beam) for beam in beams]
+            evaluation.run_beams(name, bag, truth, already_sent, events, settings, trial.probes)
+
+
+def _run(pipeline: Pipeline, name: str, events: Iterable[Event]) -> Iterator[Event]:
+    return pipeline.run(progress(events, name))
+
+
+def _baseline(
+    name: str, bag: Bag, truth: PoleTruth, horizon_ns: int, trial: Trial
+) -> Iterable[BeamPrediction]:
+    if name == "stale-sweep":
+        return stale_sweep(truth, horizon_ns)
+    if name == "line-of-sight":
+        return line_of_sight(truth, horizon_ns)
+    if name == "position":
+        frames = {topic.lstrip("/"): Transforms for topic in (topics.TF, topics.TF_STATIC)}
+        events = _surviving(list(read_events(bag, {topics.POSITION: VehiclePosition, **frames})), trial)
+        return positions_alone(placed_site(bag), events, truth, horizon_ns)
+    return baseline_beams(name, truth.site, truth.courses, horizon_ns, trial.model_for(bag, name, BEAM_NODE))
+
+
+def _score_sweeps(evaluation: Evaluation, bag: Bag, names: Sequence[str], trial: Trial) -> None:
+    graphs = {name: trial.graph(bag, name, BEAM_NODE) for name in names}
+    if not (nodes := _hungriest(graphs)):
+        raise SomError(f"{bag.path} has sweeps, but no position, CSI or image to predict from")
+    learned = _LEARNED if trial.folds else ()
+    for name in graphs.keys() - learned:
+        Pipeline(bag.site, graphs[name][-1:])  # So that a wrong model fails at once.
+    features, sweeps = _features(bag, nodes, trial), read_sweeps(bag)
+    for name, (*_, node) in graphs.items():
+        if name in learned:
+            key = "-".join(
+                [features_key(bag, nodes, trial.impairment), "folds", *trial.absent, "", *trial.dying]
+            )
+            kept = trial.cache / key if trial.cache else None
+            slots = cross_validate(bag, node, features, sweeps, trial.folds, trial.probes, kept)
+        else:
+            slots = swept_slots(bag.site, node, features, sweeps, trial.probes)
+        evaluation.swept.setdefault(name, []).append(slots)
+
+
+def _hungriest(graphs: _Graphs) -> Sequence[NodeSpec]:
+    """A beam scheme's graph whose front-ends send all that any of the others takes."""
+    return graphs[max(graphs, key=lambda name: beam_scheme(name).needs_images)] if graphs else []
+
+
+def _features(bag: Bag, nodes: Sequence[NodeSpec], trial: Trial) -> list[Event]:
+    return _surviving(front_end_events(bag, nodes, trial.impairment, trial.cache), trial) if nodes else []
+
+
+def _surviving(events: Sequence[Event], trial: Trial) -> list[Event]:
+    left = without(events, trial.absent)
+    return without(left, trial.dying, (left[0].time_ns + left[-1].time_ns) // 2) if left else []
