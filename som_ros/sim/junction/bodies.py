@@ -12,8 +12,9 @@ from som_ros.sim.junction.plan import STEP
 # Shares of the length behind the front. A driver swings the nose wide so that the rear cuts a corner less.
 _GUIDE, _REAR_AXLE = 0.25, 0.8
 _SPACING = 0.1  # m between the points of a path
-_PATH_BLUR = 1.2  # m, a deviation
+_PATH_BLUR = 2.0  # m, a deviation
 _PACE_BLUR, _WALK_BLUR = 0.3, 0.5  # s, deviations
+_WALK_LAG = 1.0  # m behind SUMO's point, which waits at the very edge of the road
 _WALK_TURN_RATE = 2.5  # rad/s, at most
 _STANDING = 0.2  # m/s, below which a person keeps facing the same way
 
@@ -23,9 +24,7 @@ def driven(fronts: Array, yaw: float, length: float) -> Array:
 
     A point near the front axle follows the bumper's path. The rear axle trails it and never slips sideways.
     """
-    run_up = fronts[0] - length * np.array([np.cos(yaw), np.sin(yaw)])
-    track = np.vstack([run_up, fronts])
-    travelled = np.concatenate([[0], np.cumsum(np.hypot(*np.diff(track, axis=0).T))])
+    track, travelled = _from_behind(fronts, yaw, length)
     stations = np.linspace(0, travelled[-1], int(travelled[-1] / _SPACING) + 2)
     path = _blurred(_resampled(stations, travelled, track), _PATH_BLUR / _SPACING)
     yaws = [yaw]
@@ -38,7 +37,8 @@ def driven(fronts: Array, yaw: float, length: float) -> Array:
 
 def walked(points: Array, yaw: float) -> Array:
     """The (n, 3) place and yaw of a person who passes (n, 2) `points`, every STEP, from `yaw`."""
-    places = _blurred(points, _WALK_BLUR / STEP)
+    track, travelled = _from_behind(points, yaw, _WALK_LAG)
+    places = _blurred(_resampled(travelled[1:] - _WALK_LAG, travelled, track), _WALK_BLUR / STEP)
     yaws = []
     for dx, dy in (np.gradient(places, axis=0) / STEP).tolist():
         if np.hypot(dx, dy) > _STANDING:
@@ -53,6 +53,12 @@ def footprints(places: Array, length: float, width: float) -> Array:
     corners = np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]) / 2
     turned = (length * corners.real + 1j * width * corners.imag) * np.exp(1j * places[:, 2:])
     return np.asarray(shapely.polygons(places[:, None, :2] + np.stack([turned.real, turned.imag], axis=-1)))
+
+
+def _from_behind(points: Array, yaw: float, distance: float) -> tuple[Array, Array]:
+    """The points after one more that lies `distance` behind the first, and how far along them each is."""
+    track = np.vstack([points[0] - distance * np.array([np.cos(yaw), np.sin(yaw)]), points])
+    return track, np.concatenate([[0], np.cumsum(np.hypot(*np.diff(track, axis=0).T))])
 
 
 def _resampled(at: Array, stations: Array, values: Array) -> Array:

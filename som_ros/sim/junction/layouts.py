@@ -26,10 +26,9 @@ def draw_layout(site_id: int, rng: np.random.Generator) -> Layout:
         lanes = int(rng.choice([1, 2, 3], p=[0.3, 0.55, 0.15]))
         return Layout(kind, _street(_bend_lines(rotation, rng), lanes, rng), has_signals=True)
     if kind == "roundabout":
-        lanes = int(rng.integers(1, 3))
-        lines = _junction_lines(rotation, int(rng.choice([3, 4], p=[0.3, 0.7])), rng)
-        arms = _street(lines[:2], lanes, rng) + _street(lines[2:], 1, rng)
-        return Layout(kind, arms, island_radius=rng.uniform(10, 14) + 3 * (lanes - 1))
+        lines = _junction_lines(rotation, int(rng.choice([3, 4], p=[0.2, 0.8])), rng)
+        arms = _street(lines[:2], 1, rng) + _street(lines[2:], 1, rng)
+        return Layout(kind, arms, island_radius=rng.uniform(10, 17))
     lanes = int(rng.choice([1, 2, 3], p=[0.2, 0.55, 0.25]))
     lines = _junction_lines(rotation, 4 if kind == "crossing" else 3, rng)
     side_lanes = int(rng.integers(1, min(lanes, 2) + 1))

@@ -31,13 +31,13 @@ _CLASSES = {
     "cyclist": _Class(0.08, "bicycle", 1.0),
 }
 # Arrivals an hour on each lane, near what such a junction can carry.
-_SIGNALS_FLOW, _GIVE_WAY_FLOW, _BEND_FLOW = 420, 330, 750
+_SIGNALS_FLOW, _GIVE_WAY_FLOW, _BEND_FLOW = 360, 340, 700
 _TURN_WEIGHT = 0.3  # of a turn at a right angle, against 1 for going straight on
-_BUS_STOP_START, _BUS_STOP_LENGTH = 25.0, 15.0  # m past the junction
-_DWELL = (10.0, 25.0)  # s at a bus stop
+_BUS_STOP_START, _BUS_STOP_LENGTH = 40.0, 15.0  # m past the junction
+_DWELL = (8.0, 20.0)  # s at a bus stop
 _NARROW_SIZE = (8.0, 2.3)  # m: the longest and widest vehicle in narrow streets
-_WALKERS_FLOW = 110  # an hour, from the far end of each arm
-_WALKERS_NEARBY = 4  # on each arm, who set out near the junction before the recording
+_WALKERS_FLOW = 45  # an hour, from the far end of each arm
+_WALKERS_NEARBY = 3  # on each arm, who set out near the junction before the recording
 _WALKERS_LEAD = 45.0  # s before the recording, at most
 _END_MARGIN = 3.0  # m before an arm's end at which a trip ends
 

@@ -22,6 +22,7 @@ _NARROW_LANE = 3.0  # m. Below it a street is slow, its corners are tight, and i
 _CORNER_RADIUS, _NARROW_CORNER_RADIUS = 9.0, 5.0  # m
 _RING_LANE_WIDTH = 4.2  # m
 _MIN_PAVEMENT = 1.0  # m, for anyone to walk on it
+_KERB_CLEARANCE = 0.7  # m of a pavement on which nobody walks
 _CROSSING_WIDTH = 3.0  # m
 _ZEBRA_PHASES = (("G", "r", 42), ("y", "r", 3), ("r", "r", 2), ("r", "G", 14), ("r", "r", 9))  # road, foot, s
 
@@ -29,7 +30,7 @@ _ZEBRA_PHASES = (("G", "r", 42), ("y", "r", 3), ("r", "r", 2), ("r", "G", 14), (
 @dataclass(frozen=True, eq=False)
 class Lane:
     edge: str
-    use: str  # "road", "turn" (inside a junction), "parking", "pavement", "crossing" or "walkingarea"
+    use: str  # "road", "turn" (inside a junction), "verge", "pavement", "crossing" or "walkingarea"
     shape: Array  # (n, 2): the centre line, or a walking area's outline
     width: float
     length: float
@@ -41,6 +42,9 @@ class Network:
     lanes: dict[str, Lane]
     junctions: list[Array]  # (n, 2) outlines
     successors: dict[str, list[str]]  # The lanes that vehicles can enter from a lane's end.
+
+    def lanes_for(self, *uses: str) -> list[Lane]:
+        return [lane for lane in self.lanes.values() if lane.use in uses]
 
     def kerb_lane(self, edge: str) -> str:
         """The rightmost lane of an edge that vehicles use."""
@@ -89,12 +93,12 @@ def build_network(layout: Layout, folder: Path) -> Network:
             "output-file": path,
             "offset.disable-normalization": True,
             "no-turnarounds": True,
-            "walkingareas": True,
             "precision": 3,
             "default.junctions.radius": _NARROW_CORNER_RADIUS if is_narrow(layout) else _CORNER_RADIUS,
             "junctions.corner-detail": 8,
             "junctions.internal-link-detail": 12,
             "junctions.limit-turn-speed": _TURN_ACCELERATION,
+            "junctions.limit-turn-speed.min-angle": 5,
             "tls.cycle.time": SIGNAL_CYCLE,
         },
     )
@@ -115,9 +119,8 @@ def _junction(layout: Layout) -> tuple[list[Element], list[Element]]:
 
 
 def _roundabout(layout: Layout) -> tuple[list[Element], list[Element]]:
-    """The ring's lanes spread outwards from the island's edge."""
+    """The ring has one lane, beside the island. With two, SUMO's vehicles lock or run through each other."""
     radius, order = layout.island_radius, anticlockwise(layout)
-    lanes = min(2, max(arm.lanes for arm in layout.arms))
     speed = np.sqrt(_TURN_ACCELERATION * (radius + _RING_LANE_WIDTH / 2))
     nodes, edges = [], []
     for i, following in zip(order, order[1:] + order[:1], strict=True):
@@ -128,7 +131,7 @@ def _roundabout(layout: Layout) -> tuple[list[Element], list[Element]]:
         start = bearing(arm, radius)
         turns = start + np.linspace(0, (bearing(other, radius) - start) % (2 * np.pi), 16)
         arc = radius * np.column_stack([np.cos(turns), np.sin(turns)])
-        ring = Arm(arc, lanes, _RING_LANE_WIDTH, min(arm.pavement, other.pavement))
+        ring = Arm(arc, 1, _RING_LANE_WIDTH, min(arm.pavement, other.pavement))
         edges.append(_edge(f"ring{i}", (f"entry{i}", f"entry{following}"), arc, ring, speed, priority=3))
     names = {"nodes": " ".join(f"entry{i}" for i in order), "edges": " ".join(f"ring{i}" for i in order)}
     return nodes, [*edges, element("roundabout", **names)]
@@ -169,9 +172,12 @@ def _main_street(layout: Layout) -> tuple[int, int]:
 
 
 def _edge(name: str, ends: tuple[str, str], line: Array, arm: Arm, speed: float, priority: int) -> Element:
-    """Lanes count from the right: the pavement, the parking strip, and then the traffic's."""
-    lanes = [(arm.pavement, "allow", "pedestrian")] if is_walkable(arm) else []
-    lanes += [(arm.parking, "disallow", "all")] if arm.parking else []
+    """Lanes count from the right: the pavement, the parking strip with the kerb, and then the traffic's."""
+    lanes = []
+    if is_walkable(arm):
+        clearance = min(_KERB_CLEARANCE, arm.pavement / 3)
+        lanes.append((arm.pavement - clearance, "allow", "pedestrian"))
+        lanes.append((arm.parking + clearance, "disallow", "all"))
     lanes += [(arm.lane_width, "disallow", "pedestrian")] * arm.lanes
     return element(
         "edge",
@@ -222,7 +228,7 @@ def _use(edge: Element, lane: Element) -> str:
         return "turn" if function == "internal" else function
     if lane.get("allow") == "pedestrian":
         return "pavement"
-    return "parking" if lane.get("disallow") == "all" else "road"
+    return "verge" if lane.get("disallow") == "all" else "road"
 
 
 def _points(item: Element) -> Array:

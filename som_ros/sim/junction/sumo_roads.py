@@ -10,53 +10,55 @@ from shapely.ops import substring
 
 from som_ros.core.geometry import Array
 from som_ros.sim.junction.bodies import driven, footprints
-from som_ros.sim.junction.plan import Area, Layout, Roads
+from som_ros.sim.junction.plan import Area, Arm, Layout, Roads
 from som_ros.sim.junction.sumo_demand import largest_size
-from som_ros.sim.junction.sumo_network import Lane, Network
+from som_ros.sim.junction.sumo_network import Network
 
 _TOLERANCE = 0.1  # m by which a simplified outline strays
 _GUTTER = 0.2  # m between a lane's edge and the kerb
 _KERB_RADIUS = 3.0  # m, at least
 _MIN_AREA = 2.0  # m² of a part or a hole
 _MIN_WIDTH = 0.3  # m of a part, on average
-_PARKING_CLEARANCE = 8.0  # m from each end of a lane
+_PARKING_CLEARANCE = 8.0  # m from the junction
+_SHOULDER = 0.3  # m by which a person reaches past where SUMO lets them walk
 _SWEEP_STEP = 0.5  # m
-_SWEEP_RUN = 20.0  # m that a vehicle is followed before and after the junction
 
 
 def road_surfaces(layout: Layout, network: Network) -> Roads:
-    def lanes(*uses: str) -> list[Lane]:
-        return [lane for lane in network.lanes.values() if lane.use in uses]
-
-    corners = shapely.union_all([_polygon(lane.shape) for lane in lanes("walkingarea")])
-    middle = shapely.union_all([_polygon(outline) for outline in network.junctions])
-    strips = [_strip(lane.shape, lane.width / 2 + _GUTTER) for lane in lanes("road", "turn")]
+    """Each surface is drawn over those before it and then cut by them, so that they meet without a gap."""
+    lanes = network.lanes_for("road", "turn")
+    strips = [_strip(lane.shape, lane.width / 2 + _GUTTER) for lane in lanes]
     tarmac = shapely.union_all([*strips, *_sweeps(layout, network)])
-    carriageway = _tidy(tarmac.buffer(_KERB_RADIUS).buffer(-_KERB_RADIUS).simplify(_TOLERANCE))
+    carriageway = _tidy(_closed(tarmac, _KERB_RADIUS).simplify(_TOLERANCE))
+    middle = shapely.union_all([_polygon(outline) for outline in network.junctions]).convex_hull
+    no_parking = middle.buffer(_PARKING_CLEARANCE, quad_segs=2)
+    bays = [_street(arm, arm.parking) for arm in layout.arms if arm.parking]
+    parking = _tidy(shapely.union_all(bays).simplify(_TOLERANCE / 2) - no_parking - carriageway)
 
-    # Each surface is drawn into the last and then cut by it, so that they meet without a gap.
-    bays = [_strip(lane.shape, lane.width / 2, _PARKING_CLEARANCE) for lane in lanes("parking")]
-    parking = _tidy(shapely.union_all(bays).simplify(_TOLERANCE / 2) - carriageway)
-
-    paved = [corners.buffer(_GUTTER, join_style="mitre")]
+    paved = [_street(arm, arm.parking + arm.pavement) for arm in layout.arms if arm.parking + arm.pavement]
     paved += [
-        _strip(lane.shape, lane.width / 2) for lane in lanes("pavement") if lane.edge.startswith("ring")
+        _polygon(lane.shape).buffer(_SHOULDER, quad_segs=2) for lane in network.lanes_for("walkingarea")
     ]
-    for arm in layout.arms:
-        if arm.pavement or arm.parking:
-            paved.append(
-                _strip(arm.centre_line, arm.lanes * arm.lane_width + arm.parking + arm.pavement, 1.0)
-            )
-    if pavement := min(arm.pavement for arm in layout.arms):
-        paved += [middle, (carriageway & middle.convex_hull.buffer(5)).buffer(pavement)]
-    outline = _filled(shapely.union_all([*paved, *bays]).buffer(1).buffer(-1)).simplify(_TOLERANCE)
+    paved += [_strip(lane.shape, lane.width / 2 + _SHOULDER, 1.0) for lane in network.lanes_for("pavement")]
+    paved.append((carriageway & no_parking).buffer(min(arm.pavement for arm in layout.arms)))
+    outline = _filled(_closed(shapely.union_all(paved), _KERB_RADIUS)).simplify(_TOLERANCE)
     footway = _tidy(outline - _filled(carriageway) - parking)
-    return Roads(carriageway, parking, footway, tuple(lane.shape for lane in lanes("road")))
+    return Roads(carriageway, parking, footway, tuple(lane.shape for lane in lanes if lane.use == "road"))
+
+
+def _street(arm: Arm, beyond_lanes: float) -> Area:
+    """It stops short of the carriageway's end, where it would leave a sliver."""
+    return _strip(arm.centre_line, arm.lanes * arm.lane_width + beyond_lanes, 1.0)
+
+
+def _closed(area: Area, radius: float) -> Area:
+    """With its inside corners rounded and its narrow gaps filled."""
+    return area.buffer(radius).buffer(-radius)
 
 
 def _sweeps(layout: Layout, network: Network) -> Iterator[Area]:
-    """The ground that the largest vehicle covers on each way through, which is more than its lanes."""
-    length, width = largest_size(layout)
+    """The ground that the largest vehicle covers on each way through, wherever it is in its lane."""
+    length, _ = largest_size(layout)
     for name, lane in network.lanes.items():
         if lane.use == "road" and lane.edge.startswith("in"):
             for way in _ways(network, [name]):
@@ -65,7 +67,7 @@ def _sweeps(layout: Layout, network: Network) -> Iterator[Area]:
                 fronts = shapely.get_coordinates(shapely.line_interpolate_point(line, along))
                 dx, dy = fronts[0] - lane.shape[0]
                 places = driven(fronts, np.arctan2(dy, dx), length)[::2]
-                yield shapely.union_all(footprints(places, length, width + 2 * _GUTTER))
+                yield shapely.union_all(footprints(places, length, lane.width + _GUTTER))
 
 
 def _ways(network: Network, start: list[str]) -> Iterator[list[str]]:

@@ -9,6 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from som_ros.core.geometry import Array
+from som_ros.sim.junction.accidents import without_accidents
 from som_ros.sim.junction.bodies import driven, walked
 from som_ros.sim.junction.plan import STEP, Layout, Roads, Trip
 from som_ros.sim.junction.sumo_demand import Departure, draw_demand
@@ -19,6 +20,7 @@ from som_ros.sim.junction.sumo_roads import road_surfaces
 _WARM_UP = 80.0  # s, at least, for the streets to fill
 _RUN_IN, _RUN_OUT = 150, 20  # frames followed before and after those asked for, so that bodies have settled
 _SUBLANE = 0.8  # m
+_PATIENCE = 30  # s after which a driver squeezes past one who blocks the junction, so that it never locks
 
 
 def simulate_traffic(
@@ -45,7 +47,8 @@ def simulate_traffic(
                 walked(points, yaw) if vehicle.kind == "pedestrian" else driven(points, yaw, vehicle.size[0])
             )
             trips.append(Trip(name, vehicle, int(steps[wanted][0]) - first - margin, places[wanted]))
-    return road_surfaces(layout, network), trips
+    roads = road_surfaces(layout, network)
+    return roads, without_accidents(trips, roads)
 
 
 def _run(network: Network, departures: list[Departure], steps: range, seed: int) -> dict[str, Array]:
@@ -67,6 +70,7 @@ def _run(network: Network, departures: list[Departure], steps: range, seed: int)
             # Nobody may vanish from a queue or jump ahead.
             "time-to-teleport": -1,
             "collision.action": "none",
+            "ignore-junction-blocker": _PATIENCE,
             "fcd-output": folder / "fcd.xml",
             "fcd-output.attributes": "x,y,angle",
             "device.fcd.begin": f"{steps.start * STEP:.1f}",
