@@ -7,8 +7,9 @@ import pytest
 from helpers import RSU_SITE, SECOND, copy_bag, first_frames, ns
 
 from som_ros.beam.truth import Course
-from som_ros.channel.truth import TruthIndex, labelled, share_of
+from som_ros.channel.truth import TruthIndex, can_model, labelled, share_of
 from som_ros.core.messages import BeamPrediction, ChannelPaths, PathTruth, Scatterers, Status, VehicleTruth
+from som_ros.core.site import V2x
 from som_ros.evaluate.baselines import baseline_beams
 from som_ros.evaluate.beam_scores import beam_slots, summarise_beams
 from som_ros.evaluate.channel_scores import channel_snapshots, summarise_channels
@@ -78,6 +79,18 @@ def test_a_beam_on_the_neighbour_is_on_the_wrong_vehicle():
     assert scores(beams_for(course(), 0.015), car=course())["angle_error_mean_rad"] == pytest.approx(0.015)
 
 
+@pytest.mark.parametrize("kind", ["pedestrian", "cyclist"])
+def test_people_are_no_other_vehicle(kind):
+    other = course(-22, connected=False)._replace(kind=kind)
+    assert scores(beams_for(course(-22)), car=course(), other=other)["wrong_vehicle"] == 0
+
+
+def test_a_vehicle_behind_the_array_is_not_scored():
+    array, front = RSU.beam_array.pose, course()
+    behind = front._replace(antennas=array.apply(array.to_local(front.antennas) * [-1, 1, 1]))
+    assert scores([], car=behind) == {"samples": 0}
+
+
 @pytest.mark.parametrize(("name", "worst"), [("kf", 0.04), ("ekf", 0.02), ("dfrc", 0.02), ("dl-pb", 0.03)])
 def test_the_trackers_beat_holding_the_last_angle(name, worst):
     def error(scheme):
@@ -95,10 +108,13 @@ def test_labels_are_the_25_strongest_sharp_paths():
         tx_id="a",
         rx_id="b",
         gains=1 / np.arange(1, 36),
+        points=np.zeros((35, 3)),
         point_paths=np.arange(35),
         point_types=types,
     )
     assert np.flatnonzero(labelled(truth)).tolist() == list(range(5, 30))
+    truth.points[5] = np.nan
+    assert np.flatnonzero(labelled(truth)).tolist() == list(range(6, 30))
     shares = [share_of(replace(truth, stamp_ns=stamp)) for stamp in range(1000)]
     assert [shares.count(name) / 1000 for name in ("train", "validation", "test")] == pytest.approx(
         [0.6, 0.2, 0.2], abs=0.04
@@ -261,6 +277,32 @@ def test_a_line_of_sight_on_a_link_with_no_path_is_wrong():
     )
     found = summarise_channels(snapshots)
     assert (found["los_state_accuracy"], found["pathless"], found["gain_error_nlos_db"]) == (0, 1, None)
+
+
+def test_gain_errors_of_the_nearest_answers_from_a_clock_that_is_off():
+    link = {"tx_id": "a", "rx_id": "b", "tx_position": np.zeros(3), "rx_position": np.ones(3)}
+    path = {"delays": np.zeros(1), "dopplers": np.zeros(1), **link}
+    truths = [PathTruth(stamp_ns=ns(index / 10), gains=np.ones(1), **path) for index in range(3)]
+    answers = [
+        (
+            Scatterers(stamp_ns=ns(time), **link),
+            ChannelPaths(stamp_ns=ns(time), carrier=28e9, gains=np.array([10 ** (error_db / 20)]), **path),
+        )
+        for time, error_db in ((0.035, 1), (0.135, -2), (0.235, 12), (0.244, 50))
+    ]
+    found = summarise_channels(channel_snapshots("", TruthIndex(truths), TruthIndex([]), [], answers))
+    errors = [found[f"gain_error_los{name}_db"] for name in ("", "_mean", "_p90")]
+    assert errors == pytest.approx([2, (1 + 2 + 12) / 3, 2 + 0.8 * (12 - 2)])
+    assert (found["coverage"], found["gain_error_nlos_p90_db"]) == (1, None)
+
+
+def test_only_links_that_the_site_can_model_are_scored():
+    terminals = {name: {"antenna": (0, 0, 2)} for name in "abc"}
+    ends = ("a", "b"), ("b", "a"), ("a", "c"), ("a", "stranger")
+    truths = [PathTruth(stamp_ns=0, tx_id=tx, rx_id=rx) for tx, rx in ends]
+    every, listed = (V2x(carrier=28e9, terminals=terminals, links=links) for links in ((), ends[:1]))
+    assert [can_model(every, truth) for truth in truths] == [True, True, True, False]
+    assert [can_model(listed, truth) for truth in truths] == [True, True, False, False]
 
 
 def test_a_plug_in_is_given_its_model_file(som, street, tmp_path, monkeypatch):

@@ -1,0 +1,176 @@
+"""`som eval` on small bags of two poles, whose paths are worked out in closed form."""
+
+import json
+
+import numpy as np
+import pytest
+from helpers import assert_refused, copy_bag, ns
+
+from som_ros.core import topics
+from som_ros.core.messages import BeamReport, PathTruth, SiteTruth, VehiclePosition, VehicleTruth
+from som_ros.core.site import Site, save_site
+from som_ros.evaluate.evaluation import Trial, evaluate
+from som_ros.evaluate.traced_scores import TRACED_KEYS
+from som_ros.recording.bag import Bag, write_bag
+
+FRAMES, BLOCKED = 30, range(15, 20)
+POLES = {"rsu": (0, 0, 6), "rsu2": (4, 0, 6)}
+WALL = np.array([[20.0, -14, 3]])
+PANEL = {"antennas": 128, "rows": 8, "beams": 32, "elevation_beams": 8}
+
+
+def site_of(yaw=0.0, array=PANEL):
+    first, second = (
+        {"name": name, "beam_array": {"position": place, "rpy": (0, 0.2, yaw), "carrier": 28e9, **array}}
+        for name, place in POLES.items()
+    )
+    return Site.model_validate({"format_version": 1, "name": "two", "rsu": first, "other_poles": [second]})
+
+
+def antenna(time):
+    return np.array([25, 8 * time - 10, 1.7])
+
+
+def paths(pole, frame):
+    """Free space or, while a bus is in the first pole's way, a wall's echo that is 10 dB weaker."""
+    here, there = np.array(POLES[pole], float), antenna(frame / 10)
+    points = WALL[: int(pole == "rsu" and frame in BLOCKED)]
+    return PathTruth(
+        stamp_ns=ns(frame / 10),
+        tx_id=pole,
+        rx_id="car",
+        tx_position=here,
+        rx_position=there,
+        gains=np.array([8.5e-4 / np.linalg.norm(there - here) / 10 ** (len(points) / 2)]),
+        delays=np.array([1e-7]),
+        dopplers=np.zeros(1),
+        points=points,
+        point_paths=np.zeros(len(points), int),
+        point_types=np.ones(len(points)),
+    )
+
+
+@pytest.fixture(scope="module")
+def bag(tmp_path_factory):
+    """Its site file has both arrays 0.1 rad off. Positions are exact, but 70 ms late and out of phase."""
+    path = tmp_path_factory.mktemp("traced") / "bag"
+    with write_bag(path, site_of(0.1)) as writer:
+        writer.write(topics.TRUTH_SITE, ns(0), SiteTruth(stamp_ns=ns(0), site=site_of().model_dump_json()))
+        for frame in range(FRAMES):
+            time = frame / 10
+            traffic = VehicleTruth(
+                stamp_ns=ns(time),
+                vehicle_ids=("car",),
+                connected=np.ones(1),
+                antennas=antenna(time)[None],
+                velocities=np.array([[0, 8.0, 0]]),
+            )
+            writer.write(topics.TRUTH_VEHICLES, ns(time), traffic)
+            fix = VehiclePosition(
+                stamp_ns=ns(time + 0.04),
+                frame="map",
+                vehicle_id="car",
+                position=antenna(time + 0.04),
+                accuracy=0.3,
+            )
+            report = BeamReport(
+                stamp_ns=ns(time), vehicle_id="car", beams=np.arange(2), powers_db=np.zeros(2)
+            )
+            for pole, prefix in ("rsu", ""), ("rsu2", "rsu2/"):
+                writer.write(topics.TRUTH_PATHS, ns(time), paths(pole, frame))
+                writer.write(prefix + topics.POSITION, ns(time + 0.11), fix)
+                writer.write(prefix + topics.REPORT, ns(time), report)
+    return Bag(path)
+
+
+@pytest.fixture
+def scored(som):
+    def run(bag, schemes, *options):
+        status, out, err = som(
+            "eval", bag.path, *(f"--scheme={s}" for s in schemes.split()), "--json", *options
+        )
+        assert status == 0, err
+        return list(json.loads(out)["beam"].values())
+
+    return run
+
+
+@pytest.fixture
+def site_file(tmp_path):
+    def write(site):
+        save_site(site, tmp_path / "other.yaml")
+        return tmp_path / "other.yaml"
+
+    return write
+
+
+@pytest.mark.parametrize("horizon", [0.1, 0.25])
+def test_the_line_of_sight_is_perfect_until_it_is_cut(bag, scored, horizon):
+    (found,) = scored(bag, "line-of-sight", "--horizon", horizon)
+    # Two poles score 27 frames each, and one of them is blocked in 5.
+    expected = {
+        "traced_samples": 54,
+        "traced_coverage": 1,
+        "blocked_share": 5 / 54,
+        "traced_loss_db": found["blocked_loss_db"] * 5 / 54,
+        "confident_wrong": 5 / 54,
+        "blockages": 1,
+        "blockage_warned": 0,
+        "angle_error_mean_rad": 0,
+        "top1": 1,
+    }
+    assert {key: found[key] for key in expected} == pytest.approx(expected)
+    assert found["blocked_loss_db"] > 15
+    assert (found["gain_error_db"], found["blockage_false_alarms"]) == (None, None)
+
+
+def test_a_stale_sweep_is_wrong_once_at_each_end_of_a_blockage(bag, scored):
+    (one,), (three,) = (scored(bag, "stale-sweep", "--probes", probes) for probes in (1, 3))
+    (slots,) = evaluate([bag], Trial(["stale-sweep"])).traced["stale-sweep"]
+    assert slots["target_ns"][slots["loss_db"] > 15].tolist() == [ns(1.5), ns(2.0)]
+    assert 0.3 < one["gain_error_db"] < 2
+    assert one["traced_rate_share"] < three["traced_rate_share"] < 1
+
+
+def test_positions_go_through_the_site_file_and_are_held_to_the_true_mount(bag, scored, site_file):
+    for found in scored(bag, "position default"):
+        assert found["traced_coverage"] == 1
+        assert found["angle_error_mean_rad"] == pytest.approx(0.1, abs=0.01)
+    (exact,) = scored(bag, "position", "--site", site_file(site_of()))
+    assert exact["angle_error_near_rad"] == pytest.approx(0, abs=1e-6)
+    assert exact["top1"] == pytest.approx(26 / 27)  # Only one position has arrived for the first slot.
+    assert scored(bag, "position", "--without", "position")[0]["traced_rate_share"] == 0
+
+
+def test_another_site_file_may_try_another_array(bag, scored, site_file):
+    found, held = scored(bag, "line-of-sight hold", "--site", site_file(site_of(0.3, {"antennas": 32})))
+    assert found["traced_loss_db"] == pytest.approx(found["blocked_loss_db"] * 5 / 54)
+    assert held["angle_error_mean_rad"] < 0.04
+
+
+def test_probes_teach_the_default_its_mount_and_recorded_reports_do_not(bag, scored, tmp_path):
+    deaf = copy_bag([bag], tmp_path / "deaf", lambda record: not record.topic.endswith(topics.REPORT))
+    blind, probing = scored(bag, "default"), scored(bag, "default", "--probes", 3)
+    assert (blind, probing) == (scored(deaf, "default"), scored(deaf, "default", "--probes", 3))
+    assert probing[0]["angle_error_mean_rad"] < 0.7 * blind[0]["angle_error_mean_rad"]
+
+
+def test_the_trackers_steer_a_panel(bag, scored):
+    for found in scored(bag, "hold kf ekf dfrc dl-pb"):
+        assert found["top3"] > 0.9
+
+
+def test_the_table_and_the_report_have_the_traced_keys(bag, som, tmp_path):
+    _, out, _ = som("eval", bag.path, "--scheme", "stale-sweep", "--report", tmp_path / "r.html")
+    page = (tmp_path / "r.html").read_text()
+    assert all(key in out and page.count(f"<td>{key}</td>") == 1 for key in TRACED_KEYS)
+
+
+def test_without_paths_only_the_angles_are_scored(bag, som, scored, tmp_path, street):
+    plain = copy_bag([bag], tmp_path / "plain", lambda record: record.topic != topics.TRUTH_PATHS)
+    for found in scored(plain, "position line-of-sight"):
+        assert found["coverage"] == 1
+        assert not found.keys() & TRACED_KEYS
+    assert_refused(som("eval", plain.path, "--scheme", "stale-sweep"), "no ray-traced paths")
+    assert_refused(som("eval", street.path, "--scheme", "position"), "has no position")
+    assert_refused(som("replay", bag.path, "--scheme", "position"), "only `som eval`")
