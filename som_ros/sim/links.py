@@ -20,15 +20,22 @@ _DYNAMIC_RANGE = 10 ** (-60 / 10)  # Paths further under a link's strongest are 
 _DEPTH = 2
 
 
-class _Paths(NamedTuple):
+class End(NamedTuple):
+    """An antenna, in the site's frame."""
+
+    position: Array
+    velocity: Array
+
+
+class Paths(NamedTuple):
     gains: Array  # (paths,)
     delays: Array
     types: Array  # (paths, depth), zero after the last interaction
-    objects: Array  # (paths, depth)
+    objects: Array  # (paths, depth), which tell what is met
     points: Array  # (paths, depth, 3)
 
-    def take(self, index: Array) -> _Paths:
-        return _Paths(*(values[index] for values in self))
+    def take(self, index: Array) -> Paths:
+        return Paths(*(values[index] for values in self))
 
 
 class LinkTracer:
@@ -45,14 +52,14 @@ class LinkTracer:
         for device in (*self._transmitters, *self._receivers):
             world.scene.add(device)
 
-    def solve(self, antennas: Array, seed: int = 42, *, diffraction: bool = True) -> tuple[_Paths, Array]:
+    def solve(self, antennas: Array, seed: int = 42, *, diffraction: bool = True) -> tuple[Paths, Array]:
         """The specular and diffracted paths of every link, and which of them exist."""
         for devices, first in (self._transmitters, 0), (self._receivers, 1):
             for index, device in enumerate(devices):
                 device.position = mi.Point3f(antennas[first + index].tolist())
         return self._solve(seed, max_depth=_DEPTH, samples_per_src=100_000, diffraction=diffraction)
 
-    def _solve(self, seed: int, **options: Any) -> tuple[_Paths, Array]:
+    def _solve(self, seed: int, **options: Any) -> tuple[Paths, Array]:
         room = 60_000 * len(self._receivers)
         return _tensors(
             self._solver(
@@ -65,43 +72,44 @@ class LinkTracer:
         diffuse = {"los": False, "specular_reflection": False, "diffuse_reflection": True}
         solved = self.solve(antennas, seed), self._solve(seed, max_depth=1, samples_per_src=10_000, **diffuse)
         for tx, rx in combinations(range(len(self._names)), 2):
-            sharp, rough = (
-                _Paths(*(v[rx - 1, tx] for v in all_)).take(ok[rx - 1, tx]) for all_, ok in solved
-            )
-            paths = _Paths(*map(np.concatenate, zip(sharp, _pooled(rough), strict=True)))
-            power = np.abs(paths.gains) ** 2
-            order = np.lexsort((paths.delays, -power))
-            paths = paths.take(order[power[order] > _DYNAMIC_RANGE * power.max(initial=0)])
-            met = paths.types > 0
-            yield PathTruth(
-                stamp_ns=stamp_ns,
-                frame=self._frame,
-                tx_id=self._names[tx],
-                rx_id=self._names[rx],
-                tx_position=antennas[tx],
-                rx_position=antennas[rx],
-                gains=paths.gains * np.exp(-2j * np.pi * CARRIER * paths.delays),
-                delays=paths.delays,
-                dopplers=self._dopplers(paths, antennas[[tx, rx]], velocities[[tx, rx]], velocities),
-                points=paths.points[met],
-                point_paths=np.nonzero(met)[0],
-                point_types=paths.types[met],
-            )
-
-    def _dopplers(self, paths: _Paths, ends: Array, end_velocities: Array, velocities: Array) -> Array:
-        """The rate at which each path shortens, in wavelengths a second."""
-        met = (paths.types > 0)[..., None]
-        moving = np.vstack([velocities, np.zeros(3)])[self._world.vehicle_of(paths.objects)]
-
-        def legs(middle: Array, pair: Array) -> Array:
-            first, last = (np.broadcast_to(end, (len(middle), 1, 3)) for end in pair)
-            return np.diff(np.concatenate([first, np.where(met, middle, pair[1]), last], 1), axis=1)
-
-        growth = (unit(legs(paths.points, ends)) * legs(moving, end_velocities)).sum(axis=(1, 2))
-        return np.asarray(-growth * CARRIER / speed_of_light)
+            sharp, rough = (Paths(*(v[rx - 1, tx] for v in all_)).take(ok[rx - 1, tx]) for all_, ok in solved)
+            paths = Paths(*map(np.concatenate, zip(sharp, _pooled(rough), strict=True)))
+            moving = np.vstack([velocities, np.zeros(3)])[self._world.vehicle_of(paths.objects)]
+            ends = {self._names[i]: End(antennas[i], velocities[i]) for i in (tx, rx)}
+            yield path_truth(stamp_ns, self._frame, ends, paths, moving)
 
 
-def _tensors(paths: Any) -> tuple[_Paths, Array]:
+def path_truth(stamp_ns: int, frame: str, ends: dict[str, End], paths: Paths, moving: Array) -> PathTruth:
+    """The strongest first. `ends` are the transmitter and the receiver. `moving` are points' velocities."""
+    power = np.abs(paths.gains) ** 2
+    order = np.lexsort((paths.delays, -power))
+    order = order[power[order] > _DYNAMIC_RANGE * power.max(initial=0)]
+    paths, ((tx_id, tx), (rx_id, rx)) = paths.take(order), ends.items()
+    met = paths.types > 0
+
+    def legs(first: Array, middle: Array, last: Array) -> Array:
+        before, after = (np.broadcast_to(end, (len(middle), 1, 3)) for end in (first, last))
+        return np.diff(np.concatenate([before, np.where(met[..., None], middle, last), after], 1), axis=1)
+
+    directions = unit(legs(tx.position, paths.points, rx.position))
+    growth = (directions * legs(tx.velocity, moving[order], rx.velocity)).sum(axis=(1, 2))
+    return PathTruth(
+        stamp_ns=stamp_ns,
+        frame=frame,
+        tx_id=tx_id,
+        rx_id=rx_id,
+        tx_position=tx.position,
+        rx_position=rx.position,
+        gains=paths.gains * np.exp(-2j * np.pi * CARRIER * paths.delays),
+        delays=paths.delays,
+        dopplers=-growth * CARRIER / speed_of_light,
+        points=paths.points[met],
+        point_paths=np.nonzero(met)[0],
+        point_types=paths.types[met],
+    )
+
+
+def _tensors(paths: Any) -> tuple[Paths, Array]:
     """Sionna's arrays with the axes (rx, tx, path, ...), and which of the paths exist."""
 
     def by_depth(tensor: Any) -> Array:
@@ -111,10 +119,10 @@ def _tensors(paths: Any) -> tuple[_Paths, Array]:
 
     gains = (paths.a[0].numpy() + 1j * paths.a[1].numpy())[:, 0, :, 0].astype(complex)
     geometry = map(by_depth, (paths.interactions, paths.objects, paths.vertices))
-    return _Paths(gains, paths.tau.numpy().astype(float), *geometry), paths.valid.numpy()
+    return Paths(gains, paths.tau.numpy().astype(float), *geometry), paths.valid.numpy()
 
 
-def _pooled(paths: _Paths) -> _Paths:
+def _pooled(paths: Paths) -> Paths:
     """One diffuse path for each resolvable delay: the strongest, carrying the power of all."""
     paths = paths.take(np.lexsort((paths.delays, -np.abs(paths.gains))))
     _, first, bins = np.unique(np.floor(paths.delays * BANDWIDTH), return_index=True, return_inverse=True)

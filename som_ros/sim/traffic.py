@@ -21,6 +21,7 @@ class Motion(NamedTuple):
     pose: Pose
     velocity: Array  # in the site's frame
     lap: int = 0  # How often it has left the street's end and come in again as a new vehicle.
+    angular: Array = np.zeros(3)  # rad/s, in the site's frame
 
 
 def _motion(x: float, y: float, velocity: complex, heading: float, lap: int = 0) -> Motion:
