@@ -15,6 +15,12 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 
 app = Typer(help="Make ray-traced recordings.")
+_SIMULATORS = {
+    "street": "som_ros.sim.street:simulate_street",
+    "crossroad": "som_ros.sim.crossroad:simulate_crossroad",
+    "junction": "som_ros.sim.junction.recording:simulate_junction",
+}
+_MAX_FRAMES = 6000  # of a junction: ten minutes, which take about 12 GB
 
 Output = Annotated[
     Path, Option("--output", "-o", metavar="BAG", help="The bag to write or, for several, a folder for them.")
@@ -87,6 +93,37 @@ def crossroad(
     _simulate_all("crossroad", output, site_ids, seeds, options, jobs, scheduler)
 
 
+@app.command()
+def junction(
+    output: Output,
+    site_ids: SiteIds = None,
+    seeds: Seeds = None,
+    frames: Annotated[int, Option(min=1, max=_MAX_FRAMES, help="How many frames to record, at 10 Hz.")] = 100,
+    tracks: Annotated[
+        Path | None, Option(metavar="CSV", help="Replay an INTERACTION file in place of SUMO's traffic.")
+    ] = None,
+    scene: Annotated[
+        str | None,
+        Option(metavar="FILE", help="A scene's XML file, or a city of Sionna RT's such as munich."),
+    ] = None,
+    poles: Annotated[int, Option(min=1, max=4, help="How many roadside units.")] = 1,
+    ideal: Annotated[
+        bool, Option("--ideal", help="Write the true site file, not one made with a tape measure.")
+    ] = False,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Poles and city traffic with every sensor, and ray-traced 28 GHz paths as truth."""
+    options = {
+        "frames": frames,
+        "tracks": tracks and tracks.absolute(),
+        "scene": str(Path(scene).absolute()) if scene and Path(scene).is_file() else scene,
+        "poles": poles,
+        "ideal": ideal,
+    }
+    _simulate_all("junction", output, site_ids, seeds, options, jobs, scheduler)
+
+
 def _simulate_all(
     scenario: str,
     output: Path,
@@ -116,7 +153,7 @@ def _simulate_all(
 
 
 def _simulate(scenario: str, path: Path, scratch: Path, options: dict[str, Any]) -> None:
-    pkgutil.resolve_name(f"som_ros.sim.{scenario}:simulate_{scenario}")(scratch / path.name, **options)
+    pkgutil.resolve_name(_SIMULATORS[scenario])(scratch / path.name, **options)
     refuse_existing(path)
     (scratch / path.name).rename(path)
 

@@ -45,7 +45,7 @@ class Impairment:
             real, imaginary = rng.normal(0, deviation, (2, message.response.size))
             return replace(message, response=(message.response + real + 1j * imaginary).astype(np.complex64))
         if isinstance(message, DepthImage) and (self.adverse or self.stereo):
-            metres = _stereo(message.metres, rng) if self.stereo else message.metres
+            metres = stereo_depth(message.metres, rng) if self.stereo else message.metres
             if self.adverse:
                 metres = metres + _DEPTH_VARIANCE**0.5 * rng.standard_normal(metres.shape, np.float32)
             return replace(message, metres=np.where(metres > 0, metres, np.float32(np.nan)))
@@ -58,7 +58,7 @@ def without(events: Iterable[Event], sensors: Iterable[str], since_ns: int = 0) 
     return [event for event in events if event.time_ns < since_ns or not isinstance(event.message, dead)]
 
 
-def _stereo(metres: Array, rng: np.random.Generator) -> Array:
+def stereo_depth(metres: Array, rng: np.random.Generator) -> Array:
     """Block matching errs and fails in patches, which no median over a few pixels removes."""
     height, width = metres.shape
 
@@ -67,6 +67,7 @@ def _stereo(metres: Array, rng: np.random.Generator) -> Array:
         smooth = cv2.resize(coarse, (width, height))
         return np.asarray(smooth / smooth.std())
 
+    metres = np.where(metres <= 3 * _STEREO_RANGE, metres, np.float32(np.nan))  # No noise brings it in range.
     noisy = metres + _STEREO_NOISE * metres**2 * patches(4)
     holes = patches(10)
     lost = (noisy > _STEREO_RANGE) | (holes > np.quantile(holes[::4, ::4], 1 - _STEREO_HOLES))

@@ -10,13 +10,13 @@ from som_ros.core import topics
 from som_ros.core.messages import Stamped, VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud, Odometry
-from som_ros.core.site import Site, Terminal, V2x
+from som_ros.core.site import Site, V2x
 from som_ros.recording.bag import write_bag
 from som_ros.sim import lidar, links
 from som_ros.sim.run import FRAME, Run, frame_time, vehicle_truth
 from som_ros.sim.town import Road, make_town
 from som_ros.sim.traffic import CrossroadTraffic
-from som_ros.sim.vehicles import CARS, Vehicle, make_vehicle
+from som_ros.sim.vehicles import CARS, make_vehicle
 from som_ros.sim.world import World
 
 _DENSITIES = {"low": (5, 1), "medium": (9, 3), "high": (14, 6)}  # cars, buses
@@ -38,7 +38,7 @@ class Crossroad:
         self._names = [f"{'bus' if kind == 'bus' else 'car'}{index}" for index, kind in enumerate(kinds)]
         self._traffic = CrossroadTraffic(roads, [vehicle.size[0] for vehicle in fleet], rng)
         self._terminals = terminals = {
-            self._names[index]: _terminal(fleet[index]) for index in range(vehicles)
+            self._names[index]: lidar.terminal_of(fleet[index]) for index in range(vehicles)
         }
         self._drifts = [lidar.PoseDrift(self._noise) for _ in terminals]
         self._clock_errors = self._noise.integers(-_CLOCK_ERROR_NS, _CLOCK_ERROR_NS, vehicles).tolist()
@@ -46,7 +46,7 @@ class Crossroad:
         v2x = V2x(carrier=links.CARRIER, terminals=terminals, links=tuple(combinations(terminals, 2)))
         source = run.source(f"crossroad, {density} density")
         self.site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, v2x=v2x)
-        self._world = World(town, fleet, links.CARRIER)
+        self._world = World(town, fleet, links.CARRIER, separate=True)
         self.tracer = links.LinkTracer(self._world, list(terminals), FRAME)
 
     def frames(self, count: int) -> Iterator[tuple[VehicleTruth, list[tuple[str, Stamped]]]]:
@@ -58,7 +58,7 @@ class Crossroad:
             messages: list[tuple[str, Stamped]] = []
             for index, (name, terminal) in enumerate(self._terminals.items()):
                 assert terminal.lidar
-                (pose, velocity, _), stamp = motions[index], now + self._clock_errors[index]
+                (pose, velocity, *_), stamp = motions[index], now + self._clock_errors[index]
                 odometry = Odometry(
                     stamp_ns=stamp,
                     frame=FRAME,
@@ -87,16 +87,3 @@ def simulate_crossroad(
                 bag.write(topics.TRUTH_PATHS, now, paths)
             for paths in scene.tracer.trace(now, truth.antennas, truth.velocities, seed=43) if reseed else ():
                 bag.write(topics.TRUTH_RESEEDED, now, paths)
-
-
-def _terminal(vehicle: Vehicle) -> Terminal:
-    length, width, height = vehicle.size.round(3).tolist()
-    # On a bus the LiDAR sits at the front, where the roof hides less of the road.
-    forward = round(0.4 * length, 3) if vehicle.kind == "bus" else 0.0
-    return Terminal.model_validate(
-        {
-            "antenna": vehicle.antenna.round(3).tolist(),
-            "lidar": {"position": [forward, 0, round(height + 0.4, 3)], "rpy": [0, 0, 0]},
-            "body": {"center": [0, 0, height / 2], "size": [length, width, height]},
-        }
-    )

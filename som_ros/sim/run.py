@@ -30,8 +30,8 @@ class Run:
     def site_name(self) -> str:
         return f"{self.scenario}-{self.site_id}"
 
-    def site_rng(self) -> np.random.Generator:
-        return np.random.default_rng([zlib.crc32(self.scenario.encode()), self.site_id])
+    def site_rng(self, purpose: str = "") -> np.random.Generator:
+        return np.random.default_rng([zlib.crc32((self.scenario + purpose).encode()), self.site_id])
 
     def rng(self, purpose: str) -> np.random.Generator:
         stream = zlib.crc32(f"{self.scenario} {purpose}".encode())

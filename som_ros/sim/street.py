@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +11,10 @@ from som_ros.core import topics
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.messages import Csi, Stamped
 from som_ros.core.progress import progress
-from som_ros.core.sensors import ColourImage, DepthImage
 from som_ros.core.site import BUNDLED, BeamArray, LinearArray, Rsu, SensorMount, Site
 from som_ros.recording.bag import write_bag
 from som_ros.sim import csi, links
-from som_ros.sim.camera import RgbdCamera
+from som_ros.sim.camera import RgbdCamera, fine_depth
 from som_ros.sim.run import FRAME, Run, frame_time, vehicle_truth
 from som_ros.sim.town import PARKING, Road, make_town
 from som_ros.sim.traffic import PAPER_SLOT, Motion, PaperTraffic, Shuttle, StreetTraffic
@@ -63,8 +62,9 @@ def simulate_street(
     source = run.source("street, in the setting of MMFF-Net" if paper else "street")
     site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, rsu=rsu)
     with write_bag(path, site) as bag:
-        world = World(town, fleet, csi.CARRIER)
-        camera = RgbdCamera(eye, run.rng("camera"), _PAPER_DEPTH_VARIANCE if paper else None)
+        world = World(town, fleet, csi.CARRIER, separate=True)
+        depth = partial(fine_depth, variance=_PAPER_DEPTH_VARIANCE if paper else None)
+        camera = RgbdCamera(eye, run.rng("camera"), depth)
         sounder = csi.Sounder(world, rsu.need_csi_array(), connected, run.rng("csi"), paper=paper)
         for frame in progress(range(frames), run.site_name):
             now = frame_time(frame, rsu.slot)
@@ -73,15 +73,9 @@ def simulate_street(
             world.place([motion.pose for motion in motions])
             shot = camera.shoot(world)
             truth = vehicle_truth(now, names, fleet, motions, connected, shot.boxes)
-            info = replace(camera.info, stamp_ns=now, frame="camera_optical")
-            colour = ColourImage(stamp_ns=now, frame=info.frame, pixels=shot.colour)
-            depth = DepthImage(stamp_ns=now, frame=info.frame, metres=shot.depth)
             estimates = sounder.sound(truth.antennas[:connected])
             messages: list[tuple[str, Stamped]] = [
-                (topics.CAMERA_INFO, info),
-                (topics.IMAGE + topics.COMPRESSED, colour),
-                (topics.DEPTH_INFO, info),
-                (topics.DEPTH + topics.COMPRESSED_DEPTH, depth),
+                *camera.messages(shot, now, "camera_optical"),
                 *((topics.CSI, _csi(now, names[i], h)) for i, h in enumerate(estimates)),
                 (topics.TRUTH_VEHICLES, truth),
             ]
