@@ -98,7 +98,7 @@ def angles_in_front(array: Pose, points: Array) -> Array:
     return np.where(array.to_local(points)[..., 0] >= 0, angle_to(array, points), np.nan)
 
 
-def _grade(row: Array, beam: BeamPrediction, codebook: Codebook, gains: Array) -> None:
+def _grade(row: np.void, beam: BeamPrediction, codebook: Codebook, gains: Array) -> None:
     row["angle"], row["angle_std"], row["probes"] = beam.angle, beam.angle_std, beam.probes
     listed, best = codebook.columns(beam.beams), int(np.argmax(gains))
     row["rank"] = np.append(np.flatnonzero(listed == best) + 1, np.inf)[0]

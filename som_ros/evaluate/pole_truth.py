@@ -37,7 +37,8 @@ class TracedLink(NamedTuple):
 class TracedTruth:
     def __init__(self, array: BeamArray, paths: Iterable[PathTruth], courses: Mapping[str, Course]) -> None:
         """`array` has its true pose, and `paths` are those from it."""
-        self.radio, frames = TracedRadio(array), defaultdict(dict[int, tuple[Array, bool]])
+        self.radio = TracedRadio(array)
+        frames: dict[str, dict[int, tuple[Array, bool]]] = defaultdict(dict)
         for truth in paths:
             if truth.rx_id in courses and courses[truth.rx_id].connected:
                 frames[truth.rx_id][truth.stamp_ns] = self.radio.gains(truth), not truth.line_of_sight

@@ -57,7 +57,7 @@ def _graded(
         return False, np.inf, misses, losses.mean(), 0
     listed = codebook.columns(beam.beams)
     listed[:probes] = sorted(listed[:probes], key=losses.__getitem__)
-    best = min(np.flatnonzero(losses == 0), key=codebook.places.__getitem__)
+    best = min(np.flatnonzero(losses == 0).tolist(), key=codebook.places.__getitem__)
     misses[: len(listed)] = codebook.steps_between(listed[:3], best)
     rank = np.append(np.flatnonzero(losses[listed] == 0) + 1, np.inf)[0]
     return True, rank, misses, losses[listed[0]], beam.probes

@@ -58,7 +58,7 @@ def _rate(radio: TracedRadio, gains: Array) -> Array:
     return np.asarray(np.log2(1 + radio.snr(gains)))
 
 
-def _grade(row: Array, beam: BeamPrediction, radio: TracedRadio, gains: Array, probes: int) -> None:
+def _grade(row: np.void, beam: BeamPrediction, radio: TracedRadio, gains: Array, probes: int) -> None:
     listed = np.maximum(gains[radio.codebook.columns(beam.beams)], DEEPEST_NULL * gains.max())
     losses, chosen = decibels(gains.max() / listed), int(np.argmax(listed[: max(probes, 1)]))
     row["valid"], row["rate"], row["loss_db"] = True, _rate(radio, listed[chosen]), losses[chosen]

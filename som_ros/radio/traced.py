@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamReport, PathTruth
 from som_ros.core.site import BeamArray
@@ -35,6 +36,10 @@ class TracedRadio:
         It is the exact mean over the band, in which two paths interfere by the sinc of their delays' gap.
         """
         directions = truth.departure_directions @ self.pose.matrix
+        if not len(directions) == len(truth.delays) == len(truth.gains) or not all(
+            np.isfinite(values).all() for values in (directions, truth.delays, truth.gains)
+        ):
+            raise SomError(f"a path from {truth.tx_id} to {truth.rx_id} lacks its gain, delay or direction")
         front = directions[:, 0] > 0
         fields = truth.gains[front, None] * self.codebook.amplitudes(directions[front])
         delays = truth.delays[front]

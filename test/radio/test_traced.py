@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from traced_links import PAIR, link
 
+from som_ros.core.errors import SomError
 from som_ros.core.geometry import azimuth_elevation, unit
 from som_ros.core.messages import PathTruth
 from som_ros.core.site import BeamArray
@@ -65,6 +66,12 @@ def test_nothing_leaves_by_the_back_or_by_no_path():
     radio = TracedRadio(PAIR)
     for truth in link(0, place=(-20, 0, 0)), PathTruth(stamp_ns=0, tx_id="rsu", rx_id="car"):
         assert radio.gains(truth).tolist() == [0] * 8
+
+
+@pytest.mark.parametrize("fault", [{"delays": np.zeros(0)}, {"points": np.full((1, 3), np.nan)}])
+def test_a_path_that_is_not_whole_is_refused(fault):
+    with pytest.raises(SomError, match="from rsu to car lacks"):
+        TracedRadio(PAIR).gains(replace(link(0, blocked=True), **fault))
 
 
 def test_a_report_errs_by_a_decibel_and_reads_noise_on_an_empty_beam():
