@@ -15,12 +15,14 @@ from som_ros.core.limits import MAX_CSI_VALUES, check_count
 from som_ros.core.messages import Csi, CsiFeatures, Status
 from som_ros.core.settings import Settings
 from som_ros.core.site import LinearArray
-from som_ros.radio.arrays import dft_sines, steering
+from som_ros.radio.arrays import dft_sines, from_sines, responses, steering
 from som_ros.radio.delays import delay_grid
 from som_ros.radio.jumps import AMBIGUOUS, JUMPING, JumpWatch
 from som_ros.radio.layout import LayoutWatch
 from som_ros.radio.nulls import occupied
-from som_ros.radio.paths import resolve_paths
+from som_ros.radio.panel import Panel
+from som_ros.radio.panel_paths import PanelResolver
+from som_ros.radio.paths import ResolvedPaths, resolve_paths
 
 _NOISE_PEAK = 3.0  # A path must stand this far above the highest peak that noise would give.
 
@@ -72,25 +74,40 @@ def _energy(values: Array) -> float:
 
 class CsiFrontend:
     def __init__(self, array: LinearArray, settings: CsiSettings) -> None:
-        self._array, self._settings = array, settings
-        self._layout, self._jumps = LayoutWatch(), JumpWatch(array.spacing)
-        self.codebook = steering(dft_sines(settings.codebook_size), array.antennas, array.spacing)
+        self._array, self._settings, self._panel = array, settings, Panel(array)
+        panel, sines = self._panel, dft_sines(settings.codebook_size)
+        self._layout, self._jumps = LayoutWatch(is_plain=panel.is_plain), JumpWatch(panel.pitch)
+        self._resolver = None if panel.is_plain else PanelResolver(panel)
+        # The paper's beams are those of a line: of each row, or else of an even one as wide as the array.
+        if panel.rows is None or panel.is_even:
+            places = max(round(np.ptp(panel.places[:, 0]) / panel.pitch) + 1, 2)
+            self.codebook = steering(
+                sines, places if panel.rows is None else panel.rows.shape[1], panel.pitch
+            )
+        else:
+            self.codebook = responses(from_sines(sines), array.element_positions[panel.rows[0]] * [0, 1, 0])
 
     def step(self, csi: Csi) -> CsiFeatures:
         raw, used = self._checked(csi)
         self._layout.check(raw, csi.subcarriers, used)
         response, subcarriers, snr = self._corrected(raw[used]), csi.subcarriers[used], self._settings.snr
-        paths = resolve_paths(response, subcarriers, self._array.spacing)
-        response, paths, is_ambiguous = self._jumps.step(
-            csi.vehicle_id, csi.stamp_ns, response, subcarriers, paths
+        if self._resolver:
+            paths, is_ambiguous = self._resolver.resolve(response, subcarriers), False
+        else:
+            paths = resolve_paths(response, subcarriers, self._panel.pitch)
+            response, paths, is_ambiguous = self._jumps.step(
+                csi.vehicle_id, csi.stamp_ns, response, subcarriers, paths
+            )
+        major, every = _pursued_beams(
+            self._as_line(response, subcarriers, paths), self.codebook, snr, self._settings.major_beams
         )
-        major, every = _pursued_beams(response, self.codebook, snr, self._settings.major_beams)
         energy = np.zeros(len(self.codebook))
         energy[major] = every[major]  # Eq. 3.
 
         deviations = paths.deviations + AMBIGUOUS * is_ambiguous
         table, reason = np.array([paths.sines, deviations, paths.delays, paths.powers]).T.copy(), ""
-        if paths.powers[0] <= min(_NOISE_PEAK * log(response.size) / response.size, 0.5):
+        peak = log(response.size) + len(self._panel.groups) - 1  # Each group's gain takes in more noise.
+        if paths.powers[0] <= min(_NOISE_PEAK * peak / response.size, 0.5):
             table, reason = table[:0], "no path stands out of the noise"
         elif is_ambiguous and self._jumps.is_evident:
             reason = JUMPING
@@ -106,6 +123,10 @@ class CsiFrontend:
         )
 
     def response(self, csi: Csi) -> Array:
+        """`by_antenna` as `codebook` takes it. Any other array than a line gives more or other snapshots."""
+        return self._as_line(self.by_antenna(csi), csi.subcarriers)
+
+    def by_antenna(self, csi: Csi) -> Array:
         """The checked and corrected (subcarriers, antennas) response.
 
         Null subcarriers are zero, whatever they held, and the others have a mean power of 1.
@@ -114,6 +135,17 @@ class CsiFrontend:
         response = np.zeros_like(raw)
         response[used] = self._corrected(raw[used])
         return response
+
+    def _as_line(self, response: Array, subcarriers: Array, paths: ResolvedPaths | None = None) -> Array:
+        """(snapshots, the codebook's antennas): the rows' own, or what a line would hear of the paths."""
+        if self._resolver is None:
+            return response
+        if self._panel.rows is not None:
+            return response[:, self._panel.rows].reshape(-1, self.codebook.shape[1])
+        sines, delays, powers, *_ = paths or self._resolver.resolve(response, subcarriers)
+        antennas = self.codebook.shape[1]
+        by_delay = np.sqrt(powers * antennas) * np.exp(-2j * np.pi * np.outer(subcarriers, delays))
+        return np.asarray(by_delay @ steering(sines, antennas, self._panel.pitch))
 
     def _checked(self, csi: Csi) -> tuple[Array, Array]:
         """The response as it came, and its rows that hold the channel, by frequency."""

@@ -11,7 +11,7 @@ from scipy import fft
 from scipy.linalg.lapack import dgesv, zgesv  # At these sizes np.linalg spends most of its time on checks.
 
 from som_ros.core.geometry import Array
-from som_ros.radio.delays import delay_grid, row_powers, strongest_taps
+from som_ros.radio.delays import DelayGrid, delay_grid, row_powers, strongest_taps
 
 MAX_PATHS = 6
 _NEWTON_STEPS = 2
@@ -95,12 +95,19 @@ def resolve_paths(response: Array, subcarriers: Array, spacing: float) -> Resolv
     samples, grid = response / np.vdot(response, response).real ** 0.5, sampling.grid
     fit = _pursue(samples, sampling)
     unexplained, imbalance = fit.unexplained, 0.0
-    if samples.shape[1] <= FEW_ANTENNAS and _outdone(fit).any():
+    if samples.shape[1] <= FEW_ANTENNAS and outdone(fit.paths[1], np.abs(fit.gains)).any():
         fit, imbalance = _one_at_each_delay(samples, sampling, fit)
 
     powers, paths = np.abs(fit.gains) ** 2 * samples.size, fit.paths
     bounds = fit.spread * (fit.unexplained / samples.size / 2)
     variances = np.maximum(bounds, _mismatch(fit, sampling, imbalance))
+    return in_order(paths, powers, variances, unexplained, grid, spacing)
+
+
+def in_order(
+    paths: Array, powers: Array, variances: Array, unexplained: float, grid: DelayGrid, spacing: float
+) -> ResolvedPaths:
+    """From a fit's (2, n) sines and delays, the latter in units of 1 / band."""
     order = (-powers).argsort()
     (sines, delays), period = paths[:, order], 1 / spacing
     # Delays repeat with the subcarrier spacing. Far more paths are very late than very early.
@@ -137,20 +144,29 @@ def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: _Fit) -> tuple[
     if imbalance:
         samples = samples / np.maximum(levels, 0.1)  # A dead antenna's noise stays small.
         fit = _pursue(samples, sampling)
-    while (is_outdone := _outdone(fit)).any():
+    while (is_outdone := outdone(fit.paths[1], np.abs(fit.gains))).any():
         fit = _refine(samples, sampling, _refine(samples, sampling, fit.paths[:, ~is_outdone]).paths)
     return fit, imbalance
 
 
-def _outdone(fit: _Fit) -> Array:
+def outdone(delays: Array, strengths: Array) -> Array:
     """Which paths have a stronger one at their delay."""
-    strengths = np.abs(fit.gains)
-    return np.asarray(((_together(fit) > 0.02) & (strengths > strengths[:, None])).any(axis=1))
+    return np.asarray(((together(delays) > 0.02) & (strengths > strengths[:, None])).any(axis=1))
 
 
-def _together(fit: _Fit) -> Array:
+def together(delays: Array) -> Array:
     """(n, n), from 1 for paths that come at once to 0 for those that delay tells apart."""
-    return np.asarray(np.exp(np.square(fit.paths[1, :, None] - fit.paths[1]) * -(_SAME_DELAY**-2)))
+    return np.asarray(np.exp(np.square(delays[:, None] - delays) * -(_SAME_DELAY**-2)))
+
+
+def presumed_echoes(band: float, antennas: Array | int) -> Array | float:
+    """The share of a path's power that a street's echoes add unresolved, and few antennas cannot show."""
+    return _ECHO_SHARE / (1 + (band * _ECHO_DELAY) ** 2) ** 2 / (antennas - 1) ** 2
+
+
+def without_a_plane_wave(beside: Array) -> Array:
+    """The variance of a sine, from so much power beside its path, over the path's own."""
+    return (_UNKNOWN * (beside / _NO_PLANE_WAVE) ** 3) ** 2
 
 
 def _mismatch(fit: _Fit, sampling: _Sampling, imbalance: float) -> Array:
@@ -161,7 +177,7 @@ def _mismatch(fit: _Fit, sampling: _Sampling, imbalance: float) -> Array:
     """
     count, antennas = fit.residual.shape
     freedom = antennas - 1.5  # Of one value for each antenna, less a complex gain and a real sine.
-    taps = (_together(fit) * fit.gains).dot(fit.rows) + fit.columns.conj().dot(fit.residual) / count
+    taps = (together(fit.paths[1]) * fit.gains).dot(fit.rows) + fit.columns.conj().dot(fit.residual) / count
     fronts = taps * fit.rows.conj()  # Level, for a plane wave.
     means = fronts.sum(axis=1, keepdims=True) / antennas
     ripples = fronts / (means + 1e-30) - 1
@@ -171,10 +187,9 @@ def _mismatch(fit: _Fit, sampling: _Sampling, imbalance: float) -> Array:
     # Twice what noise leaves, which the bound has already. One subcarrier cannot tell it from echoes.
     noise = 2 * fit.unexplained * freedom / (antennas * count**2) if count > 1 else 0
     beside = np.minimum(np.maximum(rest - noise / (np.abs(means[:, 0]) ** 2 + 1e-60), 0) / antennas, 1e3)
-    # Few antennas measure little of it, so what a narrow band leaves unresolved in a street is added.
-    presumed = _ECHO_SHARE / (1 + (sampling.grid.band * _ECHO_DELAY) ** 2) ** 2 / (antennas - 1) ** 2
+    presumed = presumed_echoes(sampling.grid.band, antennas)
     errors = (beside * (antennas / freedom) + 2 * imbalance) * (1 + 1 / freedom) + presumed
-    return np.asarray(errors / (2 * sampling.aperture) + (_UNKNOWN * (beside / _NO_PLANE_WAVE) ** 3) ** 2)
+    return np.asarray(errors / (2 * sampling.aperture) + without_a_plane_wave(beside))
 
 
 @lru_cache(maxsize=64)
