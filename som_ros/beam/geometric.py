@@ -12,6 +12,7 @@ import numpy as np
 from som_ros.beam.alignment import AlignmentWatch
 from som_ros.beam.association import Association, nearest_aliases
 from som_ros.beam.closed_loop import ClosedLoop
+from som_ros.beam.elevation import ElevationModel
 from som_ros.beam.fixes import USUAL_HEIGHT, Fix, Fixes
 from som_ros.beam.fusion import Fused, Fusion
 from som_ros.beam.objects import WINDOW, ObjectTracker
@@ -20,10 +21,11 @@ from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_si
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures
-from som_ros.core.site import Site
+from som_ros.core.site import LinearArray, Site
 from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import Codebook
 from som_ros.radio.jumps import JUMPING
+from som_ros.radio.panel import Panel
 
 _FRESH = 0.25  # s; a sensor that has not seen a vehicle for longer counts as missing
 _USUAL_RANGE, _USUAL_TURNING = 11.0, 0.9  # m, and rad/s at broadside
@@ -47,7 +49,10 @@ class Geometric(BeamScheme):
         usual[2] = self.rsu.road_height + USUAL_HEIGHT
         self._fusion = Fusion(csi, array.to_local(usual))
         self._trackers = ObjectTracker(0.6, array.matrix[2]), ObjectTracker(0.35, array.matrix[2])
-        self._csi_array, self._period = csi, 1 / sub6.spacing
+        self._csi_array, self._period = (
+            csi,
+            1 / (Panel(sub6).pitch if isinstance(sub6, LinearArray) else sub6.spacing),
+        )
         self._associations = [
             Association(t, csi, self._period, d) for t, d in zip(self._trackers, (0.6, 0.35), strict=True)
         ]
@@ -57,8 +62,8 @@ class Geometric(BeamScheme):
         self._watch = AlignmentWatch(csi, self._period, array.matrix[:, 1])
         self._epoch_ns: int | None = None
         self._fixes: dict[str, Fixes] = {}
-        codebook = Codebook.of(self.rsu.beam_array)
-        self._loops: dict[str, ClosedLoop] = defaultdict(lambda: ClosedLoop(codebook))
+        codebook, elevations = Codebook.of(self.rsu.beam_array), ElevationModel(self.rsu)
+        self._loops: dict[str, ClosedLoop] = defaultdict(lambda: ClosedLoop(codebook, elevations))
 
     def observe(self, features: Features) -> None:
         time = self._seconds(features.stamp_ns)

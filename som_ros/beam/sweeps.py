@@ -43,7 +43,9 @@ class _Guess(NamedTuple):
 class Sweeps(BeamScheme):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
-        stored, self._codebook = load_model(model, "sweeps", site, "sweeps"), Codebook.of(self.rsu.beam_array)
+        self._codebook = Codebook.of(self.rsu.beam_array)
+        self._codebook.need_line("scheme sweeps")
+        stored = load_model(model, "sweeps", site, "sweeps")
         self._order = np.argsort(self._codebook.places)
         self._ids, self._angles = self._codebook.ids[self._order], self._codebook.angles[self._order]
         if stored.card.constants["beams"] != self._ids.tolist():

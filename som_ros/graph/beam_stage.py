@@ -15,8 +15,9 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field
 
+from som_ros.beam.elevation import ElevationModel
 from som_ros.beam.fixes import Fix
-from som_ros.beam.scheme import BeamScheme
+from som_ros.beam.scheme import BeamScheme, Estimate
 from som_ros.beam.sightings import has_aliases
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -40,7 +41,7 @@ from som_ros.graph.checks import check_features, check_name, check_report
 from som_ros.graph.clocks import SOURCES, ReferenceClock, clock_offsets
 from som_ros.graph.schemes import beam_scheme
 from som_ros.graph.stage import Outputs, Stage
-from som_ros.radio.codebook import Codebook
+from som_ros.radio.codebook import Codebook, Ranking
 from som_ros.radio.jumps import JUMPING
 
 _SAME_TIME_NS = 4_000_000
@@ -49,7 +50,7 @@ _SILENT_PERIODS = 3
 _SHORTEST_SLOT_NS = NANOSECONDS // 20  # For time-outs, which must outlast the scheduler's jitter.
 _STOPPED_SLOTS = 2.5
 _KEPT_NS = 3 * NANOSECONDS // 2
-_WIDEST = 1.6  # The greatest deviation in rad, times the aperture in wavelengths: about two beam widths.
+_WIDEST = 1.6  # The greatest deviation in rad, times the width in wavelengths: about two beam widths.
 _LONGEST_NAMELESS_NS = 30 * NANOSECONDS
 
 
@@ -128,8 +129,8 @@ class BeamStage(Stage):
         rsu = site.need_rsu()
         array = rsu.beam_array
         self._site, self._settings, self._codebook = site, settings, Codebook.of(array)
-        self._station = np.array(array.position)
-        self._max_std = settings.max_angle_std or _WIDEST / (array.antennas * array.spacing)
+        self._station, self._elevations = np.array(array.position), ElevationModel(rsu)
+        self._max_std = settings.max_angle_std or _WIDEST / array.aperture[0]
         self._scheme = (scheme or beam_scheme(settings.scheme))(
             site, Path(settings.model) if settings.model else None
         )
@@ -285,7 +286,7 @@ class BeamStage(Stage):
                 raise SomError("the angle is too uncertain")
         except SomError as error:
             return self._invalid(name, stamp_ns, "; ".join([str(error), *self._faults()]))
-        ranking = estimate.ranking or self._codebook.rank(estimate.angle, estimate.angle_std)
+        ranking = estimate.ranking or self._rank(estimate)
         reasons = [f"not seen by {', '.join(estimate.missing)}", *self._faults()] if estimate.missing else []
         reasons += filter(None, [vehicle.ignored, estimate.doubt])
         if vehicle.is_ambiguous:
@@ -306,6 +307,11 @@ class BeamStage(Stage):
             probes=ranking.probes,
             weights=estimate.all_weights,
         )
+
+    def _rank(self, estimate: Estimate) -> Ranking:
+        if self._codebook.is_line:
+            return self._codebook.rank(estimate.angle, estimate.angle_std)
+        return self._codebook.rank_among(estimate.angle, estimate.angle_std, *self._elevations.of(estimate))
 
     def _faults(self) -> list[str]:
         return [f"{sensor}: {source.fault}" for sensor, source in self._cameras.items() if source.fault]

@@ -28,7 +28,7 @@ from som_ros.learn.job import Job
 from som_ros.learn.loop import DEVICE, fit, tensor
 from som_ros.learn.mmff_net import MmffNet
 from som_ros.learn.recipe import Recipe
-from som_ros.radio.arrays import angle_to
+from som_ros.radio.arrays import angle_to, direction_to
 from som_ros.radio.codebook import Codebook
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment
@@ -115,7 +115,7 @@ def train_mmff(job: Job) -> None:
     goals = (ahead - now if job.scheme == "c-pb" else ahead)[:, :2]
     mean, deviation = goals.mean(axis=0), np.maximum(goals.std(axis=0), 0.01)
     labels = tensor((goals - mean) / deviation)
-    best = codebook.gains(angle_to(rsu.beam_array.pose, ahead)).argmax(axis=1)
+    best = codebook.gains_towards(direction_to(rsu.beam_array.pose, ahead)).argmax(axis=1)
 
     def loss_of(indices: Array, _: np.random.Generator) -> torch.Tensor:
         output = frames.encode(network, indices)
@@ -127,7 +127,7 @@ def train_mmff(job: Job) -> None:
     fit(network, loss_of, len(goals), recipe, job.checkpoint())
 
     # A beam that never won in training stands for the nearest one that did.
-    stand_ins = [best[np.argmin(np.abs(codebook.places[best] - place))] for place in codebook.places]
+    stand_ins = [best[codebook.steps_between(best, column).argmin()] for column in range(len(codebook.ids))]
     constants: dict[str, Any] = {
         "features": network.width,
         "mean": mean.tolist(),

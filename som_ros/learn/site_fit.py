@@ -67,6 +67,7 @@ def learn_site(site: Site, examples: Sequence[Example], path: Path, bags: Sequen
     """`bags` are the digests of those that were learned whole."""
     array = site.need_rsu().beam_array
     codebook = Codebook.of(array)
+    codebook.need_line("scheme sweeps")
     check_count(len(codebook.ids), _MOST_BEAMS, "beams to learn")
     examples = sorted(examples, key=lambda example: example.sweep[:2])
     card = ModelCard(

@@ -6,6 +6,7 @@ from som_ros.core.errors import SomError
 from som_ros.graph.graphs import replay_graph
 from som_ros.learn.job import Job
 from som_ros.learn.site_fit import Example, examples_of, learn_site
+from som_ros.radio.codebook import Codebook
 from som_ros.recording.impairments import Impairment
 from som_ros.recording.placement import placed_site
 from som_ros.recording.replay import front_end_events
@@ -16,6 +17,7 @@ def train_sweeps(job: Job) -> None:
     job.one_site("sweeps")
     if job.validation or job.epochs:
         raise SomError("scheme sweeps takes no --validate or --epochs; `som eval --folds` scores it")
+    Codebook.of(job.bags[0].site.need_rsu().beam_array).need_line("scheme sweeps")
     examples: list[Example] = []
     for index, bag in enumerate(job.bags):
         events = front_end_events(bag, replay_graph(bag.site, {}, bag.types), Impairment(), job.cache)

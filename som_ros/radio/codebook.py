@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,6 +54,7 @@ class Codebook:
         self._columns = {beam: column for column, beam in enumerate(ids.tolist())}
         self._map = beam_map(weights, elements)
         self.is_line = self._map.is_line  # Then a direction matters by its angle alone.
+        self.width = float(np.ptp(elements[:, 1]))  # wavelengths
         self.angles = self._map.angles  # Of each beam's peak.
         self.places = np.argsort(np.argsort(self.angles))  # Each beam's rank from the right.
 
@@ -84,6 +86,22 @@ class Codebook:
         """`gains_towards` for a line of antennas."""
         self.need_line("a gain by angle alone")
         return self.gains_towards(from_sines(np.sin(angles)), columns)
+
+    def gains_over(self, angles: Array, elevations: Array, columns: Array) -> Array:
+        """(angles, elevations, beams) `gains_towards`, quickly. Exact unless the antennas differ in x."""
+        stacks, members = self._stacks
+        across = np.exp(2j * np.pi * np.outer(self._elements[:, 2], np.sin(elevations)))
+        matched = across[:, :, None] * self._weights[columns].conj().T[:, None]
+        summed = (members @ matched.reshape(len(across), -1)).astype(np.complex64)
+        along = np.exp(2j * np.pi * from_sines(np.sin(angles), np.sin(elevations).mean())[:, :2] @ stacks.T)
+        gains = np.abs(along.astype(np.complex64) @ summed) ** 2 / len(across)
+        return np.asarray(gains.reshape(len(angles), len(elevations), -1))
+
+    @cached_property
+    def _stacks(self) -> tuple[Array, Array]:
+        """The (n, 2) places in x and y at which antennas stand over one another, and (n, antennas) which."""
+        stacks, members = np.unique(self._elements[:, :2], axis=0, return_inverse=True)
+        return stacks, (members.ravel() == np.arange(len(stacks))[:, None]).astype(float)
 
     def steps_between(self, columns: Array, column: int) -> Array:
         """How many beams away from one some others are. The eight round it in a grid are 1 away."""

@@ -13,7 +13,7 @@ from som_ros.core.site import Rsu
 
 BEAM_COLOURS = ("#ffd21f", "#35e0ff", "#ff6fd8", "#7dff6b")
 KIND_COLOURS = ("#1b9e77", "#8c6d31", "#2166ac", "#d95f02")  # by PathKind
-_HALF_POWER = 0.443  # Half of a beam's width in sines, times the array's length in wavelengths.
+_HALF_POWER = 0.443  # Half of a beam's width in sines, times the array's width in wavelengths.
 _USUAL_REACH, _USUAL_HEIGHT = 15.0, 1.7
 _STUB = 4.0  # m
 
@@ -33,7 +33,7 @@ def beam_edges(rsu: Rsu, beam: BeamPrediction) -> Array:
     if not np.isfinite(reach):
         drop, reach = rsu.road_height + _USUAL_HEIGHT - array.position[2], _USUAL_REACH
     ranges = np.linspace(max(1.02 * abs(drop), 0.3 * reach), 1.25 * reach, 24)
-    half = _HALF_POWER / (rsu.beam_array.antennas * rsu.beam_array.spacing)
+    half = _HALF_POWER / rsu.beam_array.aperture[0]
     edges = np.array([_cone(array.matrix, np.sin(beam.angle) + side, ranges, drop) for side in (-half, half)])
     return np.asarray(array.position + edges[:, np.isfinite(edges).all(axis=(0, 2))])
 
