@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from typing import Any
 
 import numpy as np
-import shapely
 from scipy.spatial import ConvexHull
 
 from som_ros.core.geometry import Array, Pose
@@ -62,24 +60,6 @@ def prism(radius: float, z: Sequence[float], sides: int, colour: Colour) -> Mesh
     turns = 2 * np.pi * np.arange(sides) / sides
     ring = [(radius * np.cos(turn), radius * np.sin(turn)) for turn in turns]
     return convex(np.array([(x, y, height) for x, y in ring for height in z]), colour)
-
-
-def extrude(plan: Array, z: Sequence[float], colour: Colour, finish: Finish = Finish.PLAIN) -> Mesh:
-    """An upright prism on (n, 2) anticlockwise corners, which need not be convex."""
-    count = len(plan)
-    cap = np.abs(triangulate(shapely.Polygon(plan))[:, :, None] - plan).sum(axis=-1).argmin(axis=-1)
-    a, b = np.arange(count), np.roll(np.arange(count), -1)
-    walls = np.column_stack([a, b, b + count, a, b + count, a + count]).reshape(-1, 3)
-    faces = np.vstack([cap[:, ::-1], cap + count, walls])
-    vertices = np.column_stack([np.tile(plan, (2, 1)), np.repeat(z, count)])
-    finishes = np.repeat([Finish.PLAIN, finish], [2 * len(cap), len(walls)])
-    return Mesh(vertices, faces, np.tile(colour, (len(faces), 1)), finishes)
-
-
-def triangulate(polygons: Any) -> Array:
-    """(n, 3, 2) anticlockwise triangles that fill one or more shapely polygons, and add no corner."""
-    triangles = shapely.get_parts(shapely.constrained_delaunay_triangles(polygons))
-    return np.asarray(shapely.get_coordinates(shapely.orient_polygons(triangles)).reshape(-1, 4, 2)[:, :3])
 
 
 def join(meshes: Iterable[Mesh]) -> Mesh:

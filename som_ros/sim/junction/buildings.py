@@ -11,7 +11,8 @@ from som_ros.core.geometry import Array, Pose, as_pairs
 from som_ros.sim.junction.kerbs import edges, islands
 from som_ros.sim.junction.plan import Area
 from som_ros.sim.junction.plot import Fixture, Part, Plot
-from som_ros.sim.meshes import Colour, Finish, box, convex, extrude
+from som_ros.sim.junction.polygons import extrude
+from som_ros.sim.meshes import Colour, Finish, box, convex
 
 _FRONTAGE = 3.5  # m from the kerb to a lot, at least, which leaves room for a pole's sensors
 _RUN_OUT = 12.0  # m past a lane's end that stay open, since a bus enters there
@@ -54,9 +55,10 @@ def add_buildings(plot: Plot, rng: np.random.Generator) -> Area:
             plot.build([Part(material, mesh.moved(pose)) for material, mesh in parts], lot)
         return True
 
-    for edge in edges(street, 1.0):
+    frontages = edges(street, 1.0)
+    for edge in frontages:
         # Walking backwards puts the lots on the left. The junction's corners are built on first.
-        places = np.roll(edge.places[::-1], np.abs(edge.places).argmin() + 1)
+        places = edge.places[::-1]
         is_open = np.ones(len(places), bool)
         for start in np.argsort(np.abs(places), kind="stable"):
             if not is_open[start]:
@@ -77,8 +79,10 @@ def add_buildings(plot: Plot, rng: np.random.Generator) -> Area:
 
     stations = np.arange(-_BACKDROP_REACH, _BACKDROP_REACH + 1, _BACKDROP_PITCH / 2)
     grid = (stations[:, None] + 1j * stations).ravel() * np.exp(2j * np.pi * rng.random())
+    places, headings = np.concatenate(frontages, axis=1)
     for middle in sorted(grid[np.abs(grid) < _BACKDROP_REACH], key=abs):
-        (length, depth), heading = rng.uniform(22, _BACKDROP_PITCH, 2), np.exp(2j * np.pi * rng.random())
+        length, depth = rng.uniform(20, _BACKDROP_PITCH, 2)
+        heading = headings[np.abs(places - middle).argmin()] * np.exp(1j * rng.normal(0, 0.1))
         claim(middle - heading * (length + 1j * depth) / 2, heading, length, depth, 3.0)
     return street
 

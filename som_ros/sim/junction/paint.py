@@ -22,8 +22,8 @@ _HALF_LANE = 1.65  # m, where no neighbour shows a lane's width
 class Paint:
     def __init__(self, roads: Roads, road: Area, street: Area, rng: np.random.Generator) -> None:
         """`road` lies between the kerbs, and `street` between the buildings."""
-        asphalt = rng.uniform(0.16, 0.4) * rng.uniform(0.95, 1.05, 3)
-        paving = rng.uniform(0.45, 0.66) * rng.uniform(0.95, 1.05, 3) * [1.04, 1, 0.94]
+        asphalt = rng.uniform(0.16, 0.36) * rng.uniform(0.97, 1.03, 3)
+        paving = rng.uniform(0.5, 0.68) * rng.uniform(0.97, 1.03, 3) * [1.04, 1, 0.94]
         grass = np.array([0.24, 0.36, 0.14]) * rng.uniform(0.8, 1.2, 3)
         self._palette = np.array([grass, 0.88 * paving, paving, asphalt, 1.15 * asphalt, np.full(3, 0.85)])
         self._raster = np.full((_SIZE, _SIZE), _GRASS, np.uint8)

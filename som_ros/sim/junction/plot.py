@@ -38,6 +38,7 @@ class Plot:
 
     def __init__(self, roads: Roads, ground: Ground) -> None:
         self.roads, self.ground, self.road = roads, ground, between_kerbs(roads)
+        self.buildings: list[Fixture] = []
         self.fixtures: list[Fixture] = []
         # At the junction itself people step over the kerb anywhere.
         radius = max((abs(place) + 1 for place, _ in stop_lines(roads.lanes)), default=0.0)
@@ -77,7 +78,7 @@ class Plot:
 
     def build(self, fixture: Fixture, lot: Area) -> None:
         """Set down a building, which has all of its lot to itself."""
-        self.fixtures.append(fixture)
+        self.buildings.append(fixture)
         self._outlines = np.append(self._outlines, lot)
         self._spans = np.vstack([self._spans, [-np.inf, np.inf]])
 

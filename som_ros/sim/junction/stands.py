@@ -21,6 +21,7 @@ _HEIGHTS = (4.15, 8.0)  # m above the road, so 4 m or more above the pavement
 _SETBACK = 0.35  # m from the kerb to the mast's axis
 _RANGE, _HALF_SECTOR = 100.0, np.radians(60)  # m and rad within which a pole serves vehicles
 _SPACINGS = (20.0, 70.0)  # m from any other pole at least, and from the first at most
+_FIRST_REACH = 32.0  # m by which the first pole is further from the middle than the nearest kerb, at most
 _OTHER_SIDE = np.radians(45)  # between two poles as a vehicle sees them, at least
 _QUEUE_REACH = 45.0  # m from the middle. Road within it counts most, as traffic waits there.
 _OPEN_VERGE = 5.0  # m behind the kerb that a view may cross, where the buildings are not yet known
@@ -50,7 +51,8 @@ def choose_stands(
     coverage = worth.sum(axis=1)
 
     views = np.array([stand.view for stand in options])
-    usable = coverage >= coverage.max() / 4
+    near = np.abs(places) < np.abs(places).min() + _FIRST_REACH
+    usable = near & (coverage >= coverage[near].max() / 4)
     view = rng.choice([view for view in VIEWS if usable[views == view].any()])
     chosen = [_pick(coverage, usable & (views == view), rng)]
     bearings = samples - places[:, None]

@@ -8,7 +8,8 @@ import shapely
 from som_ros.core.geometry import Array, as_complex, as_pairs
 from som_ros.sim.junction.kerbs import KERB_HEIGHT, is_inside
 from som_ros.sim.junction.plan import Area, Ground
-from som_ros.sim.meshes import Finish, Mesh, triangulate
+from som_ros.sim.junction.polygons import triangulate
+from som_ros.sim.meshes import Finish, Mesh
 
 _MARGIN = 200.0  # m of land beyond the road's farthest point
 _DEPTH = 100.0  # m from the land's lowest point to the tip that closes the mesh below

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 import shapely
@@ -21,7 +22,9 @@ from som_ros.sim.junction.surface import ground_mesh
 from som_ros.sim.meshes import Mesh, join
 
 _SENSOR_ROOM = 2.2  # m round a mast: 1.5 m from sensors that are up to 0.65 m off its axis
-_PRUNED_REACH, _PRUNED_ANGLE = 10.0, np.radians(60)  # m and rad in front of a pole that have no crown
+_MAST_ROOM = 0.2  # m round its axis, well below the sensors
+_CLEARED_ANGLE = np.radians(60)  # to each side of a pole's yaw
+_CROWN_REACH, _POST_REACH = 10.0, 5.0  # m within that angle that an installer keeps free of crowns, and posts
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +54,10 @@ def make_town(
     plot = Plot(roads, ground)
     street = add_buildings(plot, rng)
     furnish(plot, has_signals, rng)
+    kept = [f for f in plot.fixtures if not any(_is_in_the_way(part, s) for part in f for s in stands)]
     parts = defaultdict(list, ground=[ground_mesh(plot.road, ground)])
-    for fixture in plot.fixtures:
-        if not any(_is_in_the_way(part, stand) for part in fixture for stand in stands):
-            for material, mesh in fixture:
-                parts[material].append(mesh)
+    for material, mesh in chain(*plot.buildings, *kept):
+        parts[material].append(mesh)
     for stand in stands:
         parts["metal"].append(mast(stand))
     meshes = {material: join(parts[material]) for material in sorted(parts)}
@@ -64,11 +66,10 @@ def make_town(
 
 
 def _is_in_the_way(part: Part, stand: Stand) -> bool:
-    outline, foot = part.outline, as_complex(stand.foot)
-    is_low = part.mesh.vertices[:, 2].max() < stand.foot[2] + stand.height - _SENSOR_ROOM
-    if outline.distance(shapely.Point(stand.foot[:2])) < (0.3 if is_low else _SENSOR_ROOM):
-        return True
-    if part.material != "foliage":
-        return False
-    arc = foot + _PRUNED_REACH * np.exp(1j * (stand.yaw + np.linspace(-1, 1, 7) * _PRUNED_ANGLE))
-    return bool(outline.intersects(shapely.Polygon(as_pairs(np.append(arc, foot)))))
+    outline, mast_axis = part.outline, shapely.Point(stand.foot[:2])
+    if part.mesh.vertices[:, 2].max() < stand.foot[2] + stand.height - _SENSOR_ROOM:
+        return bool(outline.distance(mast_axis) < _MAST_ROOM)
+    reach = _CROWN_REACH if part.material == "foliage" else _POST_REACH
+    arc = np.append(reach * np.exp(1j * (stand.yaw + np.linspace(-1, 1, 7) * _CLEARED_ANGLE)), 0)
+    ahead = shapely.Polygon(stand.foot[:2] + as_pairs(arc))
+    return bool(outline.distance(mast_axis) < _SENSOR_ROOM or outline.intersects(ahead))
