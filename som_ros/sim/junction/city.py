@@ -82,7 +82,7 @@ class City:
 
 
 def load_city(scene: str, rng: np.random.Generator) -> City:
-    """`scene` is the name of one of Sionna RT's, or a path to a Mitsuba XML file. `rng` picks the junction."""
+    """`scene` names one of Sionna RT's scenes, or a Mitsuba XML file. `rng` picks the junction."""
     shapes = read_scene(scene)
     survey = survey_scene(np.concatenate([shape.vertices[shape.faces] for shape in shapes]), scene)
     place, layout, roads = find_junction(survey, rng, scene)

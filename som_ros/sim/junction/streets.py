@@ -25,14 +25,15 @@ _LANE, _NARROW_LANE = 3.2, 2.6
 _PAVEMENT, _NARROW_PAVEMENT, _WIDE_PAVEMENT = 2.0, 1.0, 4.5
 _WALL_GAP = 0.15
 _HALF_WIDTH = _NARROW_LANE + _NARROW_PAVEMENT + _WALL_GAP  # of the narrowest street
-_SHORTEST_ARM, _GOOD_ARM = 30.0, 60.0
+_PASSABLE = _HALF_WIDTH - 0.4  # The raster's clearance falls so far short along a street's middle.
+_SHORTEST_ARM, _GOOD_ARM = 30.0, 50.0
 _OPEN = 20.0  # of clearance, beyond which a place is a square and no street
 _STRIDE = 5.0
 _LEAST_ANGLE = np.radians(50)  # between two arms
-_BEARINGS = np.radians(np.arange(0, 360, 3))
-_MOST_PLACES, _MOST_TRIALS = 1500, 12  # for each kind of site, which bounds the time of a hopeless search
+_BEARINGS = np.radians(np.arange(0, 360, 2))
+_MOST_PLACES, _MOST_TRIALS = 1500, 20  # for each kind of site, which bounds the time of a hopeless search
 # The least count of arms, their length and the enclosure of each kind of site, from the best down.
-_WISHES = (3, _GOOD_ARM, 0.6), (3, _SHORTEST_ARM, 0.6), (2, _SHORTEST_ARM, 0.6), (3, _SHORTEST_ARM, 0.25)
+_WISHES = (3, _GOOD_ARM, 0.5), (3, _SHORTEST_ARM, 0.5), (2, _SHORTEST_ARM, 0.5), (3, _SHORTEST_ARM, 0.25)
 _KINDS: dict[int, Kind] = {2: "bend", 3: "tee", 4: "crossing"}
 
 
@@ -64,7 +65,7 @@ def _sites(survey: Survey, rng: np.random.Generator) -> Iterator[Iterator[tuple[
     """Places with their arms' centre lines, the better kinds of site first."""
     clearance, values = survey.clearance, survey.clearance.values
     # Where streets meet there is more room than anywhere near.
-    crests = (values == ndimage.maximum_filter(values, 11)) & (values > _HALF_WIDTH) & (values < _OPEN)
+    crests = (values == ndimage.maximum_filter(values, 5)) & (values > _HALF_WIDTH) & (values < _OPEN)
     places = _some(clearance, crests, rng)
     for count, length, enclosure in _WISHES:
         enclosed = (place for place in places if _enclosure(survey, place) >= enclosure)
@@ -111,7 +112,7 @@ def _openings(clearance: Raster, place: Array) -> list[float]:
     """The bearings of the streets that leave a place, the widest first."""
     least, merit = _corridors(clearance, place, _BEARINGS, _SHORTEST_ARM)
     bearings = []
-    while (is_left := least > _HALF_WIDTH).any():
+    while (is_left := least > _PASSABLE).any():
         best = np.flatnonzero(is_left)[merit[is_left].argmax()]
         bearings.append(float(_BEARINGS[best]))
         # Another street lies beyond a building.
@@ -125,7 +126,7 @@ def _through(clearance: Raster, place: Array) -> list[float]:
     """The two bearings of the roomiest straight street through a place."""
     least = _corridors(clearance, place, _BEARINGS, _SHORTEST_ARM)[0].reshape(2, -1).min(axis=0)
     bearing = float(_BEARINGS[least.argmax()])
-    return [bearing, bearing + np.pi] if least.max() > _HALF_WIDTH else []
+    return [bearing, bearing + np.pi] if least.max() > _PASSABLE else []
 
 
 def _follow(clearance: Raster, place: Array, bearing: float) -> Array:
@@ -135,11 +136,11 @@ def _follow(clearance: Raster, place: Array, bearing: float) -> Array:
         here = place + points[-1]
         if len(points) > 3:
             least, merit = _corridors(clearance, here, bearing + turns, _SHORTEST_ARM)
-            if least.max() > _HALF_WIDTH:
+            if least.max() > _PASSABLE:
                 # A turn must gain room, or the line would swerve towards every side street.
                 bearing += turns[(merit - 12 * np.abs(turns)).argmax()]
         step = _STRIDE * np.array([np.cos(bearing), np.sin(bearing)])
-        if clearance(here + np.outer([0.3, 0.6, 1], step)).min() < _HALF_WIDTH:
+        if clearance(here + np.outer([0.3, 0.6, 1], step)).min() < _PASSABLE:
             break
         points.append(points[-1] + step)
     line = np.array(points * 2 if len(points) == 1 else points)
