@@ -1,1 +1,1 @@
-"""Wireless InSite's ray-traced paths, joined to a recording of the same scene."""
+"""Wireless InSite: a whole project as a bag, or its paths joined to an AirSim recording."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterable
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -12,7 +13,7 @@ import numpy as np
 from scipy.constants import speed_of_light
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Array
+from som_ros.core.geometry import Array, unit
 from som_ros.core.limits import check_count
 from som_ros.core.messages import Interaction
 
@@ -24,6 +25,7 @@ INTERACTIONS = {
     "d": Interaction.DIFFRACTION,
     **dict.fromkeys(("DS", *PASSAGES), Interaction.DIFFUSE),
 }
+UNKNOWN = "?"  # Stands for all the interactions of a path whose file does not list them.
 _LARGEST = 2**26  # bytes, which hold some 16,000 receivers with 25 paths each
 _QUICK = 2**22  # bytes, which are parsed in under a second
 _MOST_RECEIVERS = 200_000
@@ -38,8 +40,14 @@ _COLUMNS = (
     *("received power(dbm)", "phase(deg)", "time of arrival(sec)", "arrival theta(deg)", "arrival phi(deg)"),
     *("departure theta(deg)", "departure phi(deg)"),
 )
-_RECEIVER = re.compile(rb"\n[ \t]*\d+[ \t]+(\d{1,9})[ \t]*(?![^\r\n#])")
+RECEIVER_LINE = re.compile(rb"[\r\n][ \t]*(\d{1,9})[ \t]+(\d{1,9})[ \t]*(?![^\r\n#])")
 _LEGEND = re.compile(r"path summary:(.*)interactions summary:", re.DOTALL)
+
+
+def result_name(kinds: str) -> re.Pattern[str]:
+    """Matches the names of the results whose kind `kinds` matches, such as model.paths.t001_01.r002.p2m."""
+    ends = r"t0*(?P<point>\d+)_0*(?P<set>\d+)\.r(?P<receivers>\d+)"
+    return re.compile(rf"(?P<project>.*)\.(?P<kind>{kinds})\.{ends}\.p2m", re.IGNORECASE)
 
 
 class Ray(NamedTuple):
@@ -50,13 +58,21 @@ class Ray(NamedTuple):
     delay: float
     chain: tuple[str, ...]  # A key of INTERACTIONS for each point between the ends.
     points: Array  # (len(chain) + 2, 3), from the transmitter to the receiver
+    directions: Array | None = None  # As `end_directions`, where the points are unknown.
+
+    @property
+    def end_directions(self) -> Array:
+        """(2, 3) unit vectors along the path, from the transmitter and from the receiver."""
+        return (
+            unit(self.points[[1, -2]] - self.points[[0, -1]]) if self.directions is None else self.directions
+        )
 
 
-class _Lines:
+class Lines:
     """A file's words, a line at a time. `ahead` are those of the next line, and empty at the end."""
 
-    def __init__(self, path: Path, file: TextIO) -> None:
-        self._path, self._file, self._number, self._read = path, file, 0, 0
+    def __init__(self, path: Path, file: TextIO, lines_before: int = 0) -> None:
+        self._path, self._file, self._number, self._read = path, file, lines_before, lines_before
         self._size = path.stat().st_size
         self.comments = ""
         self.ahead = self._next()
@@ -97,6 +113,24 @@ class _Lines:
             raise self.error(f"expected {what}, not {' '.join(words)[:60]!r}")
         return values
 
+    def receiver_count(self, limit: int) -> int:
+        total = self.count(self.numbers("the number of receivers", 1)[0], "receivers", _LEAST_RECEIVER)
+        check_count(total, limit, f"receivers in {self._path}")
+        return total
+
+    def check_path(self, power_dbm: float, delay: float | None) -> None:
+        if delay is not None and not 0 <= delay < 1e-3:
+            raise self.error(f"{delay:g} is not a delay in seconds")
+        if power_dbm > _LOUDEST:
+            raise self.error(f"{power_dbm:g} is not a power in dBm")
+
+    def check_decimals(self, points: Iterable[list[float]]) -> None:
+        far = [value for point in points for value in point if abs(value) >= _COARSE]
+        if far and all(map(float.is_integer, far)):
+            raise self.error(
+                f"coordinates such as {far[0]:.0f} have lost their decimals; move the project's origin"
+            )
+
     def error(self, text: str) -> SomError:
         return SomError(f"{self._path}, line {self._number}: {text}")
 
@@ -106,28 +140,34 @@ def read_paths(path: Path) -> dict[int, list[Ray]]:
     check_count(path.stat().st_size, _LARGEST, f"bytes in {path}")
     # Only comments can hold anything but ASCII.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
-        receivers = _receivers(_Lines(path, file), path)
+        return _receivers(Lines(path, file), path)
+
+
+def receiver_paths(lines: Lines, widths: tuple[int, ...]) -> tuple[int, list[Ray]]:
+    """The next receiver's number and its paths. `widths` are the file's `path_widths`."""
+    receiver, declared = lines.numbers("a receiver and its number of paths", 2)
+    count = lines.count(declared, "paths", _LEAST_PATH)
+    if not receiver.is_integer():
+        raise lines.error(f"receiver {receiver:g} is no whole number")
+    if count or len(lines.ahead) == 3:
+        lines.numbers("a receiver's power, mean delay and delay spread", 3)
+    rays = [_ray(lines, widths) for _ in range(count)]
     # A file that ends within its last number is still well formed, but that path then ends elsewhere.
-    for receiver, rays in receivers.items():
-        if rays and np.ptp([ray.points[[0, -1]] for ray in rays], axis=0).max() > 0.02:
-            raise SomError(f"{path}: the paths to receiver {receiver} have different ends; was it cut short?")
-    return receivers
+    if rays and np.ptp([ray.points[[0, -1]] for ray in rays], axis=0).max() > 0.02:
+        raise lines.error(f"the paths to receiver {receiver:.0f} have different ends; was it cut short?")
+    return int(receiver), rays
 
 
-def _receivers(lines: _Lines, path: Path) -> dict[int, list[Ray]]:
-    widths, receivers = _widths(lines.comments, path), {}
-    total = lines.count(lines.numbers("the number of receivers", 1)[0], "receivers", _LEAST_RECEIVER)
-    check_count(total, _MOST_RECEIVERS, f"receivers in {path}")
+def _receivers(lines: Lines, path: Path) -> dict[int, list[Ray]]:
+    widths, receivers = path_widths(lines.comments, path), {}
+    total = lines.receiver_count(_MOST_RECEIVERS)
     if path.stat().st_size > _QUICK:
         _check_counts(path, total)
     for _ in range(total):
-        receiver, declared = lines.numbers("a receiver and its number of paths", 2)
-        count = lines.count(declared, "paths", _LEAST_PATH)
-        if not receiver.is_integer() or receiver in receivers:
-            raise lines.error(f"receiver {receiver:g} is listed twice, or is no whole number")
-        if count or len(lines.ahead) == 3:
-            lines.numbers("a receiver's power, mean delay and delay spread", 3)
-        receivers[int(receiver)] = [_ray(lines, widths) for _ in range(count)]
+        receiver, rays = receiver_paths(lines, widths)
+        if receiver in receivers:
+            raise lines.error(f"receiver {receiver} is listed twice")
+        receivers[receiver] = rays
     if lines.ahead:
         lines.words("")
         raise lines.error(f"there is more after the last of {len(receivers)} receivers")
@@ -137,7 +177,7 @@ def _receivers(lines: _Lines, path: Path) -> dict[int, list[Ray]]:
 def _check_counts(path: Path, total: int) -> None:
     """Find a cut or a wrong count without parsing all that comes before it."""
     data = path.read_bytes()
-    counts = [int(found[1]) for found in islice(_RECEIVER.finditer(data), total)]
+    counts = [int(found[2]) for found in islice(RECEIVER_LINE.finditer(data), total)]
     last = data.rfind(b"Tx")
     chain, _, points = data[last : last + _LONGEST_LINE].partition(b"\n")
     is_last_whole = not any(counts) or len(points.split()) >= 3 * (chain.count(b"-") + 1)
@@ -145,7 +185,7 @@ def _check_counts(path: Path, total: int) -> None:
         raise SomError(f"{path} holds fewer receivers, paths or points than it lists; was it cut short?")
 
 
-def _widths(header: str, path: Path) -> tuple[int, ...]:
+def path_widths(header: str, path: Path) -> tuple[int, ...]:
     """How many numbers a path's line may have. Old versions list no columns."""
     if not (legend := _LEGEND.search(header)):
         return 8, 9
@@ -159,25 +199,17 @@ def _widths(header: str, path: Path) -> tuple[int, ...]:
     return (2 + len(listed),)
 
 
-def _ray(lines: _Lines, widths: tuple[int, ...]) -> Ray:
+def _ray(lines: Lines, widths: tuple[int, ...]) -> Ray:
     what = f"the {' or '.join(map(str, widths))} numbers of a path"
     _, count, power_dbm, *phase, delay, _, _, _, _ = lines.numbers(what, *widths)
-    if not 0 <= delay < 1e-3:
-        raise lines.error(f"{delay:g} is not a delay in seconds")
-    if power_dbm > _LOUDEST:
-        raise lines.error(f"{power_dbm:g} is not a power in dBm")
+    lines.check_path(power_dbm, delay)
     chain = "".join(lines.words("a path's interactions")).split("-")
     if len(chain) != count + 2 or (chain[0], chain[-1]) != ("Tx", "Rx"):
         raise lines.error(f"expected Tx, {count:g} interactions and Rx, not {'-'.join(chain)[:60]!r}")
     if unknown := set(chain[1:-1]) - set(INTERACTIONS):
         raise lines.error(f"interaction {min(unknown)!r} is none of {', '.join(INTERACTIONS)}")
     points = [lines.numbers("a point's x, y and z", 3) for _ in chain]
-    if (far := [v for point in points for v in point if abs(v) >= _COARSE]) and all(
-        map(float.is_integer, far)
-    ):
-        raise lines.error(
-            f"coordinates such as {far[0]:.0f} have lost their decimals; move the project's origin"
-        )
+    lines.check_decimals(points)
     # A diffuse path's delay is not that of its points, and a wall's inside is slower than air.
     if all(INTERACTIONS[letter] != Interaction.DIFFUSE for letter in chain[1:-1]):
         length = sum(map(math.dist, points, points[1:]))

@@ -22,9 +22,10 @@ from som_ros.recording.importers.airsim.options import Options
 from som_ros.recording.importers.airsim.recording import Recording
 from som_ros.recording.importers.airsim.tracks import Track
 from som_ros.recording.importers.insite.ends import Ends
-from som_ros.recording.importers.insite.p2m import INTERACTIONS, PASSAGES, Ray, read_paths
+from som_ros.recording.importers.insite.p2m import Ray, read_paths
 from som_ros.recording.importers.insite.project import check_carrier, check_unit_power
 from som_ros.recording.importers.insite.runs import Link, read_links
+from som_ros.recording.importers.insite.truth import path_fields
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.text import ros_name
 
@@ -147,16 +148,7 @@ class Radio:
     def _truth(
         self, link: Link, rays: Sequence[Ray], carrier: float, radiated_dbm: float, vehicles: VehicleTruth
     ) -> PathTruth:
-        letters = [letter for ray in rays for letter in ray.chain]
-        if any(ray.phase is None for ray in rays):
-            self._summary.assumed("phases from the delays alone, as InSite's files have none")
-        if "d" in letters:
-            self._summary.assumed("that InSite's interaction `d` is a diffraction")
-        if set(PASSAGES) & set(letters):
-            self._summary.assumed("that paths through walls or foliage count as diffuse")
         (tx, tx_velocity), (rx, rx_velocity) = (self._antenna(n, link.stamp_ns) for n in (link.tx, link.rx))
-        phases = [-2 * np.pi * carrier * ray.delay if ray.phase is None else ray.phase for ray in rays]
-        levels = np.array([ray.power_dbm for ray in rays]) - radiated_dbm
         growth = [_growth(ray.points, tx_velocity, rx_velocity, vehicles) for ray in rays]
         return PathTruth(
             stamp_ns=link.stamp_ns,
@@ -165,12 +157,8 @@ class Radio:
             rx_id=ros_name(link.rx),
             tx_position=tx if link.tx_end is None else link.tx_end,
             rx_position=rx if link.rx_end is None else link.rx_end,
-            gains=10 ** (levels / 20) * np.exp(1j * np.array(phases)),
-            delays=np.array([ray.delay for ray in rays]),
             dopplers=-np.array(growth) * carrier / speed_of_light,
-            points=np.concatenate([np.zeros((0, 3)), *(ray.points[1:-1] for ray in rays)]),
-            point_paths=np.array([index for index, ray in enumerate(rays) for _ in ray.chain], int),
-            point_types=np.array([INTERACTIONS[letter] for letter in letters], int),
+            **path_fields(rays, carrier, radiated_dbm, self._summary),
         )
 
 

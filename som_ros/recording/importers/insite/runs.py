@@ -14,13 +14,13 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import natural_order
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.progress import progress
-from som_ros.recording.importers.insite.p2m import read_paths
+from som_ros.recording.importers.insite.p2m import read_paths, result_name
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.text import Row, Table
 
 TABLE = "runs.csv"
 _COLUMNS = "run", "receiver", "stamp", "vehicle"
-_NAME = re.compile(r".*\.paths\.t0*(?P<point>\d+)_0*(?P<set>\d+)\.r(?P<receivers>\d+)\.p2m", re.IGNORECASE)
+_NAME = result_name("paths")
 
 
 @dataclass(eq=False)
