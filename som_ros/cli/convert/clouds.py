@@ -1,5 +1,6 @@
 """`som convert clouds`."""
 
+from enum import Enum
 from pathlib import Path
 from typing import Annotated
 
@@ -7,21 +8,53 @@ from typer import Argument, Option
 
 from som_ros.cli.convert.airsim import LidarFrame
 from som_ros.cli.options import NewBag, numbers
+from som_ros.core.errors import SomError
+
+
+class PoseFrame(str, Enum):
+    LIDAR = "lidar"
+    CAMERA = "camera"
 
 
 def clouds(
     folder: Annotated[Path, Argument(metavar="DIR", help="KITTI .bin, nuScenes .pcd.bin, PCD or PLY scans.")],
-    receiver: Annotated[str, Option(metavar="X,Y,Z", help="The link's far end, in m in the sensor's frame.")],
     output: NewBag,
-    transmitter: Annotated[str, Option(metavar="X,Y,Z", help="The near end, likewise.")] = "0,0,0",
+    receiver: Annotated[
+        str | None,
+        Option(metavar="X,Y,Z", help="The link's far end, in m in the sensor's frame or that of --poses."),
+    ] = None,
+    transmitter: Annotated[
+        str, Option(metavar="X,Y,Z", help="The near end, in m in the sensor's frame.")
+    ] = "0,0,0",
     carrier: Annotated[float, Option(help="In Hz.")] = 28e9,
     lidar_frame: Annotated[
-        LidarFrame | None, Option(help="The frame of the points, in files that state a viewpoint.")
+        LidarFrame | None,
+        Option(help="The frame of the points, in files that state a viewpoint or have --poses."),
+    ] = None,
+    poses: Annotated[
+        Path | None, Option(metavar="FILE", help="The sensor's trajectory, in KITTI's or TUM's layout.")
+    ] = None,
+    pose_frame: Annotated[
+        PoseFrame | None, Option(help="Whose poses they are, where their motion does not tell.")
+    ] = None,
+    rate: Annotated[
+        float | None, Option(min=0.1, max=1000, help="Scans a second, if nothing gives times.  [default: 10]")
     ] = None,
 ) -> None:
-    """Scans without poses, each for a link from the sensor to one point."""
-    from som_ros.recording.importers.clouds import convert_clouds
+    """Scans, alone or with a trajectory, for a link from the sensor to one point."""
+    from som_ros.recording.importers.clouds import convert_clouds, convert_drive
+    from som_ros.recording.importers.scan_poses import PoseFile
 
-    ends = numbers(transmitter, "--transmitter", "X,Y,Z"), numbers(receiver, "--receiver", "X,Y,Z")
+    near = numbers(transmitter, "--transmitter", "X,Y,Z")
+    far = None if receiver is None else numbers(receiver, "--receiver", "X,Y,Z")
     frame = lidar_frame.value if lidar_frame else None
-    print(convert_clouds(folder, output, *ends, carrier, frame), f"wrote {output}", sep="\n")
+    if poses:
+        source = PoseFile(poses, pose_frame.value if pose_frame else None, rate)
+        summary = convert_drive(folder, output, source, near, far, carrier, frame)
+    elif pose_frame or rate:
+        raise SomError("--pose-frame and --rate go with --poses")
+    elif far is None:
+        raise SomError("scans without --poses need --receiver X,Y,Z")
+    else:
+        summary = convert_clouds(folder, output, near, far, carrier, frame)
+    print(summary, f"wrote {output}", sep="\n")

@@ -35,28 +35,54 @@ _FASTEST_NS = 1_000_000  # Names that step by no more count the scans of a run t
 
 def stamp_scans(files: Sequence[Path], summary: Summary) -> list[tuple[int, Path]]:
     """One folder's files, given in natural order, with their stamps in ns and in the order of those."""
-    folder = files[0].parent.resolve()
-    lists = (place / name for place in (folder, folder.parent) for name in LISTS)
-    if listed := next((path for path in lists if path.is_file()), None):
-        stamps = _listed(listed, files)
-    elif not (stamps := _named(files)):
+    if not (stamps := stated_times(files, summary)):
         summary.assumed("one scan a second, since neither the files' names nor a times.txt give their times")
         return [(index * NANOSECONDS, file) for index, file in enumerate(files, 1)]
+    delay_ns = start_delay(min(stamps), summary)
+    return sorted((stamp + delay_ns, file) for stamp, file in zip(stamps, files, strict=True))
+
+
+def stated_times(files: Sequence[Path], summary: Summary) -> list[int]:
+    """The time of each of one folder's files in ns, if a list or their names give it."""
+    listed = beside(files[0], LISTS)
+    if not (stamps := _listed(listed, files) if listed else _named(files)):
+        return []
     summary.found(f"the scans' times in {listed or 'their names'}")
-    if min(stamps) == 0:  # To ROS, a stamp of zero is no stamp.
-        summary.assumed("a start at 1 s, since the times start at zero")
-        stamps = [stamp + NANOSECONDS for stamp in stamps]
-    stamped = sorted(zip(stamps, files, strict=True))
-    for (before, first), (after, second) in pairwise(stamped):
+    for (before, first), (after, second) in pairwise(sorted(zip(stamps, files, strict=True))):
         if before == after:
             raise SomError(f"{first} and {second.name} have the same time, by {listed or 'their names'}")
-    return stamped
+    return stamps
+
+
+def start_delay(first_ns: int, summary: Summary) -> int:
+    """What to add to all times, in ns. To ROS, a stamp of zero is no stamp."""
+    if first_ns:
+        return 0
+    summary.assumed("a start at 1 s, since the times start at zero")
+    return NANOSECONDS
+
+
+def beside(scan: Path, names: Sequence[str]) -> Path | None:
+    """The first file of these names that is in a scan's folder, or else beside that."""
+    folder = scan.parent.resolve()
+    paths = (place / name for place in (folder, folder.parent) for name in names)
+    return next((path for path in paths if path.is_file()), None)
+
+
+def listed_scans(scan: Path) -> int:
+    """How many scans the list of times has, which may be more than a scan's folder holds."""
+    listed = beside(scan, LISTS)
+    return sum(bool(line) for _, line in _lines(listed)) if listed else 0
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    lines = [(n, line.strip()) for n, line in enumerate(read_text(path, MAX_LIST_BYTES).split("\n"), 1)]
+    return [(n, line) for n, line in lines if not line.startswith("#")]
 
 
 def _listed(path: Path, files: Sequence[Path]) -> list[int]:
     """A line for each scan. KITTI numbers its scans by their lines, so some of them will do."""
-    lines = [(n, line.strip()) for n, line in enumerate(read_text(path, MAX_LIST_BYTES).split("\n"), 1)]
-    lines = [(n, line) for n, line in lines if not line.startswith("#")]
+    lines = _lines(path)
     filled = [(n, line) for n, line in lines if line]
     numbers = [int(file.stem) for file in files if file.stem.isdecimal()]
     if len(filled) == len(files):
@@ -65,10 +91,10 @@ def _listed(path: Path, files: Sequence[Path]) -> list[int]:
         chosen = [lines[number] for number in numbers]  # KITTI leaves the line of a lost scan blank.
     else:
         raise SomError(f"{path} has {len(filled)} times for {len(files)} scans; correct it, or move it away")
-    return [_parse_time(line, f"{path}, line {n}") for n, line in chosen]
+    return [parse_time(line, f"{path}, line {n}") for n, line in chosen]
 
 
-def _parse_time(text: str, place: str) -> int:
+def parse_time(text: str, place: str) -> int:
     stamp_ns = -1
     if _SECONDS.fullmatch(text):
         stamp_ns = int(Decimal(text) * NANOSECONDS)
@@ -105,6 +131,6 @@ def _seconds_and_fraction(stem: str) -> tuple[int, str] | None:
     if found := _CALENDAR.search(stem):
         year, _, month, day, *clock, fraction = found.groups()
         with suppress(SomError):
-            return _parse_time(f"{year}-{month}-{day} {':'.join(clock)}", stem) // NANOSECONDS, fraction
+            return parse_time(f"{year}-{month}-{day} {':'.join(clock)}", stem) // NANOSECONDS, fraction
     found = next(filter(None, (pattern.search(stem) for pattern in _NAMED)), None)
     return (int(found[1]), found[2]) if found else None

@@ -34,10 +34,10 @@ def read_pcd(path: Path) -> Scan:
         viewpoint = _viewpoint(stated, header)
         if not stated.points:
             scan.check_end(file, 0)
-        points = _read_points(file, stated, axes) if stated.points else np.zeros((0, 3))
+        points, times = _read_points(file, stated, axes) if stated.points else (np.zeros((0, 3)), None)
     if any((stated.type[axis], stated.size[axis]) == ("F", 4) for axis in axes[:2]):
         scan.check_float32(points)
-    return Scan(points, viewpoint, scan.other_fields(stated.fields))
+    return Scan(points, viewpoint, scan.other_fields(stated.fields), times)
 
 
 def _metadata(header: dict[str, list[str]]) -> MetaData:
@@ -79,7 +79,7 @@ def _viewpoint(stated: MetaData, header: dict[str, list[str]]) -> Pose | None:
     return scan.stated_pose(np.array([x, y, z]), np.array([*vector, w]))
 
 
-def _read_points(file: BinaryIO, stated: MetaData, axes: list[int]) -> Array:
+def _read_points(file: BinaryIO, stated: MetaData, axes: list[int]) -> tuple[Array, Array | None]:
     # Fields go by number, since PCL's may repeat. As text, any may have a point or more digits than its type.
     names = tuple(f"field{index}" for index in range(len(stated.fields)))
     changes: dict[str, Any] = {"fields": names}
@@ -99,7 +99,12 @@ def _read_points(file: BinaryIO, stated: MetaData, axes: list[int]) -> Array:
             rows = PointCloud.from_fileobj(copy).pc_data  # type: ignore[arg-type]
         except (RuntimeError, TypeError):  # The second is how pypcd4 meets data that unpacks to too much.
             raise SomError("its compressed data does not unpack to the size that it states") from None
-    return scan.stack(rows.reshape(-1), [names[axis] for axis in axes])
+    rows = rows.reshape(-1)
+    single = {
+        field: name for field, name, n in zip(stated.fields, names, stated.count, strict=True) if n == 1
+    }
+    timed = scan.time_field(list(single))
+    return scan.stack(rows, [names[axis] for axis in axes]), np.array(rows[single[timed]]) if timed else None
 
 
 def _check_text(file: BinaryIO, stated: MetaData) -> None:

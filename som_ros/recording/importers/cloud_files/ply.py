@@ -72,7 +72,9 @@ def read_ply(path: Path) -> Scan:
     if layout["vertex"].dtype()[axes[0]] == np.float32:
         scan.check_float32(points)
     viewpoint = _viewpoint(data["camera"], layout["camera"], scale) if counts.get("camera") else None
-    return Scan(points, viewpoint, scan.other_fields([field.name for field in layout["vertex"].properties]))
+    others = scan.other_fields([field.name for field in layout["vertex"].properties])
+    timed = scan.time_field(names)
+    return Scan(points, viewpoint, others, np.array(data["vertex"][timed]) if timed else None)
 
 
 def _encoded(header: _Header) -> bytes:

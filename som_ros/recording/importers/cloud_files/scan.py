@@ -12,6 +12,7 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.limits import MAX_COORDINATE, check_count
+from som_ros.recording.clouds import _TIME_FIELDS
 
 # A scan of 128 rings by 2048 columns with all of Ouster's fields has 2.4 million values in 13 MB.
 MAX_CLOUD_BYTES = 96 << 20  # of a file, and of what it unpacks to
@@ -26,6 +27,7 @@ class Scan:
     points: Array  # (n, 3) in m, in the file's frame, with its misses
     viewpoint: Pose | None = None  # The sensor's pose, if the file states one that is not the identity.
     other_fields: tuple[str, ...] = ()
+    times: Array | None = None  # (n,) the values of its `time_field`, in the file's type, unit and epoch
 
 
 class TextSize(NamedTuple):
@@ -88,6 +90,11 @@ def find_axes(names: Sequence[str]) -> list[int]:
 
 def other_fields(names: Sequence[str]) -> tuple[str, ...]:
     return tuple(name for name in names if name.lower() not in ("x", "y", "z", "_"))
+
+
+def time_field(names: Sequence[str]) -> str | None:
+    """Which of a file's fields says when each point was measured."""
+    return next((name for wanted in _TIME_FIELDS for name in names if name.lower() == wanted), None)
 
 
 def stack(columns: Mapping[str, Array] | Array, names: Sequence[str]) -> Array:
