@@ -1,0 +1,87 @@
+"""A site of several poles, each with its own topics and mounts."""
+
+import numpy as np
+import pytest
+from helpers import by_topic, first_frames
+
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.messages import Csi
+from som_ros.core.settings import validate
+from som_ros.core.site import Site
+from som_ros.graph.graphs import graph_outputs
+from som_ros.recording.bag import Bag, write_bag
+from som_ros.recording.replay import graph_for, read_events, replay
+
+SHIFT = np.array([30.0, 0, 0])
+
+
+def two_poles(street):
+    """The second sees what the first does, from 30 m along the street."""
+    other = street.site.rsu.model_dump() | {"name": "east"}
+    for name in "camera", "depth", "csi_array", "beam_array":
+        other[name]["position"] = (other[name]["position"] + SHIFT).tolist()
+    return street.site.model_dump() | {"other_poles": [other]}
+
+
+@pytest.fixture(scope="module")
+def bag(street, tmp_path_factory):
+    path = tmp_path_factory.mktemp("poles") / "bag"
+    with write_bag(path, Site.model_validate(two_poles(street))) as writer:
+        for record in filter(first_frames(6), street.records(street.types)):
+            writer.copy(record)
+            if not record.topic.startswith("truth"):
+                writer.copy(record._replace(topic=f"east/{record.topic}"))
+    return Bag(path)
+
+
+@pytest.fixture(scope="module")
+def answers(bag):
+    return by_topic(replay(bag, graph_for(bag, {})))
+
+
+def test_each_pole_answers_on_its_own_topics_from_its_own_mounts(answers):
+    first, second = (
+        np.array([b["position"] for b in answers[t]]) for t in (topics.BEAM, f"east/{topics.BEAM}")
+    )
+    valid = np.isfinite(first[:, 0])
+    assert valid.sum() > 5
+    assert np.median(second[valid] - first[valid], axis=0) == pytest.approx(SHIFT, abs=0.05)
+
+
+def test_a_view_from_one_pole_is_a_bag_of_that_pole_alone(bag, street, answers):
+    view = bag.at_pole("east")
+    assert view.types == street.types and view.site.poles == bag.site.other_poles
+    assert view.count([topics.CSI]) == len(list(view.read(topics.CSI, Csi))) == bag.count(["east/csi"])
+    assert view.digest != bag.at_pole("rsu").digest
+    alone = by_topic(replay(view, graph_for(view, {})))
+    np.testing.assert_equal(alone[topics.BEAM], answers[f"east/{topics.BEAM}"])
+
+
+def test_a_scheme_is_chosen_for_every_pole(bag):
+    predictors = [node for node in graph_for(bag, {}, "geometric") if node.name == "beam_predictor"]
+    assert [(node.pole, node.settings.scheme) for node in predictors] == [
+        ("", "geometric"),
+        ("east", "geometric"),
+    ]
+
+
+def test_the_video_and_the_markers_keep_the_poles_apart(som, bag, tmp_path):
+    assert som("replay", bag.path, "-o", tmp_path / "out", "--markers", "--video", tmp_path / "a.avi")[0] == 0
+    out = Bag(tmp_path / "out")
+    assert out.count([topics.BEAM_MARKERS]) == out.count([f"east/{topics.BEAM_MARKERS}"]) > 0
+
+
+def test_live_nodes_serve_the_same_poles(ros, som, bag, answers, namespace, tmp_path):
+    assert som("replay", bag.path, "--live", "--namespace", namespace, "-o", tmp_path / "live")[0] == 0
+    live = read_events(Bag(tmp_path / "live"), graph_outputs(graph_for(bag, {})))
+    np.testing.assert_equal(by_topic(live), answers)
+
+
+def test_an_unknown_or_repeated_name_is_refused(bag, street):
+    with pytest.raises(SomError, match="no pole west; it has rsu, east"):
+        bag.site.at_pole("west")
+    values = two_poles(street)
+    values["other_poles"][0]["name"] = None
+    with pytest.raises(SomError, match="a name of its own"):
+        validate(Site, values, "site")
