@@ -11,6 +11,7 @@ import importlib
 import sys
 import time
 from collections.abc import Callable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -21,12 +22,14 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.recording.bag import Bag
 from som_ros.recording.replay import graph_for, replay
 
 # The tests' radios, with a seed that neither they nor any tuning used.
 sys.path.append(str(Path(__file__).resolve().parents[1] / "test"))
 radios: Any = importlib.import_module("radios")
+panels: Any = importlib.import_module("panels")
 RNG = np.random.default_rng(47)
 DRAWS = 200
 INDOORS: dict[str, Any] = {"count": 20, "levels": (-22, -8), "delays": (2e-9, 100e-9)}
@@ -108,6 +111,7 @@ CASES: dict[str, Callable[[], Iterator[Row]]] = {
     "Quarter turns at a reset; 2": lambda: passes(2, 4, at_reset=True),
     "Half turns at a reset; 4": lambda: passes(4, 2, at_reset=True),
 }
+PANELS = "4 places, both slants", "4 by 2, both slants", "uneven line of 6", "upright ring of 8"
 STREETS = [
     *((8, fault) for fault in radios.STREET_FAULTS if "half" not in fault),
     (4, "half turns, each packet"),
@@ -124,6 +128,28 @@ def bearings() -> Iterator[list[str]]:
         yield [*name.split("; "), *summary(errors, deviations), f"{1e3 * np.median(seconds):.1f}"]
 
 
+def other_arrays() -> Iterator[list[str]]:
+    rng = np.random.default_rng(47)
+    for name, error in product(PANELS, (0, 20)):
+        array, rows = panels.array_of(name), []
+        for _ in range(DRAWS):
+            paths = panels.street(rng)
+            faults = np.exp(
+                rng.normal(size=(array.antennas, 2)) @ [0.12, 1j * np.radians(error)] * bool(error)
+            )
+            response = panels.heard(rng, array, paths) * faults
+            rows.append(
+                heard(CsiFrontend(array, CsiSettings()), response, panels.SUBCARRIERS, paths[0][0][1])
+            )
+        errors, deviations, seconds = np.array(rows).T
+        yield [
+            name.capitalize(),
+            f"{error}°",
+            *summary(errors, deviations),
+            f"{1e3 * np.median(seconds):.1f}",
+        ]
+
+
 def beams(bags: list[Bag]) -> Iterator[list[str]]:
     wanted = topics.CAMERA_FEATURES, topics.DEPTH_FEATURES
     seen = [[event for event in replay(bag, graph_for(bag, {})) if event.topic in wanted] for bag in bags]
@@ -138,5 +164,6 @@ def beams(bags: list[Bag]) -> Iterator[list[str]]:
 
 if __name__ == "__main__":
     table("Bearings", ["CSI", "Antennas", *COLUMNS, "ms"], bearings())
+    table("Other arrays", ["Array", "Phase errors", *COLUMNS, "ms"], other_arrays())
     streets = [Bag(Path(path)) for path in sys.argv[1:] or [str(RECORDINGS / "street")]]
     table("Beams", ["Fault", "Antennas", *COLUMNS, "OK"], beams(streets))

@@ -76,7 +76,7 @@ class CsiFrontend:
     def __init__(self, array: LinearArray, settings: CsiSettings) -> None:
         self._array, self._settings, self._panel = array, settings, Panel(array)
         panel, sines = self._panel, dft_sines(settings.codebook_size)
-        self._layout, self._jumps = LayoutWatch(is_plain=panel.is_plain), JumpWatch(panel.pitch)
+        self._layout, self._jumps = LayoutWatch(), JumpWatch(panel.pitch)
         self._resolver = None if panel.is_plain else PanelResolver(panel)
         # The paper's beams are those of a line: of each row, or else of an even one as wide as the array.
         if panel.rows is None or panel.is_even:

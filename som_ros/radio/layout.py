@@ -22,16 +22,13 @@ _LEAST, _MOST = -0.5, 2.0  # Of one check.
 _EXACT = 1e-3  # Of the power. Fits that leave less are as good as each other.
 _LEAST_SUBCARRIERS = 8  # With fewer, a few plane waves fit any layout.
 _STRONGEST_TAPS = 16
-_BY_CHANCE = 1.2  # How many times more of the power right CSI may have at one delay when transposed.
 _TINY = 1e-100
 
 
 class LayoutWatch:
     """One message can mislead, and on two antennas some look the same either way."""
 
-    def __init__(self, *, is_plain: bool = True) -> None:
-        """`is_plain` says that the antennas are one even line, in order."""
-        self._weigh = _evidence if is_plain else _evidence_of_delays
+    def __init__(self) -> None:
         self._evidence: deque[float] = deque(maxlen=_CHECKS)
         self._messages = 0
 
@@ -41,7 +38,7 @@ class LayoutWatch:
         is_proven = len(self._evidence) == _CHECKS and sum(self._evidence) < 0 and self._evidence[-1] < 0
         if len(subcarriers) < _LEAST_SUBCARRIERS or (is_proven and self._messages % _EVERY):
             return
-        self._evidence.append(min(max(self._weigh(response, subcarriers, used), _LEAST), _MOST))
+        self._evidence.append(min(max(_evidence(response, subcarriers, used), _LEAST), _MOST))
         if sum(self._evidence) > _ENOUGH + _ENOUGH_EACH * len(self._evidence):
             raise SomError("the CSI is transposed: the antenna index must run fastest")
 
@@ -69,20 +66,6 @@ def _evidence(response: Array, subcarriers: Array, used: Array) -> float:
     return min(antennas - 1, 4) * max(beyond_chance, _better_fit(ours, other, front))
 
 
-def _evidence_of_delays(response: Array, subcarriers: Array, used: Array) -> float:
-    """For any array: all antennas share a path's delay only in the layout that it was written in."""
-    response = response / np.abs(response).max()
-    transposed = response.reshape(response.shape[::-1]).T
-    rows = occupied(transposed, delay_grid(subcarriers, response.shape[1]))
-    if len(rows) < 0.8 * len(used):
-        return 0.0
-    ours, other = (
-        row_powers(_fine_taps(values, offsets)).max() / (row_powers(values).sum() + _TINY) + _TINY
-        for values, offsets in ((response[used], subcarriers[used]), (transposed[rows], subcarriers[rows]))
-    )
-    return 2 * log(other / ours / _BY_CHANCE)
-
-
 def _better_fit(ours: tuple[Array, Array], other: tuple[Array, Array], front: Array) -> float:
     """The log of how many times less power several plane waves leave in the other layout."""
     # Phases that have jumped, or are uncalibrated, spoil the fit too. So it is also tried without them.
@@ -96,16 +79,11 @@ def _better_fit(ours: tuple[Array, Array], other: tuple[Array, Array], front: Ar
 
 def _sharpest(response: Array, subcarriers: Array) -> tuple[float, float, Array]:
     """The energy in the best plane wave, that with any antenna phases, and the latter's tap."""
-    antennas, taps = response.shape[1], _fine_taps(response, subcarriers)
+    antennas, grid = response.shape[1], delay_grid(subcarriers, response.shape[1])
+    between = np.exp(0.5j * np.pi * subcarriers / grid.band)[:, None]  # Half a step of the grid.
+    scaled = response / np.sqrt(response.size)
+    taps = np.concatenate([grid.taps(scaled), grid.taps(scaled * between)])
     taps = taps[strongest_taps(taps, _STRONGEST_TAPS)]
     sums = np.abs(taps).sum(axis=1)
     best = float(np.abs(fft.fft(taps, 8 * antennas)).max())
     return best**2 + _TINY, float(sums.max()) ** 2 + _TINY, taps[sums.argmax()]
-
-
-def _fine_taps(response: Array, subcarriers: Array) -> Array:
-    """(delays, antennas), a quarter of a resolution cell apart."""
-    grid = delay_grid(subcarriers, response.shape[1])
-    between = np.exp(0.5j * np.pi * subcarriers / grid.band)[:, None]  # Half a step of the grid.
-    scaled = response / np.sqrt(response.size)
-    return np.concatenate([grid.taps(scaled), grid.taps(scaled * between)])

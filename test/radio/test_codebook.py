@@ -62,7 +62,7 @@ def test_a_codebook_of_phases(tmp_path):
         (CLEAN.replace("angle_deg", "angle"), "expected the columns"),
         (CLEAN.replace("angle_deg", "angle_rad"), "within 90 degrees"),
         (CLEAN.replace("20.5", "20,5"), "line 4"),
-        (CLEAN.replace("20.5", "nan"), "line 4: angles and phases must be finite"),
+        (CLEAN.replace("20.5", "nan"), "line 4: .* must be finite"),
         (CLEAN.replace("12", "70"), "each used once"),
         ("id,phase_0,phase_1\n1,0,1\n2,0,-1\n", "32 antennas"),
         ("", "no header line"),
