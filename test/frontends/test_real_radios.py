@@ -256,5 +256,6 @@ def test_calibration_finds_the_phases_through_junk_and_timing_offsets(rng):
         subcarriers, junky = with_junk(rng, radio, response * np.exp(1j * offsets), "large random")
         messages.append(message(junky, subcarriers, ns(index / 10)))
     array = RSU_SITE.rsu.csi_array.model_copy(update={"antennas": 4})
-    found = fit_phases(Soundings(messages, array).signatures()).offsets
+    soundings = Soundings(messages, array)
+    found = fit_phases(soundings.signatures(), soundings.rows).offsets
     assert np.exp(1j * np.diff(found - offsets, 2)) == pytest.approx([1, 1], abs=0.03)

@@ -25,11 +25,27 @@ class Phases(NamedTuple):
     residual: Residual
 
 
-def fit_phases(signatures: Array) -> Phases:
-    """The offsets that make (n, antennas) signatures, in their order in time, most like plane waves."""
+def fit_phases(signatures: Array, rows: Array) -> Phases:
+    """The offsets that make (n, antennas) signatures, in their order in time, most like plane waves.
+
+    `rows` is (rows, places): the antennas of each even row of one polarisation. All rows see one slope, but
+    each has a phase of its own, which changes with the path and is left at zero.
+    """
     powers = np.median(np.abs(signatures) ** 2, axis=0)
     if len(dead := np.flatnonzero(powers <= _DEAD * np.median(powers))):
         raise SomError(f"antenna {dead[0]} of the CSI is silent; mend it before calibrating")
+    fitted = [_fit_row(signatures[:, row]) for row in rows]
+    found, places = np.array([one.offsets for one in fitted]), np.arange(rows.shape[1])
+    fronts = signatures[:, rows] * np.exp(-1j * found)
+    steps = (fronts[..., 1:] * fronts[..., :-1].conj()).sum(axis=2)
+    ramps = np.angle((steps * steps[:, :1].conj()).sum(axis=0))  # Against the first row's.
+    offsets, deviations = np.zeros((2, rows.size))
+    offsets[rows] = found + np.outer(ramps - ramps.mean(), places - places.mean())
+    deviations[rows] = [one.deviations for one in fitted]
+    return Phases(offsets, deviations, max((one.residual for one in fitted), key=lambda one: one.median))
+
+
+def _fit_row(signatures: Array) -> Phases:
     # A plane wave's phase has no second difference, so what there is belongs to the array.
     steps = signatures[:, 1:] * signatures[:, :-1].conj()
     bends = np.angle((steps[:, 1:] * steps[:, :-1].conj()).sum(axis=0))
@@ -64,8 +80,9 @@ def _flattened(signatures: Array) -> tuple[Array, Array]:
 
 
 def ramp_deviation(offsets: Array) -> float:
-    """How much slope independent offsets of this size would add by chance. Infinite if they do not say."""
-    antennas = len(offsets)
-    if antennas < 4 or (size := np.sqrt(offsets @ offsets / (antennas - 2))) > 0.5:
+    """How much slope independent (rows, places) offsets of this size would add by chance, or infinity."""
+    rows, places = offsets.shape
+    freedom = offsets.size - rows - 1
+    if freedom < 2 or (size := np.sqrt(np.vdot(offsets, offsets) / freedom)) > 0.5:
         return np.inf
-    return float(max(size, 0.003) / np.pi / np.sqrt(antennas * (antennas**2 - 1) / 12))
+    return float(max(size, 0.003) / np.pi / np.sqrt(rows * places * (places**2 - 1) / 12))

@@ -14,7 +14,7 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import staged
-from som_ros.core.geometry import Pose
+from som_ros.core.geometry import Array, Pose
 from som_ros.core.messages import BeamReport, CameraFeatures, Csi, DepthFeatures, Stamped, Status
 from som_ros.core.mounts import anchor
 from som_ros.core.sensors import CameraInfo, DepthImage
@@ -62,13 +62,12 @@ def calibrate(bag: Bag) -> Calibration:
 
 def save_corrected(site: Site, source: Path, path: Path) -> None:
     """Write a new site file. A file that the one at `source` names relatively is named from its place."""
-    written, values = read_yaml(source)["rsu"], site.model_dump()
+    values = site.model_dump()
+    written, poles = ([each["rsu"], *(each.get("other_poles") or ())] for each in (read_yaml(source), values))
+    files = [(old, new, "detector") for old, new in zip(written, poles, strict=False)]
+    files += [(old["beam_array"], new["beam_array"], "codebook") for old, new, _ in files]
     with staged(path) as partial:
-        rsu = values["rsu"]
-        for old, new, key in (
-            (written, rsu, "detector"),
-            (written["beam_array"], rsu["beam_array"], "codebook"),
-        ):
+        for old, new, key in files:
             if new[key] not in (None, BUNDLED) and not Path(old[key]).expanduser().is_absolute():
                 file = Path(new[key])
                 name = os.path.relpath(file.parent.resolve() / file.name, path.parent.resolve())
@@ -113,11 +112,16 @@ class _Steps:
         self.result.residuals["road"] = road.residual
         new = Pose.from_rpy([*old.position[:2], rsu.road_height + road.stance[0]], [*road.stance[1:], yaw])
         self._move("depth", new)
+        moved = ["depth"]
         if rsu.camera and np.linalg.norm(rsu.camera.pose.position - old.position) < _ONE_HOUSING:
             self._move("camera", new @ old.inverse @ rsu.camera.pose)
+            moved.append("camera")
             self.result.notes.append("The colour camera is taken to share its housing, and moved with it.")
         elif rsu.camera:
             self.result.not_estimated["camera height and tilt"] = "it is not in the depth camera's housing"
+        for name in moved:
+            self._restate(name, "position_accuracy", float(road.deviations[0]))
+            self._restate(name, "rpy_accuracy", float(road.deviations[1:].max()))
         if abs(road.stance[0] - was[0]) > 0.2:
             self.result.notes.append("The arrays' heights are kept. Check them, as the camera's was wrong.")
 
@@ -127,16 +131,17 @@ class _Steps:
             raise NotEstimableError("it takes a csi_array in the site file, and CSI in the bag")
         soundings = Soundings(self._read(topics.CSI, Csi), array)
         passes, coarseness = self._passes()
-        phases = fit_phases(soundings.signatures())
+        phases = fit_phases(soundings.signatures(), soundings.rows)
         matching, conjugated = soundings.matched(
             phases.offsets,
-            lambda heard: Matching(heard, passes, array.pose, array.spacing, coarseness),
+            lambda heard: Matching(heard, passes, array.pose, soundings.spacing, coarseness),
             presumed=bool(array.conjugated),
         )
-        found = align(matching, ramp_deviation(phases.offsets))
+        found = align(matching, ramp_deviation(phases.offsets[soundings.rows]))
 
         self._turn("csi_array", found.guess.yaw, float(np.sqrt(found.covariance[0, 0])))
-        self._rewire(phases, found, conjugated=bool(array.conjugated if conjugated is None else conjugated))
+        is_conjugated = bool(array.conjugated if conjugated is None else conjugated)
+        self._rewire(phases, found, soundings.rows, conjugated=is_conjugated)
         if conjugated is None:
             del self.result.estimates["csi_array conjugated"]
             self.result.not_estimated["csi_array conjugated"] = (
@@ -144,7 +149,7 @@ class _Steps:
             )
         self.result.residuals |= {"phases": phases.residual, "bearings": found.residual}
         both = np.array(
-            [-1, found.guess.sign / (2 * array.spacing)]
+            [-1, found.guess.sign / (2 * soundings.spacing)]
         )  # How each moves a bearing at broadside.
         self._antennas, self._bearing_deviation = (
             found.antennas,
@@ -188,12 +193,15 @@ class _Steps:
         self._turn("beam_array", found.turn, float(np.hypot(found.deviation, common)))
         self.result.residuals["beam reports"] = found.residual
 
-    def _rewire(self, phases: Phases, found: Alignment, *, conjugated: bool) -> None:
+    def _rewire(self, phases: Phases, found: Alignment, rows: Array, *, conjugated: bool) -> None:
         array, estimates = self._placed.need_rsu().need_csi_array(), self.result.estimates
-        steps = np.pi * (np.arange(array.antennas) - (array.antennas - 1) / 2)
-        offsets = np.angle(
-            np.exp(1j * (phases.offsets + (-1 if conjugated else 1) * found.guess.ramp * steps))
-        )
+        steps = np.zeros(array.antennas)
+        steps[rows] = np.pi * (np.arange(rows.shape[1]) - (rows.shape[1] - 1) / 2)
+        offsets = phases.offsets + (-1 if conjugated else 1) * found.guess.ramp * steps
+        if array.phase_offsets and len(rows) > 1:  # Each row keeps the common phase that the site file gives.
+            changes = np.exp(1j * (np.array(array.phase_offsets) - offsets))
+            offsets[rows] += np.angle(changes[rows].sum(axis=1, keepdims=True))
+        offsets = np.angle(np.exp(1j * offsets))
         deviations = np.hypot(phases.deviations, np.sqrt(found.covariance[1, 1]) * steps)
         estimates["csi_array reversed"] = Finding(found.guess.sign < 0, bool(array.reversed))
         estimates["csi_array conjugated"] = Finding(conjugated, bool(array.conjugated))
@@ -203,6 +211,8 @@ class _Steps:
             )
         flags = {"reversed": found.guess.sign < 0 or None, "conjugated": conjugated or None}
         self._change("csi_array", {"phase_offsets": offsets.round(4).tolist(), **flags})
+        # The phases between rows and polarisations are not found, so what was said of those still holds.
+        self._restate("csi_array", "phase_accuracy", float(deviations.max()), is_whole=len(rows) == 1)
 
     def _passes(self) -> tuple[list[Pass], float]:
         """What the depth camera saw or, failing that, the colour camera, and how coarsely."""
@@ -235,6 +245,19 @@ class _Steps:
         turned = Pose.from_rpy((0, 0, 0), (0, 0, turn)) @ old
         self.result.estimates[f"{name} yaw"] = Finding(old.yaw + turn, old.yaw, "rad", deviation)
         self._move(name, Pose(old.position, turned.quaternion))
+        rsu = self._placed.need_rsu()
+        camera = rsu.depth or rsu.camera  # The yaw is found against a camera's.
+        self._restate(name, "rpy_accuracy", float(np.hypot(deviation, (camera and camera.rpy_accuracy) or 0)))
+
+    def _restate(self, name: str, key: str, deviation: float, *, is_whole: bool = False) -> None:
+        """Make a stated accuracy cover a new estimate and, unless that `is_whole`, the axes that are kept."""
+        if (stated := getattr(getattr(self.result.site.rsu, name), key)) is None:
+            return
+        accuracy = float(f"{deviation if is_whole else max(stated, deviation):.3g}")
+        try:
+            self._change(name, {key: accuracy})
+        except SomError:  # It is worse than a site file can state.
+            self._change(name, {key: None})
 
     def _move(self, name: str, pose: Pose) -> None:
         """Put a mount at a pose in the site's frame. One that hangs from TF goes on doing so."""

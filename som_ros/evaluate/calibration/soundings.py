@@ -15,6 +15,7 @@ from som_ros.evaluate.calibration.findings import NotEstimableError
 from som_ros.evaluate.calibration.matching import Heard, Matching
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.radio.delays import delay_grid, signature
+from som_ros.radio.panel import Panel
 
 _GAP_NS = 18_000_000  # Closer estimates of one vehicle share their errors.
 _LEAST, _MOST_SIGNATURES = 24, 600
@@ -24,10 +25,12 @@ _CLEAR_VOTE = 0.75
 
 class Soundings:
     def __init__(self, messages: Iterable[Stamped], array: LinearArray) -> None:
+        self.rows, self.spacing = _even_rows(array)
         # At half a wavelength the front-end's sines are the slopes, and a ramp can push none out of sight.
-        self._array = array.model_copy(
-            update={"spacing": 0.5, "phase_offsets": None, "reversed": None, "conjugated": None}
-        )
+        places = np.zeros((array.antennas, 3))
+        places[self.rows, 2], places[self.rows, 1] = np.indices(self.rows.shape) / 2
+        bare = dict.fromkeys(("rows", "slants", "phase_offsets", "reversed", "conjugated"))
+        self._array = array.model_copy(update=bare | {"spacing": 0.5, "elements": places.tolist()})
         self._frontend, self._messages = CsiFrontend(self._array, CsiSettings()), list[Csi]()
         latest_ns: dict[str, int] = {}
         fault = ""
@@ -37,7 +40,7 @@ class Soundings:
                 and abs(csi.stamp_ns - latest_ns.get(csi.vehicle_id, -_GAP_NS)) >= _GAP_NS
             ):
                 try:
-                    self._frontend.response(csi)
+                    self._frontend.by_antenna(csi)
                 except SomError as error:
                     fault = str(error)
                     continue
@@ -50,7 +53,7 @@ class Soundings:
     def signatures(self) -> Array:
         chosen = self._messages[:: -(-len(self._messages) // _MOST_SIGNATURES)]
         taps = (
-            delay_grid(csi.subcarriers, csi.antennas).taps(self._frontend.response(csi)) for csi in chosen
+            delay_grid(csi.subcarriers, csi.antennas).taps(self._frontend.by_antenna(csi)) for csi in chosen
         )
         return np.array([signature(one) for one in taps])
 
@@ -86,6 +89,16 @@ class Soundings:
             echoes += list(delays - delays[np.abs(sines - matching.heard.slopes[index]).argmin()])
         reach = 0.25 / np.diff(subcarriers).min(initial=band)
         return np.array([delay for delay in echoes if 0.75 / band < abs(delay) < reach])
+
+
+def _even_rows(array: LinearArray) -> tuple[Array, float]:
+    """The (rows, places) antennas, and their spacing. Numbered backwards, they must only be mirrored."""
+    panel = Panel(array)
+    if panel.rows is None or not panel.is_even:
+        raise NotEstimableError("it takes antennas in evenly spaced rows that are all alike")
+    if sorted((array.antennas - 1 - panel.rows[:, ::-1]).tolist()) != sorted(panel.rows.tolist()):
+        raise NotEstimableError("it takes every row's antennas to be numbered in one way")
+    return panel.rows, panel.pitch
 
 
 def _direct_paths(features: Iterable[CsiFeatures]) -> Heard:
