@@ -17,6 +17,7 @@ from som_ros.sim.meshes import Colour, Finish, box, convex
 _FRONTAGE = 3.5  # m from the kerb to a lot, at least, which leaves room for a pole's sensors
 _RUN_OUT = 12.0  # m past a lane's end that stay open, since a bus enters there
 _PORCH = 1.2  # m of a lot in front of its walls, for balconies and canopies
+_REACH = 180.0  # m from the middle that are built up
 _DETAIL_REACH = 85.0  # m from the middle. Buildings further out are plain.
 _BACKDROP_REACH, _BACKDROP_PITCH = 150.0, 36.0  # m, of the blocks behind the streets' own buildings
 _STOREY = 3.2  # m
@@ -59,7 +60,7 @@ def add_buildings(plot: Plot, rng: np.random.Generator) -> Area:
     for edge in frontages:
         # Walking backwards puts the lots on the left. The junction's corners are built on first.
         places = edge.places[::-1]
-        is_open = np.ones(len(places), bool)
+        is_open = np.abs(places) < _REACH
         for start in np.argsort(np.abs(places), kind="stable"):
             if not is_open[start]:
                 continue

@@ -11,11 +11,11 @@ from som_ros.sim.junction.kerbs import is_inside, islands, stop_lines
 from som_ros.sim.junction.plan import Area, Roads
 from som_ros.sim.town import stained
 
-_REACH, _CELL = 150.0, 0.06  # m from the middle to the raster's edge, and of one cell
-_SIZE = round(2 * _REACH / _CELL)
+_SIZE = 5000  # cells along the raster's side: 6 cm each, for a road that reaches 130 m
+_MARGIN, _MAX_REACH = 20.0, 400.0  # m that the raster goes beyond the road, and from the middle at most
 _SHIFT = 4  # bits of a cell, in OpenCV's fixed-point coordinates
 _GRASS, _PAVING, _FOOTWAY, _ASPHALT, _BAYS, _MARKING = range(6)
-_DASH, _DASH_PITCH, _LINE_WIDTH = 3.0, 7.0, 0.14  # m
+_DASH, _DASH_PITCH, _LINE_WIDTH = 3.0, 7.0, 0.08  # m. A line grows by a cell when it is drawn.
 _HALF_LANE = 1.65  # m, where no neighbour shows a lane's width
 
 
@@ -26,6 +26,8 @@ class Paint:
         paving = rng.uniform(0.5, 0.68) * rng.uniform(0.97, 1.03, 3) * [1.04, 1, 0.94]
         grass = np.array([0.24, 0.36, 0.14]) * rng.uniform(0.8, 1.2, 3)
         self._palette = np.array([grass, 0.88 * paving, paving, asphalt, 1.15 * asphalt, np.full(3, 0.85)])
+        self._reach = min(np.abs(road.bounds).max() + _MARGIN, _MAX_REACH)
+        self._cell = 2 * self._reach / _SIZE
         self._raster = np.full((_SIZE, _SIZE), _GRASS, np.uint8)
         self._fill(street.buffer(5) if rng.random() < 0.6 else road.buffer(2.5), _PAVING)
         self._fill(shapely.union_all(islands(road)).buffer(-0.8), _GRASS)
@@ -36,13 +38,16 @@ class Paint:
 
     def colours(self, points: Array) -> Array:
         """(n, 3) RGB of (n, 3) points."""
-        column, row = np.clip((points[:, :2] + _REACH) / _CELL + 0.5, 0, _SIZE - 1).astype(int).T
-        on_raster = np.maximum(np.abs(points[:, 0]), np.abs(points[:, 1])) < _REACH
+        column, row = np.clip((points[:, :2] + self._reach) / self._cell + 0.5, 0, _SIZE - 1).astype(int).T
+        on_raster = np.maximum(np.abs(points[:, 0]), np.abs(points[:, 1])) < self._reach
         return stained(self._palette[np.where(on_raster, self._raster[row, column], _GRASS)], points)
 
     def _fill(self, area: Area, surface: int) -> None:
         for polygon in shapely.get_parts(area):
-            rings = [(shapely.get_coordinates(ring) + _REACH) / _CELL for ring in shapely.get_rings(polygon)]
+            rings = [
+                (shapely.get_coordinates(ring) + self._reach) / self._cell
+                for ring in shapely.get_rings(polygon)
+            ]
             if rings:
                 fixed = [np.round(ring * 2**_SHIFT).astype(np.int32) for ring in rings]
                 cv2.fillPoly(self._raster, fixed, (surface,), shift=_SHIFT)
@@ -64,7 +69,7 @@ def _markings(roads: Roads) -> Area:
             lines += list(shapely.linestrings(ends.reshape(-1, 2, 2)))
         else:
             lines.append(left)
-    marks = list(shapely.buffer(np.array(lines, object), (_LINE_WIDTH - _CELL) / 2, cap_style="flat"))
+    marks = list(shapely.buffer(np.array(lines, object), _LINE_WIDTH / 2, cap_style="flat"))
     for place, heading in stop_lines(roads.lanes):
         corners = place + heading * (
             np.array([0, -0.4, -0.4, 0]) + 1j * _HALF_LANE * np.array([1, 1, -1, -1])

@@ -15,6 +15,7 @@ _MARGIN = 200.0  # m of land beyond the road's farthest point
 _DEPTH = 100.0  # m from the land's lowest point to the tip that closes the mesh below
 _TOLERANCE = 0.015  # m between a facet and the ground
 _PROBE_SPACING = 4.0  # m between the places where the ground's curvature is measured
+_PROBE_REACH = 300.0  # m from the middle, beyond which it is taken to have none
 _KERB_COLOUR = (0.66, 0.65, 0.62)
 
 
@@ -50,7 +51,7 @@ def _rim(faces: Array) -> list[tuple[int, int]]:
 
 def _creases(ground: Ground, reach: float) -> list[Area]:
     """Straight lines between which the ground is flat to within the tolerance. A plane needs none."""
-    stations = np.arange(-reach, reach + _PROBE_SPACING, _PROBE_SPACING)
+    stations = np.arange(-_PROBE_REACH, _PROBE_REACH, _PROBE_SPACING)
     grid = stations[:, None] + 1j * stations
     grades = np.stack(np.gradient(ground(as_pairs(grid)), _PROBE_SPACING), -1).reshape(-1, 2)
     lines = []
