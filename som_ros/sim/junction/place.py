@@ -31,13 +31,15 @@ def make_place(run: Run, frames: int, poles: int, tracks: Path | None, scene: st
     if scene:
         return _in_city(run, frames, poles, scene)
     if tracks:
-        kind, (roads, trips) = f"tracks of {tracks.name}", replay_tracks(tracks, frames, run.rng("traffic"))
+        kind, has_signals = f"tracks of {tracks.name}", False
+        roads, trips = replay_tracks(tracks, frames, run.rng("traffic"))
     else:
         layout = draw_layout(run.site_id, run.site_rng("layout"))
-        kind, (roads, trips) = layout.kind, simulate_traffic(layout, frames, run.rng("traffic"))
+        kind, has_signals = layout.kind, layout.has_signals
+        roads, trips = simulate_traffic(layout, frames, run.rng("traffic"))
     ground = draw_ground(run.site_rng("ground"))
     stands = choose_stands(roads, ground, poles, run.site_rng("stands"))
-    town = make_town(roads, ground, stands, run.site_rng("town"))
+    town = make_town(roads, ground, stands, run.site_rng("town"), has_signals=has_signals)
     traffic = [Passage(trip, town.height if trip.vehicle.kind == "pedestrian" else ground) for trip in trips]
     return Place(f"junction, {kind}", town, stands, traffic)
 
