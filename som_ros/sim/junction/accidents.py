@@ -1,4 +1,4 @@
-"""Leaves out the few trips that could not happen. SUMO does not know the ground that a turning body covers."""
+"""Leaves out the few trips that could not happen. SUMO does not know what a turning body sweeps."""
 
 from __future__ import annotations
 

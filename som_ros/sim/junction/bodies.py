@@ -16,6 +16,7 @@ _PATH_BLUR = 2.0  # m, a deviation
 _PACE_BLUR, _WALK_BLUR = 0.3, 0.5  # s, deviations
 _WALK_LAG = 1.0  # m behind SUMO's point, which waits at the very edge of the road
 _WALK_TURN_RATE = 2.5  # rad/s, at most
+_HURRY = 2.0  # m/s
 _STANDING = 0.2  # m/s, below which a person keeps facing the same way
 
 
@@ -38,7 +39,10 @@ def driven(fronts: Array, yaw: float, length: float) -> Array:
 def walked(points: Array, yaw: float) -> Array:
     """The (n, 3) place and yaw of a person who passes (n, 2) `points`, every STEP, from `yaw`."""
     track, travelled = _from_behind(points, yaw, _WALK_LAG)
-    places = _blurred(_resampled(travelled[1:] - _WALK_LAG, travelled, track), _WALK_BLUR / STEP)
+    # SUMO now and then puts a person across a corner in one step. They hurry after it.
+    hurried = _HURRY * STEP * np.arange(len(points))
+    progress = hurried + np.minimum.accumulate(travelled[1:] - hurried) - _WALK_LAG
+    places = _blurred(_resampled(progress, travelled, track), _WALK_BLUR / STEP)
     yaws = []
     for dx, dy in (np.gradient(places, axis=0) / STEP).tolist():
         if np.hypot(dx, dy) > _STANDING:
@@ -66,7 +70,7 @@ def _resampled(at: Array, stations: Array, values: Array) -> Array:
 
 
 def _blurred(values: Array, samples: float) -> Array:
-    """Smooths along the first axis. The ends are mirrored through their values, so that they keep their slope."""
+    """Smooths along the first axis. Each end is mirrored through its value, and so keeps its slope."""
     pad = int(4 * samples) + 1
     padded = np.pad(values, [(pad, pad)] + [(0, 0)] * (values.ndim - 1), "reflect", reflect_type="odd")
     return np.asarray(gaussian_filter1d(padded, samples, axis=0)[pad:-pad])

@@ -28,7 +28,7 @@ def draw_layout(site_id: int, rng: np.random.Generator) -> Layout:
     if kind == "roundabout":
         lines = _junction_lines(rotation, int(rng.choice([3, 4], p=[0.2, 0.8])), rng)
         arms = _street(lines[:2], 1, rng) + _street(lines[2:], 1, rng)
-        return Layout(kind, arms, island_radius=rng.uniform(10, 17))
+        return Layout(kind, arms, island_radius=rng.uniform(12, 18))
     lanes = int(rng.choice([1, 2, 3], p=[0.2, 0.55, 0.25]))
     lines = _junction_lines(rotation, 4 if kind == "crossing" else 3, rng)
     side_lanes = int(rng.integers(1, min(lanes, 2) + 1))

@@ -22,24 +22,24 @@ class _Class(NamedTuple):
 
 
 _CLASSES = {
-    "saloon": _Class(0.19, "passenger", 2.0),
-    "hatchback": _Class(0.2, "passenger", 2.0),
-    "suv": _Class(0.2, "passenger", 2.0),
+    "saloon": _Class(0.18, "passenger", 2.0),
+    "hatchback": _Class(0.19, "passenger", 2.0),
+    "suv": _Class(0.19, "passenger", 2.0),
     "van": _Class(0.18, "delivery", 2.0),
-    "bus": _Class(0.08, "bus", 2.5),
-    "lorry": _Class(0.07, "truck", 2.5),
+    "bus": _Class(0.1, "bus", 2.5),
+    "lorry": _Class(0.08, "truck", 2.5),
     "cyclist": _Class(0.08, "bicycle", 1.0),
 }
 # Arrivals an hour on each lane, near what such a junction can carry.
-_SIGNALS_FLOW, _GIVE_WAY_FLOW, _BEND_FLOW = 360, 340, 700
+_SIGNALS_FLOW, _GIVE_WAY_FLOW, _BEND_FLOW = 370, 400, 800
 _TURN_WEIGHT = 0.3  # of a turn at a right angle, against 1 for going straight on
-_BUS_STOP_START, _BUS_STOP_LENGTH = 40.0, 15.0  # m past the junction
+_BUS_STOP_START, _BUS_STOP_LENGTH = 30.0, 15.0  # m past the junction
 _DWELL = (8.0, 20.0)  # s at a bus stop
 _NARROW_SIZE = (8.0, 2.3)  # m: the longest and widest vehicle in narrow streets
 _WALKERS_FLOW = 45  # an hour, from the far end of each arm
 _WALKERS_NEARBY = 3  # on each arm, who set out near the junction before the recording
 _WALKERS_LEAD = 45.0  # s before the recording, at most
-_END_MARGIN = 3.0  # m before an arm's end at which a trip ends
+_END_MARGIN = 3.0  # m from an arm's end at which a trip begins or ends
 
 
 class Departure(NamedTuple):
@@ -86,6 +86,7 @@ def _drivers(layout: Layout, network: Network, end: float, rng: np.random.Genera
                 to=way_out,
                 departLane="first" if kind == "cyclist" else "best",
                 departPosLat="right" if kind == "cyclist" else "center",
+                departPos=length + _END_MARGIN,
                 departSpeed="max",
                 arrivalPos=-_END_MARGIN,
             )
@@ -132,7 +133,7 @@ def _driver_type(name: str, vehicle: Vehicle) -> Element:
 def _walkers(
     layout: Layout, network: Network, warm: float, end: float, rng: np.random.Generator
 ) -> Iterator[Departure]:
-    """Each crosses a street or turns a corner. An arm takes minutes to walk, so some start near the junction."""
+    """Each makes for the same arm or the next. An arm takes minutes to walk, so some start nearby."""
     order = anticlockwise(layout)
     for at, origin in enumerate(order):
         if not is_walkable(layout.arms[origin]):

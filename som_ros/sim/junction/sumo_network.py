@@ -21,6 +21,7 @@ _TURN_ACCELERATION = 3.0  # m/s² sideways, which sets the speed through a turn
 _NARROW_LANE = 3.0  # m. Below it a street is slow, its corners are tight, and its vehicles are short.
 _CORNER_RADIUS, _NARROW_CORNER_RADIUS = 9.0, 5.0  # m
 _RING_LANE_WIDTH = 4.2  # m
+_RING_VERGE = 1.0  # m outside the ring's lane, over which a bus's nose swings
 _MIN_PAVEMENT = 1.0  # m, for anyone to walk on it
 _KERB_CLEARANCE = 0.7  # m of a pavement on which nobody walks
 _CROSSING_WIDTH = 3.0  # m
@@ -71,7 +72,9 @@ def anticlockwise(layout: Layout) -> list[int]:
 
 def build_network(layout: Layout, folder: Path) -> Network:
     nodes, edges = _roundabout(layout) if layout.kind == "roundabout" else _junction(layout)
-    signalled = layout.has_signals and layout.kind != "roundabout"
+    # An arm's two ways end at separate nodes, or people would walk round its end in place of crossing.
+    for i, arm in enumerate(layout.arms):
+        nodes += [_node(f"{end}{i}", arm.centre_line[-1], "dead_end") for end in ("source", "sink")]
     crossed = [i for i, arm in enumerate(layout.arms) if is_walkable(arm)]
     crossings = [
         element(
@@ -103,7 +106,7 @@ def build_network(layout: Layout, folder: Path) -> Network:
         },
     )
     tree = ElementTree.parse(path)
-    if signalled and len(layout.arms) == 2:
+    if layout.has_signals and len(layout.arms) == 2:
         _time_zebra(tree.getroot())
         tree.write(path)
     return _read(path, tree.getroot())
@@ -113,7 +116,6 @@ def _junction(layout: Layout) -> tuple[list[Element], list[Element]]:
     nodes = [_node("middle", np.zeros(2), "traffic_light" if layout.has_signals else "priority")]
     edges = []
     for i, arm in enumerate(layout.arms):
-        nodes.append(_node(f"end{i}", arm.centre_line[-1], "dead_end"))
         edges += _both_ways(layout, i, "middle", arm.centre_line)
     return nodes, edges
 
@@ -126,12 +128,12 @@ def _roundabout(layout: Layout) -> tuple[list[Element], list[Element]]:
     for i, following in zip(order, order[1:] + order[:1], strict=True):
         arm, other = layout.arms[i], layout.arms[following]
         line = _beyond(arm, radius)
-        nodes += [_node(f"entry{i}", line[0], "priority"), _node(f"end{i}", line[-1], "dead_end")]
+        nodes.append(_node(f"entry{i}", line[0], "priority"))
         edges += _both_ways(layout, i, f"entry{i}", line)
         start = bearing(arm, radius)
         turns = start + np.linspace(0, (bearing(other, radius) - start) % (2 * np.pi), 16)
         arc = radius * np.column_stack([np.cos(turns), np.sin(turns)])
-        ring = Arm(arc, 1, _RING_LANE_WIDTH, min(arm.pavement, other.pavement))
+        ring = Arm(arc, 1, _RING_LANE_WIDTH, min(arm.pavement, other.pavement), _RING_VERGE)
         edges.append(_edge(f"ring{i}", (f"entry{i}", f"entry{following}"), arc, ring, speed, priority=3))
     names = {"nodes": " ".join(f"entry{i}" for i in order), "edges": " ".join(f"ring{i}" for i in order)}
     return nodes, [*edges, element("roundabout", **names)]
@@ -159,8 +161,8 @@ def _both_ways(layout: Layout, i: int, node: str, line: Array) -> list[Element]:
         speed = min(speed, np.sqrt(_TURN_ACCELERATION / max(curvature, 1e-6)))
     priority = 2 if i in _main_street(layout) else 1
     return [
-        _edge(f"in{i}", (f"end{i}", node), line[::-1], arm, speed, priority),
-        _edge(f"out{i}", (node, f"end{i}"), line, arm, speed, priority),
+        _edge(f"in{i}", (f"source{i}", node), line[::-1], arm, speed, priority),
+        _edge(f"out{i}", (node, f"sink{i}"), line, arm, speed, priority),
     ]
 
 

@@ -43,7 +43,8 @@ def road_surfaces(layout: Layout, network: Network) -> Roads:
     paved.append((carriageway & no_parking).buffer(min(arm.pavement for arm in layout.arms)))
     outline = _filled(_closed(shapely.union_all(paved), _KERB_RADIUS)).simplify(_TOLERANCE)
     footway = _tidy(outline - _filled(carriageway) - parking)
-    return Roads(carriageway, parking, footway, tuple(lane.shape for lane in lanes if lane.use == "road"))
+    on_arms = tuple(lane.shape for lane in lanes if lane.edge.startswith(("in", "out")))
+    return Roads(carriageway, parking, footway, on_arms)
 
 
 def _street(arm: Arm, beyond_lanes: float) -> Area:
