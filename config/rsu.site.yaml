@@ -12,16 +12,22 @@ rsu:
   camera: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, 1.5708]}
   depth: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, 1.5708]}
   # If its driver publishes TF, add the frame that you measured, as in `child_frame: camera_link`.
+  # Any mount may state its errors' deviations, as in `position_accuracy: 0.1, rpy_accuracy: 0.035`.
   # clock_offsets: {camera: 37.0}   # Seconds by which a source's stamps run ahead.
+  # clock_accuracy: 0.01            # The deviation of what is left.
   # detector: yolo.onnx             # From `som export`. Paths are relative to this file.
 
-  # An array lies along its y axis. Spacing is in wavelengths.
+  # An array's rows lie along its y axis. Spacing and elements are in wavelengths. See docs/arrays.md.
   csi_array:
     position: [0.25, 0.0, 6.3]
     rpy: [0.0, 0.2, 1.5708]
     antennas: 8
     spacing: 0.5
     carrier: 3.5e9
+    # For any other shape, each antenna's place and, on a dual-polarised panel, its slant:
+    # elements: [[0, 0, 0], [0, 0, 0], [0, 0.5, 0], [0, 0.5, 0], [0, 1, 0], [0, 1, 0], [0, 1.5, 0], [0, 1.5, 0]]
+    # slants: [0.785, -0.785, 0.785, -0.785, 0.785, -0.785, 0.785, -0.785]
+    # phase_accuracy: 0.35          # The deviation of each antenna's phase error.
     # `som calibrate` finds these, the arrays' yaw, and the cameras' height and tilt.
     # phase_offsets: [0, 0, 0, 0, 0, 0, 0, 0]
     # reversed: true                # Antenna 0 is on the left, looking along broadside.
@@ -34,3 +40,8 @@ rsu:
     carrier: 28e9
     beams: 64                       # A DFT codebook of this size, unless the next line names yours.
     # codebook: beams.csv
+    # rows: 4                       # For a planar array. `antennas` counts those of all rows.
+    # elevation_beams: 4            # Rows of `beams` in its DFT codebook.
+    # transmit_power: 23            # dBm
+    # bandwidth: 400e6
+    # noise_figure: 10              # dB, of the vehicle's receiver

@@ -74,8 +74,9 @@ def _columns(table: Table, array: BeamArray) -> list[str]:
         )
     if array.is_line and given[0].startswith("angle"):  # That says all that a line can form.
         return given
-    if (elevation := starting("elevation")) not in ([], ["elevation_rad"], ["elevation_deg"]):
-        raise SomError(f"{place}: expected one column of elevation_rad and elevation_deg, or none")
+    elevation = starting("elevation")
+    if elevation not in (["elevation_rad"], ["elevation_deg"]) and (elevation or not array.is_line):
+        raise SomError(f"{place}: expected one of elevation_rad and elevation_deg beside {given[0]}")
     return given + elevation
 
 

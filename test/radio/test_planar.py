@@ -1,5 +1,8 @@
 """Planar arrays and their codebooks, against closed forms and Sionna RT."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import special
@@ -97,6 +100,12 @@ def test_the_quick_gains_are_the_same():
     assert CODEBOOK.gains_over(angles, elevations, columns) == pytest.approx(plain, abs=1e-5)
 
 
+def test_the_documented_example_runs():
+    names, page = {}, (Path(__file__).parents[2] / "docs" / "arrays.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
+    assert names["ranking"].beams[0] == names["gains"].argmax() == 4 * 32 + 20
+
+
 def from_file(tmp_path, columns, values):
     rows = [",".join(["id", *columns]), *(",".join(map(str, [7 * n, *row])) for n, row in enumerate(values))]
     (tmp_path / "beams.csv").write_text("\n".join(rows))
@@ -136,7 +145,7 @@ def test_half_the_antennas_give_half_the_gain(tmp_path):
         (["azimuth_deg", "elevation_deg"], [[-20, 95], [20, 80]], "elevations must lie within 90"),
         (["azimuth_deg", "elevation_deg"], [[-20, -0.3], [20, 0]], "under elevation_rad"),
         (["azimuth_deg", "elevation_rad"], [[-20, -15], [20, 0]], "under elevation_deg"),
-        (["azimuth_deg", "elevation"], [[-20, -15], [20, 0]], "elevation_rad and elevation_deg"),
+        (["azimuth_deg", "tilt_deg"], [[-20, -15], [20, 0]], "elevation_rad and elevation_deg"),
         (PHASE_COLUMNS, np.degrees(PHASES) % 360, "must be in rad"),
         (PHASE_COLUMNS + AMPLITUDE_COLUMNS[:4], np.hstack([PHASES, PHASES[:, :4]]), "amplitude_31"),
         (PHASE_COLUMNS + AMPLITUDE_COLUMNS, np.hstack([PHASES, -np.abs(PHASES)]), "not dB"),
