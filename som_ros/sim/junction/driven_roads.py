@@ -8,7 +8,7 @@ import numpy as np
 import shapely
 from scipy import ndimage
 from scipy.sparse.csgraph import connected_components
-from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from som_ros.core.geometry import Array, unit
 from som_ros.sim.junction.interaction import Track
@@ -84,8 +84,8 @@ def _streets(vehicles: Sequence[Track], driven: Area) -> tuple[list[Array], list
     places = np.array([path[0] for path, _, _ in ends])
     outwards = np.array([outward for _, outward, _ in ends])
     arriving = np.array([is_arriving for _, _, is_arriving in ends])
-    tree = KDTree(np.hstack([places, 10 * outwards]))
-    count, labels = connected_components(tree.sparse_distance_matrix(tree, 3 * _LANE) != 0)
+    mouths = np.hstack([places, 10 * outwards])  # Streets that point different ways are apart.
+    count, labels = connected_components(cdist(mouths, mouths) < 3 * _LANE)
     lanes, onward = [], []
     for street in range(count):
         left = np.flatnonzero(labels == street)
@@ -114,17 +114,16 @@ def _ends(vehicles: Sequence[Track], driven: Area) -> list[tuple[Array, Array, b
         points = shapely.get_coordinates(shapely.line_interpolate_point(line, np.arange(0, line.length)))
         for path, is_arriving in (points, True), (points[::-1], False):
             outward = unit(path[0] - path[4])
-            beyond = path[0] + np.outer([15, 20, 30], outward)
-            # A track that is lost on a curve also points off the road, but other traffic goes on there.
-            if not shapely.contains_xy(driven, *beyond.T).any() and _is_dead_end(driven, path[0], outward):
+            if _is_dead_end(driven, path[0], outward):
                 ends.append((path, outward, is_arriving))
     return ends
 
 
 def _is_dead_end(driven: Area, place: Array, outward: Array) -> bool:
+    """A track that is lost on a curve also points off the road, but other traffic goes on beside it."""
     turns = np.arctan2(outward[1], outward[0]) + np.linspace(-0.9, 0.9, 7)
-    arc = place + 12 * np.column_stack([np.cos(turns), np.sin(turns)])
-    return not shapely.contains_xy(driven, *arc.T).any()
+    arc, ahead = 12 * np.column_stack([np.cos(turns), np.sin(turns)]), np.outer([15, 20, 30], outward)
+    return not shapely.contains_xy(driven, *(place + np.vstack([arc, ahead])).T).any()
 
 
 def _lane(path: Array, outward: Array) -> Array:

@@ -23,6 +23,8 @@ from som_ros.sim.junction.survey import Raster, Survey
 
 _LANE, _NARROW_LANE = 3.2, 2.6
 _PAVEMENT, _NARROW_PAVEMENT, _WIDE_PAVEMENT = 2.0, 1.0, 4.5
+# The width left unused on each side, the widest lane and the widest pavement, in the order they are tried.
+_FITS = (0.0, _LANE, _WIDE_PAVEMENT), (1.5, _LANE, _PAVEMENT), (3.0, _NARROW_LANE, _NARROW_PAVEMENT)
 _WALL_GAP = 0.15
 _HALF_WIDTH = _NARROW_LANE + _NARROW_PAVEMENT + _WALL_GAP  # of the narrowest street
 _PASSABLE = _HALF_WIDTH - 0.4  # The raster's clearance falls so far short along a street's middle.
@@ -31,7 +33,7 @@ _OPEN = 20.0  # of clearance, beyond which a place is a square and no street
 _STRIDE = 5.0
 _LEAST_ANGLE = np.radians(50)  # between two arms
 _BEARINGS = np.radians(np.arange(0, 360, 2))
-_MOST_PLACES, _MOST_TRIALS = 1500, 20  # for each kind of site, which bounds the time of a hopeless search
+_MOST_PLACES, _MOST_TRIALS = 1500, 24  # for each kind of site, which bounds the time of a hopeless search
 # The least count of arms, their length and the enclosure of each kind of site, from the best down.
 _WISHES = (3, _GOOD_ARM, 0.5), (3, _SHORTEST_ARM, 0.5), (2, _SHORTEST_ARM, 0.5), (3, _SHORTEST_ARM, 0.25)
 _KINDS: dict[int, Kind] = {2: "bend", 3: "tee", 4: "crossing"}
@@ -163,7 +165,7 @@ def _room(clearance: Raster, place: Array, walls: Any, line: Array) -> tuple[flo
 
 
 def _layouts(lines: list[Array], rooms: list[tuple[float, float]]) -> Iterator[Layout]:
-    """The widest that the streets hold, and then a narrower one for tight corners."""
+    """The widest that the streets hold, and then narrower ones for tight corners."""
     if min(half for _, half in rooms) < _HALF_WIDTH - _WALL_GAP:
         return
     if len(lines) == 2:
@@ -173,18 +175,17 @@ def _layouts(lines: list[Array], rooms: list[tuple[float, float]]) -> Iterator[L
         for line, (length, _) in zip(lines, rooms, strict=True)
     ]
     tried = []
-    for spare in 0.0, 1.5:
-        sections = [_section(half, spare) for _, half in rooms]
+    for spare, widest_lane, widest_pavement in _FITS:
+        sections = [_section(half - spare, widest_lane, widest_pavement) for _, half in rooms]
         if sections not in tried:
             tried.append(sections)
             arms = tuple(Arm(line, *section) for line, section in zip(lines, sections, strict=True))
             yield Layout(_KINDS[len(arms)], arms, has_signals=True)
 
 
-def _section(half_width: float, spare: float) -> tuple[int, float, float]:
-    """Lanes each way, their width and the pavement's, with `spare` left unused if that can be."""
-    half_width -= spare
-    if lanes := min(int(max(half_width - _PAVEMENT, 0) / _LANE), 3):
-        return lanes, _LANE, min(half_width - lanes * _LANE, _WIDE_PAVEMENT)
-    lane_width = float(np.clip(half_width - _PAVEMENT, _NARROW_LANE, _LANE))
-    return 1, lane_width, max(half_width - lane_width, _NARROW_PAVEMENT)
+def _section(half_width: float, widest_lane: float, widest_pavement: float) -> tuple[int, float, float]:
+    """Lanes each way, their width and the pavement's."""
+    lanes = int(np.clip((half_width - _PAVEMENT) / _LANE, 1, 3))
+    lane_width = float(np.clip(half_width - _PAVEMENT, _NARROW_LANE, widest_lane))
+    pavement = float(np.clip(half_width - lanes * lane_width, _NARROW_PAVEMENT, widest_pavement))
+    return lanes, lane_width, pavement

@@ -20,6 +20,7 @@ _STEP = 0.3  # Anything lower can be driven over.
 _MAX_GRADE = 0.45  # San Francisco's steepest streets have 0.32.
 _MARGIN = 100  # of ground round the buildings
 _UPRIGHT = 0.7  # The z of a wall's unit normal is less.
+_MOST_BRIDGES = 3  # in a row, beyond which the ground is still followed
 _RAYS = 1 << 18  # cast at once
 
 
@@ -97,40 +98,50 @@ def survey_scene(triangles: Array, name: str) -> Survey:
     upright = triangles[is_upright(triangles)]
     if not len(upright):
         raise SomError(f"{name} has no walls, so no street between them; z must be up")
-    middle, corners = np.median(upright[:, 0, :2], axis=0), upright[..., :2].reshape(-1, 2)
+    corners = upright[:, 0, :2]
+    middle = corners[np.linalg.norm(corners - np.median(corners, axis=0), axis=1).argmin()]
     low = np.maximum(corners.min(axis=0) - _MARGIN, middle - MAX_SIDE / 2).round()
     high = np.minimum(corners.max(axis=0) + _MARGIN, middle + MAX_SIDE / 2).round()
     # Off the whole metres, where rays would graze the edges of hand-made scenes.
     corner = low + [0.47, 0.43]
     places = np.moveaxis(np.indices((high - low).astype(int), np.float32), 0, -1) + corner.astype(np.float32)
+    upright = upright[((corners >= low) & (corners <= high)).all(axis=1)]
 
     plumb = Plumb(triangles)
     top = plumb.heights(np.dstack([places, np.full(places.shape[:2], triangles[..., 2].max() + 1)]))
-    outdoors = _widest(_is_smooth(top))
-    rough = Raster(corner, _filled(top, outdoors))
-    has_ground = _is_ground(rough, outdoors, upright)
-    if has_ground:
-        # From just above a vehicle, the ground is also seen under bridges, eaves and trees.
-        floor = plumb.heights(np.dstack([places, rough.values + HEADROOM]))
-        drivable = _is_smooth(floor)
+    surfaces, _ = ndimage.label(_is_smooth(top))
+    outdoors = _widest(surfaces)
+    if has_ground := _is_ground(Raster(corner, _filled(top, outdoors)), outdoors, upright):
+        for _ in range(_MOST_BRIDGES + 1):
+            # From just above a vehicle, the ground is also seen under bridges, eaves and trees.
+            rough = Raster(corner, _filled(top, outdoors))
+            floor = plumb.heights(np.dstack([places, rough.values + HEADROOM]))
+            walls, drawn, free = _room(upright, rough, _is_smooth(floor), outdoors)
+            reached = np.bincount(surfaces.ravel(), (free & (np.abs(top - floor) < _STEP)).ravel()) > 20
+            beyond = reached[surfaces] & (surfaces > 0) & ~outdoors
+            if beyond.sum() < 0.05 * outdoors.sum():
+                break
+            outdoors = outdoors | beyond
     else:
         floor = np.full(top.shape, _foot(upright), np.float32)
-        rough, outdoors, drivable = Raster(corner, floor), np.isnan(top), np.ones(top.shape, bool)
-        drivable[[0, -1]] = drivable[:, [0, -1]] = False
-
-    rises = upright[..., 2] - rough(upright[..., :2])
-    walls = upright[(rises.max(axis=1) > _STEP) & (rises.min(axis=1) < HEADROOM), :, :2]
-    drawn = _drawn(walls - corner, top.shape)
-    labels, _ = ndimage.label(drivable & (drawn == 0))
-    is_street = np.bincount(labels[outdoors], minlength=labels.max() + 1) > 0
-    is_street[0] = False
-    free = is_street[labels]
+        walls, drawn, free = _room(upright, Raster(corner, floor), _is_smooth(floor), np.isnan(top))
     if not free.any():
         raise SomError(f"{name} has no open ground")
     ground = cv2.GaussianBlur(_filled(floor, free), (0, 0), 1.0)
     clearance = cv2.distanceTransform(free.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     built = cv2.dilate(drawn, np.ones((3, 3), np.uint8))
     return Survey(Raster(corner, ground), Raster(corner, clearance), Raster(corner, built), walls, has_ground)
+
+
+def _room(upright: Array, ground: Raster, drivable: Array, outdoors: Array) -> tuple[Array, Array, Array]:
+    """The walls at a vehicle's height, their cells, and the drivable cells that they do not shut in."""
+    rises = upright[..., 2] - ground(upright[..., :2])
+    walls = upright[(rises.max(axis=1) > _STEP) & (rises.min(axis=1) < HEADROOM), :, :2]
+    drawn = _drawn(walls - ground.corner, drivable.shape)
+    labels, _ = ndimage.label(drivable & (drawn == 0))
+    # Rounding puts a few outdoor cells inside a building's outline.
+    is_street = np.bincount(labels.ravel(), outdoors.ravel()) > 0.1 * np.bincount(labels.ravel())
+    return walls, drawn, is_street[labels] & (labels > 0)
 
 
 def _area_vectors(triangles: Array) -> Array:
@@ -145,9 +156,8 @@ def _is_smooth(heights: Array) -> Array:
     return smooth
 
 
-def _widest(mask: Array) -> Array:
-    """The connected part with the largest bounds. Streets run all through a town, and roofs do not."""
-    labels, _ = ndimage.label(mask)
+def _widest(labels: Array) -> Array:
+    """The part with the largest bounds. Streets run all through a town, and roofs do not."""
     sizes = [(x.stop - x.start) * (y.stop - y.start) for x, y in ndimage.find_objects(labels)]
     return np.asarray(labels == 1 + np.argmax(sizes or [0]))
 
@@ -159,13 +169,13 @@ def _filled(heights: Array, known: Array) -> Array:
 
 
 def _is_ground(surface: Raster, seen: Array, upright: Array) -> bool:
-    """Rather than a wide roof: it spans the walls, and they stand on it."""
+    """Rather than a wide roof: many of the walls stand on it."""
     if not seen.any():
         return False
-    extent = np.array([np.ptp(np.flatnonzero(seen.any(axis))) for axis in (1, 0)])
-    built = np.minimum(np.ptp(upright[..., :2], axis=(0, 1)), seen.shape)
-    above = upright[..., 2].max(axis=1) > surface(upright[:, 0, :2]) + _STEP
-    return bool((extent > 0.6 * built).all() and above.mean() > 0.25)
+    cells, middles = np.argwhere(seen), upright[..., :2].mean(axis=1)
+    low, high = surface.corner + cells.min(axis=0) - 3, surface.corner + cells.max(axis=0) + 3
+    is_within = ((middles > low) & (middles < high)).all(axis=1)
+    return bool((is_within & (upright[..., 2].max(axis=1) > surface(middles) + _STEP)).mean() > 0.25)
 
 
 def _foot(upright: Array) -> float:
