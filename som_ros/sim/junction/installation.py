@@ -16,8 +16,14 @@ from som_ros.sim.junction.plan import STEP, Stand
 # The deviations of an installer's errors: m and rad on each axis, rad for each antenna, s for each clock.
 POSITION_ERROR, ANGLE_ERROR, PHASE_ERROR, CLOCK_ERROR = 0.1, np.radians(2), np.radians(20), 0.01
 _BEAM_ARRAY = {
-    "antennas": 128, "rows": 8, "carrier": links.CARRIER, "beams": 32, "elevation_beams": 8,
-    "transmit_power": 23.0, "bandwidth": 400e6, "noise_figure": 10.0,
+    "antennas": 128,
+    "rows": 8,
+    "carrier": links.CARRIER,
+    "beams": 32,
+    "elevation_beams": 8,
+    "transmit_power": 23.0,
+    "bandwidth": 400e6,
+    "noise_figure": 10.0,
 }
 _BRACKET_PLAY = 0.025  # rad by which a device is turned from the pole's view, at most
 _MOUNTS = "camera", "depth", "lidar", "csi_array", "beam_array"

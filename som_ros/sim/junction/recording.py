@@ -28,10 +28,8 @@ from som_ros.sim.lidar import terminal_of
 from som_ros.sim.links import End
 from som_ros.sim.run import FRAME, Run
 from som_ros.sim.traffic import Motion
-from som_ros.sim.vehicles import MOTOR_VEHICLES
 from som_ros.sim.world import World
 
-_CONNECTED_SHARE = 0.5  # of the motor vehicles
 _LIDAR_VEHICLES = 4
 _NEAR = 70.0  # m from the middle. A vehicle's chance of a LiDAR goes with its time this near.
 _SWEEP_FRAMES = 5  # between one vehicle's beam reports
@@ -39,10 +37,8 @@ _SWEEP_FRAMES = 5  # between one vehicle's beam reports
 
 class Junction:
     def __init__(self, run: Run, place: Place, frames: int) -> None:
-        self._run, self._description, self._traffic = run, place.description, place.traffic
+        self._run, self._description, (self._traffic, connected) = run, place.description, place.traffic
         rng = run.rng("fleet")
-        motorised = [passage for passage in place.traffic if passage.vehicle.kind in MOTOR_VEHICLES]
-        connected = [passage for passage in motorised if rng.random() < _CONNECTED_SHARE] or motorised[:1]
         if not connected:
             raise SomError("no motor vehicle passes in the time that is recorded")
         # Each keeps to its own moment in every frame, and to its own frames for its reports.
@@ -56,7 +52,7 @@ class Junction:
 
         names = ["rsu", *(f"rsu{number}" for number in range(2, len(place.stands) + 1))]
         self._rsus = [equip(s, name, run.site_rng(name)) for s, name in zip(place.stands, names, strict=True)]
-        self.world = World(place.scenery, [passage.vehicle for passage in place.traffic], links.CARRIER)
+        self.world = World(place.scenery, [passage.vehicle for passage in self._traffic], links.CARRIER)
         self._poles = [Pole(rsu, rsu.id if n else "", self.world, run) for n, rsu in enumerate(self._rsus)]
         self._tracer, self._noise = JunctionTracer(self.world), run.rng("lidar")
 
