@@ -38,6 +38,8 @@ MARGIN = 2.0  # m by which a link stops short of its ray's return: an antenna is
 SHORTEST, LONGEST = 10.0, 100.0  # m
 SHORTEST_INDOORS = 3.0  # m, in a scan that has too few rays for longer links
 HEIGHTS = 1.0, 8.0  # m of the far end over the ground: from a low car's roof to a high pole's top
+CLEARANCE = 0.3  # m from a `wide` link to any return: the Fresnel zone's radius over 34 m at 28 GHz
+_OWN_MOUNT = 1.0  # m within which returns are from the sensor's own vehicle or pole
 _TOGETHER = 10  # links that share one run of the stages
 _SAME_ORIGIN = 0.02  # m that a moving sensor may be from the antenna when it fires a link's ray
 _DRAWS = 200_000  # candidates for each scan
@@ -55,6 +57,12 @@ class Rays(NamedTuple):
     returns: Array  # (n, 3)
 
 
+class _Answer(NamedTuple):
+    is_valid: bool
+    is_clear: bool
+    is_wide: bool
+
+
 def clear_share(
     bag: Bag,
     scheme: str = DEFAULT,
@@ -67,11 +75,12 @@ def clear_share(
     """The share of links along measured rays that a scheme gives a line of sight.
 
     About `links` are drawn for each of the bag's LiDARs, from scans spread over the bag. Each is asked with
-    its own scan alone. An invalid answer counts as blocked. `sensors` has the same figures for each LiDAR.
+    its own scan alone. An invalid answer counts as blocked. A ray may slip between leaves, so the `wide_`
+    figures are of the links that graze nothing. `sensors` has the same figures for each LiDAR.
     """
     bag.site.need_v2x()
     parameters = choose_scheme(parameters or {}, scheme, model, ["channel_model"])
-    answers: dict[str, list[ChannelPaths | None]] = {}
+    answers: dict[str, list[_Answer]] = {}
     for node in replay_graph(bag.site, parameters, bag.types):
         if node.stage is not LidarStage or not (count := bag.count([node.topic(topics.POINTS)])):
             continue
@@ -88,10 +97,24 @@ def clear_share(
     }
 
 
-def _shares(answers: Collection[ChannelPaths | None]) -> dict[str, Any]:
-    valid = [paths for paths in answers if paths and paths.status != Status.INVALID]
-    clear = sum(PathKind.LINE_OF_SIGHT in paths.kinds for paths in valid)
-    return {"links": len(answers), "clear_share": clear / len(answers), "coverage": len(valid) / len(answers)}
+def _shares(answers: Collection[_Answer]) -> dict[str, Any]:
+    wide = [answer.is_clear for answer in answers if answer.is_wide]
+    return {
+        "links": len(answers),
+        "clear_share": sum(answer.is_clear for answer in answers) / len(answers),
+        "coverage": sum(answer.is_valid for answer in answers) / len(answers),
+        "wide_links": len(wide),
+        "wide_clear_share": sum(wide) / len(wide) if wide else None,
+    }
+
+
+def _graded(paths: ChannelPaths | None, rays: Rays, antenna: Array, end: Array) -> _Answer:
+    length, direction = np.linalg.norm(end - antenna), unit(end - antenna)
+    along = (rays.returns - antenna) @ direction
+    across = rays.returns - antenna - np.outer(along, direction)
+    is_near = (along > _OWN_MOUNT) & (along < length) & (np.linalg.norm(across, axis=1) < CLEARANCE)
+    valid = paths if paths and paths.status != Status.INVALID else None
+    return _Answer(bool(valid), bool(valid and PathKind.LINE_OF_SIGHT in valid.kinds), not is_near.any())
 
 
 def _scans(bag: Bag, site: Site, node: NodeSpec, wanted: Collection[int]) -> Iterator[tuple[int, Rays]]:
@@ -171,7 +194,7 @@ def _ground(returns: Array, places: Array) -> Array:
 
 def _ask(
     site: Site, name: str, parameters: Parameters, rays: Rays, antenna: Array, ends: Array
-) -> list[ChannelPaths | None]:
+) -> list[_Answer]:
     """The stages' answer for each far end, at a site where the sensor's terminal stands as it then did."""
     v2x = site.need_v2x()
     sensor = v2x.terminals[name].model_dump(include={"body"}) | {
@@ -192,4 +215,4 @@ def _ask(
     answers = {
         event.message.rx_id: event.message for event in sent if isinstance(event.message, ChannelPaths)
     }
-    return [answers.get(end) for end in far]
+    return [_graded(answers.get(key), rays, antenna, end) for key, end in zip(far, ends, strict=True)]

@@ -19,7 +19,7 @@ from som_ros.core.settings import validate
 from som_ros.core.site import Site
 from som_ros.recording.bag import BagWriter, write_bag
 from som_ros.recording.importers.cloud_files import SUFFIXES
-from som_ros.recording.importers.drives import MAP
+from som_ros.recording.importers.drives import MAP, kerbside
 from som_ros.recording.importers.scan_frames import LIDAR, SensorFrames
 from som_ros.recording.importers.scan_poses import CALIBRATION, PoseFile, posed_scans
 from som_ros.recording.importers.scan_times import LISTS, stamp_scans
@@ -27,7 +27,6 @@ from som_ros.recording.importers.skew import deskewed_to, has_times
 from som_ros.recording.importers.summary import Summary
 
 AT_ORIGIN = {"position": (0, 0, 0), "rpy": (0, 0, 0)}
-KERB = np.array([0.0, -3.0, 0.0])  # m, in the sensor's frame: where a drive's receiver is unless given
 _MARGIN_NS = NANOSECONDS // 2  # of odometry before the first scan and after the last
 
 
@@ -70,7 +69,7 @@ def convert_drive(
     files = _scan_files(folder, (*LISTS, CALIBRATION, poses.path.name), summary)
     drive, posed = posed_scans(files, poses, summary)
     if receiver is None:
-        receiver = posed[len(posed) // 2][0].pose.apply(KERB).round(2).tolist()
+        receiver = kerbside(posed[len(posed) // 2][0])
         summary.assumed(f"a receiver beside the middle of the drive, at {receiver} (--receiver)")
     sensor = {"antenna": transmitter, "lidar": AT_ORIGIN}
     site = _site(folder, f"{len(posed)} scans of a drive", sensor, receiver, carrier)

@@ -15,6 +15,7 @@ from som_ros.core.trajectory import Trajectory
 MAP = "map"
 FASTEST = 100.0  # m/s; a faster step is a jump of the localiser, or a reset of a simulation
 _WINDOW = 0.1  # s either way. Stamps jitter, which spoils shorter differences.
+_KERB = 3.0  # m from the middle of a lane
 _WORST_AXES = 0.01  # A rotation's entries that were printed with three decimals err by less.
 
 
@@ -67,6 +68,14 @@ class Drive:
         alone = Trajectory()
         alone.add(nearest)
         return alone.at(stamp_ns)
+
+
+def kerbside(motion: Odometry) -> list[float]:
+    """A place to the right of a vehicle's way, at its own height."""
+    x, y, _ = motion.pose.matrix @ (motion.linear if motion.linear.any() else [1, 0, 0])
+    heading = np.arctan2(y, x)
+    place = motion.pose.position + _KERB * np.array([np.sin(heading), -np.cos(heading), 0])
+    return [round(float(value), 2) for value in place]
 
 
 def are_rotations(matrices: Array) -> Array:

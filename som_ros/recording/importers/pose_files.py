@@ -27,6 +27,7 @@ _KITTI, _TUM = 12, 8  # numbers in a row
 _LONGEST_ROW = 1000  # characters
 _LAYOUTS = "KITTI's rows have the 12 numbers of a 3 x 4 matrix, and TUM's the 8 of t x y z qx qy qz qw"
 _TUM_HEADER = re.compile(r"(t|time\w*|stamp) t?x t?y t?z q_?x q_?y q_?z q_?w")
+_COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's errors start alike.
 _WORST_NORM = 0.01  # of a quaternion
 _SHORTEST_DRIVE = 0.2  # m. Less may be the odometry's noise.
 _STEEPEST = 0.5  # The cosine of the greatest angle between an axis and the one that it passes for.
@@ -87,9 +88,11 @@ def _words(path: Path) -> Iterator[tuple[int, list[str]]]:
     text = read_text(path, MAX_POSE_BYTES)
     check_count(text.count("\n"), MAX_POSE_LINES, f"lines in {path}")
     for line, row in enumerate(io.StringIO(text), 1):
-        check_count(len(row := row.partition("#")[0]), _LONGEST_ROW, f"characters in line {line} of {path}")
+        check_count(
+            len(row := _COMMENT.split(row, 1)[0]), _LONGEST_ROW, f"characters in line {line} of {path}"
+        )
         # A comma that is not the only separator may be a decimal one, and stays to be refused.
-        words = re.sub(r'[;"]|,(?=\s)', " ", row).split()
+        words = re.sub(r";|,\s|\s,", " ", row.replace('"', "")).split()
         if words := list(filter(None, words[0].split(","))) if len(words) == 1 else words:
             yield line, words
 

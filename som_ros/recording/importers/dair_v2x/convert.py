@@ -9,14 +9,14 @@ from som_ros.core.geometry import Pose
 from som_ros.core.settings import validate
 from som_ros.core.site import Site
 from som_ros.recording.bag import write_bag
-from som_ros.recording.importers.clouds import AT_ORIGIN, KERB, fixed_point
+from som_ros.recording.importers.clouds import AT_ORIGIN, fixed_point
 from som_ros.recording.importers.dair_v2x.calibration import stated_offset
 from som_ros.recording.importers.dair_v2x.car import NAME, Car
 from som_ros.recording.importers.dair_v2x.images import write_images
 from som_ros.recording.importers.dair_v2x.index import Batch, read_batch
 from som_ros.recording.importers.dair_v2x.pole import CARRIER, Pole
 from som_ros.recording.importers.dair_v2x.truth import Traffic
-from som_ros.recording.importers.drives import MAP
+from som_ros.recording.importers.drives import MAP, kerbside
 from som_ros.recording.importers.summary import Summary
 
 
@@ -56,7 +56,7 @@ def _site(batch: Batch, pole: Pole | None, car: Car | None, world: Pose, seed: i
         terminals[NAME] = {"antenna": (0, 0, 0), "lidar": AT_ORIGIN}
     if car and not pole:
         motions = list(car.drive)
-        terminals["receiver"] = fixed_point(motions[len(motions) // 2].pose.apply(KERB).round(2))
+        terminals["receiver"] = fixed_point(kerbside(motions[len(motions) // 2]))
         summary.assumed("a receiver beside the middle of the car's drive, since there is no pole")
     simulated = "the array and the vehicles' broadcast positions are" if pole else "the receiver is"
     summary.assumed(f"a radio, which the data set lacks: {simulated} simulated")

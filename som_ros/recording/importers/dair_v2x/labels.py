@@ -68,13 +68,15 @@ def read_labels(path: Path, pose: Pose, summary: Summary) -> list[Label]:
     check_count(len(stated), MAX_OBJECTS, f"labels in {path}")
     for each in stated:
         centre, size = (np.array(list(part.model_dump().values())) for part in (each.centre, each.size))
-        if each.type.lower() not in _KINDS:
-            summary.skipped("labels of things that are not road users", each.type[:40])
+        if (kind := each.type.strip().lower()) == "trafficcone":
+            summary.skipped("labels of traffic cones")
+        elif kind not in _KINDS:
+            summary.skipped("labels of unknown types", f"{each.type[:40]!r} in {path.name}")
         elif size.min() <= 0:
             summary.skipped("labels without a size", path.name)
         else:
             box = np.array(list(each.box.model_dump().values()) if each.box else [0.0] * 4)
             box = box if (box[2:] > box[:2]).all() else np.full(4, np.nan)
             placed = pose @ Pose.from_rpy(centre, (0, 0, each.rotation))
-            labels.append(Label(_KINDS[each.type.lower()], placed.position, size, placed.yaw, box))
+            labels.append(Label(_KINDS[kind], placed.position, size, placed.yaw, box))
     return labels

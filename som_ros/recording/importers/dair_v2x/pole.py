@@ -39,8 +39,9 @@ _USUAL_ROAD = -1.7  # m, in the virtual frame of the sample
 _USUAL_HEIGHT = 7.0  # m from the road up to the sample's LiDAR
 _HEIGHTS = 2.0, 20.0  # m above the road, between which a pole's LiDAR is
 _FITTED, _GUESSED = 0.05, 1.5  # m of error in the LiDAR's position
+_SWEEP_NS = 95_000_000  # A scan is stamped as it starts, like the car's, and arrives this much later.
 _NEAR = 40.0  # m within which most returns are from the road
-_STILL = 0.5  # m and, at 50 m, in rad. The sample's calibrations differ by 4 cm and 0.001 rad.
+_STILL = 0.5  # m by which a pole's calibrations may differ, out to _NEAR. The sample's differ by 6 cm.
 
 
 class Pole:
@@ -58,7 +59,7 @@ class Pole:
         virtual = self._in_world[middle := frames[len(frames) // 2]]
         for frame, pose in self._in_world.items():
             change = virtual.inverse @ pose
-            if max(np.linalg.norm(change.position), 50 * change.rotation.magnitude()) > _STILL:
+            if max(np.linalg.norm(change.position), _NEAR * change.rotation.magnitude()) > _STILL:
                 raise SomError(
                     f"{side.folder}: {frame.to_world} and {middle.to_world} are of different poles"
                 )
@@ -109,7 +110,6 @@ class Pole:
                 points = (self.lidar.inverse @ self.pose_of(frame)).apply(scan.points)
             points[~scan.points.any(axis=1)] = np.nan  # A miss, which would now be a point under the sensor.
             points = checked_points(scan, points, file, self._summary)
-            bag.write(
-                topics.POINTS, frame.stamp_ns, Cloud(stamp_ns=frame.stamp_ns, frame=LIDAR, points=points)
-            )
+            cloud = Cloud(stamp_ns=frame.stamp_ns, frame=LIDAR, points=points)
+            bag.write(topics.POINTS, frame.stamp_ns + _SWEEP_NS, cloud)
         self._summary.found(f"{len(self._scanned)} scans of the pole")
