@@ -15,6 +15,7 @@ from som_ros.recording.importers.insite.study import Study
 from som_ros.recording.importers.summary import Summary
 
 _MOST_BYTES = 2**28  # of all features together
+_MOST_CORNERS = 1000  # of a face. A traced outline of a building has up to a few hundred.
 _NEAR_END = 0.05  # m from an antenna, within which a surface is what it is mounted on
 
 
@@ -29,10 +30,11 @@ class Geometry:
         check_count(
             sum(file.stat().st_size for file in files), _MOST_BYTES, f"bytes in {study.path}'s features"
         )
+        features = {read_blocks(file): is_terrain for file, is_terrain in files.items()}
         self._terrain: Mesh | None = None
-        ground = np.concatenate([NO_TRIANGLES, *(self._placed(read_blocks(f)) for f in files if files[f])])
+        ground = np.concatenate([NO_TRIANGLES, *(self._placed(f) for f in features if features[f])])
         self._terrain = Mesh(ground) if len(ground) else None
-        triangles = np.concatenate([ground, *(self._placed(read_blocks(f)) for f in files if not files[f])])
+        triangles = np.concatenate([ground, *(self._placed(f) for f in features if not features[f])])
         if not len(triangles):
             raise SomError(f"{study.path} has no active feature with a face, so a LiDAR would see nothing")
         self.mesh = Mesh(triangles)
@@ -62,6 +64,8 @@ class Geometry:
         ]
         if sum(map(len, structures)) < sum(1 for _ in file.within("face")):
             raise feature.error("has faces that belong to none of its structures")
+        most = max((len(face) for faces in structures for face in faces), default=0)
+        check_count(most, _MOST_CORNERS, f"corners of one face in {file.path}")
         structures = [faces for faces in structures if any(map(len, faces))]
         if not structures:
             return NO_TRIANGLES

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import math
-import mmap
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice, pairwise
 from pathlib import Path
@@ -43,10 +42,9 @@ class Listing:
         self.header = lines.comments
         self.counts: dict[int, int] = {}  # Each receiver's number of paths.
         self._starts = []
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-            for found in islice(p2m.RECEIVER_LINE.finditer(data), total + 1):
-                self.counts[int(found[1])] = int(found[2])
-                self._starts.append(found.start() + 1)
+        for start, receiver, count in islice(_receiver_lines(path), total + 1):
+            self.counts[receiver] = count
+            self._starts.append(start)
         if not len(self.counts) == len(self._starts) == total:
             cause = "was it cut short?" if len(self._starts) < total else "some are extra or repeated"
             raise SomError(f"{path} declares {total} receivers and lists {len(self.counts)}; {cause}")
@@ -71,9 +69,18 @@ class Listing:
                 line += data.count(b"\n")
 
 
-def read_rays(results: Results, receivers: Collection[int]) -> dict[int, list[Ray]]:
+def _receiver_lines(path: Path) -> Iterator[tuple[int, int, int]]:
+    """Where each line of two whole numbers starts in the file, and those numbers."""
+    with path.open("rb") as file:
+        start = 0
+        while data := file.read(_LARGEST_PART) + file.readline(_LARGEST_PART):
+            for found in p2m.RECEIVER_LINE.finditer(b"\n" + data):
+                yield start + found.start(), int(found[1]), int(found[2])
+            start += len(data)
+
+
+def read_rays(results: Results, listing: Listing, receivers: Collection[int]) -> dict[int, list[Ray]]:
     """Without a paths file, every point of a ray is NaN, and it has one interaction of no known kind."""
-    listing = Listing(results.listing)
     # The last receiver shows whether the file is whole.
     wanted = {*receivers, *islice(reversed(listing.counts), 1)}
     if "paths" in results.files:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
-import open3d
 import shapely
 
+from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 
 NO_TRIANGLES = np.zeros((0, 3, 3))
@@ -38,7 +39,12 @@ def _concave(polygon: Array, normal: Array) -> Array:
     """Triangulated as seen along the axis that the polygon faces most."""
     axes = np.roll(np.arange(3), 2 - np.abs(normal).argmax())
     outline = shapely.make_valid(shapely.Polygon((polygon - polygon[0])[:, axes]))
-    parts = shapely.get_parts(shapely.constrained_delaunay_triangles(outline))
+    try:
+        parts = shapely.get_parts(shapely.constrained_delaunay_triangles(outline))
+    except shapely.errors.GEOSException:
+        raise SomError(
+            f"the face with a corner at {polygon[0].round(2).tolist()} is too tangled to fill"
+        ) from None
     corners = shapely.get_coordinates(parts, include_z=True).reshape(-1, 4, 3)[:, :3]
     # Where an outline crosses itself, the new corner may have no depth.
     on_plane = -corners[..., :2] @ normal[axes[:2]] / normal[axes[2]]
@@ -50,20 +56,23 @@ class Mesh:
     """Open3D works in float32, so everything that it sees is measured from the triangles' middle."""
 
     def __init__(self, triangles: Array) -> None:
+        import open3d  # It takes a second, which a project that is refused need not wait for.
+
+        self._open3d = open3d
         corners = triangles.reshape(-1, 3)
         self._centre, self._top = np.median(corners, axis=0), corners[:, 2].max()
         self._scene = open3d.t.geometry.RaycastingScene()
         indices = np.arange(len(corners), dtype=np.uint32).reshape(-1, 3)
-        self._scene.add_triangles(_tensor(corners - self._centre), open3d.core.Tensor(indices))
+        self._scene.add_triangles(self._tensor(corners - self._centre), open3d.core.Tensor(indices))
 
     def ranges(self, origins: Array, directions: Array) -> Array:
         """(n,) multiples of (n, 3) directions to the first surface, from either side, or infinity."""
         rays = np.hstack(np.broadcast_arrays(origins - self._centre, directions))
-        return np.asarray(self._scene.cast_rays(_tensor(rays))["t_hit"].numpy(), float)
+        return np.asarray(self._scene.cast_rays(self._tensor(rays))["t_hit"].numpy(), float)
 
     def nearest(self, points: Array) -> Array:
         """The nearest place on a surface to each of (n, 3) points."""
-        found = self._scene.compute_closest_points(_tensor(points - self._centre))
+        found = self._scene.compute_closest_points(self._tensor(points - self._centre))
         return np.asarray(found["points"].numpy() + self._centre)
 
     def heights(self, points: Array) -> Array:
@@ -76,6 +85,5 @@ class Mesh:
                 above[missed, 2] = heights[missed] = self.nearest(above[missed])[:, 2]
         return np.asarray(heights)
 
-
-def _tensor(values: Array) -> open3d.core.Tensor:
-    return open3d.core.Tensor(np.ascontiguousarray(values, np.float32))
+    def _tensor(self, values: Array) -> Any:
+        return self._open3d.core.Tensor(np.ascontiguousarray(values, np.float32))

@@ -33,7 +33,7 @@ def lay_out(points: Block, numbers: Sequence[int], study: Study, geometry: Geome
     reference = location.need("reference")
     places = places + study.offset(reference)
     places[:, 2] += geometry.ground(places, reference)
-    return places
+    return np.asarray(places)
 
 
 def _listed(location: Block, indices: Array) -> tuple[Array, int]:

@@ -58,7 +58,9 @@ class Study:
         """The file that a block names. Windows ignores case, and the path may be another machine's."""
         name = PureWindowsPath(block.values.get("filename", "").strip('"'))
         folder = self.path.parent
-        for place in folder / name.parent.as_posix(), folder:
+        places = [folder / name.parent.as_posix(), folder]
+        # In a project that was copied, a whole path may still lead to the original.
+        for place in reversed(places) if name.anchor else places:
             entries = sorted(place.iterdir()) if place.is_dir() else []
             found = [
                 entry for entry in entries if entry.name.lower() == name.name.lower() and entry.is_file()

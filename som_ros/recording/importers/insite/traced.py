@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -53,14 +54,33 @@ class Link(NamedTuple):
 
 @dataclass
 class Agreement:
-    """How well the geometry that was read explains InSite's paths."""
+    """How well the project, as it was read, explains InSite's paths."""
 
+    levels_db: set[float] = field(default_factory=set)  # The stated powers with both peak gains.
+    left_db: float = 0.0  # Between the direct paths and free space, once those are taken off.
     sights: int = 0
     same_sights: int = 0
     reflections: int = 0
     on_surfaces: int = 0
 
+    def add(self, links: Sequence[Link], is_clear: Array, geometry: Geometry) -> None:
+        in_sight = np.array([any(not ray.chain for ray in link.rays) for link in links], bool)
+        self.sights += len(links)
+        self.same_sights += int((is_clear == in_sight).sum())
+        rays = [ray for link in links for ray in link.rays]
+        points = np.concatenate([np.zeros((0, 3)), *(ray.points[1:-1] for ray in rays)])
+        bounces = points[np.array([letter == "R" for ray in rays for letter in ray.chain], bool)]
+        misses = np.linalg.norm(geometry.mesh.nearest(bounces) - bounces, axis=1)
+        self.reflections += len(bounces)
+        self.on_surfaces += int((misses < _ON_SURFACE).sum())
+
     def check(self, study: Study, summary: Summary) -> None:
+        if self.levels_db:
+            levels = " or ".join(f"{level:.1f}" for level in sorted(self.levels_db))
+            summary.found(
+                f"{levels} dBm of power and peak gains, "
+                f"without which lines of sight are within {self.left_db:.2f} dB of free space"
+            )
         for agreeing, total, what in (
             (self.same_sights, self.sights, "links checked are in sight, or not, as InSite has them"),
             (self.on_surfaces, self.reflections, f"reflections checked are within {_ON_SURFACE} m of a face"),
@@ -84,15 +104,14 @@ class Traced:
             Antenna(study.setup, results.receivers, "receiver"),
         )
         self.carrier = self._antennas[0].carrier
-        counts = Listing(results.listing).counts
+        self._listing = Listing(results.listing)
+        counts = dict(self._listing.counts)
         if results.receivers is results.transmitters:
             counts.pop(results.point, None)
         self.receivers = sorted(number for number, count in counts.items() if count)
         self.pathless = len(counts) - len(self.receivers)
         self.start = np.full(3, np.nan)  # The transmitter's place.
-        self.places: dict[
-            int, Array
-        ] = {}  # Receivers' by their numbers, and all that are known of a route's.
+        self.places: dict[int, Array] = {}  # By receiver. A route has all that are known.
 
     def read(self, chosen: Sequence[int], geometry: Geometry, agreement: Agreement) -> list[Link]:
         checked = evenly(self.receivers, _CHECKED)
@@ -105,29 +124,12 @@ class Traced:
         self._summary.skipped("receivers at their transmitter", count=len(set(chosen) - links.keys()))
         sample = [links[number] for number in checked if number in links]
         is_clear = geometry.is_clear(self.start, [link.end for link in sample])
-        # Without a paths file, only the geometry tells a line of sight from a path through a wall.
-        is_open = is_clear | ("paths" in self.results.files)
-        error_db = self._level_error([link for link, found in zip(sample, is_open, strict=True) if found])
+        # A straight path that the geometry does not leave clear may have gone through a wall or foliage.
+        error_db = self._level_error(list(compress(sample, is_clear)), agreement)
         links = {
             n: self._settled(link._replace(added_db=link.added_db + error_db)) for n, link in links.items()
         }
-
-        in_sight = [any(not ray.chain for ray in links[link.receiver].rays) for link in sample]
-        bounces = np.reshape(
-            [
-                p
-                for link in sample
-                for r in link.rays
-                for c, p in zip(r.chain, r.points[1:-1], strict=True)
-                if c == "R"
-            ],
-            (-1, 3),
-        )
-        agreement.sights += len(sample)
-        agreement.same_sights += int((is_clear == np.array(in_sight, bool)).sum())
-        agreement.reflections += len(bounces)
-        misses = np.linalg.norm(geometry.mesh.nearest(bounces) - bounces, axis=1)
-        agreement.on_surfaces += int((misses < _ON_SURFACE).sum())
+        agreement.add([links[link.receiver] for link in sample], is_clear, geometry)
         return [links[number] for number in chosen if number in links]
 
     def _locate(self, numbers: Sequence[int], geometry: Geometry) -> dict[int, list[Ray]]:
@@ -137,7 +139,7 @@ class Traced:
         self.places = read_places(results) if is_driven or not has_points else {}
         needed = self.receivers if is_driven else numbers
         missing = [number for number in needed if number not in self.places]
-        rays = read_rays(results, [*numbers, *missing] if has_points else numbers)
+        rays = read_rays(results, self._listing, [*numbers, *missing] if has_points else numbers)
         if has_points:
             self.start = rays[numbers[0]][0].points[0]
             self.places |= {number: found[0].points[-1] for number, found in rays.items() if found}
@@ -194,7 +196,7 @@ class Traced:
         unknown = np.full((3, 3), np.nan)
         return link._replace(rays=[ray._replace(chain=(UNKNOWN,), points=unknown) for ray in link.rays])
 
-    def _level_error(self, links: Sequence[Link]) -> float:
+    def _level_error(self, links: Sequence[Link], agreement: Agreement) -> float:
         """What the direct paths show that the ends add, in dB, beyond what the project states."""
         sender, receiver = self._antennas
         pair, file = f"antennas {sender.name} and {receiver.name}", self.results.listing
@@ -208,6 +210,7 @@ class Traced:
         if not len(errors):
             if not is_known:
                 raise SomError(f"{file} has no line of sight to show the gain of {pair}; {advice}")
+            self._summary.assumed("the project's power and antennas where no line of sight can confirm them")
             return 0.0
         middle = float(np.median(errors))
         fitted = 0.0 if is_known and abs(middle) < _AS_STATED else middle
@@ -219,7 +222,8 @@ class Traced:
         within = f"lines of sight within {left:.2f} dB of free space"
         taken = f"{sender.peak_db + receiver.peak_db + fitted:.1f} dBm of power and peak gains in {file.name}"
         if is_known and not fitted:
-            self._summary.found(f"{taken}, which leaves {within}")
+            agreement.levels_db.add(round(sender.peak_db + receiver.peak_db, 1) + 0.0)
+            agreement.left_db = max(agreement.left_db, left)
         elif is_known:
             self._summary.assumed(f"{taken}, {fitted:+.1f} dB from what the project states, to put {within}")
         else:
