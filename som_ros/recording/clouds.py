@@ -13,7 +13,7 @@ from som_ros.core.limits import MAX_POINTS, check_count
 _FLOAT32 = 7
 _DATATYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", _FLOAT32: "f4", 8: "f8"}
 # Ouster's; Velodyne's; Hesai's, Livox's and RoboSense's; Autoware's; and Livox's own message's.
-_TIME_FIELDS = "t", "time", "timestamp", "time_stamp", "offset_time"
+TIME_FIELDS = "t", "time", "timestamp", "time_stamp", "offset_time"
 _LATEST_STAMP = 0.1  # s from a sweep, for a header on the same clock
 _TIME_UNITS = 1.0, 1e-3, 1e-6, 1e-9  # s
 _LONGEST_SWEEP = 1.5  # s; a Livox's scans may gather a second's points
@@ -26,15 +26,15 @@ def decode_sweep(message: Any, stamp_ns: int) -> tuple[Array, Array | None]:
     """
     points, finite = _finite_points(message)
     names = {field.name for field in message.fields}
-    name = next((name for name in _TIME_FIELDS if name in names), None)
+    name = next((name for name in TIME_FIELDS if name in names), None)
     if name is None or not len(points):
         return points, None
     x, y, z = points.T
     is_return = (x != 0) | (y != 0) | (z != 0)
-    return points, _seconds(_column(message, name).ravel()[finite], is_return, stamp_ns)
+    return points, sweep_times(_column(message, name).ravel()[finite], is_return, stamp_ns)
 
 
-def _seconds(values: Array, is_return: Array, stamp_ns: int) -> Array | None:
+def sweep_times(values: Array, is_return: Array, stamp_ns: int) -> Array | None:
     """A field states neither its unit nor its epoch. But only one of each puts a sweep at its stamp."""
     with np.errstate(invalid="ignore", over="ignore"):
         times = values.astype(float)

@@ -13,7 +13,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.limits import MAX_COORDINATE
 from som_ros.core.sensors import Cloud
-from som_ros.recording.clouds import _seconds
+from som_ros.recording.clouds import sweep_times
 from som_ros.recording.importers.cloud_files import read_scan
 from som_ros.recording.importers.cloud_files.scan import Scan, time_field
 from som_ros.recording.importers.summary import Summary
@@ -106,7 +106,7 @@ def timed_cloud(scan: Scan, stamp_ns: int, file: Path, summary: Summary) -> Clou
     points = checked_points(replace(scan, other_fields=others), scan.points, file, summary)
     times = None
     if scan.times is not None:
-        times = _seconds(scan.times[_is_finite(scan.points)], points.any(axis=1), stamp_ns)
+        times = sweep_times(scan.times[_is_finite(scan.points)], points.any(axis=1), stamp_ns)
     return Cloud(stamp_ns=stamp_ns, frame=LIDAR, points=points, times=times)
 
 

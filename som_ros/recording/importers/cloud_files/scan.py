@@ -12,7 +12,7 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.limits import MAX_COORDINATE, check_count
-from som_ros.recording.clouds import _TIME_FIELDS
+from som_ros.recording.clouds import TIME_FIELDS
 
 # A scan of 128 rings by 2048 columns with all of Ouster's fields has 2.4 million values in 13 MB.
 MAX_CLOUD_BYTES = 96 << 20  # of a file, and of what it unpacks to
@@ -94,7 +94,7 @@ def other_fields(names: Sequence[str]) -> tuple[str, ...]:
 
 def time_field(names: Sequence[str]) -> str | None:
     """Which of a file's fields says when each point was measured."""
-    return next((name for wanted in _TIME_FIELDS for name in names if name.lower() == wanted), None)
+    return next((name for wanted in TIME_FIELDS for name in names if name.lower() == wanted), None)
 
 
 def stack(columns: Mapping[str, Array] | Array, names: Sequence[str]) -> Array:
