@@ -118,9 +118,16 @@ def test_a_scene_without_ground_gets_a_level_one_at_its_buildings_feet(scene, bl
     assert city.is_free(np.column_stack([road, np.full(len(road), 5)])).all()
 
 
+@pytest.mark.parametrize("back", [20, 90])
+def test_a_canyons_own_ground_is_found_beside_wider_fields_or_roofs(scene, back):
+    city = load(scene(floor(), block((210, 390), (6, back)), block((210, 390), (-back, -6))))
+    assert set(city.scenery([]).meshes) == {"wet_ground", "brick"}
+    assert city.origin[1:] == pytest.approx([0, 0], abs=1)
+
+
 def test_in_florence_the_site_picks_the_junction_and_nobody_enters_a_house():
-    city, other = load("florence", 100), load("florence", 102)
-    assert np.linalg.norm(city.origin - other.origin) > 30
+    city = load("florence", 100)
+    assert any(np.linalg.norm(city.origin - load("florence", site).origin) > 80 for site in range(101, 105))
     assert len(city.layout.arms) >= 3
     _, trips = simulate_traffic(city.layout, 100, np.random.default_rng(0))
     bodies = np.concatenate([footprints(trip.places, *0.9 * trip.vehicle.size[:2]) for trip in trips])

@@ -29,13 +29,13 @@ _WALL_GAP = 0.15
 _HALF_WIDTH = _NARROW_LANE + _NARROW_PAVEMENT + _WALL_GAP  # of the narrowest street
 _PASSABLE = _HALF_WIDTH - 0.4  # The raster's clearance falls so far short along a street's middle.
 _SHORTEST_ARM, _GOOD_ARM = 30.0, 50.0
-_OPEN = 20.0  # of clearance, beyond which a place is a square and no street
-_STRIDE = 5.0
+_OPEN = 20.0  # of clearance, beyond which more is no better
+_STRIDE, _BLOCK = 5.0, 80
 _LEAST_ANGLE = np.radians(50)  # between two arms
 _BEARINGS = np.radians(np.arange(0, 360, 2))
 _MOST_PLACES, _MOST_TRIALS = 1500, 24  # for each kind of site, which bounds the time of a hopeless search
 # The least count of arms, their length and the enclosure of each kind of site, from the best down.
-_WISHES = (3, _GOOD_ARM, 0.5), (3, _SHORTEST_ARM, 0.5), (2, _SHORTEST_ARM, 0.5), (3, _SHORTEST_ARM, 0.25)
+_WISHES = (3, _GOOD_ARM, 0.5), (3, _SHORTEST_ARM, 0.5), (3, _GOOD_ARM, 0.25), (2, _SHORTEST_ARM, 0.5)
 _KINDS: dict[int, Kind] = {2: "bend", 3: "tee", 4: "crossing"}
 
 
@@ -67,7 +67,8 @@ def _sites(survey: Survey, rng: np.random.Generator) -> Iterator[Iterator[tuple[
     """Places with their arms' centre lines, the better kinds of site first."""
     clearance, values = survey.clearance, survey.clearance.values
     # Where streets meet there is more room than anywhere near.
-    crests = (values == ndimage.maximum_filter(values, 5)) & (values > _HALF_WIDTH) & (values < _OPEN)
+    crests = (values == ndimage.maximum_filter(values, 5)) & (values > _HALF_WIDTH) & (values < 1.5 * _OPEN)
+    crests &= values > 0.75 * ndimage.maximum_filter(values, 21)
     places = _some(clearance, crests, rng)
     for count, length, enclosure in _WISHES:
         enclosed = (place for place in places if _enclosure(survey, place) >= enclosure)
@@ -80,7 +81,11 @@ def _sites(survey: Survey, rng: np.random.Generator) -> Iterator[Iterator[tuple[
 
 
 def _some(clearance: Raster, mask: Array, rng: np.random.Generator) -> Array:
-    return np.asarray(rng.permutation(np.argwhere(mask))[:_MOST_PLACES] + clearance.corner)
+    """Places by blocks in a random order, so that a square weighs no more than a corner. Roomy ones lead."""
+    cells = rng.permutation(np.argwhere(mask))
+    cells = cells[np.argsort(-clearance.values[tuple(cells.T)].round(), kind="stable")]
+    turns = rng.random(np.array(mask.shape) // _BLOCK + 1)[tuple(cells.T // _BLOCK)]
+    return np.asarray(cells[np.argsort(turns, kind="stable")[:_MOST_PLACES]] + clearance.corner)
 
 
 def _with_arms(
@@ -113,12 +118,13 @@ def _corridors(clearance: Raster, place: Array, bearings: Array, length: float) 
 def _openings(clearance: Raster, place: Array) -> list[float]:
     """The bearings of the streets that leave a place, the widest first."""
     least, merit = _corridors(clearance, place, _BEARINGS, _SHORTEST_ARM)
+    is_open = _corridors(clearance, place, _BEARINGS, 2 * _OPEN)[0] > 0
     bearings = []
     while (is_left := least > _PASSABLE).any():
         best = np.flatnonzero(is_left)[merit[is_left].argmax()]
         bearings.append(float(_BEARINGS[best]))
         # Another street lies beyond a building.
-        gaps, _ = ndimage.label(np.roll(least, len(least) // 2 - best) > 0)
+        gaps, _ = ndimage.label(np.roll(is_open if is_open[best] else is_left, len(least) // 2 - best))
         is_same = np.roll(gaps == gaps[len(least) // 2], best - len(least) // 2)
         least = np.where(is_same | (np.cos(_BEARINGS - _BEARINGS[best]) > np.cos(_LEAST_ANGLE)), 0, least)
     return bearings

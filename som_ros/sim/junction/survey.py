@@ -21,6 +21,7 @@ _MAX_GRADE = 0.45  # San Francisco's steepest streets have 0.32.
 _MARGIN = 100  # of ground round the buildings
 _UPRIGHT = 0.7  # The z of a wall's unit normal is less.
 _MOST_BRIDGES = 3  # in a row, beyond which the ground is still followed
+_LEAST_GROUND, _MOST_SURFACES = 55, 10  # across, to hold a street; of the widest, to look among
 _RAYS = 1 << 18  # cast at once
 
 
@@ -110,8 +111,8 @@ def survey_scene(triangles: Array, name: str) -> Survey:
     plumb = Plumb(triangles)
     top = plumb.heights(np.dstack([places, np.full(places.shape[:2], triangles[..., 2].max() + 1)]))
     surfaces, _ = ndimage.label(_is_smooth(top))
-    outdoors = _widest(surfaces)
-    if has_ground := _is_ground(Raster(corner, _filled(top, outdoors)), outdoors, upright):
+    outdoors = _find_ground(Raster(corner, top), surfaces, upright)
+    if has_ground := bool(outdoors.any()):
         for _ in range(_MOST_BRIDGES + 1):
             # From just above a vehicle, the ground is also seen under bridges, eaves and trees.
             rough = Raster(corner, _filled(top, outdoors))
@@ -156,26 +157,32 @@ def _is_smooth(heights: Array) -> Array:
     return smooth
 
 
-def _widest(labels: Array) -> Array:
-    """The part with the largest bounds. Streets run all through a town, and roofs do not."""
-    sizes = [(x.stop - x.start) * (y.stop - y.start) for x, y in ndimage.find_objects(labels)]
-    return np.asarray(labels == 1 + np.argmax(sizes or [0]))
-
-
 def _filled(heights: Array, known: Array) -> Array:
     """With the nearest known height in every other cell."""
     nearest = ndimage.distance_transform_edt(~known, return_distances=False, return_indices=True)
     return np.asarray(heights[tuple(nearest)], np.float32)
 
 
-def _is_ground(surface: Raster, seen: Array, upright: Array) -> bool:
-    """Rather than a wide roof: many of the walls stand on it."""
-    if not seen.any():
-        return False
-    cells, middles = np.argwhere(seen), upright[..., :2].mean(axis=1)
-    low, high = surface.corner + cells.min(axis=0) - 3, surface.corner + cells.max(axis=0) + 3
-    is_within = ((middles > low) & (middles < high)).all(axis=1)
-    return bool((is_within & (upright[..., 2].max(axis=1) > surface(middles) + _STEP)).mean() > 0.25)
+def _find_ground(top: Raster, surfaces: Array, upright: Array) -> Array:
+    """The cells of the widest of the labelled surfaces that is no roof, and of others on its level."""
+    bounds = ndimage.find_objects(surfaces)
+    if not bounds:
+        return np.zeros(surfaces.shape, bool)
+    spans = np.array([(x.stop - x.start, y.stop - y.start) for x, y in bounds])
+    widest = np.argsort(-spans.prod(axis=1), kind="stable")[:_MOST_SURFACES]
+    lowest = np.array([top.values[surfaces == index + 1].min() for index in widest])
+    is_low = (spans[widest].max(axis=1) > _LEAST_GROUND) & (
+        lowest < np.median(upright[..., 2].min(axis=1)) + 1
+    )
+    if not is_low[0]:
+        # On hills the walls may begin far underground. Many then rise through the ground, and few a roof.
+        cells, middles = surfaces == widest[0] + 1, upright[..., :2].mean(axis=1)
+        offsets = middles - top.corner - [span.start for span in bounds[widest[0]]]
+        is_within = ((offsets > -3) & (offsets < spans[widest[0]] + 3)).all(axis=1)
+        rises = upright[..., 2].max(axis=1) - Raster(top.corner, _filled(top.values, cells))(middles)
+        if (is_within & (rises > _STEP)).mean() > 0.25:
+            return np.asarray(cells)
+    return np.isin(surfaces, 1 + widest[is_low & (np.abs(lowest - lowest[is_low.argmax()]) < _STEP)])
 
 
 def _foot(upright: Array) -> float:
