@@ -22,14 +22,14 @@ from som_ros.beam.truth import courses
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
-from som_ros.core.messages import BeamPrediction, BeamReport, Csi, VehicleTruth
+from som_ros.core.messages import BeamPrediction, BeamReport, Csi, Event, VehicleTruth
 from som_ros.core.site import Site
 from som_ros.core.spread import spread_over
 from som_ros.evaluate.beam_scores import beam_slots
 from som_ros.evaluate.calibration.findings import Calibration
 from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.graph.graphs import external_inputs
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.rsu_frontends import CameraStage
 from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import Codebook

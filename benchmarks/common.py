@@ -19,6 +19,7 @@ from som_ros.evaluate.beam_scores import summarise_beams
 from som_ros.evaluate.channel_scores import summarise_channels
 from som_ros.evaluate.evaluation import Evaluation
 from som_ros.evaluate.report import html_report, number
+from som_ros.evaluate.traced_scores import summarise_traced
 from som_ros.recording.bag import Bag
 
 CACHE = OUT / "cache"
@@ -29,34 +30,58 @@ def bags(name: str) -> list[Bag]:
     return [Bag(path) for path in recordings(name)]
 
 
+def run_som(*command: object) -> None:
+    with redirect_stdout(sys.stderr):  # Standard output is for the tables.
+        if status := som([str(word) for word in command]):
+            raise SystemExit(status)
+
+
 def trained(name: str, kind: str, paths: Sequence[Path], *options: object) -> Path:
     """A model from `som train`, which is run unless the model is there already."""
     model = OUT / "models" / f"{name}.onnx"
-    command = ["train", kind, *paths, "-o", model, "--cache", CACHE, *options]
-    with redirect_stdout(sys.stderr):  # Standard output is for the tables.
-        if not model.exists() and (status := som([str(word) for word in command])):
-            raise SystemExit(status)
+    if not model.exists():
+        run_som("train", kind, *paths, "-o", model, "--cache", CACHE, *options)
     return model
 
 
-def measured(
-    name: str, run: Callable[[], Evaluation], more: Callable[[Evaluation], Any] | None = None
-) -> Results:
-    """Scores by scheme, with each run's under `runs`. They and a report are kept in out/results."""
+def kept(name: str, work_out: Callable[[], Results]) -> Results:
+    """Results from out/results, where they are put the first time."""
     path = OUT / "results" / f"{name}.json"
     if not path.exists():
-        evaluation = run()
-        scores = evaluation.scores()
-        results: Results = {"more": more(evaluation) if more else None}
-        for scheme, slots in evaluation.beam.items():
-            results[scheme] = scores["beam"][scheme] | {"runs": [summarise_beams(s) for s in slots]}
-        for scheme, links in evaluation.channel.items():
-            results[scheme] = scores["channel"][scheme] | {"runs": [summarise_channels(s) for s in links]}
+        results = work_out()
         with staged(path) as partial:
-            path.with_suffix(".html").write_text(html_report(evaluation, name), "utf-8")
             partial.write_text(json.dumps(results), "utf-8")
     loaded: Results = json.loads(path.read_text("utf-8"))
     return loaded
+
+
+def measured(
+    name: str,
+    run: Callable[[], Evaluation],
+    more: Callable[[Evaluation], Any] | None = None,
+    *,
+    by_part: bool = False,
+) -> Results:
+    """Scores by scheme, with each run's under `runs`. A report is left beside them.
+
+    With `by_part` they are under `beam` and `channel`, since `default` may be in both.
+    """
+
+    def work_out() -> Results:
+        evaluation = run()
+        scores = evaluation.scores()
+        for scheme, slots in evaluation.beam.items():
+            scores["beam"][scheme]["runs"] = runs = [summarise_beams(each) for each in slots]
+            for one, traced in zip(runs, evaluation.traced.get(scheme, ()), strict=False):
+                one |= summarise_traced(traced)
+        for scheme, links in evaluation.channel.items():
+            scores["channel"][scheme]["runs"] = [summarise_channels(each) for each in links]
+        (OUT / "results").mkdir(parents=True, exist_ok=True)
+        (OUT / "results" / f"{name}.html").write_text(html_report(evaluation, name), "utf-8")
+        flat = {"more": more(evaluation) if more else None, **scores["beam"], **scores["channel"]}
+        return scores if by_part else flat
+
+    return kept(name, work_out)
 
 
 def cell(scores: Results, key: str, *, interval: bool = False) -> str:

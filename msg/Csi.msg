@@ -1,6 +1,7 @@
 # One sub-6 GHz channel estimate between the roadside array and one vehicle.
 #
-# Antenna order: antenna 0 is at the array's -y end (on the right, looking along broadside).
+# Antenna order: that of the site file's csi_array. A line's antenna 0 is at its -y end (on the right,
+# looking along broadside).
 # Phase sign: a path of delay tau contributes exp(-j 2 pi f tau). A vehicle on the left (a positive
 # angle) therefore makes the phase grow with the antenna index.
 # Scale, common phase and timing offset are free, and may change in every message.

@@ -1,4 +1,5 @@
 # The ray-traced paths of one link. For training and scoring only.
+# A path whose interactions are not known has one point of NaN, of type 0. Unknown angles are NaN too.
 
 std_msgs/Header header
 

@@ -9,11 +9,11 @@ from helpers import V2X_SITE, changed, ns, of_type
 
 from som_ros.core import topics
 from som_ros.core.geometry import Pose
-from som_ros.core.messages import LidarFeatures, Status
+from som_ros.core.messages import Event, LidarFeatures, Status
 from som_ros.core.sensors import Cloud, Odometry, Transforms
 from som_ros.core.transforms import mount_values
 from som_ros.graph.graphs import vehicle_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.replay import graph_for, replay
 
 TICKS, SCANS = np.arange(0, 0.9, 0.02), 0.213 + np.arange(5) / 10

@@ -6,9 +6,9 @@ import numpy as np
 from helpers import RSU_SITE, SECOND, beams_in, csi, ns, plane_waves
 
 from som_ros.core import topics
-from som_ros.core.messages import CameraFeatures, DepthFeatures
+from som_ros.core.messages import CameraFeatures, DepthFeatures, Event
 from som_ros.graph.graphs import rsu_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.arrays import angle_to
 
 ARRAY = RSU_SITE.rsu.beam_array.pose

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from som_ros.core import topics
-from som_ros.core.messages import BeamPrediction, Csi, Status, VehicleTruth
+from som_ros.core.messages import BeamPrediction, Csi, Event, Status, VehicleTruth
 from som_ros.core.site import LinearArray, Site
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.graph.graphs import rsu_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.arrays import angle_to
 
 WIFI, WIFI_AX = 312.5e3, 78.125e3  # Hz between subcarriers

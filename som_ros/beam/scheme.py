@@ -36,6 +36,8 @@ class Estimate:
     missing: tuple[str, ...] = ()  # The SENSORS that do not see the vehicle, which degrades the beam.
     doubt: str = ""  # Any other reason to degrade it.
     ranking: Ranking | None = None  # In place of the one that the codebook gives for the angle.
+    blockage_probability: float = np.nan
+    gains_db: Array = field(default_factory=lambda: np.zeros(0))  # Of the beams of `ranking`.
 
     @property
     def all_weights(self) -> Array:

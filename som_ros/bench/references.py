@@ -15,11 +15,11 @@ from som_ros.bench.timing import Figures, timed
 from som_ros.channel.clusters import MIN_POINTS, RADIUS, VOXEL
 from som_ros.core import topics
 from som_ros.core.geometry import Array
-from som_ros.core.messages import Csi
+from som_ros.core.messages import Csi, Event
 from som_ros.core.sensors import ColourImage, DepthImage
 from som_ros.frontends.csi import CsiFrontend, CsiSettings, beam_energy, major_beams
 from som_ros.graph.graphs import replay_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.codec import decode
 
 _SITE, _SEED, _DENSITY = 301, 0, "high"  # The bundled crossroad.

@@ -14,12 +14,12 @@ from som_ros.channel.clusters import Clusters, find_clusters
 from som_ros.core import topics
 from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.messages import Result, Status
+from som_ros.core.messages import Event, Result, Status
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.site import SensorMount, Site, Terminal
 from som_ros.frontends.lidar import LidarFrontend, LidarSettings
 from som_ros.graph.graphs import NodeSpec, rsu_graph, vehicle_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.codec import decode
 from som_ros.recording.replay import graph_for, replay

@@ -27,7 +27,8 @@ from som_ros.core.errors import SomError
 
 _PROVIDERS = {
     **dict.fromkeys(("torch", "torchvision", "ultralytics", "onnx", "safetensors"), "the `train` extra"),
-    **dict.fromkeys(("sionna", "mitsuba", "drjit"), "the `sim` extra"),
+    **dict.fromkeys(("sionna", "mitsuba", "drjit", "numba", "sumo"), "the `sim` extra"),
+    "shapely": "the `sim` or `import` extra",
     **dict.fromkeys(("open3d", "h5py"), "the `import` extra"),
     "distributed": "the `cluster` extra",
     **dict.fromkeys(("rclpy", "rcl_interfaces"), "ROS 2: source a distribution, or use scripts/with-env"),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -59,6 +59,12 @@ def _xyz() -> Any:
 class Stamped:
     stamp_ns: int
     frame: str = ""
+
+
+class Event(NamedTuple):
+    topic: str
+    time_ns: int  # When it was received, which is a replay's clock.
+    message: Stamped
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -217,6 +223,11 @@ class PathTruth(OfLink):
     @property
     def line_of_sight(self) -> bool:
         return len(np.unique(self.point_paths)) < len(self.gains)
+
+    @property
+    def has_points(self) -> bool:
+        """Whether the place of every interaction is known."""
+        return bool(np.isfinite(self.points).all())
 
     @property
     def departure_directions(self) -> Array:

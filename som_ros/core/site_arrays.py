@@ -29,6 +29,18 @@ _USUAL_SPACING, _LEAST_SPACING, _MOST_SPACING = 0.5, 0.1, 2.0  # wavelengths
 _WIDEST_PANEL = 64  # wavelengths, as 32 antennas take at the widest spacing
 _SLANT_DECIMALS = 2  # Slants that agree to so many are one polarisation.
 
+# The radio of a simulated junction, and of a real pole that has none: a 5G panel in the 28 GHz band.
+NOMINAL_RADIO: dict[str, float] = {
+    "carrier": 28e9,
+    "antennas": 128,
+    "rows": 8,
+    "beams": 32,
+    "elevation_beams": 8,
+    "transmit_power": 23.0,  # dBm
+    "bandwidth": 400e6,
+    "noise_figure": 10.0,  # dB
+}
+
 
 class AntennaArray(Mount):
     """An antenna array with broadside along x: a line along y, rows of such lines, or any `elements`."""

@@ -106,6 +106,7 @@ def channel_snapshots(
     for truth in truths.all:
         scatterers, paths = valid.get(id(truth), (Scatterers(stamp_ns=0, tx_id="", rx_id=""), None))
         points, cuboids = truth.points[labelled(truth)], scatterers.cuboids
+        counted = cuboids if truth.has_points else cuboids[:0]  # Without points there are no labels.
         again = reseeded.find(truth.tx_id, truth.rx_id, truth.stamp_ns)
         around = traffic.get(truth.stamp_ns)
         driving = np.zeros(len(cuboids), bool)
@@ -120,9 +121,9 @@ def channel_snapshots(
                 street=_street(truth, around),
                 truth=_statistics(truth, truth.line_of_sight),
                 ours=_statistics(paths, PathKind.LINE_OF_SIGHT in paths.kinds) if paths else None,
-                true_counts=count_on(points, cuboids),
-                counts=count_on(scatterers.positions, cuboids),
-                reseeded_counts=count_on(again.points[labelled(again)], cuboids) if again else None,
+                true_counts=count_on(points, counted),
+                counts=count_on(scatterers.positions, counted),
+                reseeded_counts=count_on(again.points[labelled(again)], counted) if again else None,
                 labels=len(points),
                 labels_off_clusters=int((owners_of(points, cuboids) < 0).sum()),
                 motion=np.column_stack([scatterers.dynamic > 0, driving]),

@@ -17,7 +17,7 @@ from scipy.spatial import KDTree
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose, unit
-from som_ros.core.messages import ChannelPaths, PathKind, Status
+from som_ros.core.messages import ChannelPaths, Event, PathKind, Status
 from som_ros.core.mounts import resolve_mounts
 from som_ros.core.sensors import Cloud, Odometry, Transforms
 from som_ros.core.settings import validate
@@ -27,7 +27,7 @@ from som_ros.frontends.deskew import deskewed
 from som_ros.graph.graphs import NodeSpec, Parameters, choose_scheme, replay_graph
 from som_ros.graph.lidar_stage import LidarStage
 from som_ros.graph.localisation import Localisation
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.schemes import DEFAULT
 from som_ros.recording.bag import Bag
 from som_ros.recording.importers.clouds import fixed_point

@@ -10,11 +10,10 @@ from typing import NamedTuple
 
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array
-from som_ros.core.messages import BeamPrediction, BeamReport, Stamped, Status
+from som_ros.core.messages import BeamPrediction, BeamReport, Event, Stamped, Status
 from som_ros.core.site import Site
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.clocks import clock_offsets
-from som_ros.graph.pipeline import Event
 
 # What a scheme sends, given its inputs. `Pipeline.run` is one.
 Predictor = Callable[[Iterable[Event]], Iterable[Event]]

@@ -15,6 +15,7 @@ from som_ros.core.messages import (
     BeamPrediction,
     CameraFeatures,
     ChannelPaths,
+    Event,
     LidarFeatures,
     PathKind,
     Scatterers,
@@ -23,7 +24,6 @@ from som_ros.core.messages import (
 from som_ros.core.sensors import CameraInfo, ColourImage
 from som_ros.evaluate.beam_scores import SECTOR
 from som_ros.graph.clocks import clock_offsets, corrected
-from som_ros.graph.pipeline import Event
 from som_ros.radio.metrics import decibels
 from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site

@@ -13,11 +13,10 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geodesy import place_of
 from som_ros.core.geometry import NANOSECONDS, Array, unit
-from som_ros.core.messages import BeamPrediction, VehiclePosition
+from som_ros.core.messages import BeamPrediction, Event, VehiclePosition
 from som_ros.core.site import Site
 from som_ros.evaluate.pole_truth import PoleTruth
 from som_ros.graph.clocks import clock_offsets, corrected
-from som_ros.graph.pipeline import Event
 from som_ros.graph.placement import Placement
 from som_ros.radio.codebook import Codebook
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.messages import BeamPrediction, VehiclePosition
+from som_ros.core.messages import BeamPrediction, Event, VehiclePosition
 from som_ros.core.progress import progress, say
 from som_ros.core.sensors import Transforms
 from som_ros.evaluate.baselines import baseline_beams
@@ -20,7 +20,7 @@ from som_ros.evaluate.sweep_scores import swept_slots
 from som_ros.evaluate.trial import BEAM_NODE, CHANNEL_NODE, Trial
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.graphs import NodeSpec
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.schemes import BASELINES, DEFAULT, beam_scheme
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import without

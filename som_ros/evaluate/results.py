@@ -15,7 +15,15 @@ from som_ros.channel.truth import TruthIndex, can_model, share_of
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
-from som_ros.core.messages import BeamPrediction, ChannelPaths, Csi, PathTruth, Scatterers, VehicleTruth
+from som_ros.core.messages import (
+    BeamPrediction,
+    ChannelPaths,
+    Csi,
+    Event,
+    PathTruth,
+    Scatterers,
+    VehicleTruth,
+)
 from som_ros.evaluate.beam_scores import beam_slots, summarise_beams
 from som_ros.evaluate.channel_scores import Snapshot, channel_snapshots, summarise_channels
 from som_ros.evaluate.closed_loop import Predictor, Timing, already_sent, serve
@@ -24,7 +32,6 @@ from som_ros.evaluate.sweep_scores import summarise_swept
 from som_ros.evaluate.traced_scores import summarise_traced, traced_slots
 from som_ros.frontends.csi import CsiFrontend, CsiSettings, major_beams
 from som_ros.graph.beam_stage import BeamSettings
-from som_ros.graph.pipeline import Event
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.messages import BeamPrediction
+from som_ros.core.messages import BeamPrediction, Event
 from som_ros.core.site import Site
 from som_ros.evaluate.beam_scores import ranking_scores
 from som_ros.evaluate.closed_loop import Slot, Timing, serve
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.graphs import NodeSpec
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.codebook import Codebook
 from som_ros.recording.sweeps import Sweep
 

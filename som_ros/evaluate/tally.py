@@ -6,8 +6,7 @@ from collections import Counter, defaultdict
 
 import numpy as np
 
-from som_ros.core.messages import BeamPrediction, ChannelPaths, Result, Scatterers, Stamped, Status
-from som_ros.graph.pipeline import Event
+from som_ros.core.messages import BeamPrediction, ChannelPaths, Event, Result, Scatterers, Stamped, Status
 from som_ros.radio.metrics import decibels
 
 _REASONS = 3

@@ -18,6 +18,7 @@ from som_ros.core.messages import (
     BeamPrediction,
     CameraFeatures,
     ChannelPaths,
+    Event,
     LidarFeatures,
     Scatterers,
     Status,
@@ -25,7 +26,6 @@ from som_ros.core.messages import (
 from som_ros.core.poles import pole_and_port
 from som_ros.core.sensors import ColourImage
 from som_ros.evaluate.pictures import link_figure
-from som_ros.graph.pipeline import Event
 from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site
 from som_ros.recording.replay import read_events

@@ -306,6 +306,8 @@ class BeamStage(Stage):
             probabilities=ranking.probabilities,
             probes=ranking.probes,
             weights=estimate.all_weights,
+            blockage_probability=float(estimate.blockage_probability),
+            gains_db=estimate.gains_db,
         )
 
     def _rank(self, estimate: Estimate) -> Ranking:

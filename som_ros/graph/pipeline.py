@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
 
 from som_ros.core.errors import SomError
-from som_ros.core.messages import Stamped
+from som_ros.core.messages import Event
 from som_ros.core.site import Site
 from som_ros.graph.graphs import NodeSpec
 from som_ros.graph.runner import Runner
@@ -15,12 +14,6 @@ from som_ros.graph.stage import Outputs
 
 # The clock runs on this far after the last message, so that whatever waits is sent.
 FLUSH_NS = 120_000_000
-
-
-class Event(NamedTuple):
-    topic: str
-    time_ns: int  # When it was received, which is the replay's clock.
-    message: Stamped
 
 
 class Pipeline:

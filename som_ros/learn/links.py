@@ -42,7 +42,7 @@ class _Recorder(Mirrors):
             self._truths.find(link.tx.vehicle_id, link.rx.vehicle_id, link.tx.stamp_ns),
             self.trace(link),
         )
-        if truth and len(truth.gains):
+        if truth and len(truth.gains) and truth.has_points:
             seen = {
                 "ray_powers": np.abs(traced.rays.amplitudes) ** 2,
                 "ray_delays": traced.rays.lengths / speed_of_light,

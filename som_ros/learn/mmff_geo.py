@@ -23,11 +23,11 @@ from som_ros.beam.scheme import Estimate
 from som_ros.beam.truth import Course, courses
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array
-from som_ros.core.messages import CameraFeatures, DepthFeatures, VehicleTruth
+from som_ros.core.messages import CameraFeatures, DepthFeatures, Event, VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.site import Site
 from som_ros.graph.graphs import replay_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
 from som_ros.learn.layers import mlp

@@ -20,11 +20,10 @@ from som_ros.core.features import FEATURES
 from som_ros.core.geodesy import place_of
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.limits import check_count
-from som_ros.core.messages import CameraFeatures, Status, VehiclePosition
+from som_ros.core.messages import CameraFeatures, Event, Status, VehiclePosition
 from som_ros.core.models import ModelCard, site_identity
 from som_ros.core.site import Site
 from som_ros.graph.clocks import clock_offsets, corrected
-from som_ros.graph.pipeline import Event
 from som_ros.learn.gaussian_process import Samples, fit_regressor
 from som_ros.learn.tables import save_tables
 from som_ros.radio.codebook import Codebook

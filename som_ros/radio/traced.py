@@ -7,12 +7,10 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamReport, PathTruth
-from som_ros.core.site import BeamArray
+from som_ros.core.site_arrays import NOMINAL_RADIO, BeamArray
 from som_ros.radio.codebook import Codebook
 from som_ros.radio.metrics import decibels
 
-# The radio of a site file that states none: dBm, Hz and dB.
-TRANSMIT_POWER, BANDWIDTH, NOISE_FIGURE = 23.0, 400e6, 10.0
 THERMAL_NOISE = -174.0  # dBm/Hz, at 290 K
 REFERENCE_SYMBOLS = (
     127  # Averaged in one measurement: as many as 5G NR's secondary synchronisation signal has.
@@ -25,9 +23,8 @@ class TracedRadio:
 
     def __init__(self, array: BeamArray) -> None:
         self.codebook, self.pose, self._antennas = Codebook.of(array), array.pose, array.antennas
-        self._bandwidth = array.bandwidth or BANDWIDTH
-        sent = TRANSMIT_POWER if array.transmit_power is None else array.transmit_power
-        figure = NOISE_FIGURE if array.noise_figure is None else array.noise_figure
+        radio = NOMINAL_RADIO | array.model_dump(exclude_none=True)
+        self._bandwidth, sent, figure = radio["bandwidth"], radio["transmit_power"], radio["noise_figure"]
         self._noise = self._bandwidth * 10 ** ((THERMAL_NOISE + figure - sent) / 10)  # Over the power sent.
 
     def gains(self, truth: PathTruth) -> Array:
@@ -51,7 +48,7 @@ class TracedRadio:
 
     def snr(self, gains: Array) -> Array:
         """Linear, over the whole band."""
-        return gains / self._noise
+        return np.asarray(gains / self._noise)
 
     def measure(self, gains: Array, rng: np.random.Generator) -> Array:
         """Some gains as the receiver measures them, in dB. A beam that carries nothing reads as noise."""

@@ -9,9 +9,16 @@ import cv2
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.messages import CameraFeatures, Csi, CsiFeatures, DepthFeatures, Stamped, VehiclePosition
+from som_ros.core.messages import (
+    CameraFeatures,
+    Csi,
+    CsiFeatures,
+    DepthFeatures,
+    Event,
+    Stamped,
+    VehiclePosition,
+)
 from som_ros.core.sensors import ColourImage, DepthImage
-from som_ros.graph.pipeline import Event
 
 _DIMMING = 0.3
 _CSI_ERROR = 10 ** (-15 / 10)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from som_ros.core.files import DATA
-from som_ros.core.messages import Stamped
+from som_ros.core.messages import Event, Stamped
 from som_ros.core.progress import progress
 from som_ros.core.site import Site
 from som_ros.frontends.camera import detector_file
@@ -20,7 +20,7 @@ from som_ros.graph.graphs import (
     graph_outputs,
     replay_graph,
 )
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag, BagWriter, write_bag
 from som_ros.recording.codec import decode_or_flag
 from som_ros.recording.impairments import Impairment

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from som_ros.core.messages import Event
 from som_ros.core.poles import pole_and_port
 from som_ros.core.site import Site
-from som_ros.graph.pipeline import Event
 from som_ros.recording.bag import BagWriter
 from som_ros.recording.record import Record
 from som_ros.views.markers import VIEWS

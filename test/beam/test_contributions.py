@@ -8,9 +8,8 @@ from driving import CAR, TIMES, detections, driving, errors, frames, predicted, 
 from helpers import RSU_SITE, changed, ns
 
 from som_ros.core import topics
-from som_ros.core.messages import Status, VehiclePosition
+from som_ros.core.messages import Event, Status, VehiclePosition
 from som_ros.core.models import Model
-from som_ros.graph.pipeline import Event
 
 CSI, CAMERA, DEPTH = range(3)  # in a beam's weights
 

@@ -12,10 +12,10 @@ from som_ros.beam.sweeps import Sweeps
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.messages import BeamReport, Status
+from som_ros.core.messages import BeamReport, Event, Status
 from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.graph.graphs import rsu_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.arrays import direction_to, from_sines
 from som_ros.radio.codebook import Codebook
 from som_ros.radio.metrics import decibels

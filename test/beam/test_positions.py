@@ -7,9 +7,8 @@ from helpers import RSU_SITE, ns
 
 from som_ros.core import topics
 from som_ros.core.geodesy import east_north
-from som_ros.core.messages import BeamReport, Status, VehiclePosition
+from som_ros.core.messages import BeamReport, Event, Status, VehiclePosition
 from som_ros.core.site import Origin
-from som_ros.graph.pipeline import Event
 from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import Codebook
 

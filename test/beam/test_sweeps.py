@@ -12,10 +12,10 @@ from som_ros.beam.fixes import Whereabouts
 from som_ros.cli.main import main
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.messages import BeamReport, CameraFeatures, Status, VehiclePosition
+from som_ros.core.messages import BeamReport, CameraFeatures, Event, Status, VehiclePosition
 from som_ros.evaluate import folds
 from som_ros.evaluate.sweep_scores import summarise_swept, swept_slots
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment, without
 from som_ros.recording.replay import front_end_events, graph_for

@@ -7,9 +7,9 @@ import pytest
 from driving import ARRAY, CAR, TIMES, driving, errors, frames, predicted, soundings
 from helpers import RSU_SITE, SECOND, beams_in, changed, csi, ns
 
-from som_ros.core.messages import Status
+from som_ros.core.messages import Event, Status
 from som_ros.graph.graphs import rsu_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.arrays import angle_to
 
 

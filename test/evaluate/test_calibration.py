@@ -10,13 +10,13 @@ from helpers import RSU_SITE, assert_refused, beams_in, changed, csi, ns, plane_
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.messages import BeamReport, Csi, DepthFeatures, Status
+from som_ros.core.messages import BeamReport, Csi, DepthFeatures, Event, Status
 from som_ros.core.sensors import CameraInfo, DepthImage, Odometry, Transforms
 from som_ros.core.site import load_site, save_site
 from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.evaluate.calibration.road import fit_road
 from som_ros.graph.graphs import rsu_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import Codebook
 from som_ros.radio.metrics import decibels

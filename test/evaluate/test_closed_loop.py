@@ -6,10 +6,9 @@ from helpers import RSU_SITE, changed, ns
 from traced_links import beam
 
 from som_ros.core import topics
-from som_ros.core.messages import BeamPrediction, BeamReport, Status
+from som_ros.core.messages import BeamPrediction, BeamReport, Event, Status
 from som_ros.evaluate.closed_loop import Slot, Timing, already_sent, serve
 from som_ros.graph.beam_stage import BeamSettings
-from som_ros.graph.pipeline import Event
 
 TRACED = Timing.of(RSU_SITE, BeamSettings(), 100_000_000)
 

@@ -6,10 +6,11 @@ from helpers import RSU_SITE, V2X_SITE, changed, ns, wall
 
 from som_ros.core import topics
 from som_ros.core.geometry import Pose
+from som_ros.core.messages import Event
 from som_ros.core.models import Model
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry
 from som_ros.graph.graphs import rsu_graph, vehicle_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 
 INFO = CameraInfo(stamp_ns=ns(0), width=640, height=360, intrinsics=np.array([270, 270, 319.5, 179.5]))
 

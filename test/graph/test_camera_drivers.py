@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.messages import CameraFeatures, DepthFeatures, Status, VehiclePosition
+from som_ros.core.messages import CameraFeatures, DepthFeatures, Event, Status, VehiclePosition
 from som_ros.core.mounts import view_of
 from som_ros.core.sensors import OPTICAL_AXES, CameraInfo, ColourImage, DepthImage, Odometry, Transforms
 from som_ros.core.site import save_site
@@ -22,7 +22,7 @@ from som_ros.core.transforms import TransformTree, mount_values
 from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.frontends.calibration import LensSettings, calibration_for
 from som_ros.graph.graphs import external_inputs, replay_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.codec import decode
 from som_ros.recording.placement import placed_site

@@ -17,10 +17,10 @@ from hypothesis import strategies as st
 from som_ros.core import limits, topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.messages import BeamPrediction, BeamReport, Status, VehiclePosition
+from som_ros.core.messages import BeamPrediction, BeamReport, Event, Status, VehiclePosition
 from som_ros.core.sensors import Odometry
 from som_ros.graph.graphs import rsu_graph, vehicle_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.codec import decode_or_flag, encode
 from som_ros.recording.images import decode_colour
 from som_ros.recording.replay import graph_for, replay

@@ -8,9 +8,9 @@ from drives import TICKS, assert_right, base, clouds, features, links, odometry,
 from helpers import SECOND, V2X_SITE, ns, of_type, scan
 
 from som_ros.core import topics
-from som_ros.core.messages import ChannelPaths, Status
+from som_ros.core.messages import ChannelPaths, Event, Status
 from som_ros.graph.graphs import vehicle_graph
-from som_ros.graph.pipeline import Event, Pipeline
+from som_ros.graph.pipeline import Pipeline
 
 
 @pytest.mark.parametrize("poses", ["odometry", "TF"])

@@ -22,6 +22,7 @@ _MODULES = {
     "pillow": "PIL.Image",
     "rosbags": "rosbags.rosbag2",
     "scipy": "scipy.spatial",
+    "eclipse-sumo": "sumo",
     "sionna-rt": "sionna.rt",
     "ultralytics-opencv-headless": "ultralytics",
 }

@@ -12,11 +12,10 @@ from scipy.interpolate import CubicSpline
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.lidars import SpinningLidar
-from som_ros.core.messages import BeamReport, PathTruth, VehiclePosition
+from som_ros.core.messages import BeamReport, Event, PathTruth, VehiclePosition
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.site import Rsu, Terminal
 from som_ros.core.topics import under
-from som_ros.graph.pipeline import Event
 from som_ros.radio.traced import TracedRadio
 from som_ros.recording.broadcasts import Drift
 from som_ros.recording.impairments import stereo_depth

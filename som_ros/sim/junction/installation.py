@@ -10,21 +10,12 @@ import numpy as np
 
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.site import BUNDLED, Rsu, Terminal, V2x
+from som_ros.core.site_arrays import NOMINAL_RADIO
 from som_ros.sim import csi, links
 from som_ros.sim.junction.plan import STEP, Stand
 
 # The deviations of an installer's errors: m and rad on each axis, rad for each antenna, s for each clock.
 POSITION_ERROR, ANGLE_ERROR, PHASE_ERROR, CLOCK_ERROR = 0.1, np.radians(2), np.radians(20), 0.01
-_BEAM_ARRAY = {
-    "antennas": 128,
-    "rows": 8,
-    "carrier": links.CARRIER,
-    "beams": 32,
-    "elevation_beams": 8,
-    "transmit_power": 23.0,
-    "bandwidth": 400e6,
-    "noise_figure": 10.0,
-}
 _BRACKET_PLAY = 0.025  # rad by which a device is turned from the pole's view, at most
 _MOUNTS = "camera", "depth", "lidar", "csi_array", "beam_array"
 _Values = dict[str, Any]
@@ -51,7 +42,7 @@ def equip(stand: Stand, name: str, rng: np.random.Generator) -> Rsu:
             "depth": camera,
             "lidar": mount((0.5, 0, -0.35), 0.0),
             "csi_array": mount((0.3, 0.25, 0.3), 0.5) | sub6,
-            "beam_array": mount((0.3, -0.2, 0.25), 0.5) | _BEAM_ARRAY,
+            "beam_array": mount((0.3, -0.2, 0.25), 0.5) | NOMINAL_RADIO,
             "clock_offsets": clocks | {"depth": clocks["camera"]},
         }
     )

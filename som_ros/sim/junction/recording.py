@@ -11,10 +11,9 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.messages import SiteTruth, VehicleTruth
+from som_ros.core.messages import Event, SiteTruth, VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.site import Site
-from som_ros.graph.pipeline import Event
 from som_ros.recording.bag import write_bag
 from som_ros.recording.broadcasts import Broadcaster
 from som_ros.sim import links

@@ -11,6 +11,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud
+from som_ros.core.site_arrays import NOMINAL_RADIO
 from som_ros.core.transforms import mount_values
 from som_ros.recording.bag import BagWriter
 from som_ros.recording.importers.cloud_files import read_scan
@@ -21,19 +22,8 @@ from som_ros.recording.importers.dair_v2x.ray_origin import ray_origin
 from som_ros.recording.importers.scan_frames import LIDAR, checked_points
 from som_ros.recording.importers.summary import Summary
 
-CARRIER = 28e9  # Hz
-_ARRAY = {  # That of a simulated junction.
-    "carrier": CARRIER,
-    "antennas": 128,
-    "rows": 8,
-    "beams": 32,
-    "elevation_beams": 8,
-    "transmit_power": 23,
-    "bandwidth": 400e6,
-    "noise_figure": 10,
-    "position_accuracy": 0,
-    "rpy_accuracy": 0,
-}
+CARRIER = NOMINAL_RADIO["carrier"]
+_ARRAY = NOMINAL_RADIO | {"position_accuracy": 0, "rpy_accuracy": 0}
 _TILT = np.radians(10)  # From the sample's pole, broadside then meets a car's roof 30 m away.
 _USUAL_ROAD = -1.7  # m, in the virtual frame of the sample
 _USUAL_HEIGHT = 7.0  # m from the road up to the sample's LiDAR

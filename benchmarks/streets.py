@@ -1,0 +1,164 @@
+"""Makes and scores the street benchmark: junctions, cities, InSite projects and real scans.
+
+It resumes. Remove out/results/streets-* to score again, and out/bags/streets-* to make the bags again.
+"""
+
+from __future__ import annotations
+
+import som_ros.cli  # noqa: F401  # isort: skip  # Before NumPy, so that BLAS gets one thread.
+
+import argparse
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+
+from common import Results, cell, kept, measured, table
+from street_bags import Recipe, make_missing, opened, recipes
+
+from som_ros.core.spread import Spread, spread_over
+from som_ros.evaluate.clear_links import clear_share
+from som_ros.evaluate.evaluation import Trial, evaluate
+from som_ros.evaluate.report import number
+
+BEAM_BASELINES = "stale-sweep", "line-of-sight", "position"
+CHANNEL_SCHEMES = "default", "mirrors", "tr37885"
+TRACED_KEYS = (
+    "traced_rate_share",
+    "traced_coverage",
+    "traced_loss_db",
+    "blocked_coverage",
+    "blocked_loss_db",
+    "confident_wrong",
+    "blockage_warned",
+    "gain_error_db",
+)
+ANGLE_KEYS = (
+    "coverage",
+    "angle_error_mean_rad",
+    "rate_share",
+    "wrong_vehicle",
+    "interval_95",
+    "probes_success",
+)
+CHANNEL_KEYS = (
+    "coverage",
+    "los_state_accuracy",
+    "gain_error_los_db",
+    "gain_error_nlos_db",
+    "gain_error_nlos_p90_db",
+    "delay_spread_error_ns",
+    "pdp_overlap",
+)
+_SCANNED = "kitti", "vlp16", "dair-v2x"
+
+
+class Streets:
+    def __init__(self, sets: Mapping[str, Sequence[Recipe]], name: str, spread: Spread) -> None:
+        self._sets, self._name, self._spread = sets, name, spread
+        self._simulated = [name for name, (first, *_) in sets.items() if first.command[0] == "simulate"]
+        self._insite = [name for name, (first, *_) in sets.items() if first.command[1] == "insite"]
+
+    def scores(self, name: str, *, ideal: bool = False, probes: int = 0) -> Results:
+        """Of every scheme that the set can score. Probes change no channel."""
+        schemes: tuple[str, ...] = CHANNEL_SCHEMES
+        if name in self._simulated:
+            schemes = "default", *BEAM_BASELINES, *(() if probes else CHANNEL_SCHEMES[1:])
+        elif name == "dair-v2x":
+            schemes = "default", "position"
+        bags, trial = opened(self._sets[name], ideal=ideal), Trial(schemes, probes=probes)
+        key = "-".join([self._name, *name.split(), "ideal" if ideal else "tape", f"probes{probes}"])
+        return measured(key, partial(evaluate, bags, trial, self._spread), by_part=True)
+
+    def beams_beside_baselines(self) -> None:
+        columns = {
+            "`default`": ("default", False),
+            "`default`, `--ideal`": ("default", True),
+            **{f"`{scheme}`": (scheme, False) for scheme in BEAM_BASELINES},
+        }
+        for probes in 0, 3:
+            found = [self.scores("junctions", ideal=i, probes=probes)["beam"][s] for s, i in columns.values()]
+            keys = TRACED_KEYS[:-2] if probes else TRACED_KEYS
+            rows = [
+                [f"`{key}`", *(cell(each, key, interval=key == keys[0]) for each in found)] for key in keys
+            ]
+            size = "{traced_samples} slots, {blocked_share:.1%} blocked, {blockages} blockages".format(
+                **found[0]
+            )
+            title = "three probes" if probes else "no probes"
+            table(f"Junctions, {title} ({len(found[0]['runs'])} runs, {size})", ["", *columns], rows)
+
+    def beams_by_set(self) -> None:
+        rows = []
+        for name in self._simulated:
+            tape, ideal = (self.scores(name, ideal=ideal)["beam"] for ideal in (False, True))
+            found = tape["default"], ideal["default"], *(tape[scheme] for scheme in BEAM_BASELINES)
+            size = str(found[0]["traced_samples"]), cell(found[0], "blocked_share")
+            rows.append([name, *size, *(cell(each, "traced_rate_share") for each in found)])
+        header = ["", "Slots", "Blocked", "`default`", "`--ideal`", *(f"`{s}`" for s in BEAM_BASELINES)]
+        table("`traced_rate_share` by set", header, rows)
+
+    def angles(self) -> None:
+        found = {
+            label: self.scores(name, ideal=ideal)["beam"]["default"] for label, name, ideal in self._cases()
+        }
+        if "dair-v2x" in self._sets:
+            found |= {f"dair-v2x, `{s}`": each for s, each in self.scores("dair-v2x")["beam"].items()}
+        rows = [[label, *(cell(each, key) for key in ANGLE_KEYS)] for label, each in found.items()]
+        table("The direction of the antenna, by `default`", ["", *(f"`{key}`" for key in ANGLE_KEYS)], rows)
+
+    def channels(self) -> None:
+        rows = []
+        for label, name, ideal in (*self._cases(), *((name, name, False) for name in self._insite)):
+            found = self.scores(name, ideal=ideal)["channel"]
+            size = "{samples}, {blocked_share:.0%}".format(**found["default"])
+            has_baselines = name in self._insite or (ideal and name != "two poles")
+            for scheme in CHANNEL_SCHEMES if has_baselines else CHANNEL_SCHEMES[:1]:
+                start = (label, size) if scheme == "default" else ("", "")
+                rows.append([*start, f"`{scheme}`", *(cell(found[scheme], key) for key in CHANNEL_KEYS)])
+        table("Channels", ["", "Links, blocked", "Scheme", *(f"`{key}`" for key in CHANNEL_KEYS)], rows)
+
+    def clear_links(self) -> None:
+        rows = []
+        for name in filter(self._sets.__contains__, _SCANNED):
+            (bag,) = opened(self._sets[name])
+            ours, plain = (
+                kept(f"{self._name}-{name}-clear-{scheme}", partial(clear_share, bag, scheme))["sensors"]
+                for scheme in CHANNEL_SCHEMES[:2]
+            )
+            for sensor, each in ours.items():
+                shares = each["clear_share"], plain[sensor]["clear_share"], each["wide_clear_share"]
+                label = f"{name}, {sensor}" if len(ours) > 1 else name
+                rows.append([label, f"{each['links']}, {each['wide_links']}", *map(number, shares)])
+        if rows:
+            header = ["", "Links, wide ones", "`default`", "`mirrors`", "`default`, wide links"]
+            table("Links along real rays that keep their line of sight", header, rows)
+
+    def _cases(self) -> list[tuple[str, str, bool]]:
+        return [
+            (name + ", `--ideal`" * ideal, name, ideal) for name in self._simulated for ideal in (False, True)
+        ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of real data; docs/benchmarks.md lists it")
+    parser.add_argument("--validation", action="store_true", help="the sites on which to choose settings")
+    parser.add_argument("--jobs", type=int, help="processes; by default one for each core")
+    options = parser.parse_args()
+    sets, spread = (
+        recipes(options.data.absolute(), validation=options.validation),
+        spread_over(options.jobs, None),
+    )
+    # Importing takes seconds, so a missing file is named before the long simulations.
+    wanted = [recipe for members in sets.values() for recipe in members]
+    make_missing(sorted(wanted, key=lambda recipe: recipe.command[0] == "simulate"), spread)
+    streets = Streets(sets, "streets-validation" if options.validation else "streets-test", spread)
+    streets.beams_beside_baselines()
+    streets.beams_by_set()
+    streets.angles()
+    streets.channels()
+    streets.clear_links()
+
+
+if __name__ == "__main__":
+    main()
