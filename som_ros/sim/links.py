@@ -61,7 +61,7 @@ class LinkTracer:
 
     def _solve(self, seed: int, **options: Any) -> tuple[Paths, Array]:
         room = 60_000 * len(self._receivers)
-        return _tensors(
+        return tensors(
             self._solver(
                 self._world.scene, max_num_paths_per_src=room, refraction=False, seed=seed, **options
             )
@@ -109,12 +109,12 @@ def path_truth(stamp_ns: int, frame: str, ends: dict[str, End], paths: Paths, mo
     )
 
 
-def _tensors(paths: Any) -> tuple[Paths, Array]:
+def tensors(paths: Any, depth: int = _DEPTH) -> tuple[Paths, Array]:
     """Sionna's arrays with the axes (rx, tx, path, ...), and which of the paths exist."""
 
     def by_depth(tensor: Any) -> Array:
         values = np.moveaxis(tensor.numpy(), 0, 3)
-        padding = [(0, _DEPTH - values.shape[3] if axis == 3 else 0) for axis in range(values.ndim)]
+        padding = [(0, depth - values.shape[3] if axis == 3 else 0) for axis in range(values.ndim)]
         return np.pad(values, padding)
 
     gains = (paths.a[0].numpy() + 1j * paths.a[1].numpy())[:, 0, :, 0].astype(complex)

@@ -55,6 +55,8 @@ class World:
             ]
             objects = list(map(_scene_object, names, parts, map(made.get, self._materials)))
         else:
+            # A junction makes many small casts, between which more threads would only spin.
+            dr.set_thread_count(1)
             self._faces = FaceMaterials()
             objects = [_scene_object("world", self.mesh, self._faces)]
         self.scene = rt.load_scene()

@@ -29,8 +29,8 @@ class Elements(NamedTuple):
     of_triangle: Array  # (triangles, 4): its facet, and the wedges on its sides or -1
     facets: int
     triangles: Array  # (elements, 2): a wedge's two, and one of a facet's twice
-    # (elements, 14). A facet: its normal, that normal's product with it, and its box's lowest and highest
-    # corners. A wedge: its start, direction and length, and its faces' normals on its convex side.
+    # (elements, 15), five vectors. A facet: the centre, normal, two axes and half sizes of a rectangle
+    # round it. A wedge: its start, its direction, its faces' normals on its convex side, and its length.
     shapes: Array
     spheres: Array  # (elements, 4): the centre and radius of one round it
 
@@ -62,9 +62,18 @@ class Facets:
         order = order[order >= 0]
         is_first = np.diff(self._facet[world.present[order]], prepend=-1) != 0
         starts, chief = np.flatnonzero(is_first), order[is_first]
-        low = np.minimum.reduceat(corners.min(axis=1)[order], starts)
-        high = np.maximum.reduceat(corners.max(axis=1)[order], starts)
-        planes = np.column_stack([normals[chief], dot(normals[chief], corners[chief, 0]), low, high])
+        facet = np.cumsum(is_first) - 1
+        # A rectangle's sides are its triangles' second longest.
+        sides = np.roll(corners[chief], 1, axis=1) - corners[chief]
+        along = unit(sides[np.arange(len(chief)), np.argsort(dot(sides, sides), axis=1)[:, 1]])
+        axes = np.stack([along, np.cross(normals[chief], along)], axis=1)
+        flat = (corners[order] - corners[chief[facet], :1]) @ axes[facet].transpose(0, 2, 1)
+        low, high = (
+            extreme.reduceat(flat.reshape(-1, 2), 3 * starts) for extreme in (np.minimum, np.maximum)
+        )
+        centres = corners[chief, 0] + (((low + high) / 2)[..., None] * axes).sum(axis=1)
+        halves = np.column_stack([(high - low) / 2, np.zeros(len(chief))])
+        planes = np.column_stack([centres, normals[chief], axes.reshape(-1, 6), halves])
 
         faces, side = np.divmod(self._sides[index[self._sides[:, 0] // 3] >= 0], 3)
         pair = index[faces]
@@ -72,15 +81,16 @@ class Facets:
         across = corners[pair, (side + 2) % 3][:, ::-1] - start[:, None]  # To the other face's far corner.
         outward = normals[pair] * -np.sign(dot(normals[pair], across))[..., None]
         lengths = np.linalg.norm(end - start, axis=1)
-        wedges = np.column_stack([start, unit(end - start), lengths, outward.reshape(-1, 6)])
+        wedges = np.column_stack(
+            [start, unit(end - start), outward.reshape(-1, 6), np.outer(lengths, [1, 0, 0])]
+        )
 
         of_triangle = np.full((len(corners), 4), -1)
-        of_triangle[order, 0] = np.cumsum(is_first) - 1
+        of_triangle[order, 0] = facet
         of_triangle[pair, 1 + side] = len(chief) + np.arange(len(pair))[:, None]
-        shapes = np.zeros((len(planes) + len(wedges), 14))
-        shapes[: len(planes), :10], shapes[len(planes) :, :13] = planes, wedges
-        low, high = np.vstack([low, start]), np.vstack([high, end])
-        spheres = np.column_stack([(low + high) / 2, np.linalg.norm(high - low, axis=1) / 2])
+        shapes = np.vstack([planes, wedges])
+        radii = np.concatenate([np.linalg.norm(halves, axis=1), lengths / 2])
+        spheres = np.column_stack([np.vstack([centres, (start + end) / 2]), radii + _WELD])
         triangles = np.vstack([np.column_stack([chief, chief]), pair])
         return Elements(corners, normals, areas, of_triangle, len(chief), triangles, shapes, spheres)
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from som_ros.core.geometry import Array, unit
 from som_ros.sim.junction.chains import meetings
@@ -17,12 +18,13 @@ from som_ros.sim.junction.facets import Elements, dot
 from som_ros.sim.world import World
 
 DEPTH = 3
+_NEAREST = 4  # An end's most hit facets, such as its own roof, are added to every shorter chain.
 CLEARANCE = 2e-3  # m from a surface, where a ray that leaves it starts
 
 
 class Effort(NamedTuple):
-    even_rays: int  # from each end, spread over the sphere
-    aimed_rays: int  # from each end, spread over the triangles, so that small and far ones are seen
+    even_rays: int  # from an end of one blocked link, spread over the sphere
+    aimed_rays: int  # from it, spread over the triangles, so that small and far ones are seen
     # For three interactions, the nth most hit chain of one end tries this many / n of the other's.
     clear_tries: int
     blocked_tries: int
@@ -35,27 +37,27 @@ class View(NamedTuple):
     mirrored: Array  # (n, 2)
     points: Array  # (n, 3) where the even rays land
     triangles: Array  # of those points
+    density: float  # of the even rays, in each sr
 
 
 def look(
-    world: World, elements: Elements, ends: Array, effort: Effort, rng: np.random.Generator
+    world: World, elements: Elements, ends: Array, weights: Array, effort: Effort, rng: np.random.Generator
 ) -> list[View]:
-    """The view from each of (n, 3) points."""
-    even, views = _lattice(effort.even_rays, rng), []
-    centres, sizes = elements.corners.mean(axis=1), np.sqrt(elements.areas)
-    shares = rng.dirichlet(np.ones(3), effort.aimed_rays)
-    steps = (np.arange(effort.aimed_rays) + rng.random()) / effort.aimed_rays
+    """The view from each of (n, 3) points, which gets its weight times the effort's rays."""
+    centres, sizes, views = elements.corners.mean(axis=1), np.sqrt(elements.areas), []
     index = np.zeros(len(world.face_vehicles), int)
     index[world.present] = np.arange(len(world.present))
-    for end in ends:
+    for end, weight in zip(ends, weights, strict=True):
+        even, aimed = round(weight * effort.even_rays), round(weight * effort.aimed_rays)
         # By angular width, which lies between an equal share for each and one by solid angle.
         widths = np.cumsum(sizes / (np.sqrt(dot(centres - end, centres - end)) + 5 * sizes + 1))
-        aims = np.einsum("nk,nki->ni", shares, elements.corners[np.searchsorted(widths, steps * widths[-1])])
-        rays = np.vstack([even, unit(aims - end)])
+        chosen = np.searchsorted(widths, (np.arange(aimed) + rng.random()) / aimed * widths[-1])
+        aims = np.einsum("nk,nki->ni", rng.dirichlet(np.ones(3), aimed), elements.corners[chosen])
+        rays = np.vstack([_lattice(even, rng), unit(aims - end)])
         hits = world.cast(end, rays)
         met = np.flatnonzero(np.isfinite(hits.distances))
         rays, first = rays[met], index[hits.faces[met]]
-        points, landed = end + rays * hits.distances[met, None], np.searchsorted(met, len(even))
+        points, landed = end + rays * hits.distances[met, None], np.searchsorted(met, even)
         direct, mirrored = _sights(elements, np.full(len(met), -1), first), np.zeros((0, 2), int)
         if effort.blocked_tries and len(met):
             normals = elements.normals[first]
@@ -63,7 +65,7 @@ def look(
             hits = world.cast(points - CLEARANCE * np.sign(cosines) * normals, rays - 2 * cosines * normals)
             again = np.isfinite(hits.distances)
             mirrored = _sights(elements, elements.of_triangle[first[again], 0], index[hits.faces[again]])
-        views.append(View(direct, mirrored, points[:landed], first[:landed]))
+        views.append(View(direct, mirrored, points[:landed], first[:landed], even / (4 * np.pi)))
     return views
 
 
@@ -98,16 +100,32 @@ def candidates(elements: Elements, ends: Array, views: tuple[View, View], tries:
     found = [np.full((1, 4), -1), meet(ends.copy(), np.full((1, 2), -1), everything)]
     for step in 1, -1:
         (near, far), pair = views[::step], ends[::step].copy()
-        once = near.direct[near.direct[:, 1] < elements.facets, ::-1]
-        # Two reflections need only be tried from one end.
-        seen = far.direct if step == 1 else far.direct[far.direct[:, 1] >= elements.facets]
-        found.append(meet(pair, once, seen)[:, ::step])
+        once = _facets(near.direct, elements)[:, ::-1]
+        found.append((short := meet(pair, once, far.direct))[:, ::step])
         if tries:
-            twice = near.mirrored[near.mirrored[:, 1] < elements.facets]
-            found.append(meet(pair, twice, far.direct, tries)[:, ::step])
-            found.append(meet(pair, once, far.mirrored, tries)[:, ::step])
+            early, late = np.unique(short[:, 0]), np.unique(short[:, 2])
+            mirrors = _facets(far.direct, elements)[:_NEAREST, 1]
+            longer = (
+                meet(pair, _facets(near.mirrored, elements), far.direct, tries),
+                meet(pair, once, far.mirrored, tries),
+                meet(pair, _product(once[:_NEAREST, 0], early), _product([-1], late)),
+                meet(pair, _product(early, [-1]), _product(mirrors, late)),
+            )
+            found += [each[:, ::step] for each in longer]
     chains = np.concatenate(found)
     chains = np.take_along_axis(chains, np.argsort(chains < 0, axis=1, kind="stable"), 1)[:, :DEPTH]
-    return np.asarray(
-        chains[np.unique(np.ravel_multi_index((chains + 1).T, (size + 1,) * DEPTH), return_index=True)[1]]
-    )
+    return np.asarray(chains[firsts(chains)])
+
+
+def firsts(rows: Array) -> Array:
+    """The index of each distinct row's first appearance."""
+    order = np.lexsort(rows.T)
+    return np.sort(order[np.diff(rows[order], axis=0, prepend=rows[order[:1]] - 1).any(axis=1)])
+
+
+def _facets(sights: Array, elements: Elements) -> Array:
+    return np.asarray(sights[sights[:, 1] < elements.facets])
+
+
+def _product(first: ArrayLike, second: ArrayLike) -> Array:
+    return np.stack(np.meshgrid(first, second, indexing="ij"), axis=-1).reshape(-1, 2)

@@ -11,7 +11,7 @@ from scipy.constants import speed_of_light
 from som_ros.core.geometry import Array
 from som_ros.sim.backend import dr, mi, rt
 from som_ros.sim.junction.facets import Elements, Facets, dot
-from som_ros.sim.junction.search import CLEARANCE, DEPTH, Effort, View, candidates, look
+from som_ros.sim.junction.search import CLEARANCE, DEPTH, Effort, View, candidates, firsts, look
 from som_ros.sim.links import Paths
 from som_ros.sim.world import World
 
@@ -19,6 +19,7 @@ _SPECULAR, _DIFFUSE, _DIFFRACTION = (
     int(getattr(rt.InteractionType, name)) for name in ("SPECULAR", "DIFFUSE", "DIFFRACTION")
 )
 _DIFFUSE_PATHS = 96  # of a link, at most
+_CLEAR_NEED = 0.05  # Of a blocked link's. An end's rays go with the root of its links' summed needs.
 _SAME_POINT = 2e-3  # m
 ISOTROPIC = rt.PlanarArray(num_rows=1, num_cols=1, pattern="iso", polarization="V").antenna_pattern.patterns
 
@@ -64,14 +65,15 @@ class Solver:
             return []
         world, effort, rng = self._world, self._effort, np.random.default_rng(seed)
         elements, ends = self._facets.placed(), places[links]
-        seen = look(world, elements, places, effort, rng)
+        is_blocked = world.is_cut(ends[:, 0], ends[:, 1])
+        needs = np.repeat(np.where(is_blocked, 1, _CLEAR_NEED), 2)
+        seen = look(world, elements, places, np.sqrt(np.bincount(links.ravel(), needs)), effort, rng)
         views = [(seen[source], seen[target]) for source, target in links]
-        tries = np.where(world.is_cut(ends[:, 0], ends[:, 1]), effort.blocked_tries, effort.clear_tries)
+        tries = np.where(is_blocked, effort.blocked_tries, effort.clear_tries)
         chains = [candidates(elements, *link) for link in zip(ends, views, tries.tolist(), strict=True)]
         sharp = self._unobstructed(elements, ends, chains)
         rough = [
-            _scattered(world, elements, link, ends[link], views[link], effort.even_rays, rng)
-            for link in range(len(links))
+            _scattered(world, elements, link, ends[link], views[link], rng) for link in range(len(links))
         ]
         routes = _Routes(*map(np.concatenate, zip(sharp, *rough, strict=True)))
         gains = self._gains(elements, ends, routes)
@@ -101,21 +103,23 @@ class Solver:
             src_positions=_vectors(ends[:, 0]),
             tgt_positions=_vectors(ends[:, 1]),
         )
-        paths.schedule()
+        routes = routes.take(np.flatnonzero(paths.valid.numpy()))
+        if not len(routes.links):
+            return routes
+        paths.discard_invalid()
         points = np.stack(
             [axis.numpy() for axis in (paths.vertices_x, paths.vertices_y, paths.vertices_z)], 2
         )
         routes = routes._replace(triangles=paths.primitives.numpy().astype(int), points=points.astype(float))
-        routes = routes.take(np.flatnonzero(paths.valid.numpy()))
 
         # Sionna lets a reflection slide onto a neighbour in the same plane, and solids can share an edge.
         facets = np.where(
             routes.types == _SPECULAR, elements.of_triangle[routes.triangles, 0], -routes.types - 1
         )
-        routes = routes.take(_firsts(np.column_stack([routes.links, facets, routes.wedges])))
+        routes = routes.take(firsts(np.column_stack([routes.links, facets, routes.wedges])))
         places = np.rint(routes.points / _SAME_POINT).astype(int) * (routes.types > 0)[..., None]
         return routes.take(
-            _firsts(np.column_stack([routes.links, routes.types, places.reshape(-1, 3 * DEPTH)]))
+            firsts(np.column_stack([routes.links, routes.types, places.reshape(-1, 3 * DEPTH)]))
         )
 
     def _gains(self, elements: Elements, ends: Array, routes: _Routes) -> Array:
@@ -147,7 +151,7 @@ class Solver:
             indices += _integers(routes.links)
 
         wedge, pair = elements.shapes[routes.wedges], elements.triangles[routes.wedges]
-        start, normals = wedge[:, :3], wedge[:, 7:13].reshape(-1, 2, 3)
+        start, normals = wedge[:, :3], wedge[:, 6:12].reshape(-1, 2, 3)
         # Face 0 must be the one that the wave falls on, and the edge must run with that face on its left.
         source, is_before = ends[routes.links, 0], np.ones(count, bool)
         for depth in range(DEPTH - 1):
@@ -159,10 +163,10 @@ class Solver:
         is_reversed = (dot(np.cross(n0, wedge[:, 3:6]), nn) > 0)[:, None]
         wedges = paths.diffracting_wedges
         wedges.prim0, wedges.primn = _integers(pair[rows, lit]), _integers(pair[rows, 1 - lit])
-        wedges.o = _vectors(start + is_reversed * wedge[:, 3:6] * wedge[:, 6:7])
+        wedges.o = _vectors(start + is_reversed * wedge[:, 3:6] * wedge[:, 12:13])
         wedges.e_hat = mi.Vector3f(_vectors(np.where(is_reversed, -wedge[:, 3:6], wedge[:, 3:6])))
         wedges.n0, wedges.nn = mi.Normal3f(_vectors(n0)), mi.Normal3f(_vectors(nn))
-        wedges.length = mi.Float(wedge[:, 6].astype(np.float32))
+        wedges.length = mi.Float(wedge[:, 12].astype(np.float32))
 
         triangles = np.where(routes.types == _DIFFRACTION, pair[rows, lit, None], routes.triangles)
         chances = np.ones(routes.types.shape, np.float32)
@@ -185,7 +189,6 @@ def _scattered(
     link: int,
     ends: Array,
     views: tuple[View, View],
-    rays: int,
     rng: np.random.Generator,
 ) -> _Routes:
     """Diffuse paths by the points that either end's even rays met, thinned to about equal powers."""
@@ -200,7 +203,7 @@ def _scattered(
         seen = seen[~world.is_cut(lifted, others[seen])]
     seen = seen[np.argsort(np.arctan2(outward[0, seen, 1], outward[0, seen, 0]), kind="stable")]
     spreads = np.abs(heights[:, seen]) / dot(outward[:, seen], outward[:, seen]) ** 1.5  # sr for each m²
-    solid_angles = 4 * np.pi / rays * spreads[0] / spreads.sum(axis=0)  # Both ends sampled the surface.
+    solid_angles = spreads[0] / (views[0].density * spreads[0] + views[1].density * spreads[1])
     powers = solid_angles * spreads[1]
     expected = _DIFFUSE_PATHS * powers / powers.sum()
     draws = np.diff(np.floor(np.cumsum(expected) + rng.random()), prepend=0)
@@ -214,12 +217,6 @@ def _scattered(
         np.full(count, -1),
         solid_angles[kept] / np.minimum(expected[kept], 1),
     )
-
-
-def _firsts(rows: Array) -> Array:
-    """The index of each distinct row's first appearance."""
-    order = np.lexsort(rows.T)
-    return np.sort(order[np.diff(rows[order], axis=0, prepend=rows[order[:1]] - 1).any(axis=1)])
 
 
 def _vectors(rows: Array) -> Any:
