@@ -125,6 +125,13 @@ def test_a_canyons_own_ground_is_found_beside_wider_fields_or_roofs(scene, back)
     assert city.origin[1:] == pytest.approx([0, 0], abs=1)
 
 
+def test_streets_across_open_ground_do_not_run_into_each_other(scene):
+    spans = (-100, -20), (20, 100)
+    field = block((-150, 150), (-150, 150), (-1, 0), "soil")
+    city = load(scene(field, *(block(x, y) for x in spans for y in spans)), 100)
+    assert shapely.MultiLineString([lane.tolist() for lane in city.roads.lanes]).is_simple
+
+
 def test_in_florence_the_site_picks_the_junction_and_nobody_enters_a_house():
     city = load("florence", 100)
     assert any(np.linalg.norm(city.origin - load("florence", site).origin) > 80 for site in range(101, 105))

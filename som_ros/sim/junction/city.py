@@ -71,7 +71,8 @@ class City:
         by_material = defaultdict(list)
         for material, mesh in parts:
             by_material[material].append(mesh)
-        meshes, constants = {}, {}
+        meshes = {}
+        constants: dict[str, tuple[float, float, float]] = {}
         for material, group in by_material.items():
             # A file's own names may be any text, or the same as one of ours.
             name = f"own{len(constants)}" if material.constants else material.name

@@ -106,7 +106,7 @@ def _ends(vehicles: Sequence[Track], driven: Area) -> list[tuple[Array, Array, b
     """For each end of a track at the recorded area's edge: its path inwards by the metre, the unit
     vector outwards, and whether the vehicle arrives there."""
     shapely.prepare(driven)
-    ends = []
+    ends: list[tuple[Array, Array, bool]] = []
     for track in vehicles:
         line = _line(track.places[:, :2])
         if line.length < 8 or len(ends) >= _MOST_ENDS:

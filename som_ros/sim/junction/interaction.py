@@ -91,7 +91,7 @@ def _starts(path: Path, rows: dict[tuple[str, str], Array]) -> dict[str, float]:
     spread = np.ptp(np.concatenate([values[:, 1:3] for values in rows.values()]), axis=0).max()
     if spread > MAX_RANGE:
         raise SomError(f"{path} has tracks {spread:.0f} m apart, over the limit of {MAX_RANGE:.0f} m")
-    times = defaultdict(list)
+    times: dict[str, list[float]] = defaultdict(list)
     for (case, _), values in rows.items():
         times[case] += [values[:, 0].min(), values[:, 0].max()]
     if (duration := sum(max(span) - min(span) for span in times.values()) / 1000) > MAX_DURATION:

@@ -18,7 +18,7 @@ from som_ros.core.geometry import Array
 from som_ros.core.limits import check_count
 from som_ros.sim.backend import mi, rt
 
-# San Francisco, the largest of Sionna RT's cities, has 1 MB of XML, 4,735 shapes and 9 MB of meshes.
+# San Francisco, the largest of Sionna RT's cities, has 1 MB of XML, 4,735 shapes and 8 MB of meshes.
 MAX_XML_BYTES = 16 << 20
 MAX_SHAPES = 50_000
 MAX_MESH_BYTES = 256 << 20  # of all shapes together

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import combinations, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -186,7 +186,18 @@ def _layouts(lines: list[Array], rooms: list[tuple[float, float]]) -> Iterator[L
         if sections not in tried:
             tried.append(sections)
             arms = tuple(Arm(line, *section) for line, section in zip(lines, sections, strict=True))
-            yield Layout(_KINDS[len(arms)], arms, has_signals=True)
+            if _are_apart(arms):
+                yield Layout(_KINDS[len(arms)], arms, has_signals=True)
+
+
+def _are_apart(arms: tuple[Arm, ...]) -> bool:
+    """Two that were followed across the same open ground would send vehicles through each other."""
+    strips = [
+        substring(line, _SHORTEST_ARM - _STRIDE, line.length).buffer(arm.lanes * arm.lane_width)
+        for arm in arms
+        for line in [shapely.LineString(arm.centre_line)]
+    ]
+    return not any(one.intersects(other) for one, other in combinations(strips, 2))
 
 
 def _section(half_width: float, widest_lane: float, widest_pavement: float) -> tuple[int, float, float]:
