@@ -19,7 +19,7 @@ BANDWIDTH = 80e6
 _BINS = np.arange(-32, 32)
 SUBCARRIERS = _BINS * BANDWIDTH / len(_BINS)
 IS_USED = (_BINS != 0) & (np.abs(_BINS) <= 29)  # The carrier's own and the guards are null.
-_EFFORT = Effort(even_rays=2_000, aimed_rays=5_000, clear_tries=0, blocked_tries=50_000)
+_EFFORT = Effort(even_rays=2_000, aimed_rays=5_000, clear_tries=3_000, blocked_tries=40_000)
 
 _TRANSMIT_POWER = 23.0  # dBm, from a handset of 3GPP's power class 3
 _NOISE_FIGURE = 7.0  # dB

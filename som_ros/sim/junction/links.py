@@ -16,7 +16,7 @@ from som_ros.sim.world import World
 
 __all__ = ["EFFORT", "End", "JunctionTracer"]
 
-EFFORT = Effort(even_rays=6_000, aimed_rays=16_000, clear_tries=20_000, blocked_tries=400_000)
+EFFORT = Effort(even_rays=6_000, aimed_rays=16_000, clear_tries=10_000, blocked_tries=400_000)
 
 
 class JunctionTracer:

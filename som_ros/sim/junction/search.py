@@ -2,7 +2,7 @@
 
 Sionna's own search needs one ray to meet a whole chain, with each edge drawn by chance, so it misses
 far and diffracted paths. Here rays only find what each end sees, and geometry joins the two views.
-Every facet and wedge is tried for one interaction, and every pair that the ends see for two.
+Every facet and wedge is tried for one interaction, and for more the most hit are tried first.
 """
 
 from __future__ import annotations
@@ -19,6 +19,7 @@ from som_ros.sim.world import World
 
 DEPTH = 3
 _NEAREST = 4  # An end's most hit facets, such as its own roof, are added to every shorter chain.
+_PAIR_TRIES = 10  # For two interactions, of each try for three.
 CLEARANCE = 2e-3  # m from a surface, where a ray that leaves it starts
 
 
@@ -59,7 +60,7 @@ def look(
         rays, first = rays[met], index[hits.faces[met]]
         points, landed = end + rays * hits.distances[met, None], np.searchsorted(met, even)
         direct, mirrored = _sights(elements, np.full(len(met), -1), first), np.zeros((0, 2), int)
-        if effort.blocked_tries and len(met):
+        if len(met):
             normals = elements.normals[first]
             cosines = dot(rays, normals)[:, None]
             hits = world.cast(points - CLEARANCE * np.sign(cosines) * normals, rays - 2 * cosines * normals)
@@ -85,10 +86,8 @@ def _sights(elements: Elements, mirrors: Array, triangles: Array) -> Array:
 def candidates(elements: Elements, ends: Array, views: tuple[View, View], tries: int) -> Array:
     """(n, DEPTH) distinct chains of elements from the first of (2, 3) ends, with -1 after the last."""
 
-    def meet(ends: Array, beams: Array, sights: Array, limit: int | None = None) -> Array:
-        counts = np.full(len(beams), len(sights))
-        if limit is not None:
-            counts = np.minimum(counts, limit // np.arange(1, len(beams) + 1))
+    def meet(ends: Array, beams: Array, sights: Array, limit: int) -> Array:
+        counts = np.minimum(len(sights), limit // np.arange(1, len(beams) + 1))
         beams, sights = np.ascontiguousarray(beams), np.ascontiguousarray(sights)
         beam, sight = meetings(
             elements.shapes, elements.spheres, elements.facets, ends, beams, sights, counts
@@ -97,21 +96,20 @@ def candidates(elements: Elements, ends: Array, views: tuple[View, View], tries:
 
     size = len(elements.shapes)
     everything = np.column_stack([np.full(size, -1), np.arange(size)])
-    found = [np.full((1, 4), -1), meet(ends.copy(), np.full((1, 2), -1), everything)]
+    found = [np.full((1, 4), -1), meet(ends.copy(), np.full((1, 2), -1), everything, size)]
     for step in 1, -1:
         (near, far), pair = views[::step], ends[::step].copy()
         once = _facets(near.direct, elements)[:, ::-1]
-        found.append((short := meet(pair, once, far.direct))[:, ::step])
-        if tries:
-            early, late = np.unique(short[:, 0]), np.unique(short[:, 2])
-            mirrors = _facets(far.direct, elements)[:_NEAREST, 1]
-            longer = (
-                meet(pair, _facets(near.mirrored, elements), far.direct, tries),
-                meet(pair, once, far.mirrored, tries),
-                meet(pair, _product(once[:_NEAREST, 0], early), _product([-1], late)),
-                meet(pair, _product(early, [-1]), _product(mirrors, late)),
-            )
-            found += [each[:, ::step] for each in longer]
+        short = meet(pair, once, far.direct, _PAIR_TRIES * tries)
+        early, late = (short[firsts(short[:, [column]]), column] for column in (0, 2))
+        mirrors = _facets(far.direct, elements)[:_NEAREST, 1]
+        longer = (
+            meet(pair, _facets(near.mirrored, elements), far.direct, tries),
+            meet(pair, once, far.mirrored, tries),
+            meet(pair, _product(once[:_NEAREST, 0], early), _product([-1], late), tries),
+            meet(pair, _product(early, [-1]), _product(mirrors, late), tries),
+        )
+        found += [each[:, ::step] for each in (short, *longer)]
     chains = np.concatenate(found)
     chains = np.take_along_axis(chains, np.argsort(chains < 0, axis=1, kind="stable"), 1)[:, :DEPTH]
     return np.asarray(chains[firsts(chains)])
