@@ -33,8 +33,14 @@ class RgbdCamera:
     """A fixed camera under one run's sun and sky."""
 
     def __init__(
-        self, pose: Pose, rng: np.random.Generator, measure_depth: DepthSensor, width: int = 640
+        self,
+        pose: Pose,
+        rng: np.random.Generator,
+        measure_depth: DepthSensor,
+        width: int = 640,
+        noise: np.random.Generator | None = None,
     ) -> None:
+        """`rng` draws the light and then, unless `noise` is given, each shot's noise."""
         height = width * 9 // 16
         focal = width / 2 / np.tan(FIELD_OF_VIEW / 2)
         intrinsics = np.array([focal, focal, (width - 1) / 2, (height - 1) / 2])
@@ -44,7 +50,7 @@ class RgbdCamera:
         self._to_depth = (1 / np.linalg.norm(rays, axis=1)).astype(np.float32)
         self._directions = (unit(rays) @ pose.matrix.T).astype(np.float32)
         self._origin = pose.position.astype(np.float32)
-        self._rng, self._measure_depth = rng, measure_depth
+        self._rng, self._measure_depth = noise or rng, measure_depth
 
         azimuth, elevation = rng.uniform((0, 0.4), (2 * np.pi, 1.3))
         self._sun = np.array([np.cos(azimuth), np.sin(azimuth), np.tan(elevation)]) * np.cos(elevation)

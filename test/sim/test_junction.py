@@ -1,6 +1,7 @@
 """A junction's sensors and site file, held to its truth."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -16,7 +17,7 @@ from som_ros.core.sensors import CameraInfo, Cloud, DepthImage, Odometry
 from som_ros.radio.traced import TracedRadio
 from som_ros.recording.bag import Bag
 from som_ros.recording.true_site import true_site
-from som_ros.sim.junction.installation import Installer, equip
+from som_ros.sim.junction.installation import Installer, equip, equip_vehicle
 from som_ros.sim.junction.passage import Passage, point_on
 from som_ros.sim.junction.plan import Stand, Trip
 from som_ros.sim.junction.sweeps import Scanner, sweep
@@ -59,6 +60,12 @@ def test_an_ideal_site_file_is_exact_and_says_so():
     assert written.beam_array.rpy == true.beam_array.rpy and written.clock_offsets == true.clock_offsets
     assert written.csi_array.phase_offsets == true.csi_array.phase_offsets
     assert written.camera.rpy_accuracy == written.csi_array.phase_accuracy == written.clock_accuracy == 0
+
+
+def test_a_vehicles_lidar_is_not_mounted_exactly_level():
+    rng = np.random.default_rng(0)
+    turns = np.array([equip_vehicle(CAR, rng).lidar.rpy for _ in range(50)])
+    assert turns.std(axis=0).min() > 0.01 and np.abs(turns).max() <= 0.025
 
 
 def test_a_vehicle_lies_on_the_slope():
@@ -150,6 +157,17 @@ def test_a_poles_sensors_see_the_traffic_from_their_true_mounts_by_their_own_clo
     relative = (depth.metres[rows, columns] - seen[inside, 0]) / seen[inside, 0] ** 2
     assert 0.001 < np.nanmedian(np.abs(relative)) < 0.003  # A stereo camera's error goes with range squared.
     assert np.nanmax(depth.metres) <= 20
+
+
+def test_a_broadcast_name_tells_nothing_of_the_vehicle(junction):
+    names = {fix.vehicle_id for fix in junction.read(topics.POSITION, VehiclePosition)}
+    assert names and all(re.fullmatch(r"user\d+", name) for name in names)
+
+
+def test_each_poles_camera_has_its_own_noise(junction):
+    bags = junction.at_pole("rsu"), junction.at_pole("rsu2")
+    first, second = (np.isnan(next(b.read(b.stream_of(topics.DEPTH), DepthImage)).metres[-60:]) for b in bags)
+    assert first.any() and (first & second).sum() < 0.5 * first.sum()
 
 
 def test_odometry_and_positions_are_near_the_truth_and_not_on_it(junction, traffic):

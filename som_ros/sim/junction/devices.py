@@ -66,7 +66,8 @@ class Pole(_Device):
         assert true.camera and true.lidar
         self.antenna = np.array(true.beam_array.position)
         self.scanner = Scanner(_ON_A_POLE, true.lidar.pose)
-        self.camera = RgbdCamera(true.camera.pose, run.rng("light"), stereo_depth, _IMAGE_WIDTH)
+        light, noise = run.rng("light"), run.rng(f"{true.id} camera")
+        self.camera = RgbdCamera(true.camera.pose, light, stereo_depth, _IMAGE_WIDTH, noise)
         self._sounder = JunctionSounder(world, true.need_csi_array(), run.rng(f"{true.id} csi"))
         self._radio, self._noise = TracedRadio(true.beam_array), run.rng(f"{true.id} reports")
 

@@ -13,10 +13,13 @@ from som_ros.core.site import BUNDLED, Rsu, Terminal, V2x
 from som_ros.core.site_arrays import NOMINAL_RADIO
 from som_ros.sim import csi, links
 from som_ros.sim.junction.plan import STEP, Stand
+from som_ros.sim.lidar import terminal_of
+from som_ros.sim.vehicles import Vehicle
 
 # The deviations of an installer's errors: m and rad on each axis, rad for each antenna, s for each clock.
 POSITION_ERROR, ANGLE_ERROR, PHASE_ERROR, CLOCK_ERROR = 0.1, np.radians(2), np.radians(20), 0.01
-_BRACKET_PLAY = 0.025  # rad by which a device is turned from the pole's view, at most
+_BRACKET_PLAY = 0.025  # rad by which a device is turned from where it should look, at most
+_SLANT = round(np.pi / 4, 4)  # rad from the vertical, of each antenna of a crossed pair
 _MOUNTS = "camera", "depth", "lidar", "csi_array", "beam_array"
 _Values = dict[str, Any]
 
@@ -53,7 +56,7 @@ def _csi_array(rng: np.random.Generator) -> _Values:
     columns, rows, is_crossed = ((4, 1, False), (8, 1, False), (4, 1, True), (4, 2, True))[rng.integers(4)]
     if not is_crossed:
         return {"antennas": columns, "carrier": csi.CARRIER}
-    antennas = list(product((-0.7854, 0.7854), range(rows), range(columns)))
+    antennas = list(product((-_SLANT, _SLANT), range(rows), range(columns)))
     return {
         "antennas": len(antennas),
         "carrier": csi.CARRIER,
@@ -62,8 +65,11 @@ def _csi_array(rng: np.random.Generator) -> _Values:
     }
 
 
-def with_own_clock(terminal: Terminal, rng: np.random.Generator) -> Terminal:
-    return terminal.model_copy(update={"clock_offsets": _clocks(("lidar", "odometry"), rng)})
+def equip_vehicle(vehicle: Vehicle, rng: np.random.Generator) -> Terminal:
+    """A vehicle with a LiDAR as it truly is: the bracket has play, and each source its own clock."""
+    values = terminal_of(vehicle).model_dump()
+    values["lidar"]["rpy"] = rng.uniform(-_BRACKET_PLAY, _BRACKET_PLAY, 3).round(4).tolist()
+    return Terminal.model_validate(values | {"clock_offsets": _clocks(("lidar", "odometry"), rng)})
 
 
 def _clocks(sources: Sequence[str], rng: np.random.Generator) -> dict[str, float]:

@@ -18,12 +18,11 @@ from som_ros.recording.bag import write_bag
 from som_ros.recording.broadcasts import Broadcaster
 from som_ros.sim import links
 from som_ros.sim.junction.devices import LidarVehicle, Pole, tick_time
-from som_ros.sim.junction.installation import Installer, equip, v2x_of, with_own_clock
+from som_ros.sim.junction.installation import Installer, equip, equip_vehicle, v2x_of
 from som_ros.sim.junction.links import JunctionTracer
 from som_ros.sim.junction.passage import TICKS, Passage, point_on
 from som_ros.sim.junction.place import Place, make_place
 from som_ros.sim.junction.sweeps import sweep
-from som_ros.sim.lidar import terminal_of
 from som_ros.sim.links import End
 from som_ros.sim.run import FRAME, Run
 from som_ros.sim.traffic import Motion
@@ -44,7 +43,7 @@ class Junction:
         self._phases = {passage.name: int(rng.integers(TICKS * _SWEEP_FRAMES)) for passage in connected}
         self._broadcasters = {p: Broadcaster(p.name, run.rng(f"{p.name} position"), FRAME) for p in connected}
         carriers = _carriers(connected, frames, rng)
-        self._terminals = {each.name: with_own_clock(terminal_of(each.vehicle), rng) for each in carriers}
+        self._terminals = {each.name: equip_vehicle(each.vehicle, rng) for each in carriers}
         self._vehicles = [
             LidarVehicle(p, self._terminals[p.name], run.rng(f"{p.name} odom")) for p in carriers
         ]

@@ -27,6 +27,7 @@ _QUEUE_REACH = 45.0  # m from the middle. Road within it counts most, as traffic
 _OPEN_VERGE = 5.0  # m behind the kerb that a view may cross, where the buildings are not yet known
 _ELBOW_ROOM = 1.2  # m from the mast to a city's buildings
 _ANTENNA_HEIGHT = 1.6  # m, of a car
+_LARGEST_ISLAND = 2000.0  # m², a circle of 25 m in radius
 _GOOD_ENOUGH = 0.75  # of the best place's coverage
 _CANDIDATES, _SAMPLES, _SIGHT_STEPS = 80, 240, 10  # for each view; of the road; along a line of sight
 
@@ -87,7 +88,7 @@ def _sample(carriageway: Area, rng: np.random.Generator) -> Array:
 
 def _candidates(road: Area, ground: Ground, rng: np.random.Generator) -> list[Stand]:
     # No pole stands on a roundabout or a refuge. A larger hole in the road is a block of houses.
-    small = [island for island in islands(road) if island.area < 2000]
+    small = [island for island in islands(road) if island.area < _LARGEST_ISLAND]
     whole = shapely.union_all([road, *small])
     kerbs = edges(whole, 1.0)
     places = np.concatenate([kerb.places + _SETBACK * kerb.outwards for kerb in kerbs])

@@ -37,7 +37,7 @@ def simulate_traffic(
         departures = draw_demand(layout, network, first * STEP, last * STEP, rng)
         tracks = _run(network, departures, range(first - _RUN_IN, last + _RUN_OUT), int(rng.integers(2**31)))
     trips = []
-    for _, name, vehicle, _ in departures:
+    for number, (_, name, vehicle, _) in enumerate(departures):
         if name not in tracks:
             continue
         steps, points, yaw = tracks[name][:, 0], tracks[name][:, 1:3], tracks[name][0, 3]
@@ -46,7 +46,9 @@ def simulate_traffic(
             places = (
                 walked(points, yaw) if vehicle.kind == "pedestrian" else driven(points, yaw, vehicle.size[0])
             )
-            trips.append(Trip(name, vehicle, int(steps[wanted][0]) - first - margin, places[wanted]))
+            # Its radio sends this name, so it must not tell the kind and the arm, as SUMO's does.
+            start = int(steps[wanted][0]) - first - margin
+            trips.append(Trip(f"user{number}", vehicle, start, places[wanted]))
     roads = road_surfaces(layout, network)
     return roads, without_accidents(trips, roads)
 
