@@ -146,7 +146,7 @@ def _carriers(connected: Sequence[Passage], frames: int, rng: np.random.Generato
     times = np.array([frames_near(passage) for passage in connected])
     if not times.any():
         return []
-    count = min(_LIDAR_VEHICLES, np.count_nonzero(times))
+    count = min(_LIDAR_VEHICLES, int(np.count_nonzero(times)))
     return [connected[i] for i in sorted(rng.choice(len(times), count, replace=False, p=times / times.sum()))]
 
 
