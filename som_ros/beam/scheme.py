@@ -37,7 +37,7 @@ class Estimate:
     doubt: str = ""  # Any other reason to degrade it.
     ranking: Ranking | None = None  # In place of the one that the codebook gives for the angle.
     blockage_probability: float = np.nan
-    gains_db: Array = field(default_factory=lambda: np.zeros(0))  # Of the beams of `ranking`.
+    gains_db: Array = field(default_factory=lambda: np.zeros(0))  # One for each beam of `ranking`, or none.
 
     @property
     def all_weights(self) -> Array:

@@ -37,7 +37,7 @@ from som_ros.core.messages import (
 from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import Transforms, Unreadable
 from som_ros.core.site import Site
-from som_ros.graph.checks import check_features, check_name, check_report
+from som_ros.graph.checks import check_estimate, check_features, check_name, check_report
 from som_ros.graph.clocks import SOURCES, ReferenceClock, clock_offsets
 from som_ros.graph.schemes import beam_scheme
 from som_ros.graph.stage import Outputs, Stage
@@ -284,6 +284,7 @@ class BeamStage(Stage):
             estimate = self._scheme.predict(name, stamp_ns, stamp_ns + self._horizon_ns)
             if not abs(estimate.angle) <= np.pi / 2 or not 0 < estimate.angle_std <= self._max_std:
                 raise SomError("the angle is too uncertain")
+            check_estimate(estimate)
         except SomError as error:
             return self._invalid(name, stamp_ns, "; ".join([str(error), *self._faults()]))
         ranking = estimate.ranking or self._rank(estimate)
@@ -307,7 +308,7 @@ class BeamStage(Stage):
             probes=ranking.probes,
             weights=estimate.all_weights,
             blockage_probability=float(estimate.blockage_probability),
-            gains_db=estimate.gains_db,
+            gains_db=np.asarray(estimate.gains_db, float),
         )
 
     def _rank(self, estimate: Estimate) -> Ranking:

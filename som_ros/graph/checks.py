@@ -1,9 +1,10 @@
-"""What the beam predictor demands of its inputs, which anyone on the network may have sent."""
+"""What the beam predictor demands of its inputs, which anyone may have sent, and of a scheme's answer."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from som_ros.beam.scheme import Estimate
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.limits import MAX_NAME, MAX_OBJECTS, MAX_RANGE, check_count
@@ -48,6 +49,16 @@ def check_report(report: BeamReport) -> None:
     if len(report.beams) != len(report.powers_db) or len(set(report.beams)) < len(report.beams):
         raise SomError("a beam report needs one power for each beam, and each beam once")
     _within("powers in dB", report.powers_db, -400, 400)
+
+
+def check_estimate(estimate: Estimate) -> None:
+    """Raise SomError for values that a radio would misread."""
+    if np.size(estimate.gains_db) and not (
+        estimate.ranking and np.shape(estimate.gains_db) == np.shape(estimate.ranking.beams)
+    ):
+        raise SomError("the scheme's gains_db need its own ranking, and one value for each beam of that")
+    if estimate.blockage_probability < 0 or estimate.blockage_probability > 1:  # NaN is unknown.
+        raise SomError("the scheme's blockage_probability must lie between 0 and 1")
 
 
 def _same_length(**lists: Array) -> None:

@@ -1,0 +1,47 @@
+"""What the stage sends of a scheme's expected powers and blockage."""
+
+import numpy as np
+import pytest
+from helpers import RSU_SITE
+
+from som_ros.beam.scheme import BeamScheme, Estimate
+from som_ros.core import topics
+from som_ros.core.messages import Status, VehiclePosition
+from som_ros.graph.beam_stage import BeamSettings, BeamStage
+from som_ros.radio.codebook import Ranking
+
+RANKING = Ranking(np.array([7, 3]), np.array([0.8, 0.2]), 2)
+
+
+def sent(**fields):
+    class Fixed(BeamScheme):
+        def observe(self, features):
+            pass
+
+        def predict(self, vehicle_id, stamp_ns, target_ns):
+            return Estimate(0.1, 0.01, **fields)
+
+    fix = VehiclePosition(stamp_ns=0, frame="map", vehicle_id="car", position=np.zeros(3), accuracy=1.0)
+    ((_, beam),) = BeamStage(RSU_SITE, BeamSettings(), Fixed).receive(topics.POSITION, fix, 0)
+    return beam
+
+
+def test_gains_go_out_beside_their_beams():
+    beam = sent(ranking=RANKING, gains_db=[-70, -75], blockage_probability=1)
+    assert dict(zip(beam.beams, beam.gains_db, strict=True)) == {7: -70, 3: -75}
+    assert beam.blockage_probability == 1
+
+
+@pytest.mark.parametrize(
+    ("fields", "word"),
+    [
+        ({"gains_db": np.zeros(8)}, "gains_db"),
+        ({"ranking": RANKING, "gains_db": np.zeros(64)}, "gains_db"),
+        ({"ranking": RANKING, "gains_db": np.zeros((2, 1))}, "gains_db"),
+        ({"blockage_probability": 30}, "blockage_probability"),
+        ({"blockage_probability": -1}, "blockage_probability"),
+    ],
+)
+def test_values_that_would_be_misread_make_the_beam_invalid(fields, word):
+    beam = sent(**fields)
+    assert beam.status == Status.INVALID and word in beam.reason and not len(beam.gains_db)
