@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from som_ros.cli.options import AsJson, OtherSite
+from som_ros.cli.options import AsJson, OtherSite, Pole
 from som_ros.cli.tables import print_table
 
 
@@ -21,6 +21,7 @@ def calibrate(
         Option("--output", "-o", metavar="SITE_FILE", help="The corrected site file, which must not exist."),
     ] = None,
     site: OtherSite = None,
+    pole: Pole = "",
     as_json: AsJson = False,
 ) -> None:
     """Estimate the cameras' height and tilt, the arrays' yaw, and the CSI's phases and wiring."""
@@ -31,7 +32,7 @@ def calibrate(
     if output:
         refuse_existing(output)
     recording = Bag(bag, site)
-    found = procedure.calibrate(recording)
+    found = procedure.calibrate(recording, pole)
     if output:
         procedure.save_corrected(found.site, recording.site_file, output)
     if as_json:

@@ -21,6 +21,9 @@ Params = Annotated[
 OtherSite = Annotated[
     Path | None, Option("--site", metavar="FILE", help="A site file to use in place of the bag's own.")
 ]
+Pole = Annotated[
+    str, Option(help="The pole's name in the site file.  [default: the first]", show_default=False)
+]
 Namespace = Annotated[str, Option(help="The namespace of every node and topic.", show_default=False)]
 Reach = Annotated[Network, Option(help="Who can reach the nodes: this host alone, or any host.")]
 Scheme = Annotated[str, Option(help="A scheme's name, or your own as module:Class.", show_default=False)]

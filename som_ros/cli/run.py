@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer
 
-from som_ros.cli.options import Model, Namespace, Params, Reach, Scheme
+from som_ros.cli.options import Model, Namespace, Params, Pole, Reach, Scheme
 from som_ros.core.errors import SomError
 from som_ros.graph.arguments import RSU_INPUTS, VEHICLE_INPUTS, Network
 
@@ -29,7 +29,7 @@ def _topics(given: list[str] | None, names: list[str]) -> dict[str, str]:
 @app.command()
 def rsu(
     site: SiteFile,
-    pole: Annotated[str, Option(help="This pole's name in the site file.  [default: the first]")] = "",
+    pole: Pole = "",
     namespace: Namespace = "",
     params: Params = None,
     scheme: Scheme = "",

@@ -8,7 +8,8 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Csi
 from som_ros.core.settings import validate
-from som_ros.core.site import Site
+from som_ros.core.site import Site, load_site
+from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.graph.graphs import graph_outputs
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.replay import graph_for, read_events, replay
@@ -76,6 +77,21 @@ def test_live_nodes_serve_the_same_poles(ros, som, bag, answers, namespace, tmp_
     assert som("replay", bag.path, "--live", "--namespace", namespace, "-o", tmp_path / "live")[0] == 0
     live = read_events(Bag(tmp_path / "live"), graph_outputs(graph_for(bag, {})))
     np.testing.assert_equal(by_topic(live), answers)
+
+
+@pytest.mark.parametrize("pole", ["", "east"])
+def test_calibration_changes_one_pole_from_its_own_sensors(som, street, tmp_path, pole):
+    """The other pole is said to look elsewhere, so its frames would spoil the fit."""
+    values, own, other = two_poles(street), *((1, 0) if pole else (0, 1))
+    [values["rsu"], *values["other_poles"]][other]["depth"]["rpy"] = (0, 0.3, 0)
+    with write_bag(tmp_path / "bag", site := Site.model_validate(values)) as writer:
+        for record in street.records([topic for topic in street.types if not topic.startswith("truth")]):
+            writer.copy(record)
+            writer.copy(record._replace(topic=f"east/{record.topic}"))
+    assert som("calibrate", tmp_path / "bag", "--pole", pole, "-o", tmp_path / "new.yaml")[0] == 0
+    poles, alone = load_site(tmp_path / "new.yaml").poles, calibrate(street).site.rsu
+    assert poles[other] == site.poles[other]
+    assert poles[own].csi_array.phase_offsets == pytest.approx(alone.csi_array.phase_offsets, abs=0.01)
 
 
 def test_an_unknown_or_repeated_name_is_refused(bag, street):

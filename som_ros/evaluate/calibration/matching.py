@@ -10,7 +10,7 @@ from scipy.ndimage import gaussian_filter1d
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose, unit
-from som_ros.evaluate.calibration.findings import NotEstimableError
+from som_ros.evaluate.calibration.findings import DRIVING, NotEstimableError
 from som_ros.evaluate.calibration.passes import Pass
 
 _YAWS = np.radians(np.arange(-30, 31, 3))
@@ -78,8 +78,8 @@ class Matching:
         count = len(self.pairs.bearings)
         if count < max(_LEAST_MATCHES, _LEAST_EXPLAINED * self.in_view):
             raise SomError(
-                "bad fit: the CSI's bearings follow no vehicle in view; "
-                "check the array's spacing and mount, and that its stamps are on the cameras' clock"
+                "bad fit: the CSI's bearings follow no vehicle in view; check the array's spacing and mount, "
+                f"that its stamps are on the cameras' clock, and {DRIVING}"
             )
         if np.ptp(self._sines(self.pairs, self.guess.yaw)) < _LEAST_SWEEP:
             raise NotEstimableError("no vehicle with CSI drove far enough across the view")

@@ -45,9 +45,10 @@ _BOX_COARSENESS = 2.5  # A box places a vehicle so many times worse than a depth
 _ROUGH = np.radians(0.3)
 
 
-def calibrate(bag: Bag) -> Calibration:
-    """Estimate what the recording allows, and raise SomError for a bad fit. No truth is read."""
-    steps = _Steps(bag)
+def calibrate(bag: Bag, pole: str = "") -> Calibration:
+    """Estimate what the recording allows of one pole, and raise SomError for a bad fit. No truth is read."""
+    bag.site.need_rsu()
+    steps = _Steps(bag.at_pole(pole))
     with steps.unless_impossible("depth height and tilt"):
         steps.level_cameras()
     with steps.unless_impossible("csi_array"):
@@ -57,6 +58,9 @@ def calibrate(bag: Bag) -> Calibration:
     if not steps.result.estimates:
         reasons = (f"{name}: {reason}" for name, reason in steps.result.not_estimated.items())
         raise SomError(f"nothing can be estimated from {bag.path}; {'; '.join(reasons)}")
+    new = steps.result.site.need_rsu()
+    first, *others = (new if each.id == new.id else each for each in bag.site.poles)
+    steps.result.site = bag.site.model_copy(update={"rsu": first, "other_poles": tuple(others) or None})
     return steps.result
 
 
@@ -77,7 +81,6 @@ def save_corrected(site: Site, source: Path, path: Path) -> None:
 
 class _Steps:
     def __init__(self, bag: Bag) -> None:
-        bag.site.need_rsu()
         self._bag, self._tf, self.result = bag, BagFrames(bag), Calibration(bag.site)
         self._placed = self._tf.place(bag.site)
         self._seen: tuple[list[Pass], float] | None = None

@@ -13,7 +13,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, unit
 from som_ros.core.messages import BeamReport
 from som_ros.core.site import BeamArray
-from som_ros.evaluate.calibration.findings import NotEstimableError, Residual
+from som_ros.evaluate.calibration.findings import DRIVING, NotEstimableError, Residual
 from som_ros.evaluate.calibration.matching import axis_of
 from som_ros.evaluate.calibration.passes import Pass
 from som_ros.radio.arrays import direction_to
@@ -60,7 +60,7 @@ def fit_beam_yaw(
     if explained < _LEAST_EXPLAINED or best in (0, len(_YAWS) - 1):
         raise SomError(
             f"bad fit: no yaw within {np.degrees(_YAWS[-1]):.0f} degrees explains the beam reports; "
-            "check the codebook, its beams' order and the array's mount"
+            f"check the codebook, its beams' order, the array's mount, and {DRIVING}"
         )
     # A few beams leave several peaks, so each report, and each stretch of them, is read near the answer.
     near = np.abs(_YAWS - _YAWS[best]) < 1 / array.aperture[0] + 2 * doubt
