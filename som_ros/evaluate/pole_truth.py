@@ -18,7 +18,7 @@ from som_ros.evaluate.closed_loop import Slot
 from som_ros.radio.traced import TracedRadio
 from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site
-from som_ros.recording.true_site import true_site
+from som_ros.recording.true_site import true_pole
 
 # Which slots are scored: within this range in m and this cone about broadside, and with this linear SNR.
 _RANGE, _CONE, _LEAST_SNR = 100.0, np.radians(60), 1.0
@@ -95,6 +95,6 @@ def _with_true_array(bag: Bag) -> Site:
     """The site as it is scored, whose codebook and radio `--site` may change, with the array where it is."""
     site = placed_site(bag)
     rsu = site.need_rsu()
-    true = true_site(bag).at_pole(rsu.name or "").need_rsu().beam_array
+    true = true_pole(bag).beam_array
     array = rsu.beam_array.model_copy(update={"position": true.position, "rpy": true.rpy})
     return site.model_copy(update={"rsu": rsu.model_copy(update={"beam_array": array})})

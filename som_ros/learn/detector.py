@@ -29,12 +29,14 @@ from som_ros.core.messages import VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.sensors import ColourImage
 from som_ros.frontends.detector import PADDING, Detector, letterbox
+from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
 from som_ros.learn.loop import fit, tensor
 from som_ros.learn.recipe import Recipe
 from som_ros.learn.tables import OPSET
 from som_ros.recording.bag import Bag
+from som_ros.recording.true_site import true_site
 
 WIDTH, HEIGHT = 320, 192
 RECIPE = Recipe(epochs=20, batch=16, rate=4e-3, weight_decay=0.02, clip=10.0)
@@ -129,9 +131,9 @@ def _frames(bags: Sequence[Bag]) -> list[_Frame]:
         labels = {truth.stamp_ns: truth.boxes for truth in bag.read(topics.TRUTH_VEHICLES, VehicleTruth)}
         if not any(np.isfinite(boxes).any() for boxes in labels.values()):
             raise SomError(f"{bag.path} has no image boxes in its truth, which training a detector needs")
-        due = 0
-        for image in bag.read(stream, ColourImage):
-            if image.stamp_ns in labels and image.stamp_ns >= due:
+        due, offsets = 0, clock_offsets(true_site(bag))
+        for image in (corrected(topics.IMAGE, each, offsets) for each in bag.read(stream, ColourImage)):
+            if isinstance(image, ColourImage) and image.stamp_ns in labels and image.stamp_ns >= due:
                 due = image.stamp_ns + _SPACING_NS
                 pixels, scale, offset = letterbox(image.pixels, WIDTH, HEIGHT)
                 boxes = labels[image.stamp_ns] * np.tile(scale, 2) + np.tile(offset, 2)

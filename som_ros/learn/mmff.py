@@ -150,7 +150,9 @@ def train_mmff(job: Job) -> None:
 
 def _frames(job: Job, bags: Sequence[Bag], network: MmffNet) -> _Frames:
     frames = _Frames()
-    for bag in progress(bags, "encoding"):
+    for bag in progress(
+        [bag.at_pole("") for bag in bags], "encoding"
+    ):  # The model is bound to the first pole.
         bag.need(topics.TRUTH_VEHICLES, "training")
         nodes = replay_graph(bag.site, {"beam_predictor": {"scheme": "mmff"}}, bag.types)
         truth = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))

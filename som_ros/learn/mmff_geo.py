@@ -22,7 +22,7 @@ from som_ros.beam.geometric import Geometric
 from som_ros.beam.scheme import Estimate
 from som_ros.beam.truth import Course, courses
 from som_ros.core import topics
-from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.messages import CameraFeatures, DepthFeatures, Event, VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.site import Site
@@ -38,6 +38,7 @@ from som_ros.radio.codebook import TAIL_DEGREES, TAIL_SCALE
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment, without
 from som_ros.recording.replay import front_end_events
+from som_ros.recording.true_site import true_pole
 
 RECIPE = Recipe(epochs=10, batch=256, rate=4e-3, weight_decay=0.1, clip=1.0)
 _WIDTH = 32
@@ -77,20 +78,19 @@ class _Recorder(Geometric):
         site: Site,
         model: Path | None,
         truth: dict[str, Course],
+        true_array: Pose,
         rows: list[_Row],
         rng: np.random.Generator,
     ) -> None:
         super().__init__(site, model)
-        self._truth, self._rows, self._rng = truth, rows, rng
+        self._truth, self._true_array, self._rows, self._rng = truth, true_array, rows, rng
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         if self._rng.random() < 0.5:
             target_ns = stamp_ns + round(NANOSECONDS * np.exp(self._rng.uniform(np.log(0.01), np.log(0.5))))
         fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
         if vehicle_id in self._truth and self._truth[vehicle_id].covers(target_ns):
-            self._note(
-                fused, float(angle_to(self.rsu.beam_array.pose, self._truth[vehicle_id].at(target_ns)))
-            )
+            self._note(fused, float(angle_to(self._true_array, self._truth[vehicle_id].at(target_ns))))
         # A long horizon's doubt must not end the vehicle's track.
         return replace(self.estimate(fused, missing), angle_std=0.01)
 
@@ -140,9 +140,11 @@ def _augment(samples: torch.Tensor, context: torch.Tensor, errors: torch.Tensor)
 
 def _dataset(job: Job, bags: Sequence[Bag]) -> list[torch.Tensor]:
     rows: list[_Row] = []
-    for index, bag in enumerate(progress(bags, "tracking")):
+    for bag in bags:
         bag.need(topics.TRUTH_VEHICLES, "training")
         bag.site.need_rsu()
+    poles = [bag.at_pole(pole.id) for bag in bags for pole in bag.site.poles]
+    for index, bag in enumerate(progress(poles, "tracking")):
         nodes = [
             node
             for node in replay_graph(bag.site, {}, bag.types)
@@ -151,7 +153,10 @@ def _dataset(job: Job, bags: Sequence[Bag]) -> list[torch.Tensor]:
         truth, rng = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth)), np.random.default_rng(index)
         worse = Impairment(adverse=index % 2 == 0, stereo=index % 2 == 1)
         good, bad = (front_end_events(bag, nodes, i, job.cache_folder) for i in (Impairment(), worse))
-        predictor = replace(nodes[-1], scheme=partial(_Recorder, truth=truth, rows=rows, rng=rng))
+        recorder = partial(
+            _Recorder, truth=truth, true_array=true_pole(bag).beam_array.pose, rows=rows, rng=rng
+        )
+        predictor = replace(nodes[-1], scheme=recorder)
         for events in _misfortunes(good, bad, rng) if good else ():
             for _ in Pipeline(bag.site, [predictor]).run(events):
                 pass

@@ -19,7 +19,7 @@ def train_sweeps(job: Job) -> None:
         raise SomError("scheme sweeps takes no --validate or --epochs; `som eval --folds` scores it")
     Codebook.of(job.bags[0].site.need_rsu().beam_array).need_line("scheme sweeps")
     examples: list[Example] = []
-    for index, bag in enumerate(job.bags):
+    for index, bag in enumerate(bag.at_pole("") for bag in job.bags):  # The model is bound to the first pole.
         events = front_end_events(bag, replay_graph(bag.site, {}, bag.types), Impairment(), job.cache)
         for example in examples_of(bag, read_sweeps(bag), events):
             sweep = example.sweep._replace(vehicle_id=f"{index}/{example.sweep.vehicle_id}")

@@ -7,7 +7,7 @@ from pydantic import ValidationError
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import SiteTruth
-from som_ros.core.site import Site
+from som_ros.core.site import Rsu, Site
 from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site
 
@@ -21,3 +21,8 @@ def true_site(bag: Bag) -> Site:
         raise SomError(
             f"{bag.path}: {topics.TRUTH_SITE} is no site file: {error.errors()[0]['msg']}"
         ) from None
+
+
+def true_pole(bag: Bag) -> Rsu:
+    """The bag's first pole as it really is. That of `Bag.at_pole` is the one named there."""
+    return true_site(bag).at_pole(bag.site.need_rsu().name or "").need_rsu()

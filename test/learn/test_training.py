@@ -5,10 +5,14 @@ import pytest
 from helpers import assert_refused, changed, copy_bag, first_frames
 from release.reading import BAGS
 
+from som_ros.core import topics
 from som_ros.core.features import FEATURES
+from som_ros.core.messages import SiteTruth
 from som_ros.core.models import Model
 from som_ros.core.site import save_site
 from som_ros.frontends.detector import Detector
+from som_ros.recording.bag import Bag, write_bag
+from som_ros.recording.typestore import typestore
 
 torch = pytest.importorskip("torch")
 
@@ -171,6 +175,52 @@ def test_a_detector_trains_and_exports(som, street, tmp_path):
     assert som("train", "detector", short.path, "-o", tmp_path / "yolo.onnx", "--epochs", 1)[0] == 0
     assert Model(tmp_path / "yolo.onnx").inputs == {"images": [1, 3, 192, 320]}
     assert Detector(tmp_path / "yolo.onnx").detect(np.zeros((360, 640, 3), np.uint8), 0.9)[0].shape == (0, 4)
+
+
+def reinstalled(street, path, site, true=None, late=0.0):
+    """A few frames of the street, the same at every pole, from a camera whose stamps run `late` s ahead."""
+    with write_bag(path, site) as writer:
+        writer.write(topics.TRUTH_SITE, 0, SiteTruth(stamp_ns=0, site=(true or site).model_dump_json()))
+        for record in filter(first_frames(6), street.records(street.types)):
+            if late and record.topic.startswith(topics.IMAGE):
+                message = record.message()
+                stamp = message.header.stamp
+                stamp.sec, stamp.nanosec = divmod(record.stamp_ns + round(late * 1e9), 10**9)
+                record = record._replace(data=bytes(typestore().serialize_cdr(message, record.type_name)))
+            writer.copy(record)
+            for pole in () if record.topic.startswith("truth") else site.poles[1:]:
+                writer.copy(record._replace(topic=f"{pole.id}/{record.topic}"))
+    return Bag(path)
+
+
+def test_a_detector_finds_its_labels_on_the_true_clock(street, tmp_path):
+    from som_ros.learn.detector import _frames
+
+    true = changed(street.site, "rsu", clock_offsets={"camera": 0.012})
+    exact = _frames([reinstalled(street, tmp_path / "exact", street.site)])
+    assert exact
+    np.testing.assert_equal(
+        _frames([reinstalled(street, tmp_path / "late", street.site, true, 0.012)]), exact
+    )
+
+
+def test_the_default_beam_model_learns_every_pole_from_its_true_mount(street, tmp_path):
+    from som_ros.learn.job import Job
+    from som_ros.learn.mmff_geo import _dataset
+
+    def errors(name, site, true=None):
+        bags = [reinstalled(street, tmp_path / name, site, true)]
+        return _dataset(Job("mmff-geo", bags, [], tmp_path / "m.onnx"), bags)[2].cpu().numpy()
+
+    site, array = street.site, street.site.rsu.beam_array.model_dump()
+    one = errors("one", site)
+    two = errors(
+        "two", site.model_copy(update={"other_poles": (site.rsu.model_copy(update={"name": "east"}),)})
+    )
+    assert len(two) > len(one) > 0
+    np.testing.assert_equal(two[: len(one)], one)
+    turned = changed(site, "rsu", beam_array=array | {"rpy": np.add(array["rpy"], (0, 0, 0.1)).tolist()})
+    assert np.median(errors("turned", site, turned)) < np.median(one) - 1
 
 
 @pytest.mark.parametrize("architecture", ["yolov8n.yaml", "yolov10n.yaml"])
