@@ -29,7 +29,7 @@ def recipes(data: Path, *, validation: bool) -> dict[str, list[Recipe]]:
     projects = ("los_angeles_3.5ghz", "brooklyn_3.5ghz") if validation else ("rosslyn_route",)
 
     def simulated(offsets: Iterable[int], *options: object, frames: int = _FRAMES) -> list[Recipe]:
-        command = "simulate", "junction", "--frames", frames, *options, "--site-id"
+        command = "simulate", "junction", "--jobs", 1, "--frames", frames, *options, "--site-id"
         return [Recipe(OUT / "bags" / folder / f"site{first + n}", (*command, first + n)) for n in offsets]
 
     def converted(name: str, kind: str, source: str, *options: object) -> list[Recipe]:

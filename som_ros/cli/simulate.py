@@ -20,7 +20,7 @@ _SIMULATORS = {
     "crossroad": "som_ros.sim.crossroad:simulate_crossroad",
     "junction": "som_ros.sim.junction.recording:simulate_junction",
 }
-_MAX_FRAMES = 6000  # of a junction: ten minutes, which take about 12 GB
+_MAX_FRAMES = 6000  # of a junction: ten minutes, which take about 15 GB
 
 Output = Annotated[
     Path, Option("--output", "-o", metavar="BAG", help="The bag to write or, for several, a folder for them.")
@@ -120,6 +120,7 @@ def junction(
         "scene": str(Path(scene).absolute()) if scene and Path(scene).is_file() else scene,
         "poles": poles,
         "ideal": ideal,
+        "jobs": 1 if scheduler or len(_runs(site_ids, seeds)) > 1 else jobs,  # One bag can use two.
     }
     _simulate_all("junction", output, site_ids, seeds, options, jobs, scheduler)
 
@@ -135,7 +136,7 @@ def _simulate_all(
 ) -> None:
     from som_ros.core.spread import spread_over
 
-    runs = list(product(_numbers(site_ids, "--site-id"), _numbers(seeds, "--seed")))
+    runs = _runs(site_ids, seeds)
     paths = [output / f"site{site}-seed{seed}" if len(runs) > 1 else output for site, seed in runs]
     for path in paths:
         refuse_existing(path)
@@ -156,6 +157,10 @@ def _simulate(scenario: str, path: Path, scratch: Path, options: dict[str, Any])
     pkgutil.resolve_name(_SIMULATORS[scenario])(scratch / path.name, **options)
     refuse_existing(path)
     (scratch / path.name).rename(path)
+
+
+def _runs(site_ids: list[str] | None, seeds: list[str] | None) -> list[tuple[int, int]]:
+    return list(product(_numbers(site_ids, "--site-id"), _numbers(seeds, "--seed")))
 
 
 def _numbers(given: list[str] | None, option: str) -> list[int]:

@@ -76,7 +76,11 @@ class Pole(_Device):
         return [self._sent("camera", topic, message) for topic, message in messages]
 
     def sounded(self, now_ns: int, names: Sequence[str], antennas: Array) -> list[Event]:
-        return [self._sent("csi", topics.CSI, csi) for csi in self._sounder.sound(now_ns, names, antennas)]
+        heard = (
+            replace(csi, frame=f"{self.name}/{csi.frame}")
+            for csi in self._sounder.sound(now_ns, names, antennas)
+        )
+        return [self._sent("csi", topics.CSI, csi) for csi in heard]
 
     def heard(self, arrival_ns: int, fix: VehiclePosition) -> Event:
         return self._sent("position", topics.POSITION, fix, arrival_ns)
