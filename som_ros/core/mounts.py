@@ -31,9 +31,10 @@ def mounts_of(site: Site, vehicle: str = "") -> dict[str, tuple[str, Mount]]:
 
 
 def all_mounts(site: Site) -> list[Mount]:
-    """The roadside unit's, and every terminal's."""
-    carriers = "", *(site.v2x.terminals if site.v2x else ())
-    return [mount for name in carriers for _, mount in mounts_of(site, name).values()]
+    """Every pole's, and every terminal's."""
+    found = [mounts_of(site.at_pole(pole.id)) for pole in site.poles]
+    found += [mounts_of(site, name) for name in (site.v2x.terminals if site.v2x else ())]
+    return [mount for mounts in found for _, mount in mounts.values()]
 
 
 def is_offset(mount: Mount) -> bool:

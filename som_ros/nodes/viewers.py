@@ -83,7 +83,8 @@ class Viewers:
         carrier = self._spec.carrier
         if not has_tf() or carrier is None:
             return
-        prefix = f"som_{carrier or site.name}"
+        pole = site.rsu and site.rsu.name
+        prefix = f"som_{carrier or (f'{site.name}/{pole}' if pole else site.name)}"
         links = tuple(
             Odometry(stamp_ns=0, frame=parent, child_frame=f"{prefix}/{name}", pose=mount.pose)
             for name, (parent, mount) in mounts_of(site, carrier).items()

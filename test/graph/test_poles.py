@@ -1,5 +1,7 @@
 """A site of several poles, each with its own topics and mounts."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 from helpers import by_topic, first_frames
@@ -8,10 +10,11 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Csi
 from som_ros.core.settings import validate
-from som_ros.core.site import Site, load_site
+from som_ros.core.site import Site, load_site, save_site
 from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.graph.graphs import graph_outputs
 from som_ros.recording.bag import Bag, write_bag
+from som_ros.recording.placement import depends_on_tf
 from som_ros.recording.replay import graph_for, read_events, replay
 
 SHIFT = np.array([30.0, 0, 0])
@@ -94,6 +97,13 @@ def test_calibration_changes_one_pole_from_its_own_sensors(som, street, tmp_path
     assert poles[own].csi_array.phase_offsets == pytest.approx(alone.csi_array.phase_offsets, abs=0.01)
 
 
+def test_a_bag_depends_on_tf_if_any_pole_hangs_from_it(bag, street, tmp_path):
+    values = two_poles(street)
+    values["other_poles"][0]["beam_array"]["frame"] = "east_mast"
+    save_site(Site.model_validate(values), tmp_path / "site.yaml")
+    assert depends_on_tf(Bag(bag.path, tmp_path / "site.yaml")) and not depends_on_tf(bag)
+
+
 def test_an_unknown_or_repeated_name_is_refused(bag, street):
     with pytest.raises(SomError, match="no pole west; it has rsu, east"):
         bag.site.at_pole("west")
@@ -101,3 +111,22 @@ def test_an_unknown_or_repeated_name_is_refused(bag, street):
     values["other_poles"][0]["name"] = None
     with pytest.raises(SomError, match="a name of its own"):
         validate(Site, values, "site")
+
+
+def test_the_poles_publish_their_mounts_under_different_names(ros, bag, monkeypatch):
+    from som_ros.nodes import viewers
+
+    for name, stand_in in {
+        "has_tf": Mock(),
+        "message_class": Mock(),
+        "fill": lambda _, fields: fields,
+    }.items():
+        monkeypatch.setattr(viewers, name, stand_in)  # Not every installation has tf2_msgs.
+    node = Mock()
+    for spec in (spec for spec in graph_for(bag, {}) if spec.name == "beam_predictor"):
+        viewers.Viewers(node, spec).publish_mounts(bag.site.at_pole(spec.pole))
+    sent = node.create_publisher.return_value.publish.call_args_list
+    assert [call.args[0]["transforms"][0]["child_frame_id"] for call in sent] == [
+        f"som_{bag.site.name}/beam_array",
+        f"som_{bag.site.name}/east/beam_array",
+    ]
