@@ -58,7 +58,7 @@ class AntennaArray(Mount):
         if self.elements:
             return np.array(self.elements)
         rows, columns = np.divmod(np.arange(self.antennas), self.antennas // (self.rows or 1))
-        return self.spacing * np.column_stack([np.zeros(self.antennas), columns, rows])
+        return np.asarray(self.spacing * np.column_stack([np.zeros(self.antennas), columns, rows]))
 
     @property
     def polarisations(self) -> Array:
