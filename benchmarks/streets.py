@@ -139,6 +139,17 @@ class Streets:
         ]
 
 
+def convergence_of_the_truth() -> None:
+    from som_ros.sim.junction.convergence import convergence
+
+    found = kept("streets-convergence", partial(convergence, (101, 103, 104, 105), (0, 1, 30, 31)))
+    keys = "gain_error_median_db", "gain_error_90_db", "gain_error_max_db", "flicker_90_db", "same_best_beam"
+    rows = [[name, *(number(found[name][key]) for key in keys)] for name in ("truth", "reseeded", "sionna")]
+    share = found["truth_against_sionna"]["power_found_mean"]
+    title = f"Searches against a thorough one ({found['truth']['links']} blocked links)"
+    table(f"{title}. The truth has {share:.1%} of the power that Sionna's search finds", ["", *keys], rows)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real data; docs/benchmarks.md lists it")
@@ -158,6 +169,7 @@ def main() -> None:
     streets.angles()
     streets.channels()
     streets.clear_links()
+    convergence_of_the_truth()
 
 
 if __name__ == "__main__":

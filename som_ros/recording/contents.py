@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from array import array
 from collections import defaultdict
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,19 +16,26 @@ from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.progress import progress
 from som_ros.core.site import load_site
 from som_ros.recording.bag import SITE_FILE
+from som_ros.recording.record import Record
 from som_ros.recording.storage import Storage
 
 _SENSORS = "Image", "PointCloud2", "Odometry", "/Csi", "VehiclePosition"
+_OF_A_VEHICLE = {
+    f"som_ros/msg/{name}"
+    for name in ("Csi", "CsiFeatures", "VehiclePosition", "BeamReport", "BeamPrediction", "LidarFeatures")
+}
 _GAP = 2.5  # periods
 
 
 def describe(path: Path, site_file: Path | None) -> dict[str, Any]:
     storage, types = Storage(path), {}
     times: dict[str, array[int]] = defaultdict(lambda: array("q"))
+    senders: dict[str, int] = {}
     for record in progress(storage.records(), "reading"):
         types[record.topic], stamp_ns = record.type_name, record.stamp_ns
-        times[record.topic].extend((record.time_ns, record.time_ns if stamp_ns is None else stamp_ns))
-    pairs = {topic: np.array(times[topic]).reshape(-1, 2) for topic in sorted(times)}
+        sender = senders.setdefault(_sender(record), len(senders))
+        times[record.topic].extend((record.time_ns, record.time_ns if stamp_ns is None else stamp_ns, sender))
+    pairs = {topic: np.array(times[topic]).reshape(-1, 3) for topic in sorted(times)}
     rows = {topic: {"type": types[topic], **_rhythm(*pairs[topic].T)} for topic in pairs}
     sensors = [topic for topic in rows if types[topic].endswith(_SENSORS)]
     reference = min(sensors, key=lambda topic: (types[topic].endswith("Odometry"), topic), default=None)
@@ -43,9 +51,17 @@ def describe(path: Path, site_file: Path | None) -> dict[str, Any]:
     }
 
 
-def _rhythm(received_ns: Array, stamps_ns: Array) -> dict[str, Any]:
-    """Several vehicles may share a topic, so messages of one stamp count as one."""
-    steps = np.diff(np.unique(stamps_ns)) / NANOSECONDS
+def _sender(record: Record) -> str:
+    """The vehicle that a message is of, on a topic that several share."""
+    with suppress(SomError):
+        return str(record.message().vehicle_id) if record.type_name in _OF_A_VEHICLE else ""
+    return ""
+
+
+def _rhythm(received_ns: Array, stamps_ns: Array, senders: Array) -> dict[str, Any]:
+    """Each sender keeps its own, and messages of one stamp count as one."""
+    changes, steps_ns = np.diff(np.unique(np.column_stack([senders, stamps_ns]), axis=0), axis=0).T
+    steps = steps_ns[changes == 0] / NANOSECONDS
     period = float(np.median(steps)) if len(steps) else None
     return {
         "count": len(stamps_ns),

@@ -154,7 +154,7 @@ def _roof(
     shape, rise = rng.random(), rng.uniform(2, 5)
     if shape < 0.3:
         corners: Array = np.array([(i, j, eaves - 0.1) for i in x for j in y])
-        ridge = [(i, np.mean(y), eaves + rise) for i in x]
+        ridge = np.array([(i, np.mean(y), eaves + rise) for i in x])
         return [Part("brick", convex(np.vstack([corners, ridge]), (0.42, 0.22, 0.17)))]
     if shape < 0.65:
         x, y = (x[0] + 1, x[1] - 1), (y[0] + 1.5, y[1])

@@ -33,7 +33,7 @@ def equip(stand: Stand, name: str, rng: np.random.Generator) -> Rsu:
         return {"position": head.apply(np.array(offset)).round(3).tolist(), "rpy": rpy.round(4).tolist()}
 
     camera, sub6 = mount((0.35, 0, 0), 1.0), _csi_array(rng)
-    sub6["phase_offsets"] = rng.normal(0, PHASE_ERROR, sub6["antennas"]).round(4).tolist()
+    sub6["phase_offsets"] = rng.normal(0, PHASE_ERROR, int(sub6["antennas"])).round(4).tolist()
     clocks = _clocks(("camera", "lidar", "csi", "position", "report"), rng)
     return Rsu.model_validate(
         {

@@ -53,7 +53,7 @@ def _creases(ground: Ground, reach: float) -> list[Area]:
     """Straight lines between which the ground is flat to within the tolerance. A plane needs none."""
     stations = np.arange(-_PROBE_REACH, _PROBE_REACH, _PROBE_SPACING)
     grid = stations[:, None] + 1j * stations
-    grades = np.stack(np.gradient(ground(as_pairs(grid)), _PROBE_SPACING), -1).reshape(-1, 2)
+    grades = np.stack([*np.gradient(ground(as_pairs(grid)), _PROBE_SPACING)], -1).reshape(-1, 2)
     lines = []
     # The grade changes along the first of these axes. Across a crest or a dip it does not.
     for axis in as_complex(np.linalg.eigh(np.cov(grades.T))[1].T):
