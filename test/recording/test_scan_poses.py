@@ -49,6 +49,14 @@ def camera(time):
     return TR @ from_start(time) @ TR.inverse
 
 
+def w_first(heading):
+    def course(time):
+        pose = Pose.from_rpy((0, 0, 0), (0, 0, heading)) @ from_start(time)
+        return Pose(pose.position, np.roll(pose.quaternion, 1))
+
+    return course
+
+
 @pytest.fixture
 def drive(tmp_path):
     for number, time in enumerate(TIMES):
@@ -103,6 +111,12 @@ def assert_follows(bag, course=bend, times=TIMES, start=1.0):
 )
 def test_a_lidars_or_a_cameras_poses_give_the_lidars_odometry(converted, layout, stated, lidar):
     assert_follows(converted(layout(stated)), lidar)
+
+
+def test_a_rolled_lidar_is_not_taken_for_quaternions_in_another_order(converted):
+    roll = Pose.from_rpy((0, 0, 0), (0.5, 0, 0))
+    bag = converted(tum(lambda time: from_start(time) @ roll))
+    np.testing.assert_allclose(next(bag.read("sensor/odom", Odometry)).pose.matrix, roll.matrix, atol=1e-4)
 
 
 def test_tums_poses_are_interpolated_to_the_scans(converted, drive):
@@ -174,7 +188,9 @@ REFUSED = {
     "not seconds": "1700000000000000000 0 0 0 0 0 0 1",
     "its times are 37.000 to 37.400 s, and theirs 0.000 to 0.400 s": tum(start=37),
     "not in metres": kitti(scaled(1000)),
-    "w last": tum(lambda time: Pose(bend(time).position, np.roll(bend(time).quaternion, 1))),
+    "w last": tum(w_first(0)),
+    "start with w": tum(w_first(2.4)),
+    "qw before qx": "# t x y z qw qx qy qz\n" + tum(w_first(3.1)),
     "give --pose-frame lidar or": kitti(scaled(0), [0] * 5),
     "has no poses": "# nothing\n",
 }

@@ -27,10 +27,12 @@ _KITTI, _TUM = 12, 8  # numbers in a row
 _LONGEST_ROW = 1000  # characters
 _LAYOUTS = "KITTI's rows have the 12 numbers of a 3 x 4 matrix, and TUM's the 8 of t x y z qx qy qz qw"
 _TUM_HEADER = re.compile(r"(t|time\w*|stamp) t?x t?y t?z q_?x q_?y q_?z q_?w")
+_W_FIRST = re.compile(r"\bq_?w\W+q_?x\b", re.IGNORECASE)
 _COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # A spreadsheet's errors start alike.
 _WORST_NORM = 0.01  # of a quaternion
 _SHORTEST_DRIVE = 0.2  # m. Less may be the odometry's noise.
 _STEEPEST = 0.5  # The cosine of the greatest angle between an axis and the one that it passes for.
+_LEVEL = np.radians(5)  # A road's slopes tilt a vehicle by less, on average.
 
 
 class Poses(NamedTuple):
@@ -47,7 +49,7 @@ def read_poses(path: Path) -> Poses:
         if not is_right.all():
             raise SomError(f"{path}, line {lines[np.argmin(is_right)]} {fault}")
 
-    check((np.abs(table) < MAX_COORDINATE).all(axis=1), "has a number that is not finite, or too large")
+    check(np.abs(table).max(axis=1) < MAX_COORDINATE, "has a number that is not finite, or too large")
     if not times:
         matrices = table.reshape(-1, 3, 4)
         check(are_rotations(matrices[..., :3]), "is no rotation: KITTI's rows are r11 r12 r13 x r21 ... z")
@@ -67,7 +69,8 @@ def read_poses(path: Path) -> Poses:
 
 def _read_rows(path: Path) -> tuple[Array, list[int], Array]:
     """Each row's line, its time in ns if the layout has one, and its other numbers."""
-    lines, times, values, width = [], [], array("d"), 0
+    lines: list[int] = []
+    times, values, width = [], array("d"), 0
     for line, words in _words(path):
         place = f"{path}, line {line}"
         if _TUM_HEADER.fullmatch(" ".join(words).lower()):
@@ -87,6 +90,8 @@ def _read_rows(path: Path) -> tuple[Array, list[int], Array]:
 def _words(path: Path) -> Iterator[tuple[int, list[str]]]:
     text = read_text(path, MAX_POSE_BYTES)
     check_count(text.count("\n"), MAX_POSE_LINES, f"lines in {path}")
+    if _W_FIRST.search(text, 0, _LONGEST_ROW):
+        raise SomError(f"{path}: its header lists qw before qx; {_LAYOUTS}")
     for line, row in enumerate(io.StringIO(text), 1):
         check_count(
             len(row := _COMMENT.split(row, 1)[0]), _LONGEST_ROW, f"characters in line {line} of {path}"
@@ -124,6 +129,11 @@ def lidar_poses(path: Path, calibration: Path | None, frame: str | None, summary
     poses = read_poses(path)
     mount = read_calibration(calibration) if calibration and frame != "lidar" else None
     if (frame or _evident_frame(poses, mount, path)) == "lidar":
+        if not frame and poses.stamps_ns is not None and _seems_w_first(poses):
+            raise SomError(
+                f"{path} is of a level drive only if its quaternions start with w, and TUM's have w last; "
+                "reorder them, or give --pose-frame lidar if the LiDAR is so tilted"
+            )
         summary.assumed("that the poses are the LiDAR's")
     elif mount is None:
         raise SomError(
@@ -146,8 +156,7 @@ def lidar_poses(path: Path, calibration: Path | None, frame: str | None, summary
 
 def _evident_frame(poses: Poses, mount: Pose | None, path: Path) -> str:
     """A vehicle moves along its camera's z axis, and across its LiDAR's."""
-    steps = np.diff(poses.positions, axis=0, prepend=poses.positions[:1])
-    travel = poses.rotations.apply(steps, inverse=True)
+    travel = _travel(poses.positions, poses.rotations)
     has_moved = np.ptp(poses.positions, axis=0).max() > _SHORTEST_DRIVE
     # Squares, so that the jitter of a long wait counts for little.
     if has_moved and (travel[:, 2] ** 2).sum() > (travel[:, :2] ** 2).sum():
@@ -160,6 +169,19 @@ def _evident_frame(poses: Poses, mount: Pose | None, path: Path) -> str:
         f"{path} does not show whether its poses are the LiDAR's, or those of the frame that calib.txt's Tr "
         "leads to; give --pose-frame lidar or --pose-frame camera"
     )
+
+
+def _seems_w_first(poses: Poses) -> bool:
+    """Read in the wrong order, a heading turns into a roll, which may leave the LiDAR upright."""
+    both = poses.rotations, Rotation.from_quat(np.roll(poses.rotations.as_quat(), -1, axis=1))
+    tilts = [np.arccos(each.as_matrix()[:, 2, 2].clip(-1, 1)).mean() for each in both]
+    ahead = [_travel(poses.positions, each)[:, 0].sum() for each in both]
+    return bool(tilts[1] < _LEVEL < tilts[0] and ahead[1] > ahead[0] + _SHORTEST_DRIVE)
+
+
+def _travel(positions: Array, rotations: Rotation) -> Array:
+    """(n, 3) steps from the pose before, along each pose's own axes."""
+    return np.asarray(rotations.apply(np.diff(positions, axis=0, prepend=positions[:1]), inverse=True))
 
 
 def _is_upright(poses: Poses) -> bool:

@@ -106,7 +106,7 @@ def timed_cloud(scan: Scan, stamp_ns: int, file: Path, summary: Summary) -> Clou
     points = checked_points(replace(scan, other_fields=others), scan.points, file, summary)
     times = None
     if scan.times is not None:
-        times = sweep_times(scan.times[_is_finite(scan.points)], points.any(axis=1), stamp_ns)
+        times = sweep_times(scan.times[_is_finite(scan.points)], np.asarray(points.any(axis=1)), stamp_ns)
     return Cloud(stamp_ns=stamp_ns, frame=LIDAR, points=points, times=times)
 
 
