@@ -1,6 +1,7 @@
 """DAIR-V2X-C's files, made up with known answers, and the real sample."""
 
 import json
+import re
 import shutil
 
 import dair_files as made
@@ -162,6 +163,13 @@ def test_one_side_is_enough(convert, folder, tmp_path, som, side, topic):
     assert som("replay", bag.path)[0] == 0
 
 
+@pytest.mark.parametrize("side", [POLE, "vehicle-side"])
+def test_the_link_is_answered_without_one_sides_scans(convert, folder, tmp_path, som, side):
+    shutil.rmtree(folder / side / "velodyne")
+    assert convert()[0] == 0
+    assert re.search(r"channel/paths: \d+ degraded\n", som("replay", tmp_path / "bag")[1])
+
+
 def test_a_batch_is_chosen_among_several(convert, folder, tmp_path):
     for path in folder.glob("*/data_info.json"):
         edit(path, lambda frames: [frame | {"batch_id": "10"} for frame in frames[:3]] + frames[3:])
@@ -189,6 +197,7 @@ def each(**values):
         ("data_info.json", each(pointcloud_timestamp="1626000000"), "microseconds"),
         ("data_info.json", each(pointcloud_timestamp=made.START_US), "the same time"),
         ("data_info.json", lambda _: [{"pointcloud_path": "velodyne/000000.pcd"}], "DAIR-V2X-I"),
+        ("data_info.json", lambda _: [{}] * (index.MAX_INDEX_FRAMES + 1), "at most 50000"),
         ("label_lidar_std/000002.json", each(rotation="nan"), "[0].rotation"),
         ("label_lidar_std/000002.json", lambda _: [[]] * index.MAX_FILE_BYTES, "limit"),
         ("calib_virtuallidar_to_world/000002.json", lambda t: t | {"rotation": [[1, 1, 1]] * 3}, "not one"),

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 from scipy.spatial.transform import Rotation, Slerp
-from scipy.stats import entropy
+from scipy.special import entr
 
 from som_ros.core.geometry import NANOSECONDS, Array, azimuth_elevation
 from som_ros.core.sensors import Cloud
@@ -16,7 +16,7 @@ from som_ros.recording.importers.drives import Drive
 _MOMENTS = 0.0, 0.5, 1.0  # Drivers deskew to a sweep's start, middle or end.
 _RING_WIDTH = np.radians(0.02)  # A fifth of the step between the closest rings of any spinning LiDAR.
 _SHARPER = 0.05  # nats of the elevations' entropy
-_KNOTS = 5
+_KNOTS = 5  # poses along a sweep, an odd number so that each of the moments is one
 
 
 def has_times(cloud: Cloud) -> bool:
@@ -52,4 +52,4 @@ def as_measured(cloud: Cloud, drive: Drive, share: float) -> Cloud:
 
 def _smear(points: Array) -> float:
     rings = np.round(azimuth_elevation(points)[:, 1] / _RING_WIDTH)
-    return float(entropy(np.unique(rings, return_counts=True)[1]))
+    return float(entr(np.unique(rings, return_counts=True)[1] / len(rings)).sum())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
@@ -59,7 +60,7 @@ def scan_pose(side: Side, frame: Frame) -> Pose:
 def stated_offset(side: Side, frame: Frame) -> float:
     """How far the data set shifts a pole's frame to meet the car's scan of that moment, in m."""
     offset = read_json(side.folder / frame.to_world, _TRANSFORM).relative_error
-    return float(np.hypot(*(0.0 if isinstance(x, str) else x for x in (offset.delta_x, offset.delta_y))))
+    return math.hypot(*(x for x in (offset.delta_x, offset.delta_y) if not isinstance(x, str)))
 
 
 def _rigid(path: Path) -> Pose:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from som_ros.core import topics
@@ -10,7 +12,7 @@ from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud, Odometry, Transforms
 from som_ros.recording.bag import BagWriter
 from som_ros.recording.importers.cloud_files import read_scan
-from som_ros.recording.importers.clouds import write_sweep
+from som_ros.recording.importers.clouds import AT_ORIGIN, write_sweep
 from som_ros.recording.importers.dair_v2x.calibration import read_camera, scan_pose
 from som_ros.recording.importers.dair_v2x.images import OPTICAL, has_camera, write_images
 from som_ros.recording.importers.dair_v2x.index import Frame, Side
@@ -42,6 +44,12 @@ class Car:
     def pose_of(self, frame: Frame) -> Pose:
         """The car's at a frame's stamp, which is the start of its sweep."""
         return self._poses[frame]
+
+    @property
+    def terminal(self) -> dict[str, Any]:
+        """Its end of a link. Without scans it has no LiDAR, so that the link does not wait for one."""
+        is_scanned = any(self._side.has(frame.scan) for frame in self._side.frames)
+        return {"antenna": (0, 0, 0)} | ({"lidar": AT_ORIGIN} if is_scanned else {})
 
     def write(self, bag: BagWriter) -> None:
         side, speeds = self._side, {}

@@ -9,7 +9,7 @@ from som_ros.core.geometry import Pose
 from som_ros.core.settings import validate
 from som_ros.core.site import Site
 from som_ros.recording.bag import write_bag
-from som_ros.recording.importers.clouds import AT_ORIGIN, fixed_point
+from som_ros.recording.importers.clouds import fixed_point
 from som_ros.recording.importers.dair_v2x.calibration import stated_offset
 from som_ros.recording.importers.dair_v2x.car import NAME, Car
 from som_ros.recording.importers.dair_v2x.images import write_images
@@ -53,7 +53,7 @@ def convert_dair_v2x(folder: Path, output: Path, batch_id: str | None = None, se
 def _site(batch: Batch, pole: Pole | None, car: Car | None, world: Pose, seed: int, summary: Summary) -> Site:
     terminals: dict[str, Any] = {"rsu": pole.terminal} if pole else {}
     if car:
-        terminals[NAME] = {"antenna": (0, 0, 0), "lidar": AT_ORIGIN}
+        terminals[NAME] = car.terminal
     if car and not pole:
         motions = list(car.drive)
         terminals["receiver"] = fixed_point(kerbside(motions[len(motions) // 2]))

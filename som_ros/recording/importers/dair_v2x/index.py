@@ -19,11 +19,12 @@ from som_ros.recording.importers.text import read_text
 INDEX = "data_info.json"
 POLE, CAR = "infrastructure-side", "vehicle-side"
 MAX_INDEX_BYTES = 32 << 20  # A frame takes 700 bytes, and both sides together have 38,845.
+MAX_INDEX_FRAMES = 50_000
 MAX_FILE_BYTES = 256 << 10  # of a frame's labels, each of which takes 400, or of a calibration
 MAX_BATCH_FRAMES = 6000  # Ten minutes. The sample's batch has 103.
 _BYTES_PER_VALUE = 32  # of a file's limit. An index takes 50.
 _LISTED = 12  # batches in one message
-_APART_NS = 10 * NANOSECONDS
+_APART_NS = 10 * NANOSECONDS  # About a clip's length. Sides that are further apart share no traffic.
 T = TypeVar("T")
 
 
@@ -106,7 +107,7 @@ class Batch(NamedTuple):
     car: Side | None
 
 
-_FRAMES = TypeAdapter(list[Frame])
+_FRAMES: TypeAdapter[list[Frame]] = TypeAdapter(Annotated[list[Frame], Field(max_length=MAX_INDEX_FRAMES)])
 
 
 def read_batch(folder: Path, name: str | None, summary: Summary) -> Batch:
