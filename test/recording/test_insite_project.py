@@ -313,7 +313,8 @@ def test_any_outline_gives_finite_triangles(corners):
         ("model.setup", "\nactive\nfilename", "\ninactive\nfilename", "would see nothing"),
         ("model.txrx", "project_id 2", "project_id 7", "none of the sets"),
         ("town.city", "cartesian", "utm", "is not cartesian"),
-        ("town.city", "nVertices 4", "nVertices 4000000000", "declares '4000000000' vertices"),
+        ("town.city", "nVertices 4", "nVertices 1001", "limit of 1000"),
+        ("town.city", "nVertices 4", "nVertices -4", "declares '-4' vertices"),
         ("town.city", "nVertices 4", "nVertices 5", "expected a vertex's x, y and z"),
         ("town.city", "nVertices 4", "nVertices 3", "more than the 3 vertices"),
         ("town.city", "end_<city>", "", "cut short"),
@@ -346,6 +347,10 @@ def test_what_is_missing_or_too_large_is_named(project, refusal, tmp_path):
         with (folder / name).open("ab") as file:
             file.truncate(size + 1)
         assert f"limit of {size}" in refusal(folder)
+    with (folder / PATHS).open("ab") as file:
+        file.truncate(2**30)
+    # The file is not read to its end before the last receiver is found too long.
+    assert int(refusal(folder).split()[1]) < 2**25
     (folder / PATHS).unlink()
     assert "request propagation paths" in refusal(folder)
 

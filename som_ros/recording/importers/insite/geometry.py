@@ -30,7 +30,7 @@ class Geometry:
         check_count(
             sum(file.stat().st_size for file in files), _MOST_BYTES, f"bytes in {study.path}'s features"
         )
-        features = {read_blocks(file): is_terrain for file, is_terrain in files.items()}
+        features = {read_blocks(file, _MOST_CORNERS): is_terrain for file, is_terrain in files.items()}
         self._terrain: Mesh | None = None
         ground = np.concatenate([NO_TRIANGLES, *(self._placed(f) for f in features if features[f])])
         self._terrain = Mesh(ground) if len(ground) else None
@@ -64,8 +64,6 @@ class Geometry:
         ]
         if sum(map(len, structures)) < sum(1 for _ in file.within("face")):
             raise feature.error("has faces that belong to none of its structures")
-        most = max((len(face) for faces in structures for face in faces), default=0)
-        check_count(most, _MOST_CORNERS, f"corners of one face in {file.path}")
         structures = [faces for faces in structures if any(map(len, faces))]
         if not structures:
             return NO_TRIANGLES

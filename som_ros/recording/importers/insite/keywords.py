@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -17,7 +18,8 @@ from som_ros.core.limits import MAX_COORDINATE, check_count
 _LARGEST = 2**26  # bytes, which hold some 300,000 faces
 _MOST_LINES, _MOST_BLOCKS, _DEEPEST = 4_000_000, 750_000, 32
 _LONGEST_LINE = 10_000
-_MOST_VERTICES = 100_000  # of one face or set
+_MOST_VERTICES = 100_000  # of one set
+_VERTEX_COUNT = re.compile(rb"nvertices[ \t]+(\d{1,18})", re.IGNORECASE)
 _NO_VERTICES = np.zeros((0, 3))
 
 
@@ -66,9 +68,9 @@ class Block:
         return SomError(f"{self.path}, line {self.line}: the {subject} {predicate}")
 
 
-def read_blocks(path: Path) -> Block:
-    """The whole file as one block."""
-    _check_size(path)
+def read_blocks(path: Path, most_vertices: int = _MOST_VERTICES) -> Block:
+    """The whole file as one block. `most_vertices` limits each of the blocks in it."""
+    _check_size(path, most_vertices)
     inside = [Block(path, 1, "file")]
     # Only names and descriptions can hold anything but ASCII.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
@@ -93,12 +95,14 @@ def read_blocks(path: Path) -> Block:
     return inside[0]
 
 
-def _check_size(path: Path) -> None:
+def _check_size(path: Path, most_vertices: int) -> None:
     """Find what is too large or cut short without parsing all that comes before the fault."""
     check_count(path.stat().st_size, _LARGEST, f"bytes in {path}")
     data = path.read_bytes()
     check_count(max(data.count(b"\n"), data.count(b"\r")), _MOST_LINES, f"lines in {path}")
     check_count(begun := data.count(b"begin_<"), _MOST_BLOCKS, f"blocks in {path}")
+    declared = max((int(found[1]) for found in _VERTEX_COUNT.finditer(data)), default=0)
+    check_count(declared, most_vertices, f"vertices of one face or set in {path}")
     if not begun:
         raise SomError(f"{path} has no begin_<...> line; is it Wireless InSite's, and UTF-8 text?")
     if (ended := data.count(b"end_<")) < begun:

@@ -72,11 +72,12 @@ class Listing:
 def _receiver_lines(path: Path) -> Iterator[tuple[int, int, int]]:
     """Where each line of two whole numbers starts in the file, and those numbers."""
     with path.open("rb") as file:
-        start = 0
+        start = last = 0
         while data := file.read(_LARGEST_PART) + file.readline(_LARGEST_PART):
             for found in p2m.RECEIVER_LINE.finditer(b"\n" + data):
-                yield start + found.start(), int(found[1]), int(found[2])
+                yield (last := start + found.start()), int(found[1]), int(found[2])
             start += len(data)
+            check_count(start - last, _LARGEST_PART, f"bytes for one receiver in {path}")
 
 
 def read_rays(results: Results, listing: Listing, receivers: Collection[int]) -> dict[int, list[Ray]]:

@@ -21,6 +21,7 @@ from som_ros.recording.importers.summary import Summary
 
 PATH_KINDS = "paths", "cir", "toa"  # The outputs that list paths, the fullest first.
 _NAME = result_name("[a-z]+")
+_DEGREE = 111e3  # m of latitude
 _FARTHEST_ORIGIN = 1e5  # m. A feature that was imported without a place on the globe is much further off.
 
 
@@ -75,7 +76,7 @@ class Study:
             raise reference.error("is not cartesian; have InSite save its coordinates in metres")
         own = _origin(reference)
         degrees = math.hypot(own.latitude - self.origin.latitude, own.longitude - self.origin.longitude)
-        if degrees * 111e3 > _FARTHEST_ORIGIN:
+        if degrees * _DEGREE > _FARTHEST_ORIGIN:
             self._summary.assumed(f"the project's origin for {reference.path.name}, whose own is far away")
             return np.zeros(3)
         return np.append(east_north(self.origin, own.latitude, own.longitude), 0.0)
