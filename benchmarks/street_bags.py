@@ -14,7 +14,8 @@ from som_ros.core.spread import Spread
 from som_ros.recording.bag import Bag
 from som_ros.recording.true_site import true_site
 
-_FRAMES, _CITY_FRAMES, _INSITE_LINKS = 150, 100, 300
+_FRAMES, _CITY_FRAMES = 150, 100
+_ROUTE_LINKS, _GRID_LINKS = 200, 600  # About a LiDAR's 10 Hz along the route; few of a grid's are blocked.
 
 
 class Recipe(NamedTuple):
@@ -43,7 +44,8 @@ def recipes(data: Path, *, validation: bool) -> dict[str, list[Recipe]]:
         "two poles": simulated((16,), "--poles", 2),
     }
     for name in projects:
-        sets[name] = converted(name, "insite", f"insite/{name}", "--links", _INSITE_LINKS)
+        links = _GRID_LINKS if validation else _ROUTE_LINKS
+        sets[name] = converted(name, "insite", f"insite/{name}", "--links", links)
     if not validation:  # There are too few real scans to spare any.
         sets["dair-v2x"] = converted("dair-v2x", "dair-v2x", "dair-v2x")
         sets["kitti"] = converted("kitti", "clouds", "kitti/velodyne", "--receiver", "30,0,0")
