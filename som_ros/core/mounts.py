@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from dataclasses import replace
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.sensors import OPTICAL_AXES
+from som_ros.core.sensors import OPTICAL_AXES, Odometry
 from som_ros.core.settings import validate
 from som_ros.core.site import Mount, SensorMount, Site
 from som_ros.core.transforms import TransformTree, mount_values
@@ -35,6 +38,21 @@ def all_mounts(site: Site) -> list[Mount]:
     found = [mounts_of(site.at_pole(pole.id)) for pole in site.poles]
     found += [mounts_of(site, name) for name in (site.v2x.terminals if site.v2x else ())]
     return [mount for mounts in found for _, mount in mounts.values()]
+
+
+def mount_links(site: Site, vehicle: str, names: Collection[str]) -> tuple[Odometry, ...]:
+    """Some mounts as TF links. The names are ours, as a frame of the robot's would get two parents."""
+    pole = site.rsu and site.rsu.name
+    prefix = f"som_{vehicle or (f'{site.name}/{pole}' if pole else site.name)}"
+    links = tuple(
+        Odometry(stamp_ns=0, frame=parent, child_frame=f"{prefix}/{name}", pose=mount.pose)
+        for name, (parent, mount) in mounts_of(site, vehicle).items()
+        if name in names and not mount.frame
+    )
+    if len(links) == 2:  # A fixed terminal's LiDAR hangs from its pose.
+        lidar, pose = links
+        return pose, replace(lidar, frame=pose.child_frame)
+    return links
 
 
 def is_offset(mount: Mount) -> bool:

@@ -10,18 +10,17 @@ import numpy as np
 
 from som_ros.beam.truth import Course, courses
 from som_ros.core import topics
-from som_ros.core.geometry import NANOSECONDS, Array, unit
+from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import PathTruth, VehicleTruth
 from som_ros.core.site import BeamArray, Site
 from som_ros.evaluate.beam_scores import WARM_UP_NS
 from som_ros.evaluate.closed_loop import Slot
-from som_ros.radio.traced import TracedRadio
+from som_ros.radio.traced import TracedRadio, is_served
 from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site
 from som_ros.recording.true_site import true_pole
 
-# Which slots are scored: within this range in m and this cone about broadside, and with this linear SNR.
-_RANGE, _CONE, _LEAST_SNR = 100.0, np.radians(60), 1.0
+_LEAST_SNR = 1.0  # Linear, on the best beam of a slot that is scored.
 _USUAL_PERIOD_NS = NANOSECONDS // 10
 
 
@@ -52,10 +51,8 @@ class TracedTruth:
     def _link(self, frames: Mapping[int, tuple[Array, bool]], course: Course) -> TracedLink:
         stamps_ns = np.array(sorted(frames))
         gains, blocked = map(np.array, zip(*(frames[stamp_ns] for stamp_ns in sorted(frames)), strict=True))
-        local = self.radio.pose.to_local(course.at(stamps_ns))
         scored = (
-            (np.linalg.norm(local, axis=1) <= _RANGE)
-            & (unit(local)[:, 0] >= np.cos(_CONE))
+            is_served(self.radio.pose, course.at(stamps_ns))
             & (stamps_ns >= course.stamps_ns[0] + WARM_UP_NS)
             & (self.radio.snr(gains.max(axis=1)) >= _LEAST_SNR)
         )

@@ -7,8 +7,8 @@ from typing import Any
 
 from som_ros.core import topics
 from som_ros.core.messages import BeamPrediction, CameraFeatures, Stamped
-from som_ros.core.mounts import mounts_of
-from som_ros.core.sensors import ColourImage, Odometry, Transforms
+from som_ros.core.mounts import mount_links
+from som_ros.core.sensors import ColourImage, Transforms
 from som_ros.core.site import Site
 from som_ros.graph.graphs import NodeSpec
 from som_ros.nodes.messages import fill, has_tf, message_class
@@ -79,28 +79,12 @@ class Viewers:
             )
 
     def publish_mounts(self, site: Site) -> None:
-        """Under names of our own, as a frame that the robot has too would get two parents."""
         carrier = self._spec.carrier
-        if not has_tf() or carrier is None:
-            return
-        pole = site.rsu and site.rsu.name
-        prefix = f"som_{carrier or (f'{site.name}/{pole}' if pole else site.name)}"
-        links = tuple(
-            Odometry(stamp_ns=0, frame=parent, child_frame=f"{prefix}/{name}", pose=mount.pose)
-            for name, (parent, mount) in mounts_of(site, carrier).items()
-            if name in _MOUNTS[self._spec.name] and not mount.frame
-        )
-        if len(links) == 2:  # A fixed terminal's LiDAR hangs from its pose.
-            links = (
-                links[1],
-                Odometry(
-                    stamp_ns=0,
-                    frame=links[1].child_frame,
-                    child_frame=links[0].child_frame,
-                    pose=links[0].pose,
-                ),
-            )
-        if links:
+        if (
+            has_tf()
+            and carrier is not None
+            and (links := mount_links(site, carrier, _MOUNTS[self._spec.name]))
+        ):
             kind, profile = (
                 message_class(message_type(Transforms, "")),
                 qos(reliable=True, latched=True, depth=1),

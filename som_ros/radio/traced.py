@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Array
+from som_ros.core.geometry import Array, Pose
 from som_ros.core.messages import BeamReport, PathTruth
 from som_ros.core.site_arrays import NOMINAL_RADIO, BeamArray
 from som_ros.radio.codebook import Codebook
@@ -16,6 +16,14 @@ REFERENCE_SYMBOLS = (
     127  # Averaged in one measurement: as many as 5G NR's secondary synchronisation signal has.
 )
 MEASUREMENT_ERROR = 1.0  # dB of deviation, new for each beam, that is left however strong the signal is
+SERVED_RANGE, SERVED_CONE = 100.0, np.radians(60)  # m, and rad about broadside: where beams are scored
+
+
+def is_served(array: Pose, points: Array) -> Array:
+    """Whether each of (..., 3) points is within an array's range and cone."""
+    local = array.to_local(points)
+    ranges = np.linalg.norm(local, axis=-1)
+    return np.asarray((ranges <= SERVED_RANGE) & (local[..., 0] >= ranges * np.cos(SERVED_CONE)))
 
 
 class TracedRadio:

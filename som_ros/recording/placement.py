@@ -77,7 +77,10 @@ class BagFrames:
 @lru_cache(maxsize=8)  # It reads all of the bag's TF.
 def placed_site(bag: Bag) -> Site:
     has_tf = any(topic.lstrip("/") in bag.types for topic in (topics.TF, topics.TF_STATIC))
-    return BagFrames(bag).place(bag.site) if has_tf and bag.site.rsu else bag.site
+    if not has_tf or not bag.site.rsu:
+        return bag.site
+    others = tuple(placed_site(bag.at_pole(pole.id)).need_rsu() for pole in bag.site.other_poles or ())
+    return BagFrames(bag).place(bag.site).model_copy(update={"other_poles": others or None})
 
 
 def depends_on_tf(bag: Bag) -> bool:

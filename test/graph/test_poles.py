@@ -1,20 +1,21 @@
 """A site of several poles, each with its own topics and mounts."""
 
-from unittest.mock import Mock
-
 import numpy as np
 import pytest
+from foreign_bags import tf
 from helpers import by_topic, first_frames
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.core.geometry import Pose
 from som_ros.core.messages import Csi
+from som_ros.core.mounts import mount_links
 from som_ros.core.settings import validate
 from som_ros.core.site import Site, load_site, save_site
 from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.graph.graphs import graph_outputs
 from som_ros.recording.bag import Bag, write_bag
-from som_ros.recording.placement import depends_on_tf
+from som_ros.recording.placement import depends_on_tf, placed_site
 from som_ros.recording.replay import graph_for, read_events, replay
 
 SHIFT = np.array([30.0, 0, 0])
@@ -113,20 +114,18 @@ def test_an_unknown_or_repeated_name_is_refused(bag, street):
         validate(Site, values, "site")
 
 
-def test_the_poles_publish_their_mounts_under_different_names(ros, bag, monkeypatch):
-    from som_ros.nodes import viewers
-
-    for name, stand_in in {
-        "has_tf": Mock(),
-        "message_class": Mock(),
-        "fill": lambda _, fields: fields,
-    }.items():
-        monkeypatch.setattr(viewers, name, stand_in)  # Not every installation has tf2_msgs.
-    node = Mock()
-    for spec in (spec for spec in graph_for(bag, {}) if spec.name == "beam_predictor"):
-        viewers.Viewers(node, spec).publish_mounts(bag.site.at_pole(spec.pole))
-    sent = node.create_publisher.return_value.publish.call_args_list
-    assert [call.args[0]["transforms"][0]["child_frame_id"] for call in sent] == [
+def test_the_poles_mounts_have_different_names_in_tf(bag):
+    links = [mount_links(bag.site.at_pole(pole), "", ["beam_array"]) for pole in ("", "east")]
+    assert [link.child_frame for (link,) in links] == [
         f"som_{bag.site.name}/beam_array",
         f"som_{bag.site.name}/east/beam_array",
     ]
+
+
+def test_tf_places_every_pole_for_pictures_and_scores(street, tmp_path):
+    values = two_poles(street)
+    values["other_poles"][0]["beam_array"] |= {"frame": "east_mast", "position": (0, 0, 6)}
+    with write_bag(tmp_path / "bag", Site.model_validate(values)) as writer:
+        writer.copy(tf(None, ("map", "east_mast", Pose(SHIFT))))
+    first, second = placed_site(Bag(tmp_path / "bag")).poles
+    assert first == street.site.rsu and second.beam_array.position == (30, 0, 6)

@@ -10,7 +10,7 @@ import numpy as np
 from som_ros.core.geometry import Array
 from som_ros.core.messages import PathTruth
 from som_ros.radio.metrics import decibels
-from som_ros.radio.traced import TracedRadio
+from som_ros.radio.traced import TracedRadio, is_served
 from som_ros.sim.backend import rt
 from som_ros.sim.junction.installation import equip
 from som_ros.sim.junction.links import End, JunctionTracer
@@ -23,7 +23,6 @@ from som_ros.sim.world import World
 
 THOROUGH = Effort(even_rays=60_000, aimed_rays=200_000, clear_tries=20_000_000, blocked_tries=20_000_000)
 SIONNA_SAMPLES = 1_000_000  # Its default.
-_RANGE, _SECTOR = 100.0, np.radians(60)  # Where beams are scored.
 _SAME_DELAY, _SAME_AMPLITUDE = 1e-11, 0.06  # s, and 0.5 dB
 Figures = dict[str, float]
 
@@ -125,8 +124,7 @@ def _searches(
         for passage in place.traffic.connected:
             if motion := passage.at(frame * TICKS):
                 ends[passage.name] = end = End(*point_on(motion, passage.vehicle.antenna))
-                offset = (end.position - pole.position) @ array.pose.matrix
-                is_scored = np.linalg.norm(offset) < min(_RANGE, offset[0] / np.cos(_SECTOR))
+                is_scored = is_served(array.pose, end.position)
                 if is_scored and world.is_cut(pole.position[None], end.position[None])[0]:
                     blocked.append(passage.name)
         if not blocked:

@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from som_ros.core.geometry import Array, Pose, unit
+from som_ros.core.geometry import Array, Pose
+from som_ros.radio.traced import is_served
 from som_ros.sim.junction.passage import TICKS, Passage
 from som_ros.sim.junction.plan import Stand
 
 _TALL = "van", "bus", "lorry"  # A box is a fair model of these alone.
-_RANGE, _CONE = 100.0, np.radians(60)  # m and rad, within which beams are scored
 _MOMENTS = 30  # that are looked at, evenly spread
 
 
@@ -24,14 +24,14 @@ def links_in_shadow(
         poses = {passage: motion.pose for passage in traffic if (motion := passage.at(tick))}
         served = [passage for passage in poses if passage in connected]
         antennas = np.reshape([poses[passage].apply(passage.vehicle.antenna) for passage in served], (-1, 3))
-        local, is_cut = pole.to_local(antennas), np.zeros(len(served), bool)
+        is_cut = np.zeros(len(served), bool)
         for passage, pose in poses.items():
             if passage.vehicle.kind in _TALL:
                 crosses = _crosses(
                     pose.to_local(pole.position), pose.to_local(antennas), passage.vehicle.size
                 )
                 is_cut |= crosses & np.array([other is not passage for other in served], bool)
-        cut.append(is_cut[(np.linalg.norm(local, axis=1) <= _RANGE) & (unit(local)[:, 0] >= np.cos(_CONE))])
+        cut.append(is_cut[is_served(pole, antennas)])
     return cut
 
 

@@ -10,6 +10,7 @@ import shapely
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose, as_complex, as_pairs
+from som_ros.radio.traced import SERVED_CONE, SERVED_RANGE
 from som_ros.sim.junction.kerbs import between_kerbs, edges, is_inside, islands
 from som_ros.sim.junction.plan import Area, Ground, Roads, Stand
 from som_ros.sim.meshes import Mesh, prism
@@ -19,7 +20,6 @@ IsFree = Callable[[Array], Array]  # (n, 3) points to (n,) whether each is outsi
 VIEWS: tuple[Literal["corner", "along", "across"], ...] = ("corner", "along", "across")
 _HEIGHTS = (4.15, 8.0)  # m above the road, so 4 m or more above the pavement
 _SETBACK = 0.35  # m from the kerb to the mast's axis
-_RANGE, _HALF_SECTOR = 100.0, np.radians(60)  # m and rad within which a pole serves vehicles
 _SPACINGS = (20.0, 70.0)  # m from any other pole at least, and from the first at most
 _FIRST_REACH = 32.0  # m by which the first pole is further from the middle than the nearest kerb, at most
 _OTHER_SIDE = np.radians(45)  # between two poles as a vehicle sees them, at least
@@ -81,7 +81,7 @@ def _pick(merits: Array, allowed: Array, rng: np.random.Generator) -> int:
 
 def _sample(carriageway: Area, rng: np.random.Generator) -> Array:
     """Places spread evenly over the carriageway that a pole might serve."""
-    stations = np.arange(-_RANGE, _RANGE) + 0.5
+    stations = np.arange(-SERVED_RANGE, SERVED_RANGE) + 0.5
     grid = (stations[:, None] + 1j * stations).ravel()
     return np.asarray(rng.permutation(grid[is_inside(carriageway, grid)])[:_SAMPLES])
 
@@ -134,7 +134,7 @@ def _seen(stands: list[Stand], samples: Array, ground: Ground, is_free: IsFree) 
     """(stands, samples): whether a car there is in the stand's sector, and in its sight."""
     eyes = np.array([stand.foot + [0, 0, stand.height] for stand in stands])
     offsets = (samples - as_complex(eyes)[:, None]) * np.exp([[-1j * stand.yaw] for stand in stands])
-    seen = (np.abs(offsets) < _RANGE) & (np.abs(np.angle(offsets)) < _HALF_SECTOR)
+    seen = (np.abs(offsets) < SERVED_RANGE) & (np.abs(np.angle(offsets)) < SERVED_CONE)
     cars = np.column_stack([as_pairs(samples), ground(as_pairs(samples)) + _ANTENNA_HEIGHT])
     for share in (np.arange(_SIGHT_STEPS) + 0.5) / _SIGHT_STEPS:
         eye, car = np.nonzero(seen)
