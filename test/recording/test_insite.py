@@ -4,6 +4,7 @@ import shutil
 import airsim_files as scene
 import numpy as np
 import pytest
+from insite_files import block
 
 from som_ros.channel.truth import labelled
 from som_ros.cli.main import main
@@ -168,7 +169,8 @@ def test_paths_that_do_not_fit_are_refused(convert, tmp_path, old, new, options,
 
 def test_a_project_beside_its_output_must_have_the_carrier(convert, tmp_path):
     setup = scene.write_insite(tmp_path / "insite", 1) / "run00000" / "model.setup"
-    setup.write_bytes(b"CarrierFrequency 3500000000.000\r\nCarrierFrequency 60000000000.000\r\n")
+    waveforms = (block("Waveform", f"CarrierFrequency {carrier:.3f}") for carrier in (3.5e9, 60e9))
+    setup.write_text(block("project", *waveforms), newline="\r\n")
     assert "carrier of 3.5 or 60 GHz, not 28 GHz" in convert(*RADIO, "--rsu", "Pole")[2]
     assert convert("--carrier", "60e9", *RADIO[2:], "--rsu", "Pole")[0] == 0
 
@@ -179,7 +181,7 @@ def test_a_stated_power_is_not_taken_for_0_dbm(convert, tmp_path):
         scene.p2m(scene.MAST, [scene.antenna("Car_1", 0)], 28e9).replace("\n1 5\n", "\n1 4\n").splitlines()
     )
     (study / "a.paths.t001_01.r002.p2m").write_text(LEGEND + "\n".join(lines[:4] + lines[8:]))
-    (study.parent / "a.txrx").write_text("power 23.00000\n")
+    (study.parent / "a.txrx").write_text(block("points", block("transmitter", "power 23.00000")))
     (study.parent / "runs.csv").write_text(f"run,receiver,stamp,vehicle\nstudy,1,{scene.START_MS},Car_1\n")
     options = "--carrier", "28e9", "--transform", scene.TRANSFORM
     assert "a power of 23 dBm" in convert(*options)[2]
@@ -280,3 +282,23 @@ def test_a_large_paths_file_that_is_cut_is_refused_before_it_is_parsed(tmp_path,
     path.write_text(text.replace("-80", "loud", 1))
     with pytest.raises(SomError, match="line 3"):
         read_paths(path)
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_a_receiver_that_lacks_a_path_is_found_with_any_line_ending(tmp_path, ending):
+    text = scene.p2m(scene.MAST, [np.array([x, 0, 1.6]) for x in (5, 6, 7)], 28e9)
+    (file := tmp_path / "a.p2m").write_text(f"{text}# Tx-R-Rx is a reflection\n", newline=ending)
+    assert [rays[-1].points[-1, 0] for rays in read_paths(file).values()] == [5, 6, 7]
+    file.write_text(text.replace("\n2 5\n", "\n2 6\n"), newline=ending)
+    with pytest.raises(SomError, match="receiver 2, at line 29, declares 6 paths"):
+        read_paths(file)
+
+
+def test_a_paths_file_that_is_parsed_whole_has_the_lower_limits(tmp_path):
+    (file := tmp_path / "a.p2m").write_text("200001\n" + "1 0\n" * 200_001)
+    with pytest.raises(SomError, match="limit of 200000"):
+        read_paths(file)
+    with file.open("ab") as stream:
+        stream.truncate(2**26 + 1)
+    with pytest.raises(SomError, match=f"limit of {2**26}"):
+        read_paths(file)

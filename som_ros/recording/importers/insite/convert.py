@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.constants import speed_of_light
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -179,8 +178,7 @@ def _truth(stop: _Stop, summary: Summary) -> PathTruth:
         rx_id=stop.car,
         tx_position=stop.traced.start,
         rx_position=link.end,
-        dopplers=closing * carrier / speed_of_light,
         departures=azimuth_elevation(departures),
         arrivals=azimuth_elevation(arrivals),
-        **path_fields(link.rays, carrier, link.added_db, summary),
+        **path_fields(link.rays, carrier, link.added_db, closing, summary),
     )

@@ -1,59 +1,130 @@
-"""Single receivers out of result files of any size: paths, or cir or toa with doa and dod."""
+"""The layout that InSite's .p2m results share: lines of numbers, listed receiver by receiver."""
 
 from __future__ import annotations
 
 import io
 import math
-from collections.abc import Collection, Iterator, Mapping
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice, pairwise
 from pathlib import Path
-
-import numpy as np
+from typing import NamedTuple, TextIO
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Array, directions_of
-from som_ros.core.limits import MAX_COORDINATE, check_count
-from som_ros.recording.importers.insite import p2m
-from som_ros.recording.importers.insite.p2m import Lines, Ray
-from som_ros.recording.importers.insite.study import Results
+from som_ros.core.limits import check_count
 
+MOST_RECEIVERS = 1_000_000
 _LARGEST = 2**30  # bytes, which hold some 250,000 receivers with 25 paths each
 _LARGEST_PART = 2**22  # bytes of the header, or of one receiver's paths
-_MOST_RECEIVERS = 1_000_000
-_COLUMNS = {  # After a path's number.
-    "cir": ("phase", "delay", "power"),
-    "toa": ("delay", "power"),
-    "doa": ("phi", "theta", "power"),
-    "dod": ("phi", "theta", "power"),
-}
-_PLACE_KINDS = "pl", "pg", "power", "spread"  # Outputs with a line for each receiver.
-_SAME_POWER = 0.02  # dB
+_MOST_SKIPPED = 10_000  # Comments or blank lines in a row.
+_SHORTEST_LINE, _LONGEST_LINE = 4, 10_000  # characters
+_LOUDEST = 200.0  # dBm
+_COARSE = 1e5  # m, from where InSite's six digits give whole metres
+_RECEIVER_LINE = re.compile(r"[\r\n][ \t]*(\d{1,9})[ \t]+(\d{1,9})[ \t]*(?![^\r\n#])", re.ASCII)
+
+
+class Lines:
+    """A file's words, a line at a time. `ahead` are those of the next line, and empty at the end."""
+
+    def __init__(self, path: Path, file: TextIO, lines_before: int = 0) -> None:
+        self._path, self._file, self._number, self._read = path, file, lines_before, lines_before
+        self._size = path.stat().st_size
+        self.comments = ""
+        self.ahead = self._next()
+
+    def _next(self) -> list[str]:
+        while line := self._file.readline(_LONGEST_LINE):
+            self._read += 1
+            if len(line) == _LONGEST_LINE:
+                raise SomError(f"{self._path}, line {self._read} is longer than {_LONGEST_LINE} characters")
+            if self._read - self._number > _MOST_SKIPPED:
+                raise self.error(f"over {_MOST_SKIPPED} lines without numbers follow")
+            text, _, comment = line.partition("#")
+            if words := text.split():
+                return words
+            if not self._number and len(self.comments) < _LONGEST_LINE:
+                self.comments += comment.lower()
+        return []
+
+    def words(self, what: str) -> list[str]:
+        if not self.ahead:
+            raise SomError(f"{self._path} ends before {what}; was it cut short?")
+        words, self._number = self.ahead, self._read
+        self.ahead = self._next()
+        return words
+
+    def numbers(self, what: str, *counts: int) -> list[float]:
+        words = self.words(what)
+        try:
+            values = [float(word) for word in words]
+        except ValueError:
+            values = []
+        if len(values) not in counts or not all(map(math.isfinite, values)):
+            raise self.error(f"expected {what}, not {' '.join(words)[:60]!r}")
+        return values
+
+    def count(self, value: float, things: str) -> int:
+        if not value.is_integer() or not 0 <= value <= self._size / _SHORTEST_LINE:
+            raise self.error(f"a file of {self._size} bytes cannot hold {value:g} {things}")
+        return int(value)
+
+    def check_path(self, power_dbm: float, delay: float | None) -> None:
+        if delay is not None and not 0 <= delay < 1e-3:
+            raise self.error(f"{delay:g} is not a delay in seconds")
+        if power_dbm > _LOUDEST:
+            raise self.error(f"{power_dbm:g} is not a power in dBm")
+
+    def check_decimals(self, points: Iterable[list[float]]) -> None:
+        far = [value for point in points for value in point if abs(value) >= _COARSE]
+        if far and all(map(float.is_integer, far)):
+            raise self.error(
+                f"coordinates such as {far[0]:.0f} have lost their decimals; move the project's origin"
+            )
+
+    def error(self, text: str) -> SomError:
+        return SomError(f"{self._path}, line {self._number}: {text}")
+
+
+class Part(NamedTuple):
+    """One receiver's lines, from that which has its number."""
+
+    receiver: int
+    lines_before: int
+    data: bytes
 
 
 class Listing:
     """A file that lists paths receiver by receiver. Only the receivers that are asked for are parsed."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, most_bytes: int = _LARGEST, most_receivers: int = MOST_RECEIVERS) -> None:
         self.path, self._size = path, path.stat().st_size
-        check_count(self._size, _LARGEST, f"bytes in {path}")
-        with path.open(encoding="utf-8-sig", errors="replace") as text:
-            lines = Lines(path, text)
-            total = lines.receiver_count(_MOST_RECEIVERS)
+        check_count(self._size, most_bytes, f"bytes in {path}")
+        with open_lines(path) as lines:
+            total = lines.count(lines.numbers("the number of receivers", 1)[0], "receivers")
+            check_count(total, most_receivers, f"receivers in {path}")
+            if lines.ahead:  # The search for receivers would pass over anything else before the first.
+                lines.count(lines.numbers("a receiver and its number of paths", 2)[1], "paths")
         self.header = lines.comments
-        self.counts: dict[int, int] = {}  # Each receiver's number of paths.
-        self._starts = []
-        for start, receiver, count in islice(_receiver_lines(path), total + 1):
-            self.counts[receiver] = count
-            self._starts.append(start)
-        if not len(self.counts) == len(self._starts) == total:
-            cause = "was it cut short?" if len(self._starts) < total else "some are extra or repeated"
-            raise SomError(f"{path} declares {total} receivers and lists {len(self.counts)}; {cause}")
+        found = list(islice(_receiver_lines(path), total + 1))
+        self._starts = [start for start, _, _ in found]
+        self.counts = {receiver: count for _, receiver, count in found}  # Each one's number of paths.
+        if len(found) < total:
+            raise self.cut_short(f"it declares {total} receivers and lists {len(found)}")
+        if len(found) > total:
+            if self._is_unended(self._starts[-1]):  # What is left of a point can look like a receiver.
+                raise self.cut_short("it ends within a line")
+            raise SomError(f"{path}: there is more after the last of {total} receivers")
+        if len(self.counts) < total:
+            ((receiver, _),) = Counter(receiver for _, receiver, _ in found).most_common(1)
+            raise SomError(f"{path}: receiver {receiver} is repeated")
 
-    def parts(self, receivers: Collection[int]) -> Iterator[tuple[int, Lines]]:
-        """The lines of some receivers, each from that which has its number."""
-        if missing := set(receivers) - self.counts.keys():
+    def parts(self, receivers: Collection[int]) -> Iterator[Part]:
+        """Those of some receivers, in the file's order."""
+        if missing := (wanted := set(receivers)) - self.counts.keys():
             raise SomError(f"{self.path} has no receiver {min(missing)}; are the results all of one run?")
-        wanted, line = set(receivers), 0
+        line = 0
         with self.path.open("rb") as file:
             for receiver, (start, end) in zip(
                 [None, *self.counts], pairwise([0, *self._starts, self._size]), strict=True
@@ -61,101 +132,43 @@ class Listing:
                 check_count(end - start, _LARGEST_PART, f"bytes for one receiver in {self.path}")
                 data = file.read(end - start)
                 if receiver is not None and receiver in wanted:
-                    lines = Lines(self.path, io.StringIO(data.decode(errors="replace"), None), line)
-                    yield receiver, lines
-                    if lines.ahead:
-                        lines.words("")
-                        raise lines.error(f"receiver {receiver} has more paths than it declares")
-                line += data.count(b"\n")
+                    yield Part(receiver, line, data)
+                line += data.count(b"\n") or data.count(b"\r")
+
+    @contextmanager
+    def lines(self, part: Part) -> Iterator[Lines]:
+        """Those after the receiver's own line, which must all be taken."""
+        lines = Lines(self.path, io.StringIO(part.data.decode(errors="replace"), None), part.lines_before)
+        lines.words("a receiver")
+        yield lines
+        if lines.ahead:
+            lines.words("")
+            raise lines.error(f"receiver {part.receiver} has more paths than it declares")
+
+    def cut_short(self, sign: str) -> SomError:
+        return SomError(
+            f"{self.path} holds fewer receivers, paths or points than it should: {sign}; was it cut short?"
+        )
+
+    def _is_unended(self, start: int) -> bool:
+        with self.path.open("rb") as file:
+            file.seek(start)
+            return not set(file.read(_LONGEST_LINE)) & set(b"\r\n")
+
+
+@contextmanager
+def open_lines(path: Path) -> Iterator[Lines]:
+    # Only comments can hold anything but ASCII.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        yield Lines(path, file)
 
 
 def _receiver_lines(path: Path) -> Iterator[tuple[int, int, int]]:
     """Where each line of two whole numbers starts in the file, and those numbers."""
-    with path.open("rb") as file:
+    with path.open(encoding="latin-1", newline="") as file:  # So that each character is one byte.
         start = last = 0
-        while data := file.read(_LARGEST_PART) + file.readline(_LARGEST_PART):
-            for found in p2m.RECEIVER_LINE.finditer(b"\n" + data):
+        while text := file.read(_LARGEST_PART) + file.readline(_LARGEST_PART):
+            for found in _RECEIVER_LINE.finditer("\n" + text):
                 yield (last := start + found.start()), int(found[1]), int(found[2])
-            start += len(data)
+            start += len(text)
             check_count(start - last, _LARGEST_PART, f"bytes for one receiver in {path}")
-
-
-def read_rays(results: Results, listing: Listing, receivers: Collection[int]) -> dict[int, list[Ray]]:
-    """Without a paths file, every point of a ray is NaN, and it has one interaction of no known kind."""
-    # The last receiver shows whether the file is whole.
-    wanted = {*receivers, *islice(reversed(listing.counts), 1)}
-    if "paths" in results.files:
-        widths = p2m.path_widths(listing.header, listing.path)
-        return {number: p2m.receiver_paths(lines, widths)[1] for number, lines in listing.parts(wanted)}
-    kind = "cir" if "cir" in results.files else "toa"
-    tables = _tables(listing, kind, wanted)
-    powers = np.concatenate([np.zeros(0), *(table[:, -1] for table in tables.values())])
-    if len(powers) and ((powers > 0) & (powers < 1)).all():
-        raise SomError(f"{listing.path} seems to have its powers in watts, and only dBm are read")
-    aims = [_directions(results.files.get(end), end, tables, listing.path) for end in ("dod", "doa")]
-    return {
-        number: [
-            Ray(
-                power,
-                math.radians(phase[0]) if phase else None,
-                delay,
-                (p2m.UNKNOWN,),
-                np.full((3, 3), np.nan),
-                np.array([departure, arrival]),
-            )
-            for (*phase, delay, power), departure, arrival in zip(
-                table.tolist(), aims[0][number], aims[1][number], strict=True
-            )
-        ]
-        for number, table in tables.items()
-    }
-
-
-def _tables(listing: Listing, kind: str, receivers: Collection[int]) -> dict[int, Array]:
-    """Each receiver's (paths, columns)."""
-    names, tables = _COLUMNS[kind], {}
-    for receiver, lines in listing.parts(receivers):
-        lines.words("a receiver")
-        rows = []
-        for _ in range(listing.counts[receiver]):
-            rows.append(lines.numbers(f"a path's number, {', '.join(names)}", 1 + len(names))[1:])
-            lines.check_path(rows[-1][-1], rows[-1][-2] if "delay" in names else None)
-            if "theta" in names and not 0 <= rows[-1][1] <= 180:
-                raise lines.error(f"{rows[-1][1]:g} is not an angle from the zenith in degrees")
-        tables[receiver] = np.reshape(rows, (-1, len(names)))
-    return tables
-
-
-def _directions(path: Path | None, kind: str, tables: Mapping[int, Array], beside: Path) -> dict[int, Array]:
-    """Each receiver's (paths, 3) unit vectors, which are NaN without a file."""
-    if path is None:
-        return {receiver: np.full((len(table), 3), np.nan) for receiver, table in tables.items()}
-    directions = {}
-    for receiver, table in _tables(Listing(path), kind, tables).items():
-        (phi, theta, powers), theirs = table.T, tables[receiver][:, -1]
-        if len(powers) != len(theirs) or not np.allclose(powers, theirs, rtol=0, atol=_SAME_POWER):
-            raise SomError(
-                f"{path} and {beside.name} have different paths to receiver {receiver}; "
-                "are they of one run, and whole?"
-            )
-        directions[receiver] = directions_of(np.radians(np.column_stack([phi, 90 - theta])))
-    return directions
-
-
-def read_places(results: Results) -> dict[int, Array]:
-    """Every receiver's place by its number, or none if there is no output that states them."""
-    path = next((results.files[kind] for kind in _PLACE_KINDS if kind in results.files), None)
-    if path is None:
-        return {}
-    check_count(path.stat().st_size, 64 * _MOST_RECEIVERS, f"bytes in {path}")
-    places = {}
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        lines = Lines(path, file)
-        while lines.ahead:
-            number, *place = lines.numbers("a receiver's number, x, y, z, distance and result", 6, 7)[:4]
-            if max(map(abs, place)) > MAX_COORDINATE:
-                raise lines.error(f"{max(place, key=abs):g} is not a coordinate in metres")
-            lines.check_decimals([place])
-            places[int(number)] = np.array(place)
-            check_count(len(places), _MOST_RECEIVERS, f"receivers in {path}")
-    return places

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from som_ros.core.errors import SomError
-from som_ros.core.limits import check_count
-
-_LARGEST = 2**24  # bytes; a project with arrays of antennas takes 40 kB
+from som_ros.recording.importers.insite.keywords import read_blocks
+from som_ros.recording.importers.insite.p2m import PATHS_NAME
 
 
 def check_carrier(files: Iterable[Path], carrier: float) -> None:
     """`files` are paths files, which are taken to be at `carrier`, in Hz."""
-    for setup, stated in _stated(files, "setup", "CarrierFrequency"):
+    for setup, stated in _stated(files, "setup", "waveform", "carrierfrequency"):
         if stated and all(abs(value - carrier) > 1e-3 * carrier for value in stated):
             raise SomError(
                 f"{setup} has a carrier of {' or '.join(f'{value / 1e9:g}' for value in stated)} GHz, "
@@ -24,7 +22,7 @@ def check_carrier(files: Iterable[Path], carrier: float) -> None:
 
 def check_unit_power(files: Iterable[Path]) -> None:
     """`files` are paths files, whose transmitters are taken to send 0 dBm."""
-    for txrx, stated in _stated(files, "txrx", "power"):
+    for txrx, stated in _stated(files, "txrx", "transmitter", "power"):
         if any(stated):
             raise SomError(
                 f"{txrx} has a power of {max(stated, key=abs):g} dBm, and no line of sight shows the "
@@ -32,14 +30,13 @@ def check_unit_power(files: Iterable[Path]) -> None:
             )
 
 
-def _stated(files: Iterable[Path], suffix: str, key: str) -> Iterator[tuple[Path, list[float]]]:
+def _stated(files: Iterable[Path], suffix: str, kind: str, key: str) -> Iterator[tuple[Path, list[float]]]:
     """InSite writes <project>.paths.* into a study area's folder, beside <project>.<suffix>."""
-    line = re.compile(rf"^{key} +(-?\d+\.?\d*(?:[eE][-+]?\d+)?)".encode(), re.MULTILINE)
     places = {
-        folder / f"{re.split(r'(?i)[.]paths[.]', file.name)[0]}.{suffix}"
+        folder / PATHS_NAME.sub(rf"\g<project>.{suffix}", file.name)
         for file in set(files)
         for folder in (file.parent, file.resolve().parent.parent)
     }
     for path in sorted(filter(Path.is_file, places)):
-        check_count(path.stat().st_size, _LARGEST, f"bytes in {path}")
-        yield path, sorted(set(map(float, line.findall(path.read_bytes()))))
+        blocks = read_blocks(path).within(kind)
+        yield path, sorted({block.number(key) for block in blocks if key in block.values})

@@ -7,7 +7,6 @@ from functools import lru_cache
 from itertools import groupby
 
 import numpy as np
-from scipy.constants import speed_of_light
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -97,8 +96,7 @@ class Radio:
 
     def _radiated_dbm(self, links: Sequence[Link], carrier: float) -> float:
         """What must come off the received powers to leave gains between isotropic antennas."""
-        direct = np.reshape([link.direct for link in links if link.direct and link.direct[1]], (-1, 2))
-        excess = direct[:, 0] + 20 * np.log10(4 * np.pi * carrier * direct[:, 1])
+        excess = np.array([k.direct.excess_db(carrier) for k in links if k.direct and k.direct.delay])
         check_carrier((link.file for link in links), carrier)
         given, band = self._options.tx_power, f"at {carrier / 1e9:g} GHz"
         if not len(excess):
@@ -157,8 +155,7 @@ class Radio:
             rx_id=ros_name(link.rx),
             tx_position=tx if link.tx_end is None else link.tx_end,
             rx_position=rx if link.rx_end is None else link.rx_end,
-            dopplers=-np.array(growth) * carrier / speed_of_light,
-            **path_fields(rays, carrier, radiated_dbm, self._summary),
+            **path_fields(rays, carrier, radiated_dbm, -np.array(growth), self._summary),
         )
 
 
@@ -173,8 +170,8 @@ def _growth(points: Array, tx_velocity: Array, rx_velocity: Array, vehicles: Veh
 
 def _csi(truth: PathTruth, rays: Sequence[Ray], array: LinearArray, *, is_sender: bool) -> Csi:
     """InSite traced one antenna, so each path crosses the array as a plane wave."""
-    pose, own = array.pose, 0 if is_sender else -1
-    legs = np.array([ray.points[1 if is_sender else -2] - ray.points[own] for ray in rays])
+    pose = array.pose
+    legs = np.array([ray.end_directions[0 if is_sender else 1] for ray in rays])
     across = steering(np.sin(angle_to(pose, pose.position + legs)), array.antennas, array.spacing)
     along = truth.gains * np.exp(-2j * np.pi * np.outer(SUBCARRIERS, truth.delays))
     return Csi(

@@ -14,18 +14,17 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import natural_order
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.progress import progress
-from som_ros.recording.importers.insite.p2m import read_paths, result_name
+from som_ros.recording.importers.insite.p2m import PATHS_NAME, Ray, read_paths
 from som_ros.recording.importers.summary import Summary
 from som_ros.recording.importers.text import Row, Table
 
 TABLE = "runs.csv"
 _COLUMNS = "run", "receiver", "stamp", "vehicle"
-_NAME = result_name("paths")
 
 
 @dataclass(eq=False)
 class Link:
-    """One receiver in one file. Only its ends are kept, in the map; the paths are read again later."""
+    """One receiver in one file. Its ends are in the map. All but the direct path are read again later."""
 
     place: str  # Its line of the table.
     file: Path
@@ -35,7 +34,7 @@ class Link:
     rx: str
     tx_end: Array | None  # None if no path in the file shows it.
     rx_end: Array | None
-    direct: tuple[float, float] | None  # The line of sight's power in dBm, and its delay.
+    direct: Ray | None  # The line of sight.
 
     @property
     def source(self) -> str:
@@ -44,7 +43,7 @@ class Link:
 
 
 def read_links(folder: Path, path: Path | None, to_map: Pose, summary: Summary) -> list[Link]:
-    files = sorted((f for f in folder.rglob("*") if _NAME.fullmatch(f.name)), key=natural_order)
+    files = sorted((f for f in folder.rglob("*") if PATHS_NAME.fullmatch(f.name)), key=natural_order)
     if not files:
         raise SomError(f"{folder} holds no paths file, such as model.paths.t001_01.r002.p2m")
     path = path or folder / TABLE
@@ -76,7 +75,7 @@ def read_links(folder: Path, path: Path | None, to_map: Pose, summary: Summary) 
                     row.text("vehicle"),
                     next(map(to_map.apply, starts), None),
                     to_map.apply(np.asarray(rays[0].points[-1])) if rays else None,
-                    next(((ray.power_dbm, ray.delay) for ray in rays if not ray.chain), None),
+                    next((ray for ray in rays if not ray.chain), None),
                 )
             )
     if not links:
@@ -89,7 +88,7 @@ def read_links(folder: Path, path: Path | None, to_map: Pose, summary: Summary) 
 
 
 def _part(file: Path, template: str) -> str:
-    return _NAME.sub(template, file.name)
+    return PATHS_NAME.sub(template, file.name)
 
 
 def _files_of(row: Row, runs: dict[str, list[Path]], folder: Path) -> list[Path]:

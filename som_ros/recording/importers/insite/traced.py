@@ -14,7 +14,8 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, unit
 from som_ros.recording.importers.insite.antennas import Antenna
 from som_ros.recording.importers.insite.geometry import Geometry
-from som_ros.recording.importers.insite.listings import Listing, read_places, read_rays
+from som_ros.recording.importers.insite.listings import Listing
+from som_ros.recording.importers.insite.outputs import read_places, read_rays
 from som_ros.recording.importers.insite.p2m import UNKNOWN, Ray
 from som_ros.recording.importers.insite.sets import is_route, lay_out
 from som_ros.recording.importers.insite.study import Results, Study
@@ -44,12 +45,6 @@ class Link(NamedTuple):
     rays: list[Ray]
     directions: Array  # (rays, 2, 3): unit vectors along each from its two ends, NaN where unknown
     added_db: Array  # (rays,): what the power and the antennas add to each
-
-    @property
-    def excess_db(self) -> Array:
-        """(rays,): each one's gain between isotropic antennas, over free space's at 1 Hz."""
-        powers, delays = np.array([(ray.power_dbm, ray.delay) for ray in self.rays]).T
-        return np.asarray(powers - self.added_db + 20 * np.log10(4 * np.pi * np.maximum(delays, 1e-12)))
 
 
 @dataclass
@@ -185,7 +180,7 @@ class Traced:
         index = next((index for index, ray in enumerate(link.rays) if not ray.chain), None)
         if index is None:
             return None
-        excess = link.excess_db[index] + 20 * np.log10(self.carrier)
+        excess = link.rays[index].excess_db(self.carrier) - link.added_db[index]
         absorbed = _most_absorption(self.carrier) * link.rays[index].delay * speed_of_light
         return float(excess - np.clip(excess, -absorbed, 0))
 

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy.constants import speed_of_light
 
 from som_ros.core.geometry import Array
 from som_ros.recording.importers.insite.p2m import INTERACTIONS, PASSAGES, UNKNOWN, Ray
@@ -15,9 +16,13 @@ _TYPES = {**INTERACTIONS, UNKNOWN: 0}
 
 
 def path_fields(
-    rays: Sequence[Ray], carrier: float, added_db: Array | float, summary: Summary
+    rays: Sequence[Ray], carrier: float, added_db: Array | float, closing: Array, summary: Summary
 ) -> dict[str, Any]:
-    """Fields of a PathTruth. `added_db` is what the power and the antennas add to each ray, or to all."""
+    """Fields of a PathTruth.
+
+    `added_db` is what the power and the antennas add to each ray, or to all. `closing` is (rays,): how fast
+    each shortens, in m/s.
+    """
     letters = [letter for ray in rays for letter in ray.chain]
     if any(ray.phase is None for ray in rays):
         summary.assumed("phases from the delays alone, as InSite's files have none")
@@ -30,6 +35,7 @@ def path_fields(
     return {
         "gains": 10 ** (levels / 20) * np.exp(1j * np.array(phases)),
         "delays": np.array([ray.delay for ray in rays]),
+        "dopplers": closing * carrier / speed_of_light,
         "points": np.concatenate([np.zeros((0, 3)), *(ray.points[1:-1] for ray in rays)]),
         "point_paths": np.array([index for index, ray in enumerate(rays) for _ in ray.chain], int),
         "point_types": np.array([_TYPES[letter] for letter in letters], int),
