@@ -59,13 +59,15 @@ class Streets:
         self._insite = [name for name, (first, *_) in sets.items() if first.command[1] == "insite"]
 
     def scores(self, name: str, *, ideal: bool = False, probes: int = 0) -> Results:
-        """Of every scheme that the set can score. Probes change no channel."""
+        """Of the default and the baselines. A simulated set's channel baselines get the ideal site file."""
         schemes: tuple[str, ...] = CHANNEL_SCHEMES
         if name in self._simulated:
-            schemes = "default", *BEAM_BASELINES, *(() if probes else CHANNEL_SCHEMES[1:])
+            schemes = "default", *BEAM_BASELINES, *(CHANNEL_SCHEMES[1:] if ideal and not probes else ())
         elif name == "dair-v2x":
             schemes = "default", "position"
         bags, trial = opened(self._sets[name], ideal=ideal), Trial(schemes, probes=probes)
+        for bag in bags if probes else ():  # Probes change no channel.
+            bag.site = bag.site.model_copy(update={"v2x": None})
         key = "-".join([self._name, *name.split(), "ideal" if ideal else "tape", f"probes{probes}"])
         return measured(key, partial(evaluate, bags, trial, self._spread), by_part=True)
 
@@ -111,8 +113,7 @@ class Streets:
         for label, name, ideal in (*self._cases(), *((name, name, False) for name in self._insite)):
             found = self.scores(name, ideal=ideal)["channel"]
             size = "{samples}, {blocked_share:.0%}".format(**found["default"])
-            has_baselines = name in self._insite or (ideal and name != "two poles")
-            for scheme in CHANNEL_SCHEMES if has_baselines else CHANNEL_SCHEMES[:1]:
+            for scheme in found:
                 start = (label, size) if scheme == "default" else ("", "")
                 rows.append([*start, f"`{scheme}`", *(cell(found[scheme], key) for key in CHANNEL_KEYS)])
         table("Channels", ["", "Links, blocked", "Scheme", *(f"`{key}`" for key in CHANNEL_KEYS)], rows)
