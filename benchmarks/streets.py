@@ -49,6 +49,7 @@ CHANNEL_KEYS = (
     "delay_spread_error_ns",
     "pdp_overlap",
 )
+_TWO_POLES = "two poles"
 _SCANNED = "kitti", "vlp16", "dair-v2x"
 
 
@@ -59,14 +60,15 @@ class Streets:
         self._insite = [name for name, (first, *_) in sets.items() if first.command[1] == "insite"]
 
     def scores(self, name: str, *, ideal: bool = False, probes: int = 0) -> Results:
-        """Of the default and the baselines. A simulated set's channel baselines get the ideal site file."""
+        """Of the default and the baselines. A simulated set's channel baseline gets the ideal site file."""
         schemes: tuple[str, ...] = CHANNEL_SCHEMES
+        beams_only = probes or name == _TWO_POLES  # Neither makes another kind of link.
         if name in self._simulated:
-            schemes = "default", *BEAM_BASELINES, *(CHANNEL_SCHEMES[1:] if ideal and not probes else ())
+            schemes = "default", *BEAM_BASELINES, *(["tr37885"] if ideal and not beams_only else [])
         elif name == "dair-v2x":
             schemes = "default", "position"
         bags, trial = opened(self._sets[name], ideal=ideal), Trial(schemes, probes=probes)
-        for bag in bags if probes else ():  # Probes change no channel.
+        for bag in bags if beams_only else ():
             bag.site = bag.site.model_copy(update={"v2x": None})
         key = "-".join([self._name, *name.split(), "ideal" if ideal else "tape", f"probes{probes}"])
         return measured(key, partial(evaluate, bags, trial, self._spread), by_part=True)
@@ -112,8 +114,8 @@ class Streets:
         rows = []
         for label, name, ideal in (*self._cases(), *((name, name, False) for name in self._insite)):
             found = self.scores(name, ideal=ideal)["channel"]
-            size = "{samples}, {blocked_share:.0%}".format(**found["default"])
             for scheme in found:
+                size = "{samples}, {blocked_share:.0%}".format(**found[scheme])
                 start = (label, size) if scheme == "default" else ("", "")
                 rows.append([*start, f"`{scheme}`", *(cell(found[scheme], key) for key in CHANNEL_KEYS)])
         table("Channels", ["", "Links, blocked", "Scheme", *(f"`{key}`" for key in CHANNEL_KEYS)], rows)
