@@ -25,6 +25,10 @@ _DEFAULT_JOBS = 8  # at most, as each loads its own networks or ray tracer
 _WATCH_PERIOD = 0.5  # s
 
 
+class WorkerDied(SomError):
+    """A process ended in the middle of its task, with no error of Python's."""
+
+
 def in_turn(function: Callable[..., Any], tasks: Tasks) -> Iterator[Any]:
     return (function(*task) for task in tasks)
 
@@ -48,7 +52,7 @@ def _on_processes(jobs: int, function: Callable[..., Any], tasks: Tasks) -> Iter
     try:
         yield from _results(function, tasks, n_jobs=jobs, initializer=_follow, initargs=(os.getpid(),))
     except BrokenExecutor:
-        raise SomError("a worker process died, perhaps for lack of memory; try --jobs 1") from None
+        raise WorkerDied("a worker process died, perhaps for lack of memory; try --jobs 1") from None
     # joblib would keep the workers, with their memory and their working folder, for a later call.
     get_reusable_executor(reuse=True).shutdown()
 

@@ -14,9 +14,11 @@ from som_ros.core.geometry import Pose, cuboid_distances
 from som_ros.core.lidars import SpinningLidar
 from som_ros.core.messages import BeamReport, PathTruth, VehiclePosition, VehicleTruth
 from som_ros.core.sensors import CameraInfo, Cloud, DepthImage, Odometry
+from som_ros.core.spread import WorkerDied
 from som_ros.radio.traced import TracedRadio
 from som_ros.recording.bag import Bag
 from som_ros.recording.true_site import true_site
+from som_ros.sim.junction import recording
 from som_ros.sim.junction.installation import Installer, equip, equip_vehicle
 from som_ros.sim.junction.passage import Passage, point_on
 from som_ros.sim.junction.plan import Stand, Trip
@@ -213,3 +215,15 @@ def test_tracks_and_a_scene_do_not_go_together(som, tmp_path):
         "simulate", "junction", "--tracks", "a.csv", "--scene", "munich", "-o", tmp_path / "bag"
     )
     assert status == 1 and "does not go with --scene" in err
+
+
+def test_a_part_whose_worker_died_is_made_again(monkeypatch, tmp_path):
+    def dying(function, tasks):
+        function(*tasks[0])
+        raise WorkerDied
+
+    monkeypatch.setattr(recording, "spread_over", lambda *_: dying)
+    recording.simulate_junction(tmp_path / "bag", site_id=102, seed=0, frames=1)
+    bag = Bag(tmp_path / "bag")
+    assert bag.count([topics.POINTS]) == bag.count([topics.TRUTH_SITE]) == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["bag"]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from som_ros.core import topics
 from som_ros.core.files import staged
 from som_ros.core.messages import SiteTruth
-from som_ros.core.progress import progress
-from som_ros.core.spread import spread_over
+from som_ros.core.progress import progress, say
+from som_ros.core.spread import WorkerDied, in_turn, spread_over
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.sim.junction.devices import tick_time
 from som_ros.sim.junction.frames import Junction
@@ -43,14 +43,19 @@ def simulate_junction(
     order = _Order(Run("junction", site_id, seed), frames, poles, ideal, tracks, scene)
     with staged(path) as whole:
         tasks = [(whole.with_name(f"{whole.name}-{part}"), order, part) for part in ("sensors", "paths")]
-        parts = [Bag(written) for written in spread_over(jobs, None)(_record, tasks)]
+        try:
+            list(spread_over(jobs, None)(_record, tasks))
+        except WorkerDied:  # Memory may run out, and Dr.Jit has crashed on a very busy machine.
+            say("a worker process died, so its part is made again in this one")
+            list(in_turn(_record, [task for task in tasks if not task[0].exists()]))
+        parts = [Bag(written) for written, _, _ in tasks]
         with write_bag(whole, parts[0].site) as bag:
             streams = (part.records(part.types) for part in parts)
             for record in heapq.merge(*streams, key=lambda record: record.time_ns):
                 bag.copy(record)
 
 
-def _record(path: Path, order: _Order, part: str) -> Path:
+def _record(path: Path, order: _Order, part: str) -> None:
     run, frames, poles, ideal, tracks, scene = order
     junction = Junction(run, make_place(run, frames, poles, tracks, scene), frames)
     with write_bag(path, junction.site(ideal=ideal)) as bag:
@@ -60,4 +65,3 @@ def _record(path: Path, order: _Order, part: str) -> Path:
         for frame in progress(range(frames), f"{run.site_name}, {part}"):
             for event in junction.paths(frame) if part == "paths" else junction.sensors(frame):
                 bag.write(*event)
-    return path
