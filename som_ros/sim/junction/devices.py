@@ -12,7 +12,7 @@ from scipy.interpolate import CubicSpline
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.lidars import SpinningLidar
-from som_ros.core.messages import BeamReport, Event, PathTruth, VehiclePosition
+from som_ros.core.messages import Event, PathTruth, VehiclePosition
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.site import Rsu, Terminal
 from som_ros.core.topics import under
@@ -87,18 +87,11 @@ class Pole(_Device):
 
     def swept(self, truth: PathTruth) -> list[Event]:
         """A vehicle's report of the strongest beams of a full sweep, if one of them is over the noise."""
-        gains = self._radio.gains(truth)
-        if self._radio.snr(gains).max() < 1:
+        if self._radio.snr(self._radio.gains(truth)).max() < 1:
             return []
-        powers_db = self._radio.measure(gains, self._noise)
-        best = np.argsort(-powers_db)[:_REPORTED_BEAMS]
-        report = BeamReport(
-            stamp_ns=truth.stamp_ns,
-            frame=FRAME,
-            vehicle_id=truth.rx_id,
-            beams=self._radio.codebook.ids[best],
-            powers_db=powers_db[best],
-        )
+        sweep = self._radio.report(truth, self._radio.codebook.ids, self._noise)
+        best = np.argsort(-sweep.powers_db)[:_REPORTED_BEAMS]
+        report = replace(sweep, beams=sweep.beams[best], powers_db=sweep.powers_db[best])
         return [self._sent("report", topics.REPORT, report)]
 
 

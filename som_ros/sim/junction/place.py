@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from som_ros.core.errors import SomError
 from som_ros.sim.junction.city import load_city
 from som_ros.sim.junction.ground import draw_ground
 from som_ros.sim.junction.layouts import draw_layout
@@ -44,8 +43,6 @@ class Place(NamedTuple):
 
 
 def make_place(run: Run, frames: int, poles: int, tracks: Path | None, scene: str | None) -> Place:
-    if tracks and scene:
-        raise SomError("--tracks lays its own road, so it does not go with --scene")
     city = load_city(scene, run.site_rng("layout")) if scene else None
     layout = city.layout if city else draw_layout(run.site_id, run.site_rng("layout"))
     draw: Callable[[int, np.random.Generator], tuple[Roads, list[Trip]]]

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from som_ros.core import topics
+from som_ros.core.errors import SomError
 from som_ros.core.files import staged
 from som_ros.core.messages import SiteTruth
 from som_ros.core.progress import progress, say
@@ -40,6 +41,8 @@ def simulate_junction(
     jobs: int | None = None,
 ) -> None:
     """Write a bag. `ideal` changes its site file and nothing else, and `jobs` nothing at all."""
+    if tracks and scene:
+        raise SomError("--tracks lays its own road, so it does not go with --scene")
     order = _Order(Run("junction", site_id, seed), frames, poles, ideal, tracks, scene)
     with staged(path) as whole:
         tasks = [(whole.with_name(f"{whole.name}-{part}"), order, part) for part in ("sensors", "paths")]

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from som_ros.core.geometry import Array, Pose, directions_of
+from som_ros.core.geometry import Array, Pose
+from som_ros.core.lidars import SpinningLidar
 from som_ros.recording.importers.insite.meshes import Mesh
 
 _COLUMNS = 900
@@ -29,9 +30,8 @@ class Lidar:
     """`lowest` and `highest` are its rings' elevations in degrees. It takes a whole turn at one moment."""
 
     def __init__(self, rings: int, lowest: float, highest: float) -> None:
-        azimuths = np.linspace(-np.pi, np.pi, _COLUMNS, endpoint=False)
-        angles = np.meshgrid(azimuths, np.radians(np.linspace(lowest, highest, rings)))
-        self._directions = directions_of(np.stack(angles, axis=-1)).reshape(-1, 3)
+        rays = SpinningLidar(rings, lowest, highest, _COLUMNS, _FARTHEST).rays(-_COLUMNS / 2)
+        self._directions = rays.swapaxes(0, 1)[::-1].reshape(-1, 3)  # Ring by ring, from the lowest.
 
     def cast(self, mesh: Mesh, pose: Pose) -> Echoes:
         aims = self._directions @ pose.matrix.T
