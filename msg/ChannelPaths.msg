@@ -29,3 +29,5 @@ float64[] delays              # [path]: absolute, in s.
 float64[] departures          # [path][azimuth, elevation] in rad, in the site's frame.
 float64[] arrivals            # [path][azimuth, elevation], pointing from the receiver back along the path.
 float64[] dopplers            # [path] in Hz, positive while the path shortens.
+float64 los_probability       # Of a line of sight. NaN if the scheme gives none.
+float64 gain_std_db           # The deviation of the paths' summed power. NaN if the scheme gives none.

@@ -56,6 +56,14 @@ class Propagation:
     rays: Rays
     scatterers: Array = field(default_factory=lambda: np.zeros((0, 3)))
     owners: Array = field(default_factory=lambda: np.zeros(0, int))  # Each one's cluster, by index.
+    los_probability: float = math.nan
+    gain_std_db: float = math.nan
+    doubt: str = ""  # Why the answer is DEGRADED, if it is.
+    # What a scheme with a scene of its own knows better than the caller. Each may be left out.
+    antennas: Array | None = None  # (2, 3), where it has placed them
+    keys: Array | None = None  # (p,) int64, equal for as long as a ray meets the same things
+    dopplers: Array | None = None  # (p,) in Hz
+    moving: Array | None = None  # (p,) whether it meets something that moves
 
 
 def ground_level(scan: LidarFeatures, places: Array) -> Array:
@@ -124,6 +132,7 @@ class Link(Ends):
 
     clusters: Clusters
     motions: Motions
+    rain_rate: float = 0.0  # mm/h
 
 
 class ChannelScheme(ABC):

@@ -15,6 +15,7 @@ import numpy as np
 from som_ros.core.geometry import Array, Pose, directions_of, unit
 
 THUMBNAIL = 224  # The side of the images that MMFF-Net's ResNets take.
+RANGE_UNIT = 0.005  # m for each square of a range image's byte: 325 m at most, in steps of 1 m at 50 m.
 
 
 class Status(IntEnum):
@@ -136,6 +137,12 @@ class LidarFeatures(Result):
     ground: Array = _fixed(3)
     voxel_size: float = 0.0
     voxels: Array = _rows(3, dtype=np.int16)
+    ground_points: Array = _rows(3, dtype=np.int16)
+    body_points: Array = _rows(3, dtype=np.int16)
+    orientation: Array = _fixed(4)
+    elevations: Array = _rows(dtype=np.float32)
+    ranges: Array = _rows(dtype=np.uint8)
+    mount_accuracy: Array = _fixed(2)
 
     @property
     def points(self) -> Array:
@@ -191,6 +198,8 @@ class ChannelPaths(OfLink, Result):
     departures: Array = _rows(2)
     arrivals: Array = _rows(2)
     dopplers: Array = _rows()
+    los_probability: float = np.nan
+    gain_std_db: float = np.nan
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -17,6 +17,15 @@ from som_ros.recording.typestore import DECODING_ERRORS, typestore
 # What each type has gained since the first release, and the values that say that it is not known.
 GAINED: dict[str, dict[str, Any]] = {
     "som_ros/msg/BeamPrediction": {"blockage_probability": math.nan, "gains_db": np.zeros(0)},
+    "som_ros/msg/ChannelPaths": {"los_probability": math.nan, "gain_std_db": math.nan},
+    "som_ros/msg/LidarFeatures": {
+        "ground_points": np.zeros(0, np.int16),
+        "body_points": np.zeros(0, np.int16),
+        "orientation": np.full(4, math.nan),
+        "elevations": np.zeros(0, np.float32),
+        "ranges": np.zeros(0, np.uint8),
+        "mount_accuracy": np.full(2, math.nan),
+    },
     "som_ros/msg/PathTruth": {"departures": np.zeros(0), "arrivals": np.zeros(0)},
     "som_ros/msg/VehicleTruth": {"kinds": []},
 }

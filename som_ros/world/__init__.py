@@ -1,0 +1,1 @@
+"""The scene that the LiDARs show, in the site's frame."""

@@ -1,0 +1,26 @@
+"""One scan's features where the scene has placed them."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from som_ros.core.geometry import Array
+from som_ros.world.views import View
+
+
+class PlacedScan(NamedTuple):
+    """All is in the site's frame, as float64 and C-contiguous. One without a LiDAR has no points."""
+
+    name: str
+    stamp_ns: int
+    antenna: Array  # (3,)
+    attitude: Array  # (3, 3): the columns are the vehicle's axes
+    velocity: Array  # (3,) of the antenna
+    body: Array  # (7,) cuboid, or NaN
+    view: View
+    voxel_size: float
+    points: Array  # (n, 3) voxel centroids
+    ground_points: Array  # (g, 3)
+    body_points: Array  # (b, 3) returns from the vehicle itself
+    segments: Array  # (s, COLUMNS) upright planes, as `fit_segments` gives them
+    labels: Array  # (n,) each point's segment, or -1

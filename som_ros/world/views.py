@@ -1,0 +1,47 @@
+"""Which space a scan saw to be empty."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.core.messages import RANGE_UNIT
+
+
+class View(NamedTuple):
+    """A scan's range image, placed in the site's frame."""
+
+    origin: Array  # (3,)
+    axes: Array  # (3, 3): the columns are the LiDAR's axes
+    elevations: Array  # (rows,) float64 in rad, rising
+    ranges: Array  # (rows, columns) uint8, coded as in LidarFeatures
+
+
+@kernel
+def seen_beyond(view: View, x: float, y: float, z: float) -> tuple[float, float]:
+    """How far past a point the four rays round it went, in m: the least and the most.
+
+    If the least is positive the point is in empty space, and if the most is negative it is hidden. Between
+    the two it is at the rim of something. Both are minus infinity outside the field of view.
+    """
+    rows, columns = view.ranges.shape
+    x, y, z, axes = x - view.origin[0], y - view.origin[1], z - view.origin[2], view.axes
+    ahead = x * axes[0, 0] + y * axes[1, 0] + z * axes[2, 0]
+    left = x * axes[0, 1] + y * axes[1, 1] + z * axes[2, 1]
+    up = x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]
+    distance = math.sqrt(x * x + y * y + z * z)
+    elevation = math.asin(min(max(up / max(distance, 1e-9), -1.0), 1.0))
+    if rows < 2 or not view.elevations[0] <= elevation <= view.elevations[-1]:
+        return -np.inf, -np.inf
+    row = max(np.searchsorted(view.elevations, elevation), 1)
+    column = int((math.atan2(left, ahead) / (2 * np.pi) + 0.5) * columns + 0.5)
+    least, most = 255, 0
+    for ring in range(row - 1, row + 1):
+        for step in range(column - 1, column + 1):
+            code = int(view.ranges[ring, step % columns])
+            least, most = min(least, code), max(most, code)
+    return RANGE_UNIT * least * least - distance, RANGE_UNIT * most * most - distance
