@@ -1,0 +1,91 @@
+"""One scene for every link, updated once a scan."""
+
+from __future__ import annotations
+
+from collections import deque
+
+import numpy as np
+
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.messages import LidarFeatures
+from som_ros.world.geometry import NO_TERRAIN, Geometry, joined
+from som_ros.world.ground import SPAN, fit_terrain
+from som_ros.world.obstacles import Obstacles
+from som_ros.world.placed_scan import PlacedScan
+from som_ros.world.registration import Registration
+from som_ros.world.wall_geometry import off_walls, wall_geometry
+from som_ros.world.walls import Walls
+
+FRESH_NS = NANOSECONDS // 2  # A scan that is further from a link's time says nothing of where traffic is.
+_GROUND_SCANS, _GROUND_SPACING = 6, 10.0  # earlier scans whose ground is kept, and m driven between them
+_GROUND_MARGIN = 60.0  # m of terrain that a link needs beyond its ends
+
+
+class Scene:
+    """Without `remember`, scans are not a sequence, and only those of one moment make a scene together."""
+
+    def __init__(self, *, remember: bool = True) -> None:
+        self._remember = remember
+        self._registration, self._walls, self._obstacles = Registration(), Walls(), Obstacles()
+        self.scans: dict[str, PlacedScan] = {}  # Each sensor's last.
+        self._earlier_ground: deque[Array] = deque(maxlen=_GROUND_SCANS)
+        self._ground_kept_at: dict[str, Array] = {}
+        self._terrain = NO_TERRAIN
+
+    def update(self, features: LidarFeatures) -> None:
+        if self._starts_afresh(features):
+            self._clear()
+        scan = self.scans[features.vehicle_id] = self._registration.place(features)
+        self._remember_ground(scan)
+        self._terrain = fit_terrain(self._ground_samples(), scan.view.origin)
+        self._walls.update(scan, self._terrain)
+        self._obstacles.update(
+            scan, off_walls(scan.points, self._walls.rows, scan.view.origin), self._terrain
+        )
+
+    def forget(self, name: str) -> None:
+        """A sensor that has gone. The walls that it saw stay."""
+        self.scans.pop(name, None)
+        self._ground_kept_at.pop(name, None)
+        self._registration.forget(name)
+        self._obstacles.forget(name)
+
+    def covers(self, antennas: Array) -> bool:
+        """Whether the last geometry's ground reaches round (k, 3) antennas."""
+        x, y, cell, heights = self._terrain
+        half = cell * (len(heights) - 1) / 2
+        return bool(np.abs(antennas[:, :2] - (x + half, y + half)).max() < half - _GROUND_MARGIN)
+
+    def geometry(self, stamp_ns: int, antennas: Array) -> Geometry:
+        """As it stands at a time. No obstacle holds one of the (k, 3) antennas, of which two are a link's."""
+        if not self.covers(link := antennas[:2]):
+            span = max(SPAN, float(np.abs(link[0] - link[1]).max()) + 3 * _GROUND_MARGIN)
+            self._terrain = fit_terrain(self._ground_samples(), link.mean(axis=0), span)
+        faces, edges = wall_geometry(self._walls.rows, self._terrain)
+        rest = self._obstacles.geometry(stamp_ns, antennas)
+        return Geometry(joined(faces, rest.faces), joined(edges, rest.edges), rest.crowns, self._terrain)
+
+    def _starts_afresh(self, features: LidarFeatures) -> bool:
+        last = self.scans.get(features.vehicle_id)
+        if self._remember:
+            return last is not None and features.stamp_ns < last.stamp_ns
+        apart = (abs(scan.stamp_ns - features.stamp_ns) for scan in self.scans.values())
+        return last is not None or max(apart, default=0) > FRESH_NS
+
+    def _clear(self) -> None:
+        self.scans.clear()
+        self._earlier_ground.clear()
+        self._ground_kept_at.clear()
+        self._registration.clear()
+        self._walls.clear()
+        self._obstacles.clear()
+
+    def _remember_ground(self, scan: PlacedScan) -> None:
+        origin = scan.view.origin
+        if np.linalg.norm(origin - self._ground_kept_at.setdefault(scan.name, origin)) > _GROUND_SPACING:
+            self._ground_kept_at[scan.name] = origin
+            self._earlier_ground.append(scan.ground_points)
+
+    def _ground_samples(self) -> Array:
+        latest = [scan.ground_points for scan in self.scans.values()]
+        return np.concatenate([np.zeros((0, 3)), *self._earlier_ground, *latest])
