@@ -10,7 +10,7 @@ from pathlib import Path
 
 from som_ros.bench import frames
 from som_ros.bench.timing import WARM_UP, Figures, percentiles, timed
-from som_ros.channel.clusters import Clusters, find_clusters
+from som_ros.channel.clusters import find_clusters
 from som_ros.core import topics
 from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import Array, Pose
@@ -23,6 +23,7 @@ from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.codec import decode
 from som_ros.recording.replay import graph_for, replay
+from som_ros.world.clustering import Clusters
 
 
 def time_slots(

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
 
-import cv2
 import numpy as np
 from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
-from som_ros.core.geometry import Array, as_complex, make_cuboids, paired_distances
+from som_ros.core.geometry import Array, paired_distances
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.voxels import downsample, least_of_runs, rows_where, runs_of, sort_keys
+from som_ros.world.clustering import Clusters, cuboids_of, dbscan
 
 # Scatterers are counted on these clusters, so these are fixed for every scheme and score.
 VOXEL = 0.5
@@ -24,14 +22,6 @@ MIN_POINTS = 3
 REACH = 1.0  # m from a cuboid within which a point is on it
 
 _BODY_MARGIN = 0.6
-_MOST_EDGES = 64  # tried of one hull. Only a curve has more, and the work is their square.
-
-
-@dataclass(frozen=True, eq=False)
-class Clusters:
-    points: Array  # (n, 3)
-    labels: Array  # (n,) each point's cluster, or -1
-    cuboids: Array  # (m, 7)
 
 
 def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
@@ -78,58 +68,11 @@ def components(count: int, first: Array, second: Array) -> Array:
     return np.asarray(connected_components(graph, directed=False)[1], dtype=int)
 
 
-def dbscan(points: Array, radius: float, min_points: int) -> Array:
-    """Each point's cluster, or -1 for noise. A point counts among its own neighbours."""
-    pairs = tree_of(points).query_pairs(radius, output_type="ndarray")
-    first, second = pairs.T.copy()
-    core = np.bincount(pairs.ravel(), minlength=len(points)) + 1 >= min_points
-    outside = np.flatnonzero(~(core.take(first) & core.take(second)))
-    first[outside] = second[outside]  # These connect nothing.
-    labels = components(len(points), first, second)
-    used = np.bincount(labels[core], minlength=len(points)) > 0
-    labels = np.where(core, (np.cumsum(used) - 1).take(labels), -1)
-    for inner, outer in pairs[outside].T, pairs[outside].T[::-1]:
-        border = core[inner] & ~core[outer]
-        labels[outer[border]] = labels[inner[border]]
-    return labels
-
-
 def grouped(labels: Array) -> tuple[Array, Array, Array]:
     """The indices of the labelled items by label, and each label's start and count among them."""
     keys, order = sort_keys(labels + 1)
     noise = np.searchsorted(keys, 1)
     return order[noise:], *runs_of(keys[noise:])
-
-
-def cuboids_of(points: Array, labels: Array) -> Array:
-    """Step 4. The rectangle of least perimeter has a side along an edge of the convex hull."""
-    order, begins, _ = grouped(labels)
-    if not len(order):
-        return np.zeros((0, 7))
-    x, y, z = points.T.take(order, axis=1)
-    flat = np.column_stack([x - points[0, 0], y - points[0, 1]]).astype(np.float32)
-    bounds = pairwise([*begins.tolist(), len(order)])
-    hulls = [cv2.convexHull(flat[begin:end], returnPoints=False) for begin, end in bounds]
-    sizes = np.array([len(hull) for hull in hulls])
-    on_hull, starts = np.concatenate(hulls).ravel() + begins.repeat(sizes), np.cumsum(sizes) - sizes
-    corners, owner = x[on_hull] + 1j * y[on_hull], np.repeat(np.arange(len(hulls)), sizes)
-    # Every corner of a hull, turned to lie along every edge of it, for all hulls at once.
-    ranks = np.arange(len(owner)) - starts[owner]
-    tried = np.flatnonzero(ranks % (1 + sizes // _MOST_EDGES)[owner] == 0)
-    owner, bases = owner[tried], corners[tried]
-    spread = sizes[owner]
-    yaws = np.angle(corners[starts[owner] + (ranks[tried] + 1) % spread] - bases)
-    firsts = np.cumsum(spread) - spread
-    corner = np.arange(spread.sum()) + (starts[owner] - firsts).repeat(spread)
-    turned = (corners[corner] - bases.repeat(spread)) * np.exp(-1j * yaws).repeat(spread)
-    low, high = (f.reduceat(turned.view(float).reshape(-1, 2), firsts) for f in (np.minimum, np.maximum))
-    extents = high - low
-    best = least_of_runs(extents[:, 0] + extents[:, 1], owner)
-    centres = bases[best] + as_complex(low[best] + high[best]) / 2 * np.exp(1j * yaws[best])
-
-    bottoms, tops = np.minimum.reduceat(z, begins), np.maximum.reduceat(z, begins)
-    middles = np.column_stack([centres.real, centres.imag, (bottoms + tops) / 2])
-    return make_cuboids(middles, np.column_stack([extents[best], tops - bottoms]), yaws[best])
 
 
 def owners_of(points: Array, cuboids: Array) -> Array:

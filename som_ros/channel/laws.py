@@ -9,9 +9,9 @@ from __future__ import annotations
 import numpy as np
 
 from som_ros.channel.scheme import Link, Propagation, Rays, Route
-from som_ros.channel.tracking import VEHICLE_HEIGHT
 from som_ros.core.geometry import Array
 from som_ros.core.settings import Settings
+from som_ros.world.tracking import VEHICLE_HEIGHT
 
 Line = tuple[float, float]  # slope, intercept
 _GRAZE = 0.35  # m beside the direct ray within which a point can block it

@@ -13,11 +13,11 @@ from scipy.spatial.distance import cdist
 from som_ros.channel.clusters import find_clusters
 from som_ros.channel.limits import MAX_CLUSTERS
 from som_ros.channel.scheme import ChannelScheme, Ends, Link, Rays, Route
-from som_ros.channel.tracking import ClusterTracker
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, Pose, azimuth_elevation, unit
 from som_ros.core.messages import ChannelPaths, LidarFeatures, PathKind, Scatterers
 from som_ros.core.site import V2x
+from som_ros.world.tracking import ClusterTracker
 
 _SHORTEST, _LONGEST = 0.1, 2000.0  # m between the antennas
 _STEEPEST_ROAD = 0.15

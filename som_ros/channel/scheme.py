@@ -12,11 +12,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.constants import speed_of_light
 
-from som_ros.channel.clusters import Clusters
-from som_ros.channel.tracking import Motions
 from som_ros.core.geometry import Array
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.site import Site
+from som_ros.world.clustering import Clusters
+from som_ros.world.tracking import Motions
 
 _USUAL_ANTENNA_HEIGHT = 2.0
 

@@ -6,11 +6,11 @@ import numpy as np
 
 from som_ros.channel.clusters import tree_of
 from som_ros.channel.scheme import ground_level
-from som_ros.channel.tracking import VEHICLE_HEIGHT
 from som_ros.channel.walls import NO_WALLS, TIME, TOP, WEIGHT, fit_walls, join_walls, off_walls
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.voxels import downsample, rows_where
+from som_ros.world.tracking import VEHICLE_HEIGHT
 
 CLEARANCE = 3.15  # m; crowns, signs and roofs above this are out of a V2V ray's way
 MAX_WALLS = 96

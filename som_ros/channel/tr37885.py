@@ -14,8 +14,8 @@ from scipy.constants import speed_of_light
 
 from som_ros.channel.laws import blocker_height
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
-from som_ros.channel.tracking import VEHICLE_HEIGHT
 from som_ros.core.geometry import azimuth_elevation, directions_of
+from som_ros.world.tracking import VEHICLE_HEIGHT
 
 _RAYS = 20
 _CLUSTER_SHADOWING = 4.0  # dB

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from som_ros.channel.clusters import components, grouped, pairs_where, tree_of
-from som_ros.channel.tracking import VEHICLE_HEIGHT, VEHICLE_LENGTH
 from som_ros.core.geometry import Array, as_complex, as_pairs
 from som_ros.core.voxels import group_means, runs_of, voxel_indices
+from som_ros.world.tracking import VEHICLE_HEIGHT, VEHICLE_LENGTH
 
 TOP, WEIGHT, TIME = 4, 5, 6
 NO_WALLS = np.zeros((0, 7))

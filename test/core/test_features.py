@@ -21,11 +21,11 @@ from som_ros.channel.features import cluster_features, ray_features
 from som_ros.channel.mirrors import Traced
 from som_ros.channel.paper import paper_features
 from som_ros.channel.scheme import Link, Rays, Route
-from som_ros.channel.tracking import Motions
 from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES, RAY_FEATURES
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures
 from som_ros.radio.echo import clean_echo, echo_features
+from som_ros.world.tracking import Motions
 
 TOLERANCE = 1e-3
 FUSION = Fusion(Pose(), np.array([11.0, 0, 0]))
