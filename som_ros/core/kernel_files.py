@@ -1,0 +1,88 @@
+"""Where compiled kernels are kept: in the installation if it is writable, or else in the user's cache."""
+
+from __future__ import annotations
+
+import logging
+import os
+import stat
+import tempfile
+import zlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+MAX_BYTES = 100_000_000  # in one folder: many versions of the whole package
+_INSTALLED = Path(__file__).parent / "__pycache__" / "kernels"
+_SUFFIX = ".kernel"
+
+
+def folders() -> list[Path]:
+    """Those that are read, in order. As with numba's own cache, NUMBA_CACHE_DIR replaces the others."""
+    if chosen := os.environ.get("NUMBA_CACHE_DIR"):
+        return [Path(chosen, "som_ros")]
+    user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "som_ros", "kernels")
+    return [_INSTALLED, user] if user.is_absolute() else [_INSTALLED]
+
+
+@cache
+def writable_folder() -> Path | None:
+    for folder in folders():
+        with suppress(OSError):
+            folder.mkdir(0o755, parents=True, exist_ok=True)
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+    return None
+
+
+def read(name: str) -> bytes | None:
+    """None unless a file is there, whole and trusted."""
+    for folder in folders():
+        with suppress(OSError, zlib.error), open(folder / (name + _SUFFIX), "rb") as file:
+            if _is_trusted(os.fstat(file.fileno())):
+                content = zlib.decompress(file.read())
+                with suppress(OSError):
+                    os.utime(file.fileno())  # What is in use is deleted last.
+                return content
+    return None
+
+
+def write(name: str, content: bytes) -> None:
+    """Whole or not at all, since other processes may be reading. A full disk costs only the next start."""
+    if (folder := writable_folder()) is None:
+        return
+    with suppress(OSError):
+        _delete_oldest(folder)
+        with tempfile.NamedTemporaryFile(dir=folder, prefix="partial-", suffix=_SUFFIX, delete=False) as file:
+            file.write(zlib.compress(content))
+            os.fchmod(file.fileno(), 0o644)
+        os.replace(file.name, folder / (name + _SUFFIX))
+
+
+@cache
+def announce_compiling() -> None:
+    """Say, once in a process, why it stands still."""
+    if folder := writable_folder():
+        outlook = f"later starts will load them from {folder}"
+    else:
+        outlook = "no folder can keep them, so run `som compile` as the installation's owner"
+    logging.getLogger(__name__).warning("Compiling kernels, which can take two minutes; %s.", outlook)
+
+
+def _is_trusted(file: os.stat_result) -> bool:
+    """A kernel is code, so it must come from someone who could have changed our source or is the user."""
+    source = os.stat(__file__)
+    is_private = not file.st_mode & stat.S_IWOTH and file.st_uid in (0, os.geteuid(), source.st_uid)
+    return is_private or bool(source.st_mode & stat.S_IWOTH)
+
+
+def _delete_oldest(folder: Path) -> None:
+    files = []
+    for path in folder.glob(f"*{_SUFFIX}"):
+        with suppress(FileNotFoundError):  # Another process may be doing the same.
+            found = path.stat()
+            files.append((found.st_mtime, found.st_size, path))
+    kept = 0
+    for _, size, path in sorted(files, reverse=True):
+        kept += size
+        if kept > MAX_BYTES:
+            path.unlink(missing_ok=True)
