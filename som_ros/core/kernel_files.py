@@ -20,8 +20,11 @@ def folders() -> list[Path]:
     """Those that are read, in order. As with numba's own cache, NUMBA_CACHE_DIR replaces the others."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "som_ros")]
-    user = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "som_ros", "kernels")
-    return [_INSTALLED, user] if user.is_absolute() else [_INSTALLED]
+    try:
+        user = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    except RuntimeError:  # A container's user may have no home.
+        return [_INSTALLED]
+    return [_INSTALLED, user / "som_ros" / "kernels"]
 
 
 @cache
@@ -37,7 +40,7 @@ def writable_folder() -> Path | None:
 def read(name: str) -> bytes | None:
     """None unless a file is there, whole and trusted."""
     for folder in folders():
-        with suppress(OSError, zlib.error), open(folder / (name + _SUFFIX), "rb") as file:
+        with suppress(OSError, zlib.error), (folder / (name + _SUFFIX)).open("rb") as file:
             if _is_trusted(os.fstat(file.fileno())):
                 content = zlib.decompress(file.read())
                 with suppress(OSError):
@@ -55,7 +58,7 @@ def write(name: str, content: bytes) -> None:
         with tempfile.NamedTemporaryFile(dir=folder, prefix="partial-", suffix=_SUFFIX, delete=False) as file:
             file.write(zlib.compress(content))
             os.fchmod(file.fileno(), 0o644)
-        os.replace(file.name, folder / (name + _SUFFIX))
+        Path(file.name).replace(folder / (name + _SUFFIX))
 
 
 @cache
@@ -70,7 +73,7 @@ def announce_compiling() -> None:
 
 def _is_trusted(file: os.stat_result) -> bool:
     """A kernel is code, so it must come from someone who could have changed our source or is the user."""
-    source = os.stat(__file__)
+    source = Path(__file__).stat()
     is_private = not file.st_mode & stat.S_IWOTH and file.st_uid in (0, os.geteuid(), source.st_uid)
     return is_private or bool(source.st_mode & stat.S_IWOTH)
 
