@@ -74,6 +74,9 @@ class Snapshot:
     street: str
     truth: Statistics
     ours: Statistics | None
+    status: Status
+    los_probability: float  # As the scheme states them, or NaN.
+    gain_std_db: float
     true_counts: Array
     counts: Array
     reseeded_counts: Array | None
@@ -121,6 +124,9 @@ def channel_snapshots(
                 street=_street(truth, around),
                 truth=_statistics(truth, truth.line_of_sight),
                 ours=_statistics(paths, PathKind.LINE_OF_SIGHT in paths.kinds) if paths else None,
+                status=paths.status if paths else Status.INVALID,
+                los_probability=paths.los_probability if paths else np.nan,
+                gain_std_db=paths.gain_std_db if paths else np.nan,
                 true_counts=count_on(points, counted),
                 counts=count_on(scatterers.positions, counted),
                 reseeded_counts=count_on(again.points[labelled(again)], counted) if again else None,
@@ -163,6 +169,33 @@ def pooled_counts(snapshots: Sequence[Snapshot]) -> tuple[Array, Array]:
     )
 
 
+def _middle(values: Sequence[Any] | Array, average: Any = np.median) -> float | None:
+    return float(average(np.abs(values))) if len(values) else None
+
+
+def _stated_uncertainty(answered: Sequence[Snapshot]) -> dict[str, float | None]:
+    """A scheme that states it on some links gains nothing by keeping silent on the hard ones."""
+    lit = [snapshot for snapshot in answered if snapshot.truth.powers.any()]
+    stated = [snapshot for snapshot in lit if 0 <= snapshot.gain_std_db < np.inf]
+    held = sum(
+        abs(s.ours.gain_db - s.truth.gain_db) <= 1.96 * s.gain_std_db
+        for s in stated
+        if s.ours and s.ours.powers.any()
+    )
+    probabilities, called, true = np.reshape(
+        [(s.los_probability, s.ours.in_sight, s.truth.in_sight) for s in answered if s.ours], (-1, 3)
+    ).T
+    is_stated = np.isfinite(probabilities)
+    errors = np.where(is_stated, probabilities, called) - true
+    return {
+        "gain_interval_95": float(held / len(lit)) if stated else None,
+        "gain_std_los_db": _middle([s.gain_std_db for s in stated if s.truth.in_sight]),
+        "gain_std_nlos_db": _middle([s.gain_std_db for s in stated if not s.truth.in_sight]),
+        "los_brier": float(np.mean(errors**2)) if is_stated.any() else None,
+        "ok_share": _middle([s.status == Status.OK for s in answered], np.mean),
+    }
+
+
 def summarise_channels(snapshots: Sequence[Snapshot]) -> dict[str, Any]:
     """Scores over the valid answers; `coverage` is their share."""
     answered = [snapshot for snapshot in snapshots if snapshot.ours]
@@ -174,40 +207,37 @@ def summarise_channels(snapshots: Sequence[Snapshot]) -> dict[str, Any]:
     called, driving = np.concatenate([np.zeros((0, 2), bool), *(snapshot.motion for snapshot in answered)]).T
     profiles = [(ours.echoes, echoes) for ours, truth in pairs if (echoes := truth.echoes).any()]
     labels = sum(snapshot.labels for snapshot in answered)
-
-    def middle(values: Sequence[Any] | Array, average: Any = np.median) -> float | None:
-        return float(average(np.abs(values))) if len(values) else None
-
     return {
         "samples": len(snapshots),
         "coverage": len(answered) / len(snapshots) if snapshots else None,
         "pathless": sum(not snapshot.truth.powers.any() for snapshot in snapshots),
-        "blocked_share": middle([not snapshot.truth.in_sight for snapshot in snapshots], np.mean),
+        "blocked_share": _middle([not snapshot.truth.in_sight for snapshot in snapshots], np.mean),
         "scatterer_accuracy": accuracy(counts, true_counts),
         "seed_agreement": seed_agreement(answered),
-        "binary_accuracy": middle((counts > 0) == (true_counts > 0), np.mean),
-        "count_accuracy": middle(counts == true_counts, np.mean),
+        "binary_accuracy": _middle((counts > 0) == (true_counts > 0), np.mean),
+        "count_accuracy": _middle(counts == true_counts, np.mean),
         "labels_off_clusters": sum(s.labels_off_clusters for s in answered) / labels if labels else None,
-        "dynamic_precision": middle(driving[called], np.mean),
-        "dynamic_recall": middle(called[driving], np.mean),
-        "los_state_accuracy": middle(states, np.mean),
+        "dynamic_precision": _middle(driving[called], np.mean),
+        "dynamic_recall": _middle(called[driving], np.mean),
+        "los_state_accuracy": _middle(states, np.mean),
         **{
-            f"gain_error_{state}{name}_db": middle(
+            f"gain_error_{state}{name}_db": _middle(
                 [o.gain_db - t.gain_db for o, t in pairs if t.in_sight == (state == "los")], average
             )
             for name, average in (("", np.median), ("_mean", np.mean), ("_p90", partial(np.quantile, q=0.9)))
             for state in ("los", "nlos")
         },
-        "delay_spread_error_ns": middle([o.delay_spread_ns - t.delay_spread_ns for o, t in pairs]),
-        "pdp_overlap": middle([np.minimum(*pair).sum() for pair in profiles], np.mean),
-        "ricean_factor_error_db": middle(
+        "delay_spread_error_ns": _middle([o.delay_spread_ns - t.delay_spread_ns for o, t in pairs]),
+        "pdp_overlap": _middle([np.minimum(*pair).sum() for pair in profiles], np.mean),
+        "ricean_factor_error_db": _middle(
             [o.ricean_factor_db - t.ricean_factor_db for o, t in lit if o.in_sight and t.in_sight]
         ),
-        "time_correlation_error": middle([o.time_correlation - t.time_correlation for o, t in lit], np.mean),
-        "frequency_correlation_error": middle(
+        "time_correlation_error": _middle([o.time_correlation - t.time_correlation for o, t in lit], np.mean),
+        "frequency_correlation_error": _middle(
             [o.frequency_correlation - t.frequency_correlation for o, t in lit], np.mean
         ),
-        "doppler_overlap": middle(
+        "doppler_overlap": _middle(
             [np.minimum(o.doppler_spectrum, t.doppler_spectrum).sum() for o, t in lit], np.mean
         ),
+        **_stated_uncertainty(answered),
     }

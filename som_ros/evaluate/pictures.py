@@ -27,7 +27,7 @@ from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.radio.metrics import decibels
 from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site
-from som_ros.views.shapes import BEAM_COLOURS, KIND_COLOURS, beam_edges, path_segments
+from som_ros.views.shapes import BEAM_COLOURS, KIND_COLOURS, beam_edges, path_segments, uncertainty_label
 
 _DRAWN = 25  # of the strongest paths
 
@@ -179,8 +179,7 @@ def link_figure(found: Scatterers, paths: ChannelPaths, scans: Sequence[LidarFea
                 label=label,
                 zorder=5 - kind,
             )
-    profile.set(
-        xlabel="delay (ns)", ylabel="path gain (dB)", ylim=(gains.max() - 50, gains.max() + 3), title="Paths"
-    )
+    profile.set(xlabel="delay (ns)", ylabel="path gain (dB)", ylim=(gains.max() - 50, gains.max() + 3))
+    profile.set_title(f"Paths: {stated}" if (stated := uncertainty_label(paths)) else "Paths")
     profile.legend(loc="upper right", fontsize=8)
     return figure

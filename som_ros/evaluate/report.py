@@ -42,6 +42,11 @@ HEADLINES = {
         "gain_error_nlos_db",
         "delay_spread_error_ns",
         "pdp_overlap",
+        "gain_interval_95",
+        "gain_std_los_db",
+        "gain_std_nlos_db",
+        "los_brier",
+        "ok_share",
     ),
 }
 _STYLE = """

@@ -54,8 +54,11 @@ def _figures(message: Stamped) -> dict[str, float]:
             "{:.0f} scatterers": len(message.owners),
         }
     if isinstance(message, ChannelPaths):
-        return {
+        figures = {
             "{:.0f} paths": len(message.gains),
             "gain {:.1f} dB": float(decibels(np.sum(np.abs(message.gains) ** 2))),
+            "deviation {:.1f} dB": message.gain_std_db,
+            "line of sight {:.0%} likely": message.los_probability,
         }
+        return {name: value for name, value in figures.items() if not np.isnan(value)}
     return {}

@@ -13,6 +13,18 @@ from som_ros.core.files import staged
 from som_ros.core.geometry import Array
 from som_ros.core.messages import ChannelPaths
 
+_OF_A_LINK = (
+    "stamp_ns",
+    "status",
+    "carrier",
+    "tx_id",
+    "rx_id",
+    "tx_position",
+    "rx_position",
+    "los_probability",
+    "gain_std_db",
+)
+
 
 def path_arrays(channels: Sequence[ChannelPaths]) -> dict[str, Array]:
     """Each message is one item of the batch, padded with paths of gain 0 and delay 0."""
@@ -39,10 +51,7 @@ def path_arrays(channels: Sequence[ChannelPaths]) -> dict[str, Array]:
         "phi_r": arrivals[..., 0],
         "kind": padded("kinds"),
         "id": padded("ids"),
-        **{
-            name: np.array([getattr(channel, name) for channel in channels])
-            for name in ("stamp_ns", "status", "carrier", "tx_id", "rx_id", "tx_position", "rx_position")
-        },
+        **{name: np.array([getattr(channel, name) for channel in channels]) for name in _OF_A_LINK},
     }
 
 

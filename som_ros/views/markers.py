@@ -22,7 +22,15 @@ from som_ros.core.messages import (
 from som_ros.core.sensors import Cloud
 from som_ros.core.site import Site
 from som_ros.recording.codec import Fields, encode, header_fields, time_fields
-from som_ros.views.shapes import KIND_COLOURS, beam_edges, colour_of, cuboid_segments, path_segments, rgb
+from som_ros.views.shapes import (
+    KIND_COLOURS,
+    beam_edges,
+    colour_of,
+    cuboid_segments,
+    path_segments,
+    rgb,
+    uncertainty_label,
+)
 
 _MARKERS, _CLOUD = "visualization_msgs/msg/MarkerArray", "sensor_msgs/msg/PointCloud2"
 _LINES, _SPHERES, _TEXT, _TRIANGLES = 5, 7, 9, 11
@@ -117,12 +125,13 @@ def _clusters(found: Scatterers, site: Site) -> Fields:
 def _paths(paths: ChannelPaths, site: Site) -> Fields:
     segments, kinds = path_segments(paths)[:_STRONGEST], paths.kinds[:_STRONGEST]
     name = f"{paths.tx_id} to {paths.rx_id}: paths"
-    return {
-        "markers": [
-            _marker(paths, name, int(kind), _LINES, segments[kinds == kind], KIND_COLOURS[kind], 0.08, 0.8)
-            for kind in PathKind
-        ]
-    }
+    lines = [
+        _marker(paths, name, int(kind), _LINES, segments[kinds == kind], KIND_COLOURS[kind], 0.08, 0.8)
+        for kind in PathKind
+    ]
+    text, middle = uncertainty_label(paths), (paths.tx_position + paths.rx_position) / 2
+    label = _marker(paths, name, len(lines), _TEXT, middle if text else np.zeros((0, 3)), "#ffffff", 0.8)
+    return {"markers": [*lines, label | {"text": text}]}
 
 
 def _cloud(result: Scatterers | LidarFeatures, site: Site) -> Fields:

@@ -49,6 +49,12 @@ def _cone(axes: Array, sine: float, ranges: Array, drop: float) -> Array:
     return np.column_stack([np.outer(along, level) + np.outer(out, forward), np.full(len(ranges), drop)])
 
 
+def uncertainty_label(paths: ChannelPaths) -> str:
+    """Empty if the scheme states none."""
+    stated = ("line of sight {:.0%}", paths.los_probability), ("gain +/-{:.1f} dB", paths.gain_std_db)
+    return ", ".join(form.format(value) for form, value in stated if not np.isnan(value))
+
+
 def path_segments(paths: ChannelPaths) -> Array:
     """(paths, 2, 2, 3): a line from each end. They meet if the path bounces once, and are stubs if more."""
     tx, rx, lengths = paths.tx_position, paths.rx_position, paths.delays * speed_of_light
