@@ -45,4 +45,5 @@
     model: ""                 # the scheme's model file, if not the bundled one
     max_skew: 0.06            # scans this far apart are a pair, in s
     max_wait: 0.08            # how long to wait for the other end, in s
+    rain_rate: 0.0            # rain along every path, in mm/h
     device: "cpu"             # where its network runs: cpu or cuda

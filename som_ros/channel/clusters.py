@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,9 +11,10 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import cKDTree
 from scipy.spatial.distance import cdist
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array, paired_distances
 from som_ros.core.messages import LidarFeatures
-from som_ros.core.voxels import downsample, least_of_runs, rows_where, runs_of, sort_keys
+from som_ros.core.voxels import downsample, runs_of, sort_keys
 from som_ros.world.clustering import Clusters, cuboids_of, dbscan
 
 # Scatterers are counted on these clusters, so these are fixed for every scheme and score.
@@ -21,21 +23,106 @@ RADIUS, FAR_RADIUS = 1.2, 4.0
 MIN_POINTS = 3
 REACH = 1.0  # m from a cuboid within which a point is on it
 
-_BODY_MARGIN = 0.6
+_BODY_MARGIN = 0.6  # m from an end's body within which a point is that end's own
+_SMALLER_FIRST = 1e-6  # m of distance for each metre of a cuboid's size, which settles ties
 
 
 def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
     """The objects that a link's ends see, other than each other."""
-    points = np.hstack([end.voxels.T.astype(float, order="C") / 100 + end.origin[:, None] for end in ends]).T
-    points = downsample(rows_where(points, ~on_bodies(points, ends)), VOXEL)
+    origins = np.array([end.origin for end in ends], float)
+    bodies = np.array([end.body for end in ends], float)
+    bodies = bodies[np.isfinite(bodies).all(axis=1)]
+    points, count = np.empty((sum(len(end.voxels) for end in ends), 3)), 0
+    for end, origin in zip(ends, origins, strict=True):
+        # NumPy divides, since many points lie on a voxel's very border and a kernel rounds otherwise.
+        count = _add_off_bodies(
+            np.divide(end.voxels, 100, dtype=float, order="C"), origin, bodies, points, count
+        )
+    points = np.ascontiguousarray(downsample(points[:count], VOXEL))
     labels = dbscan(points, RADIUS, MIN_POINTS)
     # A sparse LiDAR's far returns lie further apart than the radius, and would all be noise.
-    ranges = cdist([end.origin[:2] for end in ends], points[:, :2], "sqeuclidean").min(axis=0)
-    beyond = np.flatnonzero(ranges > ranges[labels >= 0].max(initial=0))
+    beyond = _beyond_clusters(points, labels, origins)
     if len(beyond) >= MIN_POINTS:
         far = dbscan(points[beyond], FAR_RADIUS, MIN_POINTS)
-        labels[beyond] = np.where(far >= 0, far + labels.max(initial=-1) + 1, -1)
+        labels[beyond] = np.where(far >= 0, far + (labels.max() + 1), -1)
     return Clusters(points, labels, cuboids_of(points, labels))
+
+
+def owners_of(points: Array, cuboids: Array) -> Array:
+    """The one of (m, 7) cuboids that each of (n, 3) points lies on, or -1. Of several, the smallest."""
+    return _owners(np.require(points, float, "CW"), np.require(cuboids, float, "CW"))
+
+
+def count_on(points: Array, cuboids: Array) -> Array:
+    """How many of the points lie on each cuboid."""
+    return np.bincount(owners_of(points, cuboids) + 1, minlength=len(cuboids) + 1)[1:]
+
+
+@kernel
+def surroundings_of(cuboids: Array, reach: float) -> Array:
+    """(m, 3) each yaw's cosine and sine, and the squared radius of a circle with all that is in reach."""
+    table = np.empty((len(cuboids), 3))
+    for index in range(len(cuboids)):
+        table[index, 0], table[index, 1] = math.cos(cuboids[index, 6]), math.sin(cuboids[index, 6])
+        table[index, 2] = (math.sqrt(cuboids[index, 3] ** 2 + cuboids[index, 4] ** 2) / 2 + reach) ** 2
+    return table
+
+
+@kernel
+def nearest_cuboid(x: float, y: float, z: float, cuboids: Array, surroundings: Array) -> tuple[int, float]:
+    """Of those whose `surroundings_of` hold a point, and its distance. If none do, -1 and infinity."""
+    nearest, distance, least = -1, math.inf, math.inf
+    for index in range(len(cuboids)):
+        east, north = x - cuboids[index, 0], y - cuboids[index, 1]
+        if east * east + north * north <= surroundings[index, 2]:
+            cos, sin = surroundings[index, 0], surroundings[index, 1]
+            length, width, height = cuboids[index, 3], cuboids[index, 4], cuboids[index, 5]
+            along = max(abs(east * cos + north * sin) - length / 2, 0.0)
+            across = max(abs(north * cos - east * sin) - width / 2, 0.0)
+            above = max(abs(z - cuboids[index, 2]) - height / 2, 0.0)
+            apart = math.sqrt(along * along + across * across + above * above)
+            if apart + _SMALLER_FIRST * (length + width + height) < least:
+                nearest, distance, least = index, apart, apart + _SMALLER_FIRST * (length + width + height)
+    return nearest, distance
+
+
+@kernel
+def _owners(points: Array, cuboids: Array) -> Array:
+    owners, around = np.empty(len(points), np.int64), surroundings_of(cuboids, REACH)
+    for index in range(len(points)):
+        owner, distance = nearest_cuboid(
+            points[index, 0], points[index, 1], points[index, 2], cuboids, around
+        )
+        owners[index] = owner if distance <= REACH else -1
+    return owners
+
+
+@kernel
+def _add_off_bodies(offsets: Array, origin: Array, bodies: Array, points: Array, count: int) -> int:
+    """Put a scan's points after the first `count` of `points`, and say how many there are now."""
+    around = surroundings_of(bodies, _BODY_MARGIN)
+    for index in range(len(offsets)):
+        x, y, z = offsets[index, 0] + origin[0], offsets[index, 1] + origin[1], offsets[index, 2] + origin[2]
+        points[count, 0], points[count, 1], points[count, 2] = x, y, z
+        count += nearest_cuboid(x, y, z, bodies, around)[1] >= _BODY_MARGIN
+    return count
+
+
+@kernel
+def _beyond_clusters(points: Array, labels: Array, origins: Array) -> Array:
+    """The indices of the points that are further from their nearest sensor than any clustered one."""
+    ranges, farthest = np.empty(len(points)), 0.0
+    for index in range(len(points)):
+        nearest = math.inf
+        for end in range(len(origins)):
+            east, north = points[index, 0] - origins[end, 0], points[index, 1] - origins[end, 1]
+            nearest = min(nearest, east * east + north * north)
+        ranges[index], farthest = nearest, max(farthest, nearest * (labels[index] >= 0))
+    beyond, count = np.empty(len(points), np.int64), 0
+    for index in range(len(points)):
+        if ranges[index] > farthest:
+            beyond[count], count = index, count + 1
+    return beyond[:count]
 
 
 def on_bodies(points: Array, ends: Sequence[LidarFeatures]) -> Array:
@@ -73,17 +160,3 @@ def grouped(labels: Array) -> tuple[Array, Array, Array]:
     keys, order = sort_keys(labels + 1)
     noise = np.searchsorted(keys, 1)
     return order[noise:], *runs_of(keys[noise:])
-
-
-def owners_of(points: Array, cuboids: Array) -> Array:
-    """The cuboid that each point lies on, or -1. Of cuboids that overlap there, the smallest."""
-    point, cuboid, distances = _near(points, cuboids, REACH)
-    nearest = least_of_runs(distances + 1e-6 * cuboids[:, 3:6].sum(axis=1)[cuboid], point)
-    owners = np.full(len(points), -1)
-    owners[point[nearest]] = np.where(distances[nearest] <= REACH, cuboid[nearest], -1)
-    return owners
-
-
-def count_on(points: Array, cuboids: Array) -> Array:
-    """How many of the points lie on each cuboid."""
-    return np.bincount(owners_of(points, cuboids) + 1, minlength=len(cuboids) + 1)[1:]

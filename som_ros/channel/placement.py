@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
-from som_ros.channel.clusters import grouped, owners_of
+from som_ros.channel.clusters import REACH, nearest_cuboid, surroundings_of
 from som_ros.channel.scheme import Link
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.clustering import members_of
 
-_TRIED = 40
+_TRIED = 40  # of a cluster's points
 
 
 def place_scatterers(
@@ -19,20 +23,80 @@ def place_scatterers(
     `known` interactions (positions and clusters, the best first) are used first. The rest go to
     the cluster's points of shortest path, which by Fermat is where it reflects and diffracts.
     """
-    points, (order, starts, sizes) = link.clusters.points, grouped(link.clusters.labels)
     places, owners = known or (np.zeros((0, 3)), np.zeros(0, int))
-    wanting = np.flatnonzero(np.bincount(owners, minlength=len(counts)) < counts)
-    lengths, tried = link.lengths_via(points), [np.zeros(0, int)]
-    for start, size in zip(starts[wanting], sizes[wanting], strict=True):
-        own = order[start : start + size]
-        tried.append(own[np.argsort(lengths[own], kind="stable")[:_TRIED]])
-    spare = np.concatenate(tried)
-    labels = link.clusters.labels[spare]
-    alone = owners_of(points[spare], link.clusters.cuboids) == labels  # Not inside a smaller cuboid.
-    usable = alone | (np.bincount(labels, alone, len(counts)) == 0)[labels]
-    places, owners = np.vstack([places, points[spare[usable]]]), np.append(owners, labels[usable])
+    clusters = np.repeat(np.arange(len(link.clusters.cuboids)), counts)
+    points, cuboids, places = (
+        np.require(values, float, "CW") for values in (link.clusters.points, link.clusters.cuboids, places)
+    )
+    labels, counts, owners = (
+        np.require(values, np.int64, "CW") for values in (link.clusters.labels, counts, owners)
+    )
+    return _place(points, labels, cuboids, link.antennas, counts, places, owners), clusters
 
-    # Each cluster takes its places in turn, and starts again if they run out.
-    clusters, have = np.repeat(np.arange(len(counts)), counts), np.bincount(owners, minlength=len(counts))
-    turns = (np.arange(len(clusters)) - (np.cumsum(counts) - counts)[clusters]) % have[clusters]
-    return places[np.argsort(owners, kind="stable")[(np.cumsum(have) - have)[clusters] + turns]], clusters
+
+@kernel
+def length_via(points: Array, index: int, antennas: Array) -> float:
+    """Of the ray from one of (2, 3) antennas to the other that touches a point."""
+    first = second = 0.0
+    for axis in range(3):
+        first += (points[index, axis] - antennas[0, axis]) ** 2
+        second += (points[index, axis] - antennas[1, axis]) ** 2
+    return math.sqrt(first) + math.sqrt(second)
+
+
+@kernel
+def _best_points(
+    points: Array, members: Array, antennas: Array, cuboids: Array, around: Array, cluster: int, wanted: int
+) -> Array:
+    """Up to `wanted` of a cluster's points by their paths. If it can, none inside a smaller cuboid."""
+    lengths = np.empty(len(members))
+    for index in range(len(members)):
+        lengths[index] = length_via(points, members[index], antennas)
+    tries = min(len(members), _TRIED)
+    tried, alone, count = np.empty(tries, np.int64), np.empty(tries, np.int64), 0
+    for turn in range(tries):
+        best = 0
+        for index in range(len(members)):
+            if lengths[index] < lengths[best]:
+                best = index
+        point = tried[turn] = alone[count] = members[best]
+        lengths[best] = math.inf
+        count += (
+            nearest_cuboid(points[point, 0], points[point, 1], points[point, 2], cuboids, around)[0]
+            == cluster
+        )
+        if count == wanted:
+            break
+    return alone[:count] if count else tried[:wanted]
+
+
+@kernel
+def _place(
+    points: Array, labels: Array, cuboids: Array, antennas: Array, counts: Array, known: Array, owners: Array
+) -> Array:
+    total = 0
+    for count in counts:
+        total += count
+    places, around, first = np.zeros((total, 3)), surroundings_of(cuboids, REACH), 0
+    order, starts = members_of(labels)
+    for cluster in range(min(len(counts), len(starts) - 1)):
+        if not counts[cluster]:
+            continue
+        filled, end = first, first + counts[cluster]
+        for index in range(min(len(owners), len(known))):
+            if owners[index] == cluster and filled < end:
+                for axis in range(3):
+                    places[filled, axis] = known[index, axis]
+                filled += 1
+        if filled < end:
+            members = order[starts[cluster] : starts[cluster + 1]]
+            for point in _best_points(points, members, antennas, cuboids, around, cluster, end - filled):
+                for axis in range(3):
+                    places[filled, axis] = points[point, axis]
+                filled += 1
+        # A cluster that has run out of places starts on them again.
+        for index in range(filled, end):
+            for axis in range(3):
+                places[index, axis] = places[index - (filled - first), axis]
+        first = end
+    return places

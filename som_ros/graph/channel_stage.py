@@ -6,17 +6,19 @@ answer. It waits up to `max_wait` for the other end's scan of about the same tim
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from pydantic import Field
 
+from som_ros.channel.ground_planes import sees_ground
 from som_ros.channel.limits import MAX_TEXT, MAX_VEHICLES, fault_in
 from som_ros.channel.link import LinkModel
 from som_ros.channel.scheme import ChannelScheme
+from som_ros.channel.warm_up import compile_link_model
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
@@ -41,6 +43,7 @@ class ChannelSettings(NetworkSettings):
     vehicle: str = Field(default="", description="model only this vehicle's links; empty for all")
     max_skew: float = Field(default=0.06, gt=0, le=0.5, description="scans this far apart are a pair, in s")
     max_wait: float = Field(default=0.08, ge=0, le=1, description="how long to wait for the other end, in s")
+    rain_rate: float = Field(default=0.0, ge=0, le=500, description="rain along every path, in mm/h")
 
 
 class ChannelStage(Stage):
@@ -59,6 +62,8 @@ class ChannelStage(Stage):
         self._scheme = (scheme or channel_scheme(settings.scheme))(
             site, Path(settings.model) if settings.model else None
         )
+        compile_link_model(site)
+        getattr(self._scheme, "compile", lambda: None)()
         self._silent = {
             name: locate(name, terminal, Odometry(stamp_ns=0, frame=site.frame, pose=terminal.pose.pose))
             for name, terminal in self._v2x.terminals.items()
@@ -115,7 +120,7 @@ class ChannelStage(Stage):
         reason = message.reason[:MAX_TEXT]
         if isinstance(message, LidarFeatures) and message.status != Status.INVALID:
             if not (fault := fault_in(message, self._frame)):
-                return replace(message, reason=reason)
+                return message if reason == message.reason else replace(message, reason=reason)
             reason = fault
         return LidarFeatures(
             stamp_ns=message.stamp_ns, vehicle_id=message.vehicle_id, status=Status.INVALID, reason=reason
@@ -135,7 +140,7 @@ class ChannelStage(Stage):
         if last is None or last.frame != scan.frame or abs(scan.stamp_ns - last.stamp_ns) > _STALE_NS:
             return 0.0
         expected = last.origin + last.velocity * (scan.stamp_ns - last.stamp_ns) / NANOSECONDS
-        return float(np.nan_to_num(np.linalg.norm(scan.origin - expected)))
+        return math.dist(scan.origin, expected)
 
     def _links_of(self, name: str) -> list[_Pair]:
         """A vehicle's links: the site's or, if it lists none, one to every other end that is known."""
@@ -157,7 +162,7 @@ class ChannelStage(Stage):
         return (
             abs(self._scans[leader].stamp_ns - self._scans[other].stamp_ns)
             if other in self._scans
-            else np.inf
+            else math.inf
         )
 
     def _is_paired(self, pair: _Pair) -> bool:
@@ -182,18 +187,14 @@ class ChannelStage(Stage):
         reasons = [f"{end.vehicle_id}: {end.reason}" for end in (tx, rx) if end.status != Status.OK]
         if Status.INVALID in (tx.status, rx.status):
             raise SomError("; ".join(reasons))
-        if not any(len(end.voxels) or np.isfinite(end.ground).all() for end in (tx, rx)):
+        if not any(len(end.voxels) or sees_ground(end) for end in (tx, rx)):
             raise SomError("; ".join(["neither end sees anything", *reasons]))
         if not self._is_paired(pair):
             reasons.append(f"{other}: its scan is {skew_ns / NANOSECONDS:.2f} s away")
         if pair not in self._models:
-            self._models[pair] = LinkModel(self._v2x, self._scheme)
-        state: dict[str, Any] = {
-            "status": Status.DEGRADED if reasons else Status.OK,
-            "reason": "; ".join(reasons),
-        }
-        scatterers, paths = self._models[pair].step(tx, rx, stamp_ns)
-        return [(topics.SCATTERERS, replace(scatterers, **state)), (topics.PATHS, replace(paths, **state))]
+            self._models[pair] = LinkModel(self._v2x, self._scheme, self._settings.rain_rate)
+        scatterers, paths = self._models[pair].step(tx, rx, stamp_ns, reasons)
+        return [(topics.SCATTERERS, scatterers), (topics.PATHS, paths)]
 
     def _why_unpaired(self, pair: _Pair) -> str:
         leader, other = self._roles(pair)

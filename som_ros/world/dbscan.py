@@ -12,6 +12,7 @@ from som_ros.core.geometry import Array
 _AXIS_BITS, _INDEX_BITS = 12, 27
 _CELLS = 1 << _AXIS_BITS
 _LEVELS_A_RADIUS = 16
+_PAIRS_A_POINT = 6  # kept at one time, so that memory does not grow with their square
 _FARTHEST = 1e15  # m; a point beyond it, or at NaN, is noise
 # Up to this many, a point that is not a core point ends a chain, so clusters are the connected components.
 _CHAIN = 3
@@ -68,61 +69,75 @@ def _sort_keys(points: Array, radius: float) -> tuple[Array, int]:
 
 
 @kernel
-def _unite(parents: Array, first: int, second: int) -> None:
-    """Rem's union with splicing. No item's parent comes after it."""
-    while parents[first] != parents[second]:
-        if parents[first] < parents[second]:
-            first, second = second, first
-        above, parents[first] = parents[first], parents[second]
-        first = above
+def _unite(roots: Array, pairs: Array, count: int) -> None:
+    """Join the trees of the first `count` pairs, which it spoils. A tree's root is its first item.
+
+    Rounds of hooking and shortcutting have no branch to mispredict, and so beat union-find.
+    """
+    while count:
+        apart = 0
+        for pair in range(count):
+            first, second = roots[pairs[pair, 0]], roots[pairs[pair, 1]]
+            pairs[apart, 0], pairs[apart, 1] = max(first, second), min(first, second)
+            apart += first != second
+        for pair in range(apart):
+            roots[pairs[pair, 0]] = min(roots[pairs[pair, 0]], pairs[pair, 1])
+        for item in range(len(roots)):
+            roots[item] = roots[roots[item]]
+        count = apart
 
 
 @kernel
 def _forest(points: Array, keys: Array, window: int, radius: float) -> Array:
-    """Each sorted point's parent, in trees that join all points within the radius of one another."""
+    """For each sorted point, the first of those that a chain of neighbours joins it to."""
     count = len(keys)
-    places, levels, parents = np.empty((count, 3)), np.empty(count, np.int64), np.empty(count, np.int64)
-    columns, starts, used = np.empty(count + 1, np.int64), np.empty(count + 1, np.int64), 0
-    last = -1
+    places, levels, roots = np.empty((count, 3)), np.empty(count, np.int64), np.empty(count, np.uint32)
+    columns, starts = np.empty(count + 1, np.int64), np.empty(count + 1, np.uint32)
+    used, last = 0, -1
     for rank in range(count):
         for axis in range(3):
             places[rank, axis] = points[keys[rank] & ((1 << _INDEX_BITS) - 1), axis]
-        levels[rank], parents[rank] = keys[rank] >> _INDEX_BITS & (_CELLS - 1), rank
+        levels[rank], roots[rank] = keys[rank] >> _INDEX_BITS & (_CELLS - 1), rank
         column = keys[rank] >> (_INDEX_BITS + _AXIS_BITS)
         columns[used], starts[used] = column, rank
         used, last = used + (column != last), column
     columns[used], starts[used] = 4 * _CELLS * _CELLS, count
 
-    next_row = 0
+    pairs, found, east = np.empty((_PAIRS_A_POINT * count, 2), np.uint32), np.int64(0), 0
     for own in range(used):
-        while columns[next_row] < columns[own] + _CELLS - 1:
-            next_row += 1
+        while columns[east] < columns[own] + _CELLS - 1:
+            east += 1
         # The column itself, the one to its north, and up to three to its east.
         other = own
         while columns[other] <= columns[own] + _CELLS + 1:
             low, end = starts[other], starts[other + 1]
             for rank in range(starts[own], starts[own + 1]):
-                while low < end and levels[low] < levels[rank] - window:
-                    low += 1
-                near = max(low, rank + 1)
-                while near < end and levels[near] <= levels[rank] + window:
-                    x, y = places[near, 0] - places[rank, 0], places[near, 1] - places[rank, 1]
-                    z = places[near, 2] - places[rank, 2]
-                    if x * x + y * y + z * z <= radius * radius:
-                        _unite(parents, near, rank)
-                    near += 1
-            other = other + 1 if columns[other + 1] == columns[own] + 1 else max(other + 1, next_row)
-    return parents
+                if found + count > len(pairs):
+                    _unite(roots, pairs, found)
+                    found = 0
+                x, y, z, level = places[rank, 0], places[rank, 1], places[rank, 2], levels[rank]
+                while low < end and levels[low] < level - window:
+                    low = np.uint32(low + 1)
+                for near in range(max(low, np.uint32(rank + 1)), end):
+                    if levels[near] > level + window:
+                        break
+                    pairs[found, 0], pairs[found, 1] = near, rank
+                    apart = (
+                        (places[near, 0] - x) ** 2 + (places[near, 1] - y) ** 2 + (places[near, 2] - z) ** 2
+                    )
+                    found += apart <= radius * radius
+            other = other + 1 if columns[other + 1] == columns[own] + 1 else max(other + 1, east)
+    _unite(roots, pairs, found)
+    return roots
 
 
 @kernel
-def _labels(keys: Array, parents: Array, count: int, min_points: int) -> Array:
+def _labels(keys: Array, roots: Array, count: int, min_points: int) -> Array:
     """Number the trees that are large enough."""
     labels, sizes = np.full(count, -1), np.zeros(len(keys), np.int64)
     for rank in range(len(keys)):
-        root = parents[rank] = parents[parents[rank]]
-        labels[keys[rank] & ((1 << _INDEX_BITS) - 1)] = root
-        sizes[root] += 1
+        labels[keys[rank] & ((1 << _INDEX_BITS) - 1)] = roots[rank]
+        sizes[roots[rank]] += 1
     numbers, found = np.full(len(keys), -1), 0
     for index in range(count):
         root = labels[index]

@@ -6,10 +6,10 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.assignment import assign
 from som_ros.world.clustering import Clusters
 
 VEHICLE_HEIGHT = 4.2  # m; nothing taller drives
@@ -56,14 +56,6 @@ class ClusterTracker:
         seen, velocities = self._tracks[: len(cuboids)], np.zeros((len(cuboids), 3))
         velocities[:, :2] = seen[:, _VX : _VY + 1]
         return Motions(seen[:, _ID].astype(np.int64), velocities, seen[:, _DYNAMIC] > 0)
-
-
-def assign(costs: Array) -> Array:
-    """Each row's column, or -1, at the least total of costs from 0 to 1. A cost of 1 is no match."""
-    rows, columns = linear_sum_assignment(costs)
-    matches = np.full(len(costs), -1)
-    matches[rows] = np.where(costs[rows, columns] < 1, columns, -1)
-    return matches
 
 
 @kernel

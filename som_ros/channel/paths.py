@@ -1,0 +1,187 @@
+"""A scheme's rays as the paths of eq. 1: their kinds, angles, Doppler shifts, ids and phases."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.constants import speed_of_light
+
+from som_ros.channel.identities import Identities
+from som_ros.channel.scheme import Link, Propagation, Route
+from som_ros.core.compiled import kernel
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import Array
+from som_ros.core.messages import PathKind
+
+_DYNAMIC_RANGE = 10 ** (-50 / 20)  # of the amplitudes that are listed
+_OTHER_ROUTE = 1e3  # m by which rays of different routes are set apart, when matched by place
+_SHORTEST_LEG = 1e-12  # m; a shorter one has no direction
+
+
+class PathHistory:
+    """The paths of one link, from one answer to the next."""
+
+    def __init__(self) -> None:
+        self._identities = Identities()
+        self._phases = self._dopplers = np.zeros(0)
+
+    def forget(self) -> None:
+        self._identities.forget()
+
+    def describe(
+        self, link: Link, found: Propagation, antennas: Array, elapsed: float, reach: float
+    ) -> dict[str, Any]:
+        """The fields of ChannelPaths. Without keys, a path is the same while it stays within `reach` m."""
+        rays, motions = found.rays, link.motions
+        sizes = np.abs(rays.amplitudes)
+        if not math.isfinite(strongest := sizes.max(initial=0)):
+            raise SomError("the scheme gave rays that are not finite")
+        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > _DYNAMIC_RANGE * strongest)]
+
+        def listed(name: str, values: Array, dtype: type, *shape: int) -> Array:
+            values = np.asarray(values, dtype)
+            if values.shape != (len(sizes), *shape) and (len(sizes) or values.size):
+                raise SomError(f"the scheme gave {name} of shape {values.shape} for {len(sizes)} rays")
+            return values.reshape(len(sizes), *shape).take(order, axis=0)
+
+        routes, lengths = listed("routes", rays.routes, np.int64), listed("lengths", rays.lengths, float)
+        points, clusters = (
+            listed("points", rays.points, float, 2, 3),
+            listed("clusters", rays.clusters, np.int64, 2),
+        )
+        if clusters.max(initial=-1) >= len(motions.ids):
+            raise SomError(f"the scheme gave a ray on cluster {clusters.max()}, of {len(motions.ids)}")
+        objects, moving = _objects(clusters, motions.ids, motions.dynamic)
+        velocities = np.array([link.tx.velocity, link.rx.velocity], float)
+        departures, arrivals, growths = _bearings(points, antennas, velocities, clusters, motions.velocities)
+        if found.moving is not None:
+            moving = listed("moving", found.moving, np.bool_)
+        dopplers = (
+            growths / -link.wavelength
+            if found.dopplers is None
+            else listed("dopplers", found.dopplers, float)
+        )
+        if not math.isfinite(growths.sum() + dopplers.sum() + lengths.sum()):
+            raise SomError("the scheme gave rays that are not finite")
+
+        if found.keys is None:
+            places = np.column_stack([points.reshape(-1, 6) / math.sqrt(2), _OTHER_ROUTE * routes, lengths])
+            ids, before = self._identities.by_place(places, reach)
+        else:
+            ids, before = self._identities.by_key(listed("keys", found.keys, np.int64))
+        amplitudes = listed("amplitudes", rays.amplitudes, complex)
+        gains, self._phases = _turn(
+            amplitudes, lengths / link.wavelength, dopplers, before, self._phases, self._dopplers, elapsed
+        )
+        self._dopplers = dopplers.copy()
+
+        kinds = _kinds(routes, moving)
+        ricean_factor, power_ratios = decompose(kinds, sizes[order] ** 2)
+        return {
+            "carrier": link.carrier,
+            "ricean_factor": ricean_factor,
+            "power_ratios": power_ratios,
+            "kinds": kinds,
+            "ids": ids,
+            "objects": objects,
+            "gains": gains,
+            "delays": lengths / speed_of_light,
+            "departures": departures,
+            "arrivals": arrivals,
+            "dopplers": dopplers,
+            "los_probability": float(found.los_probability),
+            "gain_std_db": float(found.gain_std_db),
+        }
+
+
+def decompose(kinds: Array, powers: Array) -> tuple[float, Array]:
+    """Eq. 1's Ricean factor, and its ground, static and dynamic power ratios."""
+    totals = np.bincount(kinds, powers, len(PathKind))
+    rest = totals[1:].sum()
+    if rest == 0:
+        return (np.inf if totals[0] else 0.0), np.zeros(3)
+    return float(totals[0] / rest), totals[1:] / rest
+
+
+@kernel
+def _objects(clusters: Array, ids: Array, dynamic: Array) -> tuple[Array, Array]:
+    """The id of a cluster that each ray meets, a moving one first, or -1; and whether one moves."""
+    objects, moving = np.empty(len(clusters), np.int64), np.empty(len(clusters), np.bool_)
+    for ray in range(len(clusters)):
+        first, last = clusters[ray, 0], clusters[ray, 1]
+        met = last if first < 0 or (last >= 0 and dynamic[last]) else first
+        objects[ray], moving[ray] = ids[met] if met >= 0 else -1, met >= 0 and dynamic[met]
+    return objects, moving
+
+
+@kernel
+def _kinds(routes: Array, moving: Array) -> Array:
+    kinds = np.empty(len(routes), np.uint8)
+    for ray in range(len(routes)):
+        if routes[ray] == Route.DIRECT:
+            kinds[ray] = PathKind.LINE_OF_SIGHT.value
+        elif routes[ray] == Route.GROUND:
+            kinds[ray] = PathKind.GROUND.value
+        else:
+            kinds[ray] = PathKind.DYNAMIC.value if moving[ray] else PathKind.STATIC.value
+    return kinds
+
+
+@kernel
+def _azimuth_elevation(x: float, y: float, z: float) -> tuple[float, float]:
+    return math.atan2(y, x), math.atan2(z, math.sqrt(x * x + y * y))
+
+
+@kernel
+def _bearings(
+    points: Array, antennas: Array, velocities: Array, clusters: Array, cluster_velocities: Array
+) -> tuple[Array, Array, Array]:
+    """Each ray's (p, 2) angles at both antennas, and how fast it grows, in m/s."""
+    departures, arrivals = np.empty((len(points), 2)), np.empty((len(points), 2))
+    growths, stops, speeds = np.zeros(len(points)), np.empty((4, 3)), np.empty((4, 3))
+    for ray in range(len(points)):
+        for end in range(2):
+            cluster = clusters[ray, end]
+            for axis in range(3):
+                stops[3 * end, axis], speeds[3 * end, axis] = antennas[end, axis], velocities[end, axis]
+                stops[1 + end, axis] = points[ray, end, axis]
+                speeds[1 + end, axis] = cluster_velocities[cluster, axis] if cluster >= 0 else 0.0
+        for leg in range(3):
+            square = stretch = 0.0
+            for axis in range(3):
+                span = stops[leg + 1, axis] - stops[leg, axis]
+                square += span * span
+                stretch += span * (speeds[leg + 1, axis] - speeds[leg, axis])
+            growths[ray] += stretch / max(math.sqrt(square), _SHORTEST_LEG)
+        departures[ray, 0], departures[ray, 1] = _azimuth_elevation(
+            stops[1, 0] - stops[0, 0], stops[1, 1] - stops[0, 1], stops[1, 2] - stops[0, 2]
+        )
+        arrivals[ray, 0], arrivals[ray, 1] = _azimuth_elevation(
+            stops[2, 0] - stops[3, 0], stops[2, 1] - stops[3, 1], stops[2, 2] - stops[3, 2]
+        )
+    return departures, arrivals, growths
+
+
+@kernel
+def _turn(
+    amplitudes: Array,
+    wavelengths: Array,
+    dopplers: Array,
+    before: Array,
+    old_phases: Array,
+    old_dopplers: Array,
+    elapsed: float,
+) -> tuple[Array, Array]:
+    """The gains of rays that are so many wavelengths long, and the phases that went into them, in turns."""
+    gains, phases = np.empty(len(amplitudes), np.complex128), np.empty(len(amplitudes))
+    for ray in range(len(amplitudes)):
+        # Positions are known to centimetres at best, so a living path's phase follows its Doppler.
+        old, turns = before[ray], -wavelengths[ray]
+        if old >= 0:
+            turns = old_phases[old] + (old_dopplers[old] + dopplers[ray]) / 2 * elapsed
+        phases[ray] = turns - np.floor(turns)
+        angle = 2 * math.pi * phases[ray]
+        gains[ray] = amplitudes[ray] * complex(math.cos(angle), math.sin(angle))
+    return gains, phases
