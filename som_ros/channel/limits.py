@@ -7,6 +7,8 @@ import numpy as np
 from som_ros.core.messages import LidarFeatures
 
 MAX_VOXELS = 10_000  # in one message; the front-end sends at most 4,900
+MAX_GROUND_POINTS, MAX_BODY_POINTS = 2000, 500  # likewise; it sends 500 and 100
+MAX_ROWS, MAX_RANGES = 256, 65_536  # of a range image; it sends 32 and 14,400
 MAX_VEHICLES = 64  # heard at one time, before any that the site or the settings do not name is refused
 MAX_CLUSTERS = 1500  # around one link; a crossroad has about 200
 MAX_TEXT = 256  # characters of a name or a reason
@@ -16,14 +18,31 @@ _FASTEST = 200.0  # m/s
 _REACH = 200.0  # m from the LiDAR to its antenna, its vehicle and the ground
 _LARGEST_BODY = 60.0  # m
 _STEEPEST = 1.0
+_LARGEST_VOXEL = 100.0  # m
+_QUATERNION_SCALE = 1e6  # by which its largest part may differ from 1
 
 
 def fault_in(scan: LidarFeatures, frame: str) -> str:
     """Why a scan cannot be used at a site with that frame, or nothing if it can."""
     if scan.frame != frame:
         return f"its frame is {scan.frame[:MAX_TEXT]!r}, but the site's is {frame!r}"
-    if len(scan.voxels) > MAX_VOXELS:
-        return f"it has {len(scan.voxels)} voxels, over the limit of {MAX_VOXELS}"
+    return _oversize(scan) or _absurdity(scan) or _fault_in_image(scan)
+
+
+def _oversize(scan: LidarFeatures) -> str:
+    for name, values, limit in (
+        ("voxels", scan.voxels, MAX_VOXELS),
+        ("ground points", scan.ground_points, MAX_GROUND_POINTS),
+        ("body points", scan.body_points, MAX_BODY_POINTS),
+        ("elevations", scan.elevations, MAX_ROWS),
+        ("ranges", scan.ranges, MAX_RANGES),
+    ):
+        if len(values) > limit:
+            return f"it has {len(values)} {name}, over the limit of {limit}"
+    return ""
+
+
+def _absurdity(scan: LidarFeatures) -> str:
     origin, body, ground = scan.origin, scan.body, scan.ground
     if not (
         (np.abs(origin) < _FARTHEST).all()
@@ -31,7 +50,7 @@ def fault_in(scan: LidarFeatures, frame: str) -> str:
         and (np.abs(scan.velocity) < _FASTEST).all()
     ):
         return "its origin or velocity is absurd"
-    # NaN says that a body or the ground is unknown, and passes these comparisons.
+    # NaN says that a body, the ground or an accuracy is unknown, and passes these comparisons.
     if (
         (np.abs(body[:3] - origin) > _REACH).any()
         or ((body[3:6] < 0) | (body[3:6] > _LARGEST_BODY)).any()
@@ -40,4 +59,21 @@ def fault_in(scan: LidarFeatures, frame: str) -> str:
         return "its body is absurd"
     if (np.abs(ground[:2]) > _STEEPEST).any() or abs(ground[2] - origin[2]) > _REACH:
         return "its ground is absurd"
+    if not 0 <= scan.voxel_size <= _LARGEST_VOXEL:
+        return "its voxel size is absurd"
+    if ((scan.mount_accuracy < 0) | (scan.mount_accuracy > (_REACH, np.pi))).any():
+        return "its mount's accuracy is absurd"
+    return ""
+
+
+def _fault_in_image(scan: LidarFeatures) -> str:
+    elevations, rows, count = scan.elevations, len(scan.elevations), len(scan.ranges)
+    if not rows and not count and np.isnan(scan.orientation).all():
+        return ""
+    if not 1 / _QUATERNION_SCALE < np.abs(scan.orientation).max() < _QUATERNION_SCALE:
+        return "its orientation is no rotation"
+    if (rows or count) and not (0 < rows <= count and count % rows == 0):
+        return f"its {count} ranges do not fill {rows} rows"
+    if not ((np.abs(elevations) <= np.float32(np.pi / 2)).all() and (np.diff(elevations) > 0).all()):
+        return "its elevations do not rise within -pi/2 to pi/2"
     return ""

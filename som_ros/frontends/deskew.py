@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
 
 Course = Callable[[int], Pose]  # The vehicle's pose at a stamp.
@@ -23,7 +24,21 @@ def deskewed(offsets: Array, times: Array, stamp_ns: int, course: Course, sensor
     poses = [course(stamp_ns + round(time * NANOSECONDS)) for time in knots]
     origin = course(stamp_ns).apply(sensor)
     start, middle, end = (np.column_stack([pose.matrix, pose.apply(sensor) - origin]) for pose in poses)
-    terms = np.vstack([middle, (end - start) / 2, (start + end) / 2 - middle])
-    constant, linear, square = (terms[:, :3] @ offsets + terms[:, 3:]).reshape(3, 3, -1)
-    phase = (times - knots[1]) / ((last - first) / 2 or 1.0)  # from -1 to 1
-    return np.asarray(constant + phase * (linear + phase * square))
+    terms = np.array([middle, (end - start) / 2, (start + end) / 2 - middle], float, order="C")
+    phases = (times.astype(float, copy=False) - knots[1]) / ((last - first) / 2 or 1.0)  # from -1 to 1
+    return _on_parabolas(np.require(offsets.T, np.float64, "CAW"), phases, terms).T
+
+
+@kernel
+def _on_parabolas(offsets: Array, phases: Array, terms: Array) -> Array:
+    """`terms` are three (3, 4) transforms: the constant, the linear and the square one."""
+    points = np.empty((len(offsets), 3))
+    for index in range(len(offsets)):
+        x, y, z = offsets[index, 0], offsets[index, 1], offsets[index, 2]
+        for axis in range(3):
+            value = 0.0
+            for power in range(2, -1, -1):
+                term = terms[power, axis, 0] * x + terms[power, axis, 1] * y + terms[power, axis, 2] * z
+                value = value * phases[index] + term + terms[power, axis, 3]
+            points[index, axis] = value
+    return points

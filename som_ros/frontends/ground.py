@@ -1,102 +1,119 @@
-"""The ground under a LiDAR scan: one robust plane, then its bends, followed outwards."""
+"""The ground under a LiDAR scan: a low point in each cell of a polar grid, one plane, then its bends."""
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.voxels import runs_of, sort_keys
+from som_ros.frontends.ground_plane import fit_plane
+from som_ros.frontends.ground_relief import follow_sectors, local_planes, spread_sideways
+from som_ros.frontends.returns import turn_of
 
-_SECTORS, _RING = 48, 1.5  # The polar grid: bins round the sensor, and metres along each.
-_LEVELS = 2**26  # Heights are put in order to this share of their range.
-_STEEPEST = 0.3
-_BEND = 0.1  # The slope may differ from the plane's by this much.
+_SECTORS = 72
+_RINGS, _RING_SCALE = 90, 5.0  # Ring k starts (k / scale)² m out: 1.3 m wide at 10 m, and 4 m at 100 m.
+_CELLS = _SECTORS * _RINGS
+_SAMPLES = 24  # of a cell's points, among which its low point is sought
+_LOWEST = 3  # of those are kept. One in `_SAMPLES / _LOWEST` may be a wet road's mirror image.
+_UPRIGHT_RISE = 0.22  # m, which is more than a kerb
+_UPRIGHT_RADIUS, _UPRIGHT_LEAN = 0.35, 0.3  # m, and m for each metre up: a cone that no road enters
+_HEADROOM = 2.0  # m over the ground from which a return may be of a crown or a bridge
+_RING_GAP = 0.06  # rad between the rings of the coarsest LiDARs
 
 
-def find_ground(points: Array) -> tuple[Array, Array]:
-    """The plane z = g0 x + g1 y + g2, and each point's height over the ground beneath it.
+class Ground(NamedTuple):
+    """All is from the sensor, with z up."""
 
-    The (n, 3) points are relative to the sensor, with z up. Where no ground is seen the plane
-    is NaN and every height infinite.
-    """
-    if not len(points):
-        return np.full(3, np.nan), np.zeros(0)
-    x, y, z = points.T
-    turns = np.arctan2(y, x) * (_SECTORS / (2 * np.pi)) + _SECTORS / 2
-    turns[turns >= _SECTORS] = 0
-    cells = (np.sqrt(x * x + y * y) / _RING).astype(int) * _SECTORS + turns.astype(int)
-    lowest = _low_points(cells, z)
-    low, occupied = points[lowest], cells[lowest]
-    plane = _fit_plane(low[(low[:, 2] < 0) | (np.hypot(low[:, 0], low[:, 1]) > 5)])
+    plane: Array  # (3,): z = g0 x + g1 y + g2 near the sensor, or NaN if no ground is seen
+    samples: Array  # (g, 3) returns from the ground, at most one for each cell
+    above: Array  # (m, 3) returns that are clear of it
+
+
+def find_ground(points: Array, clearance: float, max_range: float) -> Ground:
+    """Of (n, 3) points, those within `max_range`. The ones up to `clearance` over the ground belong to it."""
+    points = np.require(points, np.float64, "CAW")
+    cells, counts = _polar_cells(points, float(max_range))
+    occupied, low_points = np.flatnonzero(counts), _low_points(points, cells, counts)
+    lows, is_flat = low_points.take(occupied, axis=0), ~_are_feet(points, cells, low_points)[occupied]
+    plane, planes = fit_plane(lows[is_flat]), np.zeros((_CELLS, 3))
     if plane is None:
-        return np.full(3, np.nan), np.full(len(points), np.inf)
-    heights = points @ [-plane[0], -plane[1], 1] - plane[2]
-    lows, low_turns = np.full((2, occupied[-1] // _SECTORS + 1, _SECTORS), np.nan)
-    lows.flat[occupied], low_turns.flat[occupied] = heights[lowest], turns[lowest]
-    ground = _follow(lows)
-    # A far cell is metres wide, so the ground's slope across it counts.
-    left, right = np.roll(ground, -1, axis=1) - ground, ground - np.roll(ground, 1, axis=1)
-    across = np.where((left * right > 0) & (ground == lows), (left + right) / 2, 0)
-    heights -= (ground - across * low_turns).take(cells)
-    heights -= across.take(cells) * turns
-    return plane, heights
+        return Ground(np.full(3, np.nan), np.zeros((0, 3)), _above(points, cells, planes, -np.inf))
+
+    relief, radii = lows.copy(), np.hypot(lows[:, 0], lows[:, 1])
+    relief[:, 2] -= lows[:, :2] @ plane[:2] + plane[2]
+    starts = np.searchsorted(occupied, np.arange(_SECTORS + 1) * _RINGS)
+    is_ground = follow_sectors(relief, radii, starts, is_flat)
+    spread_sideways(relief, radii, starts, is_flat, is_ground)
+    planes[occupied] = plane + local_planes(relief, radii, starts, is_ground)
+    return Ground(plane, lows[is_ground], _above(points, cells, planes, float(clearance)))
 
 
-def _low_points(cells: Array, z: Array) -> Array:
-    """The index of a low point in each occupied cell, in the cells' order."""
-    levels = (z - z.min()) * ((_LEVELS - 1) / max(np.ptp(z), 1.0))
-    order = sort_keys(cells * _LEVELS + levels.astype(int))[1]
-    first, counts = runs_of(cells.take(order))
-    # Not the very lowest: a wet road mirrors a few returns to below itself.
-    return np.asarray(order[first + counts // 20])
+@kernel
+def _polar_cells(points: Array, max_range: float) -> tuple[Array, Array]:
+    """Each point's cell, or -1 if it is out of range, and each cell's count."""
+    cells, counts = np.empty(len(points), np.int32), np.zeros(_CELLS, np.int32)
+    for index in range(len(points)):
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        ring = min(int(_RING_SCALE * math.sqrt(math.sqrt(x * x + y * y))), _RINGS - 1)
+        cell = int(turn_of(x, y) * _SECTORS) * _RINGS + ring
+        cells[index] = cell if x * x + y * y + z * z < max_range * max_range else -1
+    for cell in cells:
+        if cell >= 0:
+            counts[cell] += 1
+    return cells, counts
 
 
-def _fit_plane(low: Array) -> Array | None:
-    """The level-enough plane under the sensor that most low points lie on, and few beneath."""
-    if len(low) < 10:
-        return None
-    design = np.column_stack([low[:, :2], np.ones(len(low))])
-    weights = 1 / (1 + np.hypot(low[:, 0], low[:, 1]) / 15) ** 2
-    picks = np.random.default_rng(0).choice(len(low), (200, 3), p=weights / weights.sum())
-    picks = picks[np.abs(np.linalg.det(design[picks])) > 2.0]
-    planes = np.linalg.solve(design[picks], low[picks, 2:])[..., 0]
-    planes = planes[(np.hypot(planes[:, 0], planes[:, 1]) < _STEEPEST) & (planes[:, 2] < -0.1)]
-    if not len(planes):
-        return None
-    errors = low[:, 2].astype(np.float32) - planes.astype(np.float32) @ design.T.astype(np.float32)
-    votes = (np.abs(errors) < 0.1) * np.int8(2) - (errors < -0.3)
-    plane = planes[np.argmax(votes.astype(np.float32) @ weights.astype(np.float32))]
-    for _ in range(2):
-        near = np.abs(low[:, 2] - design @ plane) < 0.12
-        plane = np.linalg.lstsq(design[near], low[near, 2], rcond=None)[0]
-    return np.asarray(plane) if weights[near].sum() > 0.25 * weights.sum() else None
+@kernel
+def _low_points(points: Array, cells: Array, counts: Array) -> Array:
+    """(cells, 3): in each that is occupied, nearly the lowest of an even sample of its points."""
+    heights, lowest = np.full((_CELLS, _LOWEST), np.inf), np.zeros((_CELLS, _LOWEST), np.int32)
+    credits = np.zeros(_CELLS, np.int32)
+    for index in range(len(points)):
+        cell = cells[index]
+        if cell < 0:
+            continue
+        credits[cell] += min(_SAMPLES, counts[cell])
+        if credits[cell] < counts[cell]:
+            continue
+        credits[cell] -= counts[cell]
+        rank, z = _LOWEST - 1, points[index, 2]
+        if z < heights[cell, rank]:
+            while rank and z < heights[cell, rank - 1]:
+                heights[cell, rank], lowest[cell, rank] = heights[cell, rank - 1], lowest[cell, rank - 1]
+                rank -= 1
+            heights[cell, rank], lowest[cell, rank] = z, index
+    lows = np.zeros((_CELLS, 3))
+    for cell in range(_CELLS):
+        if counts[cell]:
+            index = lowest[cell, min(counts[cell] * _LOWEST // _SAMPLES, _LOWEST - 1)]
+            lows[cell, 0], lows[cell, 1], lows[cell, 2] = points[index, 0], points[index, 1], points[index, 2]
+    return lows
 
 
-def _follow(lows: Array) -> Array:
-    """The ground's height over the plane in each (ring, sector), from each cell's low point."""
-    # Each ring depends on the last and most cells are empty, so plain floats beat arrays here.
-    levels, slopes, last_seen = [0.0] * _SECTORS, [0.0] * _SECTORS, [-1] * _SECTORS
-    ground = []
-    for ring, row in enumerate(lows.tolist()):
-        in_view = []
-        for sector, low in enumerate(row):
-            if math.isnan(low):
-                continue
-            step, slope, gap = low - levels[sector], slopes[sector], (ring - last_seen[sector]) * _RING
-            # Beyond a gap the ground may have fallen far; a rise there is more likely an object.
-            if step >= 0.1 and step >= 0.1 + max(_BEND * min(gap, 3.0), 1.3 * slope * min(gap, 10.0)):
-                continue
-            if step <= -0.2 and -step >= 0.2 + (_BEND - min(slope, 0.0)) * gap:
-                continue
-            bend = step / gap if abs(step) < _BEND * gap else math.copysign(_BEND, step)
-            slopes[sector] += (bend - slope) * (gap / 6 if gap < 4.2 else 0.7)
-            levels[sector], last_seen[sector] = low, ring
-            in_view.append(sector)
-        # A sector that an object hides keeps step with neighbours that are in view.
-        for sector in in_view:
-            if last_seen[sector - 1] != ring == last_seen[sector - 2]:
-                levels[sector - 1] = (levels[sector - 2] + levels[sector]) / 2
-        ground.append(levels.copy())
-    return np.array(ground)
+@kernel
+def _are_feet(points: Array, cells: Array, lows: Array) -> Array:
+    """Whether each cell's low point has a return straight over it, as the foot of a wall or a car has."""
+    are_feet = np.zeros(_CELLS, np.bool_)
+    for index in range(len(points)):
+        cell = cells[index]
+        if cell >= 0:
+            x, y = points[index, 0], points[index, 1]
+            dx, dy, rise = x - lows[cell, 0], y - lows[cell, 1], points[index, 2] - lows[cell, 2]
+            is_next = rise * rise < max(_HEADROOM**2, _RING_GAP**2 * (x * x + y * y))
+            is_over = dx * dx + dy * dy < (_UPRIGHT_RADIUS + _UPRIGHT_LEAN * rise) ** 2
+            are_feet[cell] |= (rise > _UPRIGHT_RISE) & is_next & is_over
+    return are_feet
+
+
+@kernel
+def _above(points: Array, cells: Array, planes: Array, clearance: float) -> Array:
+    above, count = np.empty((len(points), 3)), 0
+    for index in range(len(points)):
+        cell, x, y, z = cells[index], points[index, 0], points[index, 1], points[index, 2]
+        if cell >= 0:
+            above[count, 0], above[count, 1], above[count, 2] = x, y, z
+            count += z - planes[cell, 0] * x - planes[cell, 1] * y - planes[cell, 2] > clearance
+    return above[:count]

@@ -1,4 +1,4 @@
-"""A scan in the site's frame, without ground or own vehicle, downsampled (scatterer paper, step 2)."""
+"""A scan as objects (scatterer paper, step 2), ground, own vehicle and empty space, in the site's frame."""
 
 from __future__ import annotations
 
@@ -12,19 +12,21 @@ from som_ros.core.geometry import Array, Pose
 from som_ros.core.messages import LidarFeatures, Status
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.settings import Settings
-from som_ros.core.site import Terminal
+from som_ros.core.site import Mount, SensorMount, Terminal
 from som_ros.core.trajectory import carried_on
-from som_ros.core.voxels import count_voxels, downsample, rows_where
+from som_ros.core.voxels import VoxelGrid, spread_sample
 from som_ros.frontends.deskew import Course, deskewed
 from som_ros.frontends.ground import find_ground
+from som_ros.frontends.range_image import RangeImage, range_image, rays_to
+from som_ros.frontends.returns import Returns, split_returns
 
-MAX_VOXELS = 4900  # 6 bytes each, which with the other fields stays under 30 kB.
-_BODY_MARGIN = 0.3
+# At 6 bytes each, these and the range image leave 2 kB of a message's 50 kB for its other fields.
+MAX_VOXELS, MAX_GROUND_POINTS, MAX_BODY_POINTS = 4900, 500, 100
 
 
 class LidarSettings(Settings):
     vehicle: str = Field(default="", description="this vehicle's name among the site file's terminals")
-    voxel_size: float = Field(default=0.3, ge=0.05, le=5, description="in m; grows to keep within 30 kB")
+    voxel_size: float = Field(default=0.3, ge=0.05, le=5, description="in m; grows to keep within 50 kB")
     ground_clearance: float = Field(default=0.3, ge=0, le=2, description="lower points are ground, in m")
     min_range: float = Field(default=2.5, ge=0, le=20, description="used if the site gives no body, in m")
     max_range: float = Field(default=120.0, gt=0, le=320, description="farther points are dropped, in m")
@@ -51,20 +53,29 @@ def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
     )
 
 
-def _fitting_size(points: Array, size: float) -> float:
-    """A voxel size from `size` up that leaves no more than MAX_VOXELS, and not far fewer."""
-    count, power = count_voxels(points, size), 1.6  # The count falls as this power of the size.
-    while count > MAX_VOXELS:
-        growth, before = min(max((count / (0.98 * MAX_VOXELS)) ** (1 / power), 1.02), 2.0), count
-        size *= growth
-        count = count_voxels(points, size)
-        power = max(np.log(before / count) / np.log(growth), 0.7)
-    return float(size)
+def mount_accuracy(terminal: Terminal, *, is_simulated: bool) -> Array:
+    """(2,) deviations of the LiDAR's stated place and attitude, in m and rad, a fixed terminal's pose included.
+
+    What the site file does not state is NaN, unless it is of a simulation, whose mounts are exact.
+    """
+
+    def stated(mount: Mount) -> Array:
+        values = np.array([mount.position_accuracy, mount.rpy_accuracy], float)
+        return np.nan_to_num(values) if is_simulated else values
+
+    if terminal.lidar is None:
+        return np.full(2, np.nan)
+    if terminal.pose is None:
+        return stated(terminal.lidar)
+    position, angle = stated(terminal.pose)
+    swing = angle * lever if (lever := np.linalg.norm(terminal.lidar.position)) else 0.0
+    return np.asarray(np.hypot(stated(terminal.lidar), [np.hypot(position, swing), angle]))
 
 
 class LidarFrontend:
-    def __init__(self, terminal: Terminal, settings: LidarSettings) -> None:
+    def __init__(self, terminal: Terminal, settings: LidarSettings, *, is_simulated: bool = False) -> None:
         self._terminal, self._settings = terminal, settings
+        self._mount_accuracy = mount_accuracy(terminal, is_simulated=is_simulated)
 
     def step(
         self, cloud: Cloud, motion: Odometry, mount: Pose | None = None, course: Course | None = None
@@ -77,58 +88,75 @@ class LidarFrontend:
         terminal, settings = self._terminal, self._settings
         assert terminal.lidar
         mount = mount or terminal.lidar.pose
-        located = replace(
-            locate(settings.vehicle, terminal, motion), origin=motion.pose.apply(mount.position)
-        )
-        times = cloud.times if settings.deskew else None
-        is_skewed = times is not None and np.isnan(times[:1]).any()
-        cloud = replace(cloud, times=None if is_skewed else times)
-        points = self._levelled(cloud, motion, mount, course or partial(carried_on, motion))
-        ground, heights = find_ground(points)
-        above = rows_where(points, heights > settings.ground_clearance)
-        size = _fitting_size(above, settings.voxel_size)
-        reason = "" if np.isfinite(ground).all() else "no ground in the scan"
+        sensor, times = motion.pose @ mount, cloud.times if settings.deskew else None
+        given = _sensor_in(cloud.frame, motion, mount)
+        returns = split_returns(cloud.points, given, mount, terminal.body, settings.min_range)
+
+        is_skewed = times is not None and not np.isfinite(times).all()
+        if times is None or is_skewed or not len(returns.world):
+            points, moved = returns.world @ motion.pose.matrix.T, None
+        else:
+            course, times = course or partial(carried_on, motion), times.take(returns.indices)
+            points = moved = deskewed(returns.world.T, times, cloud.stamp_ns, course, mount.position).T
+        ground = find_ground(points, settings.ground_clearance, settings.max_range)
+        voxels = VoxelGrid(ground.above, settings.voxel_size, MAX_VOXELS)
+        image = self._image(returns, moved, mount, sensor, ground.plane)
+
+        reason = "" if np.isfinite(ground.plane).all() else "no ground in the scan"
         if is_skewed and not reason:
             reason = "the points' times are in no known unit, so the scan is not deskewed"
-        return replace(
-            located,
+        features = replace(
+            locate(settings.vehicle, terminal, motion),
             status=Status.DEGRADED if reason else Status.OK,
             reason=reason if len(points) else "the scan is empty",
-            ground=ground + np.array([0, 0, located.origin[2]]),
-            voxel_size=size,
-            voxels=np.round(downsample(above, size) * 100).astype(np.int16, order="C"),
+            origin=sensor.position,
+            ground=ground.plane + np.array([0, 0, sensor.position[2]]),
+            voxel_size=voxels.size,
+            voxels=_centimetres(voxels.centroids()),
+            ground_points=_centimetres(spread_sample(ground.samples, MAX_GROUND_POINTS)),
+            body_points=_centimetres(self._body_points(returns.own, motion.pose, ground.plane)),
+            mount_accuracy=self._mount_accuracy.copy(),
+        )
+        if image is None:
+            return features
+        return replace(
+            features, orientation=sensor.quaternion, elevations=image.elevations, ranges=image.ranges.ravel()
         )
 
-    def _levelled(self, cloud: Cloud, motion: Odometry, mount: Pose, course: Course) -> Array:
-        """The (n, 3) returns in range and off the vehicle, from the sensor, along the site's axes."""
-        frame, given = cloud.frame.lstrip("/"), None
-        if frame and frame == motion.frame.lstrip("/"):
-            given = motion.pose @ mount
-        elif frame and frame == motion.child_frame.lstrip("/"):
-            given = mount
-        with np.errstate(over="ignore", invalid="ignore"):  # Absurd points come out as out of range.
-            raw = given.to_local(cloud.points) if given else cloud.points
-            x, y, z = from_mount = mount.matrix @ raw.T
-            squares = x * x + y * y + z * z
-            # Many drivers write a miss as the origin.
-            wanted = (squares > 0.1**2) & (squares < self._settings.max_range**2)
-            wanted &= ~self._is_own(x, y, z, mount.position)
-        offsets = from_mount.compress(wanted, axis=1)
-        if cloud.times is None or not offsets.size:
-            return np.asarray((motion.pose.matrix @ offsets).T)
-        return deskewed(offsets, cloud.times[wanted], cloud.stamp_ns, course, mount.position).T
+    def _image(
+        self, returns: Returns, moved: Array | None, mount: Pose, sensor: Pose, plane: Array
+    ) -> RangeImage | None:
+        """`moved` are the returns along the site's axes, if they have been deskewed."""
+        max_range = self._settings.max_range
+        measured, own = rays_to(returns.world, mount.matrix, max_range), rays_to(returns.own, mount.matrix, 0)
+        seen = measured if moved is None else rays_to(moved, sensor.matrix, max_range)
+        slope_x, slope_y, level = np.nan_to_num(plane)  # Unseen ground may be just under the sensor.
+        return range_image(measured, seen, own, [-slope_x, -slope_y, 1] @ sensor.matrix, max(-level, 0.0))
 
-    def _is_own(self, x: Array, y: Array, z: Array, sensor: Array) -> Array:
-        """Points in the vehicle's own outline, at any height: racks and masts stand on it.
+    def _body_points(self, own: Array, pose: Pose, plane: Array) -> Array:
+        """They move with the vehicle, so they need no deskewing. The road beside it is left out."""
+        points = own @ pose.matrix.T
+        is_road = points @ [-plane[0], -plane[1], 1] - plane[2] < self._settings.ground_clearance
+        is_in_range = np.einsum("ij,ij->i", points, points) < self._settings.max_range**2
+        return spread_sample(points.compress(is_in_range & ~is_road, axis=0), MAX_BODY_POINTS)
 
-        They are measured from the sensor, along the vehicle's axes.
-        """
-        body = self._terminal.body
-        if body is None:
-            return np.asarray(x * x + y * y < self._settings.min_range**2)
-        centre = body.center - sensor
-        reach = np.array(body.size) / 2 + [_BODY_MARGIN, _BODY_MARGIN, 1.0]
-        low, high = centre - reach, centre + reach
-        return np.asarray(
-            (x > low[0]) & (x < high[0]) & (y > low[1]) & (y < high[1]) & (z > low[2]) & (z < high[2])
-        )
+
+def _sensor_in(frame: str, motion: Odometry, mount: Pose) -> Pose:
+    """The LiDAR's pose in a scan's frame."""
+    frame = frame.lstrip("/")
+    if frame and frame == motion.frame.lstrip("/"):
+        return motion.pose @ mount
+    return mount if frame and frame == motion.child_frame.lstrip("/") else Pose()
+
+
+def _centimetres(points: Array) -> Array:
+    return np.round(points * 100).astype(np.int16, order="C")
+
+
+def compile_kernels() -> None:
+    """Run every kernel once, on a made-up scan of a floor and a ceiling, so that no real scan waits."""
+    x, y, z = np.meshgrid(np.linspace(-9, 9, 10), np.linspace(-9, 9, 10), [-2.0, 3.0])
+    points = np.column_stack([x.ravel(), y.ravel(), z.ravel()])
+    terminal = Terminal(antenna=(0, 0, 0), lidar=SensorMount(position=(0, 0, 0), rpy=(0, 0, 0)))
+    cloud = Cloud(stamp_ns=0, points=points, times=np.zeros(len(points)))
+    LidarFrontend(terminal, LidarSettings()).step(cloud, Odometry(stamp_ns=0, pose=Pose()))

@@ -14,7 +14,7 @@ from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import LidarFeatures, Stamped, Status
 from som_ros.core.sensors import Cloud, Odometry, Transforms, Unreadable
 from som_ros.core.site import Site
-from som_ros.frontends.lidar import LidarFrontend, LidarSettings, locate
+from som_ros.frontends.lidar import LidarFrontend, LidarSettings, compile_kernels, locate
 from som_ros.graph.clocks import ReferenceClock, clock_offsets
 from som_ros.graph.localisation import Localisation
 from som_ros.graph.stage import Outputs, Stage
@@ -51,12 +51,14 @@ class LidarStage(Stage):
                 f"vehicle {settings.vehicle!r} is none of the site's terminals: {', '.join(terminals)}"
             )
         self._frame, self._settings, self._terminal = site.frame, settings, terminals[settings.vehicle]
-        self._frontend = LidarFrontend(self._terminal, settings)
+        self._frontend = LidarFrontend(self._terminal, settings, is_simulated=site.source.kind == "simulated")
         self._localisation = Localisation(site, settings.vehicle)
         self._clock = ReferenceClock(clock_offsets(site, settings.vehicle), _STALE)
         self._odometry_ns: int | None = None  # When it last came.
         self._waiting: list[_Waiting] = []
         self._beacon = -1
+        if self._terminal.lidar:
+            compile_kernels()
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         if port == topics.POINTS:

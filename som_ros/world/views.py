@@ -26,7 +26,8 @@ def seen_beyond(view: View, x: float, y: float, z: float) -> tuple[float, float]
     """How far past a point the four rays round it went, in m: the least and the most.
 
     If the least is positive the point is in empty space, and if the most is negative it is hidden. Between
-    the two it is at the rim of something. Both are minus infinity outside the field of view.
+    the two it is at the rim of something. Both are minus infinity outside the field of view, which
+    ends half a row beyond the outermost rows.
     """
     rows, columns = view.ranges.shape
     x, y, z, axes = x - view.origin[0], y - view.origin[1], z - view.origin[2], view.axes
@@ -35,12 +36,13 @@ def seen_beyond(view: View, x: float, y: float, z: float) -> tuple[float, float]
     up = x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]
     distance = math.sqrt(x * x + y * y + z * z)
     elevation = math.asin(min(max(up / max(distance, 1e-9), -1.0), 1.0))
-    if rows < 2 or not view.elevations[0] <= elevation <= view.elevations[-1]:
+    angles = view.elevations
+    if rows < 2 or not 3 * angles[0] - angles[1] <= 2 * elevation <= 3 * angles[-1] - angles[-2]:
         return -np.inf, -np.inf
-    row = max(np.searchsorted(view.elevations, elevation), 1)
+    row = np.searchsorted(angles, elevation)
     column = int((math.atan2(left, ahead) / (2 * np.pi) + 0.5) * columns + 0.5)
     least, most = 255, 0
-    for ring in range(row - 1, row + 1):
+    for ring in range(max(row - 1, 0), min(row + 1, rows)):
         for step in range(column - 1, column + 1):
             code = int(view.ranges[ring, step % columns])
             least, most = min(least, code), max(most, code)
