@@ -36,6 +36,7 @@
     `pip install` of this folder adds the rest, and replaces those that the system has too old.
     lz4, mcap, pypcd4 and zstandard have no rosdep key. The keys of onnxruntime, plyfile and rosbags run pip
     as root, which can replace the NumPy that ROS was built against, and a Jetson's GPU runtime.
+    Humble's python3-numba is too old, so numba comes from pip too.
   -->
   <exec_depend>python3-joblib</exec_depend>
   <exec_depend>python3-json5</exec_depend>

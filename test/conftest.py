@@ -3,6 +3,7 @@ import platform
 from pathlib import Path
 
 import pytest
+from hypothesis import settings
 
 # Before anything can start a node: DDS stays on this machine.
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -12,7 +13,19 @@ if os.environ.get("ROS_DISTRO") == "humble":
 
 from som_ros.cli.main import main
 from som_ros.core.files import RECORDINGS
+from som_ros.graph.warm_up import warm_up
 from som_ros.recording.bag import Bag
+
+# An example may be the first to call a kernel.
+settings.register_profile("untimed", deadline=None)
+settings.load_profile("untimed")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _compiled(request):
+    """Once, before any of the tests that wait for other processes."""
+    if any(item.path.parent.name in ("cli", "install", "nodes") for item in request.session.items):
+        warm_up()
 
 
 def _unavailable(reason):

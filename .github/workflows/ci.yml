@@ -46,6 +46,7 @@ jobs:
         run: |
           source .venv/bin/activate
           source install/setup.bash
+          som compile
           som doctor
           som demo
           # With CI set, the tests on real data sets would fail for want of them, and not skip.

@@ -17,6 +17,7 @@ from som_ros.bench.timing import Figures, memory_mb, percentiles
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.kernel_files import start_allowance
 from som_ros.core.messages import BeamPrediction, CameraFeatures, ChannelPaths, DepthFeatures, Status
 from som_ros.core.site import Site, load_site, save_site
 from som_ros.graph.graphs import rsu_graph
@@ -53,7 +54,8 @@ def live_rsu(
 def live_vehicle(seconds: float, peers: int) -> Figures:
     site, slots = frames.junction(peers)
     names = [f"peer{index}" for index in range(peers)]
-    bursts = ((slot, names) for slot in frames.to_and_fro(slots, round((_PATIENCE + seconds) * 10), 10))
+    count = round((_PATIENCE + start_allowance(1) + seconds) * 10)
+    bursts = ((slot, names) for slot in frames.to_and_fro(slots, count, 10))
     command = ["vehicle", "--topic", f"v2x={topics.LIDAR_FEATURES}"]
     return _live(partial(_run, command), site, bursts, seconds, 10)
 

@@ -38,6 +38,7 @@ def bench(
 
     from som_ros.bench.suite import PARTS, Plan
     from som_ros.core.progress import say
+    from som_ros.graph.warm_up import warm_up
     from som_ros.recording.importers.cloud_files import read_cloud
 
     if sys.platform != "linux":
@@ -49,6 +50,8 @@ def bench(
     )
     if plan.scan is not None and not len(plan.scan):
         raise SomError(f"{scan} has no points")
+    if set(only or Part) != {Part.BEAM}:
+        warm_up()  # Or a measurement would have the compiler's time and memory in it.
     for part in only or Part:
         say(f"measuring {part.value}")
         results[part.value] = PARTS[part.value](plan)

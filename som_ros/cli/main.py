@@ -18,16 +18,19 @@ from som_ros.cli import (
     evaluate,
     export,
     info,
+    migrate,
     replay,
     run,
     simulate,
     train,
 )
+from som_ros.cli.compile import compile_kernels
 from som_ros.core.errors import SomError
 
 _PROVIDERS = {
     **dict.fromkeys(("torch", "torchvision", "ultralytics", "onnx", "safetensors"), "the `train` extra"),
-    **dict.fromkeys(("sionna", "mitsuba", "drjit", "numba", "sumo"), "the `sim` extra"),
+    **dict.fromkeys(("sionna", "mitsuba", "drjit", "sumo"), "the `sim` extra"),
+    "numba": "the base install's dependencies",
     "shapely": "the `sim` or `import` extra",
     **dict.fromkeys(("open3d", "h5py"), "the `import` extra"),
     "distributed": "the `cluster` extra",
@@ -49,8 +52,10 @@ app.add_typer(convert.app, name="convert")
 app.command("info")(info.info)
 app.command("calibrate")(calibrate.calibrate)
 app.command("train")(train.train)
+app.command("migrate")(migrate.migrate)
 app.command("export")(export.export)
 app.command("bench")(bench.bench)
+app.command("compile")(compile_kernels)
 app.command("doctor")(doctor.doctor)
 
 

@@ -12,12 +12,15 @@ from functools import cache
 from pathlib import Path
 
 MAX_BYTES = 100_000_000  # in one folder: many versions of the whole package
+COMPILE_TIME = 120.0  # s, at most, for all the kernels on one core
+COMPILING = "Compiling kernels, which can take two minutes"
+unsaved: list[str] = []  # What this process has compiled, and the next will have to compile again.
 _INSTALLED = Path(__file__).parent / "__pycache__" / "kernels"
 _SUFFIX = ".kernel"
 
 
 def folders() -> list[Path]:
-    """Those that are read, in order. As with numba's own cache, NUMBA_CACHE_DIR replaces the others."""
+    """In order of preference. As with numba's own cache, NUMBA_CACHE_DIR replaces the others."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "som_ros")]
     try:
@@ -46,11 +49,14 @@ def read(name: str) -> bytes | None:
                 with suppress(OSError):
                     os.utime(file.fileno())  # What is in use is deleted last.
                 return content
+        if folder == writable_folder():  # It is to become whole, since other users may have no other.
+            break
     return None
 
 
 def write(name: str, content: bytes) -> None:
     """Whole or not at all, since other processes may be reading. A full disk costs only the next start."""
+    unsaved.append(name)
     if (folder := writable_folder()) is None:
         return
     with suppress(OSError):
@@ -59,6 +65,12 @@ def write(name: str, content: bytes) -> None:
             file.write(zlib.compress(content))
             os.fchmod(file.fileno(), 0o644)
         Path(file.name).replace(folder / (name + _SUFFIX))
+        unsaved.remove(name)
+
+
+def start_allowance(processes: int) -> float:
+    """How much longer to wait, in s, for processes that may be unable to load what we have compiled."""
+    return 0.0 if writable_folder() else processes * COMPILE_TIME
 
 
 @cache
@@ -68,7 +80,7 @@ def announce_compiling() -> None:
         outlook = f"later starts will load them from {folder}"
     else:
         outlook = "no folder can keep them, so run `som compile` as the installation's owner"
-    logging.getLogger(__name__).warning("Compiling kernels, which can take two minutes; %s.", outlook)
+    logging.getLogger(__name__).warning("%s; %s.", COMPILING, outlook)
 
 
 def _is_trusted(file: os.stat_result) -> bool:

@@ -40,9 +40,11 @@ def _run_node(name: str, arguments: Sequence[str]) -> None:
     from som_ros.nodes.network import check_network
 
     check_network(network := Network(options.network))
+    from som_ros.graph.warm_up import warm_up
     from som_ros.nodes.process import ros, spin
     from som_ros.nodes.stage_node import StageNode
 
+    warm_up([name])  # Before ROS takes the signals, so that Ctrl-C ends a long compilation.
     with ros([name, *for_ros], network) as check:
         if name == "player":
             from som_ros.nodes.player import Player  # It alone needs rosbags.

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import subprocess
 import sys
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from launch_ros.actions import Node
 from launch_ros.parameter_descriptions import ParameterValue
 
 from som_ros.core.errors import SomError
+from som_ros.core.kernel_files import COMPILING
 from som_ros.graph.arguments import LAUNCH_ARGUMENTS, RESPAWN_DELAY
 
 _PACKAGE = "som_ros"
@@ -50,11 +52,19 @@ def _text(default: Any) -> str | None:
 
 def _plan(graph: str, values: Mapping[str, str]) -> Any:
     planner = Path(get_package_prefix(_PACKAGE), "lib", _PACKAGE, "plan")
-    done = subprocess.run([str(planner), graph, json.dumps(values)], capture_output=True, errors="replace")
-    if done.returncode:
-        raise SomError(done.stderr.strip() or f"{planner} stopped with status {done.returncode}")
-    sys.stderr.write(done.stderr)
-    return json.loads(done.stdout)
+    command, said = [str(planner), graph, json.dumps(values)], ""
+    with tempfile.TemporaryFile() as out:
+        with subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, errors="replace") as process:
+            for line in process.stderr or ():
+                if line.startswith(COMPILING):  # It explains the wait, so it cannot wait.
+                    print(line, end="", file=sys.stderr, flush=True)
+                else:
+                    said += line
+        if process.returncode:
+            raise SomError(said.strip() or f"{planner} stopped with status {process.returncode}")
+        sys.stderr.write(said)
+        out.seek(0)
+        return json.load(out)
 
 
 def _node(process: Mapping[str, Any], network: str, options: Mapping[str, Any]) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 from som_ros.graph.arguments import Network
 from som_ros.graph.graphs import NodeSpec
 from som_ros.graph.node_settings import Switches
+from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.process import ros, spin
 from som_ros.nodes.stage_node import StageNode
 
@@ -20,6 +21,7 @@ def run_graph(
 ) -> None:
     shared = {"site": str(site_file), **Switches(reliable=reliable).turned_on()}
     arguments = [_node_arguments(node, namespace, {**node.switches, **shared}) for node in nodes]
+    warm_up([node.name for node in nodes])  # Before ROS takes the signals, so that Ctrl-C ends it.
     with ros(network=network) as check:
         running = [StageNode(n.name, network, cli_args=own) for n, own in zip(nodes, arguments, strict=True)]
         # The detector runs outside Python's lock, so it gains from a thread. The others would only queue.

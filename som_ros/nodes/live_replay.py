@@ -9,6 +9,7 @@ from pathlib import Path
 from som_ros.core.errors import SomError
 from som_ros.graph.arguments import Network
 from som_ros.graph.graphs import NodeSpec, absolute
+from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.children import child
 from som_ros.nodes.live import node_command, ros_arguments
 from som_ros.nodes.messages import message_class
@@ -24,6 +25,7 @@ def replay_live(
     message_class("som_ros/msg/Receipt")
     for node in nodes:
         node.runner(bag.site)  # A bad model is one line from us, and not one from each process.
+    warm_up([node.name for node in nodes])  # Once for them all, and before the player's time runs.
     shared = {"site": str(bag.site_file), "lock_step": True}
     with ExitStack() as stack:
         commands = (node_command(node, namespace, shared, network) for node in nodes)

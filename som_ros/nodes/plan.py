@@ -16,6 +16,7 @@ from som_ros.core.site import Site, load_site
 from som_ros.graph import graphs
 from som_ros.graph.arguments import PLAYER, RSU_INPUTS, Network
 from som_ros.graph.node_settings import PlayerSettings, Switches
+from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.network import check_network
 
 _Values = Mapping[str, str]
@@ -70,10 +71,10 @@ def _replay(values: _Values, parameter_file: Path | None, root: str) -> list[_Pr
         "lock_step": player.lock_step,
         "use_sim_time": not player.lock_step,
     }
-    return [
-        *(_stage(node, bag.site, root, shared) for node in nodes),
-        {"name": "player", "namespace": root, "remappings": [], "parameters": player.model_dump()},
-    ]
+    stages = [_stage(node, bag.site, root, shared) for node in nodes]
+    warm_up([node.name for node in nodes])  # Once for them all, and before the player's time runs.
+    own = {"name": "player", "namespace": root, "remappings": [], "parameters": player.model_dump()}
+    return [*stages, own]
 
 
 def _stage(node: graphs.NodeSpec, site: Site, root: str, shared: Mapping[str, Any]) -> _Process:

@@ -16,12 +16,14 @@ from rclpy.node import Node
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.kernel_files import start_allowance
 from som_ros.core.messages import Stamped
 from som_ros.core.progress import progress
 from som_ros.core.sensors import FRAMES, Transforms
 from som_ros.graph.graphs import absolute, external_inputs, graph_outputs, replay_graph
 from som_ros.graph.node_settings import PlayerSettings
 from som_ros.graph.pipeline import FLUSH_NS
+from som_ros.graph.warm_up import COMPILED_NODES
 from som_ros.nodes.messages import fill, has_tf, message_class
 from som_ros.nodes.network import START_ROUTER, ZENOH, middleware
 from som_ros.nodes.parameters import OVERRIDES, read_parameters
@@ -44,6 +46,7 @@ class Player(Node):  # type: ignore[misc]
         settings, self._check = self._settings, watch
         self._bag = Bag(Path(settings.bag), Path(settings.site) if settings.site else None)
         nodes = replay_graph(self._bag.site, {}, self._bag.types)
+        self._allowance = start_allowance(sum(node.name in COMPILED_NODES for node in nodes))
         self._absolute = partial(absolute, self.get_namespace())
         self._writer: BagWriter | None = None
         self._now_ns, self._flushed = 0, 0.0
@@ -93,7 +96,8 @@ class Player(Node):  # type: ignore[misc]
                     p.topic_name
                     for p in (*self._senders.values(), *self._ticks)
                     if not p.get_subscription_count()
-                ]
+                ],
+                self._allowance,
             )
             self._pause(0 if settings.lock_step else _SETTLE)
             self._play_once()
@@ -150,12 +154,13 @@ class Player(Node):  # type: ignore[misc]
         self._writer.write(topic, self._now_ns, decode(kind, message))
         self._pending[self._absolute(topic)] -= 1
 
-    def _wait(self, outstanding: Callable[[], list[str]]) -> None:
-        deadline = time.monotonic() + self._settings.timeout
+    def _wait(self, outstanding: Callable[[], list[str]], allowance: float = 0.0) -> None:
+        timeout = self._settings.timeout + allowance
+        deadline = time.monotonic() + timeout
         while names := outstanding():
             self._watch()
             if time.monotonic() > deadline:
-                silence = f"no node has answered on {', '.join(names)} for {self._settings.timeout:g} s"
+                silence = f"no node has answered on {', '.join(names)} for {timeout:g} s"
                 hint = f"; they meet through a router: {START_ROUTER}" if middleware() == ZENOH else ""
                 raise SomError(silence + hint)
             self._spinner.spin_once(timeout_sec=0.05)

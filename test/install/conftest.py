@@ -10,6 +10,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from som_ros.core.kernel_files import writable_folder
+
 ROOT = Path(__file__).resolve().parents[2]
 SEARCH_PATHS = "PATH", "PYTHONPATH", "LD_LIBRARY_PATH", "AMENT_PREFIX_PATH", "CMAKE_PREFIX_PATH"
 
@@ -29,6 +31,10 @@ class Environment:
                     (self.packages / name).symlink_to(each.locate_file(name))
         self.variables = without_som_ros(os.environ)
         self.variables["PATH"] = f"{self.prefix}/bin:{self.variables['PATH']}"
+        # Kernels do not depend on where their source lies, so the checkout's spare each route two minutes.
+        (folder / "kernels").mkdir()
+        (folder / "kernels/som_ros").symlink_to(writable_folder())
+        self.variables["NUMBA_CACHE_DIR"] = str(folder / "kernels")
         if not ros:
             self.variables["PYTHONPATH"] = ""
 

@@ -22,6 +22,7 @@ def examine(user, status):
 def test_missing_extras_and_ros_are_no_failure(user):
     checks = examine(user, 0)
     assert {checks[name]["status"] for name in ("torch", "sionna-rt", "rclpy", "messages")} == {"missing"}
+    assert checks["kernels"]["status"] == "ok"
     assert "torch>=2.5" in shlex.split(checks["torch"]["remedy"])
     assert all(check["remedy"] for check in checks.values() if check["status"] != "ok")
 

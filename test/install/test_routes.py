@@ -25,6 +25,7 @@ def assert_scores(environment, start=""):
     """Returns the folder of the data that was scored, which must be the installation's own."""
     data = Path(environment.run(start + WHERE).strip())
     assert data.is_relative_to(environment.folder)
+    assert environment.run(start + "som compile 2>&1") == "The kernels are compiled.\n"
     scores = json.loads(environment.run(start + 'som eval "$1"/recordings/* --jobs 1 --json', data))
     assert scores["beam"]["default"]["angle_error_mean_rad"] < 0.03
     assert scores["channel"]["default"]["pdp_overlap"] > 0.3

@@ -1,4 +1,4 @@
-"""Every check: the packages, the bundled data, the GPU, ROS and its network."""
+"""Every check: the packages, the bundled data, the kernels, the GPU, ROS and its network."""
 
 from __future__ import annotations
 
@@ -42,7 +42,8 @@ def check_all() -> list[Finding]:
     }
     packages["base"].append(partial(bundled_data))
     packages["sim"].append(partial(_probed, "sim", "LLVM 19", probes.llvm, "LLVM-19", INSTALL_LLVM))
-    checks = [*(check for part in packages.values() for check in part), gpu, *_ros_checks()]
+    kernels = partial(_probed, "start", "kernels", probes.kernels, "som_ros.graph.warm_up", "som compile")
+    checks = [*(check for part in packages.values() for check in part), kernels, gpu, *_ros_checks()]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
         findings = list(pool.map(lambda check: check(), checks))
     if _SHARED_MEMORY.is_dir() and (CONFIG / "fastdds-frames.xml").is_file():

@@ -20,7 +20,7 @@ _CHILD = (
 
 @dataclass(frozen=True)
 class Finding:
-    part: str  # "base", an extra's name, "gpu" or "ros"
+    part: str  # "base", an extra's name, "start", "gpu" or "ros"
     name: str
     status: Status
     detail: str

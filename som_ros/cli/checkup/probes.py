@@ -60,6 +60,22 @@ def llvm(library: str) -> str:
     return ".".join(str(part.value) for part in parts)
 
 
+def kernels(module: str) -> str:
+    """Loads them all, and stops at the first that would have to be compiled."""
+    event = import_module("numba.core.event")
+
+    class Refusal(event.Listener):  # type: ignore[name-defined,misc]
+        def on_start(self, _: Any) -> None:
+            raise Outdated("not compiled for this version and processor, so a start will take minutes")
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    with event.install_listener("numba:compile", Refusal()):
+        import_module(module).warm_up()
+    return "compiled"
+
+
 def middleware(module: str) -> str:
     """It loads the middleware's library, and starts no participant."""
     return str(import_module(module).get_rmw_implementation_identifier())

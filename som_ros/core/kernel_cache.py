@@ -1,0 +1,118 @@
+"""numba's compiler, with a cache of our own.
+
+numba's cache misses changes in the files that a function imports from, ignores a read-only folder, fails if
+no folder is writable, and can hand old code to one process while another compiles.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import pickle
+import sys
+from collections.abc import Callable, Iterator
+from enum import Enum, EnumMeta
+from numbers import Number
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import config, serialize, sigutils
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
+
+from som_ros.core import kernel_files
+
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    # Sums may be reordered and divisions turned into products, but NaN and infinity keep their meaning.
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+}
+_LIBRARIES = (np, numba)
+
+
+def dispatcher_for(function: Callable[..., Any]) -> Any:
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _Cache(dispatcher)
+    return dispatcher
+
+
+class _Cache(NullCache):
+    """Names machine code by everything that went into it, so a file's date and place do not matter."""
+
+    def __init__(self, dispatcher: Any) -> None:
+        self._dispatcher = dispatcher
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        stored = kernel_files.read(self._name(sig))
+        if stored is None:
+            kernel_files.announce_compiling()
+            return None
+        return CompileResult._rebuild(target_context, *pickle.loads(stored))
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        # Code that holds an address, as that of a large constant array, is right in this process alone.
+        if not cres.library.has_dynamic_globals:
+            kernel_files.write(self._name(sig), serialize.dumps(cres._reduce()))
+
+    def _name(self, signature: Any) -> str:
+        processor = self._dispatcher.targetctx.codegen().magic_tuple()
+        versions = sys.implementation.cache_tag, *(library.__version__ for library in _LIBRARIES)
+        settings = _OPTIONS, bool(vars(config)["BOUNDSCHECK"]), int(vars(config)["OPT"])
+        arguments = tuple(sigutils.normalize_signature(signature)[0])
+        facts = list(_facts((processor, versions, settings, arguments, self._dispatcher), (), set()))
+        return f"{self._dispatcher.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
+
+
+def _facts(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[object]:
+    """What the compiler takes from a value, of which the code may read the attributes `names`."""
+    parts: Any = ()
+    if isinstance(function := getattr(value, "py_func", None), FunctionType):
+        yield function.__module__, function.__qualname__
+        if function not in seen:
+            seen.add(function)
+            names = _names(function.__code__)
+            cells = [cell.cell_contents for cell in function.__closure__ or ()]
+            parts = function.__code__, function.__defaults__, cells, _chosen(function.__globals__, names)
+    elif isinstance(value, CodeType):
+        parts = value.co_code, value.co_names, value.co_varnames, value.co_consts
+    elif isinstance(value, ModuleType):
+        yield value.__name__
+        if value not in _LIBRARIES and (value, names) not in seen:
+            seen.add((value, names))
+            parts = _chosen(vars(value), names)
+    elif isinstance(value, Enum):
+        parts = value.name, type(value)
+    elif isinstance(value, EnumMeta):
+        yield value.__module__, repr(dict(value.__members__))
+    elif isinstance(value, type):
+        yield value.__module__, value.__qualname__, getattr(value, "_fields", ())
+        parts = getattr(value, "_field_defaults", {}).items()
+    elif isinstance(value, numba.types.Type):
+        yield str(value)
+        parts = getattr(value, "instance_class", None), getattr(value, "types", ())
+    elif isinstance(value, np.ndarray):
+        yield value.dtype, value.shape, value.tobytes()
+    elif isinstance(value, tuple | list):
+        parts = type(value), len(value), *value
+    elif isinstance(value, dict):
+        parts = value.items()
+    elif isinstance(value, set | frozenset):
+        yield sorted(map(repr, value))
+    elif isinstance(value, Number | np.generic | np.dtype | str | bytes):
+        yield type(value), value
+    else:
+        yield getattr(value, "__name__", type(value))
+    for part in parts:
+        yield from _facts(part, names, seen)
+
+
+def _names(code: CodeType) -> tuple[str, ...]:
+    """The globals and attributes that code reads, with those of its inner functions."""
+    return sum((_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)), code.co_names)
+
+
+def _chosen(namespace: dict[str, Any], names: tuple[str, ...]) -> list[tuple[str, Any]]:
+    return [(name, namespace[name]) for name in names if name in namespace]
