@@ -14,7 +14,7 @@ from scipy.spatial.distance import cdist
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array, paired_distances
 from som_ros.core.messages import LidarFeatures
-from som_ros.core.voxels import downsample, runs_of, sort_keys
+from som_ros.core.voxels import runs_of, sort_keys
 from som_ros.world.clustering import Clusters, cuboids_of, dbscan
 
 # Scatterers are counted on these clusters, so these are fixed for every scheme and score.
@@ -24,11 +24,12 @@ MIN_POINTS = 3
 REACH = 1.0  # m from a cuboid within which a point is on it
 
 _BODY_MARGIN = 0.6  # m from an end's body within which a point is that end's own
+_AXIS_BITS, _INDEX_BITS = 14, 21  # of a sort key, which has a voxel's x, y and z, and a point's index
 _SMALLER_FIRST = 1e-6  # m of distance for each metre of a cuboid's size, which settles ties
 
 
 def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
-    """The objects that a link's ends see, other than each other."""
+    """The objects that a link's ends see, other than each other. The ends are within 7 km."""
     origins = np.array([end.origin for end in ends], float)
     bodies = np.array([end.body for end in ends], float)
     bodies = bodies[np.isfinite(bodies).all(axis=1)]
@@ -38,7 +39,9 @@ def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
         count = _add_off_bodies(
             np.divide(end.voxels, 100, dtype=float, order="C"), origin, bodies, points, count
         )
-    points = np.ascontiguousarray(downsample(points[:count], VOXEL))
+    keys = _voxel_keys(points[:count])
+    keys.sort()
+    points = _centroids(points, keys)
     labels = dbscan(points, RADIUS, MIN_POINTS)
     # A sparse LiDAR's far returns lie further apart than the radius, and would all be noise.
     beyond = _beyond_clusters(points, labels, origins)
@@ -106,6 +109,42 @@ def _add_off_bodies(offsets: Array, origin: Array, bodies: Array, points: Array,
         points[count, 0], points[count, 1], points[count, 2] = x, y, z
         count += nearest_cuboid(x, y, z, bodies, around)[1] >= _BODY_MARGIN
     return count
+
+
+@kernel
+def _voxel_keys(points: Array) -> Array:
+    """On the grid of `core.voxels.downsample`. Where few points share a voxel, a sort is twice as quick."""
+    west = south = bottom = math.inf
+    for index in range(len(points)):
+        west, south, bottom = (
+            min(west, points[index, 0]),
+            min(south, points[index, 1]),
+            min(bottom, points[index, 2]),
+        )
+    keys = np.empty(len(points), np.int64)
+    for index in range(len(points)):
+        x, y = int((points[index, 0] - west) / VOXEL), int((points[index, 1] - south) / VOXEL)
+        voxel = (x << _AXIS_BITS | y) << _AXIS_BITS | int((points[index, 2] - bottom) / VOXEL)
+        keys[index] = voxel << _INDEX_BITS | index
+    return keys
+
+
+@kernel
+def _centroids(points: Array, keys: Array) -> Array:
+    """Of the points in each voxel, by their sorted keys."""
+    centroids, count, last = np.empty((len(keys), 3)), 0, -1
+    x = y = z = members = 0.0
+    for key in keys:
+        index, is_new = key & ((1 << _INDEX_BITS) - 1), key >> _INDEX_BITS != last or count == 0
+        kept, count, last = 1.0 - is_new, count + is_new, key >> _INDEX_BITS
+        x, y, z = kept * x + points[index, 0], kept * y + points[index, 1], kept * z + points[index, 2]
+        members = kept * members + 1
+        centroids[count - 1, 0], centroids[count - 1, 1], centroids[count - 1, 2] = (
+            x / members,
+            y / members,
+            z / members,
+        )
+    return centroids[:count]
 
 
 @kernel

@@ -12,59 +12,76 @@ from som_ros.world.assignment import assign
 
 
 class Identities:
-    """Each method gives the things' ids, and their indices last time or -1 for those that are new."""
-
     def __init__(self) -> None:
-        self._ids, self._next = np.zeros(0, np.int64), 0
+        self._next = 0
         self.forget()
 
     def forget(self) -> None:
-        self._places, self._keys = np.zeros((0, 0)), np.zeros(0, np.int64)
-        self._key_order = np.zeros(0, np.int64)
+        self._ids = self._keys = self._order = np.zeros(0, np.int64)
+        self._places = np.zeros((0, 0))
 
-    def by_place(self, places: Array, reach: float) -> tuple[Array, Array]:
-        """A thing is one that was within reach of its place, a row of (n, d)."""
-        places = np.array(places, float, order="C")
-        before = assign(_distances(places, self._places, float(reach)))
-        self.forget()
-        self._places = places
-        return self._number(before)
+    def update(self, keys: Array, places: Array | None = None, reach: float = 0.0) -> tuple[Array, Array]:
+        """Each thing's id, and its index last time or -1 if it is new.
 
-    def by_key(self, keys: Array) -> tuple[Array, Array]:
-        """A thing is the one that had its key. Several of one key are matched in their order."""
+        A thing is one that had its key and was within reach of its place, a row of (n, d).
+        Without places, things of one key are matched in their order.
+        """
         keys = np.array(keys, np.int64)
+        places = np.zeros((len(keys), 0)) if places is None else np.array(places, float, order="C")
+        if places.shape[1] != self._places.shape[1]:
+            self.forget()
         order = np.argsort(keys, kind="stable")
-        before = _merge(keys, order, self._keys, self._key_order)
-        self.forget()
-        self._keys, self._key_order = keys, order
-        return self._number(before)
-
-    def _number(self, before: Array) -> tuple[Array, Array]:
+        before = _match(keys, order, places, self._keys, self._order, self._places, float(reach))
+        self._keys, self._order, self._places = keys, order, places
         self._ids, self._next = _carry(self._ids, before, self._next)
         return self._ids.copy(), before
 
 
 @kernel
-def _distances(places: Array, others: Array, reach: float) -> Array:
-    """(n, m), as shares of the reach."""
-    shares = np.empty((len(places), len(others)))
-    for row in range(len(places)):
-        for column in range(len(others)):
+def _costs(places: Array, rows: Array, old_places: Array, columns: Array, reach: float) -> Array:
+    """The distances between some places and some old ones, as shares of the reach."""
+    costs = np.empty((len(rows), len(columns)))
+    for row in range(len(rows)):
+        for column in range(len(columns)):
             square = 0.0
-            for axis in range(min(places.shape[1], others.shape[1])):
-                square += (places[row, axis] - others[column, axis]) ** 2
-            shares[row, column] = math.sqrt(square) / reach if square < reach * reach else 1.0
-    return shares
+            for axis in range(places.shape[1]):
+                square += (places[rows[row], axis] - old_places[columns[column], axis]) ** 2
+            costs[row, column] = math.sqrt(square) / reach
+    return costs
 
 
 @kernel
-def _merge(keys: Array, order: Array, old_keys: Array, old_order: Array) -> Array:
-    before, old = np.full(len(keys), -1), 0
-    for index in order:
-        while old < len(old_order) and old_keys[old_order[old]] < keys[index]:
-            old += 1
-        if old < len(old_order) and old_keys[old_order[old]] == keys[index]:
-            before[index], old = old_order[old], old + 1
+def _match(
+    keys: Array,
+    order: Array,
+    places: Array,
+    old_keys: Array,
+    old_order: Array,
+    old_places: Array,
+    reach: float,
+) -> Array:
+    """Walk both lists in the order of their keys, and match the runs that share one."""
+    before, start, old_start = np.full(len(keys), -1), 0, 0
+    while start < len(keys):
+        key, end = keys[order[start]], start
+        while end < len(keys) and keys[order[end]] == key:
+            end += 1
+        while old_start < len(old_keys) and old_keys[old_order[old_start]] < key:
+            old_start += 1
+        old_end = old_start
+        while old_end < len(old_keys) and old_keys[old_order[old_end]] == key:
+            old_end += 1
+        if places.shape[1] == 0:
+            for turn in range(min(end - start, old_end - old_start)):
+                before[order[start + turn]] = old_order[old_start + turn]
+        elif old_end > old_start:
+            matches = assign(
+                _costs(places, order[start:end], old_places, old_order[old_start:old_end], reach)
+            )
+            for turn in range(end - start):
+                if matches[turn] >= 0:
+                    before[order[start + turn]] = old_order[old_start + matches[turn]]
+        start, old_start = end, old_end
     return before
 
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from som_ros.channel.scheme import Link, Propagation, Rays, Route
 from som_ros.core.geometry import Array
-from som_ros.core.settings import Settings
+from som_ros.core.models import Model
+from som_ros.core.settings import Settings, validate
 from som_ros.world.tracking import VEHICLE_HEIGHT
 
 Line = tuple[float, float]  # slope, intercept
@@ -30,6 +31,11 @@ class Laws(Settings):
     static_region: Line  # The visibility region's major axis, 2a, against the distance, 2c.
     dynamic_region: Line
     count_chances: tuple[float, ...]  # of a cluster holding 0, 1, 2, ... scatterers
+
+
+def laws_of(model: Model) -> Laws:
+    """Any scatterer model carries them, whatever features its network takes."""
+    return validate(Laws, model.card.constants.get("laws"), f"{model.path}, laws")
 
 
 def blocker_height(link: Link) -> float | None:

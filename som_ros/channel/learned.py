@@ -1,20 +1,17 @@
-"""Scheme `mirrors-net`, the default: `mirrors`, with a network for what geometry cannot know.
-
-The network decides the line of sight, corrects each other ray's power for materials and doubtful
-occlusion, and says how many scatterers each cluster holds.
-"""
+"""Scheme `mirrors-net`, the default: the paths of `mirrors`, and a network that counts scatterers."""
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from som_ros.channel.features import cluster_features, incidence, ray_features
-from som_ros.channel.mirrors import Mirrors, Traced
+from som_ros.channel.features import cluster_features, ray_summary
+from som_ros.channel.mirrors import Mirrors
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import Link, Propagation
-from som_ros.core.features import CLUSTER_FEATURES
+from som_ros.channel.warm_up import echo_of, made_up_link
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
 from som_ros.core.models import load_model
@@ -22,17 +19,11 @@ from som_ros.core.site import Site
 
 BUNDLED_MODEL = MODELS / "mirrors-net.onnx"
 NAME = "mirrors-net"
-_CERTAIN_CUT = 1.0  # m
 
 
-def network_inputs(link: Link, traced: Traced) -> dict[str, Array]:
-    """A last, empty cluster keeps the graph from ever having none."""
-    clusters = np.vstack([cluster_features(link), np.zeros(len(CLUSTER_FEATURES), np.float32)])
-    return {
-        "rays": ray_features(link, traced),
-        "clusters": clusters,
-        "incidence": incidence(traced, len(clusters)),
-    }
+def network_input(link: Link, found: Propagation) -> Array:
+    """One row for each cluster."""
+    return np.concatenate([cluster_features(link), ray_summary(link, found)], axis=1)
 
 
 class LearnedMirrors(Mirrors):
@@ -40,16 +31,16 @@ class LearnedMirrors(Mirrors):
         super().__init__(site, model)
         self._model = load_model(model or BUNDLED_MODEL, NAME, site, "v2x")
 
+    def compile(self) -> None:
+        getattr(super(), "compile", lambda: None)()
+        link = made_up_link(self.v2x.carrier)
+        self._counted(link, echo_of(link))
+
     def propagate(self, link: Link) -> Propagation:
-        traced = self.trace(link)
-        sight, corrections, counts = self._model.run(**network_inputs(link, traced))
-        # The network rules on what is doubtful. It may not open a way through a wall or a bus.
-        in_sight = bool(sight[0] > 0 and traced.cuts[0, :2, 0].max() < _CERTAIN_CUT)
-        scales = 10 ** (corrections[:, int(in_sight)].astype(float) / 20)
-        scales[traced.cuts[:, 0, 0] > _CERTAIN_CUT] = 0
-        scales[0] = in_sight
-        rays = traced.rays._replace(amplitudes=traced.rays.amplitudes * scales)
-        order = np.argsort(-np.abs(rays.amplitudes), kind="stable")
-        contacts = traced.contacts[order]
-        known = rays.points[order][contacts], rays.clusters[order][contacts]
-        return Propagation(rays, *place_scatterers(link, counts[:-1].astype(int), known))
+        found = super().propagate(link)
+        return self._counted(link, found) if len(link.clusters.cuboids) else found
+
+    def _counted(self, link: Link, found: Propagation) -> Propagation:
+        (counts,) = self._model.run(clusters=network_input(link, found))
+        scatterers, owners = place_scatterers(link, counts.astype(np.int64), (found.scatterers, found.owners))
+        return replace(found, scatterers=scatterers, owners=owners)

@@ -25,7 +25,6 @@ _SHORTEST, _LONGEST = 0.1, 2000.0  # m between the antennas
 _STEEPEST_ROAD = 0.15
 _MEMORY = 0.35  # s after which nothing is carried over
 _JITTER, _DRIFT = 1.5, 25.0  # m and m/s by which a scatterer may move, and be the same
-_OTHER_OWNER = 1e3  # m by which the scatterers of different clusters are set apart, when matched
 
 
 def at_time(scan: LidarFeatures, stamp_ns: int) -> LidarFeatures:
@@ -91,7 +90,7 @@ class LinkModel:
             elapsed = 0.0
         reach = _JITTER + _DRIFT * elapsed
         paths = self._paths.describe(link, found, antennas, elapsed, reach)
-        ids, _ = self._scatterers.by_place(np.column_stack([found.scatterers, _OTHER_OWNER * owners]), reach)
+        ids, _ = self._scatterers.update(owners, np.reshape(found.scatterers, (len(owners), 3)), reach)
         self._answered = time
 
         reason = "; ".join([*doubts, found.doubt] if found.doubt else doubts)

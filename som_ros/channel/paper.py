@@ -9,12 +9,12 @@ from typing import ClassVar
 import numpy as np
 
 from som_ros.channel import learned
-from som_ros.channel.laws import Laws, compose, in_region
+from som_ros.channel.laws import compose, in_region, laws_of
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation
+from som_ros.channel.warm_up import made_up_link
 from som_ros.core.geometry import Array
 from som_ros.core.models import Model, load_model
-from som_ros.core.settings import validate
 from som_ros.core.site import Site
 
 MAX_COUNT = 50
@@ -45,7 +45,11 @@ class Paper(ChannelScheme):
         super().__init__(site, model)
         self._model = self._load(model)
         self._constants = self._model.card.constants
-        self._laws = validate(Laws, self._constants.get("laws"), f"{self._model.path}, laws")
+        self._laws = laws_of(self._model)
+
+    def compile(self) -> None:
+        link = made_up_link(self.v2x.carrier)
+        place_scatterers(link, np.ones(len(link.clusters.cuboids), int))
 
     def propagate(self, link: Link) -> Propagation:
         counts = self._count(link) if len(link.clusters.cuboids) else np.zeros(0)
@@ -73,7 +77,7 @@ class Random(Paper):
     name = "random"
 
     def _load(self, model: Path | None) -> Model:
-        return Model(model or learned.BUNDLED_MODEL)  # Any scatterer model carries the laws.
+        return Model(model or learned.BUNDLED_MODEL)  # Only its laws are read.
 
     def _count(self, link: Link) -> Array:
         # One draw for a cluster's whole life, so that scatterers do not flicker.

@@ -16,7 +16,6 @@ from som_ros.core.geometry import Array
 from som_ros.core.messages import PathKind
 
 _DYNAMIC_RANGE = 10 ** (-50 / 20)  # of the amplitudes that are listed
-_OTHER_ROUTE = 1e3  # m by which rays of different routes are set apart, when matched by place
 _SHORTEST_LEG = 1e-12  # m; a shorter one has no direction
 
 
@@ -67,10 +66,10 @@ class PathHistory:
             raise SomError("the scheme gave rays that are not finite")
 
         if found.keys is None:
-            places = np.column_stack([points.reshape(-1, 6) / math.sqrt(2), _OTHER_ROUTE * routes, lengths])
-            ids, before = self._identities.by_place(places, reach)
+            places = np.column_stack([points.reshape(-1, 6) / math.sqrt(2), lengths])
+            ids, before = self._identities.update(routes, places, reach)
         else:
-            ids, before = self._identities.by_key(listed("keys", found.keys, np.int64))
+            ids, before = self._identities.update(listed("keys", found.keys, np.int64))
         amplitudes = listed("amplitudes", rays.amplitudes, complex)
         gains, self._phases = _turn(
             amplitudes, lengths / link.wavelength, dopplers, before, self._phases, self._dopplers, elapsed

@@ -30,31 +30,19 @@ _MMFF_GEO = {
     ),
 }
 
-ROUTES = _names(
-    "direct ground mirror mirror_ground mirror_mirror edge edge_ground edge_mirror roof diffuse", "route."
-)
-EDGE_SORTS = _names("wall_end corner pole vehicle_corner roof own_roof", "edge_sort.")
-RAY_FEATURES = (
-    *ROUTES,
-    *EDGE_SORTS,
-    *_names("gain clear stronger_rays excess_length"),
-    *_names("wall obstacle own_roof", "cut_depth."),
-    *_names("wall obstacle own_roof", "cut_sign."),
-    *_names("obstacle.top own_roof.top obstacle.size obstacle.distance wall.distance"),
-    *_names("margin top length is_vehicle most_cosine least_cosine", "mirror."),
-    *_names("top turn size near_arm far_arm least_along most_along across sum_along sum_across", "edge."),
-    *_names("least_own most_own least_other most_other", "unseen."),
-    *_names("height link.distance link.lower_antenna link.higher_antenna"),
-)
 CLUSTER_FEATURES = _names(
     "length width height points bottom top excess_length excess_rank near_arm far_arm arms_cosine "
     "specular_miss least_along most_along along_link off_centre rise dynamic link.distance link.clusters"
+)
+RAY_SUMMARY = (
+    *_names("scatterers leading specular beyond best_rank best_gain", "rays."),
+    *_names("in_sight scatterers last_gain", "link."),
 )
 PAPER_FEATURES = _names("length width height x y z cos_yaw sin_yaw tx.x tx.y tx.z rx.x rx.y rx.z")
 
 FEATURES: dict[str, FeatureNames] = {
     "mmff-geo": _MMFF_GEO,
-    "mirrors-net": {"rays": RAY_FEATURES, "clusters": CLUSTER_FEATURES},
+    "mirrors-net": {"clusters": (*CLUSTER_FEATURES, *RAY_SUMMARY)},
     "paper": {"features": PAPER_FEATURES},
     "nearest": {"features": PAPER_FEATURES},
     "sweeps": {"position": _names("across along bearing speed heading"), "box": _names("bottom left right")},

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +16,7 @@ from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.features import feature_mismatch
+from som_ros.core.files import staged
 from som_ros.core.geometry import Array
 from som_ros.core.settings import Settings, validate
 from som_ros.core.site import Site
@@ -23,6 +25,7 @@ FORMAT_VERSION = 2  # Format 1 has no `features`.
 METADATA_KEY = "som_ros"
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
+_METADATA_PROPS = 14  # The field of ModelProto, in onnx.proto.
 _MAX_FOLDED = 64 << 20  # bytes; more than any layer of a ResNet-18
 _UNLEARNED = "name", "detector", "lidar", "beam_array", "horizon", "clock_offsets"  # of a roadside unit
 _LINK_BUDGET = "transmit_power", "bandwidth", "noise_figure"
@@ -102,13 +105,7 @@ class Model:
             raise SomError(f"{self.path} is damaged: its model card cannot be read") from None
         if is_newer:
             raise SomError(f"{self.path} has a newer format: upgrade som_ros to read it")
-        card = validate(ModelCard, values, str(self.path))
-        if mismatch := feature_mismatch(card.scheme, card.features):
-            raise SomError(
-                f"{self.path} was trained on other features than {card.scheme} has now ({mismatch}); "
-                f"train it again with `som train --scheme {card.scheme}`"
-            )
-        return card
+        return validate(ModelCard, values, str(self.path))
 
     def tables(self) -> dict[str, Array]:
         """The outputs, by name, of a graph that is only a store of arrays."""
@@ -117,6 +114,22 @@ class Model:
     def run(self, **inputs: Array) -> list[Array]:
         """The graph's outputs. Inputs that it does not take are left out."""
         return list(self._session.run(None, {name: inputs[name] for name in self.inputs}))
+
+
+def copy_with_card(model: Model, card: ModelCard, path: Path) -> None:
+    """Write a model's graph with another card. It needs no `onnx`, which only the `train` extra brings."""
+
+    def field(number: int, payload: bytes) -> bytes:
+        """Protobuf's tag, then the payload's length at seven bits a byte, then the payload."""
+        *low, high = (len(payload) >> shift & 0x7F for shift in range(0, len(payload).bit_length(), 7))
+        return bytes([number << 3 | 2, *(0x80 | bits for bits in low), high]) + payload
+
+    def entry(text: str) -> bytes:
+        return field(_METADATA_PROPS, field(1, METADATA_KEY.encode()) + field(2, text.encode()))
+
+    before, _, after = model.path.read_bytes().rpartition(entry(model.metadata[METADATA_KEY]))
+    with staged(path) as partial:
+        partial.write_bytes(before + entry(card.model_dump_json()) + after)
 
 
 def site_identity(site: Site, section: str) -> dict[str, Any]:
@@ -146,13 +159,20 @@ def _stated(values: Any) -> Any:
 
 
 def load_model(path: Path | None, scheme: str, site: Site, section: str) -> Model:
-    """Open a scheme's model, refusing one for another scheme, site or array."""
+    """Open a scheme's model, refusing one for another scheme, other features, or another site or array."""
     if path is None:
         raise SomError(f"scheme {scheme} needs a model: train one with `som train --scheme {scheme}`")
     model = Model(path)
     card = model.card
     if card.scheme != scheme:
         raise SomError(f"{path} is a model for {card.scheme}, not for {scheme}")
+    if mismatch := feature_mismatch(scheme, card.features):
+        remedy = (
+            f"run `som migrate {shlex.quote(str(path))} -o NEW [BAG...]`"
+            if scheme == "mirrors-net"
+            else f"train it again with `som train --scheme {scheme}`"
+        )
+        raise SomError(f"{path} was trained on other features than {scheme} has now ({mismatch}); {remedy}")
     if card.bound_to is not None:
         here = site_identity(site, section)
         if differing := [

@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.constants import speed_of_light
 
 from som_ros.channel.clusters import count_on, owners_of
-from som_ros.channel.learned import network_inputs
+from som_ros.channel.learned import network_input
 from som_ros.channel.mirrors import Mirrors
 from som_ros.channel.paper import paper_features
-from som_ros.channel.scheme import Link, Propagation, Rays, Route
-from som_ros.channel.truth import TruthIndex, is_diffuse, labelled, share_of
+from som_ros.channel.scheme import Link, Propagation
+from som_ros.channel.truth import TruthIndex, labelled, share_of
 from som_ros.core import topics
 from som_ros.core.geometry import Array
 from som_ros.core.messages import PathKind, PathTruth
@@ -38,21 +37,16 @@ class _Recorder(Mirrors):
         self._truths, self._samples = truths, samples
 
     def propagate(self, link: Link) -> Propagation:
-        truth, traced = (
-            self._truths.find(link.tx.vehicle_id, link.rx.vehicle_id, link.tx.stamp_ns),
-            self.trace(link),
-        )
+        found = super().propagate(link)
+        truth = self._truths.find(link.tx.vehicle_id, link.rx.vehicle_id, link.tx.stamp_ns)
         if truth and len(truth.gains) and truth.has_points:
             seen = {
-                "ray_powers": np.abs(traced.rays.amplitudes) ** 2,
-                "ray_delays": traced.rays.lengths / speed_of_light,
+                "clusters": network_input(link, found),
                 "origin": link.antennas[0],
                 "paper": paper_features(link, link.antennas[0]),
             }
-            self._samples.append(
-                network_inputs(link, traced) | seen | _labels(link, truth) | _matches(traced.rays, truth)
-            )
-        return Propagation(Rays(*(values[:0] for values in traced.rays)))
+            self._samples.append(seen | _labels(link, truth))
+        return found
 
 
 def _labels(link: Link, truth: PathTruth) -> Sample:
@@ -77,25 +71,6 @@ def _labels(link: Link, truth: PathTruth) -> Sample:
         "labelled": np.isin(np.arange(len(kinds)), truth.point_paths[is_label]),
         "label_axes": link.lengths(np.stack([points, points], axis=1)),
         "label_dynamic": link.motions.dynamic[owners[is_label & (owners >= 0)]],
-    }
-
-
-def _matches(rays: Rays, truth: PathTruth) -> Sample:
-    """For each ray, the power of the true paths that it stands for, and how many of them are labelled."""
-    sharp = np.flatnonzero(~is_diffuse(truth) & np.isin(np.arange(len(truth.gains)), truth.point_paths))
-    ends = np.searchsorted(truth.point_paths, sharp), np.searchsorted(truth.point_paths, sharp, "right") - 1
-    points = np.stack([truth.points[end] for end in ends], axis=1)
-    # A ground bounce moves far for a small change of height, so only the delay places it.
-    weights = np.where(rays.points[..., 2] < rays.points[..., 2].min() + 0.3, 0.1, 1.0)
-    apart = (np.linalg.norm(points[:, None] - rays.points, axis=3) * weights).mean(axis=2)
-    apart += np.abs(truth.delays[sharp, None] * speed_of_light - rays.lengths)
-    apart[:, np.isin(rays.routes, (Route.DIRECT, Route.DIFFUSE))] = np.inf
-    matched = apart.min(axis=1) < 3.0
-    owners, paths = apart.argmin(axis=1)[matched], sharp[matched]
-    listed = np.isin(paths, truth.point_paths[labelled(truth)])
-    return {
-        "matched_powers": np.bincount(owners, np.abs(truth.gains[paths]) ** 2, len(rays.lengths)),
-        "matched_labels": np.bincount(owners, listed, len(rays.lengths)),
     }
 
 
