@@ -50,18 +50,18 @@ class _Cache(NullCache):
         if stored is None:
             kernel_files.announce_compiling()
             return None
-        return CompileResult._rebuild(target_context, *pickle.loads(stored))
+        return CompileResult._rebuild(target_context, *pickle.loads(stored))  # type: ignore[no-untyped-call]
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         # Code that holds an address, as that of a large constant array, is right in this process alone.
         if not cres.library.has_dynamic_globals:
-            kernel_files.write(self._name(sig), serialize.dumps(cres._reduce()))
+            kernel_files.write(self._name(sig), serialize.dumps(cres._reduce()))  # type: ignore[no-untyped-call]
 
     def _name(self, signature: Any) -> str:
         processor = self._dispatcher.targetctx.codegen().magic_tuple()
         versions = sys.implementation.cache_tag, *(library.__version__ for library in _LIBRARIES)
         settings = _OPTIONS, bool(vars(config)["BOUNDSCHECK"]), int(vars(config)["OPT"])
-        arguments = tuple(sigutils.normalize_signature(signature)[0])
+        arguments = tuple(sigutils.normalize_signature(signature)[0])  # type: ignore[no-untyped-call]
         facts = list(_facts((processor, versions, settings, arguments, self._dispatcher), (), set()))
         return f"{self._dispatcher.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
 

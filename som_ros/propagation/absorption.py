@@ -98,7 +98,8 @@ def _water_vapour(ghz: float) -> float:
 def _line_shapes(ghz: float, centres: Array, widths: Array, interference: Array) -> Array:
     """P.676's equation (5), for each line."""
     detunings = np.array([centres - ghz, centres + ghz])
-    return ghz / centres * np.sum((widths - interference * detunings) / (detunings**2 + widths**2), axis=0)
+    sides = (widths - interference * detunings) / (detunings**2 + widths**2)
+    return np.asarray(ghz / centres * sides.sum(axis=0))
 
 
 def _dry_continuum(ghz: float) -> float:
