@@ -14,17 +14,15 @@ from som_ros.beam.fixes import Whereabouts
 from som_ros.beam.fusion import Fusion
 from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_sightings, direct_path
 from som_ros.beam.site_model import Road, box_features
-from som_ros.channel import scene
-from som_ros.channel.candidates import Candidates, find_candidates
-from som_ros.channel.clusters import Clusters
-from som_ros.channel.features import cluster_features, ray_features
-from som_ros.channel.mirrors import Traced
+from som_ros.channel.features import cluster_features, ray_summary
+from som_ros.channel.learned import network_input
 from som_ros.channel.paper import paper_features
-from som_ros.channel.scheme import Link, Rays, Route
-from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES, RAY_FEATURES
+from som_ros.channel.scheme import Link, Propagation, Rays, Route
+from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES, RAY_SUMMARY
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures
 from som_ros.radio.echo import clean_echo, echo_features
+from som_ros.world.clustering import Clusters
 from som_ros.world.tracking import Motions
 
 TOLERANCE = 1e-3
@@ -169,89 +167,36 @@ def test_the_features_of_the_papers_mlp():
     assert_pinned(PAPER_FEATURES, found, dict(zip(names, values, strict=True)))
 
 
-def traced():
-    """One ray of each route, each 6 dB under the last. Only the two that run straight are clear."""
-    routes = np.arange(len(Route))
-
-    def each(*values):
-        return np.repeat([values], len(routes), axis=0).astype(float)
-
-    points, edges = each([0, 0, 1.0], [0, 0, 4.3]), each(0, 1.3, 0.6, 4, 7, 19, -0.35, 0.85, -0.15, 0.5, 0.9)
-    edges[:, 0] = routes % 6
-    cuts = each([0.2, 9, 9, 11], [-0.4, -0.7, 5, 14], [-0.1, 1.1, 9, 9])
-    cuts[:2, :, 0] = -3
-    found = Candidates(routes, points, np.ones(len(routes)), each(3, 1.7, 24, 1, 0.8, 0.3), edges)
-    rays = Rays(routes, points, 13.0 + 2 * routes, 0.5**routes, -np.ones((len(routes), 2), int))
-    return Traced(rays, found, cuts, each([0.9, 6], [2, 0.1]), np.array([3.1, 1.6]))
-
-
-def test_the_ray_features_of_mirrors_net():
+def test_the_ray_summary_of_mirrors_net():
+    # Each ray is 0.9 of the last. The second cluster has rays 2 (twice), 5, 7, 8, 12, 20, 24, 25, 59 and 60.
+    routes, clusters = np.full(70, Route.EDGE), np.zeros((70, 2), int)
+    routes[[0, 2, 8, 20, 25]] = Route.DIRECT, Route.MIRROR_MIRROR, *[Route.MIRROR] * 3
+    routes[[12, 24]] = Route.MIRROR_GROUND
+    clusters[[2, 5, 7, 8, 12, 20, 24, 25, 59, 60]], clusters[0] = 1, -1
+    points = np.zeros((70, 2, 3))
+    points[2, 1] = 1
+    amplitudes = 0.9j ** np.arange(70) * link().wavelength / (4 * pi * 13)
+    sharp = Rays(routes, points, np.ones(70), amplitudes, clusters)
+    rays = Rays.join(sharp.take([2])._replace(routes=np.array([Route.DIFFUSE])), sharp)
+    owners = np.repeat([0, 1], [17, 8])
     expected = {
-        "gain": 1.5 - 7 * log(2, 10),
-        "clear": 0,
-        "stronger_rays": log(1 + 2) - 2.5,
-        "excess_length": log(1 + 14) - 2,
-        "cut_depth.wall": 0.1,
-        "cut_depth.obstacle": -0.2,
-        "cut_depth.own_roof": -0.05,
-        "cut_sign.wall": tanh(0.8),
-        "cut_sign.obstacle": tanh(-1.6),
-        "cut_sign.own_roof": tanh(-0.4),
-        "obstacle.top": -0.7,
-        "own_roof.top": 1.1,
-        "obstacle.size": log(6) - 1,
-        "obstacle.distance": log(15) - 1,
-        "wall.distance": log(12) / 2,
-        "mirror.margin": asinh(3) / 2,
-        "mirror.top": 1.7,
-        "mirror.length": log(25) / 2,
-        "mirror.is_vehicle": 1,
-        "mirror.most_cosine": 0.8,
-        "mirror.least_cosine": 0.3,
-        "edge.top": 1.3,
-        "edge.turn": log(0.61) / 2,
-        "edge.size": log(5) / 2,
-        "edge.near_arm": log(8) / 2,
-        "edge.far_arm": log(20) / 2,
-        "edge.least_along": -0.35,
-        "edge.most_along": 0.85,
-        "edge.across": -0.15,
-        "edge.sum_along": log(11) / 2,
-        "edge.sum_across": log(19) / 2,
-        "unseen.least_own": log(0.3),
-        "unseen.most_own": log(1.1),
-        "unseen.least_other": log(2.2),
-        "unseen.most_other": log(6.2),
-        "height": 0.65,
-        "link.distance": log(13 / 40),
-        "link.lower_antenna": -0.9,
-        "link.higher_antenna": 0.6,
+        "rays.scatterers": log(1 + 8),
+        "rays.leading": log(1 + 4),
+        "rays.specular": log(1 + 6),
+        "rays.beyond": log(1 + 2),
+        "rays.best_rank": log(61 / 3) / 2,
+        "rays.best_gain": log(810, 10) / 2,
+        "link.in_sight": 1,
+        "link.scatterers": log(26) - 3,
+        "link.last_gain": log(1000 * 0.9**24, 10),
     }
-    features = ray_features(link(), traced())
+    summary = ray_summary(link(), Propagation(rays, np.zeros((25, 3)), owners))
     assert_no_swap_can_hide(expected)
-    assert_pinned(RAY_FEATURES, features[Route.EDGE_MIRROR], expected)
-    sorts = "wall_end", "corner", "pole", "vehicle_corner", "roof", "own_roof"
-    for route in Route:
-        has_edge = "EDGE" in route.name or route == Route.ROOF
-        flags = {f"route.{other.name.lower()}": other == route for other in Route}
-        flags |= {f"edge_sort.{s}": has_edge and getattr(scene, s.upper()) == route % 6 for s in sorts}
-        assert {*expected, *flags} == set(RAY_FEATURES)
-        assert_pinned(RAY_FEATURES, features[route], {name: float(flag) for name, flag in flags.items()})
-
-
-def test_the_facts_of_a_mirror_and_an_edge_are_those_of_the_scene():
-    # A wall from (-5, 12) to (40, 12), 9 m tall, with an edge at its left end.
-    wall = scene.Faces(np.array([[-5.0, 12, 40, 12]]), np.array([9.0]), np.array([9.0]), np.array([45.0]))
-    none, antennas = wall.take(np.zeros(0, int)), np.array([[0.0, 0, 2], [11, 0, 2]])
-    edge = np.array([[-5, 12, 8.0, scene.CORNER, 1, 0]])
-    found = find_candidates(scene.Scene(antennas, wall, none, none, edge), 0.01, ground=False)
-    cosine = 12 / hypot(5.5, 12)
-    (mirror,), (edge,) = found.mirrors[found.routes == Route.MIRROR], found.edges[found.routes == Route.EDGE]
-    assert mirror == pytest.approx([10.5, 7, 45, 0, cosine, cosine])
-    # The arms are (5, -12) / 13 and (16, -12) / 20.
-    turn = pi - (atan2(12, 5) - atan2(12, 16))
-    aspect = 5 / 13, 0.8, 12 / 13 * 0.6, 5 / 13 + 0.8, 12 / 13 + 0.6
-    assert edge == pytest.approx([scene.CORNER, 6, turn, 0, 13, 20, *aspect])
+    assert_pinned(RAY_SUMMARY, summary[1], expected)
+    assert_pinned(RAY_SUMMARY, summary[2], {name: 0 for name in RAY_SUMMARY if name.startswith("rays.")})
+    names = FEATURES["mirrors-net"]["clusters"]
+    found = network_input(link(), Propagation(rays, np.zeros((25, 3)), owners))[1]
+    assert_pinned(names, found, expected | {"length": log(6.2)})
 
 
 def test_the_features_of_sweeps():

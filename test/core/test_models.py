@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import pytest
@@ -8,7 +7,7 @@ from release.reading import BAGS, unpacked
 from som_ros.core.errors import SomError
 from som_ros.core.features import FEATURES
 from som_ros.core.files import MODELS
-from som_ros.core.models import METADATA_KEY, Model, load_model
+from som_ros.core.models import METADATA_KEY, Model, ModelCard, copy_with_card, load_model
 from som_ros.recording.bag import Bag
 
 
@@ -25,7 +24,7 @@ def swapped(scheme):
     return {**FEATURES[scheme], name: (second, first, *rest)}
 
 
-@pytest.mark.parametrize("scheme", FEATURES)
+@pytest.mark.parametrize("scheme", [name for name in FEATURES if name != "mirrors-net"])
 def test_a_file_without_feature_names_serves_only_while_the_features_are_the_releases(
     scheme, tmp_path, monkeypatch
 ):
@@ -48,16 +47,16 @@ def test_a_file_without_feature_names_serves_only_while_the_features_are_the_rel
         ({}, "column 0 of context"),
     ],
 )
-def test_a_model_that_records_other_features_is_refused_by_name(recorded, cause):
-    model = Model(MODELS / "mmff-geo.onnx")
+def test_a_model_that_records_other_features_is_refused_by_name(recorded, cause, tmp_path):
+    def card_with(features, name):
+        copy_with_card(
+            Model(MODELS / "mmff-geo.onnx"), ModelCard(scheme="mmff-geo", features=features), tmp_path / name
+        )
+        return load_model(tmp_path / name, "mmff-geo", RSU_SITE, "rsu").card
 
-    def card_with(features):
-        model.metadata = {METADATA_KEY: json.dumps({"scheme": "mmff-geo", "features": features})}
-        return model.card
-
-    assert card_with(FEATURES["mmff-geo"]).features == FEATURES["mmff-geo"]
+    assert card_with(FEATURES["mmff-geo"], "same.onnx").features == FEATURES["mmff-geo"]
     with pytest.raises(SomError, match=cause):
-        card_with(recorded)
+        card_with(recorded, "other.onnx")
 
 
 @pytest.mark.parametrize("text", ["{", "[]", "[" * 100_000, '{"format_version": "x"}'], ids=range(4))

@@ -40,6 +40,8 @@ def test_a_model_gives_the_same_outputs_and_its_scheme_the_same_answers(model):
     outputs = reading.network_outputs(model)
     for index, values in ANSWERS["networks"][scheme].items():
         np.testing.assert_allclose(outputs[index], values, rtol=1e-3, atol=1e-4)
+    if scheme == "mirrors-net":  # Its features are no longer made: see test_migration.py.
+        return
     now, then = reading.scheme_answers(scheme, model), ANSWERS["schemes"][scheme]
     assert_same(now, then, {key: value for key, value in SCHEME_TOLERANCES.items() if key in then})
 

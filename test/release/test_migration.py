@@ -1,0 +1,91 @@
+"""The release's `mirrors-net` has other features. It is never run, and one command makes it usable."""
+
+import json
+import sys
+
+import pytest
+from helpers import assert_refused
+from release import reading
+from release.answers import ANSWERS
+from release.reading import BAGS
+
+from som_ros.channel.learned import BUNDLED_MODEL
+from som_ros.core.features import CLUSTER_FEATURES, FEATURES
+from som_ros.core.models import Model, copy_with_card
+
+BAG, CARD = BAGS / "crossroad", ANSWERS["cards"]["mirrors-net"]
+
+
+@pytest.fixture
+def old(tmp_path):
+    return reading.unpacked("mirrors-net", tmp_path)
+
+
+def with_card(path, **changes):
+    model, copy = Model(path), path.with_name("changed.onnx")
+    copy_with_card(model, model.card.model_copy(update=changes), copy)
+    return copy
+
+
+@pytest.mark.parametrize("command", ["replay", "eval"])
+@pytest.mark.parametrize("features", [None, {"rays": ("route.direct",), "clusters": CLUSTER_FEATURES}])
+def test_it_is_refused_with_the_command_to_run(som, old, command, features):
+    path = with_card(old, features=features, format_version=2) if features else old
+    assert_refused(
+        som(command, BAG, "--model", path), "other features", f"som migrate {path} -o NEW [BAG...]"
+    )
+
+
+def test_without_bags_or_the_train_extra_it_keeps_its_laws_and_takes_the_bundled_counts(
+    som, old, monkeypatch
+):
+    new, stored = old.with_name("new.onnx"), old.read_bytes()
+    with monkeypatch.context() as patch:
+        for name in "torch", "onnx":
+            patch.setitem(sys.modules, name, None)
+        status, out, _ = som("migrate", old, "-o", new)
+    assert status == 0
+    assert "come from the bundled network" in out
+    assert old.read_bytes() == stored
+    card = Model(new).card.model_dump(mode="json")
+    assert (card["constants"]["laws"], card["recipe"]) == (CARD["constants"]["laws"], CARD["recipe"])
+    assert set(card["trained_on"]) == {*CARD["trained_on"], *Model(BUNDLED_MODEL).card.trained_on}
+    assert reading.scheme_answers("mirrors-net", new) == reading.scheme_answers("mirrors-net", BUNDLED_MODEL)
+    pytest.importorskip("onnx").checker.check_model(str(new))
+
+
+def test_with_bags_it_keeps_its_laws_and_learns_by_its_recipe(som, old):
+    pytest.importorskip("torch")
+    recipe, laws = CARD["recipe"] | {"epochs": 60, "batch": 2, "rate": 0.01}, CARD["constants"]["laws"]
+    path = with_card(old, recipe=recipe, constants={"laws": laws | {"ricean_factor": [0.0, 7.0]}})
+    new = old.with_name("new.onnx")
+    assert som("migrate", path, "-o", new, BAG)[0] == 0
+    card = Model(new).card
+    assert (card.recipe, card.constants) == (recipe, Model(path).card.constants)
+    assert card.features == FEATURES["mirrors-net"]
+    assert {file.name for file in old.parent.iterdir()} == {old.name, path.name, new.name}
+    scores = json.loads(som("eval", BAG, "--model", new, "--json")[1])["channel"]["default"]
+    assert scores["scatterer_accuracy"] > 0.5
+
+
+def test_what_cannot_be_migrated_is_refused_and_nothing_is_written(som, old, tmp_path):
+    new, paper = tmp_path / "new.onnx", reading.unpacked("paper", tmp_path)
+    assert_refused(som("migrate", old, "-o", paper), "exists already")
+    assert_refused(som("migrate", old, "-o", old), "exists already")
+    assert_refused(som("migrate", paper, "-o", new), "is a model for paper")
+    assert_refused(som("migrate", BUNDLED_MODEL, "-o", new), "works as it is")
+    assert_refused(som("migrate", BAG / "site.yaml", "-o", new), "not a usable ONNX model")
+    changed = with_card(old, recipe={"epochs": 0})
+    assert_refused(som("migrate", changed, "-o", new, BAG), "recipe", "epochs")
+    assert set(tmp_path.iterdir()) == {old, paper, changed}
+
+
+@pytest.mark.parametrize("scheme", ["random", "zero"])
+def test_its_laws_still_serve_the_baselines(old, monkeypatch, scheme):
+    new = old.with_name("new.onnx")
+    copy_with_card(
+        Model(BUNDLED_MODEL), Model(old).card.model_copy(update={"features": FEATURES["mirrors-net"]}), new
+    )
+    monkeypatch.setitem(reading.SCHEMES, scheme, reading.SCHEMES["mirrors-net"])
+    ours = reading.scheme_answers(scheme, old)
+    assert ours == reading.scheme_answers(scheme, new) != reading.scheme_answers(scheme, BUNDLED_MODEL)
