@@ -1,0 +1,89 @@
+"""Single rays of a range image, for things that are smaller than the space between its rings."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.core.messages import RANGE_UNIT
+from som_ros.world.solids import LENGTH, WIDTH, local
+from som_ros.world.views import View
+
+_SPARSE_RINGS = 0.035  # rad between the rings of a 16-ring LiDAR
+
+
+def ring_step(view: View) -> float:
+    """The mean angle between rings, in rad."""
+    rows = len(view.elevations)
+    step = float(view.elevations[-1] - view.elevations[0]) / (rows - 1) if rows > 1 else _SPARSE_RINGS
+    return step if 1e-3 < step < 0.2 else _SPARSE_RINGS
+
+
+@kernel
+def _bearing(view: View, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """A point's elevation, its fractional column and its range."""
+    x, y, z, axes = x - view.origin[0], y - view.origin[1], z - view.origin[2], view.axes
+    ahead = x * axes[0, 0] + y * axes[1, 0] + z * axes[2, 0]
+    left = x * axes[0, 1] + y * axes[1, 1] + z * axes[2, 1]
+    distance = math.sqrt(x * x + y * y + z * z)
+    sine = (x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]) / max(distance, 1e-9)
+    column = (math.atan2(left, ahead) / (2 * np.pi) + 0.5) * view.ranges.shape[1]
+    return math.asin(min(max(sine, -1.0), 1.0)), column if column >= 0 else 0.0, distance
+
+
+@kernel
+def seen_beside(view: View, x: float, y: float, z: float, offset: float) -> float:
+    """How much further than a return its ring went one column and `offset` m to its left, in m.
+
+    A negative offset is to its right. Ranges are rounded down, so the result is taken half a step further.
+    """
+    rows, columns = view.ranges.shape
+    east, north = x - view.origin[0], y - view.origin[1]
+    angle = offset / max(math.hypot(east, north), 1.0) + math.copysign(2 * np.pi / columns, offset)
+    elevation, column, distance = _bearing(view, x - angle * north, y + angle * east, z)
+    if rows < 2:
+        return -np.inf
+    row = 0
+    while row + 1 < rows and view.elevations[row] + view.elevations[row + 1] < 2 * elevation:
+        row += 1
+    return float(RANGE_UNIT * (view.ranges[row, int(column) % columns] + 0.5) ** 2 - distance)
+
+
+@kernel
+def first_clear(view: View, x: float, y: float, start: float, end: float, beyond: float) -> float:
+    """The z of the first ray that went `beyond` m past an upright line, from z `start` up or down to `end`.
+
+    It is infinite, with the sign of that direction, if there is none. A cell holds its farthest return, so
+    the columns on both sides must agree.
+    """
+    rows, columns = view.ranges.shape
+    elevation, column, distance = _bearing(view, x, y, start)
+    across = max(math.hypot(x - view.origin[0], y - view.origin[1]), 0.1)
+    way = 1 if end >= start else -1
+    left, middle, right = (
+        (int(column) + columns - 1) % columns,
+        int(column) % columns,
+        int(column + 1) % columns,
+    )
+    for step in range(rows):
+        row = step if way > 0 else rows - 1 - step
+        rise = (view.elevations[row] - elevation) * distance * distance / across
+        if way * rise > way * (end - start):
+            break
+        if way * rise > 0:
+            code = min(view.ranges[row, left], view.ranges[row, middle], view.ranges[row, right])
+            reach = RANGE_UNIT * float(code) ** 2
+            if reach > math.sqrt(across**2 + (start + rise - view.origin[2]) ** 2) + beyond:
+                return float(start + rise)
+    return way * np.inf
+
+
+@kernel
+def resolves(view: View, solid: Array) -> bool:
+    """Whether a solid would fill a column. A narrower one looks empty, as rays pass beside it."""
+    ahead, left = local(solid, view.origin[0], view.origin[1])
+    breadth = solid[LENGTH] * abs(left) + solid[WIDTH] * abs(ahead)  # times its distance
+    return bool(breadth * view.ranges.shape[1] > 4 * np.pi * (ahead**2 + left**2))
