@@ -24,3 +24,8 @@ class PlacedScan(NamedTuple):
     body_points: Array  # (b, 3) returns from the vehicle itself
     segments: Array  # (s, COLUMNS) upright planes, as `fit_segments` gives them
     labels: Array  # (n,) each point's segment, or -1
+    # What registration leaves, in m and rad on the worst axis: against the nearest scan that agrees with this
+    # one, or against the site if there is none.
+    position_std: float = 0.0
+    angle_std: float = 0.0
+    disagrees: bool = False  # with most of the scans that see the same place, so one pose is grossly wrong

@@ -27,15 +27,24 @@ class Scene:
     def __init__(self, *, remember: bool = True) -> None:
         self._remember = remember
         self._registration, self._walls, self._obstacles = Registration(), Walls(), Obstacles()
-        self.scans: dict[str, PlacedScan] = {}  # Each sensor's last.
+        self.scans = self._registration.scans  # Each sensor's last.
         self._earlier_ground: deque[Array] = deque(maxlen=_GROUND_SCANS)
         self._ground_kept_at: dict[str, Array] = {}
         self._terrain = NO_TERRAIN
 
     def update(self, features: LidarFeatures) -> None:
         if self._starts_afresh(features):
+            self._registration.clear()
             self._clear()
-        scan = self.scans[features.vehicle_id] = self._registration.place(features)
+        scan = self._registration.place(features)
+        if self._registration.has_jumped:
+            self._clear()
+            for other in self.scans.values():
+                if other is not scan:
+                    self._add(other)
+        self._add(scan)
+
+    def _add(self, scan: PlacedScan) -> None:
         self._remember_ground(scan)
         self._terrain = fit_terrain(self._ground_samples(), scan.view.origin)
         self._walls.update(scan, self._terrain)
@@ -45,10 +54,12 @@ class Scene:
 
     def forget(self, name: str) -> None:
         """A sensor that has gone. The walls that it saw stay."""
-        self.scans.pop(name, None)
         self._ground_kept_at.pop(name, None)
         self._registration.forget(name)
         self._obstacles.forget(name)
+
+    def fresh_scans(self, stamp_ns: int) -> list[PlacedScan]:
+        return [scan for scan in self.scans.values() if abs(scan.stamp_ns - stamp_ns) <= FRESH_NS]
 
     def covers(self, antennas: Array) -> bool:
         """Whether the last geometry's ground reaches round (k, 3) antennas."""
@@ -73,10 +84,8 @@ class Scene:
         return last is not None or max(apart, default=0) > FRESH_NS
 
     def _clear(self) -> None:
-        self.scans.clear()
         self._earlier_ground.clear()
         self._ground_kept_at.clear()
-        self._registration.clear()
         self._walls.clear()
         self._obstacles.clear()
 
