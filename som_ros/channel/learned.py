@@ -32,7 +32,7 @@ class LearnedMirrors(Mirrors):
         self._model = load_model(model or BUNDLED_MODEL, NAME, site, "v2x")
 
     def compile(self) -> None:
-        getattr(super(), "compile", lambda: None)()
+        super().compile()
         link = made_up_link(self.v2x.carrier)
         self._counted(link, echo_of(link))
 

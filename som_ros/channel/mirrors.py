@@ -1,107 +1,145 @@
-"""Scheme `mirrors`: rays traced through walls and edges fitted to the scans, with no learning."""
+"""Scheme `mirrors`: rays traced through the scene that all scans show, with no learning."""
 
 from __future__ import annotations
 
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from som_ros.channel.candidates import Candidates, find_candidates
 from som_ros.channel.clusters import owners_of
-from som_ros.channel.occlusion import deepest_cut, legs_of
-from som_ros.channel.scene import OWN_ROOF, Scene, build_scene
+from som_ros.channel.confidence import confidence_in
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
-from som_ros.channel.surroundings import Surroundings
-from som_ros.core.geometry import Array
-from som_ros.core.messages import LidarFeatures
+from som_ros.channel.warm_up import made_up_link
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.messages import Interaction, LidarFeatures
 from som_ros.core.site import Site
+from som_ros.propagation.tracer import TERRAIN_ID, Paths, Tracer
+from som_ros.world.geometry import Geometry
+from som_ros.world.scene import Scene
+from som_ros.world.sight import is_along_a_ray
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
-MAX_RAYS = 128
-_MAX_PATCHES = 12
-_MAX_TESTED = 900
-_HOPELESS = 1.0  # m of cut into a face, past what its uncertain ends and top could explain
-_TWO_POINTS = (Route.MIRROR_MIRROR, Route.EDGE_MIRROR, Route.MIRROR_GROUND, Route.EDGE_GROUND)
-
-
-class Traced(NamedTuple):
-    """Rays that may exist, the direct one first, and the evidence for each."""
-
-    rays: Rays  # With the amplitudes that they would have if they do.
-    candidates: Candidates
-    cuts: Array  # (p, 3, 4) `deepest_cut` into walls, other objects, and the link's own roofs
-    unseen: Array  # (p, 2, 2) metres from each of the two points to each end's nearest return
-    heights: Array  # (2,) of the antennas
-
-    @property
-    def clear(self) -> Array:
-        return np.asarray(self.candidates.solid & (self.cuts[..., 0] <= 0).all(axis=1))
-
-    @property
-    def contacts(self) -> Array:
-        """(p, 2): which of the points are distinct interactions with a cluster."""
-        rays = self.rays
-        distinct = np.column_stack([rays.routes != Route.DIFFUSE, np.isin(rays.routes, _TWO_POINTS)])
-        return np.asarray(distinct & (rays.clusters >= 0))
+_TWIGS = 0.5  # m of a crown that a line of sight may cross, as its outline is known no better
 
 
 class Mirrors(ChannelScheme):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
-        self._views: dict[str, Surroundings] = {}
+        self.scene = Scene(remember=not self.v2x.independent_scans)
+        self._tracer: Tracer | None = None
+        self._traced_ns, self._traced_ends = 0, set[str]()
+
+    def compile(self) -> None:
+        scheme, link = Mirrors(self.site, None), made_up_link(self.v2x.carrier)
+        scheme.observe(link.tx)
+        scheme.observe(link.rx)
+        scheme.propagate(link)
 
     def observe(self, scan: LidarFeatures) -> None:
-        view = self._views.setdefault(scan.vehicle_id, Surroundings())
-        view.observe(scan, remember=not self.v2x.independent_scans)
+        self.scene.update(scan)
+        self._tracer = None
 
     def forget(self, vehicle_id: str) -> None:
-        self._views.pop(vehicle_id, None)
+        self.scene.forget(vehicle_id)
+        self._tracer = None
 
     def propagate(self, link: Link) -> Propagation:
-        traced = self.trace(link)
-        rays = traced.rays._replace(amplitudes=traced.rays.amplitudes * traced.clear)
-        sharp = np.abs(rays.amplitudes) * (rays.routes != Route.DIFFUSE)
-        strongest = np.argsort(-sharp, kind="stable")[: min(STRONGEST, np.count_nonzero(sharp))]
-        contacts = traced.contacts[strongest]
-        return Propagation(rays, rays.points[strongest][contacts], rays.clusters[strongest][contacts])
+        antennas, velocities = self._placed(link)
+        tracer = self._tracer_for(link, antennas)
+        paths = tracer.paths(*antennas, *velocities)
+        is_direct = paths.interactions[:, 0] == 0
+        if not (is_direct & (paths.foliage < _TWIGS)).any() and self._is_measured_clear(link, antennas):
+            free = Tracer(Geometry(), link.carrier, rain_rate=link.rain_rate).paths(*antennas, *velocities)
+            paths = Paths(*(np.concatenate([a, b[~is_direct]]) for a, b in zip(free, paths, strict=True)))
+        routes, points, on_objects = _outline(paths.interactions, paths.ids, paths.points, antennas)
+        routes[(routes == Route.DIRECT) & (paths.foliage >= _TWIGS)] = Route.FOLIAGE
+        clusters = np.full(on_objects.shape, -1)
+        clusters[on_objects] = owners_of(points[on_objects], link.clusters.cuboids)
+        rays = Rays(routes, points, paths.lengths, paths.amplitudes, clusters)
+        sharp = np.flatnonzero(routes != Route.DIFFUSE)[:STRONGEST]
+        is_met = (paths.interactions[sharp] > 0) & (paths.ids[sharp] != TERRAIN_ID)
+        scatterers = paths.points[sharp][is_met]
+        owners = owners_of(scatterers, link.clusters.cuboids)
+        return Propagation(
+            rays,
+            scatterers[owners >= 0],
+            owners[owners >= 0],
+            *confidence_in(link, self.scene, tracer, antennas, paths, routes),
+            antennas=antennas,
+            keys=paths.keys,
+            dopplers=paths.dopplers,
+            moving=paths.moving,
+        )
 
-    def trace(self, link: Link) -> Traced:
-        views = [self._views.get(end.vehicle_id) or Surroundings() for end in (link.tx, link.rx)]
-        scene = build_scene(link, views)
-        found = find_candidates(scene, link.wavelength, ground=link.has_ground)
+    def _placed(self, link: Link) -> tuple[Array, Array]:
+        """(2, 3) positions and velocities of the antennas, where the scene has them."""
+        antennas, velocities = link.antennas, np.array([link.tx.velocity, link.rx.velocity], float)
+        for index, end in enumerate((link.tx, link.rx)):
+            if scan := self.scene.scans.get(end.vehicle_id):
+                antennas[index] = scan.antenna + scan.velocity * (
+                    (end.stamp_ns - scan.stamp_ns) / NANOSECONDS
+                )
+                velocities[index] = scan.velocity
+        return antennas, velocities
 
-        points = found.points.copy()
-        points[..., 2] += link.ground(points)
-        points[0] = link.antennas.mean(axis=0)
-        lengths = link.lengths(points)
-        amplitudes = found.factors * link.wavelength / (4 * np.pi * lengths)  # Friis.
-        kept, cuts = _hopeful(scene, found, np.abs(amplitudes))
-        found = found.take(kept)
-        places = points[kept].reshape(-1, 3)
-        owners = owners_of(places, link.clusters.cuboids).reshape(-1, 2)
-        # The ground, the air and the link's own roofs are no clusters.
-        owners[
-            (found.points[..., 2] == 0)
-            | ((found.routes == Route.DIRECT) | (found.edges[:, 0] == OWN_ROOF))[:, None]
-        ] = -1
-        unseen = np.stack([view.distance_to_seen(places[:, :2]).reshape(-1, 2) for view in views], axis=2)
-        rays = Rays(found.routes, points[kept], lengths[kept], amplitudes[kept], owners)
-        return Traced(rays, found, cuts, unseen, scene.antennas[:, 2])
+    def _tracer_for(self, link: Link, antennas: Array) -> Tracer:
+        """One serves all links of its moment, until the next scan."""
+        stamp_ns, ends = link.tx.stamp_ns, {link.tx.vehicle_id, link.rx.vehicle_id}
+        is_known = stamp_ns == self._traced_ns and ends <= self._traced_ends and self.scene.covers(antennas)
+        if self._tracer is None or not is_known:
+            others = [scan for scan in self.scene.fresh_scans(stamp_ns) if scan.name not in ends]
+            places = [s.antenna + s.velocity * ((stamp_ns - s.stamp_ns) / NANOSECONDS) for s in others]
+            geometry = self.scene.geometry(stamp_ns, np.array([*antennas, *places]))
+            self._tracer = Tracer(geometry, link.carrier, rain_rate=link.rain_rate)
+            self._traced_ns, self._traced_ends = stamp_ns, ends | {scan.name for scan in others}
+        return self._tracer
+
+    def _is_measured_clear(self, link: Link, antennas: Array) -> bool:
+        """A measurement beats the shapes that were fitted to it."""
+        scans = (self.scene.scans.get(end.vehicle_id) for end in (link.tx, link.rx))
+        return any(
+            scan is not None and is_along_a_ray(scan.view, antennas[index], antennas[1 - index])
+            for index, scan in enumerate(scans)
+        )
 
 
-def _hopeful(scene: Scene, found: Candidates, amplitudes: Array) -> tuple[Array, Array]:
-    """The indices of the strongest candidates that are not clearly blocked, and their cuts."""
-    always = found.routes <= Route.GROUND
-    order = np.argsort(-np.where(always, np.inf, amplitudes), kind="stable")
-    tested = order[np.minimum(found.mirrors[order, 1], found.edges[order, 1]) > -_HOPELESS][:_MAX_TESTED]
-    legs, routes = legs_of(scene.antennas, found.points.take(tested, axis=0)), found.routes[tested]
-    kept, cuts = np.arange(len(tested)), np.zeros((len(tested), 3, 4))
-    for index, faces in enumerate((scene.walls, scene.sides, scene.roofs)):
-        cuts[kept, index] = deepest_cut(scene.antennas, legs, kept, faces)
-        # The direct ray and a mirror's are strong enough to matter even if they seem blocked.
-        allowed = np.where(routes[kept] <= Route.MIRROR, 3, 1 if index == 0 else 0.8) * _HOPELESS
-        kept = kept[(cuts[kept, index, 0] < allowed) | (routes[kept] <= Route.GROUND)]
-        diffuse = routes[kept] == Route.DIFFUSE
-        kept = kept[~diffuse | (np.cumsum(diffuse) <= _MAX_PATCHES)][: (3 - index) * MAX_RAYS]
-    return tested[kept], cuts[kept]
+@kernel
+def _outline(interactions: Array, ids: Array, points: Array, antennas: Array) -> tuple[Array, Array, Array]:
+    """Each path's route, its (p, 2, 3) first and last points, and whether those are off the ground."""
+    routes, outer = np.empty(len(ids), np.int64), np.empty((len(ids), 2, 3))
+    on_objects = np.zeros((len(ids), 2), np.bool_)
+    for path in range(len(ids)):
+        count = grounds = edges = 0
+        while count < ids.shape[1] and interactions[path, count]:
+            grounds += ids[path, count] == TERRAIN_ID and interactions[path, count] == Interaction.SPECULAR
+            edges += interactions[path, count] == Interaction.DIFFRACTION
+            count += 1
+        is_diffuse = interactions[path, 0] == Interaction.DIFFUSE
+        routes[path] = Route.DIFFUSE.value if is_diffuse else _route(count - grounds - edges, edges, grounds)
+        for end in range(2):
+            index = end * (count - 1)
+            on_objects[path, end] = count > 0 and ids[path, index] != TERRAIN_ID
+            for axis in range(3):
+                middle = (antennas[0, axis] + antennas[1, axis]) / 2
+                outer[path, end, axis] = points[path, index, axis] if count else middle
+    return routes, outer, on_objects
+
+
+@kernel
+def _route(reflections: int, edges: int, grounds: int) -> int:
+    if edges > 1:
+        return Route.ROOF.value
+    if edges:
+        return (
+            Route.EDGE_MIRROR.value
+            if reflections
+            else Route.EDGE_GROUND.value
+            if grounds
+            else Route.EDGE.value
+        )
+    if reflections > 1:
+        return Route.MIRROR_MIRROR.value
+    if reflections:
+        return Route.MIRROR_GROUND.value if grounds else Route.MIRROR.value
+    return Route.GROUND.value if grounds else Route.DIRECT.value

@@ -34,6 +34,7 @@ class Route(IntEnum):
     EDGE_MIRROR = 7
     ROOF = 8
     DIFFUSE = 9
+    FOLIAGE = 10  # Straight, but through a crown.
 
 
 class Rays(NamedTuple):
@@ -139,6 +140,9 @@ class ChannelScheme(ABC):
     def __init__(self, site: Site, model: Path | None) -> None:
         """Raise SomError if the site or the model will not do."""
         self.site, self.v2x = site, site.need_v2x()
+
+    def compile(self) -> None:  # noqa: B027
+        """Do what would make the first answer slow. It is called once, before the first scan."""
 
     def observe(self, scan: LidarFeatures) -> None:  # noqa: B027
         """Take in each vehicle's scan once, before any link that uses it."""

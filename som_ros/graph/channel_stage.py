@@ -63,7 +63,7 @@ class ChannelStage(Stage):
             site, Path(settings.model) if settings.model else None
         )
         compile_link_model(site)
-        getattr(self._scheme, "compile", lambda: None)()
+        self._scheme.compile()
         self._silent = {
             name: locate(name, terminal, Odometry(stamp_ns=0, frame=site.frame, pose=terminal.pose.pose))
             for name, terminal in self._v2x.terminals.items()
