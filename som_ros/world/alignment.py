@@ -28,22 +28,22 @@ from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, TARGET, VARIANC
 from som_ros.world.terrain import height_at
 from som_ros.world.views import View, seen_beyond
 
-# The variances of a twist by which a pose is far worse than its prior says, as after a satellite fix jumps.
-BLUNDER = np.array([0.7, 0.7, 0.7, *np.radians([1.0, 1.0, 2.0])]) ** 2
-
-_SEED = np.array([0.1, 0.1, 0.03, *np.radians([0.05, 0.05, 0.3])]) ** 2  # those of a pose from one facade
-_PLANAR = np.ix_([0, 1, 5], [0, 1, 5])
-_PLANAR_BLUNDER, _PLANAR_SEED = np.diag(BLUNDER)[_PLANAR], np.diag(_SEED)[_PLANAR]
+_PLANAR, _PLANAR_SHARES = np.ix_([0, 1, 5], [0, 1, 5]), np.array([1, 1, 0, 0, 0, LEVER**-2])
+# Covariances of x, y and yaw: of a blunder, as when a satellite fix jumps, and of a pose from two facades.
+_PLANAR_BLUNDER, _PLANAR_SEED = np.diag([0.7, 0.7, np.radians(2)]) ** 2, np.diag([0.1, 0.1, 0.005]) ** 2
+_LEEWAY = np.array([0.3, 0.3, 1.0, 0.001, 0.001, 0.01]) ** 2  # of a twist from the pose that was found
 _CLOSE = 0.15  # m at a usual wall. A prior this good needs no search.
 _GATE, _GATE_GROWTH = 0.25, 0.004  # m between two views of a facade, and for each m of range
 _SAME_DIRECTION = 0.99  # The cosine of 8 degrees.
 _LEAST_OVERLAP, _MOST_MATCHES = 0.4, 150  # m, and pairs of facades
 _ANGLE_NOISE = 2e-4  # rad by which a LiDAR's own calibration and its deskewing bend a scan
-_GROUND_NOISE, _SLOPE_NOISE = 0.04, 0.02  # m, a third of a kerb; and for each m between two samples
-_GROUND_SAMPLES, _FEWEST_GROUND_PAIRS, _MANY_GROUND_PAIRS = 400, 5, 30  # tried of a scan, and matched
+_GROUND_NOISE, _SLOPE_NOISE = 0.03, 0.04  # m; and for each m between two samples, which a kerb may part
+_FEWEST_GROUND_PAIRS, _MANY_GROUND_PAIRS = 5, 20  # that are evidence, and that may overrule the prior
+_WRONG_HEIGHT = 0.5  # m by which they then may, as satellites give heights poorly
 _OTHER_LEVEL = 2.5  # m. Ground that is further above or below is a bridge or an underpass.
 _PROBE_SPACING, _PROBES, _THROUGH = 4.0, 4, 0.7  # m along a facade, at most so many, and m seen beyond it
 _REFUTED = 8.0  # m of facades that are seen through, which glass and gateways can explain
+_MOSTLY = 0.6  # A scan with this share of its facades matched cannot be refuted.
 _HERE = np.zeros(3)
 
 
@@ -55,15 +55,23 @@ class Alignment(NamedTuple):
     evidence: Evidence
     is_refuted: bool  # Too many facades of each stand where the other saw empty space.
 
+    @property
+    def is_planar(self) -> bool:
+        """Whether the evidence fixes both level axes and the yaw. A smooth street leaves one free."""
+        return float((self.evidence.directions**2 @ _PLANAR_SHARES).sum()) > 2.8
+
 
 def align(
     scan: Landmarks, other: Landmarks, axes: Array, position: Array, prior: Array, *, is_trusted: bool
 ) -> Alignment:
-    """From a pose of `scan` in the other's frame, and the (6, 6) covariance of a twist from there."""
+    """From a pose of `scan` in the other's frame, and the (6, 6) covariance of a twist from there.
+
+    If that is trusted and tight, and the facades bear it out, no other pose is looked for.
+    """
     variances = prior.diagonal()
     if is_trusted and variances[0] + variances[1] + LEVER**2 * variances[5] < _CLOSE**2:
         found = _refine(scan, other, axes, position, variances)
-        if not found.is_refuted:
+        if found.is_planar and not found.is_refuted:
             return found
     own, others = _facades_moved(scan.facades, axes, _HERE), other.facades.copy()
     others[:, :3] -= position
@@ -79,21 +87,19 @@ def _refine(scan: Landmarks, other: Landmarks, axes: Array, position: Array, var
     of_ground = _ground_constraints(
         samples,
         other.open_ground,
-        other.ground_index,
+        _ground_pairs(samples, other.open_ground, other.ground_index),
         other.terrain,
         other.ground_normal,
         position,
         variances[2],
         variances[3] + variances[4],
     )
-    back = axes.T.copy()
-    refuted = _seen_through(facades, other.view)
-    refuted += _seen_through(_facades_moved(other.facades, back, -back @ position), scan.view)
-    expected = variances + _SEED
-    if len(of_ground) >= _MANY_GROUND_PAIRS:  # Only so many may overrule the prior.
-        of_ground[:, SPREAD] += _GATE**2
-        expected = BLUNDER
-    evidence = fit_twist(np.concatenate([of_facades, of_ground]), expected)
+    evidence = fit_twist(np.concatenate([of_facades, of_ground]), variances + _LEEWAY)
+    refuted = 0.0
+    if matched < _MOSTLY * 2 * facades[:, HALF].sum():
+        back = axes.T.copy()
+        refuted = _seen_through(facades, other.view)
+        refuted += _seen_through(_facades_moved(other.facades, back, -back @ position), scan.view)
     return Alignment(axes, position, evidence, refuted > _REFUTED + matched / 2)
 
 
@@ -153,20 +159,11 @@ def _facade_constraints(facades: Array, others: Array, pivot: Array) -> tuple[Ar
 
 
 @kernel
-def _ground_constraints(
-    samples: Array,
-    others: Array,
-    index: Array,
-    terrain: Terrain,
-    normal: Array,
-    pivot: Array,
-    height_variance: float,
-    tilt_variance: float,
-) -> Array:
-    """One for each sample that has another near it. The others' terrain gives the rise between the two."""
-    rows, count = np.empty((_GROUND_SAMPLES, CONSTRAINT_COLUMNS)), 0
-    for sample in range(0, len(samples), len(samples) // _GROUND_SAMPLES + 1):
-        x, y, z = samples[sample, 0], samples[sample, 1], samples[sample, 2]
+def _ground_pairs(samples: Array, others: Array, index: Array) -> Array:
+    """For each of the others, the nearest sample that has none nearer than it, or -1."""
+    pairs, squares = np.full(len(others), -1), np.full(len(others), np.inf)
+    for sample in range(len(samples)):
+        x, y = samples[sample, 0], samples[sample, 1]
         u, v = x / GROUND_CELL + GROUND_CELLS / 2, y / GROUND_CELL + GROUND_CELLS / 2
         if not (1 <= u < GROUND_CELLS - 1 and 1 <= v < GROUND_CELLS - 1):
             continue
@@ -176,16 +173,40 @@ def _ground_constraints(
                 other = int(index[i, j])
                 if other >= 0 and (others[other, 0] - x) ** 2 + (others[other, 1] - y) ** 2 < least:
                     nearest, least = other, (others[other, 0] - x) ** 2 + (others[other, 1] - y) ** 2
-        if nearest < 0:
+        if nearest >= 0 and least < squares[nearest]:
+            pairs[nearest], squares[nearest] = sample, least
+    return pairs
+
+
+@kernel
+def _ground_constraints(
+    samples: Array,
+    others: Array,
+    pairs: Array,
+    terrain: Terrain,
+    normal: Array,
+    pivot: Array,
+    height_variance: float,
+    tilt_variance: float,
+) -> Array:
+    """One for each pair of samples. The others' terrain gives the rise between the two."""
+    rows, count = np.empty((len(others), CONSTRAINT_COLUMNS)), 0
+    for other in range(len(others)):
+        if pairs[other] < 0:
             continue
-        rise = height_at(terrain, x, y) - height_at(terrain, others[nearest, 0], others[nearest, 1])
-        target, lever = others[nearest, 2] + rise - z, (x - pivot[0], y - pivot[1], z - pivot[2])
-        square = lever[0] ** 2 + lever[1] ** 2
+        x, y, z = samples[pairs[other], 0], samples[pairs[other], 1], samples[pairs[other], 2]
+        u, v = others[other, 0], others[other, 1]
+        target = others[other, 2] + height_at(terrain, x, y) - height_at(terrain, u, v) - z
+        lever = x - pivot[0], y - pivot[1], z - pivot[2]
+        square, apart = lever[0] ** 2 + lever[1] ** 2, (x - u) ** 2 + (y - v) ** 2
         if abs(target) < _OTHER_LEVEL + 3 * math.sqrt(tilt_variance * square):
             _constrain(rows[count], lever, (normal[0], normal[1], 1.0), target)
-            rows[count, VARIANCE] = _GROUND_NOISE**2 + _SLOPE_NOISE**2 * least + _ANGLE_NOISE**2 * square
+            rows[count, VARIANCE] = _GROUND_NOISE**2 + _SLOPE_NOISE**2 * apart + _ANGLE_NOISE**2 * square
             rows[count, SPREAD] = height_variance + tilt_variance * square
             count += 1
+    if count >= _MANY_GROUND_PAIRS:
+        for row in range(count):
+            rows[row, SPREAD] += _WRONG_HEIGHT**2
     return rows[: count if count >= _FEWEST_GROUND_PAIRS else 0]
 
 

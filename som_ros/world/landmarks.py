@@ -18,8 +18,8 @@ from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, TARGET, VARIANC
 from som_ros.world.segments import OVERHEAD, X0, X1, Y0, Y1, fit_segments
 from som_ros.world.views import View
 
-# A facade's columns: its centre; its unit direction, with its front to the left; half its length; the variance
-# of its offset; and how far it leans to its front for each metre of height, with that figure's variance.
+# A facade's columns: its centre; its unit direction, with its front to the left; half its length; its
+# offset's variance; and how far it leans to its front for each metre of height, with that figure's variance.
 X, Y, Z, DX, DY, HALF, OFFSET_VARIANCE, LEAN, LEAN_VARIANCE = range(9)
 FACADE_COLUMNS = 9
 GROUND_CELL, GROUND_CELLS = 1.5, 128  # m, and cells along each side of the index of ground samples

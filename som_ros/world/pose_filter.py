@@ -1,8 +1,8 @@
 """One Kalman filter for the errors in several LiDARs' stated poses.
 
-Each LiDAR has a slot of three twists about itself: the corrections of its mount and of its odometry, along the
-vehicle's axes, and their sum at its keyframe, along the site's. The last is a clone (Roumeliotis and Burdick,
-2002), so that a scan can be compared with an earlier one whose pose is still being learned.
+Each LiDAR has a slot of three twists about itself: the corrections of its mount and of its odometry, along
+the vehicle's axes, and their sum at its keyframe, along the site's. The last is a stochastic clone, so that
+a scan can be compared with an earlier one whose pose is still being learned.
 """
 
 from __future__ import annotations
@@ -37,6 +37,9 @@ class Gain(NamedTuple):
     cross: Array  # (k, n) covariance of the measurements and the states
     information: Array  # (k, k) of the innovation
 
+    def chi_square(self, innovation: Array) -> float:
+        return float(innovation @ self.information @ innovation)
+
 
 class PoseFilter:
     def __init__(self) -> None:
@@ -60,7 +63,10 @@ class PoseFilter:
         self.mean[states] *= kept
         self.covariance[states] *= kept
         self.covariance[:, states] *= kept
-        self._variances(states)[:] += (1 - kept * kept) * odometry_variances
+        # Odometry that has proved worse than usual is expected to stay so.
+        self._variances(states)[:] += (1 - kept**2) * np.maximum(
+            odometry_variances, self.mean[states] ** 2 / 4
+        )
 
     def loosen(self, slot: int, covariance: Array, to_keyframe: Array) -> None:
         """Allow for one more error of the odometry, which a (6, 6) map adds to the keyframe's too."""
@@ -68,17 +74,22 @@ class PoseFilter:
         states = slice(odometry_of(slot).start, keyframe_of(slot).stop)
         self.covariance[states, states] += effect @ covariance @ effect.T
 
+    def allow_jump(self, slot: int, twist: Array, to_keyframe: Array) -> None:
+        self.loosen(slot, np.outer(twist, twist), to_keyframe)
+
     def selector(self, slot: int, to_site: Array) -> Array:
         """(6, n): gives a LiDAR's whole correction, with the (6, 6) map from its vehicle's axes."""
         selector = np.zeros((6, len(self.mean)))
         selector[:, mount_of(slot)] = selector[:, odometry_of(slot)] = to_site
         return selector
 
-    def clone(self, slot: int, selector: Array) -> None:
-        states = keyframe_of(slot)
+    def clone(self, slot: int, to_site: Array) -> None:
+        """Make a LiDAR's present correction that of its keyframe."""
+        states, selector = keyframe_of(slot), self.selector(slot, to_site)
         self.mean[states] = selector @ self.mean
         self.covariance[states] = selector @ self.covariance
         self.covariance[:, states] = self.covariance @ selector.T
+        self.covariance = (self.covariance + self.covariance.T) / 2  # Rounding would build up for ever.
 
     def covariance_of(self, selector: Array) -> Array:
         return np.asarray(selector @ self.covariance @ selector.T)
@@ -91,10 +102,6 @@ class PoseFilter:
     def update(self, gain: Gain, innovation: Array) -> None:
         self.mean += gain.matrix @ innovation
         self.covariance -= gain.matrix @ gain.cross
-
-    def symmetrise(self) -> None:
-        """Rounding would otherwise build up over an endless drive."""
-        self.covariance = (self.covariance + self.covariance.T) / 2
 
     def _variances(self, states: slice) -> Array:
         return self.covariance.reshape(-1)[:: len(self.mean) + 1][states]

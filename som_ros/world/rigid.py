@@ -1,6 +1,6 @@
 """Rigid motions, for callers that cannot afford SciPy's rotations.
 
-A turn is a rotation vector in rad. A twist is a small motion (6,): a shift in m, then a turn about some point.
+A turn is a rotation vector in rad. A twist is a small motion (6,): a shift in m, and a turn about a point.
 """
 
 from __future__ import annotations
@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
@@ -36,7 +37,7 @@ def turn_matrix(turn: Array) -> Array:
 
 @kernel
 def twist_between(axes: Array, position: Array, to_axes: Array, to_position: Array) -> Array:
-    """The twist about a frame's position that takes it to another, which is turned by a few degrees at most."""
+    """The twist about a frame's position that takes it to another, turned by a few degrees at most."""
     twist = np.zeros(6)
     for i in range(3):
         j, k = (i + 1) % 3, (i + 2) % 3
@@ -47,15 +48,36 @@ def twist_between(axes: Array, position: Array, to_axes: Array, to_position: Arr
 
 
 @kernel
-def twist_map(axes: Array, offset: Array) -> Array:
-    """(6, 6): takes a twist along those axes to the same motion about a point at an offset, along their parent's."""
+def twist_along(axes: Array) -> Array:
+    """(6, 6): takes a twist along those axes to the same one along their parent's."""
+    matrix = np.zeros((6, 6))
+    for i in range(3):
+        for j in range(3):
+            matrix[i, j] = matrix[3 + i, 3 + j] = axes[i, j]
+    return matrix
+
+
+@kernel
+def twist_about(offset: Array) -> Array:
+    """(6, 6): takes a twist about a point to the same motion about the point at an offset from it."""
     matrix = np.zeros((6, 6))
     for i in range(3):
         j, k = (i + 1) % 3, (i + 2) % 3
-        for axis in range(3):
-            matrix[i, axis] = matrix[3 + i, 3 + axis] = axes[i, axis]
-            matrix[i, 3 + axis] = axes[j, axis] * offset[k] - axes[k, axis] * offset[j]
+        matrix[i, i] = matrix[3 + i, 3 + i] = 1.0
+        matrix[i, 3 + j], matrix[i, 3 + k] = offset[k], -offset[j]
     return matrix
+
+
+def common_twist(twists: Array, places: Array) -> tuple[Array, float]:
+    """The twist about the origin most like (k, 6) about (k, 3) places, and the most reach it leaves."""
+    centre = places.sum(axis=0) / len(places)
+    design = (np.array([twist_about(place) for place in places - centre]) * TWIST_SCALE[:, None]).reshape(
+        -1, 6
+    )
+    targets = (twists * TWIST_SCALE).ravel()
+    common = dposv(design.T @ design, targets @ design)[1]
+    left = ((targets - design @ common) ** 2).reshape(-1, 6).sum(axis=1)
+    return twist_about(-centre) @ common, math.sqrt(max(left.tolist()))
 
 
 @kernel

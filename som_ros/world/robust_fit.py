@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg.lapack import dsyev
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
@@ -15,7 +16,7 @@ from som_ros.world.rigid import TWIST_SCALE
 TARGET, VARIANCE, SPREAD = 6, 7, 8
 CONSTRAINT_COLUMNS = 9
 
-_STEPS, _NARROWING = 7, 0.2  # of reweighting, and the share of the spread that each leaves
+_STEPS, _NARROWING = 6, 0.15  # of reweighting, and the share of the spread that each leaves
 _OUTLIER = 2.5  # deviations, at which a constraint keeps a quarter of its weight
 _COMMON_ERROR = 0.01  # m that all constraints may share, so that no number of them averages it out
 _UNOBSERVED = 0.25  # m. What seems known worse than this may be only noise in the surfaces' directions.
@@ -33,7 +34,7 @@ class Evidence(NamedTuple):
 def fit_twist(constraints: Array, prior_variances: Array) -> Evidence:
     """The (6,) variances of a prior round zero help to find the inliers, and are no part of the evidence."""
     normal = _normal_equations(constraints, prior_variances)
-    strengths, vectors = np.linalg.eigh(normal[:, :6] / _SCALES)
+    strengths, vectors, _ = dsyev(normal[:, :6] / _SCALES)  # NumPy's checks cost more than the work.
     first = int(strengths.searchsorted(_UNOBSERVED**-2))
     strengths, directions = strengths[first:], vectors.T[first:]
     values = directions @ (normal[:, TARGET] / TWIST_SCALE) / strengths

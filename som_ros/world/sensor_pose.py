@@ -9,9 +9,9 @@ import numpy as np
 
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import LidarFeatures
-from som_ros.world.landmarks import Landmarks, find_landmarks
+from som_ros.world.landmarks import Landmarks
 from som_ros.world.placed_scan import PlacedScan
-from som_ros.world.rigid import moved, quaternion_matrix, turn_matrix, twist_map
+from som_ros.world.rigid import moved, quaternion_matrix, turn_matrix, twist_along
 from som_ros.world.segments import BOTTOM, TOP, X0, X1, Y0, Y1
 from som_ros.world.views import View
 
@@ -21,7 +21,6 @@ _TAPE_MEASURE, _WORST_MOUNT = (0.1, math.radians(2)), (2.0, math.radians(10))
 _ODOMETRY = np.array([0.3, 0.3, 0.1, *np.radians([0.2, 0.2, 0.5])]) ** 2
 _SWAY = np.array([0.01, 0.01, 0.005, *np.radians([0.02, 0.02, 0.02])]) ** 2
 _KEYFRAME_AGE_NS, _KEYFRAME_SPACING = NANOSECONDS, 10.0  # and m, after which a scan replaces the keyframe
-_HERE = np.zeros(3)
 
 
 class Keyframe(NamedTuple):
@@ -36,23 +35,22 @@ class SensorPose:
     landmarks: Landmarks
 
     def __init__(self, scan: LidarFeatures) -> None:
-        self.name, self.origin = scan.vehicle_id, np.array(scan.origin, float)
+        self.scan, self.name, self.origin = scan, scan.vehicle_id, np.array(scan.origin, float)
         self.is_fixed = True  # until it shows a body or moves
-        self.slot: int | None = None  # in the filter
+        self.slot = 0  # in the filter
         self.keyframe: Keyframe | None = None
         self.correction, self.mount_correction = np.zeros(6), np.zeros(6)  # as last placed
         self.lag = np.zeros(6)  # of the scene's frame behind the estimate, about the site's origin
         self.agrees_with: dict[str, bool] = {}
         self.position_std = self.angle_std = 0.0
         self.scans = 0
-        self.take(scan)
 
     def take(self, scan: LidarFeatures) -> None:
         self.has_body = math.isfinite(scan.body[0])
         self.is_fixed &= not (self.has_body or scan.velocity.any() or (scan.origin != self.origin).any())
         self.scan, self.origin, self.scans = scan, np.array(scan.origin, float), self.scans + 1
         self.attitude = quaternion_matrix(*map(float, scan.antenna.quaternion))
-        self.to_site = twist_map(self.attitude, _HERE)
+        self.to_site = twist_along(self.attitude)
 
     @property
     def mount_variances(self) -> Array:
@@ -79,9 +77,6 @@ class SensorPose:
         is_backed = any(agrees and name != against.name for name, agrees in self.agrees_with.items())
         return is_backed, self.is_fixed
 
-    def level(self, turn: Array) -> None:
-        self.landmarks = find_landmarks(self.scan, turn)
-
     def placed(self) -> PlacedScan:
         """A mount's error moves what the LiDAR saw. The odometry's moves the vehicle too."""
         scan, seen = self.scan, self.landmarks
@@ -107,12 +102,6 @@ class SensorPose:
             self.position_std,
             self.angle_std,
             self.disagrees,
-        )
-
-    def restated(self, scan: PlacedScan) -> PlacedScan:
-        """Its last scan, with what its peers' later ones have shown of its quality."""
-        return scan._replace(
-            position_std=self.position_std, angle_std=self.angle_std, disagrees=self.disagrees
         )
 
 
