@@ -6,15 +6,10 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import coo_matrix
-from scipy.sparse.csgraph import connected_components
-from scipy.spatial import cKDTree
-from scipy.spatial.distance import cdist
 
 from som_ros.core.compiled import kernel
-from som_ros.core.geometry import Array, paired_distances
+from som_ros.core.geometry import Array
 from som_ros.core.messages import LidarFeatures
-from som_ros.core.voxels import runs_of, sort_keys
 from som_ros.world.clustering import Clusters, cuboids_of, dbscan
 
 # Scatterers are counted on these clusters, so these are fixed for every scheme and score.
@@ -162,40 +157,3 @@ def _beyond_clusters(points: Array, labels: Array, origins: Array) -> Array:
         if ranges[index] > farthest:
             beyond[count], count = index, count + 1
     return beyond[:count]
-
-
-def on_bodies(points: Array, ends: Sequence[LidarFeatures]) -> Array:
-    bodies = np.reshape([end.body for end in ends if np.isfinite(end.body).all()], (-1, 7))
-    point, _, distances = _near(points, bodies, _BODY_MARGIN)
-    return np.bincount(point[distances < _BODY_MARGIN], minlength=len(points)) > 0
-
-
-def _near(points: Array, cuboids: Array, reach: float) -> tuple[Array, Array, Array]:
-    """The indices, by point, of each point and cuboid that may be within reach, and their distance."""
-    radii = np.hypot(cuboids[:, 3], cuboids[:, 4]) / 2 + reach
-    close = cdist(cuboids[:, :2], points[:, :2], "sqeuclidean") <= radii[:, None] ** 2
-    point, cuboid = pairs_where(close.T)
-    return point, cuboid, paired_distances(points[point], cuboids.take(cuboid, axis=0))
-
-
-def pairs_where(table: Array) -> tuple[Array, Array]:
-    """`np.nonzero` of a sparse two-dimensional table, several times quicker."""
-    return np.divmod(np.flatnonzero(table), table.shape[1])
-
-
-def tree_of(points: Array) -> cKDTree:
-    """A tree that is quick to build, as each is asked only a few times."""
-    return cKDTree(points, balanced_tree=False, compact_nodes=False)
-
-
-def components(count: int, first: Array, second: Array) -> Array:
-    """Labels for `count` items, equal for those that pairs connect, in order of their first items."""
-    graph = coo_matrix((np.ones(len(first)), (first, second)), (count, count))
-    return np.asarray(connected_components(graph, directed=False)[1], dtype=int)
-
-
-def grouped(labels: Array) -> tuple[Array, Array, Array]:
-    """The indices of the labelled items by label, and each label's start and count among them."""
-    keys, order = sort_keys(labels + 1)
-    noise = np.searchsorted(keys, 1)
-    return order[noise:], *runs_of(keys[noise:])
