@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
 from som_ros.channel.clusters import owners_of
-from som_ros.channel.confidence import confidence_in
+from som_ros.channel.confidence import TWIGS, doubt_about, gain_deviation, gather_evidence, los_probability
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.channel.warm_up import made_up_link
 from som_ros.core.compiled import kernel
@@ -16,11 +17,12 @@ from som_ros.core.messages import Interaction, LidarFeatures
 from som_ros.core.site import Site
 from som_ros.propagation.tracer import TERRAIN_ID, Paths, Tracer
 from som_ros.world.geometry import Geometry
+from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.scene import Scene
 from som_ros.world.sight import is_along_a_ray
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
-_TWIGS = 0.5  # m of a crown that a line of sight may cross, as its outline is known no better
+_SAME_MOMENT_NS = 40_000_000  # Links this close in time share a geometry. Traffic moves half a metre.
 
 
 class Mirrors(ChannelScheme):
@@ -45,67 +47,77 @@ class Mirrors(ChannelScheme):
         self._tracer = None
 
     def propagate(self, link: Link) -> Propagation:
-        antennas, velocities = self._placed(link)
-        tracer = self._tracer_for(link, antennas)
+        tracer = self._tracer_for(link)
+        antennas, velocities = self._placed(link, self._traced_ns)
         paths = tracer.paths(*antennas, *velocities)
+        ends = [self.scene.scans.get(end.vehicle_id) for end in (link.tx, link.rx)]
         is_direct = paths.interactions[:, 0] == 0
-        if not (is_direct & (paths.foliage < _TWIGS)).any() and self._is_measured_clear(link, antennas):
+        if not (paths.foliage[is_direct] < TWIGS).any() and _is_measured_clear(ends, antennas):
             free = Tracer(Geometry(), link.carrier, rain_rate=link.rain_rate).paths(*antennas, *velocities)
             paths = Paths(*(np.concatenate([a, b[~is_direct]]) for a, b in zip(free, paths, strict=True)))
-        routes, points, on_objects = _outline(paths.interactions, paths.ids, paths.points, antennas)
-        routes[(routes == Route.DIRECT) & (paths.foliage >= _TWIGS)] = Route.FOLIAGE
+        routes, points, on_objects = _outline(
+            paths.interactions, paths.ids, paths.foliage, paths.points, antennas
+        )
         clusters = np.full(on_objects.shape, -1)
         clusters[on_objects] = owners_of(points[on_objects], link.clusters.cuboids)
-        rays = Rays(routes, points, paths.lengths, paths.amplitudes, clusters)
-        sharp = np.flatnonzero(routes != Route.DIFFUSE)[:STRONGEST]
-        is_met = (paths.interactions[sharp] > 0) & (paths.ids[sharp] != TERRAIN_ID)
-        scatterers = paths.points[sharp][is_met]
-        owners = owners_of(scatterers, link.clusters.cuboids)
+        scans = self.scene.fresh_scans(link.tx.stamp_ns)
+        evidence = gather_evidence(scans, tracer, antennas, paths, routes, link.wavelength)
+        # From the geometry's time to the link's, every path changes as its Doppler shift says.
+        ahead = (link.tx.stamp_ns - self._traced_ns) / NANOSECONDS
+        lengths = paths.lengths - paths.dopplers * (link.wavelength * ahead)
         return Propagation(
-            rays,
-            scatterers[owners >= 0],
-            owners[owners >= 0],
-            *confidence_in(link, self.scene, tracer, antennas, paths, routes),
-            antennas=antennas,
+            Rays(routes, points, lengths, paths.amplitudes, clusters),
+            *_scatterers(paths, routes, link.clusters.cuboids),
+            los_probability=los_probability(evidence),
+            gain_std_db=gain_deviation(evidence),
+            doubt=doubt_about(evidence, [end for end in ends if end]),
+            antennas=antennas + velocities * ahead,
             keys=paths.keys,
             dopplers=paths.dopplers,
             moving=paths.moving,
         )
 
-    def _placed(self, link: Link) -> tuple[Array, Array]:
-        """(2, 3) positions and velocities of the antennas, where the scene has them."""
+    def _placed(self, link: Link, stamp_ns: int) -> tuple[Array, Array]:
+        """(2, 3) positions and velocities of the antennas, where the scene has them at a time."""
         antennas, velocities = link.antennas, np.array([link.tx.velocity, link.rx.velocity], float)
         for index, end in enumerate((link.tx, link.rx)):
             if scan := self.scene.scans.get(end.vehicle_id):
-                antennas[index] = scan.antenna + scan.velocity * (
-                    (end.stamp_ns - scan.stamp_ns) / NANOSECONDS
-                )
-                velocities[index] = scan.velocity
+                antennas[index], velocities[index] = scan.antenna_at(stamp_ns), scan.velocity
         return antennas, velocities
 
-    def _tracer_for(self, link: Link, antennas: Array) -> Tracer:
-        """One serves all links of its moment, until the next scan."""
+    def _tracer_for(self, link: Link) -> Tracer:
+        """One serves all links of about its time, until the next scan."""
         stamp_ns, ends = link.tx.stamp_ns, {link.tx.vehicle_id, link.rx.vehicle_id}
-        is_known = stamp_ns == self._traced_ns and ends <= self._traced_ends and self.scene.covers(antennas)
-        if self._tracer is None or not is_known:
+        is_known = abs(stamp_ns - self._traced_ns) <= _SAME_MOMENT_NS and ends <= self._traced_ends
+        if self._tracer is None or not is_known or not self.scene.covers(link.antennas):
             others = [scan for scan in self.scene.fresh_scans(stamp_ns) if scan.name not in ends]
-            places = [s.antenna + s.velocity * ((stamp_ns - s.stamp_ns) / NANOSECONDS) for s in others]
-            geometry = self.scene.geometry(stamp_ns, np.array([*antennas, *places]))
+            antennas = [*self._placed(link, stamp_ns)[0], *(scan.antenna_at(stamp_ns) for scan in others)]
+            geometry = self.scene.geometry(stamp_ns, np.array(antennas))
             self._tracer = Tracer(geometry, link.carrier, rain_rate=link.rain_rate)
             self._traced_ns, self._traced_ends = stamp_ns, ends | {scan.name for scan in others}
         return self._tracer
 
-    def _is_measured_clear(self, link: Link, antennas: Array) -> bool:
-        """A measurement beats the shapes that were fitted to it."""
-        scans = (self.scene.scans.get(end.vehicle_id) for end in (link.tx, link.rx))
-        return any(
-            scan is not None and is_along_a_ray(scan.view, antennas[index], antennas[1 - index])
-            for index, scan in enumerate(scans)
-        )
+
+def _is_measured_clear(ends: Sequence[PlacedScan | None], antennas: Array) -> bool:
+    """A measurement beats the shapes that were fitted to it."""
+    return any(
+        scan is not None and is_along_a_ray(scan.view, antennas[index], antennas[1 - index])
+        for index, scan in enumerate(ends)
+    )
+
+
+def _scatterers(paths: Paths, routes: Array, cuboids: Array) -> tuple[Array, Array]:
+    """The (n, 3) interactions of the strongest sharp paths that lie on clusters, and those clusters."""
+    sharp = np.flatnonzero(routes != Route.DIFFUSE)[:STRONGEST]
+    points = paths.points[sharp][paths.ids[sharp] >= 0]
+    owners = owners_of(points, cuboids)
+    return points[owners >= 0], owners[owners >= 0]
 
 
 @kernel
-def _outline(interactions: Array, ids: Array, points: Array, antennas: Array) -> tuple[Array, Array, Array]:
+def _outline(
+    interactions: Array, ids: Array, foliage: Array, points: Array, antennas: Array
+) -> tuple[Array, Array, Array]:
     """Each path's route, its (p, 2, 3) first and last points, and whether those are off the ground."""
     routes, outer = np.empty(len(ids), np.int64), np.empty((len(ids), 2, 3))
     on_objects = np.zeros((len(ids), 2), np.bool_)
@@ -117,6 +129,8 @@ def _outline(interactions: Array, ids: Array, points: Array, antennas: Array) ->
             count += 1
         is_diffuse = interactions[path, 0] == Interaction.DIFFUSE
         routes[path] = Route.DIFFUSE.value if is_diffuse else _route(count - grounds - edges, edges, grounds)
+        if count == 0 and foliage[path] >= TWIGS:
+            routes[path] = Route.FOLIAGE.value
         for end in range(2):
             index = end * (count - 1)
             on_objects[path, end] = count > 0 and ids[path, index] != TERRAIN_ID

@@ -50,9 +50,9 @@ _FOLIAGE_OFFSET_RATE = 0.0002  # Rf, per GHz
 _FOLIAGE_AREA = 10.0  # A0, in m^2. Wide beams light a whole crown, which is larger.
 _FOLIAGE_HIGHEST_GHZ = 60.0  # The Recommendation ends here.
 
-# The share of the power falling on a crown that it scatters in all directions. This is an estimate: what a
-# deep medium returns if its albedo is 0.9 and 0.8 of its scattering is forward, typical of P.833's trees.
-FOLIAGE_SCATTERING = 0.2
+# The share of the power falling on a crown that it scatters in all directions. Chosen on validation sites,
+# it is a backscattering coefficient of -10 dB, which is usual for trees at centimetre and millimetre waves.
+FOLIAGE_SCATTERING = 0.05
 
 
 @lru_cache(maxsize=64)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from som_ros.core.geometry import Array
+from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.world.views import View
 
 
@@ -29,3 +29,6 @@ class PlacedScan(NamedTuple):
     position_std: float = 0.0
     angle_std: float = 0.0
     disagrees: bool = False  # with most of the scans that see the same place, so one pose is grossly wrong
+
+    def antenna_at(self, stamp_ns: int) -> Array:
+        return self.antenna + self.velocity * ((stamp_ns - self.stamp_ns) / NANOSECONDS)

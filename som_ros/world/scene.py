@@ -18,6 +18,7 @@ from som_ros.world.walls import Walls
 
 FRESH_NS = NANOSECONDS // 2  # A scan that is further from a link's time says nothing of where traffic is.
 _GROUND_SCANS, _GROUND_SPACING = 6, 10.0  # earlier scans whose ground is kept, and m driven between them
+_GROUND_PERIOD_NS = NANOSECONDS // 4  # between fits of the ground, which changes only as more of it is seen
 _GROUND_MARGIN = 60.0  # m of terrain that a link needs beyond its ends
 
 
@@ -30,7 +31,7 @@ class Scene:
         self.scans = self._registration.scans  # Each sensor's last.
         self._earlier_ground: deque[Array] = deque(maxlen=_GROUND_SCANS)
         self._ground_kept_at: dict[str, Array] = {}
-        self._terrain = NO_TERRAIN
+        self._terrain, self._ground_ns = NO_TERRAIN, 0
 
     def update(self, features: LidarFeatures) -> None:
         if self._starts_afresh(features):
@@ -45,8 +46,15 @@ class Scene:
         self._add(scan)
 
     def _add(self, scan: PlacedScan) -> None:
+        is_due = (
+            scan.name not in self._ground_kept_at or abs(scan.stamp_ns - self._ground_ns) > _GROUND_PERIOD_NS
+        )
         self._remember_ground(scan)
-        self._terrain = fit_terrain(self._ground_samples(), scan.view.origin)
+        if is_due or not self.covers(scan.antenna[None]):
+            self._terrain, self._ground_ns = (
+                fit_terrain(self._ground_samples(), scan.view.origin),
+                scan.stamp_ns,
+            )
         self._walls.update(scan, self._terrain)
         self._obstacles.update(
             scan, off_walls(scan.points, self._walls.rows, scan.view.origin), self._terrain

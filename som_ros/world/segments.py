@@ -36,7 +36,7 @@ _SHORTEST, _ONE_RING = 0.9, 6.0  # m of a segment, and of one that only a single
 
 
 def fit_segments(points: Array, heights: Array, view: View) -> tuple[Array, Array]:
-    """(s, COLUMNS) segments among (n, 3) points with those heights over the ground, and each point's or -1."""
+    """(s, COLUMNS) segments among (n, 3) points that are so high over the ground, and each one's or -1."""
     azimuths = np.arctan2(points[:, 1] - view.origin[1], points[:, 0] - view.origin[0])
     order = np.argsort((azimuths * (_AZIMUTHS / (2 * np.pi))).astype(np.int16), kind="stable")
     stacks, stack_of = _stacks(points, heights, order, view)

@@ -20,9 +20,11 @@ ID, SEEN, OPEN0, OPEN1, SKY = range(COLUMNS, COLUMNS + 5)
 WALL_COLUMNS = COLUMNS + 5
 MAX_WALLS = 300  # Those seen longest ago give way.
 
-_TALLEST_VEHICLE, _LONGEST_VEHICLE = 4.8, 20.0  # m: a double-decker and an articulated bus, with a margin
+_TALLEST_VEHICLE = 4.8  # m: a double-decker, with a margin
+_OVER_TRAFFIC = 3.6  # m over the ground, at which most rays pass over vehicles
+_LOWEST_CROWN, _WIDEST_CROWN = 2.2, 7.0  # m over the ground, and across
 _SAME_DIRECTION = 0.97  # The cosine of 14 degrees.
-_OVERLAP, _OVERLAPPING_OFFSET = 0.5, 0.4  # m. What registration leaves is well within this offset.
+_OVERLAP, _OVERLAPPING_OFFSET = 0.5, 0.3  # m. What registration leaves is well within this offset.
 _GAP, _ADJOINING_OFFSET = 1.5, 0.15  # m. Pieces side by side that are further out of line are a step.
 _KEPT_WEIGHT = 0.7  # of a wall's returns when it is seen again, so that it follows a corrected pose
 _BEHIND = 0.5  # m behind a wall at which empty space shows that it is not there
@@ -49,7 +51,7 @@ class Walls:
         self._next_id += len(new)
         _survey(new, scan.view, scan.voxel_size)
         rows = np.concatenate([self.rows, new])
-        _merge_all(rows, len(self.rows), terrain)
+        _merge_all(rows, len(self.rows), terrain, scan.view)
         rows = rows[rows[:, WEIGHT] > 0]
         if len(rows) > MAX_WALLS:
             rows = rows[np.sort(np.lexsort((rows[:, WEIGHT], rows[:, SEEN]))[-MAX_WALLS:])]
@@ -95,11 +97,13 @@ def _carve(walls: Array, view: View, terrain: Terrain) -> None:
         side = math.copysign(_BEHIND, (view.origin[1] - wall[Y0]) * dx - (view.origin[0] - wall[X0]) * dy)
         probes = min(int(length / _PROBE_SPACING) + 2, _PROBES)
         step, start, best_start, best = length / probes, 0, 0, 0
+        z = min(
+            max(_ground_at(wall, terrain) + _OVER_TRAFFIC, wall[BOTTOM] + 1),
+            (wall[BOTTOM] + wall[TOP]) / 2 + 1,
+        )
         for probe in range(probes):
             x = wall[X0] + (probe + 0.5) * step * dx + side * dy
             y = wall[Y0] + (probe + 0.5) * step * dy - side * dx
-            lowest = wall[BOTTOM] if wall[OVERHEAD] else max(height_at(terrain, x, y), wall[BOTTOM] - 3)
-            z = min(max(view.origin[2], lowest + 1.5), (lowest + wall[TOP]) / 2)
             if seen_beyond(view, x, y, z)[0] > 0:
                 start = probe + 1
             elif probe + 1 - start > best:
@@ -112,8 +116,8 @@ def _carve(walls: Array, view: View, terrain: Terrain) -> None:
 
 
 @kernel
-def _merge_all(walls: Array, known: int, terrain: Terrain) -> None:
-    """Merge each row from `known` on with all that it is part of. What is merged or no wall loses its weight."""
+def _merge_all(walls: Array, known: int, terrain: Terrain, view: View) -> None:
+    """Merge each row from `known` on with the walls that it is part of. Rows that are left no weight go."""
     frames = np.empty((len(walls), 3))
     for index in range(len(walls)):
         frames[index, 0], frames[index, 1], frames[index, 2] = frame_of(walls[index])
@@ -127,10 +131,29 @@ def _merge_all(walls: Array, known: int, terrain: Terrain) -> None:
                 kept, gone = min(old, kept), max(old, kept)
                 _merge(walls[kept], walls[gone])
                 frames[kept, 0], frames[kept, 1], frames[kept, 2] = frame_of(walls[kept])
-        wall = walls[new]
-        ground = height_at(terrain, (wall[X0] + wall[X1]) / 2, (wall[Y0] + wall[Y1]) / 2)
-        if wall[TOP] - ground < _TALLEST_VEHICLE and frames[new, 2] < _LONGEST_VEHICLE:
-            wall[WEIGHT] = 0
+        if not _is_building(walls[new], frames[new, 2], terrain, view):
+            walls[new, WEIGHT] = 0
+
+
+@kernel
+def _ground_at(wall: Array, terrain: Terrain) -> float:
+    ground = height_at(terrain, (wall[X0] + wall[X1]) / 2, (wall[Y0] + wall[Y1]) / 2)
+    return ground if ground > -np.inf else float(wall[BOTTOM])
+
+
+@kernel
+def _is_building(wall: Array, length: float, terrain: Terrain, view: View) -> bool:
+    """Too tall for a vehicle all along, and no chord of a tree's crown."""
+    ground = _ground_at(wall, terrain)
+    if wall[WEIGHT] == 0 or wall[TOP] < ground + _TALLEST_VEHICLE:
+        return False
+    if wall[BOTTOM] > ground + _LOWEST_CROWN:
+        return length > _WIDEST_CROWN
+    passing = 0
+    for share in (0.1, 0.3, 0.5, 0.7, 0.9):
+        x, y = wall[X0] + share * (wall[X1] - wall[X0]), wall[Y0] + share * (wall[Y1] - wall[Y0])
+        passing += seen_beyond(view, x, y, ground + _OVER_TRAFFIC)[1] > _WIDEST_CROWN / 2
+    return passing < 3
 
 
 @kernel
