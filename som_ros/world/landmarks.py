@@ -23,12 +23,15 @@ from som_ros.world.views import View
 X, Y, Z, DX, DY, HALF, OFFSET_VARIANCE, LEAN, LEAN_VARIANCE = range(9)
 FACADE_COLUMNS = 9
 GROUND_CELL, GROUND_CELLS = 1.5, 128  # m, and cells along each side of the index of ground samples
+ANGLE_NOISE = 2e-4  # rad by which a LiDAR's own calibration and its deskewing bend a scan
 
 _TALLEST_VEHICLE, _LONGEST_VEHICLE = 4.8, 20.0  # m: a double-decker and an articulated bus, with a margin
 _MOST_FACADES = 60  # the longest
+_PARTS = 6  # of a long facade, of which all but one have points. Else it may be posts in a row.
 _RANGE_NOISE = 0.015  # m that a centroid is taken to stray from its plane at least
 _RELIEF = 0.3  # The share of that straying which is the facade's shape, and does not average out.
 _PLUMB = math.radians(0.05)  # Builders are allowed about 1 mm in a metre.
+_FLAT = 0.2  # m from the ground's plane: a kerb and a camber
 _GRAZING = (
     0.04  # rad. A ring that meets the ground more flatly is metres from the next, and may be on anything.
 )
@@ -47,6 +50,14 @@ class Landmarks:
     ground_points: Array  # (g, 3)
     open_ground: Array  # (k, 3): those of them that cannot be the foot of something
     ground_normal: Array  # (3,) with a z of 1
+    height: float  # of the LiDAR over the ground's plane, which has that normal
+
+    @cached_property
+    def flat_ground(self) -> Array:
+        """(k, 3): the open ground that lies in its plane."""
+        return self.open_ground.compress(
+            abs(self.open_ground @ self.ground_normal + self.height) < _FLAT, axis=0
+        )
 
     @cached_property
     def terrain(self) -> Terrain:
@@ -76,14 +87,15 @@ def find_landmarks(scan: LidarFeatures, turn: Array) -> Landmarks:
     if not math.isfinite(slope_x + slope_y + level):  # The LiDAR itself is at least as high as the ground.
         slope_x, slope_y, level = 0.0, 0.0, scan.origin[2]
     normal = axes @ (-slope_x, -slope_y, 1.0)
-    heights = points @ normal + (scan.origin[2] - level)
+    normal, height = normal / normal[2], float((scan.origin[2] - level) / normal[2])
+    heights = points @ normal + height
     segments, labels = fit_segments(points, heights, view)
     facades = _facades(points, heights, segments, labels)
     facades = facades.take((-facades[:, HALF]).argsort()[:_MOST_FACADES], axis=0)
     ground_points = moved(scan.ground_points.astype(float, order="C"), from_centimetres, _HERE)
-    open_ground = _open_ground(ground_points, points, float(scan.origin[2] - level) / _GRAZING)
+    open_ground = _open_ground(ground_points, points, height / _GRAZING)
     return Landmarks(
-        turn, axes, view, points, segments, labels, facades, ground_points, open_ground, normal / normal[2]
+        turn, axes, view, points, segments, labels, facades, ground_points, open_ground, normal, height
     )
 
 
@@ -121,6 +133,7 @@ def _facades(points: Array, heights: Array, segments: Array, labels: Array) -> A
         facades[index, X], facades[index, Y] = segments[index, X0] + dx / 2, segments[index, Y0] + dy / 2
         facades[index, DX], facades[index, DY], facades[index, HALF] = dx / length, dy / length, length / 2
     sums = np.zeros((len(segments), 4, 4))  # of the products of 1, the place along, z, and the offset
+    has_points = np.zeros((len(segments), _PARTS), np.bool_)
     for point in range(len(points)):
         index = labels[point]
         if index >= 0:
@@ -130,11 +143,17 @@ def _facades(points: Array, heights: Array, segments: Array, labels: Array) -> A
             for i in range(4):
                 for j in range(i, 4):
                     sums[index, i, j] += terms[i] * terms[j]
+            part = (terms[1] / facades[index, HALF] + 1) * _PARTS / 2
+            has_points[index, int(part) if 0 <= part < _PARTS else 0] = True
             tops[index] += heights[point] > _TALLEST_VEHICLE
     count = 0
     for index in range(len(segments)):
         is_large = tops[index] >= 3 or 2 * facades[index, HALF] > _LONGEST_VEHICLE
-        if is_large and not segments[index, OVERHEAD] and sums[index, 0, 0] >= 6:
+        parts = 0
+        for each in range(_PARTS):
+            parts += has_points[index, each]
+        is_whole = parts >= min(_PARTS - 1, facades[index, HALF])
+        if is_large and is_whole and not segments[index, OVERHEAD] and sums[index, 0, 0] >= 6:
             for column in range(FACADE_COLUMNS):
                 facades[count, column] = facades[index, column]
             _regress(sums[index], facades[count])

@@ -18,6 +18,7 @@ _LEVEL, _LEVELLINGS = math.radians(0.35), 6  # The tilt at which segments are fo
 _ROAD_VARIANCES = np.full(2, math.radians(1.0) ** 2)  # of a vehicle's tilt on its road: springs and camber
 _SURPRISE = 28.0  # The chi-square of six measurements that is exceeded once in 10,000 times.
 _NONLINEAR = 0.3  # m at a usual wall, from which an update is iterated
+_FIRM = 0.07  # m: the deviation of what one short facade shows
 _MANY_FACADES = 4  # Fewer that say a scan is not level may lean themselves.
 _WITHOUT_TILT = np.array([1, 1, 1, 0, 0, 1])
 
@@ -73,11 +74,11 @@ def compare(errors: PoseFilter, sensor: SensorPose, peer: SensorPose, *, is_trus
     jacobian, innovation = directions @ relative, _innovation(found, axes, position)
     gain = errors.gain(jacobian, variances)
     if gain.chi_square(innovation) > _SURPRISE:
-        # Facades show a wrong tilt more surely than a patch of ground with its kerbs.
-        _blame(errors, sensor, peer, to_site @ (_least_twist(directions, innovation) * _WITHOUT_TILT))
-        gain = errors.gain(jacobian, variances)
-        if (left := gain.chi_square(innovation)) > _SURPRISE:
-            gain = errors.gain(jacobian, variances * left)
+        # Only firm evidence shows a blunder, and a patch of ground with its kerbs is none of a wrong tilt.
+        twist = _least_twist(directions, innovation * (variances < _FIRM**2)) * _WITHOUT_TILT
+        _blame(errors, sensor, peer, to_site @ twist)
+        is_outlier = innovation**2 > _SURPRISE / 3 * (errors.covariance_of(jacobian).diagonal() + variances)
+        gain = errors.gain(jacobian, variances + is_outlier * innovation**2)
     step = gain.matrix @ innovation
     for _ in range(2 * (reach_of(relative @ step) > _NONLINEAR)):
         innovation = _innovation(found, *relative_pose(errors.mean + step)[:2]) + jacobian @ step

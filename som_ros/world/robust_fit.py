@@ -31,6 +31,17 @@ class Evidence(NamedTuple):
     variances: Array  # (k,)
 
 
+@kernel
+def constrain(
+    row: Array, lever: tuple[float, float, float], normal: tuple[float, float, float], target: float
+) -> None:
+    """That a twist moves the point at a lever's end by so much along a normal."""
+    for i in range(3):
+        j, k = (i + 1) % 3, (i + 2) % 3
+        row[i], row[3 + i] = normal[i], lever[j] * normal[k] - lever[k] * normal[j]
+    row[TARGET] = target
+
+
 def fit_twist(constraints: Array, prior_variances: Array) -> Evidence:
     """The (6,) variances of a prior round zero help to find the inliers, and are no part of the evidence."""
     normal = _normal_equations(constraints, prior_variances)
