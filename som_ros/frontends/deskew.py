@@ -19,26 +19,42 @@ def deskewed(offsets: Array, times: Array, stamp_ns: int, course: Course, sensor
     in s after the stamp. `sensor` is its place on the vehicle. Each point is interpolated on a parabola
     between its places under the sweep's first, middle and last pose, which follows braking and pitching.
     """
+    if times.shape != offsets.shape[1:]:
+        raise ValueError(f"{len(times)} times for {offsets.shape[1]} points")
     first, last = float(times.min()), float(times.max())
     knots = first, (first + last) / 2, last
     poses = [course(stamp_ns + round(time * NANOSECONDS)) for time in knots]
     origin = course(stamp_ns).apply(sensor)
     start, middle, end = (np.column_stack([pose.matrix, pose.apply(sensor) - origin]) for pose in poses)
     terms = np.array([middle, (end - start) / 2, (start + end) / 2 - middle], float, order="C")
-    phases = (times.astype(float, copy=False) - knots[1]) / ((last - first) / 2 or 1.0)  # from -1 to 1
-    return _on_parabolas(np.require(offsets.T, np.float64, "CAW"), phases, terms).T
+    offsets, times = np.require(offsets, np.float32, "CAW"), np.require(times, np.float64, "CAW")
+    return _on_parabolas(offsets, times, knots[1], (last - first) / 2 or 1.0, terms)
+
+
+def turned(offsets: Array, rotation: Array) -> Array:
+    """The (3, n) points of a sweep that takes no time, after a (3, 3) rotation."""
+    return _turned(np.require(offsets, np.float32, "CAW"), np.array(rotation, np.float32, order="C"))
 
 
 @kernel
-def _on_parabolas(offsets: Array, phases: Array, terms: Array) -> Array:
+def _on_parabolas(offsets: Array, times: Array, middle: float, half: float, terms: Array) -> Array:
     """`terms` are three (3, 4) transforms: the constant, the linear and the square one."""
-    points = np.empty((len(offsets), 3))
-    for index in range(len(offsets)):
-        x, y, z = offsets[index, 0], offsets[index, 1], offsets[index, 2]
-        for axis in range(3):
-            value = 0.0
-            for power in range(2, -1, -1):
-                term = terms[power, axis, 0] * x + terms[power, axis, 1] * y + terms[power, axis, 2] * z
-                value = value * phases[index] + term + terms[power, axis, 3]
-            points[index, axis] = value
+    points = np.empty_like(offsets)
+    for axis in range(3):
+        (ax, ay, az, a), (bx, by, bz, b), (cx, cy, cz, c) = terms[0, axis], terms[1, axis], terms[2, axis]
+        for index in range(offsets.shape[1]):
+            x, y, z = offsets[0, index], offsets[1, index], offsets[2, index]
+            phase = (times[index] - middle) / half  # from -1 to 1
+            rate = bx * x + by * y + bz * z + b + phase * (cx * x + cy * y + cz * z + c)
+            points[axis, index] = ax * x + ay * y + az * z + a + phase * rate
+    return points
+
+
+@kernel
+def _turned(offsets: Array, rotation: Array) -> Array:
+    points = np.empty_like(offsets)
+    for axis in range(3):
+        x, y, z = rotation[axis]
+        for index in range(offsets.shape[1]):
+            points[axis, index] = x * offsets[0, index] + y * offsets[1, index] + z * offsets[2, index]
     return points

@@ -10,7 +10,7 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.frontends.ground_plane import fit_plane
-from som_ros.frontends.ground_relief import follow_sectors, local_planes, spread_sideways
+from som_ros.frontends.ground_relief import RING_GAP, follow_sectors, local_planes, spread_sideways
 from som_ros.frontends.returns import turn_of
 
 _SECTORS = 72
@@ -18,10 +18,10 @@ _RINGS, _RING_SCALE = 90, 5.0  # Ring k starts (k / scale)² m out: 1.3 m wide a
 _CELLS = _SECTORS * _RINGS
 _SAMPLES = 24  # of a cell's points, among which its low point is sought
 _LOWEST = 3  # of those are kept. One in `_SAMPLES / _LOWEST` may be a wet road's mirror image.
+_INDEX_BITS, _NO_POINT = 32, 2**62  # A point sorts by its height in mm, with its index in the low bits.
 _UPRIGHT_RISE = 0.22  # m, which is more than a kerb
 _UPRIGHT_RADIUS, _UPRIGHT_LEAN = 0.35, 0.3  # m, and m for each metre up: a cone that no road enters
 _HEADROOM = 2.0  # m over the ground from which a return may be of a crown or a bridge
-_RING_GAP = 0.06  # rad between the rings of the coarsest LiDARs
 
 
 class Ground(NamedTuple):
@@ -33,87 +33,99 @@ class Ground(NamedTuple):
 
 
 def find_ground(points: Array, clearance: float, max_range: float) -> Ground:
-    """Of (n, 3) points, those within `max_range`. The ones up to `clearance` over the ground belong to it."""
-    points = np.require(points, np.float64, "CAW")
-    cells, counts = _polar_cells(points, float(max_range))
-    occupied, low_points = np.flatnonzero(counts), _low_points(points, cells, counts)
-    lows, is_flat = low_points.take(occupied, axis=0), ~_are_feet(points, cells, low_points)[occupied]
-    plane, planes = fit_plane(lows[is_flat]), np.zeros((_CELLS, 3))
+    """Of (3, n) points, those within `max_range`. The ones up to `clearance` over the ground belong to it."""
+    points = np.require(points, np.float32, "CAW")
+    cells = _polar_cells(points, float(max_range))
+    occupied, counts = _number_occupied(cells)
+    lows = _low_points(points, cells, counts)
+    is_flat = ~_are_upright(points, cells, lows)
+    plane = fit_plane(lows.compress(is_flat & (lows[:, 2] < 0), axis=0))
     if plane is None:
-        return Ground(np.full(3, np.nan), np.zeros((0, 3)), _above(points, cells, planes, -np.inf))
+        return Ground(np.full(3, np.nan), lows[:0], _above(points, cells, np.zeros_like(lows), -np.inf).T)
 
-    relief, radii = lows.copy(), np.hypot(lows[:, 0], lows[:, 1])
-    relief[:, 2] -= lows[:, :2] @ plane[:2] + plane[2]
+    relief, radii = lows.copy(), np.sqrt(lows[:, 0] ** 2 + lows[:, 1] ** 2)
+    relief[:, 2] -= plane[0] * lows[:, 0] + plane[1] * lows[:, 1] + plane[2]
     starts = np.searchsorted(occupied, np.arange(_SECTORS + 1) * _RINGS)
-    is_ground = follow_sectors(relief, radii, starts, is_flat)
+    is_ground = follow_sectors(relief, radii, starts, is_flat, float(-plane[2]))
     spread_sideways(relief, radii, starts, is_flat, is_ground)
-    planes[occupied] = plane + local_planes(relief, radii, starts, is_ground)
-    return Ground(plane, lows[is_ground], _above(points, cells, planes, float(clearance)))
+    planes = plane + local_planes(relief, radii, starts, is_ground)
+    return Ground(plane, lows.compress(is_ground, axis=0), _above(points, cells, planes, float(clearance)).T)
 
 
 @kernel
-def _polar_cells(points: Array, max_range: float) -> tuple[Array, Array]:
-    """Each point's cell, or -1 if it is out of range, and each cell's count."""
-    cells, counts = np.empty(len(points), np.int32), np.zeros(_CELLS, np.int32)
-    for index in range(len(points)):
-        x, y, z = points[index, 0], points[index, 1], points[index, 2]
-        ring = min(int(_RING_SCALE * math.sqrt(math.sqrt(x * x + y * y))), _RINGS - 1)
-        cell = int(turn_of(x, y) * _SECTORS) * _RINGS + ring
+def _polar_cells(points: Array, max_range: float) -> Array:
+    """Each point's cell, by sector and then by ring, or -1 if it is out of range."""
+    cells = np.empty(points.shape[1], np.int32)
+    for index in range(len(cells)):
+        x, y, z = points[0, index], points[1, index], points[2, index]
+        ring = np.int32(min(_RINGS - 1.0, _RING_SCALE * math.sqrt(math.sqrt(x * x + y * y))))
+        cell = np.int32(turn_of(x, y) * _SECTORS) * _RINGS + ring
         cells[index] = cell if x * x + y * y + z * z < max_range * max_range else -1
+    return cells
+
+
+@kernel
+def _number_occupied(cells: Array) -> tuple[Array, Array]:
+    """The occupied cells and their counts. Each of `cells` becomes its place among those."""
+    places = np.zeros(_CELLS, np.int32)  # Until it has a place, a cell's count.
     for cell in cells:
         if cell >= 0:
-            counts[cell] += 1
-    return cells, counts
+            places[cell] += 1
+    occupied, counts, count = np.empty(_CELLS, np.int32), np.empty(_CELLS, np.int32), 0
+    for cell in range(_CELLS):
+        occupied[count], counts[count], places[cell] = cell, places[cell], count
+        count += counts[count] > 0
+    for index in range(len(cells)):
+        if cells[index] >= 0:
+            cells[index] = places[cells[index]]
+    return occupied[:count], counts[:count]
 
 
 @kernel
 def _low_points(points: Array, cells: Array, counts: Array) -> Array:
-    """(cells, 3): in each that is occupied, nearly the lowest of an even sample of its points."""
-    heights, lowest = np.full((_CELLS, _LOWEST), np.inf), np.zeros((_CELLS, _LOWEST), np.int32)
-    credits = np.zeros(_CELLS, np.int32)
-    for index in range(len(points)):
+    """(m, 3): in each cell, nearly the lowest of an even sample of its points."""
+    lowest, credits = np.full((len(counts), _LOWEST), _NO_POINT), np.zeros(len(counts), np.int32)
+    for index in range(len(cells)):
         cell = cells[index]
-        if cell < 0:
-            continue
-        credits[cell] += min(_SAMPLES, counts[cell])
-        if credits[cell] < counts[cell]:
-            continue
-        credits[cell] -= counts[cell]
-        rank, z = _LOWEST - 1, points[index, 2]
-        if z < heights[cell, rank]:
-            while rank and z < heights[cell, rank - 1]:
-                heights[cell, rank], lowest[cell, rank] = heights[cell, rank - 1], lowest[cell, rank - 1]
-                rank -= 1
-            heights[cell, rank], lowest[cell, rank] = z, index
-    lows = np.zeros((_CELLS, 3))
-    for cell in range(_CELLS):
-        if counts[cell]:
-            index = lowest[cell, min(counts[cell] * _LOWEST // _SAMPLES, _LOWEST - 1)]
-            lows[cell, 0], lows[cell, 1], lows[cell, 2] = points[index, 0], points[index, 1], points[index, 2]
+        if cell >= 0:
+            credit = credits[cell] + min(_SAMPLES, counts[cell])
+            is_sampled = credit >= counts[cell]
+            credits[cell] = credit - is_sampled * counts[cell]
+            key = (int(points[2, index] * 1000) << _INDEX_BITS) + index + (1 - is_sampled) * (_NO_POINT // 2)
+            for rank in range(_LOWEST):
+                lowest[cell, rank], key = min(lowest[cell, rank], key), max(lowest[cell, rank], key)
+    lows = np.empty((len(counts), 3))
+    for cell in range(len(counts)):
+        index = lowest[cell, min(counts[cell] * _LOWEST // _SAMPLES, _LOWEST - 1)] % (1 << _INDEX_BITS)
+        lows[cell, 0], lows[cell, 1], lows[cell, 2] = points[0, index], points[1, index], points[2, index]
     return lows
 
 
 @kernel
-def _are_feet(points: Array, cells: Array, lows: Array) -> Array:
-    """Whether each cell's low point has a return straight over it, as the foot of a wall or a car has."""
-    are_feet = np.zeros(_CELLS, np.bool_)
-    for index in range(len(points)):
+def _are_upright(points: Array, cells: Array, lows: Array) -> Array:
+    """Whether each cell's low point has a return straight over or under it, as on a wall or a car."""
+    are_upright = np.zeros(len(lows), np.bool_)
+    for index in range(len(cells)):
         cell = cells[index]
-        if cell >= 0:
-            x, y = points[index, 0], points[index, 1]
-            dx, dy, rise = x - lows[cell, 0], y - lows[cell, 1], points[index, 2] - lows[cell, 2]
-            is_next = rise * rise < max(_HEADROOM**2, _RING_GAP**2 * (x * x + y * y))
-            is_over = dx * dx + dy * dy < (_UPRIGHT_RADIUS + _UPRIGHT_LEAN * rise) ** 2
-            are_feet[cell] |= (rise > _UPRIGHT_RISE) & is_next & is_over
-    return are_feet
+        if cell >= 0 and not are_upright[cell] and abs(points[2, index] - lows[cell, 2]) > _UPRIGHT_RISE:
+            x, y = points[0, index], points[1, index]
+            dx, dy, rise = x - lows[cell, 0], y - lows[cell, 1], abs(points[2, index] - lows[cell, 2])
+            is_next = rise * rise < max(_HEADROOM**2, RING_GAP**2 * (x * x + y * y))
+            are_upright[cell] = is_next & (dx * dx + dy * dy < (_UPRIGHT_RADIUS + _UPRIGHT_LEAN * rise) ** 2)
+    return are_upright
 
 
 @kernel
 def _above(points: Array, cells: Array, planes: Array, clearance: float) -> Array:
-    above, count = np.empty((len(points), 3)), 0
-    for index in range(len(points)):
-        cell, x, y, z = cells[index], points[index, 0], points[index, 1], points[index, 2]
+    """(3, m): the points that are more than `clearance` over their cell's plane."""
+    indices, count = np.empty(len(cells), np.int32), 0
+    for index in range(len(cells)):
+        cell, x, y, z = cells[index], points[0, index], points[1, index], points[2, index]
         if cell >= 0:
-            above[count, 0], above[count, 1], above[count, 2] = x, y, z
+            indices[count] = index
             count += z - planes[cell, 0] * x - planes[cell, 1] * y - planes[cell, 2] > clearance
-    return above[:count]
+    above = np.empty((3, count))
+    for axis in range(3):
+        for kept in range(count):
+            above[axis, kept] = points[axis, indices[kept]]
+    return above

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+
+Plane = tuple[float, float, float]  # z = g0 x + g1 y + g2
+Moments = tuple[float, ...]  # Weighted sums of 1, x, y, z, xx, xy, yy, xz and yz.
+NO_POINTS: Moments = (0.0,) * 9
 
 STEEPEST = 0.4  # The steepest streets rise by 35%, and a mount may be some degrees off.
 _ON_PLANE = 0.1  # m
@@ -13,7 +19,8 @@ _BENEATH = 0.3  # m under a plane from which a point speaks against it
 _LOWEST_SENSOR = 0.1  # m over the ground
 _LEAST_AREA = 1.0  # m² of a triangle that fixes a plane
 _NEAR = 15.0  # m at which a point's weight has fallen to a quarter
-_LEAST_POINTS, _MOST_VOTERS = 10, 400
+_LEAST_POINTS = 20  # on the plane
+_MOST_VOTERS = 400  # on each trial
 _LEAST_SUPPORT = 0.25  # of the weight
 _DRAWS = np.random.default_rng(0).random((120, 3))  # The same for every scan, so that results repeat.
 
@@ -25,22 +32,49 @@ def fit_plane(lows: Array) -> Array | None:
     """
     if len(lows) < _LEAST_POINTS:
         return None
-    weights = 1 / (1 + np.hypot(lows[:, 0], lows[:, 1]) / _NEAR) ** 2
+    weights = 1 / (1 + np.sqrt(lows[:, 0] ** 2 + lows[:, 1] ** 2) / _NEAR) ** 2
     totals = np.cumsum(weights)
-    plane = np.array(_best_plane(lows, weights, np.searchsorted(totals, _DRAWS * totals[-1])))
-    if np.isnan(plane[0]):
-        return None
-    design = np.column_stack([lows[:, :2], np.ones(len(lows))])
+    plane = _best_plane(lows, weights, np.searchsorted(totals, _DRAWS * totals[-1]))
     for _ in range(2):
-        support = weights * (np.abs(lows[:, 2] - design @ plane) < _ON_PLANE)
-        weighted = design.T * support
-        plane = np.linalg.lstsq(weighted @ design, weighted @ lows[:, 2], rcond=None)[0]
-    is_sound = support.sum() > _LEAST_SUPPORT * totals[-1] and np.abs(plane[:2]).max() < 2 * STEEPEST
-    return plane if is_sound else None
+        plane, support, count = _refined(lows, weights, plane)
+    is_sound = count >= _LEAST_POINTS and support > _LEAST_SUPPORT * totals[-1]
+    return np.array(plane) if is_sound and math.hypot(*plane[:2]) < STEEPEST else None
 
 
 @kernel
-def _best_plane(lows: Array, weights: Array, triples: Array) -> tuple[float, float, float]:
+def with_point(sums: Moments, x: float, y: float, z: float, weight: float) -> Moments:
+    total, sx, sy, sz, xx, xy, yy, xz, yz = sums
+    wx, wy = weight * x, weight * y
+    return (
+        total + weight, sx + wx, sy + wy, sz + weight * z,
+        xx + wx * x, xy + wx * y, yy + wy * y, xz + wx * z, yz + wy * z,
+    )  # fmt: skip
+
+
+@kernel
+def least_squares(sums: Moments, ridge: float) -> tuple[float, float, float, float, float]:
+    """The points' centroid and two slopes. Points that spread less than the root of `ridge` give no slope."""
+    total, sx, sy, sz, xx, xy, yy, xz, yz = sums
+    x, y, z = sx / total, sy / total, sz / total
+    xx, xy, yy = xx / total - x * x + ridge, xy / total - x * y, yy / total - y * y + ridge
+    xz, yz, determinant = xz / total - x * z, yz / total - y * z, xx * yy - xy * xy
+    return x, y, z, (xz * yy - yz * xy) / determinant, (yz * xx - xz * xy) / determinant
+
+
+@kernel
+def _refined(lows: Array, weights: Array, plane: Plane) -> tuple[Plane, float, int]:
+    """The plane through the points that are on this one, their weight and their count."""
+    sums, count = NO_POINTS, 0
+    for index in range(len(lows)):
+        x, y, z = lows[index, 0], lows[index, 1], lows[index, 2]
+        if abs(z - plane[0] * x - plane[1] * y - plane[2]) < _ON_PLANE:
+            sums, count = with_point(sums, x, y, z, weights[index]), count + 1
+    x, y, z, gx, gy = least_squares(sums, 0.0)
+    return (gx, gy, z - gx * x - gy * y), sums[0], count
+
+
+@kernel
+def _best_plane(lows: Array, weights: Array, triples: Array) -> Plane:
     best, most_votes = (np.nan, np.nan, np.nan), -np.inf
     for trial in range(len(triples)):
         a, b, c = triples[trial, 0], triples[trial, 1], triples[trial, 2]
@@ -56,7 +90,9 @@ def _best_plane(lows: Array, weights: Array, triples: Array) -> tuple[float, flo
         votes = 0.0
         for index in range(0, len(lows), len(lows) // _MOST_VOTERS + 1):
             height = lows[index, 2] - gx * lows[index, 0] - gy * lows[index, 1] - level
-            votes += weights[index] * (2.0 * (abs(height) < _ON_PLANE) - 1.0 * (height < -_BENEATH))
+            # A close fit counts for more, or a tilted plane through a road and its pavement would win.
+            closeness = max(1 - abs(height) / _ON_PLANE, 0.0)
+            votes += weights[index] * (3 * closeness - 1.0 * (height < -_BENEATH))
         if votes > most_votes:
             best, most_votes = (gx, gy, level), votes
     return best

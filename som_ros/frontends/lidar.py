@@ -15,13 +15,14 @@ from som_ros.core.settings import Settings
 from som_ros.core.site import Mount, SensorMount, Terminal
 from som_ros.core.trajectory import carried_on
 from som_ros.core.voxels import VoxelGrid, spread_sample
-from som_ros.frontends.deskew import Course, deskewed
+from som_ros.frontends.deskew import Course, deskewed, turned
 from som_ros.frontends.ground import find_ground
 from som_ros.frontends.range_image import RangeImage, range_image, rays_to
 from som_ros.frontends.returns import Returns, split_returns
 
 # At 6 bytes each, these and the range image leave 2 kB of a message's 50 kB for its other fields.
 MAX_VOXELS, MAX_GROUND_POINTS, MAX_BODY_POINTS = 4900, 500, 100
+_BODY_CANDIDATES = 2000  # of a vehicle's own returns, which are enough to choose those from
 
 
 class LidarSettings(Settings):
@@ -47,14 +48,14 @@ def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
         reason="" if terminal.lidar else "no LiDAR",
         vehicle_id=name,
         origin=pose.apply(np.array(terminal.lidar.position) if terminal.lidar else antenna),
-        antenna=Pose(pose.apply(antenna), pose.rotation.as_quat()),
+        antenna=Pose(pose.apply(antenna), pose.quaternion / np.linalg.norm(pose.quaternion)),
         velocity=pose.matrix @ (motion.linear + np.cross(motion.angular, antenna)),
         body=body,
     )
 
 
 def mount_accuracy(terminal: Terminal, *, is_simulated: bool) -> Array:
-    """(2,) deviations of the LiDAR's stated place and attitude, in m and rad, a fixed terminal's pose included.
+    """(2,) deviations of the LiDAR's stated mount, in m and rad, a fixed terminal's pose included.
 
     What the site file does not state is NaN, unless it is of a simulation, whose mounts are exact.
     """
@@ -89,64 +90,63 @@ class LidarFrontend:
         assert terminal.lidar
         mount = mount or terminal.lidar.pose
         sensor, times = motion.pose @ mount, cloud.times if settings.deskew else None
+        is_skewed = times is not None and not np.isfinite(times).all()
         given = _sensor_in(cloud.frame, motion, mount)
         returns = split_returns(cloud.points, given, mount, terminal.body, settings.min_range)
-
-        is_skewed = times is not None and not np.isfinite(times).all()
-        if times is None or is_skewed or not len(returns.world):
-            points, moved = returns.world @ motion.pose.matrix.T, None
+        if times is None or is_skewed or not returns.world_count:
+            points, moved = turned(returns.world, motion.pose.matrix), None
         else:
-            course, times = course or partial(carried_on, motion), times.take(returns.indices)
-            points = moved = deskewed(returns.world.T, times, cloud.stamp_ns, course, mount.position).T
+            course = course or partial(carried_on, motion)
+            points = moved = deskewed(returns.world, times, cloud.stamp_ns, course, mount.position)
         ground = find_ground(points, settings.ground_clearance, settings.max_range)
+        image = self._image(returns, moved, mount, motion.pose, ground.plane)
+        body_points = self._body_points(returns.own, motion.pose, ground.plane)
         voxels = VoxelGrid(ground.above, settings.voxel_size, MAX_VOXELS)
-        image = self._image(returns, moved, mount, sensor, ground.plane)
 
         reason = "" if np.isfinite(ground.plane).all() else "no ground in the scan"
         if is_skewed and not reason:
             reason = "the points' times are in no known unit, so the scan is not deskewed"
-        features = replace(
+        return replace(
             locate(settings.vehicle, terminal, motion),
             status=Status.DEGRADED if reason else Status.OK,
-            reason=reason if len(points) else "the scan is empty",
+            reason=reason if returns.world_count else "the scan is empty",
             origin=sensor.position,
             ground=ground.plane + np.array([0, 0, sensor.position[2]]),
             voxel_size=voxels.size,
             voxels=_centimetres(voxels.centroids()),
             ground_points=_centimetres(spread_sample(ground.samples, MAX_GROUND_POINTS)),
-            body_points=_centimetres(self._body_points(returns.own, motion.pose, ground.plane)),
+            body_points=_centimetres(body_points),
             mount_accuracy=self._mount_accuracy.copy(),
-        )
-        if image is None:
-            return features
-        return replace(
-            features, orientation=sensor.quaternion, elevations=image.elevations, ranges=image.ranges.ravel()
+            orientation=sensor.quaternion if image.ranges.size else np.full(4, np.nan),
+            elevations=image.elevations,
+            ranges=image.ranges.ravel(),
         )
 
     def _image(
-        self, returns: Returns, moved: Array | None, mount: Pose, sensor: Pose, plane: Array
-    ) -> RangeImage | None:
+        self, returns: Returns, moved: Array | None, mount: Pose, pose: Pose, plane: Array
+    ) -> RangeImage:
         """`moved` are the returns along the site's axes, if they have been deskewed."""
-        max_range = self._settings.max_range
+        max_range, axes = self._settings.max_range, pose.matrix @ mount.matrix
         measured, own = rays_to(returns.world, mount.matrix, max_range), rays_to(returns.own, mount.matrix, 0)
-        seen = measured if moved is None else rays_to(moved, sensor.matrix, max_range)
-        slope_x, slope_y, level = np.nan_to_num(plane)  # Unseen ground may be just under the sensor.
-        return range_image(measured, seen, own, [-slope_x, -slope_y, 1] @ sensor.matrix, max(-level, 0.0))
+        seen = measured if moved is None else rays_to(moved, axes, max_range)
+        # Unseen ground may be just under the sensor.
+        slope_x, slope_y, level = np.zeros(3) if np.isnan(plane[2]) else plane
+        return range_image(measured, seen, own, [-slope_x, -slope_y, 1] @ axes, max(float(-level), 0.0))
 
     def _body_points(self, own: Array, pose: Pose, plane: Array) -> Array:
         """They move with the vehicle, so they need no deskewing. The road beside it is left out."""
-        points = own @ pose.matrix.T
-        is_road = points @ [-plane[0], -plane[1], 1] - plane[2] < self._settings.ground_clearance
-        is_in_range = np.einsum("ij,ij->i", points, points) < self._settings.max_range**2
-        return spread_sample(points.compress(is_in_range & ~is_road, axis=0), MAX_BODY_POINTS)
+        x, y, z = points = pose.matrix @ own[:, :: own.shape[1] // _BODY_CANDIDATES + 1]
+        is_road = z - plane[0] * x - plane[1] * y - plane[2] < self._settings.ground_clearance
+        is_in_range = x * x + y * y + z * z < self._settings.max_range**2
+        return spread_sample(points.compress(is_in_range & ~is_road, axis=1).T, MAX_BODY_POINTS)
 
 
-def _sensor_in(frame: str, motion: Odometry, mount: Pose) -> Pose:
-    """The LiDAR's pose in a scan's frame."""
+def _sensor_in(frame: str, motion: Odometry, mount: Pose) -> Pose | None:
+    """The LiDAR's pose in a scan's frame, or None if that is its own."""
     frame = frame.lstrip("/")
     if frame and frame == motion.frame.lstrip("/"):
         return motion.pose @ mount
-    return mount if frame and frame == motion.child_frame.lstrip("/") else Pose()
+    return mount if frame and frame == motion.child_frame.lstrip("/") else None
 
 
 def _centimetres(points: Array) -> Array:
@@ -158,5 +158,7 @@ def compile_kernels() -> None:
     x, y, z = np.meshgrid(np.linspace(-9, 9, 10), np.linspace(-9, 9, 10), [-2.0, 3.0])
     points = np.column_stack([x.ravel(), y.ravel(), z.ravel()])
     terminal = Terminal(antenna=(0, 0, 0), lidar=SensorMount(position=(0, 0, 0), rpy=(0, 0, 0)))
-    cloud = Cloud(stamp_ns=0, points=points, times=np.zeros(len(points)))
-    LidarFrontend(terminal, LidarSettings()).step(cloud, Odometry(stamp_ns=0, pose=Pose()))
+    frontend, still = LidarFrontend(terminal, LidarSettings()), Odometry(stamp_ns=0, pose=Pose())
+    for times in None, np.zeros(len(points)):
+        frontend.step(Cloud(stamp_ns=0, points=points, times=times), still)
+    spread_sample(points, 10)  # The scan is too small for its voxels to grow.

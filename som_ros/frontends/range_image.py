@@ -15,7 +15,7 @@ from som_ros.frontends.rings import BINS, Rows, find_rows
 
 MAX_CELLS = 14_400  # of one byte each
 _MAX_COLUMNS = 900
-_NO_RETURN = -1
+_CODES, _NO_RETURN = 256, -1
 _DROP_OUT = 4.0  # A gap along a row is one if its ends are at most this many of the usual steps apart.
 _COARSEST_STEP = math.radians(5.0)  # between a LiDAR's rays along a row
 _TALLEST_HOLE = math.radians(5.5)  # from end to end, which is one missing ring of the coarsest LiDARs
@@ -25,7 +25,7 @@ _REACHING = 5  # cells must have a return from as far as the LiDAR is trusted to
 class Rays(NamedTuple):
     """From the sensor to each of n points, in its own frame."""
 
-    bins: Array  # (n,) of the elevation, as in `rings`
+    bins: Array  # (n,) of the elevation, as in `rings`, or -1 for a point that is NaN
     turns: Array  # (n,) the azimuth from -pi, as a share of a turn
     codes: Array  # (n,) of the range
 
@@ -36,27 +36,25 @@ class RangeImage(NamedTuple):
 
 
 def rays_to(points: Array, axes: Array, max_range: float) -> Rays:
-    """For (n, 3) points from the sensor. The columns of `axes` are the sensor's, in the points' frame."""
-    points, axes = np.require(points, np.float64, "CAW"), np.array(axes, float, order="C")
+    """For (3, n) points from the sensor. The columns of `axes` are the sensor's, in the points' frame."""
+    points, axes = np.require(points, np.float32, "CAW"), np.array(axes, np.float32, order="C")
     return Rays(*_rays(points, axes, float(max_range)))
 
 
-def range_image(measured: Rays, deskewed: Rays, own: Rays, normal: Array, height: float) -> RangeImage | None:
-    """None if the scan has too little in it.
+def range_image(measured: Rays, deskewed: Rays, own: Rays, normal: Array, height: float) -> RangeImage:
+    """It has no rows if the scan has too little in it.
 
     `measured` and `deskewed` are the same returns, and `own` those from the vehicle, with a range of 0. The
     ground's plane has the upward `normal` in the sensor's frame, and lies `height` along it under the sensor.
     """
-    rows = find_rows(np.bincount(measured.bins, minlength=BINS))
+    rows = find_rows(measured.bins)
     if rows is None:
-        return None
+        return RangeImage(np.zeros(0, np.float32), np.zeros((0, 0), np.uint8))
     image = _returns(rows, deskewed, own)
     if deskewed is not measured:  # Where deskewing has moved a return away, the ray was no miss.
         image = np.where(image == _NO_RETURN, _returns(rows, measured, own), image)
-    reach = max(np.partition(image, -_REACHING, axis=None)[-_REACHING], 0)
-    free = np.minimum(_to_ground(rows.elevations, image.shape[1], normal, height), reach)
-    ranges = np.where(image == _NO_RETURN, free * _field_of_view(rows, image != _NO_RETURN), image)
-    return RangeImage(rows.elevations.astype(np.float32), ranges.astype(np.uint8))
+    ranges = _with_misses(image, rows.elevations, *_field_of_view(rows, image), normal, height)
+    return RangeImage(rows.elevations.astype(np.float32), ranges)
 
 
 def _returns(rows: Rows, world: Rays, own: Rays) -> Array:
@@ -64,7 +62,7 @@ def _returns(rows: Rows, world: Rays, own: Rays) -> Array:
     columns = min(MAX_CELLS // len(rows.elevations), _MAX_COLUMNS)
     image = np.full((len(rows.elevations), columns), _NO_RETURN, np.int16)
     for rays in world, own:
-        _paint(image, rows.of_bin, *rays)
+        _paint(image, rows.edges, *rays)
     longest = math.ceil(_DROP_OUT * _usual_step(image, int(_COARSEST_STEP / (2 * np.pi) * columns)))
     wrapped = np.hstack([image[:, -longest:], image, image[:, :longest]])
     _close_gaps(wrapped, np.arange(wrapped.shape[1], dtype=float), float(longest))
@@ -73,43 +71,85 @@ def _returns(rows: Rows, world: Rays, own: Rays) -> Array:
     return upright.T.copy()
 
 
-def _field_of_view(rows: Rows, has_return: Array) -> Array:
-    """(rows, columns): where a ray surely went out. The ground shows a field's sides and its lower edge."""
-    is_scanned, elevations = has_return.any(axis=0), rows.elevations[:, None]
-    floors = np.where(is_scanned, rows.elevations[has_return.argmax(axis=0)], np.inf)
-    # A field that only looks ahead may be round. Its top then comes down as far as its bottom comes up.
-    narrowing = floors - rows.elevations[0] if is_scanned.mean() < 0.5 else 0.0
-    return np.asarray((elevations >= floors) & (elevations <= rows.ceiling - narrowing))
+def _field_of_view(rows: Rows, image: Array) -> tuple[Array, Array]:
+    """Each column's elevations between which rays surely went out. The ground shows the lower edge."""
+    floors = _lowest_returns(image, rows.elevations)
+    ceilings = np.full(len(floors), rows.ceiling)
+    if 2 * np.count_nonzero(floors < np.inf) < len(floors):
+        # A field that only looks ahead may be round. Its top then comes down as far as its bottom comes up.
+        ceilings -= floors - rows.elevations[0]
+    return floors, ceilings
 
 
-def _to_ground(elevations: Array, columns: int, normal: Array, height: float) -> Array:
-    """(rows, columns) codes, unrounded, of the range at which each ray meets the ground's plane."""
-    azimuths = (np.arange(columns) + 0.5) * (2 * np.pi / columns) - np.pi
-    level = normal[0] * np.cos(azimuths) + normal[1] * np.sin(azimuths)
-    descent = -np.cos(elevations)[:, None] * level - normal[2] * np.sin(elevations)[:, None]
-    return np.where(descent > 0, np.sqrt(height / RANGE_UNIT / np.maximum(descent, 1e-9)), np.inf)
+@kernel
+def _lowest_returns(image: Array, elevations: Array) -> Array:
+    lowest = np.full(image.shape[1], np.inf)
+    for column in range(image.shape[1]):
+        for row in range(image.shape[0]):
+            if image[row, column] != _NO_RETURN:
+                lowest[column] = elevations[row]
+                break
+    return lowest
+
+
+@kernel
+def _reach(image: Array) -> int:
+    """The code of the farthest range from which a few cells had a return."""
+    counts = np.zeros(_CODES, np.int32)
+    for code in image.ravel():
+        counts[max(code, 0)] += 1
+    reach, farther = _CODES - 1, counts[-1]
+    while reach and farther < _REACHING:
+        reach -= 1
+        farther += counts[reach]
+    return reach
+
+
+@kernel
+def _with_misses(
+    image: Array, elevations: Array, floors: Array, ceilings: Array, normal: Array, height: float
+) -> Array:
+    """A ray in the field of view that gave no return went as far as the LiDAR reaches, or to the ground."""
+    ranges, reach = np.zeros(image.shape, np.uint8), _reach(image)
+    sines, cosines = np.sin(elevations), np.cos(elevations)
+    for column in range(image.shape[1]):
+        azimuth = 2 * np.pi * (column + 0.5) / image.shape[1] - np.pi
+        level = normal[0] * math.cos(azimuth) + normal[1] * math.sin(azimuth)
+        for row in range(image.shape[0]):
+            if image[row, column] != _NO_RETURN:
+                ranges[row, column] = image[row, column]
+            elif floors[column] <= elevations[row] <= ceilings[column]:
+                descent = -level * cosines[row] - normal[2] * sines[row]
+                to_ground = math.sqrt(height / descent / RANGE_UNIT) if descent > 0 else np.inf
+                ranges[row, column] = int(min(to_ground, reach))
+    return ranges
 
 
 @kernel
 def _rays(points: Array, axes: Array, max_range: float) -> tuple[Array, Array, Array]:
-    count = len(points)
+    count = points.shape[1]
     bins, turns, codes = np.empty(count, np.int16), np.empty(count, np.float32), np.empty(count, np.int16)
     (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = axes[0], axes[1], axes[2]
     for index in range(count):
-        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        x, y, z = points[0, index], points[1, index], points[2, index]
         distance = math.sqrt(x * x + y * y + z * z)
         sine = (x * xz + y * yz + z * zz) / distance
-        bins[index] = int((sine + 1) * (BINS / 2)) if abs(sine) < 1 - 1e-9 else (BINS - 1) * (sine > 0)
+        bins[index] = np.int32(min(max((sine + 1) * (BINS / 2), 0.0), BINS - 1.0) if abs(sine) < 2 else -1.0)
         turns[index] = turn_of(x * xx + y * yx + z * zx, x * xy + y * yy + z * zy)
-        codes[index] = int(math.sqrt((distance if distance < max_range else max_range) / RANGE_UNIT))
+        codes[index] = np.int32(math.sqrt((distance if distance < max_range else max_range) / RANGE_UNIT))
     return bins, turns, codes
 
 
 @kernel
-def _paint(image: Array, row_of_bin: Array, bins: Array, turns: Array, codes: Array) -> None:
+def _paint(image: Array, edges: Array, bins: Array, turns: Array, codes: Array) -> None:
+    row_of_bin = np.empty(BINS, np.int8)
+    for row in range(len(edges) - 1):
+        for value in range(edges[row], edges[row + 1]):
+            row_of_bin[value] = row
+    first, end = edges[0], edges[-1]
     for index in range(len(bins)):
-        row, column = row_of_bin[bins[index]], int(turns[index] * image.shape[1])
-        if row >= 0:
+        if first <= bins[index] < end:
+            row, column = row_of_bin[bins[index]], int(turns[index] * image.shape[1])
             image[row, column] = max(image[row, column], codes[index])
 
 

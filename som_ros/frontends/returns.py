@@ -13,59 +13,71 @@ from som_ros.core.site import Body
 
 _NEAREST = 0.1  # m. Many drivers write a miss as the origin.
 _FARTHEST = 2000.0  # m, which no road LiDAR reaches
-_BODY_MARGIN = 0.3  # m round a vehicle's outline, for its mirrors
-_RACK = 1.0  # m over its roof, for racks and masts
+_MARGINS = 0.3, 0.3, 1.0  # m round a vehicle's body, for its mirrors, racks and masts
 
 
 class Returns(NamedTuple):
-    """Points from the sensor, along the vehicle's axes."""
+    """Points from the sensor, along the vehicle's axes.
 
-    world: Array  # (n, 3)
-    indices: Array  # (n,) of those in the cloud
-    own: Array  # (b, 3)
+    As everywhere in the front-end they are float32 with a row for each coordinate, which kernels can work
+    through several at a time.
+    """
+
+    world: Array  # (3, n): one for each of the cloud's, which is NaN unless it is a return from the world
+    own: Array  # (3, b)
+    world_count: int  # of the world's
 
 
 @kernel
-def _split(
-    points: Array, sensor: Array, turn: Array, outline: Array, radius: float
-) -> tuple[Array, Array, Array]:
-    # The world's returns fill the buffer from its start, and the vehicle's from its end.
-    offsets, indices = np.empty((len(points), 3)), np.empty(len(points), np.int32)
-    count, first_own = 0, len(points)
-    for index in range(len(points)):
-        a, b, c = points[index, 0] - sensor[0], points[index, 1] - sensor[1], points[index, 2] - sensor[2]
-        x = turn[0, 0] * a + turn[0, 1] * b + turn[0, 2] * c
-        y = turn[1, 0] * a + turn[1, 1] * b + turn[1, 2] * c
-        z = turn[2, 0] * a + turn[2, 1] * b + turn[2, 2] * c
-        if not _NEAREST**2 < x * x + y * y + z * z < _FARTHEST**2:
-            continue
-        is_inside = (
-            (abs(x - outline[0, 0]) < outline[1, 0])
-            & (abs(y - outline[0, 1]) < outline[1, 1])
-            & (abs(z - outline[0, 2]) < outline[1, 2])
-        )
-        if is_inside | (x * x + y * y < radius * radius):
-            first_own -= 1
-            row = first_own
-        else:
-            row, indices[count] = count, index
-            count += 1
-        offsets[row, 0], offsets[row, 1], offsets[row, 2] = x, y, z
-    return offsets[:count], indices[:count], offsets[first_own:]
+def _place(values: Array, sensor: Array, turn: Array) -> Array:
+    """(3, n) offsets from the sensor, or NaN, for x, y, z, x, y, z and so on."""
+    offsets = np.empty((3, len(values) // 3), np.float32)
+    sx, sy, sz = sensor
+    (xx, xy, xz), (yx, yy, yz), (zx, zy, zz) = turn[0], turn[1], turn[2]
+    for index in range(offsets.shape[1]):
+        x, y, z = values[3 * index] - sx, values[3 * index + 1] - sy, values[3 * index + 2] - sz
+        square = x * x + y * y + z * z
+        x = x if (square > _NEAREST**2) & (square < _FARTHEST**2) else np.nan
+        offsets[0, index] = xx * x + xy * y + xz * z
+        offsets[1, index] = yx * x + yy * y + yz * z
+        offsets[2, index] = zx * x + zy * y + zz * z
+    return offsets
 
 
-def split_returns(points: Array, sensor: Pose, mount: Pose, body: Body | None, min_range: float) -> Returns:
-    """`sensor` is the LiDAR's pose in the frame of the (n, 3) points, and `mount` its pose on the vehicle.
+@kernel
+def _take_own(offsets: Array, centre: Array, reach: Array, radius: float) -> tuple[Array, int]:
+    """Move out the points in a box or near the upright axis. Also counts the returns that are left."""
+    is_own, count, returns = np.empty(offsets.shape[1], np.bool_), 0, 0
+    (cx, cy, cz), (rx, ry, rz) = centre, reach
+    for index in range(len(is_own)):
+        x, y, z = offsets[0, index], offsets[1, index], offsets[2, index]
+        is_inside = (abs(x - cx) < rx) & (abs(y - cy) < ry) & (abs(z - cz) < rz)
+        is_own[index] = is_inside = is_inside | (x * x + y * y < radius * radius)
+        count, returns = count + is_inside, returns + (not math.isnan(x))
+    own, taken = np.empty((3, count), np.float32), 0
+    for index in range(len(is_own)):
+        if is_own[index]:
+            for axis in range(3):
+                own[axis, taken], offsets[axis, index] = offsets[axis, index], np.nan
+            taken += 1
+    return own, returns - count
+
+
+def split_returns(
+    points: Array, sensor: Pose | None, mount: Pose, body: Body | None, min_range: float
+) -> Returns:
+    """`sensor` is the LiDAR's pose in the frame of the (n, 3) points, unless that is its own. `mount` is its
+    pose on the vehicle.
 
     The vehicle is its `body` or, without one, all within `min_range` of the sensor's upright axis.
     """
-    outline = np.zeros((2, 3))  # A box's centre and half its size.
-    if body:
-        outline[0] = body.center - mount.position
-        outline[1] = np.array(body.size) / 2 + [_BODY_MARGIN, _BODY_MARGIN, _RACK]
-    points, position = np.require(points, np.float64, "CAW"), np.array(sensor.position, float)
-    turn, radius = mount.matrix @ sensor.matrix.T, 0.0 if body else float(min_range)
-    return Returns(*_split(points, position, np.ascontiguousarray(turn), outline, radius))
+    position = np.array(sensor.position, float) if sensor else np.zeros(3)
+    turn = np.array(mount.matrix @ sensor.matrix.T if sensor else mount.matrix, order="C")
+    offsets = _place(np.require(points, np.float64, "CAW").ravel(), position, turn)
+    if body is None:
+        return Returns(offsets, *_take_own(offsets, np.zeros(3), np.zeros(3), float(min_range)))
+    centre, reach = np.subtract(body.center, mount.position, dtype=float), np.array(body.size) / 2 + _MARGINS
+    return Returns(offsets, *_take_own(offsets, centre, reach, 0.0))
 
 
 @kernel
@@ -77,4 +89,4 @@ def turn_of(x: float, y: float) -> float:
     series = 0.999866 + square * (-0.3302995 + square * (0.180141 + square * (0.0208351 * square - 0.085133)))
     angle = math.pi / 2 - ratio * series if abs(y) > abs(x) else ratio * series
     turn = 0.5 + math.copysign(math.pi - angle if x < 0 else angle, y) / (2 * math.pi)
-    return turn if 0 < turn < 1 - 1e-6 else 0.0
+    return turn if (turn > 0) & (turn < 1 - 1e-6) else 0.0

@@ -26,27 +26,41 @@ _WAVER, _WAVER_SHARE = math.radians(2.0), 0.35
 
 class Rows(NamedTuple):
     elevations: Array  # (rows,) in rad, rising
-    of_bin: Array  # (BINS,) the nearest row, or -1 outside them all
+    edges: Array  # (rows + 1,) the first bin of each row, and the first past the last
     ceiling: float  # rad up to which the LiDAR surely sent rays
 
 
-def find_rows(counts: Array) -> Rows | None:
-    """From the (BINS,) counts of returns. A ring is a row, unless the next is too close. None if under two."""
-    totals = np.cumsum(counts)
-    strays = max(_STRAYS, _STRAY_SHARE * totals[-1])
-    bins = np.flatnonzero((counts > 0) & (totals > strays) & (totals - counts < totals[-1] - strays))
-    angles, weights, height = _BIN_ELEVATIONS[bins], counts[bins].astype(float), _FINEST
+def find_rows(bin_of_return: Array) -> Rows | None:
+    """A ring is a row, unless the next is too close. None if under two. A bin of -1 is no return."""
+    (angles, weights), height = _histogram(bin_of_return, _BIN_ELEVATIONS), _FINEST
     while len(elevations := _merged(angles, weights, height)) > MAX_ROWS:
         height *= _COARSER
     if len(elevations) < 2:
         return None
     # Every row reaches half way to the next, and the outermost as far outwards.
-    padded = np.concatenate(
-        [[2 * elevations[0] - elevations[1]], elevations, [2 * elevations[-1] - elevations[-2]]]
+    below, above = 2 * elevations[0] - elevations[1], 2 * elevations[-1] - elevations[-2]
+    padded = np.concatenate([[below], elevations, [above]])
+    return Rows(
+        elevations, _BIN_ELEVATIONS.searchsorted((padded[1:] + padded[:-1]) / 2), _ceiling(angles, weights)
     )
-    of_bin = np.searchsorted((padded[1:] + padded[:-1]) / 2, _BIN_ELEVATIONS) - 1
-    of_bin[of_bin == len(elevations)] = -1
-    return Rows(elevations, of_bin, _ceiling(angles, weights))
+
+
+@kernel
+def _histogram(bins: Array, bin_elevations: Array) -> tuple[Array, Array]:
+    """The elevations that have returns, rising and without the strays, and how many each has."""
+    counts, total = np.zeros(BINS, np.int32), 0
+    for value in bins:
+        if value >= 0:
+            counts[value] += 1
+            total += 1
+    strays = max(_STRAY_SHARE * total, _STRAYS)
+    angles, weights, kept, below = np.empty(BINS), np.empty(BINS), 0, 0
+    for value in range(BINS):
+        if counts[value] and below + counts[value] > strays and below < total - strays:
+            angles[kept], weights[kept] = bin_elevations[value], counts[value]
+            kept += 1
+        below += counts[value]
+    return angles[:kept], weights[:kept]
 
 
 @kernel
@@ -63,8 +77,11 @@ def _merged(angles: Array, weights: Array, height: float) -> Array:
     return means[:count]
 
 
+@kernel
 def _ceiling(angles: Array, weights: Array) -> float:
-    top = float(angles[-1])
-    narrow, wide = (weights[angles > top - width].sum() for width in (_RING_WIDTH, 2 * _RING_WIDTH))
+    top, narrow, wide = float(angles[-1]), 0.0, 0.0
+    for index in range(len(angles)):
+        narrow += weights[index] * (angles[index] > top - _RING_WIDTH)
+        wide += weights[index] * (angles[index] > top - 2 * _RING_WIDTH)
     is_ring = narrow > _RING_SHARE * wide + _STRAYS**2
     return top + _RING_WIDTH if is_ring else top - max(_WAVER, _WAVER_SHARE * top)

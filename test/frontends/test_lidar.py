@@ -1,12 +1,26 @@
+import sys
+from dataclasses import replace
+from itertools import cycle
+
 import numpy as np
 import pytest
-from helpers import V2X_SITE, box, ns, wall
+from helpers import V2X_SITE, box, changed, ns, wall
 
+from som_ros.channel.limits import MAX_TEXT, fault_in
 from som_ros.core import topics
+from som_ros.core.compiled import Kernel
 from som_ros.core.geometry import Pose, cuboid_distances
 from som_ros.core.messages import Status
 from som_ros.core.sensors import Cloud, Odometry
-from som_ros.frontends.lidar import LidarFrontend, LidarSettings
+from som_ros.frontends.lidar import (
+    MAX_BODY_POINTS,
+    MAX_GROUND_POINTS,
+    MAX_VOXELS,
+    LidarFrontend,
+    LidarSettings,
+)
+from som_ros.frontends.range_image import MAX_CELLS
+from som_ros.frontends.rings import MAX_ROWS
 from som_ros.graph.lidar_stage import LidarStage
 from som_ros.recording.codec import encode
 from som_ros.recording.typestore import serialise
@@ -57,10 +71,94 @@ def test_points_land_in_the_site_frame_100_km_out():
     assert features.ground == pytest.approx([0, 0, 40], abs=0.01)
 
 
-def test_a_dense_scan_fits_in_30_kb():
-    clutter = np.random.default_rng(0).uniform((-70, -70, 1), (70, 70, 12), (150_000, 3))
-    features = sensed(np.vstack([ROAD, clutter]))
-    assert 15_000 < len(serialise("som_ros/msg/LidarFeatures", encode(features))) <= 30_000
+def test_a_scan_with_every_field_at_its_limit_fits_in_50_kb():
+    rng = np.random.default_rng(0)
+    clutter, own = rng.uniform((-70, -70, 1), (70, 70, 12), (20_000, 3)), rng.uniform(-1, 1, (5000, 3)) + 1.4
+    features = sensed(np.vstack([ROAD, clutter, own]))
+    limits = {"voxels": MAX_VOXELS, "ground_points": MAX_GROUND_POINTS, "body_points": MAX_BODY_POINTS}
+    for name, limit in (limits | {"ranges": MAX_CELLS, "elevations": MAX_ROWS}).items():
+        assert 0.8 * limit < len(getattr(features, name)) <= limit
+    fullest = replace(
+        features,
+        **{name: np.zeros((limit, 3), np.int16) for name, limit in limits.items()},
+        **dict.fromkeys(["frame", "vehicle_id", "reason"], "x" * MAX_TEXT),
+        ranges=np.zeros(MAX_CELLS, np.uint8),
+        elevations=np.zeros(MAX_ROWS, np.float32),
+    )
+    assert len(serialise("som_ros/msg/LidarFeatures", encode(fullest))) < 50_000
+
+
+def test_body_points_outline_the_vehicle_without_the_road_beside_it():
+    body, pose = box((1.4, 0), (4.6, 1.85, 1.5)), Pose.from_rpy((500, 20, 3), (0, 0, 1))
+    beside = np.column_stack([np.linspace(0, 3, 30), np.full(30, 1.1), np.zeros(30)])
+    features = sensed(np.vstack([ROAD, beside, np.repeat(body, 60, axis=0)]), pose)
+    found = pose.to_local(features.origin + features.body_points / 100)
+    assert not len(features.voxels)
+    assert found.min(axis=0) == pytest.approx(body.min(axis=0), abs=0.02)
+    assert found.max(axis=0) == pytest.approx(body.max(axis=0), abs=0.02)
+
+
+TAPE = {"position_accuracy": 0.3, "rpy_accuracy": 0.03}
+
+
+@pytest.mark.parametrize(
+    ("kind", "lidar", "pose", "expected"),
+    [
+        ("measured", TAPE, None, (0.3, 0.03)),
+        ("simulated", TAPE, None, (0.3, 0.03)),
+        ("measured", {}, None, (np.nan, np.nan)),
+        ("unknown", {"position_accuracy": 0.1}, None, (0.1, np.nan)),
+        ("simulated", {}, {}, (0, 0)),
+        ("measured", TAPE, {}, (np.nan, np.nan)),
+        # The pose's 0.04 rad swing a LiDAR that is 10 m up by 0.4 m.
+        ("measured", TAPE, {"position_accuracy": 1.2, "rpy_accuracy": 0.04}, (1.3, 0.05)),
+    ],
+)
+def test_the_mounts_accuracy_is_the_site_files(kind, lidar, pose, expected):
+    mount = {"position": (0, 0, 10), "rpy": (0, 0, 0)}
+    terminal = {"antenna": (0, 0, 2), "lidar": mount | lidar, "pose": None if pose is None else mount | pose}
+    site = changed(changed(V2X_SITE, "v2x", terminals={"ego": terminal}), "source", kind=kind)
+    stage = LidarStage(site, SETTINGS)
+    stage.receive(topics.ODOMETRY, Odometry(stamp_ns=ns(0), frame="map", pose=Pose()), ns(0))
+    sent = stage.receive(topics.POINTS, Cloud(stamp_ns=ns(0), points=ROAD), ns(0)) or stage.tick(ns(1))
+    assert sent[0][1].mount_accuracy == pytest.approx(expected, nan_ok=True)
+
+
+def read_only(values):
+    values.flags.writeable = False
+    return values
+
+
+ODD_CLOUDS = {
+    "float32": ROAD.astype(np.float32),
+    "integers": ROAD.astype(int),
+    "big-endian": ROAD.astype(">f4"),
+    "by columns": np.asfortranarray(ROAD),
+    "strided": np.hstack([ROAD, ROAD])[::2, :3],
+    "read-only": read_only(ROAD.copy()),
+    "empty": ROAD[:0],
+    "one point": ROAD[:1],
+    "straight up and down": np.outer(np.arange(-50.0, 50), [0, 0, 1]),
+    "not finite": np.vstack([ROAD, np.diag([np.nan, np.inf, 1e308])]),
+    "fog": np.random.default_rng(0).uniform(-400, 400, (30_000, 3)),
+}
+
+
+@pytest.mark.filterwarnings("error")
+def test_any_cloud_gives_a_valid_message_and_compiles_nothing_once_the_stage_is_made():
+    LidarStage(V2X_SITE, SETTINGS)
+    modules = [module for name, module in sys.modules.items() if name.startswith("som_ros.")]
+    kernels = {value for module in modules for value in vars(module).values() if isinstance(value, Kernel)}
+    compiled = {kernel: kernel.signatures for kernel in kernels}
+    still = Odometry(stamp_ns=0, frame="map", pose=Pose(np.array([1, 2, 3])), linear=np.array([9, 0, 0]))
+    bodiless = TERMINAL.model_copy(update={"body": None})
+    for terminal, max_range in (TERMINAL, 320), (bodiless, 50):
+        frontend = LidarFrontend(terminal, LidarSettings(max_range=max_range, min_range=0, voxel_size=0.05))
+        for (name, points), frame in zip(ODD_CLOUDS.items(), cycle(["base_link", "", "map"])):
+            for times in None, read_only(np.linspace(0, 0.1, len(points), dtype=np.float32)):
+                cloud = Cloud(stamp_ns=0, frame=frame, points=points, times=times)
+                assert not fault_in(frontend.step(cloud, still), "map"), name
+    assert {kernel: kernel.signatures for kernel in kernels} == compiled
 
 
 @pytest.mark.parametrize(
