@@ -2,42 +2,25 @@
 
 from __future__ import annotations
 
-import math
-
 import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.world.cuboid_fit import MAX_SHAPES
 from som_ros.world.geometry import Geometry, Terrain
 from som_ros.world.outlines import Returns
-from som_ros.world.own_vehicles import own_hull
+from som_ros.world.own_vehicles import own_solid
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.rays import ring_step
 from som_ros.world.road_users import RoadUsers
 from som_ros.world.solid_geometry import solid_geometry
-from som_ros.world.solids import (
-    ID,
-    LENGTH,
-    SOLID_COLUMNS,
-    TALLEST_VEHICLE,
-    TIME,
-    VX,
-    VY,
-    VZ,
-    X,
-    Y,
-    Z,
-    holds,
-    is_overdue,
-)
-from som_ros.world.static_shapes import MAX_SHAPES, clustered, fit_shapes
+from som_ros.world.solids import ID, LENGTH, SOLID_COLUMNS, TALLEST_VEHICLE, X, Y, holds, is_overdue, move_on
+from som_ros.world.static_shapes import fit_shapes
 from som_ros.world.statics import Statics
 from som_ros.world.terrain import height_at
 
-_GAP = 0.7  # m that parts two road users: what is left between buses in lanes side by side
 _LOWEST = 0.15  # m over the ground, under which a return is a kerb's
 _OWN_MARGIN = 0.35  # m round a known vehicle in which others' returns are from it
-_OVER, _GRID = 0.4, 256  # m aside within which one return is over another, and cells of twice that
 _IDS_A_SCAN = 2 * MAX_SHAPES
 
 
@@ -66,10 +49,10 @@ class Obstacles:
         if not terrain.heights.size:
             lowest = scan.points[:, 2].min(initial=scan.view.origin[2])
             terrain = Terrain(0.0, 0.0, 1.0, np.full((2, 2), lowest - 2 * _LOWEST))
-        own = self._own_hulls()
+        own = self._own_solids()
         kept, places = _free_returns(scan.points, is_loose, scan.view.origin, terrain, own, time)
         returns = Returns(scan.points[kept], places, scan.view, scan.voxel_size, ring_step(scan.view))
-        is_taken = self._road_users.update(time, returns, _low_clusters(returns), terrain, own, first_id + 1)
+        is_taken = self._road_users.update(time, returns, terrain, own, first_id + 1)
         rest = np.flatnonzero(~is_taken)
         shapes = fit_shapes(
             returns._replace(points=returns.points[rest], places=places[rest]), scan.labels[kept[rest]] >= 0
@@ -80,29 +63,19 @@ class Obstacles:
     def geometry(self, stamp_ns: int, antennas: Array) -> Geometry:
         """As it stands at a time. No obstacle holds one of the (k, 3) antennas."""
         solids = np.concatenate(
-            [self._own_hulls(), self._road_users.rows[:, :SOLID_COLUMNS], self._statics.rows]
+            [self._own_solids(), self._road_users.rows[:, :SOLID_COLUMNS], self._statics.rows]
         )
         time = (stamp_ns - (stamp_ns if self._start_ns is None else self._start_ns)) / NANOSECONDS
         return solid_geometry(solids, time, np.array(antennas, float, order="C").reshape(-1, 3))
 
     def _note_own(self, scan: PlacedScan, time: float, new_id: int) -> None:
         last = self._own.pop(scan.name, None)
-        if (hull := own_hull(scan, time)) is not None:
-            hull[ID] = new_id if last is None else last[ID]
-            self._own[scan.name] = hull
+        if (solid := own_solid(scan, time)) is not None:
+            solid[ID] = new_id if last is None else last[ID]
+            self._own[scan.name] = solid
 
-    def _own_hulls(self) -> Array:
+    def _own_solids(self) -> Array:
         return np.array(list(self._own.values())).reshape(-1, SOLID_COLUMNS)
-
-
-def _low_clusters(returns: Returns) -> Array:
-    """Labels of the returns that could be a road user's, and -1 for the others."""
-    points, places = returns.points, returns.places
-    falling = np.argsort(np.clip(places[:, 2] * -20, -1000, 0).astype(np.int16), kind="stable")
-    low = np.flatnonzero(~_is_tall(places, falling, returns.ring_step, returns.voxel_size))
-    labels, radius = np.full(len(points), -1), max(_GAP, 1.5 * returns.voxel_size)
-    labels[low] = clustered(places[low], places[low, 2] - 1.0, radius, returns.ring_step)
-    return labels
 
 
 @kernel
@@ -113,9 +86,10 @@ def _free_returns(
 
     The vehicles are moved to the time, or out of the way if they have been silent for too long.
     """
-    for hull in own:
-        for place, speed in ((X, VX), (Y, VY), (Z, VZ)):
-            hull[place] += np.inf if is_overdue(hull, time) else hull[speed] * (time - hull[TIME])
+    for index in range(len(own)):
+        solid = own[index]
+        move_on(solid, time)
+        solid[X] += np.inf if is_overdue(solid, time) else 0.0
     kept, places, count = np.empty(len(points), np.int64), np.empty((len(points), 3)), 0
     for point in range(len(points)):
         if not is_loose[point]:
@@ -130,24 +104,3 @@ def _free_returns(
             places[count, 0], places[count, 1], places[count, 2] = x - origin[0], y - origin[1], height
             kept[count], count = point, count + 1
     return kept[:count], places[:count]
-
-
-@kernel
-def _is_tall(places: Array, falling: Array, step: float, voxel_size: float) -> Array:
-    """Which returns are higher than any vehicle, or under such a one with no ring's space between them."""
-    lowest, is_tall = np.full((_GRID, _GRID), -1, np.int32), np.zeros(len(places), np.bool_)
-    for point in falling:
-        x, y, height = places[point, 0], places[point, 1], places[point, 2]
-        u, v = x / (2 * _OVER), y / (2 * _OVER)
-        is_tall[point] = height > TALLEST_VEHICLE
-        reach = max(1.5 * step * math.sqrt(x * x + y * y), 2 * voxel_size)
-        for corner in range(0 if is_tall[point] else 4):
-            other = lowest[
-                math.floor(u - 0.5 + corner // 2) & (_GRID - 1),
-                math.floor(v - 0.5 + corner % 2) & (_GRID - 1),
-            ]
-            if other >= 0 and places[other, 2] - height < reach:
-                is_tall[point] |= (places[other, 0] - x) ** 2 + (places[other, 1] - y) ** 2 < _OVER**2
-        if is_tall[point]:
-            lowest[math.floor(u) & (_GRID - 1), math.floor(v) & (_GRID - 1)] = point
-    return is_tall

@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.clustering import dbscan
 from som_ros.world.views import View
 
 ON_SIDE = 0.12  # m within which a return lies on a side: a range's noise, and a door's curve
@@ -25,6 +26,13 @@ class Returns(NamedTuple):
     ring_step: float  # rad
 
 
+def clustered(places: Array, rises: Array, radius: float, step: float) -> Array:
+    """Labels of (n, 3) places, with `rises` over some level, such that rings `step` rad apart are near."""
+    scaled = places.copy()
+    scaled[:, 2] = rises / np.maximum(np.hypot(places[:, 0], places[:, 1]) * (step / (0.7 * radius)), 1)
+    return dbscan(scaled, radius, 1)
+
+
 @kernel
 def extents(places: Array, members: Array, yaw: float) -> tuple[float, float, float, float]:
     """The least and greatest distance along a heading, and then to its left."""
@@ -35,6 +43,13 @@ def extents(places: Array, members: Array, yaw: float) -> tuple[float, float, fl
         u, v = x * cos + y * sin, y * cos - x * sin
         back, front, right, left = min(back, u), max(front, u), min(right, v), max(left, v)
     return back, front, right, left
+
+
+@kernel
+def placed(returns: Returns, yaw: float, along: float, left: float) -> tuple[float, float]:
+    """The x and y in the site's frame of a place along a heading from the sensor, and to its left."""
+    cos, sin, origin = math.cos(yaw), math.sin(yaw), returns.image.origin
+    return origin[0] + along * cos - left * sin, origin[1] + along * sin + left * cos
 
 
 @kernel

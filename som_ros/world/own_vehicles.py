@@ -1,4 +1,4 @@
-"""The hull of a vehicle that tells us where it is. Its roof, just under the antenna, shapes every path."""
+"""The vehicle or the mast that carries an antenna. A roof, just under it, shapes every path."""
 
 from __future__ import annotations
 
@@ -14,25 +14,30 @@ from som_ros.world.solids import (
     FRONT_INSET,
     HEIGHT,
     LENGTH,
+    LONGEST_VAN,
     MATERIAL,
     MOVING,
     RAKE,
     ROOF_WIDTH,
     SEEN,
+    SHAPE,
     SHOULDER,
     SLOPE_X,
     SLOPE_Y,
     SOLID_COLUMNS,
     TALLEST_CAR,
     TIME,
+    TOP_IS_FREE,
     VX,
     VY,
     VZ,
     WIDTH,
     YAW,
+    Shape,
     X,
     Y,
     Z,
+    set_lorry_profile,
     set_typical_profile,
 )
 
@@ -42,21 +47,48 @@ _MOUNT_ERROR = 0.3  # m: three deviations of a tape measure
 _LARGEST = 40.0  # m along any side of a body
 _ON_ROOF = 0.07  # m under the highest returns within which others are on the roof too
 _PAST_RETURN = 0.08  # m of roof beyond its last return: half of what separates rings there
-_CAB = 2.1  # m, the length of a lorry's cab
+_DENSE = 0.7, 2.0  # m from a LiDAR on a roof between which its rings are close enough to show an end
+_MAST_REACH, _THICKEST_MAST, _MAST_OVERHANG = 1.0, 0.5, 0.5  # m from an antenna, across, and above it
 _UNDER_ANTENNA = 0.15  # m of roof that reach beyond an antenna's foot at least
 
 
-def own_hull(scan: PlacedScan, time: float) -> Array | None:
-    """A row of SOLID_COLUMNS without an id, or None if the scan has no body that could stand on a road."""
+def own_solid(scan: PlacedScan, time: float) -> Array | None:
+    """What carries a scan's antenna, as a row of SOLID_COLUMNS without an id. None if that is not known."""
+    solid = _hull(scan) if np.isfinite(scan.body).all() else _mast(scan)
+    if solid is not None:
+        solid[MOVING], solid[TIME], solid[SEEN], solid[MATERIAL] = 1, time, time, Material.METAL
+        solid[VX], solid[VY], solid[VZ] = scan.velocity
+    return solid if solid is not None and np.isfinite(solid).all() else None
+
+
+def _mast(scan: PlacedScan) -> Array | None:
+    """The post beside a fixed antenna. Its own LiDAR sees it far better than any other does."""
+    offsets = scan.body_points - scan.antenna
+    offsets = offsets[np.hypot(offsets[:, 0], offsets[:, 1]) < _MAST_REACH]
+    if len(offsets) < 8:
+        return None
+    (east, north, _), spreads = offsets.mean(axis=0), offsets.var(axis=0)
+    width = math.sqrt(4 * (spreads[0] + spreads[1]))
+    if not 0 < width < _THICKEST_MAST or spreads[2] < _ON_ROOF**2:
+        return None
+    away = (scan.antenna - scan.view.origin)[:2] + (east, north)  # The returns are from its near side.
+    mast = np.zeros(SOLID_COLUMNS)
+    mast[[X, Y]] = scan.antenna[:2] + (east, north) + away * (width / 2 / max(math.hypot(*away), width))
+    mast[Z] = np.min(scan.ground_points[:, 2], initial=scan.antenna[2] - 1)
+    mast[HEIGHT] = scan.antenna[2] + _MAST_OVERHANG - mast[Z]
+    mast[LENGTH], mast[WIDTH], mast[SHAPE], mast[TOP_IS_FREE] = width, width, Shape.POST, 1
+    return mast
+
+
+def _hull(scan: PlacedScan) -> Array | None:
+    """None if the body could not stand on a road."""
     centre, size, axes = scan.body[:3], scan.body[3:6], scan.attitude
-    is_known = np.isfinite(centre.sum() + scan.velocity.sum() + scan.antenna.sum())
-    if not (is_known and size.min() > 0 and size.max() < _LARGEST and axes[2, 2] > 0.5):
+    if not (size.min() > 0 and size.max() < _LARGEST and axes[2, 2] > 0.5):
         return None
     hull, foot = np.zeros(SOLID_COLUMNS), centre - axes[:, 2] * size[2] / 2
-    hull[[X, Y, Z, LENGTH, WIDTH, HEIGHT, VX, VY, VZ]] = *foot, *size, *scan.velocity
+    hull[[X, Y, Z, LENGTH, WIDTH, HEIGHT]] = *foot, *size
     hull[SLOPE_X], hull[SLOPE_Y] = -axes[:2, 2] / axes[2, 2]
-    hull[YAW], hull[MATERIAL] = math.atan2(axes[1, 0], axes[0, 0]), Material.METAL
-    hull[MOVING], hull[TIME], hull[SEEN] = 1, time, time
+    hull[YAW] = math.atan2(axes[1, 0], axes[0, 0])
     ahead, left, up = ((scan.antenna - foot) @ axes).tolist()
     is_over = abs(ahead) < size[0] / 2 + _MOUNT_ERROR and abs(left) < size[1] / 2 + _MOUNT_ERROR
     is_on_roof = is_over and up > size[2] + CLEARANCE - _MOUNT_ERROR
@@ -67,7 +99,7 @@ def own_hull(scan: PlacedScan, time: float) -> Array | None:
     if is_over and not is_on_roof:
         _lower_deck(hull, ahead, up, roof)
     else:
-        _fit_roof(hull, roof)
+        _fit_roof(hull, roof, float((scan.view.origin - foot) @ axes[:, 0]))
     if is_on_roof:
         hull[BACK_INSET] = min(hull[BACK_INSET], max(size[0] / 2 + ahead - _UNDER_ANTENNA, 0))
         hull[FRONT_INSET] = min(hull[FRONT_INSET], max(size[0] / 2 - ahead - _UNDER_ANTENNA, 0))
@@ -88,11 +120,16 @@ def _roof_returns(returns: Array, height: float) -> Array:
     return np.asarray(near[np.abs(near[:, 2] - level) < _ON_ROOF])
 
 
-def _fit_roof(hull: Array, roof: Array) -> None:
-    if len(roof) and hull[SHOULDER] < hull[HEIGHT]:
-        half = hull[LENGTH] / 2 - _PAST_RETURN
-        for column, reach in (BACK_INSET, -roof[:, 0].min()), (FRONT_INSET, roof[:, 0].max()):
-            hull[column] = max(half - reach, 0) if reach > 0.7 else hull[column]
+def _fit_roof(hull: Array, roof: Array, sensor: float) -> None:
+    """`sensor` is how far the LiDAR is ahead of the middle."""
+    if not len(roof) or hull[LENGTH] >= LONGEST_VAN or hull[SHOULDER] == hull[HEIGHT]:
+        return
+    (back, right, _), (front, left, _) = roof.min(axis=0).tolist(), roof.max(axis=0).tolist()
+    for column, way, end in (BACK_INSET, -1, back), (FRONT_INSET, 1, front):
+        inset = max(hull[LENGTH] / 2 - way * end - _PAST_RETURN, 0)
+        hull[column] = inset if _DENSE[0] < way * (end - sensor) < _DENSE[1] else min(inset, hull[column])
+    if left - right > 0.6 * hull[WIDTH]:
+        hull[ROOF_WIDTH] = min(left - right + _PAST_RETURN, hull[WIDTH])
 
 
 def _lower_deck(hull: Array, ahead: float, up: float, roof: Array) -> None:
@@ -101,8 +138,7 @@ def _lower_deck(hull: Array, ahead: float, up: float, roof: Array) -> None:
     column, way = (FRONT_INSET, 1) if ahead > 0 else (BACK_INSET, -1)
     least = hull[LENGTH] / 2 - abs(ahead) + _UNDER_ANTENNA
     if hull[SHOULDER] > TALLEST_CAR:
-        hull[BACK_INSET], hull[FRONT_INSET], hull[ROOF_WIDTH], hull[RAKE] = 0, 0, hull[WIDTH], 0
-        hull[column] = _CAB
+        set_lorry_profile(hull, hull[SHOULDER], column)
         if len(roof):
             hull[column] = min(hull[column], hull[LENGTH] / 2 - (way * roof[:, 0]).max())
     hull[column] = max(hull[column], least + hull[RAKE] * (hull[HEIGHT] - hull[SHOULDER]))

@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from enum import IntEnum
 
+import numpy as np
+
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 
@@ -23,6 +25,8 @@ TALLEST_VEHICLE = 4.7  # m: a double-decker, and the error of the ground under i
 HEADROOM = 2.3  # m over the ground: what begins higher may hang, and no person is taller
 TALLEST_CAR, TALLEST_VAN, LONGEST_VAN = 1.97, 2.8, 7.5  # m: an off-roader, and a long van with a high roof
 
+CAB_LENGTH = 2.1  # m of a lorry
+
 _COASTING = 1.2  # s for which what moves may go unseen
 _GLIMPSE, _MEMORY = 0.6, 20.0  # s for which what stands may, and more for each second that it has stood
 
@@ -35,6 +39,13 @@ class Shape(IntEnum):
     CROWN = 4
 
 
+def latest(solids: Array, most: int, weight: int) -> Array:
+    """The rows that were seen last. Among equals, the column `weight` decides."""
+    if len(solids) <= most:
+        return solids
+    return np.asarray(solids[np.sort(np.lexsort((solids[:, weight], solids[:, SEEN]))[-most:])])
+
+
 @kernel
 def local(solid: Array, x: float, y: float) -> tuple[float, float]:
     """How far a place is ahead of a solid's middle, and to its left."""
@@ -44,12 +55,27 @@ def local(solid: Array, x: float, y: float) -> tuple[float, float]:
 
 
 @kernel
+def height_in(solid: Array, x: float, y: float, z: float) -> float:
+    """Of a point over the plane of a solid's bottom."""
+    return float(z - solid[Z] - solid[SLOPE_X] * (x - solid[X]) - solid[SLOPE_Y] * (y - solid[Y]))
+
+
+@kernel
 def holds(solid: Array, x: float, y: float, z: float, margin: float) -> bool:
     """Whether a point is within a margin of a solid's cuboid."""
-    height = z - solid[Z] - solid[SLOPE_X] * (x - solid[X]) - solid[SLOPE_Y] * (y - solid[Y])
+    height = height_in(solid, x, y, z)
     ahead, left = local(solid, x + height * solid[SLOPE_X], y + height * solid[SLOPE_Y])
     outside = max(abs(ahead) - solid[LENGTH] / 2, abs(left) - solid[WIDTH] / 2)
     return bool(max(outside, -height, height - solid[HEIGHT]) < margin)
+
+
+@kernel
+def move_on(solid: Array, time: float) -> None:
+    """To a time. It loses its velocity unless it is MOVING."""
+    for place, speed in ((X, VX), (Y, VY), (Z, VZ)):
+        solid[speed] *= solid[MOVING]
+        solid[place] += solid[speed] * (time - solid[TIME])
+    solid[TIME] = time
 
 
 @kernel
@@ -61,18 +87,28 @@ def is_overdue(solid: Array, time: float) -> bool:
 
 @kernel
 def set_typical_profile(hull: Array, is_directed: bool) -> None:
-    """The proportions of most cars, or vans, of its size. Anything else is a box.
+    """The proportions of most cars, vans or buses of its size. Anything else is a box.
 
     A hatchback's roof ends a tenth of its length from the back and a saloon's a quarter. Windscreens lie at
-    about 33 degrees on cars and 50 on vans. Unless it `is_directed`, either end may be the front.
+    about 33 degrees on cars, 50 on vans and 85 on buses. Unless it `is_directed`, either end may be the
+    front.
     """
     shoulder, back, front, roof, rake = 1.0, 0.0, 0.0, 1.0, 0.0
     if hull[WIDTH] > 1.3 and 2.6 < hull[LENGTH] < LONGEST_VAN:
         if hull[HEIGHT] < TALLEST_CAR:
-            shoulder, back, front, roof, rake = 0.65, 0.17, 0.39, 0.76, 1.5
+            shoulder, back, front, roof, rake = 0.65, 0.17, 0.39, 0.8, 1.5
         elif hull[HEIGHT] < TALLEST_VAN:
             shoulder, back, front, roof, rake = 0.55, 0.02, 0.24, 0.9, 0.8
+    if hull[WIDTH] > 2.0 and hull[LENGTH] >= LONGEST_VAN and hull[HEIGHT] > HEADROOM:
+        shoulder, back, front, rake = 1.2 / hull[HEIGHT], 0.05 / hull[LENGTH], 0.18 / hull[LENGTH], 0.1
     if not is_directed:
         back = front = (back + front) / 2
     hull[SHOULDER], hull[ROOF_WIDTH], hull[RAKE] = shoulder * hull[HEIGHT], roof * hull[WIDTH], rake
     hull[BACK_INSET], hull[FRONT_INSET] = back * hull[LENGTH], front * hull[LENGTH]
+
+
+@kernel
+def set_lorry_profile(hull: Array, cab_height: float, cab_inset: int) -> None:
+    """An upright box behind a cab, which is at the end whose inset has that column."""
+    hull[SHOULDER], hull[BACK_INSET], hull[FRONT_INSET] = cab_height, 0, 0
+    hull[cab_inset], hull[ROOF_WIDTH], hull[RAKE] = CAB_LENGTH, hull[WIDTH], 0

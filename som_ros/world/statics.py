@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.cuboid_fit import seen_through
 from som_ros.world.geometry import Terrain
 from som_ros.world.solids import (
     HEIGHT,
@@ -27,14 +28,14 @@ from som_ros.world.solids import (
     Z,
     holds,
     is_overdue,
+    latest,
 )
-from som_ros.world.static_shapes import seen_through
+from som_ros.world.static_shapes import OPEN, SMALL_CROWN
 from som_ros.world.terrain import height_at
 from som_ros.world.views import View
 
 MAX_STATICS = 500  # Those seen longest ago give way.
 
-_OPEN = 0.3  # The share of a shape that is seen through when it has gone.
 _SAME_PLACE = 0.5  # m from a shape within which another is the same thing
 _KEPT_RETURNS = 0.95  # of a shape's weight each time that it is seen again, so that it follows a better view
 _ALIKE = 0.6  # The least ratio of sizes at which a smaller view of a thing may replace a larger.
@@ -52,22 +53,21 @@ class Statics:
         rows = np.concatenate([self.rows, shapes])
         _merge_all(rows, len(self.rows), time)
         _drop_gone(rows, len(self.rows), view, terrain, hulls, time)
-        rows = rows[rows[:, RETURNS] > 0]
-        if len(rows) > MAX_STATICS:
-            rows = rows[np.sort(np.lexsort((rows[:, RETURNS], rows[:, SEEN]))[-MAX_STATICS:])]
-        self.rows = rows
+        self.rows = latest(rows[rows[:, RETURNS] > 0], MAX_STATICS, RETURNS)
 
 
 @kernel
 def _drop_gone(shapes: Array, known: int, view: View, terrain: Terrain, hulls: Array, time: float) -> None:
-    for index, shape in enumerate(shapes):
+    for index in range(len(shapes)):
+        shape = shapes[index]
         if shape[RETURNS] == 0:
             continue
         x, y, top = shape[X], shape[Y], shape[Z] + shape[HEIGHT]
-        # Rays pass beside a post that is a little misplaced, and through a crown.
-        is_post, is_crown = shape[SHAPE] == Shape.POST.value, shape[SHAPE] == Shape.CROWN.value
+        # Rays pass beside a post that is a little misplaced, and through a small crown.
+        is_post = shape[SHAPE] == Shape.POST.value
+        is_crown = shape[SHAPE] == Shape.CROWN.value and shape[LENGTH] < 1.2 * SMALL_CROWN
         is_safe = index >= known or ((is_post or is_crown) and shape[SEEN] == time)
-        is_gone = not is_safe and seen_through(shape, view) > _OPEN
+        is_gone = not is_safe and seen_through(shape, view) > OPEN
         if is_post or top - height_at(terrain, x, y) < TALLEST_VEHICLE:  # It may be part of what moves.
             is_gone |= is_overdue(shape, time)
             for hull in range(len(hulls)):
@@ -79,22 +79,20 @@ def _drop_gone(shapes: Array, known: int, view: View, terrain: Terrain, hulls: A
 
 @kernel
 def _merge_all(shapes: Array, known: int, time: float) -> None:
-    """Merge each row from `known` on with the earlier views of the same thing. One of two loses its returns."""
-    xs, ys, radii = np.empty(known), np.empty(known), np.empty(known)
-    for old in range(known):
-        xs[old], ys[old], radii[old] = (
-            shapes[old, X],
-            shapes[old, Y],
-            max(shapes[old, LENGTH], shapes[old, WIDTH]),
-        )
+    """Merge each row from `known` on with earlier views of the same thing. One of two loses its returns."""
+    xs, ys, reaches = np.empty(len(shapes)), np.empty(len(shapes)), np.empty(len(shapes))
+    for index in range(len(shapes)):
+        xs[index], ys[index] = shapes[index, X], shapes[index, Y]
+        reaches[index] = 0.7 * max(shapes[index, LENGTH], shapes[index, WIDTH]) + _SAME_PLACE
     for new in range(known, len(shapes)):
-        x, y, radius = shapes[new, X], shapes[new, Y], max(shapes[new, LENGTH], shapes[new, WIDTH])
+        x, y, reach = xs[new], ys[new], reaches[new]
         for old in range(known):
-            is_near = (xs[old] - x) ** 2 + (ys[old] - y) ** 2 < (
-                0.7 * max(radii[old], radius) + _SAME_PLACE
-            ) ** 2
+            is_near = (xs[old] - x) ** 2 + (ys[old] - y) ** 2 < max(reaches[old], reach) ** 2
             if is_near and shapes[old, RETURNS] > 0 and shapes[new, RETURNS] > 0:
-                _merge(shapes[old], shapes[new], time)
+                if shapes[old, SHAPE] == shapes[new, SHAPE] == Shape.POST.value:
+                    _merge_posts(shapes[old], shapes[new], time)
+                else:
+                    _keep_better(shapes[old], shapes[new], time)
 
 
 @kernel
@@ -103,37 +101,28 @@ def _size(shape: Array) -> float:
 
 
 @kernel
-def _merge(old: Array, new: Array, time: float) -> None:
-    is_alike, is_post = old[SHAPE] == new[SHAPE], Shape.POST.value in (old[SHAPE], new[SHAPE])
-    large, small = (old, new) if _size(old) > _size(new) else (new, old)
-    if is_alike and is_post:
-        apart = max(old[Z] - new[Z] - new[HEIGHT], new[Z] - old[Z] - old[HEIGHT])
-        if math.hypot(old[X] - new[X], old[Y] - new[Y]) > _SAME_PLACE or apart > 1.0:
-            return
-    elif not holds(large, small[X], small[Y], small[Z] + small[HEIGHT] / 2, _SAME_PLACE):
-        return
-    elif not is_alike and (small[SHAPE] == Shape.POST.value or Shape.SLAB.value in (old[SHAPE], new[SHAPE])):
-        return
-    old[RETURNS] *= _KEPT_RETURNS
-    if is_alike and is_post:
-        share, top = (
-            new[RETURNS] / (old[RETURNS] + new[RETURNS]) / 2,
-            max(old[Z] + old[HEIGHT], new[Z] + new[HEIGHT]),
-        )
+def _merge_posts(old: Array, new: Array, time: float) -> None:
+    bottom, top = min(old[Z], new[Z]), max(old[Z] + old[HEIGHT], new[Z] + new[HEIGHT])
+    gap = top - bottom - old[HEIGHT] - new[HEIGHT]
+    if math.hypot(old[X] - new[X], old[Y] - new[Y]) < _SAME_PLACE and gap < 2 * _SAME_PLACE:
+        share = new[RETURNS] / (old[RETURNS] + new[RETURNS]) / 2
         for column in (X, Y, LENGTH, WIDTH):
             old[column] += share * (new[column] - old[column])
-        old[Z], old[TOP_IS_FREE] = min(old[Z], new[Z]), max(old[TOP_IS_FREE], new[TOP_IS_FREE])
-        old[HEIGHT], old[RETURNS], old[SEEN], new[RETURNS] = (
-            top - old[Z],
-            max(old[RETURNS], new[RETURNS]),
-            time,
-            0,
-        )
+        old[Z], old[HEIGHT], old[TOP_IS_FREE] = bottom, top - bottom, max(old[TOP_IS_FREE], new[TOP_IS_FREE])
+        old[RETURNS], old[SEEN], new[RETURNS] = max(_KEPT_RETURNS * old[RETURNS], new[RETURNS]), time, 0
+
+
+@kernel
+def _keep_better(old: Array, new: Array, time: float) -> None:
+    large, small = (old, new) if _size(old) > _size(new) else (new, old)
+    is_alike = old[SHAPE] == new[SHAPE]
+    if not is_alike and (small[SHAPE] == Shape.POST.value or Shape.SLAB.value in (old[SHAPE], new[SHAPE])):
         return
-    is_new_better = (
-        new[RETURNS] > old[RETURNS] if _size(small) > _ALIKE * _size(large) else _size(new) > _size(old)
-    )
-    if not is_new_better:
+    if not holds(large, small[X], small[Y], small[Z] + small[HEIGHT] / 2, _SAME_PLACE):
+        return
+    old[RETURNS] *= _KEPT_RETURNS
+    is_even = _size(small) > _ALIKE * _size(large)
+    if old[RETURNS] > new[RETURNS] if is_even else _size(old) > _size(new):
         old[SEEN], new[RETURNS] = time, 0
         return
     if is_alike and old[ID] < new[ID]:

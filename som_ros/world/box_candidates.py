@@ -1,0 +1,100 @@
+"""Which clusters of low returns could be road users."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.world.box_filter import CAR, HEAVY, LONGEST, PERSON, VAN, WIDEST
+from som_ros.world.outlines import ON_SIDE, Returns, clustered, extents, fit_sides, levels
+from som_ros.world.rays import first_clear
+from som_ros.world.solids import HEADROOM, TALLEST_CAR, TALLEST_VAN, TALLEST_VEHICLE
+from som_ros.world.views import seen_beyond
+
+# What a cluster may be: too large for one road user; a part of one; a part of a tall one, but more likely of
+# a tree, a post or a wall; or enough to show one.
+SEVERAL, PART, HIGH_PART, ENOUGH = range(4)
+
+_GAP = 0.7  # m that parts two road users: what is left between buses in lanes side by side
+_OVER, _GRID = 0.4, 256  # m aside within which one return is over another, and cells of twice that
+_LOWEST_TOP = 0.5  # m. A return that is lower may be the ground's.
+_STRAIGHT = 0.6  # The share of a tall vehicle's returns that are on its sides or its roof.
+_SAMPLES = 6  # of a cluster's returns, that are looked beneath
+
+
+def low_clusters(returns: Returns) -> Array:
+    """Labels of the returns that could be a road user's, and -1 for the others."""
+    points, places = returns.points, returns.places
+    falling = np.argsort(np.clip(places[:, 2] * -20, -1000, 0).astype(np.int16), kind="stable")
+    low = np.flatnonzero(~_is_tall(places, falling, returns.ring_step, returns.voxel_size))
+    labels, radius = np.full(len(points), -1), max(_GAP, 1.5 * returns.voxel_size)
+    labels[low] = clustered(places[low], places[low, 2] - 1.0, radius, returns.ring_step)
+    return labels
+
+
+@kernel
+def _is_tall(places: Array, falling: Array, step: float, voxel_size: float) -> Array:
+    """Which returns are higher than any vehicle, or under such a one with no ring's space between them."""
+    lowest, is_tall = np.full((_GRID, _GRID), -1, np.int32), np.zeros(len(places), np.bool_)
+    for point in falling:
+        x, y, height = places[point, 0], places[point, 1], places[point, 2]
+        u, v = x / (2 * _OVER), y / (2 * _OVER)
+        is_tall[point] = height > TALLEST_VEHICLE
+        reach = max(1.5 * step * math.sqrt(x * x + y * y), 2 * voxel_size)
+        for corner in range(0 if is_tall[point] else 4):
+            other = lowest[
+                math.floor(u - 0.5 + corner // 2) & (_GRID - 1),
+                math.floor(v - 0.5 + corner % 2) & (_GRID - 1),
+            ]
+            if other >= 0 and places[other, 2] - height < reach:
+                is_tall[point] |= (places[other, 0] - x) ** 2 + (places[other, 1] - y) ** 2 < _OVER**2
+        if is_tall[point]:
+            lowest[math.floor(u) & (_GRID - 1), math.floor(v) & (_GRID - 1)] = point
+    return is_tall
+
+
+@kernel
+def judge(returns: Returns, members: Array) -> int:
+    places, points, view = returns.places, returns.points, returns.image
+    lowest, highest = levels(places, members)
+    bottom, top = places[lowest, 2], places[highest, 2]
+    yaw, on_sides = 0.0, len(members)
+    if len(members) > 3:
+        yaw, _, on_sides = fit_sides(places, members)
+    back, front, right, left = extents(places, members, yaw)
+    length, width = max(front - back, left - right), min(front - back, left - right)
+    x, y, z = points[highest, 0], points[highest, 1], points[highest, 2]
+    high = first_clear(view, x, y, z, z + TALLEST_VAN, WIDEST) - z + top
+    longest = LONGEST[CAR] if high < TALLEST_CAR else LONGEST[VAN] if high < TALLEST_VAN else LONGEST[HEAVY]
+    if width > WIDEST or length > longest + 0.5:
+        return SEVERAL
+    if top < HEADROOM:
+        return ENOUGH if top > _LOWEST_TOP and high > 1.0 and len(members) > 1 else PART
+    for point in members:
+        on_sides += view.origin[2] > z and places[point, 2] > top - ON_SIDE
+    if length < LONGEST[PERSON] + _OVER or len(members) < 4 or on_sides < _STRAIGHT * len(members):
+        return HIGH_PART
+    if (bottom > HEADROOM and length < WIDEST) or top > TALLEST_VEHICLE - ON_SIDE:
+        return HIGH_PART
+    over = z + returns.voxel_size / 2 + returns.ring_step * math.hypot(places[highest, 0], places[highest, 1])
+    goes_on = abs(seen_beyond(view, x, y, over)[1]) < WIDEST and high > over - z + top
+    return HIGH_PART if goes_on or _hangs(returns, members) else ENOUGH
+
+
+@kernel
+def _hangs(returns: Returns, members: Array) -> bool:
+    """Whether rays pass beneath a good share of a cluster."""
+    samples = clear = 0
+    for index in range(0, len(members), 1 + len(members) // _SAMPLES):
+        point = members[index]
+        x, y, z = returns.points[point, 0], returns.points[point, 1], returns.points[point, 2]
+        if returns.places[point, 2] > TALLEST_CAR:
+            samples, floor = (
+                samples + 1,
+                z - returns.places[point, 2] + 1.1,
+            )  # A lorry's load bed is that high.
+            clear += first_clear(returns.image, x, y, floor, z - 0.5, WIDEST) < np.inf
+    return 3 * clear > samples
