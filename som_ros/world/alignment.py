@@ -1,18 +1,21 @@
-"""Where one scan lies in another's frame, by the facades and the ground that both show."""
+"""Where one scan lies in another's frame, by the facades, posts and ground that both show."""
 
 from __future__ import annotations
 
 import math
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.facade_search import search
+from som_ros.world.facade_search import facade_pairs, facade_support, motion_by_facades
 from som_ros.world.ground_match import ground_constraints
 from som_ros.world.landmarks import ANGLE_NOISE, DX, DY, HALF, OFFSET_VARIANCE, Landmarks, X, Y, Z
-from som_ros.world.rigid import LEVER, turn_matrix
+from som_ros.world.plane_motion import Motion, motion_score
+from som_ros.world.post_match import motion_by_posts, post_constraints, post_pairs, post_support
+from som_ros.world.rigid import LEVER, moved, turn_matrix
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, VARIANCE, Evidence, constrain, fit_twist
 from som_ros.world.views import View, seen_beyond
 
@@ -21,6 +24,8 @@ _PLANAR, _PLANAR_SHARES = np.ix_([0, 1, 5], [0, 1, 5]), np.array([1, 1, 0, 0, 0,
 _PLANAR_BLUNDER, _PLANAR_SEED = np.diag([0.7, 0.7, np.radians(2)]) ** 2, np.diag([0.1, 0.1, 0.005]) ** 2
 _LEEWAY = np.array([0.15, 0.15, 1.0, 0.001, 0.001, 0.01]) ** 2  # of a twist from the pose that was found
 _CLOSE = 0.15  # m at a usual wall. A prior this good needs no search.
+_CHANCE = 1.0  # How much more a match must score for each factor of e by which the prior is looser.
+_FEW_ENDS = 3.5  # of shared stretches of facades, as they count in one direction
 _GATE, _GATE_GROWTH = 0.25, 0.004  # m between two views of a facade, and for each m of range
 _SAME_DIRECTION = 0.99  # The cosine of 8 degrees.
 _LEAST_OVERLAP, _MOST_MATCHES = 0.4, 150  # m, and pairs of facades
@@ -31,7 +36,7 @@ _MOST_OF_ONE = 7.0  # m that one facade counts for
 _MOSTLY = 0.6  # A scan with this share of its facades matched cannot be refuted.
 _MARGIN = 0.4  # m behind a facade that must be empty too
 _NO_EVIDENCE = Evidence(np.zeros((0, 6)), np.zeros(0), np.zeros(0))
-_HERE = np.zeros(3)
+_SAME_AXES, _HERE = np.eye(3), np.zeros(3)
 
 
 class Alignment(NamedTuple):
@@ -61,24 +66,63 @@ def align(
         found = _refine(scan, other, axes, position, variances)
         if found.is_planar and not found.is_refuted:
             return found
-    own, others = _facades_moved(scan.facades, axes, _HERE), other.facades.copy()
-    others[:, :3] -= position
-    x, y, yaw = search(own, others, prior[_PLANAR] + _PLANAR_SEED, prior[_PLANAR] + _PLANAR_BLUNDER)
-    turned = turn_matrix(np.array([0.0, 0.0, yaw])) @ axes
-    found = _refine(scan, other, turned, position + np.array([x, y, 0.0]), variances)
-    if not found.is_refuted:
-        return found
-    # Two that share no facade may still be where the prior allows.
-    is_refuted = _is_refuted(scan, other, axes, position, _MARGIN + 3 * deviation)
-    return Alignment(axes, position, _NO_EVIDENCE, is_refuted)
+    motion, score = _search(scan, other, axes, position, prior[_PLANAR])
+    # The looser the prior, the likelier that something meets by chance.
+    if score > _CHANCE * math.log1p(deviation / _CLOSE):
+        found = _refine(scan, other, *_after(motion, axes, position), variances)
+        if not found.is_refuted:
+            return found
+    # Two that share nothing upright may still be where the prior allows.
+    if _is_refuted(scan, other, axes, position, _MARGIN + 3 * deviation):
+        return Alignment(axes, position, _NO_EVIDENCE, is_refuted=True)
+    evidence = fit_twist(ground_constraints(scan, other, axes, position, variances), variances + _LEEWAY)
+    return Alignment(axes, position, evidence, is_refuted=False)
+
+
+def _search(
+    scan: Landmarks, other: Landmarks, axes: Array, position: Array, prior: Array
+) -> tuple[Motion, float]:
+    """The likeliest motion about the scan's position, and its score."""
+    wide = prior + _PLANAR_BLUNDER
+    informations = np.linalg.inv([prior + _PLANAR_SEED, wide])
+    own, others = (
+        _facades_moved(scan.facades, axes, _HERE),
+        _facades_moved(other.facades, _SAME_AXES, -position),
+    )
+    pairs = facade_pairs(own, others, wide)
+    motions, of_posts = [motion_by_facades(own, others, pairs, informations)], np.zeros((0, 4))
+    if _are_few(
+        _facade_constraints(_facades_moved(own, *_after(motions[0], _SAME_AXES, _HERE)), others, _HERE)[0]
+    ):
+        of_posts = post_pairs(moved(scan.posts, axes, _HERE), other.posts - position, wide)
+        motions.append(motion_by_posts(of_posts, informations))
+    scores = {
+        motion: motion_score(
+            facade_support(own, others, pairs, motion) + post_support(of_posts, motion), motion, informations
+        )
+        for motion in motions
+    }
+    return max(scores.items(), key=itemgetter(1))
+
+
+def _after(motion: Motion, axes: Array, position: Array) -> tuple[Array, Array]:
+    x, y, yaw = motion
+    return turn_matrix(np.array([0.0, 0.0, yaw])) @ axes, position + np.array([x, y, 0.0])
+
+
+def _are_few(of_facades: Array) -> bool:
+    """Whether some level direction is held by less than a couple of facades."""
+    (xx, xy), (_, yy) = (of_facades[:, :2].T @ of_facades[:, :2]).tolist()
+    return bool((xx + yy) / 2 - math.hypot((xx - yy) / 2, xy) < _FEW_ENDS)
 
 
 def _refine(scan: Landmarks, other: Landmarks, axes: Array, position: Array, variances: Array) -> Alignment:
-    of_facades, matched = _facade_constraints(
-        _facades_moved(scan.facades, axes, position), other.facades, position
-    )
-    of_ground = ground_constraints(scan, other, axes, position, variances)
-    evidence = fit_twist(np.concatenate([of_facades, of_ground]), variances + _LEEWAY)
+    facades = _facades_moved(scan.facades, axes, position)
+    of_facades, matched = _facade_constraints(facades, other.facades, position)
+    constraints = [of_facades, ground_constraints(scan, other, axes, position, variances)]
+    if _are_few(of_facades):
+        constraints.append(post_constraints(moved(scan.posts, axes, position), other.posts, position))
+    evidence = fit_twist(np.concatenate(constraints), variances + _LEEWAY)
     is_doubtful = matched < _MOSTLY * 2 * scan.facades[:, HALF].sum()
     return Alignment(
         axes, position, evidence, is_doubtful and _is_refuted(scan, other, axes, position, _MARGIN)

@@ -9,35 +9,19 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.landmarks import DX, DY, HALF, X, Y
+from som_ros.world.plane_motion import Motion, motion_score, quadratic_form
 
 _MOST_PAIRS, _MOST_SEEDS = 400, 32  # of facades that may be one, and of those that are tried as such
 _GATE = 3.5  # deviations
 _DIRECTION_ERROR = 0.02  # rad, of a short facade
 _TOLERANCE, _TOLERANCE_GROWTH = 0.12, 0.005  # m between two views of a facade, and for each m from the seed
 _ACROSS = 0.25  # The sine of the least angle to the seed at which a facade tells how far to slide along it.
-_BLUNDER_COST = 7.0  # Minus the logarithm of the odds that a pose is far worse than its prior says.
-_BLUNDER_SHARE = 0.85  # of its support that counts, as a facade's bays repeat and so meet by chance together
 _OFFSET, _OFFSET_RATE, _ALONG, _ALONG_RATE, _HALF, _OTHER_HALF, _SLACK = range(7)  # of a pair, as it slides
 
 
-def search(facades: Array, others: Array, prior: Array, blunder_prior: Array) -> tuple[float, float, float]:
-    """The likeliest shift and yaw of `facades` about the origin, given two (3, 3) covariances of these."""
-    pairs = _pairs(facades, others, blunder_prior)
-    return _best_motion(facades, others, pairs, np.linalg.inv([prior, blunder_prior]))
-
-
 @kernel
-def _form(matrix: Array, a: tuple[float, float, float], b: tuple[float, float, float]) -> float:
-    total = 0.0
-    for i in range(3):
-        for j in range(3):
-            total += a[i] * matrix[i, j] * b[j]
-    return total
-
-
-@kernel
-def _pairs(facades: Array, others: Array, prior: Array) -> Array:
-    """(p, 2) indices of facades that face the same way and may overlap."""
+def facade_pairs(facades: Array, others: Array, prior: Array) -> Array:
+    """(p, 2) indices of facades that face the same way and that a motion with that covariance may join."""
     pairs, count = np.empty((_MOST_PAIRS, 2), np.int64), 0
     least_cosine = math.cos(min(_GATE * math.sqrt(prior[2, 2]) + _DIRECTION_ERROR, 1.0))
     for own in range(len(facades)):
@@ -51,21 +35,29 @@ def _pairs(facades: Array, others: Array, prior: Array) -> Array:
             gap = max(abs(u * dx + v * dy) - facades[own, HALF] - others[other, HALF], 0.0)
             turned = (u * dx + v * dy) * (facades[own, DX] * dy - facades[own, DY] * dx)
             offset = max(abs(v * dx - u * dy) - abs(turned), 0.0)
-            if offset**2 < _GATE**2 * _form(prior, across, across) and gap**2 < _form(prior, along, along):
+            if offset**2 < _GATE**2 * quadratic_form(prior, across, across) and gap**2 < quadratic_form(
+                prior, along, along
+            ):
                 pairs[count, 0], pairs[count, 1] = own, other
                 count += 1
     return pairs[:count]
 
 
 @kernel
-def _best_motion(
-    facades: Array, others: Array, pairs: Array, informations: Array
-) -> tuple[float, float, float]:
-    """Each seed pair fixes the yaw and the shift across it. Every other pair proposes a slide along it."""
-    table, prior, blunder_prior = np.empty((len(pairs), 7)), informations[0], informations[1]
-    best, best_score, seeds = (0.0, 0.0, 0.0), 0.0, 0
-    if len(pairs):
-        best_score = _support(table, _tabulate(facades, others, pairs, others[pairs[0, 1]], best, table), 0.0)
+def facade_support(facades: Array, others: Array, pairs: Array, motion: Motion) -> float:
+    """Roughly the logarithm of the odds against so many pairs meeting by chance after a motion."""
+    if not len(pairs):
+        return 0.0
+    table = np.empty((len(pairs), 7))
+    return _support(table, _tabulate(facades, others, pairs, others[pairs[0, 1]], motion, table), 0.0)
+
+
+@kernel
+def motion_by_facades(facades: Array, others: Array, pairs: Array, informations: Array) -> Motion:
+    """The best by `motion_score`. A seed pair fixes all but a slide along it, which other pairs propose."""
+    table, prior = np.empty((len(pairs), 7)), informations[0]
+    best, seeds = (0.0, 0.0, 0.0), 0
+    best_score = facade_support(facades, others, pairs, best)
     for seed in range(len(pairs)):
         own, other = facades[pairs[seed, 0]], others[pairs[seed, 1]]
         if seeds == _MOST_SEEDS or 5 * other[HALF] < min(own[HALF], 5.0):
@@ -78,26 +70,20 @@ def _best_motion(
         count = _tabulate(facades, others, pairs, other, start, table)
         for row in range(count + 1):
             if row == count:
-                slide = -_form(prior, start, way) / _form(prior, way, way)
+                slide = -quadratic_form(prior, start, way) / quadratic_form(prior, way, way)
             elif abs(table[row, _OFFSET_RATE]) > _ACROSS:
                 slide = -table[row, _OFFSET] / table[row, _OFFSET_RATE]
             else:
                 continue
             motion = start[0] + slide * dx, start[1] + slide * dy, start[2]
-            support = _support(table, count, slide)
-            score = max(
-                support - _form(prior, motion, motion) / 2,
-                support * _BLUNDER_SHARE - _form(blunder_prior, motion, motion) / 2 - _BLUNDER_COST,
-            )
+            score = motion_score(_support(table, count, slide), motion, informations)
             if score > best_score:
                 best, best_score = motion, score
     return best
 
 
 @kernel
-def _tabulate(
-    facades: Array, others: Array, pairs: Array, seed: Array, motion: tuple[float, float, float], table: Array
-) -> int:
+def _tabulate(facades: Array, others: Array, pairs: Array, seed: Array, motion: Motion, table: Array) -> int:
     """Fill in the pairs that some slide along the seed would join after a motion, and count them."""
     cos, sin, count = math.cos(motion[2]), math.sin(motion[2]), 0
     for pair in range(len(pairs)):
@@ -125,7 +111,6 @@ def _tabulate(
 
 @kernel
 def _support(table: Array, count: int, slide: float) -> float:
-    """Roughly the logarithm of the odds against so many facades meeting by chance."""
     support = 0.0
     for row in range(count):
         miss = (table[row, _OFFSET] + slide * table[row, _OFFSET_RATE]) / table[row, _SLACK]

@@ -13,6 +13,7 @@ from som_ros.core.geometry import Array
 from som_ros.core.messages import LidarFeatures
 from som_ros.world.geometry import Terrain
 from som_ros.world.ground import fit_terrain
+from som_ros.world.post_match import find_posts
 from som_ros.world.rigid import moved, quaternion_matrix, turn_matrix
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, TARGET, VARIANCE
 from som_ros.world.segments import OVERHEAD, X0, X1, Y0, Y1, fit_segments
@@ -31,6 +32,7 @@ _PARTS = 6  # of a long facade, of which all but one have points. Else it may be
 _RANGE_NOISE = 0.015  # m that a centroid is taken to stray from its plane at least
 _RELIEF = 0.3  # The share of that straying which is the facade's shape, and does not average out.
 _PLUMB = math.radians(0.05)  # Builders are allowed about 1 mm in a metre.
+_LONG_FACADE, _IN_LINE = 10.0, 0.3  # m of one whose direction is well known, and m from its line
 _FLAT = 0.2  # m from the ground's plane: a kerb and a camber
 _GRAZING = (
     0.04  # rad. A ring that meets the ground more flatly is metres from the next, and may be on anything.
@@ -58,6 +60,16 @@ class Landmarks:
         return self.open_ground.compress(
             abs(self.open_ground @ self.ground_normal + self.height) < _FLAT, axis=0
         )
+
+    @cached_property
+    def posts(self) -> Array:
+        """(p, 3) centres of those that are taller than vehicles."""
+        is_high = self.points @ self.ground_normal + self.height > _TALLEST_VEHICLE
+        posts = find_posts(self.points, is_high & (self.labels < 0))
+        # Rays that graze a facade draw lone columns on it, beyond the part that was recognised.
+        long = self.facades[self.facades[:, HALF] > _LONG_FACADE / 2]
+        offsets = (posts[:, 1:2] - long[:, Y]) * long[:, DX] - (posts[:, :1] - long[:, X]) * long[:, DY]
+        return posts.compress((abs(offsets) > _IN_LINE).all(axis=1), axis=0)
 
     @cached_property
     def terrain(self) -> Terrain:
