@@ -26,9 +26,9 @@ from som_ros.world.solids import (
 
 # A box is a solid with more columns. The state is its first six. Its top lies between LOW and HIGH, and its
 # ends are no higher than FRONT_HIGH and BACK_HIGH. SPAN is the most that one scan has shown of it, and
-# HAS_MOVED is 1 once its front is known.
+# it has been seen to move by TRAVEL.
 KIND, LOW, HIGH, FRONT_HIGH, BACK_HIGH = range(SOLID_COLUMNS, SOLID_COLUMNS + 5)
-SPAN, HAS_MOVED, YAW_VARIANCE, _COVARIANCE = range(SOLID_COLUMNS + 5, SOLID_COLUMNS + 9)
+SPAN, TRAVEL, YAW_VARIANCE, _COVARIANCE = range(SOLID_COLUMNS + 5, SOLID_COLUMNS + 9)
 _STATES = 6
 BOX_COLUMNS = _COVARIANCE + _STATES**2
 
@@ -50,6 +50,7 @@ FINE_VOXEL = 0.35  # m. The centroids of larger voxels round off corners.
 
 _ACCELERATION, _SWERVE = 2.0, 0.7  # m^2/s^3 of white noise along and across a vehicle: braking in town
 _FIRST_SPEED = 8.0  # m/s: the deviation before any is measured
+_SURE_TRAVEL = 2.5  # m
 _TURN_RATE = 0.04  # rad/s^0.5 for each m/s, up to the speed at which junctions are taken
 
 Row = tuple[float, float, float, float, float, float]
@@ -60,6 +61,12 @@ def begin(box: Array) -> None:
     """Of a row of zeros."""
     box[KIND], box[HIGH], box[YAW_VARIANCE] = -1, np.inf, 1.0
     box[_COVARIANCE + (_STATES + 1) * VX] = box[_COVARIANCE + (_STATES + 1) * VY] = _FIRST_SPEED**2
+
+
+@kernel
+def has_moved(box: Array) -> bool:
+    """Further than a change in the view of it could explain. Its front is then known."""
+    return bool(box[TRAVEL] > _SURE_TRAVEL)
 
 
 @kernel

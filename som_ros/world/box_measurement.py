@@ -18,7 +18,6 @@ from som_ros.world.box_filter import (
     CYCLIST,
     FINE_VOXEL,
     FRONT_HIGH,
-    HAS_MOVED,
     HEAVY,
     KIND,
     LONGEST,
@@ -27,6 +26,7 @@ from som_ros.world.box_filter import (
     OUTLIER,
     PERSON,
     SPAN,
+    TRAVEL,
     TYPICAL,
     VAN,
     WIDEST,
@@ -35,6 +35,7 @@ from som_ros.world.box_filter import (
     correct_yaw,
     doubt_side,
     forget_shape,
+    has_moved,
     push_side,
     reach_of,
     side_row,
@@ -47,8 +48,10 @@ from som_ros.world.solids import (
     HEIGHT,
     LENGTH,
     MOVING,
+    SEEN,
     TALLEST_CAR,
     TALLEST_VAN,
+    TIME,
     VX,
     VY,
     WIDTH,
@@ -90,7 +93,7 @@ def measure(box: Array, returns: Returns, members: Array) -> None:
         box[YAW] += np.pi / 2 * is_across
         _restart(box, returns, members, kind)
     elif is_steered:
-        box[HAS_MOVED] = 1
+        box[TRAVEL] += abs(forwards) * max(box[TIME] - box[SEEN], 0.0)
         if forwards < 0:
             box[YAW], box[FRONT_HIGH], box[BACK_HIGH] = box[YAW] + np.pi, box[BACK_HIGH], box[FRONT_HIGH]
     for side in range(4):
@@ -126,7 +129,7 @@ def _kind_of(box: Array) -> int:
         return HEAVY
     if box[LOW] > TALLEST_CAR or box[SPAN] > LONGEST[CAR]:
         return VAN
-    if box[SPAN] < LONGEST[CYCLIST] and box[HAS_MOVED] and box[WIDTH] < 1.1:
+    if box[SPAN] < LONGEST[CYCLIST] and has_moved(box) and box[WIDTH] < 1.1:
         return CYCLIST
     return CAR
 
@@ -195,7 +198,7 @@ def _measure_side(box: Array, returns: Returns, members: Array, side: int, noise
         variance += innovation**2 - expected
     if slack < np.inf or innovation > 0:
         correct(box, row, innovation, variance, 0.0 if slack == np.inf else 1.0)
-    elif box[KIND] >= CAR and (box[SPAN] > WIDEST or box[HAS_MOVED]):  # It grows back where it is hidden.
+    elif box[KIND] >= CAR and (box[SPAN] > WIDEST or has_moved(box)):  # It grows back where it is hidden.
         usual, deviation = TYPICAL[int(box[KIND])][side % 2], TYPICAL[int(box[KIND])][2 + side % 2]
         is_known = variance_of(box, (0.0, 0.0, 0.0, 0.0, 2 * row[LENGTH], 2 * row[WIDTH])) < deviation**2 / 3
         push_side(box, row, max(usual - 1.3 * deviation * is_known - box[LENGTH + side % 2], 0.0) / 5)
@@ -204,7 +207,7 @@ def _measure_side(box: Array, returns: Returns, members: Array, side: int, noise
 @kernel
 def _settle_velocity(box: Array) -> None:
     """Vehicles do not slide. Nothing counts as moving until its speed stands out from that figure's error."""
-    if box[KIND] >= CAR and (box[SPAN] > WIDEST or box[HAS_MOVED]):
+    if box[KIND] >= CAR and (box[SPAN] > WIDEST or has_moved(box)):
         cos, sin, speed = math.cos(box[YAW]), math.sin(box[YAW]), math.hypot(box[VX], box[VY])
         noise = 0.3**2 + speed**2 * (0.1**2 + 4 * box[YAW_VARIANCE])
         correct(box, (0.0, 0.0, -sin, cos, 0.0, 0.0), box[VX] * sin - box[VY] * cos, noise, 1.0)

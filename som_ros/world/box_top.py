@@ -12,7 +12,6 @@ from som_ros.world.box_filter import (
     BACK_HIGH,
     FINE_VOXEL,
     FRONT_HIGH,
-    HAS_MOVED,
     HEAVY,
     HIGH,
     KIND,
@@ -22,6 +21,7 @@ from som_ros.world.box_filter import (
     SPAN,
     TYPICAL,
     WIDEST,
+    has_moved,
 )
 from som_ros.world.outlines import ON_SIDE, Returns
 from som_ros.world.rays import first_clear
@@ -97,7 +97,7 @@ def choose_height(box: Array) -> None:
 @kernel
 def measure_profile(box: Array, returns: Returns, members: Array) -> None:
     """Give it the profile of its size, unless rays have passed over one end of a tall vehicle."""
-    set_typical_profile(box, box[HAS_MOVED] > 0)
+    set_typical_profile(box, has_moved(box))
     if box[KIND] != HEAVY or box[SPAN] < 2 * CAB_LENGTH:
         return
     points, cos, sin = returns.points, math.cos(box[YAW]), math.sin(box[YAW])

@@ -15,7 +15,6 @@ from som_ros.world.box_filter import (
     CAR,
     CYCLIST,
     FRONT_HIGH,
-    HAS_MOVED,
     HIGH,
     KIND,
     LONGEST,
@@ -23,6 +22,7 @@ from som_ros.world.box_filter import (
     PERSON,
     SPAN,
     begin,
+    has_moved,
     predict,
 )
 from som_ros.world.box_gates import (
@@ -201,7 +201,7 @@ def _correct(box: Array, returns: Returns, members: Array, time: float) -> None:
     long, short = max(box[LENGTH], box[WIDTH]), min(box[LENGTH], box[WIDTH])
     if short < 1.1 and long < LONGEST[CYCLIST] and 1.0 < box[HEIGHT] < HEADROOM:
         box[MATERIAL] = Material.BODY.value
-    elif box[HAS_MOVED] or (short > 1.3 and box[HEIGHT] > 1.1 and box[HIGH] < TALLEST_VEHICLE + 2):
+    elif has_moved(box) or (short > 1.3 and box[HEIGHT] > 1.1 and box[HIGH] < TALLEST_VEHICLE + 2):
         box[MATERIAL] = Material.METAL.value
     else:
         box[MATERIAL] = Material.WALL.value if box[HEIGHT] > TALLEST_CAR else Material.CLUTTER.value

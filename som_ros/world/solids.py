@@ -100,7 +100,7 @@ def set_typical_profile(hull: Array, is_directed: bool) -> None:
         elif hull[HEIGHT] < TALLEST_VAN:
             shoulder, back, front, roof, rake = 0.55, 0.02, 0.24, 0.9, 0.8
     if hull[WIDTH] > 2.0 and hull[LENGTH] >= LONGEST_VAN and hull[HEIGHT] > HEADROOM:
-        shoulder, back, front, rake = 1.2 / hull[HEIGHT], 0.05 / hull[LENGTH], 0.18 / hull[LENGTH], 0.1
+        shoulder, back, front, rake = 1.2 / hull[HEIGHT], 0.0, 0.18 / hull[LENGTH], 0.1
     if not is_directed:
         back = front = (back + front) / 2
     hull[SHOULDER], hull[ROOF_WIDTH], hull[RAKE] = shoulder * hull[HEIGHT], roof * hull[WIDTH], rake

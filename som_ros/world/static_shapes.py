@@ -21,7 +21,6 @@ from som_ros.world.cuboid_fit import (
 )
 from som_ros.world.geometry import Material
 from som_ros.world.outlines import ON_SIDE, Returns, clustered, extents, fit_sides, levels, placed
-from som_ros.world.posts import STEM, finish_post, take_posts
 from som_ros.world.solids import (
     HEADROOM,
     HEIGHT,
@@ -37,6 +36,7 @@ from som_ros.world.solids import (
     Y,
     Z,
 )
+from som_ros.world.stems import STEM, finish_post, take_posts
 
 OPEN = 0.3  # The share of a shape that is seen through when it is not there.
 SMALL_CROWN, _LARGEST_CROWN = 3.5, 11.0  # m across one that rays may pass, as leaves let them; and across any
