@@ -14,7 +14,13 @@ from som_ros.world.facade_search import facade_pairs, facade_support, motion_by_
 from som_ros.world.ground_match import ground_constraints
 from som_ros.world.landmarks import ANGLE_NOISE, DX, DY, HALF, OFFSET_VARIANCE, Landmarks, X, Y, Z
 from som_ros.world.plane_motion import Motion, motion_score
-from som_ros.world.post_match import motion_by_posts, post_constraints, post_pairs, post_support
+from som_ros.world.post_match import (
+    motion_by_posts,
+    post_constraints,
+    post_pairs,
+    post_support,
+    slide_to_posts,
+)
 from som_ros.world.rigid import LEVER, moved, turn_matrix
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, VARIANCE, Evidence, constrain, fit_twist
 from som_ros.world.views import View, seen_beyond
@@ -91,11 +97,11 @@ def _search(
     )
     pairs = facade_pairs(own, others, wide)
     motions, of_posts = [motion_by_facades(own, others, pairs, informations)], np.zeros((0, 4))
-    if _are_few(
-        _facade_constraints(_facades_moved(own, *_after(motions[0], _SAME_AXES, _HERE)), others, _HERE)[0]
-    ):
+    joined = _facades_moved(own, *_after(motions[0], _SAME_AXES, _HERE))
+    if (heading := _free_heading(_facade_constraints(joined, others, _HERE)[0])) is not None:
         of_posts = post_pairs(moved(scan.posts, axes, _HERE), other.posts - position, wide)
-        motions.append(motion_by_posts(of_posts, informations))
+        slid = slide_to_posts(of_posts, motions[0], heading, informations)
+        motions += [slid, motion_by_posts(of_posts, informations)]
     scores = {
         motion: motion_score(
             facade_support(own, others, pairs, motion) + post_support(of_posts, motion), motion, informations
@@ -110,17 +116,18 @@ def _after(motion: Motion, axes: Array, position: Array) -> tuple[Array, Array]:
     return turn_matrix(np.array([0.0, 0.0, yaw])) @ axes, position + np.array([x, y, 0.0])
 
 
-def _are_few(of_facades: Array) -> bool:
-    """Whether some level direction is held by less than a couple of facades."""
+def _free_heading(of_facades: Array) -> float | None:
+    """The level direction, in rad, that less than a couple of facades hold, if there is one."""
     (xx, xy), (_, yy) = (of_facades[:, :2].T @ of_facades[:, :2]).tolist()
-    return bool((xx + yy) / 2 - math.hypot((xx - yy) / 2, xy) < _FEW_ENDS)
+    is_free = (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy) < _FEW_ENDS
+    return math.atan2(-2 * xy, yy - xx) / 2 if is_free else None
 
 
 def _refine(scan: Landmarks, other: Landmarks, axes: Array, position: Array, variances: Array) -> Alignment:
     facades = _facades_moved(scan.facades, axes, position)
     of_facades, matched = _facade_constraints(facades, other.facades, position)
     constraints = [of_facades, ground_constraints(scan, other, axes, position, variances)]
-    if _are_few(of_facades):
+    if _free_heading(of_facades) is not None:
         constraints.append(post_constraints(moved(scan.posts, axes, position), other.posts, position))
     evidence = fit_twist(np.concatenate(constraints), variances + _LEEWAY)
     is_doubtful = matched < _MOSTLY * 2 * scan.facades[:, HALF].sum()

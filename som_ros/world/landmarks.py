@@ -17,6 +17,7 @@ from som_ros.world.post_match import find_posts
 from som_ros.world.rigid import moved, quaternion_matrix, turn_matrix
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, TARGET, VARIANCE
 from som_ros.world.segments import OVERHEAD, X0, X1, Y0, Y1, fit_segments
+from som_ros.world.solids import TALLEST_VEHICLE
 from som_ros.world.views import View
 
 # A facade's columns: its centre; its unit direction, with its front to the left; half its length; its
@@ -26,7 +27,7 @@ FACADE_COLUMNS = 9
 GROUND_CELL, GROUND_CELLS = 1.5, 128  # m, and cells along each side of the index of ground samples
 ANGLE_NOISE = 2e-4  # rad by which a LiDAR's own calibration and its deskewing bend a scan
 
-_TALLEST_VEHICLE, _LONGEST_VEHICLE = 4.8, 20.0  # m: a double-decker and an articulated bus, with a margin
+_LONGEST_VEHICLE = 20.0  # m: an articulated bus, with a margin
 _MOST_FACADES = 60  # the longest
 _PARTS = 6  # of a long facade, of which all but one have points. Else it may be posts in a row.
 _RANGE_NOISE = 0.015  # m that a centroid is taken to stray from its plane at least
@@ -64,7 +65,7 @@ class Landmarks:
     @cached_property
     def posts(self) -> Array:
         """(p, 3) centres of those that are taller than vehicles."""
-        is_high = self.points @ self.ground_normal + self.height > _TALLEST_VEHICLE
+        is_high = self.points @ self.ground_normal + self.height > TALLEST_VEHICLE
         posts = find_posts(self.points, is_high & (self.labels < 0))
         # Rays that graze a facade draw lone columns on it, beyond the part that was recognised.
         long = self.facades[self.facades[:, HALF] > _LONG_FACADE / 2]
@@ -157,7 +158,7 @@ def _facades(points: Array, heights: Array, segments: Array, labels: Array) -> A
                     sums[index, i, j] += terms[i] * terms[j]
             part = (terms[1] / facades[index, HALF] + 1) * _PARTS / 2
             has_points[index, int(part) if 0 <= part < _PARTS else 0] = True
-            tops[index] += heights[point] > _TALLEST_VEHICLE
+            tops[index] += heights[point] > TALLEST_VEHICLE
     count = 0
     for index in range(len(segments)):
         is_large = tops[index] >= 3 or 2 * facades[index, HALF] > _LONGEST_VEHICLE

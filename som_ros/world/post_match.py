@@ -140,3 +140,19 @@ def motion_by_posts(pairs: Array, informations: Array) -> Motion:
             if score > best_score:
                 best, best_score = motion, score
     return best
+
+
+@kernel
+def slide_to_posts(pairs: Array, start: Motion, heading: float, informations: Array) -> Motion:
+    """The best of the motions that join a pair by sliding on from a start, along a heading in rad."""
+    cos, sin, dx, dy = math.cos(start[2]), math.sin(start[2]), math.cos(heading), math.sin(heading)
+    best, best_score = start, motion_score(post_support(pairs, start), start, informations)
+    for pair in range(len(pairs)):
+        x, y = pairs[pair, 0], pairs[pair, 1]
+        u, v = pairs[pair, 2] - cos * x + sin * y - start[0], pairs[pair, 3] - sin * x - cos * y - start[1]
+        if abs(v * dx - u * dy) < _TOLERANCE:
+            motion = start[0] + (u * dx + v * dy) * dx, start[1] + (u * dx + v * dy) * dy, start[2]
+            score = motion_score(post_support(pairs, motion), motion, informations)
+            if score > best_score:
+                best, best_score = motion, score
+    return best

@@ -15,7 +15,7 @@ from som_ros.core.messages import LidarFeatures
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.pose_filter import PoseFilter, keyframe_of, mount_of, odometry_of
 from som_ros.world.pose_updates import compare, relative_selector, rest_on_ground, stand_upright
-from som_ros.world.rigid import common_twist, reach_of, twist_about
+from som_ros.world.rigid import TWIST_SCALE, common_twist, reach_of, twist_about
 from som_ros.world.sensor_pose import Keyframe, SensorPose
 
 # The filter holds this many LiDARs, spread over the place. Any other borrows a spare slot for each scan.
@@ -29,6 +29,7 @@ _FOLLOWING_TIME = 3.0
 # It jumps when a usual wall is so many m behind, or has moved so far among the others.
 _MOST_LAG, _MOST_STRAIN = 0.5, 0.2
 _MOST_AT_FIRST = 0.05  # m of either, while no LiDAR has a past that a jump would lose
+_NEGLIGIBLE = 0.003  # m that the keyframes may move unheld in one scan
 
 
 class Registration:
@@ -64,6 +65,12 @@ class Registration:
         self._state_deviations(sensor, peers)
         self._show(sensor)
         return self.scans[sensor.name]
+
+    def is_outvoted(self, name: str) -> bool:
+        """Whether a LiDAR disagrees with others that agree among themselves."""
+        sensor = self._sensors[name]
+        against = (self._sensors[other] for other, agrees in sensor.agrees_with.items() if not agrees)
+        return sensor.disagrees and not all(other.disagrees for other in against)
 
     def _predict(self, scan: LidarFeatures) -> SensorPose:
         errors, sensor = self._errors, self._sensors.get(scan.vehicle_id)
@@ -108,6 +115,8 @@ class Registration:
         return sorted((peer for peer in apart if apart[peer] < _SHARED_VIEW), key=apart.__getitem__)
 
     def _compare(self, sensor: SensorPose, peers: list[SensorPose]) -> None:
+        votes = sensor.agrees_with
+        sensor.agrees_with = {peer.name: votes[peer.name] for peer in peers if peer.name in votes}
         is_held = sensor.is_fixed and sensor.keyframe is not None
         if sensor.keyframe and not sensor.is_fixed:
             found = compare(self._errors, sensor, sensor, is_trusted=True)
@@ -135,6 +144,8 @@ class Registration:
         if not moves:
             return
         origins, twists = map(np.array, zip(*moves, strict=True))
+        if abs(twists * TWIST_SCALE).max() < _NEGLIGIBLE:
+            return
         common, strain = common_twist(twists, origins)
         for each in near:
             each.lag = each.lag - common

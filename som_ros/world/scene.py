@@ -46,6 +46,8 @@ class Scene:
         self._add(scan)
 
     def _add(self, scan: PlacedScan) -> None:
+        if self._registration.is_outvoted(scan.name):
+            return
         is_due = (
             scan.name not in self._ground_kept_at or abs(scan.stamp_ns - self._ground_ns) > _GROUND_PERIOD_NS
         )
@@ -104,5 +106,9 @@ class Scene:
             self._earlier_ground.append(scan.ground_points)
 
     def _ground_samples(self) -> Array:
-        latest = [scan.ground_points for scan in self.scans.values()]
+        latest = [
+            scan.ground_points
+            for name, scan in self.scans.items()
+            if not self._registration.is_outvoted(name)
+        ]
         return np.concatenate([np.zeros((0, 3)), *self._earlier_ground, *latest])
