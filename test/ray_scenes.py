@@ -1,10 +1,32 @@
-"""Geometries for the ray tracer's tests and benchmark."""
+"""Geometries for the ray tracer's tests and what they expect of them."""
 
 import numpy as np
 
+from som_ros.propagation.absorption import air_loss_db_per_m
+from som_ros.propagation.tracer import NO_ID, Tracer
 from som_ros.world.geometry import NO_TERRAIN, Crowns, Edges, Faces, Geometry, Material, Terrain, joined
 
 UP = np.array([0.0, 0.0, 1.0])
+CARRIER = 28e9
+WAVELENGTH = 299_792_458 / CARRIER
+CONDUCTOR = 1 - 1e14j
+
+
+def friis(length):
+    """The amplitude, less what the air takes."""
+    return WAVELENGTH / (4 * np.pi * length) * 10 ** (-air_loss_db_per_m(CARRIER, 0) * length / 20)
+
+
+def smooth_tracer(geometry, permittivity=CONDUCTOR, **options):
+    """Every material is alike, thick, and scatters nothing."""
+    materials = np.tile([permittivity.real, -permittivity.imag, 0, 100], (len(Material), 1))
+    return Tracer(geometry, CARRIER, materials=materials, **options)
+
+
+def find(paths, *ids):
+    """The index of the one path that meets these."""
+    (index,) = np.flatnonzero((paths.ids == [*ids, *[NO_ID] * (3 - len(ids))]).all(axis=1))
+    return index
 
 
 def _rows(count, first_id, material, velocity):
@@ -74,7 +96,7 @@ def shifted(geometry, offset):
     )
 
 
-def crossroads(seed, reach=120.0, vehicles=50, poles=40, trees=30, bumps=0.1):
+def crossroads(seed, reach=120.0, vehicles=50, poles=40, trees=30, gaps=(0, 0, 3)):
     """Two streets of uneven house fronts, with traffic, and eight antennas on roofs and one up a pole."""
     rng, parts, crowns, antennas = np.random.default_rng(seed), [], [], []
     heading = np.exp(1j * rng.uniform(0, 2 * np.pi))
@@ -92,7 +114,7 @@ def crossroads(seed, reach=120.0, vehicles=50, poles=40, trees=30, bumps=0.1):
                 parts.append(screen(*front[::side], top, -1.0))
                 flank = place(arm, along, back + side * 10), place(arm, along, back)
                 parts.append(screen(*flank[::side], top, -1.0))
-                along += width + rng.choice([0, 0, 3])
+                along += width + rng.choice(gaps)
     slots = [
         (arm, along, lane)
         for arm in range(4)
@@ -117,5 +139,5 @@ def crossroads(seed, reach=120.0, vehicles=50, poles=40, trees=30, bumps=0.1):
     for _ in range(trees):
         crowns.append([*place(rng.integers(4), rng.uniform(10, reach), rng.choice([-8, 8])), 6, 5, 4, 6, 0])
     parts.append(Geometry(crowns=Crowns(np.array(crowns, float).reshape(-1, 7), np.arange(trees))))
-    terrain = terrain_of(lambda x, y: bumps * np.sin(x / 17) * np.cos(y / 23))
+    terrain = terrain_of(lambda x, y: 0.1 * np.sin(x / 17) * np.cos(y / 23))
     return together(*parts, terrain=terrain), np.array([*antennas[:8], [*place(0, 9, 9), 6.0]])

@@ -6,7 +6,6 @@ may reach it. They ignore what is in the way, except that the skyline hides the 
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +26,7 @@ from som_ros.propagation.tables import (
     normal_of,
 )
 from som_ros.propagation.vectors import (
+    Record,
     Vector,
     bare_kernel,
     between,
@@ -36,6 +36,7 @@ from som_ros.propagation.vectors import (
     minus,
     moved,
     put,
+    unit,
     vector,
 )
 
@@ -44,8 +45,12 @@ WORD = 64  # bits
 _PROBE_SIZE = 0.4  # of an outlook's sizes, for each ray that looks for a second reflection
 _MOST_PROBES = 12  # through one face
 _REACH = 500.0  # m, of those rays
+_ZERO = (0.0, 0.0, 0.0)
+_NO_SIDES = (_ZERO, _ZERO, _ZERO, _ZERO)
 
-BEAM = np.dtype([("image", "f8", 3), ("faces", "i8", 2), ("reflections", "i8")])
+# The sides are the inward normals of the pyramid from the image through its first face, the ground aside.
+BEAM = np.dtype([("image", "f8", 3), ("sides", "f8", (4, 3)), ("faces", "i8", 2), ("reflections", "i8")])
+Sides = tuple[Vector, Vector, Vector, Vector]
 
 
 class Beams(NamedTuple):
@@ -55,19 +60,15 @@ class Beams(NamedTuple):
 
 def single_beams(tables: Tables, outlook: Outlook, most: int) -> Array:
     """The antenna, and its images in the ground and in the faces, those that look largest first."""
-    mirrors = np.flatnonzero((outlook.sizes > 0) & (tables.faces["reflects"] > 0))
-    mirrors = mirrors[np.argsort(-outlook.sizes[mirrors], kind="stable")[:most]]
-    rows = np.zeros(len(mirrors) + 1, BEAM)
-    rows["faces"] = NONE
-    rows["faces"][1:, 0], rows["reflections"][1:] = mirrors, 1
-    return rows
+    order = np.argsort(-outlook.sizes)
+    rows = np.empty(min(len(order), most) + 1, BEAM)
+    return rows[: _fill_singles(tables.faces, outlook.eye, outlook.sizes, order, rows)]
 
 
 def with_double_beams(tables: Tables, outlook: Outlook, singles: Array, most: int) -> Array:
     """Add images in two faces. Half are in the ground and a face, in either order."""
-    rows = np.zeros(len(singles) + most, BEAM)
-    rows[: len(singles)] = singles
-    return rows[: _add_doubles(tables, outlook, rows, len(singles))]
+    rows = np.empty(len(singles) + most, BEAM)
+    return rows[: _fill_doubles(tables, outlook, singles, rows)]
 
 
 def on_faces(tables: Tables, outlook: Outlook, rows: Array) -> Beams:
@@ -98,13 +99,59 @@ def _fill_edges_seen(edges: Array, skyline: Array, eye: Vector, are_seen: Array)
 
 
 @bare_kernel
-def _add_doubles(tables: Tables, outlook: Outlook, rows: Array, singles: int) -> int:
-    """Returns how many rows there are then."""
-    faces, eye, ground, count = tables.faces, outlook.eye, len(tables.faces) - 1, singles
-    for row in range(1, singles):
+def pyramid(face: Record, apex: Vector) -> Sides:
+    """The inward normals of the pyramid through a face, from a point behind it."""
+    corners = face["corners"]
+    a, b = minus(vector(corners[0]), apex), minus(vector(corners[1]), apex)
+    c, d = minus(vector(corners[2]), apex), minus(vector(corners[3]), apex)
+    return cross(a, b), cross(b, c), cross(c, d), cross(d, a)
+
+
+@bare_kernel
+def sides_of(beam: Record, mirror: Vector) -> Sides:
+    """As they are reflected in a plane with this normal, or as they are if it is zero."""
+    sides = beam["sides"]
+    a, b, c, d = vector(sides[0]), vector(sides[1]), vector(sides[2]), vector(sides[3])
+    return (
+        moved(a, mirror, -2 * dot(a, mirror)),
+        moved(b, mirror, -2 * dot(b, mirror)),
+        moved(c, mirror, -2 * dot(c, mirror)),
+        moved(d, mirror, -2 * dot(d, mirror)),
+    )
+
+
+@bare_kernel
+def _set(beam: Record, first: int, second: int, sides: Sides) -> None:
+    beam["faces"][0], beam["faces"][1] = first, second
+    beam["reflections"] = int(first != NONE) + int(second != NONE)
+    for index in range(4):
+        put(beam["sides"][index], sides[index])
+
+
+@bare_kernel
+def _fill_singles(faces: Array, eye: Vector, sizes: Array, order: Array, rows: Array) -> int:
+    """Returns how many rows it fills."""
+    count, none = 1, np.int64(NONE)
+    _set(rows[0], none, none, _NO_SIDES)
+    for index in order:
+        if sizes[index] > 0 and faces[index]["reflects"] and count < len(rows):
+            sides = (
+                pyramid(faces[index], mirrored(faces[index], eye)) if index < len(faces) - 1 else _NO_SIDES
+            )
+            _set(rows[count], index, none, sides)
+            count += 1
+    return count
+
+
+@bare_kernel
+def _fill_doubles(tables: Tables, outlook: Outlook, singles: Array, rows: Array) -> int:
+    """Returns how many rows it fills."""
+    faces, eye, ground, count = tables.faces, outlook.eye, len(tables.faces) - 1, len(singles)
+    for row in range(count):
+        rows[row] = singles[row]
+    first_face, half_full = 1 + faces[ground]["reflects"], (len(rows) + count) // 2
+    for row in range(first_face, min(len(singles), len(rows) - len(singles))):
         first = rows[row]["faces"][0]
-        if first == ground:
-            continue
         face, image, begun = faces[first], mirrored(faces[first], eye), count
         probes = int(min(outlook.sizes[first] / _PROBE_SIZE + 1, _MOST_PROBES))
         # Rays through the face, as level as it allows, show what its image sees most of.
@@ -112,25 +159,21 @@ def _add_doubles(tables: Tables, outlook: Outlook, rows: Array, singles: int) ->
         middle = moved(moved(vector(face["origin"]), vector(face["axes"][1]), rise), normal_of(face), LIFT)
         for probe in range(probes):
             point = moved(middle, vector(face["axes"][0]), face["halves"][0] * ((2 * probe + 1) / probes - 1))
-            if is_hidden(faces, outlook, point, NO_ID):
+            if count == half_full or is_hidden(faces, outlook, point, NO_ID):
                 continue
-            ray = minus(point, image)
-            second = _first_met(tables, point, moved(point, ray, _REACH / math.sqrt(dot(ray, ray))))
+            second = _first_met(tables, point, moved(point, unit(minus(point, image)), _REACH))
             is_new = second != NONE and faces[second]["reflects"] and height_over(faces[second], point) > 0
             for earlier in range(begun, count):
                 is_new = is_new and rows[earlier]["faces"][1] != second
-            if is_new and 2 * (count - singles) < len(rows) - singles:
-                rows[count]["faces"][0], rows[count]["faces"][1], rows[count]["reflections"] = (
-                    first,
-                    second,
-                    2,
-                )
+            if is_new:
+                _set(rows[count], first, second, sides_of(rows[row], normal_of(faces[second])))
                 count += 1
-    for row in range(2, singles if faces[ground]["reflects"] else 0):
-        for place in range(min(2, len(rows) - count)):
-            rows[count]["faces"][place], rows[count]["faces"][1 - place] = ground, rows[row]["faces"][0]
-            rows[count]["reflections"] = 2
-            count += 1
+    for row in range(first_face, len(singles) if faces[ground]["reflects"] else 0):
+        face, sides = rows[row]["faces"][0], sides_of(rows[row], _ZERO)
+        if count + 1 < len(rows):
+            _set(rows[count], ground, face, sides)
+            _set(rows[count + 1], face, ground, sides)
+            count += 2
     return count
 
 
@@ -160,20 +203,15 @@ def _light(faces: Array, eye: Vector, rows: Array, blocks: Array, are_seen: Arra
             for index in range(len(are_seen)):
                 word[index] |= bit * are_seen[index]
             continue
-        window, last = faces[first]["corners"], faces[first if second == NONE else second]
-        image = mirrored(faces[first], eye)
-        a, b, c, d = vector(window[0]), vector(window[1]), vector(window[2]), vector(window[3])
-        if second != NONE:
-            image = mirrored(last, image)
-            a, b, c, d = mirrored(last, d), mirrored(last, c), mirrored(last, b), mirrored(last, a)
-        a, b, c, d = minus(a, image), minus(b, image), minus(c, image), minus(d, image)
-        sides = cross(a, b), cross(b, c), cross(c, d), cross(d, a)
-        _light_pyramid(blocks, image, sides, normal_of(last), LIFT - height_over(last, image), word, bit)
+        image, last = mirrored(faces[first], eye), faces[first if second == NONE else second]
+        image = image if second == NONE else mirrored(last, image)
+        depth = LIFT - height_over(last, image)
+        _light_pyramid(blocks, image, sides_of(rows[row], _ZERO), normal_of(last), depth, word, bit)
 
 
 @bare_kernel
 def _light_pyramid(
-    blocks: Array, apex: Vector, sides: tuple[Vector, ...], axis: Vector, depth: float, word: Array, bit: int
+    blocks: Array, apex: Vector, sides: Sides, axis: Vector, depth: float, word: Array, bit: int
 ) -> None:
     """Set a bit for the elements that reach inside each of four sides, and beyond a depth along an axis."""
     for block in range(len(blocks)):

@@ -65,9 +65,9 @@ def _drawn(key: int, what: int) -> float:
 @bare_kernel
 def scatter(
     tables: Tables, medium: Medium, tx: Outlook, rx: Outlook, patches: Array, wanted: int, bins: Array
-) -> int:
-    """Pool the patches' powers in bins of delay, which start empty. Returns how many bins were reached."""
-    faces, direct, total, reached = tables.faces, norm(minus(tx.eye, rx.eye)), 0.0, 0
+) -> tuple[int, float]:
+    """Pool the patches' powers in bins of delay. Returns how many bins it fills, and the power in them."""
+    faces, direct, total, reached, scattered = tables.faces, norm(minus(tx.eye, rx.eye)), 0.0, 0, 0.0
     for index in range(len(patches)):
         total += patches[index]["weight"]
     for index in range(len(patches)):
@@ -94,7 +94,10 @@ def scatter(
             along_theta, along_phi = along_theta + theta / 2, along_phi + phi / 2
         power *= amplitude_at_one_metre(medium, length, foliage) ** 2 / math.pi
         delay = int(min(max(length - direct, 0.0) / _BIN, DELAY_BINS - 1.0))
+        for empty in range(reached, delay + 1):
+            bins[empty]["powers"][0] = bins[empty]["powers"][1] = bins[empty]["rank"] = 0.0
         pool, reached = bins[delay], max(reached, delay + 1)
+        scattered += power * (along_theta + along_phi) / 2
         pool["powers"][0] += power * along_theta
         pool["powers"][1] += power * along_phi
         # The highest rank falls to each point in proportion to its power, and tends to stay with it.
@@ -103,7 +106,7 @@ def scatter(
             pool["rank"], pool["surface"], pool["key"] = rank, surface, key
             pool["length"], pool["foliage"] = length, foliage
             put(pool["point"], point)
-    return reached
+    return reached, scattered
 
 
 @bare_kernel
@@ -113,7 +116,7 @@ def _foliage_on_legs(tables: Tables, tx: Outlook, rx: Outlook, point: Vector, ow
         return -1.0
     foliage = 0.0
     for eye in (tx.eye, rx.eye):
-        if dips(tables.terrain, tables.summit, tables.steepness, point, eye):
+        if dips(tables.terrain, tables.relief, point, eye):
             return -1.0
         foliage += foliage_along(tables.crowns, point, eye)
     return foliage

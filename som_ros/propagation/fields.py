@@ -101,8 +101,8 @@ def _angle_round(edge: Record, point: Vector) -> float:
 
 @bare_kernel
 def fill_fields(tables: Tables, medium: Medium, tx: Vector, rx: Vector, paths: Array) -> float:
-    """Set the lengths, keys and fields of specular and diffracted paths. Returns the greatest power."""
-    materials, wavelength, strongest = medium.materials, medium.wavelength, 0.0
+    """Set the lengths, keys and fields of specular and diffracted paths. Returns the sum of their powers."""
+    materials, wavelength, total = medium.materials, medium.wavelength, 0.0
     for index in range(len(paths)):
         path = paths[index]
         points, count, length, point, key = path["points"], path["count"], 0.0, tx, np.int64(0)
@@ -143,21 +143,19 @@ def fill_fields(tables: Tables, medium: Medium, tx: Vector, rx: Vector, paths: A
             previous, leg, basis = point, onward, after
         factor = spreading * amplitude_at_one_metre(medium, length, path["foliage"])
         set_jones(path, _turned(field, leg, basis, across(UP, leg)), factor)
-        strongest = max(strongest, path["power"])
-    return strongest
+        total += path["power"]
+    return total
 
 
 @bare_kernel
-def fill_dopplers(
-    wavelength: float, tx: Vector, tx_velocity: Vector, rx: Vector, rx_velocity: Vector, paths: Array
-) -> None:
-    """A path's length is stationary in its points' sliding, so only their elements' velocities count."""
-    for index in range(len(paths)):
-        path, point, velocity, growth = paths[index], tx, tx_velocity, 0.0
-        path["moving"] = False
-        for place in range(path["count"]):
-            following, its_velocity = vector(path["points"][place]), vector(path["velocities"][place])
-            growth += dot(unit(minus(following, point)), minus(its_velocity, velocity))
-            path["moving"] |= dot(its_velocity, its_velocity) > 0
-            point, velocity = following, its_velocity
-        path["doppler"] = -(growth + dot(unit(minus(rx, point)), minus(rx_velocity, velocity))) / wavelength
+def doppler_of(
+    path: Record, wavelength: float, tx: Vector, tx_velocity: Vector, rx: Vector, rx_velocity: Vector
+) -> tuple[float, bool]:
+    """And whether it meets anything that moves. Its length is stationary in its points' sliding over that."""
+    point, velocity, growth, is_moving = tx, tx_velocity, 0.0, False
+    for place in range(path["count"]):
+        following, its_velocity = vector(path["points"][place]), vector(path["velocities"][place])
+        growth += dot(unit(minus(following, point)), minus(its_velocity, velocity))
+        is_moving |= dot(its_velocity, its_velocity) > 0
+        point, velocity = following, its_velocity
+    return -(growth + dot(unit(minus(rx, point)), minus(rx_velocity, velocity))) / wavelength, is_moving

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 
-from som_ros.propagation.tables import set_plane
+from som_ros.core.geometry import Array
+from som_ros.propagation.tables import RELIEF_BLOCKS, set_plane
 from som_ros.propagation.vectors import TINY, Record, Vector, bare_kernel, between, minus, unit
 from som_ros.world.geometry import Terrain
 from som_ros.world.terrain import height_at
 
-_BISECTIONS = 16
+_BISECTIONS = 10
 _SLOPE_STEP = 0.01  # m
 _ROAD_HALF_WIDTH = 3.0  # m, over which a link's plane takes its sideways slope
 _NUDGE = 1e-6  # of a cell, which takes a point on a grid line into the next
@@ -21,8 +22,32 @@ def clearance(terrain: Terrain, point: Vector) -> float:
 
 
 @bare_kernel
-def dips(terrain: Terrain, summit: float, steepness: float, start: Vector, end: Vector) -> bool:
+def _block(place: float, nodes: int) -> int:
+    """Of a place on one axis of the grid, in cells."""
+    return int(min(max(place * RELIEF_BLOCKS / max(nodes - 1, 1), 0.0), RELIEF_BLOCKS - 1.0))
+
+
+@bare_kernel
+def relief_between(terrain: Terrain, relief: Array, start: Vector, end: Vector) -> tuple[float, float]:
+    """Bounds on the height and the slope, in the map's rectangle between two points."""
+    rows, columns = terrain.heights.shape
+    a, b = (
+        _block((start[0] - terrain.x) / terrain.cell, rows),
+        _block((end[0] - terrain.x) / terrain.cell, rows),
+    )
+    c = _block((start[1] - terrain.y) / terrain.cell, columns)
+    d = _block((end[1] - terrain.y) / terrain.cell, columns)
+    summit, steepness = -math.inf, 0.0
+    for i in range(min(a, b), max(a, b) + 1):
+        for j in range(min(c, d), max(c, d) + 1):
+            summit, steepness = max(summit, relief[i, j, 0]), max(steepness, relief[i, j, 1])
+    return summit, steepness
+
+
+@bare_kernel
+def dips(terrain: Terrain, relief: Array, start: Vector, end: Vector) -> bool:
     """Whether a segment is anywhere under the terrain."""
+    summit, steepness = relief_between(terrain, relief, start, end)
     if start[2] > end[2]:
         start, end = end, start
     if start[2] > summit:
@@ -93,6 +118,8 @@ def _tilt(ground: Record, point: Vector, x: float, y: float, along: float, sidew
 @bare_kernel
 def lay_under(ground: Record, terrain: Terrain, start: Vector, end: Vector) -> None:
     """Lay the ground's plane through the terrain under a link's two ends."""
+    if terrain.heights.size == 0:
+        return
     x, y, run = _track(start, end)
     middle = between(start, end, 0.5)
     height = middle[2] - (clearance(terrain, start) + clearance(terrain, end)) / 2
@@ -111,16 +138,17 @@ def lay_at_bounce(ground: Record, terrain: Terrain, start: Vector, end: Vector) 
     x, y, run = _track(start, end)
     # On a slope the bounce may lie beyond the foot of either end.
     low, high = -abs(clearance(terrain, start)), run + abs(clearance(terrain, end))
-    point, reflecting = start, 0.0
+    point, reflecting, slope, behind, ahead = start, 0.0, 0.0, math.nan, math.nan
     for _ in range(_BISECTIONS):
         middle = (low + high) / 2
         px, py = start[0] + middle * x, start[1] + middle * y
         point = px, py, height_at(terrain, px, py)
         bisector = minus(unit(minus(start, point)), unit(minus(point, end)))
-        forwards = bisector[0] * x + bisector[1] * y
-        reflecting = -forwards / max(bisector[2], TINY)
-        if forwards + bisector[2] * _slope(terrain, point, x, y, _SLOPE_STEP) > 0:
-            low = middle
+        reflecting = -(bisector[0] * x + bisector[1] * y) / max(bisector[2], TINY)
+        slope = _slope(terrain, point, x, y, _SLOPE_STEP)
+        if slope > reflecting:
+            low, behind = middle, slope
         else:
-            high = middle
-    _tilt(ground, point, x, y, reflecting, _slope(terrain, point, -y, x, _SLOPE_STEP))
+            high, ahead = middle, slope
+    along = min(max(reflecting, ahead), behind) if ahead < behind else slope
+    _tilt(ground, point, x, y, along, _slope(terrain, point, -y, x, _SLOPE_STEP))

@@ -77,7 +77,7 @@ def fill_over_the_top(tables: Tables, medium: Medium, tx: Vector, rx: Vector, pa
         detour, top, its_id = main if place == 1 else _worst_obstacle(tables, rx if place else tx, over)
         if its_id != NO_ID:
             # A slight obstacle beside the main one is part of it, and its loss sets in gradually.
-            weight = 0.0 if place == 1 else 1 - math.exp(-math.sqrt(detour / medium.wavelength))
+            weight = 0.0 if place == 1 else 1 - math.exp(-4 * detour / medium.wavelength)
             share *= _knife_edge(detour, medium.wavelength) ** weight
             count = path["count"]
             path["interactions"][count], path["ids"][count], path["count"] = DIFFRACTION, its_id, count + 1

@@ -109,7 +109,7 @@ def fill_cuts(tables: Tables, segments: Array, are_cut: Array) -> None:
     for index in range(len(segments)):
         start, end = vector(segments[index, 0]), vector(segments[index, 1])
         are_cut[index] = meets_face(tables.faces, tables.face_blocks, start, end) or dips(
-            tables.terrain, tables.summit, tables.steepness, start, end
+            tables.terrain, tables.relief, start, end
         )
 
 

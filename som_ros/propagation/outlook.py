@@ -96,7 +96,7 @@ def _survey(faces: Array, eye: Vector, extents: Array, skyline: Array, starts: A
             bottom, top, previous = min(bottom, offset[2] - _MARGIN), max(top, offset[2] + _MARGIN), offset
         near, far = math.sqrt(near) - _MARGIN, math.sqrt(far) + _MARGIN
         if near <= 0 or right - left >= SECTORS / 2:
-            near, base, left, right = TINY, 0.0, 0.0, SECTORS - 1.0
+            near, base, left, right = TINY**2, 0.0, 0.0, SECTORS - 1.0  # So even upright rays meet it.
         elif face["top"] > eye[2]:
             _raise_skyline(skyline, face, eye, base + left, base + right)
         extent["near"], extent["first"], extent["last"] = near, base + left, base + right

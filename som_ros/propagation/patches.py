@@ -14,7 +14,7 @@ from som_ros.core.geometry import Array
 from som_ros.propagation.absorption import FOLIAGE_SCATTERING
 from som_ros.propagation.coefficients import SCATTERING, slab, squared
 from som_ros.propagation.fields import Medium
-from som_ros.propagation.ground import surface_normal
+from som_ros.propagation.ground import relief_between, surface_normal
 from som_ros.propagation.outlook import Outlook, may_see_column
 from som_ros.propagation.tables import Tables
 from som_ros.propagation.vectors import (
@@ -179,7 +179,10 @@ def _weigh(tables: Tables, tx: Outlook, rx: Outlook, patch: Record) -> None:
     first, second = scaled(first, du), scaled(second, dv)
     normal, sides = cross(first, second), (norm(first), norm(second))
     radius = _BULGE * math.sqrt(sides[0] ** 2 + sides[1] ** 2 + 2 * abs(dot(first, second))) / 2
-    rise = tables.steepness * radius if surface == len(tables.faces) - 1 else radius
+    rise = radius
+    if surface == len(tables.faces) - 1:
+        summit, steepness = relief_between(tables.terrain, tables.relief, (u, v, 0.0), (u + du, v + dv, 0.0))
+        rise = min(steepness * radius, summit - centre[2])
     top, area = (centre[0], centre[1], centre[2] + rise), norm(normal)
     patch["weight"] = 0.0
     if area * patch["albedo"] == 0:

@@ -28,16 +28,13 @@ PATH = np.dtype(
         ("key", "i8"),
         ("length", "f8"),
         ("jones", "c16", (2, 2)),
-        ("doppler", "f8"),
-        ("moving", "?"),
         ("foliage", "f8"),
         ("power", "f8"),  # the mean over both polarisations of the transmitter
         ("count", "i8"),  # of interactions
         ("elements", "i8", DEPTH),
         ("normals", "f8", (DEPTH, 3)),  # at reflections
         ("velocities", "f8", (DEPTH, 3)),
-    ],
-    align=True,
+    ]
 )
 
 
@@ -172,7 +169,7 @@ def _is_clear(tables: Tables, tx: Outlook, rx: Outlook, planes: Array, pivot: in
         for leg in range(legs):
             end = _lifted(tables, planes, pivot, path, leg) if leg < legs - 1 else rx.eye
             if is_second_pass:
-                is_cut = dips(tables.terrain, tables.summit, tables.steepness, start, end)
+                is_cut = dips(tables.terrain, tables.relief, start, end)
                 path["foliage"] += foliage_along(tables.crowns, start, end)
             elif 0 < leg < legs - 1:
                 is_cut = meets_face(faces, tables.face_blocks, start, end)

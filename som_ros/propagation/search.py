@@ -8,29 +8,49 @@ from typing import NamedTuple
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.propagation.beams import NONE, Beams, list_lighting, place_images
-from som_ros.propagation.occlusion import LIFT, contains, crossing
+from som_ros.propagation.beams import NONE, Beams, Sides, list_lighting, place_images, pyramid, sides_of
+from som_ros.propagation.ground import lay_under
+from som_ros.propagation.occlusion import LIFT, crossing
 from som_ros.propagation.outlook import Outlook, is_hidden, is_outside
-from som_ros.propagation.tables import NO_ID, Tables, local, mirrored, normal_of
-from som_ros.propagation.vectors import TINY, Record, Vector, bare_kernel, between, moved, unit, vector
+from som_ros.propagation.tables import NO_ID, Tables, height_over, local, mirrored, normal_of
+from som_ros.propagation.vectors import (
+    TINY,
+    Record,
+    Vector,
+    bare_kernel,
+    between,
+    dot,
+    lowest_bit,
+    minus,
+    moved,
+    unit,
+    vector,
+)
 
 DEPTH = 3
 # Elements' indices count the faces and then the edges. The promise is about the path's power gain, over that
 # of free space at 1 m.
 CHAIN = np.dtype([("elements", "i8", DEPTH), ("promise", "f8")])
 
-_REFLECTION_PROMISE = (
-    0.1  # A diffracted path must be this much stronger for each reflection, as there are more.
-)
+# With each reflection there are more diffracted paths to try, and they tend to be weaker.
+_REFLECTION_PROMISES = (1.0, 0.2, 0.04)
+_GROUP = 16  # points that one loop tests at once
+_SEAM = 1e-6  # m³. Rounding must not lose a path between two faces.
 _FLOOR_STEP = 2.0
 
 
 class Side(NamedTuple):
-    """One end of a link."""
+    """One end of a link, with room for the search to work in."""
 
     outlook: Outlook
     beams: Beams
-    listed: Array  # room for an index of each beam
+    listed: Array  # (beams,) indices
+    places: Array  # (2, groups, 3, _GROUP): the images of all beams, and those of the listed ones
+
+
+def side_of(outlook: Outlook, beams: Beams) -> Side:
+    count = len(beams.rows)
+    return Side(outlook, beams, np.empty(count, np.int64), np.zeros((2, count // _GROUP + 1, 3, _GROUP)))
 
 
 @bare_kernel
@@ -41,37 +61,72 @@ def reflections(tables: Tables, tx: Side, rx: Side, chains: Array) -> int:
     """
     faces, ground, floor = tables.faces, len(tables.faces) - 1, 0.0
     sources, targets = tx.beams.rows, rx.beams.rows
+    lay_under(faces[ground], tables.terrain, tx.outlook.eye, rx.outlook.eye)
     place_images(faces, tx.outlook.eye, sources)
     place_images(faces, rx.outlook.eye, targets)
+    for row in range(len(targets)):
+        _put_place(rx.places[0], row, vector(targets[row]["image"]))
     count = 1 + faces[ground]["reflects"]
     for index in range(count):
         _write(chains[index], sources[0], ground if index else NONE, targets[0], math.inf)
     for middle in range(len(faces)):
-        face = faces[middle]
+        face, rights = faces[middle], 0
         lefts = list_lighting(tx.beams.bits, middle, tx.listed) if face["reflects"] else 0
-        rights = list_lighting(rx.beams.bits, middle, rx.listed) if lefts else 0
+        for right in range(list_lighting(rx.beams.bits, middle, rx.listed) if lefts else 0):
+            row = rx.listed[rights] = rx.listed[right]
+            _put_place(rx.places[1], rights, vector(targets[row]["image"]))
+            rights += (row > 0) & (height_over(face, vector(targets[row]["image"])) > 0)
         for left in range(lefts):
             source, is_direct = sources[tx.listed[left]], tx.listed[left] == 0
-            a = local(face, vector(source["image"]))
-            for right in range(0 if a[2] <= 0 else len(targets) if is_direct else rights):
-                row = right if is_direct else rx.listed[right]
-                b = local(face, vector(targets[row]["image"]))
-                u, v, depth = a[0] * b[2] + b[0] * a[2], a[1] * b[2] + b[1] * a[2], a[2] + b[2]
-                if (b[2] <= 0) | (abs(u) > face["halves"][0] * depth) | (abs(v) > face["halves"][1] * depth):
-                    continue
-                if row == 0 and (middle == ground or not is_direct):
-                    continue  # It is found another way.
-                point = moved(vector(face["origin"]), vector(face["axes"][0]), u / depth)
-                point = moved(moved(point, vector(face["axes"][1]), v / depth), normal_of(face), LIFT)
-                promise = 1 / ((a[0] - b[0]) ** 2 + (a[1] - b[1]) ** 2 + depth**2)
-                if (
-                    promise > floor
-                    and contains(face, point)
-                    and _joins(faces, tx, source, point, rx, targets[row])
-                ):
-                    _write(chains[count], source, middle, targets[row], promise)
-                    count, floor = _make_room(chains, count + 1, floor)
+            tries = len(targets) if is_direct else rights
+            if tries == 0 or height_over(face, vector(source["image"])) <= 0:
+                continue
+            # The other end's image must be seen from this one's through both faces.
+            apex, places = mirrored(face, vector(source["image"])), rx.places[0 if is_direct else 1]
+            near, far = sides_of(source, normal_of(face)), pyramid(face, apex)
+            far = near if middle == ground else far
+            for group in range(-(-tries // _GROUP)):
+                bits = _inside(places[group], apex, near, far) & (
+                    (1 << min(tries - group * _GROUP, _GROUP)) - 1
+                )
+                while bits:
+                    row, bits = group * _GROUP + lowest_bit(bits), bits & (bits - 1)
+                    target = targets[row if is_direct else rx.listed[row]]
+                    image = vector(target["image"])
+                    share, way = crossing(face, apex, image), minus(image, apex)
+                    is_known = is_direct and row == 0 and middle == ground
+                    if share < 0 or floor * dot(way, way) >= 1 or is_known:
+                        continue
+                    point = moved(moved(apex, way, share), normal_of(face), LIFT)
+                    is_through, last = _first_point(faces, target, point)
+                    if is_through and _is_open(faces, tx.outlook, source, point, rx.outlook, last):
+                        _write(chains[count], source, middle, target, 1 / dot(way, way))
+                        count, floor = _make_room(chains, count + 1, floor)
     return int(count)
+
+
+@bare_kernel
+def _put_place(places: Array, index: int, point: Vector) -> None:
+    group, lane = places[index // _GROUP], index % _GROUP
+    group[0, lane], group[1, lane], group[2, lane] = point
+
+
+@bare_kernel
+def _inside(group: Array, apex: Vector, first: Sides, second: Sides) -> int:
+    """A bit for each of a group's points that is inside two pyramids."""
+    bits = 0
+    for lane in range(_GROUP):
+        way = minus((group[0, lane], group[1, lane], group[2, lane]), apex)
+        bits |= int(_is_inside(first, way) & _is_inside(second, way)) << lane
+    return bits
+
+
+@bare_kernel
+def _is_inside(sides: Sides, way: Vector) -> bool:
+    a, b, c, d = sides
+    return (
+        (dot(a, way) >= -_SEAM) & (dot(b, way) >= -_SEAM) & (dot(c, way) >= -_SEAM) & (dot(d, way) >= -_SEAM)
+    )
 
 
 @bare_kernel
@@ -80,13 +135,15 @@ def diffractions(
     tx: Side,
     rx: Side,
     wavelength: float,
-    orders: tuple[int, int],
+    paired: int,
+    least: int,
     floor: float,
     chains: Array,
 ) -> int:
     """Fill chains with one edge whose promise is over a floor, and return how many.
 
-    `orders` are the least and the most reflections.
+    They have `least` reflections or more. The first `paired` beams are tried with each other, for a
+    reflection on either side.
     """
     faces, count = tables.faces, np.int64(0)
     sources, targets = tx.beams.rows, rx.beams.rows
@@ -97,23 +154,28 @@ def diffractions(
         lefts = list_lighting(tx.beams.bits, middle, tx.listed) if edge["length"] > 0 else 0
         rights = list_lighting(rx.beams.bits, middle, rx.listed) if lefts else 0
         for left in range(lefts if rights else 0):
-            source = sources[tx.listed[left]]
+            row = tx.listed[left]
+            limit = len(targets) if row == 0 else paired if row < paired else 1
+            if rx.listed[0] >= limit:
+                break
+            source = sources[row]
             a = local(edge, vector(source["image"]))
             for right in range(rights if is_outside(edge, a) else 0):
                 target = targets[rx.listed[right]]
                 order = source["reflections"] + target["reflections"]
-                if order > orders[1]:
+                if rx.listed[right] >= limit or order >= DEPTH:
                     break
                 b = local(edge, vector(target["image"]))
-                along = keller_point(edge, a, b)
-                if along < 0 or order < orders[0]:
+                promise = _promise(edge, a, b, wavelength) * _REFLECTION_PROMISES[order]
+                if promise <= floor or order < least:
                     continue
-                promise = _promise(edge, a, b, wavelength)
-                for _ in range(order):
-                    promise *= _REFLECTION_PROMISE
-                if promise > floor and _joins(faces, tx, source, off_edge(edge, along, LIFT), rx, target):
-                    _write(chains[count], source, len(faces) + middle, target, promise)
-                    count, floor = _make_room(chains, count + 1, floor)
+                along = keller_point(edge, a, b)
+                if along >= 0:
+                    point = off_edge(edge, along, LIFT)
+                    is_through, last = _first_point(faces, target, point)
+                    if is_through and _is_open(faces, tx.outlook, source, point, rx.outlook, last):
+                        _write(chains[count], source, len(faces) + middle, target, promise)
+                        count, floor = _make_room(chains, count + 1, floor)
     return int(count)
 
 
@@ -149,21 +211,15 @@ def _promise(edge: Record, a: Vector, b: Vector, wavelength: float) -> float:
 
 
 @bare_kernel
-def _joins(faces: Array, tx: Side, source: Record, point: Vector, rx: Side, target: Record) -> bool:
-    """Whether a beam of each end passes through its faces to a point, with no face across its first leg."""
+def _is_open(faces: Array, tx: Outlook, source: Record, point: Vector, rx: Outlook, last: Vector) -> bool:
+    """Whether a beam passes through its faces to a point, and no face is across the first or last leg."""
     is_through, first = _first_point(faces, source, point)
-    if not is_through:
-        return False
-    is_through, last = _first_point(faces, target, point)
-    return (
-        is_through
-        and not is_hidden(faces, tx.outlook, first, NO_ID)
-        and not is_hidden(faces, rx.outlook, last, NO_ID)
-    )
+    return is_through and not is_hidden(faces, tx, first, NO_ID) and not is_hidden(faces, rx, last, NO_ID)
 
 
 @bare_kernel
 def _first_point(faces: Array, beam: Record, point: Vector) -> tuple[bool, Vector]:
+    """Whether a beam passes through its faces to a point, and where its first leg then ends."""
     image = vector(beam["image"])
     for reflection in range(beam["reflections"] - 1, -1, -1):
         face = faces[beam["faces"][reflection]]

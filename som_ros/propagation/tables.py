@@ -80,6 +80,7 @@ CROWN = np.dtype([("origin", "f8", 3), ("halves", "f8", 3), ("heading", "f8", 2)
 # centre and two half sides of a rectangle round an element, and half the size of a box round that.
 LANES = 64
 CENTRE, FIRST_HALF, SECOND_HALF, BOX = 0, 3, 6, 9
+RELIEF_BLOCKS = 16  # equal parts of the terrain along each axis
 
 
 class Tables(NamedTuple):
@@ -89,8 +90,7 @@ class Tables(NamedTuple):
     face_blocks: Array
     edge_blocks: Array
     terrain: Terrain
-    summit: float  # the terrain's greatest height
-    steepness: float  # and a bound on its slope
+    relief: Array  # (blocks, blocks, 2): the terrain's greatest height in each, and a bound on its slope
 
 
 def tables_of(geometry: Geometry, materials: int) -> Tables:
@@ -103,8 +103,7 @@ def tables_of(geometry: Geometry, materials: int) -> Tables:
         *map(np.zeros, (*counts, len(crowns.ids)), (FACE, EDGE, CROWN)),
         *(np.zeros((-(-count // LANES), 12, LANES)) for count in counts),
         terrain,
-        float(terrain.heights.max(initial=-np.inf)),
-        _steepness(terrain),
+        np.empty((RELIEF_BLOCKS, RELIEF_BLOCKS, 2)),
     )
     for table, part in (tables.faces[:-1], faces), (tables.edges, edges):
         table["id"], table["material"], table["velocity"] = part.ids, part.materials, part.velocities
@@ -112,6 +111,7 @@ def tables_of(geometry: Geometry, materials: int) -> Tables:
     _fill_faces(tables.faces, tables.face_blocks, terrain)
     _fill_edges(tables.edges, tables.edge_blocks, _floats(edges.ends), _floats(edges.normals))
     _fill_crowns(tables.crowns, crowns)
+    _fill_relief(terrain, tables.relief)
     ground = tables.faces[-1]
     ground["id"], ground["material"], ground["reflects"] = TERRAIN_ID, Material.GROUND, heights.size > 0
     return tables
@@ -155,13 +155,18 @@ def _floats(values: Array) -> Array:
 
 
 @bare_kernel
-def _steepness(terrain: Terrain) -> float:
-    heights, along_x, along_y = terrain.heights, 0.0, 0.0
-    for i in range(heights.shape[0]):
-        for j in range(heights.shape[1]):
-            along_x = max(along_x, abs(heights[i, j] - heights[max(i - 1, 0), j]))
-            along_y = max(along_y, abs(heights[i, j] - heights[i, max(j - 1, 0)]))
-    return math.sqrt(along_x**2 + along_y**2) / terrain.cell
+def _fill_relief(terrain: Terrain, relief: Array) -> None:
+    heights, (rows, columns) = terrain.heights, terrain.heights.shape
+    for a in range(RELIEF_BLOCKS):
+        for b in range(RELIEF_BLOCKS):
+            first_i, first_j = a * (rows - 1) // RELIEF_BLOCKS, b * (columns - 1) // RELIEF_BLOCKS
+            summit, along_x, along_y = -math.inf, 0.0, 0.0
+            for i in range(first_i, 1 - (a + 1) * (1 - rows) // RELIEF_BLOCKS if heights.size else first_i):
+                for j in range(first_j, 1 - (b + 1) * (1 - columns) // RELIEF_BLOCKS):
+                    summit = max(summit, heights[i, j])
+                    along_x = max(along_x, abs(heights[i, j] - heights[max(i - 1, first_i), j]))
+                    along_y = max(along_y, abs(heights[i, j] - heights[i, max(j - 1, first_j)]))
+            relief[a, b, 0], relief[a, b, 1] = summit, math.sqrt(along_x**2 + along_y**2) / terrain.cell
 
 
 @bare_kernel

@@ -1,0 +1,315 @@
+"""The ray tracer on whole streets: its search, its symmetries and its limits."""
+
+from itertools import combinations, product
+
+import numpy as np
+import pytest
+from ray_scenes import (
+    CARRIER,
+    WAVELENGTH,
+    crossroads,
+    faces_of,
+    screen,
+    shifted,
+    smooth_tracer,
+    terrain_of,
+    wall,
+)
+
+from som_ros.core.compiled import Kernel
+from som_ros.core.errors import SomError
+from som_ros.core.messages import Interaction
+from som_ros.propagation import (
+    beams,
+    diffuse,
+    link,
+    occlusion,
+    outlook,
+    patches,
+    paths,
+    routes,
+    search,
+    tables,
+)
+from som_ros.propagation.tracer import NO_ID, Effort, Tracer
+from som_ros.world.geometry import NO_TERRAIN, Crowns, Geometry, Terrain
+from som_ros.world.terrain import heights_over
+
+EXHAUSTIVE = Effort(
+    for_faces=1024, for_edges=512, paired=512, doubles=256, floor=1e-8, chains=8192, patches=256
+)
+STREET, ANTENNAS = crossroads(1)
+LINKS = list(combinations(ANTENNAS, 2))
+
+
+def power(found):
+    return np.sum(np.abs(found.amplitudes) ** 2)
+
+
+def by_ids(found, backwards=False):
+    """The index of each path that is not diffuse, by what it meets."""
+    met = (
+        [pair for pair in zip(*row, strict=True) if pair[0]]
+        for row in zip(found.interactions, found.ids, strict=True)
+    )
+    return {
+        tuple(row[::-1] if backwards else row): index
+        for index, row in enumerate(met)
+        if found.interactions[index, 0] != Interaction.DIFFUSE
+    }
+
+
+def crosses(corners, starts, ends):
+    """(segments,) whether each meets a rectangle, away from its own ends."""
+    origin, sides = corners[:, 0], corners[:, [1, 3]] - corners[:, :1]
+    frames = np.linalg.inv(np.concatenate([sides, np.cross(sides[:, :1], sides[:, 1:])], axis=1))
+    a, b = (np.einsum("nfi,fij->nfj", points[:, None] - origin, frames) for points in (starts, ends))
+    with np.errstate(all="ignore"):
+        share = a[..., 2] / (a[..., 2] - b[..., 2])
+        inside = np.abs(a[..., :2] + share[..., None] * (b - a)[..., :2] - 0.5).max(axis=2) <= 0.5
+    return (inside & (np.abs(share - 0.5) < 0.5 - 1e-7)).any(axis=1)
+
+
+def brute_force(geometry, tx, rx, chains, pivot):
+    """Of (n, depth) indices, those with a clear path. Any at the place `pivot` are of edges."""
+    corners, depth = geometry.faces.corners, chains.shape[1]
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 3] - corners[:, 0])
+    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
+    points, is_valid = np.zeros((len(chains), depth + 2, 3)), np.ones(len(chains), bool)
+    points[:, 0], points[:, -1] = tx, rx
+
+    def height(place, point):
+        return ((point - corners[chains[:, place], 0]) * normals[chains[:, place]]).sum(axis=1, keepdims=True)
+
+    sides = [(tx, range(pivot)), (rx, range(depth - 1, pivot, -1))]
+    images = [[np.tile(end, (len(chains), 1))] for end, _ in sides]
+    for each, (_, places) in zip(images, sides, strict=True):
+        for place in places:
+            each.append(each[-1] - 2 * height(place, each[-1]) * normals[chains[:, place]])
+    if pivot < depth:
+        start, end = geometry.edges.ends[chains[:, pivot]].transpose(1, 0, 2)
+        offsets, step = np.array([each[-1] - start for each in images]), end - start
+        radii = np.linalg.norm(np.cross(offsets, step), axis=2)
+        share = (
+            ((offsets * step).sum(axis=2) * radii[::-1]).sum(axis=0)
+            / radii.sum(axis=0)
+            / (step**2).sum(axis=1)
+        )
+        lit = np.einsum("snk,nfk->snf", offsets, geometry.edges.normals[chains[:, pivot]]).max(axis=2) > 0
+        points[:, pivot + 1], is_valid = (
+            start + share[:, None] * step,
+            (np.abs(share - 0.5) < 0.5) & lit.all(axis=0),
+        )
+    for each, (_, places) in zip(images, sides, strict=True):
+        point = points[:, pivot + 1]
+        for place, image in zip(places[::-1], each[:0:-1], strict=True):
+            behind, ahead = height(place, image), height(place, point)
+            point = points[:, place + 1] = image + behind / (behind - ahead + 1e-30) * (point - image)
+            origin, spans = corners[chains[:, place], 0], corners[:, [1, 3]] - corners[:, :1]
+            spans = spans[chains[:, place]]
+            shares = np.einsum("nk,nsk->ns", point - origin, spans) / (spans**2).sum(axis=2)
+            is_valid &= (behind[:, 0] < 0) & (ahead[:, 0] > 1e-6) & (np.abs(shares - 0.5) <= 0.5).all(axis=1)
+    points, chains = points[is_valid], chains[is_valid]
+    is_cut = crosses(corners, points[:, :-1].reshape(-1, 3), points[:, 1:].reshape(-1, 3)).reshape(
+        -1, depth + 1
+    )
+    kinds = [Interaction.DIFFRACTION if place == pivot else Interaction.SPECULAR for place in range(depth)]
+    return {tuple(zip(kinds, chain, strict=True)) for chain in chains[~is_cut.any(axis=1)]}
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_the_search_finds_what_trying_every_chain_does(seed, monkeypatch):
+    monkeypatch.setattr(link, "MAX_PATHS", 10_000)
+    monkeypatch.setattr(link, "DYNAMIC_RANGE", 0)
+    geometry, antennas = crossroads(seed, reach=26.0, vehicles=4, poles=0, trees=0, gaps=(1.5, 3))
+    # Ground just under the walls lets them make a skyline. Its paths are not compared.
+    geometry = geometry._replace(terrain=terrain_of(lambda x, y: -1.1))
+    once = np.unique(geometry.edges.ends.mean(axis=1).round(6), axis=0, return_index=True)[1]
+    edges = type(geometry.edges)(*(values[once] for values in geometry.edges))  # Corners have two.
+    geometry = geometry._replace(edges=edges._replace(ids=np.arange(len(once))))
+    tracer = smooth_tracer(geometry, efforts=(EXHAUSTIVE._replace(floor=0.0, doubles=0),) * 2)
+    faces, edges, count = len(geometry.faces.ids), len(geometry.edges.ids), 0
+    for tx, rx in (antennas[0], antennas[1]), (antennas[-1], antennas[2]):
+        expected = set()
+        for depth, pivot in (1, 1), (2, 2), (3, 3), (1, 0), (2, 0), (2, 1), (3, 1):
+            chains = np.indices([edges if place == pivot else faces for place in range(depth)])
+            expected |= brute_force(geometry, tx, rx, chains.reshape(depth, -1).T, pivot)
+        found = {chain for chain in by_ids(tracer.paths(tx, rx)) if chain and min(i for _, i in chain) >= 0}
+        # What passes within a millimetre of a face may go either way.
+        assert len(found ^ expected) <= 0.01 * len(expected)
+        assert all(Interaction.DIFFRACTION in dict(chain) for chain in found ^ expected)
+        count += len(expected)
+    assert count > 150
+
+
+def test_the_usual_search_finds_nearly_all_of_the_power():
+    usual, exhaustive = Tracer(STREET, CARRIER), Tracer(STREET, CARRIER, efforts=(EXHAUSTIVE, EXHAUSTIVE))
+    assert 8 < usual.is_cut(*np.transpose(LINKS, (1, 0, 2))).sum() < 30
+    errors = [10 * np.log10(power(usual.paths(*ends)) / power(exhaustive.paths(*ends))) for ends in LINKS]
+    assert np.abs(errors).max() < 1.5 and np.abs(errors).mean() < 0.2
+
+
+def test_segments_are_cut_as_every_face_and_the_terrain_say():
+    rng = np.random.default_rng(0)
+    starts, ends = rng.uniform([-150, -150, 0], [150, 150, 9], (2, 400, 3))
+    ends = starts + (ends - starts) * rng.random((400, 1)) ** 2
+    are_cut = Tracer(Geometry(STREET.faces), CARRIER).is_cut(starts, ends)
+    assert np.array_equal(are_cut, crosses(STREET.faces.corners, starts, ends)) and 40 < are_cut.sum() < 360
+    for shape in (2, 2), (5, 40), (65, 65):
+        terrain = Terrain(-100.0, -90.0, 200 / max(shape), rng.uniform(0, 5, shape))
+        samples = starts + np.linspace(0, 1, 4000)[:, None, None] * (ends - starts)
+        lowest = heights_over(terrain, samples.reshape(-1, 3)).reshape(4000, -1).min(axis=0)
+        are_cut = Tracer(Geometry(terrain=terrain), CARRIER).is_cut(starts, ends)
+        assert are_cut[lowest < 0].all() and not are_cut[lowest > 0.05].any() and 40 < are_cut.sum() < 360
+
+
+def test_links_are_reciprocal():
+    tracer = Tracer(STREET, CARRIER)
+    for tx, rx in LINKS:
+        there, back = tracer.paths(tx, rx, (1, 2, 0), (3, -4, 0)), tracer.paths(rx, tx, (3, -4, 0), (1, 2, 0))
+        forwards, backwards = by_ids(there), by_ids(back, backwards=True)
+        assert forwards.keys() == backwards.keys()
+        pairs = [(index, backwards[chain]) for chain, index in forwards.items()]
+        for index in set(range(len(there.keys))) - set(forwards.values()):
+            pairs.append((index, back.keys.tolist().index(there.keys[index])))
+        first, second = np.transpose(pairs)
+        sizes = np.abs(there.jones[first]).max(axis=(1, 2), keepdims=True)
+        assert (np.abs(there.jones[first] - back.jones[second].transpose(0, 2, 1)) < 1e-3 * sizes).all()
+        assert there.lengths[first] == pytest.approx(back.lengths[second], abs=1e-5)
+        assert there.dopplers[first] == pytest.approx(back.dopplers[second], abs=0.1)
+
+
+def test_doppler_is_the_rate_of_the_phase_and_keys_follow_paths():
+    step, velocities = 1e-4, np.array([[7, -3, 0], [-2, 9, 0.5]])
+    faces, edges = STREET.faces, STREET.edges
+    later = STREET._replace(
+        faces=faces._replace(corners=faces.corners + step * faces.velocities[:, None]),
+        edges=edges._replace(ends=edges.ends + step * edges.velocities[:, None]),
+    )
+    for ends in LINKS[::5]:
+        before = Tracer(STREET, CARRIER).paths(*ends, *velocities)
+        after = Tracer(later, CARRIER).paths(*(ends + step * velocities), *velocities)
+        _, first, second = np.intersect1d(before.keys, after.keys, return_indices=True)
+        assert len(first) > 0.9 * len(before.keys) and np.array_equal(before.ids[first], after.ids[second])
+        rates = (before.lengths[first] - after.lengths[second]) / (step * WAVELENGTH)
+        assert before.dopplers[first] == pytest.approx(rates, abs=10)
+        assert before.moving.any() and not before.moving.all()
+
+
+def test_a_map_with_a_far_origin_gives_the_same_paths():
+    offset = np.array([691_234.5, 5_334_567.8, 520.0])
+    here, there = Tracer(STREET, CARRIER), Tracer(shifted(STREET, offset), CARRIER)
+    for tx, rx in LINKS[::3]:
+        near, far = here.paths(tx, rx), there.paths(tx + offset, rx + offset)
+        first, second = by_ids(near), by_ids(far)
+        strongest = list(first)[:20]
+        first, second = [first[chain] for chain in strongest], [second[chain] for chain in strongest]
+        assert near.lengths[first] == pytest.approx(far.lengths[second], abs=1e-6)
+        assert near.amplitudes[first] == pytest.approx(far.amplitudes[second], rel=1e-4)
+        assert power(far) == pytest.approx(power(near), rel=0.05)
+
+
+def test_paths_are_ordered_whole_and_do_not_depend_on_earlier_links():
+    tracer = Tracer(STREET, CARRIER)
+    for ends in LINKS:
+        found = tracer.paths(*ends)
+        assert (
+            0 < len(found.keys) == len(set(found.keys)) <= 128
+            and (np.diff(np.abs(found.amplitudes)) <= 0).all()
+        )
+        assert np.array_equal(found.interactions == 0, found.ids == NO_ID)
+        assert (found.interactions[:, 0] == 0).any() != tracer.is_cut(*ends)[0]
+        points = np.concatenate(
+            [
+                np.tile(ends[0], (len(found.keys), 1, 1)),
+                found.points,
+                np.tile(ends[1], (len(found.keys), 1, 1)),
+            ],
+            1,
+        )
+        assert np.linalg.norm(np.diff(points, axis=1), axis=2).sum(axis=1) == pytest.approx(found.lengths)
+        assert all(map(np.array_equal, found, Tracer(STREET, CARRIER).paths(*ends)))
+
+
+def test_a_short_list_of_chains_keeps_the_strongest():
+    few = link.BLOCKED._replace(chains=48, floor=0.0)
+    usual, short = Tracer(STREET, CARRIER), Tracer(STREET, CARRIER, efforts=(few, few))
+    for ends in LINKS[::4]:
+        assert short.paths(*ends).keys[0] == usual.paths(*ends).keys[0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_degenerate_geometry_gives_finite_paths(seed):
+    """Small whole numbers make faces of no area, ends on faces and edges, and ends that coincide."""
+    rng, scale = np.random.default_rng(seed), [1, 1, 1e-9, 3e7][seed % 4]
+
+    def numbers(*shape):
+        return scale * rng.integers(-2, 3, shape).astype(float)
+
+    count = [0, 1, 40][seed % 3]
+    faces = faces_of(numbers(count, 4, 3))._replace(materials=rng.integers(0, 6, count))
+    edges = type(STREET.edges)(numbers(count, 2, 3), numbers(count, 2, 3), *faces[1:])
+    terrain = Terrain(0, 0, scale, numbers(3, 2) / 2 - scale) if seed % 2 else NO_TERRAIN
+    tracer = Tracer(Geometry(faces, edges, Crowns(numbers(count, 7), faces.ids), terrain), CARRIER)
+    for tx, rx in product(numbers(5, 3), repeat=2):
+        assert all(np.isfinite(values).all() for values in tracer.paths(tx, rx, numbers(3), numbers(3)))
+
+
+def test_any_kind_of_array_runs_the_same_compiled_code():
+    def odd(values):
+        values = np.asfortranarray(values.astype(np.float32 if values.dtype == float else np.int32))
+        values.flags.writeable = False
+        return values
+
+    parts = [type(part)(*map(odd, part)) for part in STREET[:3]]
+    modules = beams, diffuse, occlusion, outlook, patches, paths, routes, search, tables
+    kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Kernel)]
+    Tracer(STREET, CARRIER).foliage(*ANTENNAS[:2])
+    for ends in LINKS[:9]:
+        Tracer(STREET, CARRIER).paths(*ends)
+    compiled = [len(kernel.signatures) for kernel in kernels]
+    for geometry in (
+        Geometry(*parts, Terrain(0, 0, 4, odd(STREET.terrain.heights))),
+        Geometry(),
+        screen((0, 0), (1, 0), 1),
+    ):
+        tracer = Tracer(geometry, 28_000_000_000, rain_rate=0)
+        tracer.paths((0, 0, 1), odd(ANTENNAS[0]))
+        assert (
+            len(tracer.is_cut(odd(ANTENNAS), (0, 0, 1))) == 9
+            and len(tracer.foliage(ANTENNAS[:0], ANTENNAS[:0])) == 0
+        )
+    assert [len(kernel.signatures) for kernel in kernels] == compiled
+
+
+ONE_WALL = faces_of(wall((0, 0), (1, 0), 1))
+
+
+@pytest.mark.parametrize(
+    ("geometry", "options", "message"),
+    [
+        (Geometry(faces_of(wall((0, 0), (np.nan, 0), 1))), {}, "finite"),
+        (Geometry(faces_of(wall((0, 0), (1e200, 0), 1))), {}, "finite"),
+        (Geometry(terrain=Terrain(0, 0, 1, np.full((2, 2), np.inf))), {}, "finite"),
+        (Geometry(terrain=Terrain(0, 0, 0, np.zeros((2, 2)))), {}, "cell"),
+        (Geometry(terrain=Terrain(0, 0, 1, np.zeros((1, 5)))), {}, "nodes"),
+        (Geometry(ONE_WALL._replace(materials=np.array([6]))), {}, "materials must be from 0 to 5"),
+        (Geometry(ONE_WALL._replace(ids=np.arange(2))), {}, "corners have the shape"),
+        (Geometry(faces_of(np.zeros((20_001, 4, 3)))), {}, "at most 20000"),
+        (Geometry(), {"carrier": 0}, "carrier"),
+        (Geometry(), {"rain_rate": np.nan}, "rain"),
+        (Geometry(), {"materials": np.ones((2, 4))}, "6 rows"),
+        (Geometry(), {"materials": np.full((6, 4), 2)}, "scattering from 0 to 1"),
+        (Geometry(), {"efforts": (link.CLEAR._replace(chains=1),) * 2}, "effort"),
+    ],
+)
+def test_bad_input_is_refused(geometry, options, message):
+    with pytest.raises(SomError, match=message):
+        Tracer(geometry, **{"carrier": CARRIER} | options)
+
+
+def test_bad_ends_are_refused():
+    tracer = Tracer(Geometry(ONE_WALL), CARRIER)
+    for method in tracer.paths, tracer.is_cut, tracer.foliage:
+        with pytest.raises(SomError, match="finite"):
+            method((0, 0, 0), (0, np.nan, 0))
