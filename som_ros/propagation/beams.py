@@ -32,9 +32,9 @@ from som_ros.propagation.vectors import (
     between,
     cross,
     dot,
-    lowest_bit,
     minus,
     moved,
+    pop_bit,
     put,
     unit,
     vector,
@@ -183,11 +183,11 @@ def _first_met(tables: Tables, start: Vector, end: Vector) -> int:
     for block in range(len(tables.face_blocks)):
         bits = boxes_met(tables.face_blocks, block, start, end)
         while bits:
-            index = block * LANES + lowest_bit(bits)
+            lane, bits = pop_bit(bits)
+            index = block * LANES + lane
             share = crossing(tables.faces[index], start, end)
             if share >= 0:
                 first, end = index, between(start, end, share)
-            bits &= bits - 1
     return first
 
 
@@ -254,7 +254,7 @@ def list_lighting(bits: Array, element: int, listed: Array) -> int:
     for word in range(len(bits)):
         rest = bits[word, element]
         while rest:
-            listed[count] = word * WORD + lowest_bit(rest)
+            place, rest = pop_bit(rest)
+            listed[count] = word * WORD + place
             count += 1
-            rest &= rest - 1
     return count

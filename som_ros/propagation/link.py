@@ -20,7 +20,9 @@ from som_ros.propagation.vectors import Vector
 MAX_PATHS = 128
 DYNAMIC_RANGE = 1e-5  # of the strongest path's power
 _FEWEST_POOLS, _MOST_POOLS = 32, 64  # diffuse paths
-_DEEPER = 4
+_DEEPER = 4  # times the images, and its square times the patches, for a link that seemed to have no path
+_USUAL_FACES = 1_000  # A geometry with more, such as a mesh, needs more images for the same paths.
+_MOST_GROWTH = 4
 _FEWEST_CHAINS = 8
 _MOST_MIRRORS = 2_048  # faces in sight of one end that are tried for two reflections
 _ROOM_FOR_PATCHES = 6  # times those wanted. Halving leaves between one and three times as many.
@@ -37,11 +39,6 @@ class Effort(NamedTuple):
     chains: int  # that are traced at each stage, at most
     patches: int  # about the least number that scatter
 
-    def times(self, factor: int) -> Effort:
-        return self._replace(
-            paired=factor * self.paired, doubles=factor * self.doubles, patches=factor**2 * self.patches
-        )
-
     def check(self) -> None:
         if (
             min(self) < 0
@@ -55,6 +52,20 @@ class Effort(NamedTuple):
 
 CLEAR = Effort(for_faces=64, for_edges=32, paired=0, doubles=0, floor=1e-4, chains=512, patches=96)
 BLOCKED = Effort(for_faces=192, for_edges=128, paired=48, doubles=48, floor=1e-4, chains=512, patches=256)
+
+
+def usual_efforts(faces: int) -> tuple[Effort, Effort]:
+    """For links with a line of sight and for those without, among so many faces."""
+    growth = min(faces // _USUAL_FACES + 1, _MOST_GROWTH)
+    clear, blocked = (
+        effort._replace(
+            for_faces=growth * effort.for_faces,
+            for_edges=growth * effort.for_edges,
+            patches=growth * effort.patches,
+        )
+        for effort in (CLEAR, BLOCKED)
+    )
+    return clear, blocked
 
 
 class End:
@@ -103,9 +114,12 @@ class Link:
         self._diffract(1, 0, least=0)
         self._diffract(effort.for_edges, effort.doubles, least=1)
         if is_cut and self._power == 0 and not is_last_try:
-            return Link(tables, self._medium, self._tx, self._rx, effort.times(_DEEPER)).trace(
-                is_cut=True, is_last_try=True
+            deeper = effort._replace(
+                paired=_DEEPER * effort.paired,
+                doubles=_DEEPER * effort.doubles,
+                patches=_DEEPER**2 * effort.patches,
             )
+            return Link(tables, self._medium, self._tx, self._rx, deeper).trace(is_cut=True, is_last_try=True)
         if is_cut:
             worst = fill_over_the_top(tables, self._medium, *self._eyes, self._paths[self._count])
             self._count += self._count == 0 or worst == TERRAIN_ID  # The terrain has no edges of its own.

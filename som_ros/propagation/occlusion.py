@@ -14,8 +14,8 @@ from som_ros.propagation.vectors import (
     bare_kernel,
     between,
     dot,
-    lowest_bit,
     minus,
+    pop_bit,
     scaled,
     vector,
 )
@@ -67,9 +67,9 @@ def meets_face(faces: Array, blocks: Array, start: Vector, end: Vector) -> bool:
     for block in range(len(blocks)):
         bits = boxes_met(blocks, block, start, end)
         while bits:
-            if crossing(faces[block * LANES + lowest_bit(bits)], start, end) >= 0:
+            lane, bits = pop_bit(bits)
+            if crossing(faces[block * LANES + lane], start, end) >= 0:
                 return True
-            bits &= bits - 1
     return False
 
 

@@ -20,9 +20,9 @@ from som_ros.propagation.vectors import (
     bare_kernel,
     between,
     dot,
-    lowest_bit,
     minus,
     moved,
+    pop_bit,
     unit,
     vector,
 )
@@ -90,7 +90,8 @@ def reflections(tables: Tables, tx: Side, rx: Side, chains: Array) -> int:
                     (1 << min(tries - group * _GROUP, _GROUP)) - 1
                 )
                 while bits:
-                    row, bits = group * _GROUP + lowest_bit(bits), bits & (bits - 1)
+                    lane, bits = pop_bit(bits)
+                    row = group * _GROUP + lane
                     target = targets[row if is_direct else rx.listed[row]]
                     image = vector(target["image"])
                     share, way = crossing(face, apex, image), minus(image, apex)
@@ -254,7 +255,7 @@ def _make_room(chains: Array, count: int, floor: float) -> tuple[int, float]:
     while 8 * count > 7 * len(chains):
         floor, kept = floor * _FLOOR_STEP, 0
         for index in range(count):
-            if chains[index]["promise"] >= floor:
+            if chains[index]["promise"] > floor:
                 chains[kept] = chains[index]
                 kept += 1
         count = kept

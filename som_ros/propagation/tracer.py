@@ -11,15 +11,15 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.propagation.coefficients import PERMITTIVITY, SCATTERING
 from som_ros.propagation.fields import medium_at
-from som_ros.propagation.link import BLOCKED, CLEAR, Effort, End, Link
+from som_ros.propagation.link import Effort, End, Link, usual_efforts
 from som_ros.propagation.materials import material_table
 from som_ros.propagation.occlusion import fill_cuts, fill_foliage
 from som_ros.propagation.paths import Paths, paths_of
 from som_ros.propagation.tables import NO_ID, TERRAIN_ID, check_coordinates, tables_of
 from som_ros.propagation.vectors import Vector
-from som_ros.world.geometry import Geometry, Material
+from som_ros.world.geometry import Geometry, Material, Terrain
 
-__all__ = ["BLOCKED", "CLEAR", "NO_ID", "TERRAIN_ID", "Effort", "Paths", "Tracer"]
+__all__ = ["NO_ID", "TERRAIN_ID", "Effort", "Paths", "Tracer", "compile_tracer"]
 
 _STILL = (0.0, 0.0, 0.0)
 _KEPT_BYTES = 32e6  # of what the ends see
@@ -39,15 +39,16 @@ class Tracer:
         *,
         materials: Array | None = None,
         rain_rate: float = 0.0,
-        efforts: tuple[Effort, Effort] = (CLEAR, BLOCKED),
+        efforts: tuple[Effort, Effort] | None = None,
     ) -> None:
         if not (0 < carrier < math.inf and 0 <= rain_rate < math.inf):
             raise SomError(f"cannot trace paths at a carrier of {carrier} Hz in {rain_rate} mm/h of rain")
-        for effort in efforts:
+        for effort in efforts or ():
             effort.check()
         table = material_table(carrier) if materials is None else _checked_materials(materials)
         self._medium = medium_at(float(carrier), table, float(rain_rate))
-        self._tables, self._efforts = tables_of(geometry, len(table)), efforts
+        self._tables = tables_of(geometry, len(table))
+        self._efforts = efforts or usual_efforts(len(geometry.faces.ids))
         self._ends: dict[Vector, End] = {}
 
     def is_cut(self, starts: ArrayLike, ends: ArrayLike) -> Array:
@@ -83,6 +84,16 @@ class Tracer:
                 self._ends.clear()
             self._ends[eye] = End(self._tables, eye)
         return self._ends[eye]
+
+
+def compile_tracer(carrier: float) -> None:
+    """Compile every kernel, or load it. Some run only on a blocked link, as is one to an end underground."""
+    tracer, ends = (
+        Tracer(Geometry(terrain=Terrain(0, 0, 1, np.zeros((2, 2)))), carrier),
+        ((0, 0, 1), (9, 0, -1)),
+    )
+    tracer.paths(*ends)
+    tracer.foliage(*ends)
 
 
 def _segments(starts: ArrayLike, ends: ArrayLike) -> Array:

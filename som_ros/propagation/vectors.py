@@ -104,6 +104,7 @@ def mixed(key: int, value: int) -> int:
 
 
 @bare_kernel
-def lowest_bit(bits: int) -> int:
-    """Its place, in 64 bits that are not all zero."""
-    return int(_BIT_PLACES[(np.uint64(bits & -bits) * np.uint64(_DE_BRUIJN)) >> np.uint64(58)])
+def pop_bit(bits: int) -> tuple[int, int]:
+    """The place of the lowest of 64 bits that is set, and the others."""
+    lowest = np.uint64(bits) & (~np.uint64(bits) + np.uint64(1))
+    return int(_BIT_PLACES[(lowest * np.uint64(_DE_BRUIJN)) >> np.uint64(58)]), bits ^ int(np.int64(lowest))

@@ -1,6 +1,9 @@
 """The ray tracer on whole streets: its search, its symmetries and its limits."""
 
+import subprocess
+import sys
 from itertools import combinations, product
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -19,19 +22,8 @@ from ray_scenes import (
 from som_ros.core.compiled import Kernel
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Interaction
-from som_ros.propagation import (
-    beams,
-    diffuse,
-    link,
-    occlusion,
-    outlook,
-    patches,
-    paths,
-    routes,
-    search,
-    tables,
-)
-from som_ros.propagation.tracer import NO_ID, Effort, Tracer
+from som_ros.propagation import link
+from som_ros.propagation.tracer import NO_ID, Effort, Tracer, compile_tracer
 from som_ros.world.geometry import NO_TERRAIN, Crowns, Geometry, Terrain
 from som_ros.world.terrain import heights_over
 
@@ -255,31 +247,44 @@ def test_degenerate_geometry_gives_finite_paths(seed):
         assert all(np.isfinite(values).all() for values in tracer.paths(tx, rx, numbers(3), numbers(3)))
 
 
-def test_any_kind_of_array_runs_the_same_compiled_code():
+def count_compiled():
+    modules = [module for name, module in sys.modules.items() if name.startswith("som_ros.propagation.")]
+    return sum(
+        len(each.signatures)
+        for module in modules
+        for each in vars(module).values()
+        if isinstance(each, Kernel)
+    )
+
+
+def trace_odd_arrays():
+    """Returns how many more kernels were needed than `compile_tracer` made ready."""
+
     def odd(values):
         values = np.asfortranarray(values.astype(np.float32 if values.dtype == float else np.int32))
         values.flags.writeable = False
         return values
 
-    parts = [type(part)(*map(odd, part)) for part in STREET[:3]]
-    modules = beams, diffuse, occlusion, outlook, patches, paths, routes, search, tables
-    kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Kernel)]
-    Tracer(STREET, CARRIER).foliage(*ANTENNAS[:2])
-    for ends in LINKS[:9]:
-        Tracer(STREET, CARRIER).paths(*ends)
-    compiled = [len(kernel.signatures) for kernel in kernels]
+    compile_tracer(CARRIER)
+    ready, parts = count_compiled(), [type(part)(*map(odd, part)) for part in STREET[:3]]
     for geometry in (
         Geometry(*parts, Terrain(0, 0, 4, odd(STREET.terrain.heights))),
         Geometry(),
         screen((0, 0), (1, 0), 1),
     ):
         tracer = Tracer(geometry, 28_000_000_000, rain_rate=0)
-        tracer.paths((0, 0, 1), odd(ANTENNAS[0]))
-        assert (
-            len(tracer.is_cut(odd(ANTENNAS), (0, 0, 1))) == 9
-            and len(tracer.foliage(ANTENNAS[:0], ANTENNAS[:0])) == 0
-        )
-    assert [len(kernel.signatures) for kernel in kernels] == compiled
+        for end in odd(ANTENNAS):
+            tracer.paths((0, 0, 1), end)
+        assert len(tracer.is_cut(odd(ANTENNAS), (0, 0, 1))) == 9
+        assert len(tracer.foliage(ANTENNAS[:0], ANTENNAS[:0])) == 0
+    return count_compiled() - ready
+
+
+def test_nothing_is_compiled_after_the_start():
+    """In a new process, where no other test has loaded a kernel."""
+    code = "import test_tracer; print(test_tracer.trace_odd_arrays())"
+    folders = f"import sys; sys.path[:0] = {[str(folder) for folder in Path(__file__).parents[:2]]}"
+    assert subprocess.check_output([sys.executable, "-c", f"{folders}; {code}"], text=True) == "0\n"
 
 
 ONE_WALL = faces_of(wall((0, 0), (1, 0), 1))
