@@ -39,7 +39,7 @@ _PROBE_SPACING, _PROBES = 4.0, 4  # m along a facade, and at most so many
 _THROUGH, _SHORT = 0.7, 5.0  # m by which rays that meet a facade may go on, and fall short if they graze it
 _REFUTED = 8.0  # m of facades that are seen through, which glass and gateways can explain
 _MOST_OF_ONE = 7.0  # m that one facade counts for
-_MOSTLY = 0.6  # A scan with this share of its facades matched cannot be refuted.
+_MOSTLY = 0.5  # The share of the lesser scan's facades that must meet for a pose to be beyond doubt.
 _MARGIN = 0.4  # m behind a facade that must be empty too
 _NO_EVIDENCE = Evidence(np.zeros((0, 6)), np.zeros(0), np.zeros(0))
 _SAME_AXES, _HERE = np.eye(3), np.zeros(3)
@@ -69,14 +69,14 @@ def align(
     variances = prior.diagonal()
     deviation = math.sqrt(max(variances[0] + variances[1] + LEVER**2 * variances[5], 0.0))
     if is_trusted and deviation < _CLOSE:
-        found = _refine(scan, other, axes, position, variances)
-        if found.is_planar and not found.is_refuted:
+        found, is_doubtful = _refine(scan, other, axes, position, variances)
+        if found.is_planar and not is_doubtful:
             return found
     motion, score = _search(scan, other, axes, position, prior[_PLANAR])
     # The looser the prior, the likelier that something meets by chance.
     if score > _CHANCE * math.log1p(deviation / _CLOSE):
-        found = _refine(scan, other, *_after(motion, axes, position), variances)
-        if not found.is_refuted:
+        found, is_doubtful = _refine(scan, other, *_after(motion, axes, position), variances)
+        if not (is_doubtful and _is_refuted(scan, other, found.axes, found.position, _MARGIN)):
             return found
     # Two that share nothing upright may still be where the prior allows.
     if _is_refuted(scan, other, axes, position, _MARGIN + 3 * deviation):
@@ -123,17 +123,18 @@ def _free_heading(of_facades: Array) -> float | None:
     return math.atan2(-2 * xy, yy - xx) / 2 if is_free else None
 
 
-def _refine(scan: Landmarks, other: Landmarks, axes: Array, position: Array, variances: Array) -> Alignment:
+def _refine(
+    scan: Landmarks, other: Landmarks, axes: Array, position: Array, variances: Array
+) -> tuple[Alignment, bool]:
+    """And whether so few facades meet that the pose is in doubt."""
     facades = _facades_moved(scan.facades, axes, position)
     of_facades, matched = _facade_constraints(facades, other.facades, position)
     constraints = [of_facades, ground_constraints(scan, other, axes, position, variances)]
     if _free_heading(of_facades) is not None:
         constraints.append(post_constraints(moved(scan.posts, axes, position), other.posts, position))
     evidence = fit_twist(np.concatenate(constraints), variances + _LEEWAY)
-    is_doubtful = matched < _MOSTLY * 2 * scan.facades[:, HALF].sum()
-    return Alignment(
-        axes, position, evidence, is_doubtful and _is_refuted(scan, other, axes, position, _MARGIN)
-    )
+    length = 2 * min(scan.facades[:, HALF].sum(), other.facades[:, HALF].sum())
+    return Alignment(axes, position, evidence, is_refuted=False), bool(matched <= _MOSTLY * length)
 
 
 def _is_refuted(scan: Landmarks, other: Landmarks, axes: Array, position: Array, margin: float) -> bool:

@@ -7,8 +7,8 @@ from som_ros.core.geometry import Array
 
 Motion = tuple[float, float, float]  # x and y in m, after a yaw in rad about the origin
 
-_BLUNDER_COST = 7.0  # Minus the logarithm of the odds that a pose is far worse than its prior says.
-_BLUNDER_SHARE = 0.85  # of its support that counts, as a facade's bays repeat and so meet by chance together
+_BLUNDER_COST = 2.5  # Minus the logarithm of the odds that a pose is far worse than its prior says.
+_BLUNDER_SHARE = 0.92  # of its support that counts, as a facade's bays repeat and so meet by chance together
 
 
 @kernel

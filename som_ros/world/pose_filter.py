@@ -57,25 +57,21 @@ class PoseFilter:
         self._variances(mount_of(slot))[:] = mount_variances
         self._variances(odometry_of(slot))[:] = odometry_variances
 
-    def predict(self, slot: int, seconds: float, odometry_variances: Array) -> None:
-        """Odometry's error is a Gauss-Markov process."""
+    def predict(self, slot: int, seconds: float, odometry_variances: Array, jitter: Array) -> None:
+        """Odometry's error is a Gauss-Markov process, whose steps have at least the variances `jitter`."""
         states, kept = odometry_of(slot), math.exp(-seconds / _DRIFT_TIME)
         self.mean[states] *= kept
         self.covariance[states] *= kept
         self.covariance[:, states] *= kept
         # Odometry that has proved worse than usual is expected to stay so.
-        self._variances(states)[:] += (1 - kept**2) * np.maximum(
-            odometry_variances, self.mean[states] ** 2 / 4
-        )
+        drift = (1 - kept**2) * np.maximum(odometry_variances, self.mean[states] ** 2 / 4)
+        self._variances(states)[:] += np.maximum(drift, jitter)
 
     def loosen(self, slot: int, covariance: Array, to_keyframe: Array) -> None:
         """Allow for one more error of the odometry, which a (6, 6) map adds to the keyframe's too."""
         effect = np.vstack([np.eye(6), to_keyframe])
         states = slice(odometry_of(slot).start, keyframe_of(slot).stop)
         self.covariance[states, states] += effect @ covariance @ effect.T
-
-    def allow_jump(self, slot: int, twist: Array, to_keyframe: Array) -> None:
-        self.loosen(slot, np.outer(twist, twist), to_keyframe)
 
     def selector(self, slot: int, to_site: Array) -> Array:
         """(6, n): gives a LiDAR's whole correction, with the (6, 6) map from its vehicle's axes."""

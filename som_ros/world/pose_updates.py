@@ -20,7 +20,8 @@ _SURPRISE = 28.0  # The chi-square of six measurements that is exceeded once in 
 _NONLINEAR = 0.3  # m at a usual wall, from which an update is iterated
 _FIRM = 0.07  # m: the deviation of what one short facade shows
 _MANY_FACADES = 4  # Fewer that say a scan is not level may lean themselves.
-_WITHOUT_TILT = np.array([1, 1, 1, 0, 0, 1])
+_WITHOUT_TILT, _IS_IN_PLANE = np.array([1, 1, 1, 0, 0, 1]), np.array([1, 1, 0, 0, 0, 1])
+_IN_PLANE = np.diag(_IS_IN_PLANE / TWIST_SCALE**2)
 
 
 def rest_on_ground(errors: PoseFilter, sensor: SensorPose) -> None:
@@ -44,8 +45,8 @@ def stand_upright(errors: PoseFilter, sensor: SensorPose, turn: Array | None) ->
         innovation = upright.values + directions @ (turn - expected)
         gain = errors.gain(jacobian, upright.variances)
         if gain.chi_square(innovation) > _SURPRISE and len(seen.facades) >= _MANY_FACADES:
-            twist = _least_twist(upright.directions, innovation)
-            errors.allow_jump(sensor.slot, twist @ sensor.to_site, np.zeros((6, 6)))
+            twist = _least_twist(upright.directions, innovation) @ sensor.to_site
+            errors.loosen(sensor.slot, np.outer(twist, twist), np.zeros((6, 6)))
             gain = errors.gain(jacobian, upright.variances)
         turn = expected + selector[3:] @ (gain.matrix @ innovation)
         if math.dist(turn[:2], seen.turn[:2]) < _LEVEL:
@@ -108,7 +109,12 @@ def _least_twist(directions: Array, values: Array) -> Array:
 def _blame(errors: PoseFilter, sensor: SensorPose, peer: SensorPose, twist: Array) -> None:
     """Let the pose of the one with less standing, or of both, be off by a twist about the scan."""
     if sensor.standing(peer) <= peer.standing(sensor):
-        errors.allow_jump(sensor.slot, twist @ sensor.to_site, sensor.to_site * (peer is not sensor))
+        errors.loosen(sensor.slot, _blunder(twist @ sensor.to_site), sensor.to_site * (peer is not sensor))
     if peer is not sensor and peer.standing(sensor) <= sensor.standing(peer):
         about_peer = twist_about(peer.origin - sensor.origin) @ twist
-        errors.allow_jump(peer.slot, about_peer @ peer.to_site, peer.to_site)
+        errors.loosen(peer.slot, _blunder(about_peer @ peer.to_site), peer.to_site)
+
+
+def _blunder(twist: Array) -> Array:
+    """(6, 6) covariance of an error that showed as a twist, and may be as large where it could not show."""
+    return np.asarray(np.outer(twist, twist) + _IN_PLANE * reach_of(twist * _IS_IN_PLANE) ** 2 / 3)

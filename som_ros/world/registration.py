@@ -24,6 +24,9 @@ _SILENT_NS = 2 * NANOSECONDS  # after which a member gives up its slot to anyone
 _SHARED_VIEW = 150.0  # m between two LiDARs, beyond which they see little in common
 _FIRST_PEERS, _FIRST_SCANS = 4, 3  # A LiDAR's first scans are compared with several peers.
 _PEER_INTERVAL = 4  # scans, between which its own keyframe holds a LiDAR in place
+_JITTER_RATE = (
+    0.15  # The last scan's share in what is expected of odometry that is rough, as a satellite fix is.
+)
 # The scene's frame follows the estimate over some seconds, as the obstacles' tracker takes shifts for motion.
 _FOLLOWING_TIME = 3.0
 # It jumps when a usual wall is so many m behind, or has moved so far among the others.
@@ -58,7 +61,10 @@ class Registration:
         is_guest_again = sensor.keyframe is None and sensor.scans > 1
         stand_upright(errors, sensor, sensor.correction[3:] if is_guest_again else None)
         self._compare(sensor, peers)
-        self._hold_frame(sensor, peers, errors.mean - before)
+        change = errors.mean - before
+        if sensor.keyframe:
+            sensor.jitter += _JITTER_RATE * (change[odometry_of(sensor.slot)] ** 2 - sensor.jitter)
+        self._hold_frame(sensor, peers, change)
         if sensor.needs_keyframe and sensor in self._members:
             errors.clone(sensor.slot, sensor.to_site)
             sensor.keyframe = Keyframe(sensor.landmarks, sensor.origin, scan.stamp_ns)
@@ -85,7 +91,7 @@ class Registration:
             return sensor
         if was_fixed and not sensor.is_fixed:
             errors.loosen(sensor.slot, np.diag(sensor.odometry_variances), sensor.to_site)
-        errors.predict(sensor.slot, seconds, sensor.odometry_variances)
+        errors.predict(sensor.slot, seconds, sensor.odometry_variances, sensor.jitter)
         sensor.lag = sensor.lag * math.exp(-seconds / _FOLLOWING_TIME)
         return sensor
 

@@ -20,6 +20,7 @@ _TAPE_MEASURE, _WORST_MOUNT = (0.1, math.radians(2)), (2.0, math.radians(10))
 # Variances of twists: of a vehicle that localises itself on a map, and of a pole that sways.
 _ODOMETRY = np.array([0.3, 0.3, 0.1, *np.radians([0.2, 0.2, 0.5])]) ** 2
 _SWAY = np.array([0.01, 0.01, 0.005, *np.radians([0.02, 0.02, 0.02])]) ** 2
+_LOWEST_POLE = 3.0  # m
 _KEYFRAME_AGE_NS, _KEYFRAME_SPACING = NANOSECONDS, 10.0  # and m, after which a scan replaces the keyframe
 
 
@@ -36,18 +37,24 @@ class SensorPose:
 
     def __init__(self, scan: LidarFeatures) -> None:
         self.scan, self.name, self.origin = scan, scan.vehicle_id, np.array(scan.origin, float)
-        self.is_fixed = True  # until it shows a body or moves
+        self.is_fixed = True  # until it shows a body, is low or moves
         self.slot = 0  # in the filter
         self.keyframe: Keyframe | None = None
         self.correction, self.mount_correction = np.zeros(6), np.zeros(6)  # as last placed
         self.lag = np.zeros(6)  # of the scene's frame behind the estimate, about the site's origin
+        self.jitter = np.zeros(6)  # The mean square step of its odometry's correction.
         self.agrees_with: dict[str, bool] = {}
         self.position_std = self.angle_std = 0.0
         self.scans = 0
 
     def take(self, scan: LidarFeatures) -> None:
         self.has_body = math.isfinite(scan.body[0])
-        self.is_fixed &= not (self.has_body or scan.velocity.any() or (scan.origin != self.origin).any())
+        self.is_fixed = self.is_fixed and not (
+            self.has_body
+            or scan.origin[2] - scan.ground[2] < _LOWEST_POLE
+            or scan.velocity.any()
+            or (scan.origin != self.origin).any()
+        )
         self.scan, self.origin, self.scans = scan, np.array(scan.origin, float), self.scans + 1
         self.attitude = quaternion_matrix(*map(float, scan.antenna.quaternion))
         self.to_site = twist_along(self.attitude)
@@ -59,7 +66,9 @@ class SensorPose:
 
     @property
     def odometry_variances(self) -> Array:
-        return _SWAY if self.is_fixed else _ODOMETRY
+        """An exact LiDAR without a body is a ray tracer's, whose route is exact until it proves not."""
+        is_traced = not (self.has_body or self.scan.mount_accuracy.any())
+        return _SWAY if self.is_fixed or is_traced else _ODOMETRY
 
     @property
     def needs_keyframe(self) -> bool:
