@@ -7,8 +7,8 @@ import numpy as np
 
 from som_ros.core import topics
 from som_ros.core.files import CONFIG
-from som_ros.core.geometry import Pose
-from som_ros.core.messages import BeamPrediction, ChannelPaths, Csi, LidarFeatures, Scatterers
+from som_ros.core.geometry import Pose, azimuth_elevation
+from som_ros.core.messages import RANGE_UNIT, BeamPrediction, ChannelPaths, Csi, LidarFeatures, Scatterers
 from som_ros.core.site import Site, load_site
 from som_ros.graph.channel_stage import ChannelSettings, ChannelStage
 from som_ros.recording.bag import Bag, write_bag
@@ -58,8 +58,19 @@ def box(centre, size=(4.5, 1.8, 1.5)):
     return np.vstack([wall(corners[i], corners[i + 1], size[2]) for i in range(4)])
 
 
+def range_image(offsets):
+    """The fields of a coarse one, whose rays end at the nearest of some points from the LiDAR."""
+    elevations, ranges = np.radians(np.arange(-60, 61, 4)), np.full((31, 120), 200, np.uint8)
+    azimuth, elevation = np.degrees(azimuth_elevation(offsets)).T
+    cells = np.round(elevation / 4 + 15).astype(int).clip(0, 30), (azimuth / 3 + 60).astype(int) % 120
+    np.minimum.at(ranges, cells, np.sqrt(np.linalg.norm(offsets, axis=1) / RANGE_UNIT).astype(np.uint8))
+    orientation = np.array([0.0, 0, 0, 1])
+    return {"orientation": orientation, "elevations": elevations.astype(np.float32), "ranges": ranges.ravel()}
+
+
 def scan(name, antenna, points=(), time=0.0, velocity=(0, 0, 0), ground=0.0, **fields):
     origin = np.array(antenna, float)
+    offsets = np.reshape(points, (-1, 3)) - origin
     return LidarFeatures(
         stamp_ns=ns(time),
         vehicle_id=name,
@@ -67,8 +78,8 @@ def scan(name, antenna, points=(), time=0.0, velocity=(0, 0, 0), ground=0.0, **f
         antenna=Pose(origin),
         velocity=np.array(velocity, float),
         ground=np.array([0, 0, ground], float),
-        voxels=np.round(100 * (np.reshape(points, (-1, 3)) - origin)).astype(np.int16),
-        **{"frame": "map"} | fields,
+        voxels=np.round(100 * offsets).astype(np.int16),
+        **{"frame": "map", "voxel_size": 0.3, "mount_accuracy": np.zeros(2)} | range_image(offsets) | fields,
     )
 
 

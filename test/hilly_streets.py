@@ -1,9 +1,11 @@
 """LiDAR scans of made-up streets: a road whose height depends on x alone, and boxes."""
 
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from helpers import ns
 
 from som_ros.core.geometry import Pose, directions_of
 from som_ros.core.lidars import SpinningLidar
@@ -77,3 +79,10 @@ def features_of(cloud, sensor, speed=0.0, body=None):
 
 def sensor_at(height, rpy=(0, 0, 0)):
     return Pose.from_rpy((0, 0, height), rpy)
+
+
+def cast_scan(name, antenna, street, time=0.0, rays=SIXTEEN):
+    """The features of a standing LiDAR that is also the antenna, as `helpers.scan` times them."""
+    sensor = Pose(np.array(antenna, float))
+    features = features_of(scan(street, rays, sensor), sensor)
+    return replace(features, vehicle_id=name, stamp_ns=ns(time), mount_accuracy=np.zeros(2))

@@ -2,17 +2,31 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.messages import LidarFeatures
 from som_ros.world.geometry import NO_TERRAIN, Terrain
 from som_ros.world.terrain import height_at
 
 SPAN = 384.0  # m along each side of a terrain: a LiDAR's reach on both sides of a usual link
 _LEVELS = 6  # halvings of that, which leave 6 m between nodes
 _PRIOR_WEIGHT = 0.25  # of a sample, with which a node keeps the coarser level's height
+_STEEP_RISE = 0.12  # of a cell. A sample that far over the coarser level is as likely a car behind a crest.
+_PLANE_SAMPLED = 40.0  # m from the LiDAR
 _LEVEL_PRIOR = 10.0  # m^2 of spread, which keeps the plane level across samples that lie in a line
+
+
+def with_ground_points(scan: LidarFeatures) -> LidarFeatures:
+    """A stored scan may have only the ground's plane, which then gives the samples."""
+    if len(scan.ground_points) or not np.isfinite(scan.ground).all():
+        return scan
+    places = _PLANE_SAMPLED * np.array([(x, y) for x in (-1, 0, 1) for y in (-1, 0, 1)])
+    heights = places @ scan.ground[:2] + scan.ground[2] - scan.origin[2]
+    return replace(scan, ground_points=np.round(100 * np.column_stack([places, heights])).astype(np.int16))
 
 
 def fit_terrain(samples: Array, centre: Array, span: float = SPAN) -> Terrain:
@@ -78,11 +92,12 @@ def _correct(terrain: Terrain, samples: Array) -> None:
     for sample in range(len(samples)):
         x, y = samples[sample, 0], samples[sample, 1]
         residual = samples[sample, 2] - height_at(terrain, x, y)
+        trust = 1 / (1 + (max(residual, 0.0) / (_STEEP_RISE * terrain.cell)) ** 4)
         u, v = (x - terrain.x) / terrain.cell, (y - terrain.y) / terrain.cell
         first_i, first_j = min(int(u), nodes - 2), min(int(v), nodes - 2)
         for i in range(first_i, first_i + 2):
             for j in range(first_j, first_j + 2):
-                weight = (1 - abs(u - i)) * (1 - abs(v - j))
+                weight = trust * (1 - abs(u - i)) * (1 - abs(v - j))
                 sums[i, j, 0] += weight * residual
                 sums[i, j, 1] += weight
     for i in range(nodes):

@@ -9,7 +9,7 @@ import numpy as np
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import LidarFeatures
 from som_ros.world.geometry import NO_TERRAIN, Geometry, joined
-from som_ros.world.ground import SPAN, fit_terrain
+from som_ros.world.ground import SPAN, fit_terrain, with_ground_points
 from som_ros.world.obstacles import Obstacles
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.registration import Registration
@@ -37,7 +37,7 @@ class Scene:
         if self._starts_afresh(features):
             self._registration.clear()
             self._clear()
-        scan = self._registration.place(features)
+        scan = self._registration.place(with_ground_points(features))
         if self._registration.has_jumped:
             self._clear()
             for other in self.scans.values():

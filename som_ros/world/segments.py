@@ -168,7 +168,7 @@ def _grow(
     members[0], size = seed, 1
     for way in (1, -1):
         other = last = seed
-        for _ in range((len(stacks) - 1) // 2):
+        for _ in range(len(stacks) - size):
             other = _next(other, way, len(stacks))
             u, v = stacks[other, _X], stacks[other, _Y]
             # Where this stack's ray meets the line, as a multiple of its own range.
@@ -176,7 +176,7 @@ def _grow(
             reach = aside / (u * dy - v * dx)
             gap = way * ((reach * u - stacks[last, _X]) * dx + (reach * v - stacks[last, _Y]) * dy)
             spacing = _AZIMUTH_STEP * (stacks[last, _X] ** 2 + stacks[last, _Y] ** 2) / abs(aside)
-            if not (reach > 0 and gap < min(_SHADOW + 2 * spacing, _LONGEST_GAP)):
+            if not (reach > 0 and -_SHADOW - spacing < gap < min(_SHADOW + 2 * spacing, _LONGEST_GAP)):
                 break
             is_free = labels[other] < 0 and stacks[other, _HANGS] == stacks[seed, _HANGS]
             if not is_free or abs((u - x) * dy - (v - y) * dx) > _TOLERANCE:

@@ -99,9 +99,9 @@ def _juts_out(walls: Array, index: int) -> bool:
         x0, y0 = walls[other, X0] - wall[X0], walls[other, Y0] - wall[Y0]
         x1, y1 = walls[other, X1] - wall[X0], walls[other, Y1] - wall[Y0]
         is_behind = 0 < x0 * dy - y0 * dx < _DEEPEST_JETTY and 0 < x1 * dy - y1 * dx < _DEEPEST_JETTY
-        if is_behind and walls[other, BOTTOM] < wall[BOTTOM] - _FOOTING:
-            if min(x1 * dx + y1 * dy, length) - max(x0 * dx + y0 * dy, 0.0) > length / 3:
-                return True
+        overlap = min(x1 * dx + y1 * dy, length) - max(x0 * dx + y0 * dy, 0.0)
+        if is_behind and overlap > length / 3 and walls[other, BOTTOM] < wall[BOTTOM] - _FOOTING:
+            return True
     return False
 
 

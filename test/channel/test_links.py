@@ -3,11 +3,10 @@
 import numpy as np
 import pytest
 from helpers import V2X_SITE, box, changed, channels, ns, scan, wall
+from hilly_streets import Street, cast_scan
 
 from som_ros.channel import tr37885
 from som_ros.channel.clusters import cuboids_of
-from som_ros.channel.surroundings import MAX_WALLS, Surroundings
-from som_ros.channel.walls import fit_walls, frames
 from som_ros.core import topics
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import PathKind, Status
@@ -21,9 +20,10 @@ TX, RX, WALL = (-15, 0, 2), (15, 0, 2), wall((-40, 10), (40, 10))
 def passing(frames_seen, site=V2X_SITE):
     scans = []
     for time in np.arange(8) / 10:
-        bus = [box((-4 + 10 * time, -5), (11, 2.5, 2.9))] if time < frames_seen / 10 else []
-        points = np.vstack([WALL, box((8, 6)), *bus])
-        scans += [scan("a", TX, points, time), scan("b", RX, points, time)]
+        street = Street((((-40, 10, 0), (40, 11, 10)),)).standing(8, 6, (4.5, 1.8, 1.5))
+        if time < frames_seen / 10:
+            street = street.standing(-4 + 10 * time, -5, (11, 2.5, 2.9))
+        scans += [cast_scan("a", TX, street, time), cast_scan("b", RX, street, time)]
     return channels(scans, "mirrors", site)
 
 
@@ -57,27 +57,6 @@ def test_independent_scans_share_nothing():
     ids = np.concatenate([scatterers.cluster_ids for scatterers, _ in answers])
     assert len(set(ids)) == len(ids)
     assert not any(scatterers.dynamic.any() for scatterers, _ in answers)
-
-
-def test_fragments_of_one_wall_are_joined_and_a_set_back_one_is_not():
-    pieces = [wall((0, 10), (12, 10)), wall((16, 10), (30, 10)), wall((32, 12), (45, 12))]
-    assert frames(fit_walls(np.vstack(pieces), 0.0))[2] == pytest.approx([30, 13], abs=0.3)
-
-
-@pytest.mark.parametrize(("time", "remember", "walls"), [(1.0, True, 1), (1.0, False, 0), (11.0, True, 0)])
-def test_a_hidden_wall_is_remembered_for_a_while(time, remember, walls):
-    view = Surroundings()
-    view.observe(scan("a", TX, WALL), remember=remember)
-    view.observe(scan("a", TX, (), time), remember=remember)
-    assert len(view.walls) == walls
-
-
-def test_memory_is_bounded():
-    view = Surroundings()
-    for step in range(30):
-        points = np.vstack([wall((30 * step, 5 * row), (30 * step + 10, 5 * row), 6) for row in range(5)])
-        view.observe(scan("a", (30 * step, 2, 2), points, step / 10), remember=True)
-    assert len(view.walls) == MAX_WALLS
 
 
 def test_one_node_serves_every_peer_with_scans_that_are_not_simultaneous():

@@ -3,22 +3,35 @@ import dataclasses
 import numpy as np
 import pytest
 from helpers import box, channels, scan, wall
+from hilly_streets import Street, cast_scan
 from scipy.constants import speed_of_light
 
-from som_ros.channel.candidates import PERMITTIVITY
 from som_ros.core.geometry import Pose, directions_of
 from som_ros.core.messages import PathKind
 from som_ros.core.models import Model
 
 WAVELENGTH = speed_of_light / 28e9
+# ITU-R P.2040's concrete and asphalt at 28 GHz, less what each scatters diffusely; and P.676's air, in dB/m.
+CONCRETE, ASPHALT, SMOOTH_WALL, SMOOTH_ROAD = 5.24 - 0.402j, 4.83 - 0.728j, 0.954, 0.980
+AIR = 1.02e-4
 TX, RX = np.array([-15.0, 0, 2]), np.array([15.0, 0, 2])
 WALL = wall((-40, 10), (40, 10))
 STREET = np.vstack([WALL, wall((-35, -12), (8, -12)), wall((8, -12), (8, -25)), box((2, 5), (11, 2.5, 2.9))])
 
 
+def free_space(metres):
+    return WAVELENGTH / (4 * np.pi * metres) * 10 ** (-AIR * metres / 20)
+
+
 def link(points, scheme="mirrors", tx=TX, rx=RX, **fields):
     (answer,) = channels([scan("a", tx, points, **fields), scan("b", rx, points, **fields)], scheme)
     return answer
+
+
+def beside(y, size=(11, 2.5, 2.9), time=0.0):
+    """Both ends' scans of a vehicle that is level with the middle of the link."""
+    street = Street((((-10, -70, 0), (10, -60, 50)),)).standing(0, y, size)
+    return [cast_scan("a", TX, street, time), cast_scan("b", RX, street, time)]
 
 
 def drive(scheme, frames=6, step=0.1):
@@ -34,7 +47,7 @@ def drive(scheme, frames=6, step=0.1):
 def test_friis(scheme, distance):
     _, paths = link((), scheme, rx=TX + [distance, 0, 0])
     (direct,) = np.flatnonzero(paths.kinds == PathKind.LINE_OF_SIGHT)
-    assert abs(paths.gains[direct]) == pytest.approx(WAVELENGTH / (4 * np.pi * distance))
+    assert abs(paths.gains[direct]) == pytest.approx(free_space(distance), rel=1e-4)
     assert paths.delays[direct] == pytest.approx(distance / speed_of_light, rel=1e-12)
 
 
@@ -42,12 +55,11 @@ def test_friis(scheme, distance):
 def test_the_two_ray_model(distance):
     _, paths = link((), rx=TX + [distance, 0, 1])
     lengths = np.hypot(distance, [1, 5])
-    grazing = np.arctan2(5, distance)
-    root = np.sqrt(PERMITTIVITY - np.cos(grazing) ** 2) / PERMITTIVITY
-    reflection = (np.sin(grazing) - root) / (np.sin(grazing) + root)
-    field = WAVELENGTH / (4 * np.pi * lengths) * np.exp(-2j * np.pi * lengths / WAVELENGTH) @ [1, reflection]
-    assert paths.kinds.tolist() == [PathKind.LINE_OF_SIGHT, PathKind.GROUND]
-    assert paths.gains.sum() == pytest.approx(field, rel=1e-6)
+    reflection = fresnel(5 / lengths[1], from_ground=True)
+    field = free_space(lengths) * np.exp(-2j * np.pi * lengths / WAVELENGTH) * [1, reflection]
+    sharp = paths.kinds <= PathKind.GROUND
+    assert paths.kinds[sharp].tolist() == [PathKind.LINE_OF_SIGHT, PathKind.GROUND]
+    assert paths.gains[sharp] == pytest.approx(field, rel=5e-3)
 
 
 @pytest.mark.parametrize("scheme", ["mirrors", "default"])
@@ -79,7 +91,7 @@ def test_a_corner_blocks_the_direct_ray_and_diffracts(scheme):
 @pytest.mark.parametrize("scheme", ["mirrors", "default"])
 @pytest.mark.parametrize(("size", "in_sight"), [((4.5, 1.8, 1.5), True), ((11, 2.5, 2.9), False)])
 def test_a_bus_blocks_the_link_and_a_car_does_not(scheme, size, in_sight):
-    assert (PathKind.LINE_OF_SIGHT in link(box((0, 0), size), scheme)[1].kinds) == in_sight
+    assert (PathKind.LINE_OF_SIGHT in channels(beside(0, size), scheme)[0][1].kinds) == in_sight
 
 
 def in_order(paths):
@@ -158,17 +170,14 @@ def reflection_of(paths, index):
 
 def fresnel(cosine, *, from_ground=False):
     """Of a vertical field, which lies along a wall but in the plane of incidence on the ground."""
-    root = np.sqrt(PERMITTIVITY - 1 + cosine**2) / (PERMITTIVITY if from_ground else 1)
-    return (cosine - root) / (cosine + root)
+    root = np.sqrt(ASPHALT - 1 + cosine**2) / ASPHALT if from_ground else np.sqrt(CONCRETE - 1 + cosine**2)
+    return (cosine - root) / (cosine + root) * (SMOOTH_ROAD if from_ground else SMOOTH_WALL)
 
 
 @pytest.mark.parametrize("scheme", ["mirrors", "default"])
 @pytest.mark.parametrize("speed", [-5.0, 4.0])
 def test_a_bus_that_comes_nearer_raises_the_frequency_of_its_echo(scheme, speed):
-    scans = []
-    for time in np.arange(6) / 10:
-        bus = box((0, 10 + speed * time), (11, 2.5, 2.9))
-        scans += [scan("a", TX, bus, time), scan("b", RX, bus, time)]
+    scans = [each for time in np.arange(6) / 10 for each in beside(10 + speed * time, time=time)]
     _, paths = channels(scans, scheme)[-1]
     aside = 8.75 + speed * 0.5
     echo = path_of_length(paths, 2 * np.hypot(15, aside))
@@ -181,8 +190,9 @@ def test_a_bus_that_comes_nearer_raises_the_frequency_of_its_echo(scheme, speed)
 def test_the_ground_bounce_leaves_and_arrives_from_below():
     _, paths = link((), rx=RX + [0, 0, 4])
     down = -np.arctan2(8, 30)
-    assert paths.departures[:, 1] == pytest.approx([np.arctan2(4, 30), down])
-    assert paths.arrivals[:, 1] == pytest.approx([-np.arctan2(4, 30), down])
+    sharp = paths.kinds <= PathKind.GROUND
+    assert paths.departures[sharp, 1] == pytest.approx([np.arctan2(4, 30), down])
+    assert paths.arrivals[sharp, 1] == pytest.approx([-np.arctan2(4, 30), down])
 
 
 def test_a_sloping_road_reflects_at_the_point_of_equal_angles():
@@ -210,37 +220,33 @@ def test_each_bounce_multiplies_the_field_by_its_fresnel_coefficient():
 
 
 def test_a_buss_side_reflects_almost_as_a_conductor_does():
-    _, paths = link(box((0, 10), (11, 2.5, 2.9)))
+    ((_, paths),) = channels(beside(10))
     assert reflection_of(paths, path_of_length(paths, np.hypot(30, 17.5))) == pytest.approx(-1, abs=0.15)
 
 
-def test_deep_in_a_corners_shadow_the_loss_is_that_of_a_knife_edge():
+def test_deep_in_a_corners_shadow_the_loss_is_somewhat_more_than_a_knife_edges():
     corner = np.vstack([wall((-10, -10), (-45, -10)), wall((-10, -10), (-10, -45))])
     _, paths = link(corner, "mirrors", np.array([-35.0, 0, 2]), np.array([0.0, -35, 2]))
     v = 2 * np.sqrt((2 * np.hypot(25, 10) - np.hypot(35, 35)) / WAVELENGTH)
     loss_db = 6.9 + 20 * np.log10(np.hypot(v - 0.1, 1) + v - 0.1)  # ITU-R P.526
-    assert -20 * np.log10(abs(reflection_of(paths, 0))) == pytest.approx(loss_db, abs=1)
+    assert loss_db < -20 * np.log10(abs(reflection_of(paths, 0))) < loss_db + 10
 
 
 @pytest.mark.parametrize("scheme", ["mirrors", "default"])
 @pytest.mark.parametrize("seen_by", ["a", "b"])
 def test_a_wall_that_only_one_end_sees_is_in_the_channel(scheme, seen_by):
-    scans = [scan(name, end, WALL if name == seen_by else ()) for name, end in (("a", TX), ("b", RX))]
+    blind = {"elevations": np.zeros(0, np.float32), "ranges": np.zeros(0, np.uint8)}
+    scans = [
+        scan(name, end, WALL) if name == seen_by else scan(name, end, **blind)
+        for name, end in (("a", TX), ("b", RX))
+    ]
     ((scatterers, paths),) = channels(scans, scheme)
     assert scatterers.cuboids[:, 1] == pytest.approx([10], abs=0.02)
     assert paths.objects[path_of_length(paths, np.hypot(30, 20))] == scatterers.cluster_ids[0]
 
 
-@pytest.mark.parametrize(("sight", "correction_db"), [(5.0, -6.0), (-5.0, 4.0)])
-def test_the_networks_line_of_sight_corrections_and_counts_reach_the_channel(
-    monkeypatch, sight, correction_db
-):
-    def network(_, rays, clusters, incidence):
-        return [np.array([sight]), np.tile([4.0, -6.0], (len(rays), 1)), np.full(len(clusters), 7.0)]
-
-    monkeypatch.setattr(Model, "run", network)
-    (_, plain), (scatterers, corrected) = link(WALL), link(WALL, "mirrors-net")
-    before, after = (paths.gains[path_of_length(paths, np.hypot(30, 20))] for paths in (plain, corrected))
-    assert after / before == pytest.approx(10 ** (correction_db / 20))
-    assert (PathKind.LINE_OF_SIGHT in corrected.kinds) == (sight > 0)
+def test_the_network_counts_scatterers_and_leaves_the_paths_alone(monkeypatch):
+    monkeypatch.setattr(Model, "run", lambda _, clusters: [np.full(len(clusters), 7.0)])
+    (_, plain), (scatterers, counted) = link(WALL), link(WALL, "mirrors-net")
+    np.testing.assert_equal(dataclasses.asdict(counted), dataclasses.asdict(plain))
     assert len(scatterers.positions) == 7

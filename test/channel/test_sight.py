@@ -1,0 +1,94 @@
+"""The line of sight and the stated doubt, from scans that were cast in made-up streets."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+from helpers import V2X_SITE, box, changed, channels, scan
+from hilly_streets import HOUSES, LOOKING_DOWN, SIXTEEN, SIXTY_FOUR, Street, cast_scan
+
+from som_ros.core.messages import PathKind, Status
+
+TX, RX = (0, 0, 2), (28, 0, 2)
+OVERHEAD = {
+    "signal arm": [((13, -3, 5.2), (13.3, 8, 5.6)), ((13, 7.7, 0), (13.3, 8, 5.2))],
+    "gantry": [((16, -9, 5), (16.5, 8, 7)), ((16, 7.5, 0), (16.5, 8, 5)), ((16, -9, 0), (16.5, -8.5, 5))],
+    "crown": [((10, -4, 4.5), (17, 6, 10)), ((13, 4, 0), (13.5, 4.5, 4.5))],
+    "bridge": [((9, -11, 4.6), (21, 9, 6.5))],
+    "tunnel": [((-90, -11, 5), (90, 9, 6))],
+}
+
+
+def between_cars(street, rays=SIXTEEN, rx=RX):
+    ((_, paths),) = channels([cast_scan("a", TX, street, rays=rays), cast_scan("b", rx, street, rays=rays)])
+    return paths
+
+
+def to_a_point(features, place):
+    point = {"antenna": (0, 0, 0), "pose": {"position": place, "rpy": (0, 0, 0)}}
+    site = changed(V2X_SITE, "v2x", terminals={"point": point}, links=[("a", "point")])
+    return channels([features], site=site)[0][1]
+
+
+def direct_gain_db(paths):
+    (direct,) = paths.gains[paths.kinds == PathKind.LINE_OF_SIGHT]
+    return 20 * np.log10(abs(direct))
+
+
+@pytest.mark.parametrize("rays", [SIXTEEN, SIXTY_FOUR], ids=["16 rings", "64 rings"])
+@pytest.mark.parametrize("boxes", OVERHEAD.values(), ids=OVERHEAD)
+def test_antennas_see_each_other_under_what_is_overhead(boxes, rays):
+    street = Street((*HOUSES, *boxes))
+    paths = between_cars(street, rays)
+    assert (paths.status, direct_gain_db(paths)) == (Status.OK, pytest.approx(-90.3, abs=0.1))
+    assert paths.los_probability > 0.9
+    assert direct_gain_db(to_a_point(cast_scan("a", TX, street, rays=rays), (28, 1, 2.4))) > -90.5
+
+
+def test_a_bridge_blocks_a_link_that_goes_through_it():
+    street = Street((*HOUSES, *OVERHEAD["bridge"]))
+    pole = cast_scan("a", (0, 0, 8), street, rays=LOOKING_DOWN)
+    ((_, paths),) = channels([pole, cast_scan("b", (40, 0, 2), street)])
+    assert PathKind.LINE_OF_SIGHT not in paths.kinds
+
+
+def test_a_rising_road_is_clear_and_a_crest_is_not():
+    rising = Street(HOUSES, ((-500, 0), (8, 0), (500, 59)))
+    assert PathKind.LINE_OF_SIGHT in between_cars(rising, rx=(48, 0, 6.8)).kinds
+    crest = Street(HOUSES, ((-500, 0), (0, 0), (35, 3.5), (70, 0), (500, 0)))
+    assert PathKind.LINE_OF_SIGHT not in between_cars(crest, rx=(70, 0, 2)).kinds
+
+
+def test_the_probability_falls_and_the_deviation_rises_as_a_bus_cuts_in():
+    far, near, cut = (between_cars(Street(HOUSES).standing(14, y, (11, 2.5, 3.2))) for y in (5, 1.35, 0))
+    assert far.los_probability > near.los_probability > 0.2 > cut.los_probability
+    assert far.gain_std_db < min(near.gain_std_db, cut.gain_std_db)
+
+
+@pytest.mark.parametrize("place", [(180, 0, 2), (20, 0, 45), (10, 40, 2)], ids=["far", "high", "hidden"])
+def test_a_link_through_unseen_space_says_so(place):
+    features = cast_scan("a", TX, Street(HOUSES))
+    seen, unseen = to_a_point(features, RX), to_a_point(features, place)
+    assert "no LiDAR has seen" not in seen.reason
+    assert "no LiDAR has seen" in unseen.reason
+    assert unseen.los_probability < 0.5 < seen.los_probability
+    assert unseen.gain_std_db > 8
+
+
+def test_two_lidars_that_do_not_see_the_middle_of_their_link_are_not_ok():
+    street = Street((((-60, 9, 0), (400, 12, 20)),))
+    paths = between_cars(street, rx=(320, 0, 2))
+    assert (paths.status, paths.los_probability < 0.5) == (Status.DEGRADED, True)
+
+
+def test_stored_features_without_a_range_image_still_show_a_bus_and_the_ground():
+    def answer(points):
+        empty = {"elevations": np.zeros(0, np.float32), "ranges": np.zeros(0, np.uint8)}
+        return channels([dataclasses.replace(scan(*end, points), **empty) for end in (("a", TX), ("b", RX))])[
+            0
+        ][1]
+
+    assert PathKind.LINE_OF_SIGHT not in answer(box((14, 0), (11, 2.5, 2.9))).kinds
+    clear = answer(box((14, 6), (11, 2.5, 2.9)))
+    assert {PathKind.LINE_OF_SIGHT, PathKind.GROUND} <= set(clear.kinds)
+    assert clear.status == Status.DEGRADED
