@@ -12,7 +12,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.facade_search import facade_pairs, facade_support, motion_by_facades
 from som_ros.world.ground_match import ground_constraints
-from som_ros.world.landmarks import ANGLE_NOISE, DX, DY, HALF, OFFSET_VARIANCE, Landmarks, X, Y, Z
+from som_ros.world.landmarks import ANGLE_NOISE, DX, DY, HALF, IS_STATIC, OFFSET_VARIANCE, Landmarks, X, Y, Z
 from som_ros.world.plane_motion import Motion, motion_score
 from som_ros.world.post_match import (
     motion_by_posts,
@@ -28,6 +28,9 @@ from som_ros.world.views import View, seen_beyond
 _PLANAR, _PLANAR_SHARES = np.ix_([0, 1, 5], [0, 1, 5]), np.array([1, 1, 0, 0, 0, LEVER**-2])
 # Covariances of x, y and yaw: of a blunder, as when a satellite fix jumps, and of a pose from two facades.
 _PLANAR_BLUNDER, _PLANAR_SEED = np.diag([0.7, 0.7, np.radians(2)]) ** 2, np.diag([0.1, 0.1, 0.005]) ** 2
+_PLANAR_STRANGER = (
+    np.diag([0.4, 0.4, np.radians(0.8)]) ** 2
+)  # of one that has not yet agreed, whatever it states
 _LEEWAY = np.array([0.15, 0.15, 1.0, 0.001, 0.001, 0.01]) ** 2  # of a twist from the pose that was found
 _CLOSE = 0.15  # m at a usual wall. A prior this good needs no search.
 _CHANCE = 1.0  # How much more a match must score for each factor of e by which the prior is looser.
@@ -37,7 +40,7 @@ _SAME_DIRECTION = 0.99  # The cosine of 8 degrees.
 _LEAST_OVERLAP, _MOST_MATCHES = 0.4, 150  # m, and pairs of facades
 _PROBE_SPACING, _PROBES = 4.0, 4  # m along a facade, and at most so many
 _THROUGH, _SHORT = 0.7, 5.0  # m by which rays that meet a facade may go on, and fall short if they graze it
-_REFUTED = 8.0  # m of facades that are seen through, which glass and gateways can explain
+_REFUTED = 11.0  # m of facades that are seen through, which glass and gateways can explain
 _MOST_OF_ONE = 7.0  # m that one facade counts for
 _MOSTLY = 0.5  # The share of the lesser scan's facades that must meet for a pose to be beyond doubt.
 _MARGIN = 0.4  # m behind a facade that must be empty too
@@ -66,13 +69,13 @@ def align(
 
     If that is trusted and tight, and the facades bear it out, no other pose is looked for.
     """
-    variances = prior.diagonal()
-    deviation = math.sqrt(max(variances[0] + variances[1] + LEVER**2 * variances[5], 0.0))
+    variances = abs(prior.diagonal())  # Those that are zero may be rounded to less.
+    deviation = math.sqrt(variances[0] + variances[1] + LEVER**2 * variances[5])
     if is_trusted and deviation < _CLOSE:
         found, is_doubtful = _refine(scan, other, axes, position, variances)
         if found.is_planar and not is_doubtful:
             return found
-    motion, score = _search(scan, other, axes, position, prior[_PLANAR])
+    motion, score = _search(scan, other, axes, position, prior[_PLANAR] + _PLANAR_STRANGER * (not is_trusted))
     # The looser the prior, the likelier that something meets by chance.
     if score > _CHANCE * math.log1p(deviation / _CLOSE):
         found, is_doubtful = _refine(scan, other, *_after(motion, axes, position), variances)
@@ -133,13 +136,13 @@ def _refine(
     if _free_heading(of_facades) is not None:
         constraints.append(post_constraints(moved(scan.posts, axes, position), other.posts, position))
     evidence = fit_twist(np.concatenate(constraints), variances + _LEEWAY)
-    length = 2 * min(scan.facades[:, HALF].sum(), other.facades[:, HALF].sum())
+    length = 2 * min(scan.static_facades[:, HALF].sum(), other.static_facades[:, HALF].sum())
     return Alignment(axes, position, evidence, is_refuted=False), bool(matched <= _MOSTLY * length)
 
 
 def _is_refuted(scan: Landmarks, other: Landmarks, axes: Array, position: Array, margin: float) -> bool:
-    own = _probe(_facades_moved(scan.facades, axes, position), other.view, margin)
-    others = _probe(_facades_moved(other.facades, axes.T.copy(), -position @ axes), scan.view, margin)
+    own = _probe(_facades_moved(scan.static_facades, axes, position), other.view, margin)
+    others = _probe(_facades_moved(other.static_facades, axes.T.copy(), -position @ axes), scan.view, margin)
     return own[0] + others[0] > _REFUTED + (own[1] + others[1]) / 3
 
 
@@ -163,6 +166,8 @@ def _facade_constraints(facades: Array, others: Array, pivot: Array) -> tuple[Ar
         for other in range(len(others)):
             dx, dy = others[other, DX], others[other, DY]
             if count == len(rows) or dx * facades[own, DX] + dy * facades[own, DY] < _SAME_DIRECTION:
+                continue
+            if not (facades[own, IS_STATIC] or others[other, IS_STATIC]):
                 continue
             u, v = facades[own, X] - others[other, X], facades[own, Y] - others[other, Y]
             along, skew = u * dx + v * dy, facades[own, DY] * dx - facades[own, DX] * dy

@@ -8,7 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.landmarks import DX, DY, HALF, X, Y
+from som_ros.world.landmarks import DX, DY, HALF, IS_STATIC, X, Y
 from som_ros.world.plane_motion import Motion, motion_score, quadratic_form
 
 _MOST_PAIRS, _MOST_SEEDS = 400, 32  # of facades that may be one, and of those that are tried as such
@@ -29,6 +29,8 @@ def facade_pairs(facades: Array, others: Array, prior: Array) -> Array:
         for other in range(len(others)):
             dx, dy = others[other, DX], others[other, DY]
             if count == _MOST_PAIRS or dx * facades[own, DX] + dy * facades[own, DY] < least_cosine:
+                continue
+            if not (facades[own, IS_STATIC] or others[other, IS_STATIC]):
                 continue
             u, v = others[other, X] - x, others[other, Y] - y
             across, along = (-dy, dx, x * dx + y * dy), (dx, dy, x * dy - y * dx)

@@ -54,11 +54,7 @@ def _across_gap(
     # If the slopes differ, the ground bends somewhere in the gap.
     variance = rows[0, VARIANCE] = _KERB**2 + (_GRADE_CHANGE * gap) ** 2 + ((near - far) / 3) ** 2
     spread = rows[0, SPREAD] = height_variance + tilt_variance * (lever @ lever)
-    return (
-        rows
-        if gap < _WIDEST_GAP and abs(near + far) / 2 < 3 * math.sqrt(abs(variance + spread))
-        else rows[:0]
-    )
+    return rows if gap < _WIDEST_GAP and abs(near + far) / 2 < 3 * math.sqrt(variance + spread) else rows[:0]
 
 
 def _nearest(samples: Array, point: Array) -> Array:

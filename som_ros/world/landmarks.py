@@ -22,13 +22,16 @@ from som_ros.world.views import View
 
 # A facade's columns: its centre; its unit direction, with its front to the left; half its length; its
 # offset's variance; and how far it leans to its front for each metre of height, with that figure's variance.
-X, Y, Z, DX, DY, HALF, OFFSET_VARIANCE, LEAN, LEAN_VARIANCE = range(9)
-FACADE_COLUMNS = 9
+# IS_STATIC is 1 if it is too large for a vehicle. Else it counts only where it meets one that is: a LiDAR
+# sees just the foot of a wall close by.
+X, Y, Z, DX, DY, HALF, OFFSET_VARIANCE, LEAN, LEAN_VARIANCE, IS_STATIC = range(10)
+FACADE_COLUMNS = 10
 GROUND_CELL, GROUND_CELLS = 1.5, 128  # m, and cells along each side of the index of ground samples
 ANGLE_NOISE = 2e-4  # rad by which a LiDAR's own calibration and its deskewing bend a scan
 
 _LONGEST_VEHICLE = 20.0  # m: an articulated bus, with a margin
-_MOST_FACADES = 60  # the longest
+_MOST_FACADES = 64  # the longest, of which the static count threefold
+_SHORTEST_LOW = 2.0  # m of one that is not static
 _PARTS = 6  # of a long facade, of which all but one have points. Else it may be posts in a row.
 _RANGE_NOISE = 0.015  # m that a centroid is taken to stray from its plane at least
 _RELIEF = 0.3  # The share of that straying which is the facade's shape, and does not average out.
@@ -49,11 +52,15 @@ class Landmarks:
     points: Array  # (n, 3)
     segments: Array
     labels: Array
-    facades: Array  # (f, FACADE_COLUMNS): the segments that are too large for vehicles, the longest first
+    facades: Array  # (f, FACADE_COLUMNS), the best first
     ground_points: Array  # (g, 3)
     open_ground: Array  # (k, 3): those of them that cannot be the foot of something
     ground_normal: Array  # (3,) with a z of 1
     height: float  # of the LiDAR over the ground's plane, which has that normal
+
+    @cached_property
+    def static_facades(self) -> Array:
+        return self.facades.compress(self.facades[:, IS_STATIC] > 0, axis=0)
 
     @cached_property
     def flat_ground(self) -> Array:
@@ -104,7 +111,9 @@ def find_landmarks(scan: LidarFeatures, turn: Array) -> Landmarks:
     heights = points @ normal + height
     segments, labels = fit_segments(points, heights, view)
     facades = _facades(points, heights, segments, labels)
-    facades = facades.take((-facades[:, HALF]).argsort()[:_MOST_FACADES], axis=0)
+    facades = facades.take(
+        (-facades[:, HALF] * (1 + 2 * facades[:, IS_STATIC])).argsort()[:_MOST_FACADES], axis=0
+    )
     ground_points = moved(scan.ground_points.astype(float, order="C"), from_centimetres, _HERE)
     open_ground = _open_ground(ground_points, points, height / _GRAZING)
     return Landmarks(
@@ -166,11 +175,16 @@ def _facades(points: Array, heights: Array, segments: Array, labels: Array) -> A
         for each in range(_PARTS):
             parts += has_points[index, each]
         is_whole = parts >= min(_PARTS - 1, facades[index, HALF])
-        if is_large and is_whole and not segments[index, OVERHEAD] and sums[index, 0, 0] >= 6:
+        if (
+            (is_large or facades[index, HALF] > _SHORTEST_LOW / 2)
+            and is_whole
+            and not segments[index, OVERHEAD]
+            and sums[index, 0, 0] >= 6
+        ):
             for column in range(FACADE_COLUMNS):
                 facades[count, column] = facades[index, column]
             _regress(sums[index], facades[count])
-            count += 1
+            facades[count, IS_STATIC], count = is_large, count + 1
     return facades[:count]
 
 

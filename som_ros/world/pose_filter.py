@@ -93,6 +93,7 @@ class PoseFilter:
     def gain(self, jacobian: Array, variances: Array) -> Gain:
         cross = jacobian @ self.covariance
         information = np.linalg.inv(cross @ jacobian.T + np.diag(variances))
+        information = (information + information.T) / 2  # Else each update would double any asymmetry.
         return Gain(cross.T @ information, cross, information)
 
     def update(self, gain: Gain, innovation: Array) -> None:

@@ -40,11 +40,11 @@ def stand_upright(errors: PoseFilter, sensor: SensorPose, turn: Array | None) ->
     turn = expected if turn is None else turn
     for _ in range(_LEVELLINGS):
         seen = sensor.landmarks = find_landmarks(sensor.scan, turn)
-        upright = fit_twist(upright_constraints(seen.facades, spread), np.full(6, spread))
+        upright = fit_twist(upright_constraints(seen.static_facades, spread), np.full(6, spread))
         jacobian, directions = upright.directions @ selector, upright.directions[:, 3:]
         innovation = upright.values + directions @ (turn - expected)
         gain = errors.gain(jacobian, upright.variances)
-        if gain.chi_square(innovation) > _SURPRISE and len(seen.facades) >= _MANY_FACADES:
+        if gain.chi_square(innovation) > _SURPRISE and len(seen.static_facades) >= _MANY_FACADES:
             twist = _least_twist(upright.directions, innovation) @ sensor.to_site
             errors.loosen(sensor.slot, np.outer(twist, twist), np.zeros((6, 6)))
             gain = errors.gain(jacobian, upright.variances)
@@ -76,7 +76,9 @@ def compare(errors: PoseFilter, sensor: SensorPose, peer: SensorPose, *, is_trus
     gain = errors.gain(jacobian, variances)
     if gain.chi_square(innovation) > _SURPRISE:
         # Only firm evidence shows a blunder, and a patch of ground with its kerbs is none of a wrong tilt.
-        twist = _least_twist(directions, innovation * (variances < _FIRM**2)) * _WITHOUT_TILT
+        twist = (
+            _least_twist(directions, innovation * ((variances < _FIRM**2) | (not is_trusted))) * _WITHOUT_TILT
+        )
         _blame(errors, sensor, peer, to_site @ twist)
         is_outlier = innovation**2 > _SURPRISE / 3 * (errors.covariance_of(jacobian).diagonal() + variances)
         gain = errors.gain(jacobian, variances + is_outlier * innovation**2)

@@ -83,6 +83,8 @@ class Registration:
         if sensor is None:
             sensor = self._sensors[scan.vehicle_id] = SensorPose(scan)
         seconds, was_fixed = abs(scan.stamp_ns - sensor.scan.stamp_ns) / NANOSECONDS, sensor.is_fixed
+        if sensor in self._members and math.dist(scan.origin, sensor.origin) > _SHARED_VIEW:
+            self._members.remove(sensor)  # Its keyframe and its lag are of another place.
         sensor.take(scan)
         if sensor not in self._members:
             self._admit(sensor)

@@ -264,6 +264,7 @@ def test_odd_scans_leave_all_poses_finite_and_good_ones_in_place():
     for index, change in enumerate(changes):
         for scan in replace(odd, **change), replace(odd, vehicle_id=f"odd{index}", **change), *good:
             placed = registration.place(scan)
+            assert placed.position_std > 0
             assert np.isfinite([*placed.antenna, *placed.view.origin, placed.position_std]).all()
         assert max(np.abs(shifts(registration, lidar)).max() for lidar in lidars) < 0.15, change.keys()
 
