@@ -162,7 +162,8 @@ def match(links: Sequence[tuple[Paths, PathTruth]], *, diffracted: bool) -> Matc
             other = np.argmin(np.abs(ours.points[mine] - points).max(axis=(1, 2)) + ~is_same[mine])
             delay = ours.lengths[mine] / speed_of_light - theirs.delays[other]
             errors.append((decibels(powers[0][mine]) - decibels(powers[1][other]), 1e9 * delay))
-    return Match(*np.abs(np.reshape(errors, (-1, 2))).T, only_ours, only_theirs)
+    gains, delays = np.abs(np.reshape(errors, (-1, 2))).T
+    return Match(gains, delays, only_ours, only_theirs)
 
 
 def sionna_paths(scene: Scene, source: int, samples: int = SIONNA_SAMPLES) -> list[PathTruth]:
@@ -196,7 +197,7 @@ def _channel_row(name: str, geometry: Geometry, materials: Array, truths: Sequen
         gain, spread = np.diff(
             [(decibels(each[0].sum()), 1e9 * delay_spread(*each)) for each in pair], axis=0
         )[0]
-        overlap = np.minimum(*(echo_profile(*each, direct) for each in pair)).sum()
+        overlap = np.minimum(*(echo_profile(powers, delays, direct) for powers, delays in pair)).sum()
         if len(truth.gains):
             figures.append((truth.line_of_sight, abs(gain), abs(spread), overlap))
     in_sight, gains, spreads, overlaps = np.transpose(figures)

@@ -34,6 +34,7 @@ from som_ros.propagation.vectors import (
     dot,
     minus,
     moved,
+    plain_int,
     pop_bit,
     put,
     unit,
@@ -131,7 +132,7 @@ def _set(beam: Record, first: int, second: int, sides: Sides) -> None:
 @bare_kernel
 def _fill_singles(faces: Array, eye: Vector, sizes: Array, order: Array, rows: Array) -> int:
     """Returns how many rows it fills."""
-    count, none = 1, np.int64(NONE)
+    count, none = 1, plain_int(NONE)
     _set(rows[0], none, none, _NO_SIDES)
     for index in order:
         if sizes[index] > 0 and faces[index]["reflects"] and count < len(rows):

@@ -31,6 +31,7 @@ from som_ros.propagation.vectors import (
     mixed,
     moved,
     norm,
+    plain_int,
     put,
     scaled,
     unit,
@@ -74,9 +75,9 @@ def scatter(
         patch = patches[index]
         (u, v), (du, dv), surface, key = patch["start"], patch["size"], patch["surface"], patch["key"]
         chance = min(patch["weight"] * wanted / (total * _LIGHT_PATCH), 1.0)
-        if _drawn(key, np.int64(_CHANCE)) >= chance:
+        if _drawn(key, plain_int(_CHANCE)) >= chance:
             continue
-        u, v = u + du * _drawn(key, np.int64(_U)), v + dv * _drawn(key, np.int64(_V))
+        u, v = u + du * _drawn(key, plain_int(_U)), v + dv * _drawn(key, plain_int(_V))
         point, first, second = surface_at(tables, surface, u, v)
         normal, ways = unit(cross(first, second)), (minus(tx.eye, point), minus(rx.eye, point))
         if min(dot(normal, ways[0]), dot(normal, ways[1])) <= LIFT:
@@ -101,7 +102,7 @@ def scatter(
         pool["powers"][0] += power * along_theta
         pool["powers"][1] += power * along_phi
         # The highest rank falls to each point in proportion to its power, and tends to stay with it.
-        rank = power * (along_theta + along_phi) / -math.log(_drawn(key, np.int64(_RANK)))
+        rank = power * (along_theta + along_phi) / -math.log(_drawn(key, plain_int(_RANK)))
         if rank > pool["rank"]:
             pool["rank"], pool["surface"], pool["key"] = rank, surface, key
             pool["length"], pool["foliage"] = length, foliage
@@ -174,5 +175,5 @@ def _write(tables: Tables, rx: Vector, pool: Record, theta: float, phi: float, p
         put(path["velocities"][0], vector(tables.faces[pool["surface"]]["velocity"]))
     else:
         path["ids"][0] = tables.crowns[pool["surface"] - len(tables.faces)]["id"]
-    phase = turn(2 * math.pi * _drawn(pool["key"], np.int64(_PHASE)))
+    phase = turn(2 * math.pi * _drawn(pool["key"], plain_int(_PHASE)))
     set_jones(path, (math.sqrt(phi) * phase, 0j, 0j, math.sqrt(theta) * phase), 1.0)

@@ -27,6 +27,7 @@ from som_ros.propagation.vectors import (
     minus,
     mixed,
     norm,
+    plain_int,
     unit,
     vector,
 )
@@ -105,7 +106,7 @@ def fill_fields(tables: Tables, medium: Medium, tx: Vector, rx: Vector, paths: A
     materials, wavelength, total = medium.materials, medium.wavelength, 0.0
     for index in range(len(paths)):
         path = paths[index]
-        points, count, length, point, key = path["points"], path["count"], 0.0, tx, np.int64(0)
+        points, count, length, point, key = path["points"], path["count"], 0.0, tx, plain_int(0)
         for place in range(count):
             length, point = length + norm(minus(vector(points[place]), point)), vector(points[place])
             key = mixed(mixed(key, path["interactions"][place]), path["ids"][place])

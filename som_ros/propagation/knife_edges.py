@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from som_ros.propagation.fields import Medium, amplitude_at_one_metre, set_jones
 from som_ros.propagation.occlusion import LIFT, crossing, foliage_along
 from som_ros.propagation.routes import DIFFRACTION, begin
@@ -21,6 +19,7 @@ from som_ros.propagation.vectors import (
     minus,
     mixed,
     norm,
+    plain_int,
     put,
     vector,
 )
@@ -72,7 +71,7 @@ def fill_over_the_top(tables: Tables, medium: Medium, tx: Vector, rx: Vector, pa
     begin(path, rx)
     main = _worst_obstacle(tables, tx, rx)
     over = main[1][0], main[1][1], main[1][2] + _CLEARANCE
-    share, length, point, key = _knife_edge(main[0], medium.wavelength), 0.0, tx, np.int64(NO_ID)
+    share, length, point, key = _knife_edge(main[0], medium.wavelength), 0.0, tx, plain_int(NO_ID)
     for place in range(3 if main[2] != NO_ID else 0):
         detour, top, its_id = main if place == 1 else _worst_obstacle(tables, rx if place else tx, over)
         if its_id != NO_ID:
@@ -90,7 +89,7 @@ def fill_over_the_top(tables: Tables, medium: Medium, tx: Vector, rx: Vector, pa
     if main[2] == NO_ID:  # The crest is too slight for the samples to find.
         path["interactions"][0], path["ids"][0], path["count"] = DIFFRACTION, TERRAIN_ID, 1
         put(path["points"][0], between(tx, rx, 0.5))
-        key = mixed(key, np.int64(TERRAIN_ID))
+        key = mixed(key, plain_int(TERRAIN_ID))
     path["foliage"] += foliage_along(tables.crowns, point, rx)
     path["length"], path["key"] = length + norm(minus(rx, point)), key
     factor = share * amplitude_at_one_metre(medium, path["length"], path["foliage"])

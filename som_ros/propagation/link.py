@@ -20,7 +20,7 @@ from som_ros.propagation.vectors import Vector
 MAX_PATHS = 128
 DYNAMIC_RANGE = 1e-5  # of the strongest path's power
 _FEWEST_POOLS, _MOST_POOLS = 32, 64  # diffuse paths
-_DEEPER = 4  # times the images, and its square times the patches, for a link that seemed to have no path
+_DEEPER, _DEEPER_PATCHES = 4, 4_096  # times the images, and the patches, if a link seemed to have no path
 _USUAL_FACES = 1_000  # A geometry with more, such as a mesh, needs more images for the same paths.
 _MOST_GROWTH = 4
 _FEWEST_CHAINS = 8
@@ -117,7 +117,7 @@ class Link:
             deeper = effort._replace(
                 paired=_DEEPER * effort.paired,
                 doubles=_DEEPER * effort.doubles,
-                patches=_DEEPER**2 * effort.patches,
+                patches=max(effort.patches, _DEEPER_PATCHES),
             )
             return Link(tables, self._medium, self._tx, self._rx, deeper).trace(is_cut=True, is_last_try=True)
         if is_cut:

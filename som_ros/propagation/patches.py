@@ -27,6 +27,7 @@ from som_ros.propagation.vectors import (
     minus,
     mixed,
     norm,
+    plain_int,
     scaled,
     vector,
 )
@@ -123,7 +124,7 @@ def _whole_surfaces(tables: Tables, medium: Medium, tx: Outlook, rx: Outlook, pa
     ground, count = len(tables.faces) - 1, 0
     for surface in range(ground + 1 + len(tables.crowns)):
         if surface > ground:
-            key = mixed(tables.crowns[surface - ground - 1]["id"], np.int64(_CROWN))
+            key = mixed(tables.crowns[surface - ground - 1]["id"], plain_int(_CROWN))
             for part in range(_CROWN_PARTS):
                 place = part // 2 * 2 / _CROWN_PARTS, part % 2 / 2, 2 / _CROWN_PARTS, 0.5
                 _start(patches[count], surface, mixed(key, part), place, FOLIAGE_SCATTERING)
@@ -135,7 +136,7 @@ def _whole_surfaces(tables: Tables, medium: Medium, tx: Outlook, rx: Outlook, pa
         te, tm = slab(medium.materials, face["material"], medium.wavelength, _TYPICAL_COS)
         albedo = medium.materials[face["material"], SCATTERING] ** 2 * (squared(te) + squared(tm)) / 2
         if surface < ground:
-            _start(patches[count], surface, mixed(face["id"], np.int64(_FACE)), (0.0, 0.0, 1.0, 1.0), albedo)
+            _start(patches[count], surface, mixed(face["id"], plain_int(_FACE)), (0.0, 0.0, 1.0, 1.0), albedo)
             count += 1
         elif face["reflects"]:
             tile, middle = _TILE, between(tx.eye, rx.eye, 0.5)

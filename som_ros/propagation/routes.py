@@ -12,7 +12,18 @@ from som_ros.propagation.occlusion import LIFT, contains, foliage_along, meets_f
 from som_ros.propagation.outlook import Outlook, is_hidden
 from som_ros.propagation.search import DEPTH, keller_point, off_edge
 from som_ros.propagation.tables import NO_ID, Tables, height_over, local, mirrored, normal_of
-from som_ros.propagation.vectors import Record, Vector, bare_kernel, between, dot, minus, moved, put, vector
+from som_ros.propagation.vectors import (
+    Record,
+    Vector,
+    bare_kernel,
+    between,
+    dot,
+    minus,
+    moved,
+    plain_int,
+    put,
+    vector,
+)
 
 SPECULAR, DIFFUSE, DIFFRACTION = map(
     int, (Interaction.SPECULAR, Interaction.DIFFUSE, Interaction.DIFFRACTION)
@@ -106,7 +117,7 @@ def _image(planes: Array, point: Vector, first: int, stop: int) -> Vector:
 @bare_kernel
 def _place(tables: Tables, tx: Vector, rx: Vector, planes: Array, pivot: int, path: Record) -> bool:
     """Set the points, and say whether each lies on its element."""
-    ground, last, start = len(tables.faces) - 1, path["count"] - 1, np.int64(0)
+    ground, last, start = len(tables.faces) - 1, path["count"] - 1, plain_int(0)
     joint, is_on = rx, True
     # The edge's point and the ground's plane depend on each other, weakly.
     for _ in range(2):

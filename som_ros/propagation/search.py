@@ -11,7 +11,7 @@ from som_ros.core.geometry import Array
 from som_ros.propagation.beams import NONE, Beams, Sides, list_lighting, place_images, pyramid, sides_of
 from som_ros.propagation.ground import lay_under
 from som_ros.propagation.occlusion import LIFT, crossing
-from som_ros.propagation.outlook import Outlook, is_hidden, is_outside
+from som_ros.propagation.outlook import SECTORS, Outlook, is_hidden, is_outside
 from som_ros.propagation.tables import NO_ID, Tables, height_over, local, mirrored, normal_of
 from som_ros.propagation.vectors import (
     TINY,
@@ -22,6 +22,7 @@ from som_ros.propagation.vectors import (
     dot,
     minus,
     moved,
+    plain_int,
     pop_bit,
     unit,
     vector,
@@ -37,6 +38,8 @@ _REFLECTION_PROMISES = (1.0, 0.2, 0.04)
 _GROUP = 16  # points that one loop tests at once
 _SEAM = 1e-6  # m³. Rounding must not lose a path between two faces.
 _FLOOR_STEP = 2.0
+# A search stops after this many tests for each chain that it has room for, which no street comes near.
+_TESTS = 100_000
 
 
 class Side(NamedTuple):
@@ -66,6 +69,7 @@ def reflections(tables: Tables, tx: Side, rx: Side, chains: Array) -> int:
     place_images(faces, rx.outlook.eye, targets)
     for row in range(len(targets)):
         _put_place(rx.places[0], row, vector(targets[row]["image"]))
+    tests, per_try = _TESTS * len(chains), _tests_per_try(tx.outlook, rx.outlook)
     count = 1 + faces[ground]["reflects"]
     for index in range(count):
         _write(chains[index], sources[0], ground if index else NONE, targets[0], math.inf)
@@ -85,11 +89,12 @@ def reflections(tables: Tables, tx: Side, rx: Side, chains: Array) -> int:
             apex, places = mirrored(face, vector(source["image"])), rx.places[0 if is_direct else 1]
             near, far = sides_of(source, normal_of(face)), pyramid(face, apex)
             far = near if middle == ground else far
-            for group in range(-(-tries // _GROUP)):
+            tests -= tries // _GROUP + 1
+            for group in range(-(-tries // _GROUP) if tests > 0 else 0):
                 bits = _inside(places[group], apex, near, far) & (
                     (1 << min(tries - group * _GROUP, _GROUP)) - 1
                 )
-                while bits:
+                while bits and tests > 0:
                     lane, bits = pop_bit(bits)
                     row = group * _GROUP + lane
                     target = targets[row if is_direct else rx.listed[row]]
@@ -100,10 +105,17 @@ def reflections(tables: Tables, tx: Side, rx: Side, chains: Array) -> int:
                         continue
                     point = moved(moved(apex, way, share), normal_of(face), LIFT)
                     is_through, last = _first_point(faces, target, point)
+                    tests -= 1 + is_through * per_try
                     if is_through and _is_open(faces, tx.outlook, source, point, rx.outlook, last):
                         _write(chains[count], source, middle, target, 1 / dot(way, way))
                         count, floor = _make_room(chains, count + 1, floor)
     return int(count)
+
+
+@bare_kernel
+def _tests_per_try(tx: Outlook, rx: Outlook) -> int:
+    """How many faces a chain's first and last legs are tested against, on average."""
+    return (len(tx.members) + len(rx.members)) // SECTORS
 
 
 @bare_kernel
@@ -146,10 +158,11 @@ def diffractions(
     They have `least` reflections or more. The first `paired` beams are tried with each other, for a
     reflection on either side.
     """
-    faces, count = tables.faces, np.int64(0)
+    faces, count = tables.faces, plain_int(0)
     sources, targets = tx.beams.rows, rx.beams.rows
     place_images(faces, tx.outlook.eye, sources)
     place_images(faces, rx.outlook.eye, targets)
+    tests, per_try = _TESTS * len(chains), _tests_per_try(tx.outlook, rx.outlook)
     for middle in range(len(tables.edges)):
         edge = tables.edges[middle]
         lefts = list_lighting(tx.beams.bits, middle, tx.listed) if edge["length"] > 0 else 0
@@ -164,7 +177,8 @@ def diffractions(
             for right in range(rights if is_outside(edge, a) else 0):
                 target = targets[rx.listed[right]]
                 order = source["reflections"] + target["reflections"]
-                if rx.listed[right] >= limit or order >= DEPTH:
+                tests -= 1
+                if rx.listed[right] >= limit or order >= DEPTH or tests < 0:
                     break
                 b = local(edge, vector(target["image"]))
                 promise = _promise(edge, a, b, wavelength) * _REFLECTION_PROMISES[order]
@@ -174,6 +188,7 @@ def diffractions(
                 if along >= 0:
                     point = off_edge(edge, along, LIFT)
                     is_through, last = _first_point(faces, target, point)
+                    tests -= is_through * per_try
                     if is_through and _is_open(faces, tx.outlook, source, point, rx.outlook, last):
                         _write(chains[count], source, len(faces) + middle, target, promise)
                         count, floor = _make_room(chains, count + 1, floor)

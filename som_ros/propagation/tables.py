@@ -98,12 +98,15 @@ def tables_of(geometry: Geometry, materials: int) -> Tables:
     _check(geometry, materials)
     faces, edges, crowns, (x, y, cell, heights) = geometry
     terrain = Terrain(float(x), float(y), float(cell), _floats(heights))
-    counts = len(faces.ids) + 1, len(edges.ids)
+    face_count, edge_count = len(faces.ids) + 1, len(edges.ids)
     tables = Tables(
-        *map(np.zeros, (*counts, len(crowns.ids)), (FACE, EDGE, CROWN)),
-        *(np.zeros((-(-count // LANES), 12, LANES)) for count in counts),
-        terrain,
-        np.empty((RELIEF_BLOCKS, RELIEF_BLOCKS, 2)),
+        faces=np.zeros(face_count, FACE),
+        edges=np.zeros(edge_count, EDGE),
+        crowns=np.zeros(len(crowns.ids), CROWN),
+        face_blocks=np.zeros((math.ceil(face_count / LANES), 12, LANES)),
+        edge_blocks=np.zeros((math.ceil(edge_count / LANES), 12, LANES)),
+        terrain=terrain,
+        relief=np.empty((RELIEF_BLOCKS, RELIEF_BLOCKS, 2)),
     )
     for table, part in (tables.faces[:-1], faces), (tables.edges, edges):
         table["id"], table["material"], table["velocity"] = part.ids, part.materials, part.velocities

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, cast
 
@@ -18,6 +19,9 @@ UP = (0.0, 0.0, 1.0)
 TINY = 1e-12  # Keeps a divisor from zero.
 _DE_BRUIJN = 0x03F79D71B4CB0A89  # Each shift of it has other top six bits.
 _BIT_PLACES = np.argsort([(_DE_BRUIJN << place) % 2**64 >> 58 for place in range(64)])
+
+# numba compiles a kernel again for each constant that it is given, unless that is cast first.
+plain_int = cast(Callable[[int], int], np.int64)
 
 
 class _BareKernel(Kernel):
