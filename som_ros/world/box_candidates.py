@@ -22,6 +22,7 @@ _GAP = 0.7  # m that parts two road users: what is left between buses in lanes s
 _OVER, _GRID = 0.4, 256  # m aside within which one return is over another, and cells of twice that
 _LOWEST_TOP = 0.5  # m. A return that is lower may be the ground's.
 _STRAIGHT = 0.6  # The share of a tall vehicle's returns that are on its sides or its roof.
+_SILL, _LOAD_BED = 0.5, 1.1  # m over the ground, from which a car and a lorry let no ray through
 _SAMPLES = 6  # of a cluster's returns, that are looked beneath
 
 
@@ -31,7 +32,8 @@ def low_clusters(returns: Returns) -> Array:
     falling = np.argsort(np.clip(places[:, 2] * -20, -1000, 0).astype(np.int16), kind="stable")
     low = np.flatnonzero(~_is_tall(places, falling, returns.ring_step, returns.voxel_size))
     labels, radius = np.full(len(points), -1), max(_GAP, 1.5 * returns.voxel_size)
-    labels[low] = clustered(places[low], places[low, 2] - 1.0, radius, returns.ring_step)
+    places = places.take(low, 0)
+    labels[low] = clustered(places, places[:, 2] - 1.0, radius, returns.ring_step)
     return labels
 
 
@@ -61,9 +63,9 @@ def judge(returns: Returns, members: Array) -> int:
     places, points, view = returns.places, returns.points, returns.image
     lowest, highest = levels(places, members)
     bottom, top = places[lowest, 2], places[highest, 2]
-    yaw, on_sides = 0.0, len(members)
-    if len(members) > 3:
-        yaw, _, on_sides = fit_sides(places, members)
+    if len(members) == 1:
+        return PART if top < HEADROOM else HIGH_PART
+    yaw, _, on_sides = fit_sides(places, members)
     back, front, right, left = extents(places, members, yaw)
     length, width = max(front - back, left - right), min(front - back, left - right)
     x, y, z = points[highest, 0], points[highest, 1], points[highest, 2]
@@ -71,30 +73,34 @@ def judge(returns: Returns, members: Array) -> int:
     longest = LONGEST[CAR] if high < TALLEST_CAR else LONGEST[VAN] if high < TALLEST_VAN else LONGEST[HEAVY]
     if width > WIDEST or length > longest + 0.5:
         return SEVERAL
-    if top < HEADROOM:
-        return ENOUGH if top > _LOWEST_TOP and high > 1.0 and len(members) > 1 else PART
+    doubtful = PART if top < HEADROOM else HIGH_PART
+    if top < _LOWEST_TOP or high < 1.0 or top > TALLEST_VEHICLE - ON_SIDE or _hangs(returns, members, bottom):
+        return doubtful
+    spacing = returns.ring_step * math.hypot(places[highest, 0], places[highest, 1])
+    over = returns.voxel_size / 2 + spacing
+    if high > top + over and abs(seen_beyond(view, x, y, z + over)[1]) < 1.5:  # It goes on upwards.
+        return doubtful
+    if top < HEADROOM and (high < top + 2 * over or len(members) < 2 * _SAMPLES):  # It may be rounded.
+        return ENOUGH
+    if bottom > HEADROOM and top - bottom < 2 * ON_SIDE and view.origin[2] > z + 0.5:  # One ring on any roof.
+        return doubtful
     for point in members:
-        on_sides += view.origin[2] > z and places[point, 2] > top - ON_SIDE
-    if length < LONGEST[PERSON] + _OVER or len(members) < 4 or on_sides < _STRAIGHT * len(members):
-        return HIGH_PART
-    if (bottom > HEADROOM and length < WIDEST) or top > TALLEST_VEHICLE - ON_SIDE:
-        return HIGH_PART
-    over = z + returns.voxel_size / 2 + returns.ring_step * math.hypot(places[highest, 0], places[highest, 1])
-    goes_on = abs(seen_beyond(view, x, y, over)[1]) < WIDEST and high > over - z + top
-    return HIGH_PART if goes_on or _hangs(returns, members) else ENOUGH
+        on_sides += view.origin[2] > z + 0.5 and places[point, 2] > top - ON_SIDE
+    is_large = length > (WIDEST if bottom > HEADROOM else LONGEST[PERSON] + _OVER) or top < TALLEST_CAR
+    return ENOUGH if is_large and len(members) > 3 and on_sides > _STRAIGHT * len(members) else doubtful
 
 
 @kernel
-def _hangs(returns: Returns, members: Array) -> bool:
-    """Whether rays pass beneath a good share of a cluster."""
+def _hangs(returns: Returns, members: Array, bottom: float) -> bool:
+    """Whether rays pass beneath a good share of a cluster, but lower than the windows of what is so tall."""
     samples = clear = 0
     for index in range(0, len(members), 1 + len(members) // _SAMPLES):
         point = members[index]
-        x, y, z = returns.points[point, 0], returns.points[point, 1], returns.points[point, 2]
-        if returns.places[point, 2] > TALLEST_CAR:
-            samples, floor = (
-                samples + 1,
-                z - returns.places[point, 2] + 1.1,
-            )  # A lorry's load bed is that high.
-            clear += first_clear(returns.image, x, y, floor, z - 0.5, WIDEST) < np.inf
-    return 3 * clear > samples
+        x, y, height = returns.points[point, 0], returns.points[point, 1], returns.places[point, 2]
+        ground = returns.points[point, 2] - height
+        if height > _SILL + 0.5:
+            floor = _LOAD_BED if height > TALLEST_CAR else _SILL
+            ceiling = max(floor + 0.4, bottom - 0.3)
+            clear += first_clear(returns.image, x, y, ground + floor, ground + ceiling, WIDEST) < np.inf
+            samples += 1
+    return 3 * clear > samples and (bottom > _LOAD_BED or len(members) > 3 * _SAMPLES)

@@ -24,18 +24,19 @@ from som_ros.world.solids import (
     Z,
 )
 
-# A box is a solid with more columns. The state is its first six. Its top lies between LOW and HIGH, and its
-# ends are no higher than FRONT_HIGH and BACK_HIGH. SPAN is the most that one scan has shown of it, and
-# it has been seen to move by TRAVEL.
-KIND, LOW, HIGH, FRONT_HIGH, BACK_HIGH = range(SOLID_COLUMNS, SOLID_COLUMNS + 5)
-SPAN, TRAVEL, YAW_VARIANCE, _COVARIANCE = range(SOLID_COLUMNS + 5, SOLID_COLUMNS + 9)
+# A box is a solid with more columns. The state is its first six. Its top lies between LOW and HIGH, TOP is
+# the mean of close measurements of it, and its ends are no higher than FRONT_HIGH and BACK_HIGH. SPAN is the
+# most that one scan has shown of it, BOUNDED counts the scans that showed opposite sides, and it has been
+# seen to move by TRAVEL.
+KIND, LOW, HIGH, TOP, TOP_VARIANCE, FRONT_HIGH, BACK_HIGH = range(SOLID_COLUMNS, SOLID_COLUMNS + 7)
+SPAN, BOUNDED, TRAVEL, YAW_VARIANCE, _COVARIANCE = range(SOLID_COLUMNS + 7, SOLID_COLUMNS + 12)
 _STATES = 6
 BOX_COLUMNS = _COVARIANCE + _STATES**2
 
 PERSON, CYCLIST, CAR, VAN, HEAVY = range(5)
 # For each kind, in m: its usual length and width, their deviations, and the range of its usual heights.
 TYPICAL = (
-    (0.4, 0.45, 0.15, 0.15, 1.55, 1.9),
+    (0.38, 0.38, 0.15, 0.15, 1.55, 1.9),
     (1.75, 0.55, 0.25, 0.15, 1.55, 1.9),
     (4.4, 1.8, 0.5, 0.1, 1.35, 1.75),
     (5.4, 2.0, 0.8, 0.12, 2.0, 2.7),
@@ -59,7 +60,7 @@ Row = tuple[float, float, float, float, float, float]
 @kernel
 def begin(box: Array) -> None:
     """Of a row of zeros."""
-    box[KIND], box[HIGH], box[YAW_VARIANCE] = -1, np.inf, 1.0
+    box[KIND], box[HIGH], box[TOP_VARIANCE], box[YAW_VARIANCE] = -1, np.inf, 1.0, 1.0
     box[_COVARIANCE + (_STATES + 1) * VX] = box[_COVARIANCE + (_STATES + 1) * VY] = _FIRST_SPEED**2
 
 
@@ -78,7 +79,7 @@ def forget_shape(box: Array) -> None:
             box[_COVARIANCE + _STATES * i + j] *= VX <= i <= VY and VX <= j <= VY
     for state, deviation in ((X, length), (Y, length), (LENGTH, length_deviation), (WIDTH, width_deviation)):
         box[_COVARIANCE + (_STATES + 1) * state] = deviation**2
-    box[FRONT_HIGH] = box[BACK_HIGH] = np.inf
+    box[FRONT_HIGH], box[BACK_HIGH], box[BOUNDED] = np.inf, np.inf, 0
 
 
 @kernel

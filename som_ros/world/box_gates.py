@@ -6,7 +6,7 @@ import math
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.box_filter import CAR, HIGH, KIND, LONGEST, SPAN, WIDEST, side_row, variance_of
+from som_ros.world.box_filter import BOUNDED, HIGH, KIND, LONGEST, SPAN, WIDEST, side_row, variance_of
 from som_ros.world.box_measurement import clear_at
 from som_ros.world.outlines import Returns, extents, placed
 from som_ros.world.solids import HEIGHT, LENGTH, VX, VY, WIDTH, YAW, X, Y
@@ -15,6 +15,7 @@ INSIDE = 0.7  # The fit of what is all but within a box.
 TIGHT = 0.35  # m of the least margin round a box
 
 _LOOSE, _LOOSE_ACROSS = 3.0, 1.0  # m of the greatest, and of that across a box whose heading is known
+_BYSTANDERS = 0.25  # The share of a cluster beyond which it is the box that is wrong.
 _LEAST_FIT, _SAMPLES = 0.2, 12  # of a cluster in a gate, from 0 to 1; and the returns that it is judged by
 
 # A gate's columns: its box's heading, its margins, and how far from the middle it reaches at most.
@@ -65,14 +66,20 @@ def joins(box: Array, taken: Array, returns: Returns, members: Array) -> bool:
     """Whether a cluster is one thing with those that a box has taken. If so their `extents` include it."""
     back, front, right, left = extents(returns.places, members, box[YAW])
     if taken[0] <= taken[1]:
-        near, far = min(front, taken[1]), max(back, taken[0])
-        x, y = placed(returns, box[YAW], (near + far) / 2, (right + left) / 2)
+        near, far, inner, outer = (
+            min(front, taken[1]),
+            max(back, taken[0]),
+            min(left, taken[3]),
+            max(right, taken[2]),
+        )
+        x, y = placed(returns, box[YAW], (near + far) / 2, (inner + outer) / 2)
         back, front = min(back, taken[0]), max(front, taken[1])
         right, left = min(right, taken[2]), max(left, taken[3])
         is_too_long = front - back > max(LONGEST[int(box[KIND])], taken[1] - taken[0] + TIGHT)
         if is_too_long or left - right > max(box[WIDTH], taken[3] - taken[2]) + TIGHT:
             return False
-        if near < far and front - back > box[LENGTH] + TIGHT and clear_at(box, returns, x, y):
+        is_doubtful = front - back > box[LENGTH] + TIGHT or box[SPAN] <= WIDEST
+        if is_doubtful and (near < far or inner < outer) and clear_at(box, returns, x, y):
             return False
     taken[0], taken[1], taken[2], taken[3] = back, front, right, left
     return True
@@ -82,15 +89,19 @@ def joins(box: Array, taken: Array, returns: Returns, members: Array) -> bool:
 def without_bystanders(
     boxes: Array, gates: Array, count: int, best: int, returns: Returns, members: Array, owners: Array
 ) -> Array:
-    """The members of a vehicle's cluster, less those that are given to the people known to be beside it."""
+    """The members of a vehicle's cluster, less a few that stand out from it, as mirrors and passers-by do."""
     box, places, origin, size = boxes[best], returns.places, returns.image.origin, len(members)
     cos, sin = gates[best, _COS], gates[best, _SIN]
+    length, width = box[LENGTH] + 1.2 * gates[best, _ALONG], box[WIDTH] + 1.1 * gates[best, ACROSS]
     for index in range(size - 1, -1, -1):
         point = members[index]
         x, y = places[point, 0] + origin[0] - box[X], places[point, 1] + origin[1] - box[Y]
-        if max(abs(x * cos + y * sin) - box[LENGTH] / 2, abs(y * cos - x * sin) - box[WIDTH] / 2) > TIGHT / 2:
-            other, fit = best_box(boxes, gates, count, places, members[index : index + 1], origin)
-            if size > 1 and fit > INSIDE and other != best and boxes[other, KIND] < CAR:
-                owners[point], size = other, size - 1
-                members[index], members[size] = members[size], point
+        if abs(x * cos + y * sin) > length / 2 or abs(y * cos - x * sin) > width / 2:
+            size -= 1
+            members[index], members[size] = members[size], point
+    if size < (1 - _BYSTANDERS) * len(members) or not box[BOUNDED]:
+        return members
+    for index in range(size, len(members)):
+        other, fit = best_box(boxes, gates, count, places, members[index : index + 1], origin)
+        owners[members[index]] = other if fit > INSIDE and other != best else -1
     return members[:size]

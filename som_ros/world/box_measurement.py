@@ -14,6 +14,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.box_filter import (
     BACK_HIGH,
+    BOUNDED,
     CAR,
     CYCLIST,
     FINE_VOXEL,
@@ -62,10 +63,12 @@ from som_ros.world.solids import (
 )
 
 _SMALLEST, _WIDEST_CAR, _WIDEST_BODY = 0.25, 2.1, 2.6  # m. The last is the law's limit.
-_SLOWEST, _STEERED, _FASTEST = 0.5, 1.5, 70.0  # m/s: of what moves, what shows its heading, and any vehicle
+_SLOWEST, _STEERED, _FASTEST = 0.5, 2.0, 70.0  # m/s: of what moves, what is faster than a walk, and any
+_RIGID = 15  # scans that show both ends, after which more returns are a neighbour's
 _POINTING = 0.002  # rad by which registered scans disagree
 _SWEEP = 0.03  # s: the deviation of a return's time within a sweep of 0.1 s
 _AZIMUTH_STEP = 0.007  # rad between the returns of a coarse LiDAR
+_SURPRISE = 25.0  # The most by which an outlier loses weight, so that a sudden stop is still followed.
 _BONNET, _TUMBLEHOME = 1.3, 0.2  # m by which a car's end and side may stand out beneath its cabin
 
 
@@ -73,18 +76,34 @@ _BONNET, _TUMBLEHOME = 1.3, 0.2  # m by which a car's end and side may stand out
 def measure(box: Array, returns: Returns, members: Array) -> None:
     """Correct a box by those of a scan's returns that are its own."""
     places = returns.places
-    distance = math.hypot(places[members[0], 0], places[members[0], 1])
-    noise = NOISE + _POINTING * distance
+    noise = NOISE + _POINTING * math.hypot(places[members[0], 0], places[members[0], 1])
     _measure_heading(box, places, members)
     measure_top(box, returns, members, noise)
-    back, front, right, left = extents(places, members, box[YAW])
-    box[SPAN] = max(box[SPAN], front - back, left - right)
-    cos, sin = math.cos(box[YAW]), math.sin(box[YAW])
+    _classify(box, returns, members)
+    for axis in range(2):
+        is_bounded = _measure_side(box, returns, members, axis, noise)
+        is_bounded &= _measure_side(box, returns, members, axis + 2, noise)
+        if is_bounded and box[LENGTH + axis] > (LONGEST[PERSON] if axis else WIDEST):
+            box[BOUNDED] = max(box[BOUNDED], 1) if axis else box[BOUNDED] + 1
+    _settle_velocity(box)
+    choose_height(box)
+    for side in range(3, -1, -1):
+        _carve(box, returns, members, side)
+    _limit_size(box)
+    measure_profile(box, returns, members)
+
+
+@kernel
+def _classify(box: Array, returns: Returns, members: Array) -> None:
+    """Choose its kind, and which of its sides is the front. It starts afresh if either changes."""
+    back, front, right, left = extents(returns.places, members, box[YAW])
+    span, cos, sin = max(front - back, left - right), math.cos(box[YAW]), math.sin(box[YAW])
+    if box[BOUNDED] < _RIGID or span > box[LENGTH] + WIDEST:
+        box[SPAN] = max(box[SPAN] * (0.95 if box[KIND] == PERSON else 1), span)
     forwards, sideways = box[VX] * cos + box[VY] * sin, box[VY] * cos - box[VX] * sin
-    is_steered = box[MOVING] and math.hypot(forwards, sideways) > _STEERED
-    if front - back > WIDEST or left - right > WIDEST:
-        is_across = left - right > front - back
-    elif is_steered and box[SPAN] <= WIDEST:
+    if span > WIDEST:
+        is_across = left - right > front - back and box[BOUNDED] < _RIGID
+    elif _is_steered(box) and box[SPAN] <= WIDEST:
         is_across = abs(sideways) > 1.5 * abs(forwards)
     else:  # What is hidden behind it is taken to be its length.
         is_across = box[KIND] <= PERSON and abs(right + left) > abs(back + front)
@@ -92,28 +111,35 @@ def measure(box: Array, returns: Returns, members: Array) -> None:
     if kind != box[KIND] or (is_across and kind > PERSON):
         box[YAW] += np.pi / 2 * is_across
         _restart(box, returns, members, kind)
-    elif is_steered:
+    elif _is_steered(box):
         box[TRAVEL] += abs(forwards) * max(box[TIME] - box[SEEN], 0.0)
         if forwards < 0:
             box[YAW], box[FRONT_HIGH], box[BACK_HIGH] = box[YAW] + np.pi, box[BACK_HIGH], box[FRONT_HIGH]
-    for side in range(4):
-        _measure_side(box, returns, members, side, noise)
-    _settle_velocity(box)
-    choose_height(box)
-    for side in range(3, -1, -1):
-        _carve(box, returns, members, side)
-    box[LENGTH] = min(max(box[LENGTH], _SMALLEST), LONGEST[HEAVY])
-    widest = _WIDEST_CAR if kind == CAR and box[SPAN] > WIDEST else _WIDEST_BODY
-    box[WIDTH] = min(max(box[WIDTH], _SMALLEST), widest)
-    box[SPAN] = min(box[SPAN], max(box[LENGTH], box[WIDTH]) + 0.3)
-    measure_profile(box, returns, members)
+
+
+@kernel
+def _is_steered(box: Array) -> bool:
+    return bool(box[MOVING] and box[VX] ** 2 + box[VY] ** 2 > _STEERED**2)
+
+
+@kernel
+def _limit_size(box: Array) -> None:
+    longest = LONGEST[HEAVY]
+    widest = _WIDEST_CAR if box[KIND] == CAR and box[SPAN] > WIDEST else _WIDEST_BODY
+    if box[KIND] == PERSON:  # Its returns' places are less sure than its size, and it has no corners.
+        longest = widest = max(0.75 * box[SPAN], TYPICAL[PERSON][0])
+    box[LENGTH], box[WIDTH] = (
+        min(max(box[LENGTH], _SMALLEST), longest),
+        min(max(box[WIDTH], _SMALLEST), widest),
+    )
+    box[SPAN] = min(box[SPAN], max(box[LENGTH], box[WIDTH]) + 0.35)
 
 
 @kernel
 def _measure_heading(box: Array, places: Array, members: Array) -> None:
     yaw, spread, count = fit_sides(places, members)
-    speed = math.hypot(box[VX], box[VY])
-    if box[MOVING] and speed > _STEERED:
+    if _is_steered(box):
+        speed = math.hypot(box[VX], box[VY])
         across = (0.0, 0.0, -box[VY] / speed, box[VX] / speed, 0.0, 0.0)
         correct_yaw(box, math.atan2(box[VY], box[VX]), 4 * variance_of(box, across) / speed**2 + 0.1**2)
     # A few returns fit some pair of sides whatever they are from.
@@ -139,7 +165,7 @@ def _restart(box: Array, returns: Returns, members: Array, kind: int) -> None:
     """Give a box the usual size of its kind, round the returns."""
     back, front, right, left = extents(returns.places, members, box[YAW])
     length, width, _, _, _, _ = TYPICAL[kind]
-    if kind >= CAR and box[SPAN] <= WIDEST and not box[MOVING]:
+    if kind >= CAR and box[SPAN] <= WIDEST and not _is_steered(box):
         # Unless it is a whole end it may be part of a side, and the length would lie across the road.
         for turn in (-np.pi / 2, np.pi / 2):
             if (
@@ -181,7 +207,8 @@ def _side(returns: Returns, members: Array, angle: float) -> tuple[float, float,
 
 
 @kernel
-def _measure_side(box: Array, returns: Returns, members: Array, side: int, noise: float) -> None:
+def _measure_side(box: Array, returns: Returns, members: Array, side: int, noise: float) -> bool:
+    """Says whether the scan showed where it lies."""
     row = side_row(box, side)
     reach, slack, lowest = _side(returns, members, box[YAW] + side * np.pi / 2)
     if CAR <= box[KIND] <= VAN and lowest > 0.7 * box[LOW] and lowest > 1.0:
@@ -192,16 +219,18 @@ def _measure_side(box: Array, returns: Returns, members: Array, side: int, noise
     if slack < np.inf:
         innovation, variance = innovation + slack / 2, variance + slack**2 / 6
     expected = variance_of(box, row) + variance
-    if innovation > 0 and innovation**2 > OUTLIER * expected:  # It is larger than it was thought to be.
+    is_outlier = innovation**2 > OUTLIER * expected
+    if is_outlier and innovation > 0 and box[BOUNDED] < _RIGID:  # It is larger than it was thought to be.
         doubt_side(box, row, innovation**2 / (32 if side % 2 else 8))
-    elif innovation**2 > OUTLIER * expected:
-        variance += innovation**2 - expected
+    elif is_outlier:
+        variance += min(innovation**2, _SURPRISE * expected) - expected
     if slack < np.inf or innovation > 0:
         correct(box, row, innovation, variance, 0.0 if slack == np.inf else 1.0)
     elif box[KIND] >= CAR and (box[SPAN] > WIDEST or has_moved(box)):  # It grows back where it is hidden.
         usual, deviation = TYPICAL[int(box[KIND])][side % 2], TYPICAL[int(box[KIND])][2 + side % 2]
         is_known = variance_of(box, (0.0, 0.0, 0.0, 0.0, 2 * row[LENGTH], 2 * row[WIDTH])) < deviation**2 / 3
         push_side(box, row, max(usual - 1.3 * deviation * is_known - box[LENGTH + side % 2], 0.0) / 5)
+    return slack < np.inf
 
 
 @kernel

@@ -17,8 +17,11 @@ from som_ros.world.box_filter import (
     KIND,
     LONGEST,
     LOW,
+    OUTLIER,
     PERSON,
     SPAN,
+    TOP,
+    TOP_VARIANCE,
     TYPICAL,
     WIDEST,
     has_moved,
@@ -43,55 +46,79 @@ from som_ros.world.solids import (
 )
 
 _FORGETTING = 0.002  # m by which the bounds on a top loosen with each scan
+_CLOSE, _DRIFT = 0.6, 0.01  # m between bounds that measure a top, and by which it may change with each scan
 _LOWER_CAB, _LOWEST_CAB = 0.25, 2.0  # m under the top from which an end is a cab, and m over the ground
 
 
 @kernel
 def measure_top(box: Array, returns: Returns, members: Array, noise: float) -> None:
-    """It is over the highest return, and under the lowest ray that passed."""
+    low, high = _bracket(box, returns, members)
+    box[LOW] = max(box[LOW] - _FORGETTING, low - noise)
+    box[HIGH] = min(box[HIGH] + _FORGETTING, high + noise)
+    if low - noise > box[HIGH] + 2 * noise + ON_SIDE:  # What had been seen was only a low part of it.
+        box[HIGH], box[TOP_VARIANCE] = high + noise, 1.0
+    elif box[LOW] > box[HIGH]:  # Either the scan or the memory is wrong, so they meet on the way.
+        old, new = (box[HIGH], box[LOW]) if low - noise > box[HIGH] else (box[LOW], box[HIGH])
+        box[LOW] = box[HIGH] = old + 0.2 * max(new - old, -3 * noise)
+    if high - low < _CLOSE:
+        # The highest return is often on the roof itself, and a cell of the range image may hide a ray.
+        innovation = min(_likely_top(box, low, high), low + (high - low) / 4) - box[TOP]
+        variance = (high - low) ** 2 / 6 + noise**2
+        if box[TOP_VARIANCE] < 1:
+            variance = max(variance, innovation**2 / OUTLIER - box[TOP_VARIANCE])
+        gain = box[TOP_VARIANCE] / (box[TOP_VARIANCE] + variance) if box[TOP_VARIANCE] < 1 else 1.0
+        box[TOP], box[TOP_VARIANCE] = (
+            box[TOP] + gain * innovation,
+            min(gain * variance, _CLOSE**2) + _DRIFT**2,
+        )
+
+
+@kernel
+def _bracket(box: Array, returns: Returns, members: Array) -> tuple[float, float]:
+    """The heights of the highest returns, and of the lowest ray that passed over them."""
     points, places, view = returns.points, returns.places, returns.image
     highest, low = members[0], -np.inf
     for point in members:
         height = height_in(box, points[point, 0], points[point, 1], points[point, 2])
         highest, low = (point, height) if height > low else (highest, low)
-    z, distance = points[highest, 2], max(math.hypot(places[highest, 0], places[highest, 1]), 0.1)
-    climb = (places[highest, 0] * box[SLOPE_X] + places[highest, 1] * box[SLOPE_Y]) / distance
-    descent, nearest, farthest = (view.origin[2] - z) / distance + climb, distance, distance
+    east, north, z = places[highest, 0], places[highest, 1], points[highest, 2]
+    nearest = farthest = distance = max(math.hypot(east, north), 0.1)
+    descent, total, count = (
+        (view.origin[2] - z + east * box[SLOPE_X] + north * box[SLOPE_Y]) / distance,
+        0.0,
+        0,
+    )
     for point in members:
-        if height_in(box, points[point, 0], points[point, 1], points[point, 2]) > low - ON_SIDE / 2:
-            reach = math.sqrt(places[point, 0] ** 2 + places[point, 1] ** 2)
+        height = height_in(box, points[point, 0], points[point, 1], points[point, 2])
+        if height > low - ON_SIDE:
+            reach, total, count = (
+                math.sqrt(places[point, 0] ** 2 + places[point, 1] ** 2),
+                total + height,
+                count + 1,
+            )
             nearest, farthest = min(nearest, reach), max(farthest, reach)
-    if descent * (farthest - nearest) > 1.5 * ON_SIDE:  # Several rings are on its roof.
-        low, high = low - ON_SIDE / 6, low + max(returns.voxel_size - FINE_VOXEL, 0.0) / 8
-    else:  # A ray that comes down has passed over more of the roof than its near edge.
-        further = (box[SPAN] > LONGEST[PERSON] and descent > 0) / distance
-        x, y = (
-            points[highest, 0] + further * places[highest, 0],
-            points[highest, 1] + further * places[highest, 1],
-        )
-        high = max(
-            height_in(box, x, y, first_clear(view, x, y, z, z - low + TALLEST_VEHICLE + 2, WIDEST)), low
-        )
-    box[LOW] = max(box[LOW] - _FORGETTING, low - noise / 2)
-    box[HIGH] = min(box[HIGH] + _FORGETTING, high + noise / 2)
-    if box[LOW] > box[HIGH]:  # Either the scan or the memory is wrong, so they meet on the way.
-        is_taller = low - noise / 2 > box[HIGH]
-        old, new = (box[HIGH], box[LOW]) if is_taller else (box[LOW], box[HIGH])
-        is_other = is_taller and new - old > 3 * noise + ON_SIDE
-        box[LOW] = new if is_other else old + 0.2 * max(new - old, -3 * noise)
-        box[HIGH] = high + noise / 2 if is_other else box[LOW]
+    if descent * (farthest - nearest) > 2 * ON_SIDE:  # Several rings are on its roof.
+        return total / count, total / count + max(returns.voxel_size - FINE_VOXEL, 0.0) / 16
+    # A ray that comes down has passed over more of the roof than its near edge.
+    further = (box[SPAN] > LONGEST[PERSON] and descent > 0) / distance
+    x, y = points[highest, 0] + further * east, points[highest, 1] + further * north
+    passed = first_clear(view, x, y, z, z - low + TALLEST_VEHICLE + 2, WIDEST)
+    return low, max(height_in(box, x, y, passed), low)
+
+
+@kernel
+def _likely_top(box: Array, low: float, high: float) -> float:
+    """The middle of the usual heights within some bounds, or else a little inside the nearer bound."""
+    _, _, _, _, least, most = TYPICAL[max(int(box[KIND]), 0)]
+    if low > most:
+        return (low + min(low + 0.3, high)) / 2
+    return (max(high - 0.4, low) + high) / 2 if high < least else (max(low, least) + min(high, most)) / 2
 
 
 @kernel
 def choose_height(box: Array) -> None:
-    """The middle of the usual heights within its bounds, or else a little inside the nearer bound."""
-    _, _, _, _, low, high = TYPICAL[int(box[KIND])]
-    low, high = max(low, box[LOW]), min(high, box[HIGH])
-    if box[LOW] > high:
-        high = min(box[LOW] + 0.3, box[HIGH])
-    elif box[HIGH] < low:
-        low = max(box[HIGH] - 0.4, box[LOW])
-    box[HEIGHT] = max((low + high) / 2, ON_SIDE)
+    top = box[TOP] if box[TOP_VARIANCE] < 1 else _likely_top(box, box[LOW], box[HIGH])
+    box[HEIGHT] = max(min(top, box[HIGH]), box[LOW], ON_SIDE)
 
 
 @kernel

@@ -71,4 +71,4 @@ def _is_ceiling(shape: Array, returns: Returns, members: Array) -> bool:
         x, y = returns.points[point, 0], returns.points[point, 1]
         drop = 1.5 * returns.ring_step * math.hypot(returns.places[point, 0], returns.places[point, 1]) + 0.5
         hidden += first_clear(returns.image, x, y, shape[Z] - _BAND, shape[Z] - drop, 0.5) == -np.inf
-    return hidden < len(members) / 3 and seen_through(shape, returns.image) == 0
+    return hidden < len(members) / 3 and seen_through(shape, returns.image, 0.0) == 0

@@ -32,6 +32,7 @@ from som_ros.world.views import View, seen_beyond
 
 MAX_SHAPES = 400  # from one scan; a leafy street gives about 200
 SMALLEST_SHAPE = 0.7  # m, below which none is divided
+OPEN = 0.3  # The share of a solid that is seen through when it is not there.
 DIVISIONS = 40  # parts that may wait to be fitted
 
 _DEEPEST_RIM = 0.5  # m past the last return
@@ -80,12 +81,12 @@ def divide(shape: Array, returns: Returns, members: Array, parts: Array, top: in
 
 
 @kernel
-def seen_through(shape: Array, view: View) -> float:
-    """The share of a static shape that rays went through."""
+def seen_through(shape: Array, view: View, margin: float) -> float:
+    """The share of a solid that rays went through, more than a margin under its top."""
     if not resolves(view, shape):
         return 0.0
     cos, sin, stations = math.cos(shape[YAW]), math.sin(shape[YAW]), min(1 + int(shape[LENGTH] / 1.2), 7)
-    inset, reach, clear = min(shape[HEIGHT] / 4, _DEEPEST_RIM), shape[LENGTH], 0.0
+    inset, reach, clear = min(shape[HEIGHT] / 4, margin), shape[LENGTH], 0.0
     if shape[SHAPE] == Shape.CROWN.value:  # Only the core of its cuboid is surely in it.
         inset, reach = shape[HEIGHT] / 4, 0.6 * shape[LENGTH]
     for station in range(stations):
@@ -95,8 +96,11 @@ def seen_through(shape: Array, view: View) -> float:
             for aside in (-0.3 * shape[WIDTH], 0.0, 0.3 * shape[WIDTH]):
                 clear += (seen_beyond(view, x - aside * sin, y + aside * cos, shape[Z])[0] > 0.5) / 3
         else:
-            top, beyond = shape[Z] + shape[HEIGHT] - inset, 1.0 + shape[WIDTH] / 2
-            clear += first_clear(view, x, y, shape[Z] + inset, top, beyond) < np.inf
+            bottom, top = (
+                shape[Z] + max(inset, min(shape[HEIGHT] / 4, _DEEPEST_RIM)),
+                shape[Z] + shape[HEIGHT] - inset,
+            )
+            clear += first_clear(view, x, y, bottom, top, 1.0 + shape[WIDTH] / 2) < np.inf
     return clear / stations
 
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from som_ros.core.compiled import kernel
@@ -13,14 +15,27 @@ from som_ros.world.own_vehicles import own_solid
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.rays import ring_step
 from som_ros.world.road_users import RoadUsers
+from som_ros.world.segments import BOTTOM, X0, X1, Y0, Y1
 from som_ros.world.solid_geometry import solid_geometry
-from som_ros.world.solids import ID, LENGTH, SOLID_COLUMNS, TALLEST_VEHICLE, X, Y, holds, is_overdue, move_on
+from som_ros.world.solids import (
+    HEADROOM,
+    ID,
+    LENGTH,
+    SOLID_COLUMNS,
+    TALLEST_VEHICLE,
+    X,
+    Y,
+    holds,
+    is_overdue,
+    move_on,
+)
 from som_ros.world.static_shapes import fit_shapes
 from som_ros.world.statics import Statics
 from som_ros.world.terrain import height_at
 
 _LOWEST = 0.15  # m over the ground, under which a return is a kerb's
 _OWN_MARGIN = 0.35  # m round a known vehicle in which others' returns are from it
+_SHORTEST_WALL = 2.5  # m
 _IDS_A_SCAN = 2 * MAX_SHAPES
 
 
@@ -51,12 +66,11 @@ class Obstacles:
             terrain = Terrain(0.0, 0.0, 1.0, np.full((2, 2), lowest - 2 * _LOWEST))
         own = self._own_solids()
         kept, places = _free_returns(scan.points, is_loose, scan.view.origin, terrain, own, time)
-        returns = Returns(scan.points[kept], places, scan.view, scan.voxel_size, ring_step(scan.view))
+        returns = Returns(scan.points.take(kept, 0), places, scan.view, scan.voxel_size, ring_step(scan.view))
         is_taken = self._road_users.update(time, returns, terrain, own, first_id + 1)
         rest = np.flatnonzero(~is_taken)
-        shapes = fit_shapes(
-            returns._replace(points=returns.points[rest], places=places[rest]), scan.labels[kept[rest]] >= 0
-        )
+        returns = returns._replace(points=returns.points.take(rest, 0), places=places.take(rest, 0))
+        shapes = fit_shapes(returns, scan.labels[kept[rest]], _are_walls(scan.segments, terrain))
         hulls = np.concatenate([own, self._road_users.rows[:, :SOLID_COLUMNS]])
         self._statics.update(time, shapes, scan.view, terrain, hulls, first_id + MAX_SHAPES)
 
@@ -76,6 +90,18 @@ class Obstacles:
 
     def _own_solids(self) -> Array:
         return np.array(list(self._own.values())).reshape(-1, SOLID_COLUMNS)
+
+
+@kernel
+def _are_walls(segments: Array, terrain: Terrain) -> Array:
+    """Which segments stand on the ground, and so are no flat side of a crown."""
+    are_walls = np.empty(len(segments), np.bool_)
+    for index in range(len(segments)):
+        segment = segments[index]
+        length = math.hypot(segment[X1] - segment[X0], segment[Y1] - segment[Y0])
+        clearance = segment[BOTTOM] - height_at(terrain, segment[X0], segment[Y0])
+        are_walls[index] = length > _SHORTEST_WALL and clearance < HEADROOM
+    return are_walls
 
 
 @kernel

@@ -13,7 +13,10 @@ from som_ros.world.clustering import dbscan
 from som_ros.world.views import View
 
 ON_SIDE = 0.12  # m within which a return lies on a side: a range's noise, and a door's curve
-_HEADINGS, _SAMPLES = 15, 40  # tried in a right angle, on at most that many returns
+_NO_SIDES = 0.6  # m across what is too small to show a heading
+_HEADINGS, _SAMPLES = 15, 24  # tried in a right angle, on at most that many returns
+_STEP = math.pi / 2 / _HEADINGS
+_COS_STEP, _SIN_STEP = math.cos(_STEP), math.sin(_STEP)
 
 
 class Returns(NamedTuple):
@@ -74,11 +77,13 @@ def fit_sides(places: Array, members: Array) -> tuple[float, float, int]:
 
     Also the spread of their returns along them, in m^2, and their number.
     """
+    back, front, right, left = extents(places, members, 0.0)
+    if max(front - back, left - right) < _NO_SIDES:
+        return 0.0, 0.0, len(members)
     stride, yaw, best = 1 + len(members) // _SAMPLES, 0.0, -1.0
-    us, vs = np.empty(_SAMPLES), np.empty(_SAMPLES)
+    us, vs, cos, sin = np.empty(_SAMPLES), np.empty(_SAMPLES), 1.0, 0.0
     for heading in range(_HEADINGS):
-        angle = heading * np.pi / 2 / _HEADINGS
-        cos, sin, count = math.cos(angle), math.sin(angle), 0
+        cos, sin, count = cos * _COS_STEP - sin * _SIN_STEP, sin * _COS_STEP + cos * _SIN_STEP, 0
         back, front, right, left = np.inf, -np.inf, np.inf, -np.inf
         for index in range(0, len(members), stride):
             x, y = places[members[index], 0], places[members[index], 1]
@@ -89,7 +94,7 @@ def fit_sides(places: Array, members: Array) -> tuple[float, float, int]:
         for index in range(count):
             closeness += 1 / (ON_SIDE + min(abs(us[index] - end), abs(vs[index] - side)))
         if closeness > best:
-            yaw, best = angle, closeness
+            yaw, best = (heading + 1) * _STEP, closeness
     spread, count = 0.0, 0
     for tolerance in (2.5 * ON_SIDE, 1.3 * ON_SIDE, ON_SIDE):
         yaw, spread, count = _refined(places, members, yaw, tolerance)

@@ -46,6 +46,7 @@ CLEARANCE = 0.1  # m from a roof to the middle of a shark fin or a short whip on
 _MOUNT_ERROR = 0.3  # m: three deviations of a tape measure
 _LARGEST = 40.0  # m along any side of a body
 _ON_ROOF = 0.07  # m under the highest returns within which others are on the roof too
+_RANGE_NOISE = 0.03  # m
 _PAST_RETURN = 0.08  # m of roof beyond its last return: half of what separates rings there
 _DENSE = 0.7, 2.0  # m from a LiDAR on a roof between which its rings are close enough to show an end
 _MAST_REACH, _THICKEST_MAST, _MAST_OVERHANG = 1.0, 0.5, 0.5  # m from an antenna, across, and above it
@@ -69,7 +70,7 @@ def _mast(scan: PlacedScan) -> Array | None:
         return None
     (east, north, _), spreads = offsets.mean(axis=0), offsets.var(axis=0)
     width = math.sqrt(4 * (spreads[0] + spreads[1]))
-    if not 0 < width < _THICKEST_MAST or spreads[2] < _ON_ROOF**2:
+    if not 0 < width < _THICKEST_MAST or spreads[2] < spreads[:2].min() + _RANGE_NOISE**2:
         return None
     away = (scan.antenna - scan.view.origin)[:2] + (east, north)  # The returns are from its near side.
     mast = np.zeros(SOLID_COLUMNS)

@@ -68,9 +68,10 @@ def first_clear(view: View, x: float, y: float, start: float, end: float, beyond
         int(column) % columns,
         int(column + 1) % columns,
     )
+    scale = distance * distance / across  # m of height for each rad
     for step in range(rows):
         row = step if way > 0 else rows - 1 - step
-        rise = (view.elevations[row] - elevation) * distance * distance / across
+        rise = (view.elevations[row] - elevation) * scale
         if way * rise > way * (end - start):
             break
         if way * rise > 0:

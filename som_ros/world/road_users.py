@@ -11,6 +11,7 @@ from som_ros.core.geometry import Array
 from som_ros.world.box_candidates import ENOUGH, HIGH_PART, SEVERAL, judge, low_clusters
 from som_ros.world.box_filter import (
     BACK_HIGH,
+    BOUNDED,
     BOX_COLUMNS,
     CAR,
     CYCLIST,
@@ -21,6 +22,8 @@ from som_ros.world.box_filter import (
     LOW,
     PERSON,
     SPAN,
+    TOP,
+    TOP_VARIANCE,
     begin,
     has_moved,
     predict,
@@ -37,6 +40,7 @@ from som_ros.world.box_gates import (
 )
 from som_ros.world.box_measurement import clear_at, measure
 from som_ros.world.clustering import members_of
+from som_ros.world.cuboid_fit import OPEN, seen_through
 from som_ros.world.footing import ground_plane
 from som_ros.world.geometry import Material, Terrain
 from som_ros.world.outlines import ON_SIDE, Returns
@@ -166,9 +170,15 @@ def _associate(
             best, box, count = count, boxes[count], count + 1
             begin(box)
             box[X], box[Y] = returns.points[members[0], 0], returns.points[members[0], 1]
-            box[ID], box[TIME], box[SINCE], first_id = first_id, time, time, first_id + 1
+            box[ID], box[TIME], box[SINCE] = first_id + best, time, time
             box[Z], box[SLOPE_X], box[SLOPE_Y] = ground_plane(terrain, box[X], box[Y])
             _correct(box, returns, members, time)
+            is_unknown = box[MATERIAL] != Material.METAL.value and box[MATERIAL] != Material.BODY.value
+            if is_unknown and seen_through(box, returns.image, ON_SIDE) > OPEN:  # It has not a box's shape.
+                for column in range(BOX_COLUMNS):
+                    box[column] = 0
+                count -= 1
+                continue
             open_gate(box, gates[best])
             gates[best, ACROSS] = TIGHT
             joins(box, taken[best], returns, members)
@@ -187,8 +197,9 @@ def _stand(box: Array, terrain: Terrain, gain: float) -> None:
     box[Z], box[VZ] = box[Z] + rise, box[SLOPE_X] * box[VX] + box[SLOPE_Y] * box[VY]
     if box[MOVING]:  # The road itself may have risen.
         box[LOW], box[HIGH] = box[LOW] - max(rise, 0) / 2, box[HIGH] - min(rise, 0) / 2
+        box[TOP_VARIANCE] += rise**2
     else:
-        for column in (LOW, HIGH, FRONT_HIGH, BACK_HIGH, HEIGHT, SHOULDER):
+        for column in (LOW, HIGH, TOP, FRONT_HIGH, BACK_HIGH, HEIGHT, SHOULDER):
             box[column] = max(box[column] - rise, ON_SIDE)
 
 
@@ -199,9 +210,10 @@ def _correct(box: Array, returns: Returns, members: Array, time: float) -> None:
     box[Z] += box[SLOPE_X] * (box[X] - x) + box[SLOPE_Y] * (box[Y] - y)
     box[SEEN], box[SINCE] = time, time if box[MOVING] else box[SINCE]
     long, short = max(box[LENGTH], box[WIDTH]), min(box[LENGTH], box[WIDTH])
+    is_enclosed = box[KIND] == CAR or (box[BOUNDED] and box[HIGH] < TALLEST_VEHICLE + 2)
     if short < 1.1 and long < LONGEST[CYCLIST] and 1.0 < box[HEIGHT] < HEADROOM:
         box[MATERIAL] = Material.BODY.value
-    elif has_moved(box) or (short > 1.3 and box[HEIGHT] > 1.1 and box[HIGH] < TALLEST_VEHICLE + 2):
+    elif has_moved(box) or (short > 1.3 and box[HEIGHT] > 1.1 and is_enclosed):
         box[MATERIAL] = Material.METAL.value
     else:
         box[MATERIAL] = Material.WALL.value if box[HEIGHT] > TALLEST_CAR else Material.CLUTTER.value
@@ -216,13 +228,12 @@ def _correct_all(
         _stand(box, terrain, _SETTLING * (2 if box[MOVING] else 1))
         if index + 1 < len(starts) and starts[index + 1] > starts[index]:
             _correct(box, returns, order[starts[index] : starts[index + 1]], time)
-            continue
-        step, clear = 0.3 * box[LENGTH], 0
-        for along in (0.0, -step, step):
-            x, y = box[X] + along * math.cos(box[YAW]), box[Y] + along * math.sin(box[YAW])
-            clear += clear_at(box, returns, x, y)
-        if clear >= 2 and resolves(returns.image, box):
-            box[ID] = _GONE
+        elif resolves(returns.image, box) and clear_at(box, returns, box[X], box[Y]):
+            x, y = 0.3 * box[LENGTH] * math.cos(box[YAW]), 0.3 * box[LENGTH] * math.sin(box[YAW])
+            if clear_at(box, returns, box[X] + x, box[Y] + y) or clear_at(
+                box, returns, box[X] - x, box[Y] - y
+            ):
+                box[ID] = _GONE
 
 
 @kernel

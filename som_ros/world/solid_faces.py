@@ -11,7 +11,6 @@ from som_ros.core.geometry import Array
 from som_ros.world.geometry import Material
 from som_ros.world.solids import (
     BACK_INSET,
-    BOTTOM_IS_FREE,
     FRONT_INSET,
     HEIGHT,
     ID,
@@ -51,7 +50,12 @@ _TOP, _BOTTOM = (4, 5, 6, 7, 4), (3, 2, 1, 0, 5)
 _DIAGONALS = (0, 2, 6, 4, 6), (1, 3, 7, 5, 7)
 _UPRIGHTS = (1, 5, 8, 9, 0), (2, 6, 9, 10, 1), (3, 7, 10, 11, 2), (0, 4, 11, 8, 3)
 _RIMS = (5, 4, 8, 12, 4), (6, 5, 9, 12, 5), (7, 6, 10, 12, 6), (4, 7, 11, 12, 7)
-_SCREEN_RIMS = (5, 4, 8, 10, 8), (0, 1, 8, 10, 9)
+_SCREEN_RIMS = (
+    (5, 4, 8, 10, 8),
+    (0, 1, 8, 10, 9),
+    (4, 0, 8, 10, 10),
+    (1, 5, 8, 10, 11),
+)  # top, bottom, back, front
 _GLASS, _METAL, _WALL = float(Material.GLASS), float(Material.METAL), float(Material.WALL)
 _CLUTTER, _BODY = float(Material.CLUTTER), float(Material.BODY)
 
@@ -173,8 +177,8 @@ def _add_static(solid: Array, frame: Array, parts: Array, counts: Array) -> None
         _add(solid, frame, _BOTTOM, 0.0, solid[MATERIAL], parts, counts)
     elif solid[SHAPE] == Shape.SCREEN.value:
         _add(solid, frame, _SIDES[0], 0.0, solid[MATERIAL], parts, counts)
-        for rim in range(2):
-            if solid[BOTTOM_IS_FREE if rim else TOP_IS_FREE] and solid[LENGTH] > _SHORTEST_RIM:
+        for rim in range(4):
+            if solid[TOP_IS_FREE + rim] and solid[LENGTH] > _SHORTEST_RIM:
                 _add(solid, frame, _SCREEN_RIMS[rim], 0.0, _WALL, parts, counts)
     else:
         for diagonal in _DIAGONALS:  # They cast the same shadow as a post's sides.

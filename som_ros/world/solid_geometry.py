@@ -43,6 +43,7 @@ FACES_AN_ANTENNA, EDGES_AN_ANTENNA = 12, 16
 
 _CHORDS = 64  # between antennas, along which solids are ranked
 _NEAR = 3.0  # m from such a chord, within which the low parts of a car can block a ground bounce
+_FEW = 36  # solids, which fit in the budget whole
 _MAST = 0.6  # m from an antenna within which a post or a small thing is its own mounting
 _DEEPEST_CUT = 0.8  # m by which a hull may give way to an antenna. Beyond that it is the antenna's own.
 
@@ -55,9 +56,8 @@ def solid_geometry(solids: Array, time: float, antennas: Array) -> Geometry:
     crowns = solids[order[is_crown][:CROWNS]]
     crowns[:, Z] += crowns[:, HEIGHT] / 2
     parts = np.empty((2, EDGES + EDGES_AN_ANTENNA * len(antennas), PART_COLUMNS))
-    counts = build_parts(
-        solids, order[~is_crown], distances < _NEAR, parts, FACES + FACES_AN_ANTENNA * len(antennas)
-    )
+    is_near = distances < (_NEAR if len(order) > _FEW else np.inf)
+    counts = build_parts(solids, order[~is_crown], is_near, parts, FACES + FACES_AN_ANTENNA * len(antennas))
     faces, edges = parts[0, : counts[0]], parts[1, : counts[1]]
     ends, normals = (edges[:, first : first + 6].reshape(-1, 2, 3).copy() for first in (0, 6))
     cuboids = crowns.take([X, Y, Z, LENGTH, WIDTH, HEIGHT, YAW], axis=1)

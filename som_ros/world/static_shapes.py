@@ -13,6 +13,7 @@ from som_ros.world.clustering import members_of
 from som_ros.world.cuboid_fit import (
     DIVISIONS,
     MAX_SHAPES,
+    OPEN,
     SMALLEST_SHAPE,
     divide,
     enclose,
@@ -21,7 +22,10 @@ from som_ros.world.cuboid_fit import (
 )
 from som_ros.world.geometry import Material
 from som_ros.world.outlines import ON_SIDE, Returns, clustered, extents, fit_sides, levels, placed
+from som_ros.world.rays import seen_beside
 from som_ros.world.solids import (
+    BACK_IS_FREE,
+    FRONT_IS_FREE,
     HEADROOM,
     HEIGHT,
     LENGTH,
@@ -38,7 +42,6 @@ from som_ros.world.solids import (
 )
 from som_ros.world.stems import STEM, finish_post, take_posts
 
-OPEN = 0.3  # The share of a shape that is seen through when it is not there.
 SMALL_CROWN, _LARGEST_CROWN = 3.5, 11.0  # m across one that rays may pass, as leaves let them; and across any
 
 _LINK = 1.3  # m between the returns of one thing
@@ -47,29 +50,42 @@ _FLAT = 0.2  # m of thickness within which a screen is a plane that reflects
 _BUILT = 0.6  # The share of a cluster's returns on planes, from which it is not foliage.
 
 
-def fit_shapes(returns: Returns, is_planar: Array) -> Array:
-    """(k, SOLID_COLUMNS) round some returns, of which some lie on the scan's upright planes."""
+def fit_shapes(returns: Returns, planes: Array, is_wall: Array) -> Array:
+    """(k, SOLID_COLUMNS) round n returns. `planes` are their segments, or -1.
+
+    `is_wall` marks the segments that are low walls, whose returns belong together however far apart they are.
+    """
     shapes = np.zeros((MAX_SHAPES, SOLID_COLUMNS))
     count, rest = fit_ceiling(returns, shapes)
-    labels, rises = np.full(len(is_planar), -1), returns.points[rest, 2] - returns.image.origin[2]
-    radius = max(_LINK, 1.8 * returns.voxel_size)
-    labels[rest] = clustered(returns.places[rest], rises, radius, returns.ring_step)
+    on_walls = np.append(is_wall, False)[planes] & rest
+    labels, rest = np.where(on_walls, planes, -1), np.flatnonzero(rest & ~on_walls)
+    rises, radius = returns.points[rest, 2] - returns.image.origin[2], max(_LINK, 1.8 * returns.voxel_size)
+    labels[rest] = len(is_wall) + clustered(returns.places.take(rest, 0), rises, radius, returns.ring_step)
     order, starts = members_of(labels)
     by_size = np.argsort(starts[:-1] - starts[1:], kind="stable")
-    return shapes[: _fit_clusters(returns, is_planar, order, starts, by_size, shapes, count)]
+    return shapes[: _fit_clusters(returns, planes >= 0, len(is_wall), order, starts, by_size, shapes, count)]
 
 
 @kernel
 def _fit_clusters(
-    returns: Returns, is_planar: Array, order: Array, starts: Array, by_size: Array, shapes: Array, count: int
+    returns: Returns,
+    is_planar: Array,
+    walls: int,
+    order: Array,
+    starts: Array,
+    by_size: Array,
+    shapes: Array,
+    count: int,
 ) -> int:
-    """Each cluster is halved until one shape stands well for each part."""
+    """Each cluster is halved until one shape stands well for each part. The first few are `walls`."""
     parts = np.empty((DIVISIONS, 2), np.int64)
     for cluster in by_size:
         members = order[starts[cluster] : starts[cluster + 1]]
         if len(members) < 2:
             break
-        size, count = take_posts(returns, members, shapes, count)
+        size, count = (
+            take_posts(returns, members, shapes, count) if cluster >= walls else (len(members), count)
+        )
         parts[0, 0], parts[0, 1], top, has_foliage = 0, size, 0, True
         while top >= 0 and count < len(shapes):
             part, shape, top = members[parts[top, 0] : parts[top, 1]], shapes[count], top - 1
@@ -117,11 +133,11 @@ def _fits(shape: Array, returns: Returns, members: Array) -> bool:
     if size < SMALLEST_SHAPE or shape[SHAPE] == Shape.POST.value:
         return True
     if shape[SHAPE] == Shape.CROWN.value:
-        is_whole = shape[LENGTH] < _LARGEST_CROWN and seen_through(shape, view) < OPEN
+        is_whole = shape[LENGTH] < _LARGEST_CROWN and seen_through(shape, view, _FLAT) < OPEN
         return size < SMALL_CROWN or (is_whole and not _is_on_a_stem(shape, returns, members))
     distance = math.hypot(shape[X] - view.origin[0], shape[Y] - view.origin[1])
     is_thin = shape[SHAPE] == Shape.SLAB.value or shape[WIDTH] < _THICKEST + _THICKENING * distance
-    return is_thin and not _is_on_a_stem(shape, returns, members) and seen_through(shape, view) == 0
+    return is_thin and not _is_on_a_stem(shape, returns, members) and seen_through(shape, view, _FLAT) == 0
 
 
 @kernel
@@ -143,8 +159,9 @@ def _finish(shape: Array, returns: Returns, members: Array) -> None:
     elif shape[SHAPE] == Shape.POST.value:
         finish_post(shape, returns, members)
     elif shape[SHAPE] == Shape.SCREEN.value:
-        if shape[WIDTH] < _FLAT and shape[LENGTH] > 2.0 and shape[HEIGHT] > 1.0:
+        if shape[WIDTH] < _FLAT and shape[LENGTH] > 2.0 and shape[HEIGHT] > 0.8:
             shape[MATERIAL] = Material.WALL.value
+            _find_ends(shape, returns)
         shape[LENGTH] += min(returns.voxel_size / 2, _FLAT)
         find_rims(shape, returns, members)
     else:  # Only the near half of a dense crown returns anything.
@@ -158,3 +175,13 @@ def _finish(shape: Array, returns: Returns, members: Array) -> None:
         shape[Z], shape[HEIGHT] = bottom, shape[HEIGHT] + shape[Z] - bottom
         if not shape[TOP_IS_FREE]:
             shape[HEIGHT] = max(shape[HEIGHT], 0.8 * min(shape[LENGTH], shape[WIDTH]))
+
+
+@kernel
+def _find_ends(screen: Array, returns: Returns) -> None:
+    """An end is free unless something nearer hides it. The front end is to the right for the sensor."""
+    for way, flag in ((-1, BACK_IS_FREE), (1, FRONT_IS_FREE)):
+        along = way * screen[LENGTH] / 2
+        x, y = screen[X] + along * math.cos(screen[YAW]), screen[Y] + along * math.sin(screen[YAW])
+        z = screen[Z] + screen[HEIGHT] / 2
+        screen[flag] = seen_beside(returns.image, x, y, z, -way * returns.voxel_size) > _FLAT

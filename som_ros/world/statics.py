@@ -8,7 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.cuboid_fit import seen_through
+from som_ros.world.cuboid_fit import OPEN, seen_through
 from som_ros.world.geometry import Terrain
 from som_ros.world.solids import (
     HEIGHT,
@@ -30,7 +30,7 @@ from som_ros.world.solids import (
     is_overdue,
     latest,
 )
-from som_ros.world.static_shapes import OPEN, SMALL_CROWN
+from som_ros.world.static_shapes import SMALL_CROWN
 from som_ros.world.terrain import height_at
 from som_ros.world.views import View
 
@@ -67,7 +67,7 @@ def _drop_gone(shapes: Array, known: int, view: View, terrain: Terrain, hulls: A
         is_post = shape[SHAPE] == Shape.POST.value
         is_crown = shape[SHAPE] == Shape.CROWN.value and shape[LENGTH] < 1.2 * SMALL_CROWN
         is_safe = index >= known or ((is_post or is_crown) and shape[SEEN] == time)
-        is_gone = not is_safe and seen_through(shape, view) > OPEN
+        is_gone = not is_safe and seen_through(shape, view, _SAME_PLACE) > OPEN
         if is_post or top - height_at(terrain, x, y) < TALLEST_VEHICLE:  # It may be part of what moves.
             is_gone |= is_overdue(shape, time)
             for hull in range(len(hulls)):
