@@ -44,6 +44,7 @@ from som_ros.world.solids import (
 CLEARANCE = 0.1  # m from a roof to the middle of a shark fin or a short whip on it
 
 _MOUNT_ERROR = 0.3  # m: three deviations of a tape measure
+_CLEARANCE_STD = 0.04  # m by which clearances differ
 _LARGEST = 40.0  # m along any side of a body
 _ON_ROOF = 0.07  # m under the highest returns within which others are on the roof too
 _RANGE_NOISE = 0.03  # m
@@ -53,9 +54,9 @@ _MAST_REACH, _THICKEST_MAST, _MAST_OVERHANG = 1.0, 0.5, 0.5  # m from an antenna
 _UNDER_ANTENNA = 0.15  # m of roof that reach beyond an antenna's foot at least
 
 
-def own_solid(scan: PlacedScan, time: float) -> Array | None:
+def own_solid(scan: PlacedScan, time: float, mount_std: float) -> Array | None:
     """What carries a scan's antenna, as a row of SOLID_COLUMNS without an id. None if that is not known."""
-    solid = _hull(scan) if np.isfinite(scan.body).all() else _mast(scan)
+    solid = _hull(scan, mount_std) if np.isfinite(scan.body).all() else _mast(scan)
     if solid is not None:
         solid[MOVING], solid[TIME], solid[SEEN], solid[MATERIAL] = 1, time, time, Material.METAL
         solid[VX], solid[VY], solid[VZ] = scan.velocity
@@ -81,7 +82,7 @@ def _mast(scan: PlacedScan) -> Array | None:
     return mast
 
 
-def _hull(scan: PlacedScan) -> Array | None:
+def _hull(scan: PlacedScan, mount_std: float) -> Array | None:
     """None if the body could not stand on a road."""
     centre, size, axes = scan.body[:3], scan.body[3:6], scan.attitude
     if not (size.min() > 0 and size.max() < _LARGEST and axes[2, 2] > 0.5):
@@ -93,8 +94,8 @@ def _hull(scan: PlacedScan) -> Array | None:
     ahead, left, up = ((scan.antenna - foot) @ axes).tolist()
     is_over = abs(ahead) < size[0] / 2 + _MOUNT_ERROR and abs(left) < size[1] / 2 + _MOUNT_ERROR
     is_on_roof = is_over and up > size[2] + CLEARANCE - _MOUNT_ERROR
-    if is_on_roof and up < size[2] + CLEARANCE + _MOUNT_ERROR:
-        hull[HEIGHT] = max(up - _clearance(up - size[2]), size[2] / 2)
+    if is_on_roof:
+        hull[HEIGHT] = max(up - _clearance(up - size[2], mount_std), size[2] / 2)
     set_typical_profile(hull, True)
     roof = _roof_returns((scan.body_points - foot) @ axes, size[2])
     if is_over and not is_on_roof:
@@ -107,9 +108,14 @@ def _hull(scan: PlacedScan) -> Array | None:
     return hull
 
 
-def _clearance(stated: float) -> float:
-    """A tape measure's error is as large as the usual clearance, so only what is near that is believed."""
-    return stated if abs(stated - CLEARANCE) < CLEARANCE / 2 else CLEARANCE + (stated - CLEARANCE) / 5
+def _clearance(stated: float, mount_std: float) -> float:
+    """An antenna's likeliest height over its roof. A tape measure errs by more than clearances differ."""
+    excess = stated - CLEARANCE
+    if math.isnan(mount_std):
+        mount_std = 0.0 if abs(excess) < _CLEARANCE_STD else _MOUNT_ERROR / 3
+    if excess > 2.5 * math.hypot(mount_std, _CLEARANCE_STD):  # It stands on a mast.
+        return stated
+    return max(CLEARANCE + excess / (1 + (mount_std / _CLEARANCE_STD) ** 2), CLEARANCE / 2)
 
 
 def _roof_returns(returns: Array, height: float) -> Array:
@@ -123,14 +129,15 @@ def _roof_returns(returns: Array, height: float) -> Array:
 
 def _fit_roof(hull: Array, roof: Array, sensor: float) -> None:
     """`sensor` is how far the LiDAR is ahead of the middle."""
-    if not len(roof) or hull[LENGTH] >= LONGEST_VAN or hull[SHOULDER] == hull[HEIGHT]:
+    if not len(roof) or hull[SHOULDER] == hull[HEIGHT]:
         return
     (back, right, _), (front, left, _) = roof.min(axis=0).tolist(), roof.max(axis=0).tolist()
     for column, way, end in (BACK_INSET, -1, back), (FRONT_INSET, 1, front):
         inset = max(hull[LENGTH] / 2 - way * end - _PAST_RETURN, 0)
-        hull[column] = inset if _DENSE[0] < way * (end - sensor) < _DENSE[1] else min(inset, hull[column])
-    if left - right > 0.6 * hull[WIDTH]:
-        hull[ROOF_WIDTH] = min(left - right + _PAST_RETURN, hull[WIDTH])
+        is_shown = _DENSE[0] < way * (end - sensor) < _DENSE[1] and hull[LENGTH] < LONGEST_VAN
+        hull[column] = inset if is_shown else min(inset, hull[column])
+    if left - right > 0.9 * hull[ROOF_WIDTH]:  # Rings cross the sides, so returns come closer to them.
+        hull[ROOF_WIDTH] = min(left - right + _PAST_RETURN / 2, hull[WIDTH])
 
 
 def _lower_deck(hull: Array, ahead: float, up: float, roof: Array) -> None:

@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 from street_scans import MAP, Seen, Sensor, box, bus, car
 
+from som_ros.world.own_vehicles import own_solid
 from som_ros.world.solid_faces import PARTS
+from som_ros.world.solids import HEIGHT
 
 CAR = Sensor(antenna=(-0.3, 0, 1.6), size=(4.4, 1.8, 1.5))
 LORRY = Sensor(height=4.2, antenna=(3.5, 0, 2.9), size=(8, 2.5, 3.8))
@@ -27,6 +29,12 @@ def test_the_roof_reflects_as_far_as_the_lidar_saw_it_reach(back, echoes):
 def test_an_antenna_stands_over_the_roof_whatever_the_tape_measure_said(stated):
     seen = Seen(replace(CAR, antenna=(-0.3, 0, stated)).scan(car(0, 0)))
     assert stated - seen.corners[..., 2].max() == pytest.approx(0.1, abs=0.055)
+
+
+@pytest.mark.parametrize(("mount_std", "roof"), [(0.0, 1.5), (0.1, 1.57)])
+def test_a_stated_clearance_is_believed_as_far_as_its_accuracy_says(mount_std, roof):
+    scan = Seen(replace(CAR, antenna=(-0.3, 0, 1.68)).scan(car(0, 0))).scene.scans["a"]
+    assert own_solid(scan, 0.0, mount_std)[HEIGHT] == pytest.approx(roof, abs=0.005)
 
 
 def test_an_antenna_on_a_mast_leaves_the_roof_where_it_is():
