@@ -46,6 +46,7 @@ WORD = 64  # bits
 _PROBE_SIZE = 0.4  # of an outlook's sizes, for each ray that looks for a second reflection
 _MOST_PROBES = 12  # through one face
 _REACH = 500.0  # m, of those rays
+_WIDER = 1e-6  # A pyramid is widened by this share, so that rounding loses no path on a face's rim.
 _ZERO = (0.0, 0.0, 0.0)
 _NO_SIDES = (_ZERO, _ZERO, _ZERO, _ZERO)
 
@@ -102,10 +103,15 @@ def _fill_edges_seen(edges: Array, skyline: Array, eye: Vector, are_seen: Array)
 @bare_kernel
 def pyramid(face: Record, apex: Vector) -> Sides:
     """The inward normals of the pyramid through a face, from a point behind it."""
-    corners = face["corners"]
-    a, b = minus(vector(corners[0]), apex), minus(vector(corners[1]), apex)
-    c, d = minus(vector(corners[2]), apex), minus(vector(corners[3]), apex)
-    return cross(a, b), cross(b, c), cross(c, d), cross(d, a)
+    corners, apex = face["corners"], between(apex, vector(face["origin"]), _WIDER)
+    a, b, c, d = vector(corners[0]), vector(corners[1]), vector(corners[2]), vector(corners[3])
+    # By the sides, so that a triangle's fourth gives exactly zero.
+    return (
+        cross(minus(a, apex), minus(b, a)),
+        cross(minus(b, apex), minus(c, b)),
+        cross(minus(c, apex), minus(d, c)),
+        cross(minus(d, apex), minus(a, d)),
+    )
 
 
 @bare_kernel

@@ -16,6 +16,8 @@ _CLUTTER = int(Material.CLUTTER)
 _OPAQUE = 14.0  # nepers there and back, after which a slab's far side returns under a millionth
 _SERIES_LIMIT = 12.0  # Beyond it the transition function's asymptotic series is right to 0.0001.
 _SERIES_TERMS = 48
+# A face includes its rim, so a ray on a shadow boundary is blocked or reflected. Rounding must not disagree.
+_RIM = 1e-9  # rad
 _EIGHTH_TURN_BACK = cmath.exp(-0.25j * math.pi)
 
 
@@ -112,8 +114,11 @@ def wedge(
     """
     sin_skew, k = math.sqrt(max(1 - cos_skew**2, TINY)), 2 * math.pi / wavelength
     kl, low, high = k * distance * sin_skew**2, min(source, target), max(source, target)
-    near, far = _term(math.pi - high + low, exterior, kl), _term(math.pi + high - low, exterior, kl)
-    of_first, of_second = _term(math.pi - high - low, exterior, kl), _term(math.pi + high + low, exterior, kl)
+    near, far = _term(math.pi - high + low - _RIM, exterior, kl), _term(math.pi + high - low, exterior, kl)
+    of_first, of_second = (
+        _term(math.pi - high - low + _RIM, exterior, kl),
+        _term(math.pi + high + low + _RIM, exterior, kl),
+    )
     sense = cos_skew if source <= target else -cos_skew
     first = _face_reflection(materials, material, wavelength, sin_skew, sense, low)
     second = _face_reflection(materials, material, wavelength, sin_skew, sense, exterior - high)

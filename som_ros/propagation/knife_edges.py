@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from som_ros.propagation.fields import Medium, amplitude_at_one_metre, set_jones
+from som_ros.propagation.ground import dips
 from som_ros.propagation.occlusion import LIFT, crossing, foliage_along
 from som_ros.propagation.routes import DIFFRACTION, begin
 from som_ros.propagation.tables import NO_ID, TERRAIN_ID, Tables
@@ -86,7 +87,9 @@ def fill_over_the_top(tables: Tables, medium: Medium, tx: Vector, rx: Vector, pa
                     put(path["velocities"][count], vector(tables.faces[index]["velocity"]))
             path["foliage"] += foliage_along(tables.crowns, point, top)
             length, point, key = length + norm(minus(top, point)), top, mixed(key, its_id)
-    if main[2] == NO_ID:  # The crest is too slight for the samples to find.
+    worst = main[2]
+    if worst == NO_ID:  # The link only grazes a face, or a crest between the samples.
+        worst = TERRAIN_ID if dips(tables.terrain, tables.relief, tx, rx) else NO_ID
         path["interactions"][0], path["ids"][0], path["count"] = DIFFRACTION, TERRAIN_ID, 1
         put(path["points"][0], between(tx, rx, 0.5))
         key = mixed(key, plain_int(TERRAIN_ID))
@@ -94,4 +97,4 @@ def fill_over_the_top(tables: Tables, medium: Medium, tx: Vector, rx: Vector, pa
     path["length"], path["key"] = length + norm(minus(rx, point)), key
     factor = share * amplitude_at_one_metre(medium, path["length"], path["foliage"])
     set_jones(path, (1 + 0j, 0j, 0j, 1 + 0j), factor / max(path["length"], medium.wavelength))
-    return TERRAIN_ID if main[2] == NO_ID else main[2]
+    return worst

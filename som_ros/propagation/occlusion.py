@@ -21,7 +21,7 @@ from som_ros.propagation.vectors import (
 )
 
 LIFT = 1e-3  # m off a surface, where a leg that touches it is taken to end
-_SEAM = 1e-7  # m². Neighbouring faces overlap by this over their side, so that no ray passes between them.
+_SEAM = 1e-8  # m. Neighbouring faces overlap by this, so that rounding lets no ray pass between them.
 
 
 @bare_kernel

@@ -19,6 +19,7 @@ from som_ros.propagation.vectors import TINY, Record, Vector, bare_kernel, betwe
 SECTORS = 512  # Each is 0.45 to 0.9 degrees wide.
 _QUARTER = SECTORS // 4  # It is also the most sectors in a radian.
 _MARGIN = 0.01  # m round a face
+_ROUNDING = 1e-6  # of a sector
 _USEFUL_SLOPES = 0.2  # Paths along a street are nearly level, so a taller face carries no more of them.
 
 # Bounds on a face's level distances and slopes, and on its bearings.
@@ -86,12 +87,12 @@ def _survey(faces: Array, eye: Vector, extents: Array, skyline: Array, starts: A
     for index in range(len(extents)):
         face, extent = faces[index], extents[index]
         previous = minus(vector(face["corners"][3]), eye)
-        base, left, right = _bearing(previous), 0.0, 0.0
+        base, left, right = _bearing(previous), -_ROUNDING, _ROUNDING
         near, far, bottom, top = math.inf, 0.0, math.inf, -math.inf
         for corner in range(4):
             offset = minus(vector(face["corners"][corner]), eye)
             turn = _turn(base, _bearing(offset))
-            left, right = min(left, turn), max(right, turn)
+            left, right = min(left, turn - _ROUNDING), max(right, turn + _ROUNDING)
             near, far = min(near, _squared_reach(previous, offset)), max(far, offset[0] ** 2 + offset[1] ** 2)
             bottom, top, previous = min(bottom, offset[2] - _MARGIN), max(top, offset[2] + _MARGIN), offset
         near, far = math.sqrt(near) - _MARGIN, math.sqrt(far) + _MARGIN
@@ -140,7 +141,7 @@ def _sort_into_sectors(faces: Array, outlook: Outlook) -> None:
         if height_over(faces[index], outlook.eye) > 0:
             rays = _open_rays(outlook.skyline, first, last, extent["near"], extent["high"], SECTORS)
             slopes = min(extent["high"] - extent["low"], _USEFUL_SLOPES)
-            outlook.sizes[index] = min(rays, last - first + TINY) * slopes
+            outlook.sizes[index] = min(rays, last - first) * slopes
     outlook.sizes[-1] = math.inf
 
 

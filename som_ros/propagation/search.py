@@ -36,7 +36,6 @@ CHAIN = np.dtype([("elements", "i8", DEPTH), ("promise", "f8")])
 # With each reflection there are more diffracted paths to try, and they tend to be weaker.
 _REFLECTION_PROMISES = (1.0, 0.2, 0.04)
 _GROUP = 16  # points that one loop tests at once
-_SEAM = 1e-6  # m³. Rounding must not lose a path between two faces.
 _FLOOR_STEP = 2.0
 # A search stops after this many tests for each chain that it has room for, which no street comes near.
 _TESTS = 100_000
@@ -137,9 +136,7 @@ def _inside(group: Array, apex: Vector, first: Sides, second: Sides) -> int:
 @bare_kernel
 def _is_inside(sides: Sides, way: Vector) -> bool:
     a, b, c, d = sides
-    return (
-        (dot(a, way) >= -_SEAM) & (dot(b, way) >= -_SEAM) & (dot(c, way) >= -_SEAM) & (dot(d, way) >= -_SEAM)
-    )
+    return (dot(a, way) >= 0) & (dot(b, way) >= 0) & (dot(c, way) >= 0) & (dot(d, way) >= 0)
 
 
 @bare_kernel

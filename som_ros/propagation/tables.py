@@ -190,7 +190,7 @@ def _fill_faces(faces: Array, blocks: Array, terrain: Terrain) -> None:
             low, high = min(low, dot(offset, up)), max(high, dot(offset, up))
             depth += dot(offset, normal) / 4
             side = minus(vector(corners[(corner + 1) % 4]), vector(corners[corner]))
-            put(face["inwards"][corner], cross(normal, side))
+            put(face["inwards"][corner], unit(cross(normal, side)))
         centre = moved(moved(moved(first, along, (left + right) / 2), up, (low + high) / 2), normal, depth)
         _put_frame(face, centre, along, up, normal)
         face["halves"][0], face["halves"][1] = (right - left) / 2, (high - low) / 2

@@ -72,7 +72,7 @@ def test_a_conducting_wedge_has_macdonalds_field(exterior, source):
         assert field.diagonal() == pytest.approx([soft, -hard], abs=0.02)
 
 
-@pytest.mark.parametrize("nu", [-2, -0.5, 0.01, 0.5, 1, 3])
+@pytest.mark.parametrize("nu", [-2, -0.5, 0, 0.5, 1, 3])
 def test_a_screen_is_a_knife_edge_near_its_shadow_boundary(nu):
     height = nu * np.sqrt(WAVELENGTH * 40 * 60 / (2 * 100))
     tracer = smooth_tracer(screen((0, -900), (0, 900), height, -900, material=Material.CLUTTER))
@@ -87,9 +87,10 @@ def test_a_screen_is_a_knife_edge_near_its_shadow_boundary(nu):
 )
 def test_the_field_is_continuous_across_shadow_boundaries(permittivity, rise, source, boundary):
     tracer = smooth_tracer(wedge(270), permittivity)
-    sides = [tracer.paths(at(source, 5, rise), at(boundary + step, 8, -rise)) for step in (-1e-5, 1e-5)]
+    sides = [tracer.paths(at(source, 5, rise), at(boundary + step, 8, -rise)) for step in (-1e-5, 1e-5, 0)]
     assert len(sides[0].keys) != len(sides[1].keys)
-    assert total(sides[0]) == pytest.approx(total(sides[1]), abs=0.003 * friis(13))
+    for side in sides[1:]:
+        assert total(side) == pytest.approx(total(sides[0]), abs=0.003 * friis(13))
 
 
 def test_an_edge_that_leaves_lowers_the_frequency():

@@ -134,6 +134,17 @@ def test_the_search_finds_what_trying_every_chain_does(seed, monkeypatch):
     assert count > 150
 
 
+def test_triangles_reflect_as_their_rectangles_do():
+    corners = STREET.faces.corners, STREET.faces.corners[:, [[0, 1, 2, 2], [2, 3, 0, 0]]]
+    tracers = [smooth_tracer(Geometry(faces_of(each)), efforts=(EXHAUSTIVE,) * 2) for each in corners]
+    for ends in LINKS[::3]:
+        found = (each.paths(*ends) for each in tracers)
+        whole, halved = (
+            np.sort(each.lengths[each.interactions[:, 0] != Interaction.DIFFRACTION]) for each in found
+        )
+        assert halved == pytest.approx(whole)
+
+
 def test_the_usual_search_finds_nearly_all_of_the_power():
     usual, exhaustive = Tracer(STREET, CARRIER), Tracer(STREET, CARRIER, efforts=(EXHAUSTIVE, EXHAUSTIVE))
     assert 8 < usual.is_cut(*np.transpose(LINKS, (1, 0, 2))).sum() < 30
