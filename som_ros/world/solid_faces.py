@@ -46,7 +46,7 @@ _SLIVER = 0.05  # m
 # the normals of its right, front, left, back and top. A part picks four of those rows, and has a number.
 _NORMALS, _FRAME_ROWS = 8, 13
 _SIDES = (0, 1, 5, 4, 0), (1, 2, 6, 5, 1), (2, 3, 7, 6, 2), (3, 0, 4, 7, 3)
-_TOP, _BOTTOM = (4, 5, 6, 7, 4), (3, 2, 1, 0, 5)
+_LEVELS = (3, 2, 1, 0, 5), (4, 5, 6, 7, 4)  # bottom, top
 _DIAGONALS = (0, 2, 6, 4, 6), (1, 3, 7, 5, 7)
 _UPRIGHTS = (1, 5, 8, 9, 0), (2, 6, 9, 10, 1), (3, 7, 10, 11, 2), (0, 4, 11, 8, 3)
 _RIMS = (5, 4, 8, 12, 4), (6, 5, 9, 12, 5), (7, 6, 10, 12, 6), (4, 7, 11, 12, 7)
@@ -141,7 +141,7 @@ def _add_hull(hull: Array, is_near: bool, frame: Array, parts: Array, counts: Ar
     has_cabin, diffracts = min(height - shoulder, front - back) > _SLIVER, material == _METAL or is_near
     if has_cabin:
         _fill_frame(hull, base, (back, front, min(hull[ROOF_WIDTH] / 2, breadth), height), frame)
-        _add(hull, frame, _TOP, cabin, material, parts, counts)
+        _add(hull, frame, _LEVELS[1], cabin, material, parts, counts)
         for side in range(4):
             is_window = material == _METAL and hull[RAKE] > (0.5 if side == 1 else 1.0)
             _add(hull, frame, _SIDES[side], cabin, _GLASS if is_window else material, parts, counts)
@@ -158,7 +158,7 @@ def _add_hull(hull: Array, is_near: bool, frame: Array, parts: Array, counts: Ar
             _add(hull, frame, _UPRIGHTS[side], 0.0, material, parts, counts)
     if material == _BODY or (has_cabin and base[1] - base[0] > 2 * half - _SLIVER):
         return
-    _add(hull, frame, _TOP, 0.0, material, parts, counts)
+    _add(hull, frame, _LEVELS[1], 0.0, material, parts, counts)
     if diffracts:  # Only the rims of the longer deck that the cabin leaves.
         is_ahead = base[0] + base[1] < 0
         back = base[1] if has_cabin and is_ahead else -half
@@ -174,7 +174,7 @@ def _add_static(solid: Array, frame: Array, parts: Array, counts: Array) -> None
     half, breadth = solid[LENGTH] / 2, solid[WIDTH] / 2 * (solid[SHAPE] != Shape.SCREEN.value)
     _fill_frame(solid, (-half, half, breadth, 0.0), (-half, half, breadth, solid[HEIGHT]), frame)
     if solid[SHAPE] == Shape.SLAB.value:
-        _add(solid, frame, _BOTTOM, 0.0, solid[MATERIAL], parts, counts)
+        _add(solid, frame, _LEVELS[0], 0.0, solid[MATERIAL], parts, counts)
     elif solid[SHAPE] == Shape.SCREEN.value:
         _add(solid, frame, _SIDES[0], 0.0, solid[MATERIAL], parts, counts)
         for rim in range(4):

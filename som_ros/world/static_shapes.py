@@ -92,7 +92,8 @@ def _fit_clusters(
             if len(part) < 2:
                 continue
             enclose(shape, returns, part)
-            is_foliage = has_foliage and _is_foliage(returns, is_planar, part)
+            is_wood = len(part) < size and shape[LENGTH] > _LARGEST_CROWN  # Its parts will be judged.
+            is_foliage = has_foliage and (is_wood or _is_foliage(returns, is_planar, part))
             has_foliage = is_foliage if len(part) == size else has_foliage
             shape[SHAPE] = Shape.CROWN.value if is_foliage else _solid_shape(shape, returns)
             if not _fits(shape, returns, part) and divide(shape, returns, part, parts, top + 1):

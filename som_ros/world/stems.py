@@ -28,6 +28,7 @@ from som_ros.world.solids import (
 STEM = 0.36  # m from one of a post's returns to its others, seen from above
 
 _STEMS_TRIED = 48  # in one cluster
+_SHORTEST = 0.6  # m that it must rise clear
 _THINNEST = 0.11  # m: the side of a square that casts the mean shadow of a lamp post's shaft
 
 
@@ -52,7 +53,9 @@ def take_posts(returns: Returns, members: Array, shapes: Array, count: int) -> t
                 top = max(top, places[point, 2])
             elif apart < clearance**2 and places[point, 2] > height - 0.3:
                 clear = min(clear, places[point, 2])
-        if min(clear, top) < height + 0.6:
+                if clear < height + _SHORTEST:
+                    break
+        if min(clear, top) < height + _SHORTEST:
             continue
         end = size
         for index in range(end - 1, -1, -1):
