@@ -15,9 +15,10 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import Interaction, LidarFeatures
 from som_ros.core.site import Site
-from som_ros.propagation.tracer import TERRAIN_ID, Paths, Tracer
+from som_ros.propagation.tracer import TERRAIN_ID, Paths, Tracer, compile_tracer
 from som_ros.world.geometry import Geometry
 from som_ros.world.placed_scan import PlacedScan
+from som_ros.world.registration_warm_up import compile_registration
 from som_ros.world.scene import Scene
 from som_ros.world.sight import is_along_a_ray
 
@@ -33,6 +34,8 @@ class Mirrors(ChannelScheme):
         self._traced_ns, self._traced_ends = 0, set[str]()
 
     def compile(self) -> None:
+        compile_registration()
+        compile_tracer(self.v2x.carrier)
         scheme, link = Mirrors(self.site, None), made_up_link(self.v2x.carrier)
         scheme.observe(link.tx)
         scheme.observe(link.rx)

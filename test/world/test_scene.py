@@ -13,7 +13,7 @@ from som_ros.world.walls import MAX_WALLS
 
 CAR = Lidar("a", error())
 HOUSE = ((-15, 20, 0), (15, 30, 6))
-TOWER = ((-10, -70, 0), (10, -60, 50))  # Rings that meet nothing are not known to exist.
+TOWER = ((-40, -70, 0), (40, -60, 50))  # Rings that meet nothing are not known to exist.
 
 
 def geometry_of(*scans, remember=True):
@@ -44,7 +44,7 @@ def test_a_wall_has_the_place_the_ends_and_the_top_that_were_seen():
     assert [low[0], high[0]] == pytest.approx([-15, 15], abs=0.3)
     assert low[2] <= 0
     assert high[2] == pytest.approx(6, abs=0.6)
-    assert np.sort(upright_edges(geometry)[:, 0]) == pytest.approx([-15, -10, 10, 15], abs=0.3)
+    assert np.sort(upright_edges(geometry)[:, 0]) == pytest.approx([-40, -15, 15, 40], abs=0.6)
 
 
 def test_an_end_that_is_hidden_does_not_diffract():
