@@ -50,6 +50,7 @@ from som_ros.world.solids import (
     HEIGHT,
     ID,
     LENGTH,
+    LONGEST_VAN,
     MATERIAL,
     MOVING,
     SEEN,
@@ -79,6 +80,7 @@ MAX_BOXES = 256  # A busy junction has about 100 within reach. Those seen longes
 
 _NEW_BOXES = 128  # from one scan
 _SETTLING = 0.1  # of the way to the terrain with each scan
+_BUS_LENGTHS = 10.0, 13.5  # m, of rigid buses and coaches
 _GONE = -1  # in the ID column
 
 
@@ -160,8 +162,9 @@ def _associate(
                 owners[members[index]] = best if fit > INSIDE else -1
             continue
         best, fit = best_box(boxes, gates, count, returns.places, members, origin)
-        if best >= 0 and verdict == HIGH_PART and (boxes[best, HEIGHT] < TALLEST_CAR or fit < INSIDE):
-            best = -1
+        if best >= 0 and verdict == HIGH_PART:  # Returns on the far end of a long side lie far apart.
+            may_go_on = boxes[best, SPAN] > LONGEST_VAN and not boxes[best, BOUNDED]
+            best = best if boxes[best, HEIGHT] > TALLEST_CAR and (fit > INSIDE or may_go_on) else -1
         if best >= 0 and boxes[best, KIND] >= CAR:
             members = without_bystanders(boxes, gates, count, best, returns, members, owners)
         if best >= 0 and not joins(boxes[best], taken[best], returns, members):
@@ -210,7 +213,9 @@ def _correct(box: Array, returns: Returns, members: Array, time: float) -> None:
     box[Z] += box[SLOPE_X] * (box[X] - x) + box[SLOPE_Y] * (box[Y] - y)
     box[SEEN], box[SINCE] = time, time if box[MOVING] else box[SINCE]
     long, short = max(box[LENGTH], box[WIDTH]), min(box[LENGTH], box[WIDTH])
-    is_enclosed = box[KIND] == CAR or (box[BOUNDED] and box[HIGH] < TALLEST_VEHICLE + 2)
+    # Part of a low building would do as well, unless all of it was seen or it is just a bus's length.
+    is_whole = box[BOUNDED] > 0 or _BUS_LENGTHS[0] < box[SPAN] < _BUS_LENGTHS[1]
+    is_enclosed = box[KIND] == CAR or (is_whole and box[HIGH] < TALLEST_VEHICLE + 2)
     if short < 1.1 and long < LONGEST[CYCLIST] and 1.0 < box[HEIGHT] < HEADROOM:
         box[MATERIAL] = Material.BODY.value
     elif has_moved(box) or (short > 1.3 and box[HEIGHT] > 1.1 and is_enclosed):
