@@ -53,18 +53,13 @@ class Obstacles:
         """A vehicle that no longer says where it is. Others' scans will show it."""
         self._own.pop(name, None)
 
-    def update(
-        self, scan: PlacedScan, is_loose: Array, terrain: Terrain, mount_std: float = math.nan
-    ) -> None:
-        """`is_loose` marks the scan's points that are no wall's.
-
-        `mount_std` is the deviation in m of the mounts that its site file states, or NaN if it gives none.
-        """
+    def update(self, scan: PlacedScan, is_loose: Array, terrain: Terrain) -> None:
+        """`is_loose` marks the scan's points that are no wall's."""
         self._start_ns = scan.stamp_ns if self._start_ns is None else self._start_ns
         time = (scan.stamp_ns - self._start_ns) / NANOSECONDS
         first_id, self._next_id = self._next_id, self._next_id + _IDS_A_SCAN
         last = self._own.pop(scan.name, None)
-        if (solid := own_solid(scan, time, mount_std)) is not None:
+        if (solid := own_solid(scan, time)) is not None:
             solid[ID] = first_id if last is None else last[ID]
             self._own[scan.name] = solid
         if not len(scan.points) and not len(scan.view.elevations):

@@ -54,9 +54,9 @@ _MAST_REACH, _THICKEST_MAST, _MAST_OVERHANG = 1.0, 0.5, 0.5  # m from an antenna
 _UNDER_ANTENNA = 0.15  # m of roof that reach beyond an antenna's foot at least
 
 
-def own_solid(scan: PlacedScan, time: float, mount_std: float) -> Array | None:
+def own_solid(scan: PlacedScan, time: float) -> Array | None:
     """What carries a scan's antenna, as a row of SOLID_COLUMNS without an id. None if that is not known."""
-    solid = _hull(scan, mount_std) if np.isfinite(scan.body).all() else _mast(scan)
+    solid = _hull(scan) if np.isfinite(scan.body).all() else _mast(scan)
     if solid is not None:
         solid[MOVING], solid[TIME], solid[SEEN], solid[MATERIAL] = 1, time, time, Material.METAL
         solid[VX], solid[VY], solid[VZ] = scan.velocity
@@ -82,7 +82,7 @@ def _mast(scan: PlacedScan) -> Array | None:
     return mast
 
 
-def _hull(scan: PlacedScan, mount_std: float) -> Array | None:
+def _hull(scan: PlacedScan) -> Array | None:
     """None if the body could not stand on a road."""
     centre, size, axes = scan.body[:3], scan.body[3:6], scan.attitude
     if not (size.min() > 0 and size.max() < _LARGEST and axes[2, 2] > 0.5):
@@ -95,7 +95,7 @@ def _hull(scan: PlacedScan, mount_std: float) -> Array | None:
     is_over = abs(ahead) < size[0] / 2 + _MOUNT_ERROR and abs(left) < size[1] / 2 + _MOUNT_ERROR
     is_on_roof = is_over and up > size[2] + CLEARANCE - _MOUNT_ERROR
     if is_on_roof:
-        hull[HEIGHT] = max(up - _clearance(up - size[2], mount_std), size[2] / 2)
+        hull[HEIGHT] = max(up - _clearance(up - size[2], scan.mount_std), size[2] / 2)
     set_typical_profile(hull, True)
     roof = _roof_returns((scan.body_points - foot) @ axes, size[2])
     if is_over and not is_on_roof:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from som_ros.core.geometry import NANOSECONDS, Array
@@ -29,6 +30,7 @@ class PlacedScan(NamedTuple):
     position_std: float = 0.0
     angle_std: float = 0.0
     disagrees: bool = False  # with most of the scans that see the same place, so one pose is grossly wrong
+    mount_std: float = math.nan  # m, of the mounts that its site file states, if it gives one
 
     def antenna_at(self, stamp_ns: int) -> Array:
         return self.antenna + self.velocity * ((stamp_ns - self.stamp_ns) / NANOSECONDS)

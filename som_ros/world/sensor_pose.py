@@ -111,6 +111,7 @@ class SensorPose:
             self.position_std,
             self.angle_std,
             self.disagrees,
+            float(scan.mount_accuracy[0]),
         )
 
 

@@ -184,4 +184,4 @@ def _add_static(solid: Array, frame: Array, parts: Array, counts: Array) -> None
         for diagonal in _DIAGONALS:  # They cast the same shadow as a post's sides.
             _add(solid, frame, diagonal, 0.0, _CLUTTER, parts, counts)
         for side in range(4 if solid[TOP_IS_FREE] else 0):
-            _add(solid, frame, _UPRIGHTS[side], 0.0, _METAL, parts, counts)
+            _add(solid, frame, _UPRIGHTS[side], 0.0, _CLUTTER, parts, counts)

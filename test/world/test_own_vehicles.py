@@ -34,7 +34,7 @@ def test_an_antenna_stands_over_the_roof_whatever_the_tape_measure_said(stated):
 @pytest.mark.parametrize(("mount_std", "roof"), [(0.0, 1.5), (0.1, 1.57)])
 def test_a_stated_clearance_is_believed_as_far_as_its_accuracy_says(mount_std, roof):
     scan = Seen(replace(CAR, antenna=(-0.3, 0, 1.68)).scan(car(0, 0))).scene.scans["a"]
-    assert own_solid(scan, 0.0, mount_std)[HEIGHT] == pytest.approx(roof, abs=0.005)
+    assert own_solid(scan._replace(mount_std=mount_std), 0.0)[HEIGHT] == pytest.approx(roof, abs=0.005)
 
 
 def test_an_antenna_on_a_mast_leaves_the_roof_where_it_is():
