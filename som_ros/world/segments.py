@@ -12,6 +12,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.solids import HEADROOM
 from som_ros.world.views import View, seen_beyond
 
 # A segment's columns. The sensor is to the left of the way from its first end to its second. BOTTOM and TOP
@@ -24,8 +25,8 @@ _X, _Y, _LOW, _HIGH, _COUNT, _HANGS = range(6)  # A stack's columns, with x and 
 _AZIMUTHS = 4096  # bins in which points are put in order
 _STACK_RADIUS, _STACKS_TRIED = 0.2, 16  # m, under the least voxel; and how many of the last a point may join
 _UPRIGHT = 0.25  # m of height that shows a stack to be more than one ring's return
-_HEADROOM, _UNDERNEATH = 2.5, 1.5  # m over the ground: of what may be overhead, and where to look beneath it
-_RECESS = 2.5  # m that a ray must go on beneath it. Less is a shop front under a facade.
+_UNDERNEATH = 1.5  # m over the ground, where to look beneath what may be overhead
+RECESS = 2.5  # m that a ray must go on beneath it. Less is a shop front under a facade.
 _TOLERANCE = 0.1  # m from the plane: five deviations of a range, or a rough facade's relief
 _SEED_RADIUS, _SEED_GROWTH = 1.3, 0.035  # m, and for each metre of range, as returns grow sparse
 _NEIGHBOURS, _WINDOW, _DIRECTIONS = 48, 160, 8  # stacks kept, stacks looked at on each side, lines tried
@@ -70,8 +71,8 @@ def _stacks(points: Array, heights: Array, order: Array, view: View) -> tuple[Ar
         height, x, y = stacks[stack, _HANGS], stacks[stack, _X], stacks[stack, _Y]
         beneath = stacks[stack, _LOW] - height + _UNDERNEATH
         stacks[stack, _HANGS] = (
-            _HEADROOM < height < np.inf
-            and seen_beyond(view, x + view.origin[0], y + view.origin[1], beneath)[0] > _RECESS
+            HEADROOM < height < np.inf
+            and seen_beyond(view, x + view.origin[0], y + view.origin[1], beneath)[0] > RECESS
         )
     return stacks[:count], stack_of
 

@@ -8,6 +8,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.geometry import Edges, Faces, Material, Terrain
 from som_ros.world.segments import BOTTOM, OVERHEAD, TOP, X0, X1, Y0, Y1
+from som_ros.world.solids import HEADROOM
 from som_ros.world.terrain import height_at
 from som_ros.world.walls import ID, OPEN0, OPEN1, SKY, frame_of
 
@@ -17,7 +18,7 @@ _LEAST_TURN = 0.1  # The sine of the least angle at which two lines give a corne
 _IN_LINE = 0.2  # m across, within which one wall carries another on
 _UNSEEN_HEIGHT = 6.0  # m, two storeys, that a wall is taken to rise above returns that never passed over it
 _FOOTING = 1.0  # m under the ground, whose height is not exact
-_LOWEST_JETTY, _DEEPEST_JETTY = 2.2, 3.0  # m over the ground and out from the wall, of balconies and bays
+_DEEPEST_BALCONY = 3.0  # m
 _FREE, _CARRIED_ON = -1, -2  # What follows a wall's end, if no corner with another does.
 _FIRST_END, _SECOND_END, _ROOF, _EDGES = range(4)  # An edge's id is its wall's times _EDGES, plus its place.
 _NEAR_WALL, _CELL = 0.45, 4.0  # m in which a return is the wall's relief, and of the grid that finds walls
@@ -81,7 +82,7 @@ def _rectangles(walls: Array, terrain: Terrain) -> Array:
         top = (wall[TOP] + wall[SKY]) / 2 if wall[SKY] < np.inf else wall[TOP] + _UNSEEN_HEIGHT
         ground = min(height_at(terrain, wall[X0], wall[Y0]), height_at(terrain, wall[X1], wall[Y1]))
         bottom = min(wall[BOTTOM], max(ground, wall[BOTTOM] - 100)) - _FOOTING
-        if wall[OVERHEAD] or (wall[BOTTOM] > ground + _LOWEST_JETTY and _juts_out(walls, index)):
+        if wall[OVERHEAD] or (wall[BOTTOM] > ground + HEADROOM and _juts_out(walls, index)):
             bottom = wall[BOTTOM]
         for corner in range(4):
             column = X0 if 0 < corner < 3 else X1
@@ -98,7 +99,7 @@ def _juts_out(walls: Array, index: int) -> bool:
     for other in range(len(walls)):
         x0, y0 = walls[other, X0] - wall[X0], walls[other, Y0] - wall[Y0]
         x1, y1 = walls[other, X1] - wall[X0], walls[other, Y1] - wall[Y0]
-        is_behind = 0 < x0 * dy - y0 * dx < _DEEPEST_JETTY and 0 < x1 * dy - y1 * dx < _DEEPEST_JETTY
+        is_behind = 0 < x0 * dy - y0 * dx < _DEEPEST_BALCONY and 0 < x1 * dy - y1 * dx < _DEEPEST_BALCONY
         overlap = min(x1 * dx + y1 * dy, length) - max(x0 * dx + y0 * dy, 0.0)
         if is_behind and overlap > length / 3 and walls[other, BOTTOM] < wall[BOTTOM] - _FOOTING:
             return True

@@ -10,7 +10,8 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.geometry import Terrain
 from som_ros.world.placed_scan import PlacedScan
-from som_ros.world.segments import BOTTOM, COLUMNS, OVERHEAD, TOP, WEIGHT, X0, X1, Y0, Y1, main_axis
+from som_ros.world.segments import BOTTOM, COLUMNS, OVERHEAD, RECESS, TOP, WEIGHT, X0, X1, Y0, Y1, main_axis
+from som_ros.world.solids import HEADROOM, TALLEST_VEHICLE
 from som_ros.world.terrain import height_at
 from som_ros.world.views import View, seen_beyond
 
@@ -20,9 +21,9 @@ ID, SEEN, OPEN0, OPEN1, SKY = range(COLUMNS, COLUMNS + 5)
 WALL_COLUMNS = COLUMNS + 5
 MAX_WALLS = 300  # Those seen longest ago give way.
 
-_TALLEST_VEHICLE = 4.8  # m: a double-decker, with a margin
 _OVER_TRAFFIC = 3.6  # m over the ground, at which most rays pass over vehicles
-_LOWEST_CROWN, _WIDEST_CROWN = 2.2, 7.0  # m over the ground, and across
+_WIDEST_CROWN = 7.0  # m
+_SHARES = 0.1, 0.3, 0.5, 0.7, 0.9  # of a wall's length, at which it is probed
 _SAME_DIRECTION = 0.97  # The cosine of 14 degrees.
 _OVERLAP, _OVERLAPPING_OFFSET = 0.5, 0.3  # m. What registration leaves is well within this offset.
 _GAP, _ADJOINING_OFFSET = 1.5, 0.15  # m. Pieces side by side that are further out of line are a step.
@@ -97,8 +98,9 @@ def _carve(walls: Array, view: View, terrain: Terrain) -> None:
         side = math.copysign(_BEHIND, (view.origin[1] - wall[Y0]) * dx - (view.origin[0] - wall[X0]) * dy)
         probes = min(int(length / _PROBE_SPACING) + 2, _PROBES)
         step, start, best_start, best = length / probes, 0, 0, 0
+        ground = _ground_at(wall, terrain)
         z = min(
-            max(_ground_at(wall, terrain) + _OVER_TRAFFIC, wall[BOTTOM] + 1),
+            max(ground + _OVER_TRAFFIC, wall[BOTTOM] + 1),
             (wall[BOTTOM] + wall[TOP]) / 2 + 1,
         )
         for probe in range(probes):
@@ -108,6 +110,8 @@ def _carve(walls: Array, view: View, terrain: Terrain) -> None:
                 start = probe + 1
             elif probe + 1 - start > best:
                 best_start, best = start, probe + 1 - start
+        if wall[BOTTOM] > ground + HEADROOM and not wall[OVERHEAD]:
+            wall[OVERHEAD] = _is_passed(wall, view, (ground + wall[BOTTOM]) / 2, RECESS)[0]
         if best < probes:
             wall[OPEN0] = max(wall[OPEN0], best_start > 0)
             wall[OPEN1] = max(wall[OPEN1], best_start + best < probes)
@@ -145,15 +149,22 @@ def _ground_at(wall: Array, terrain: Terrain) -> float:
 def _is_building(wall: Array, length: float, terrain: Terrain, view: View) -> bool:
     """Too tall for a vehicle all along, and no chord of a tree's crown."""
     ground = _ground_at(wall, terrain)
-    if wall[WEIGHT] == 0 or wall[TOP] < ground + _TALLEST_VEHICLE:
+    if wall[WEIGHT] == 0 or wall[TOP] < ground + TALLEST_VEHICLE:
         return False
-    if wall[BOTTOM] > ground + _LOWEST_CROWN:
+    if wall[BOTTOM] > ground + HEADROOM:
         return length > _WIDEST_CROWN
-    passing = 0
-    for share in (0.1, 0.3, 0.5, 0.7, 0.9):
+    return not _is_passed(wall, view, ground + _OVER_TRAFFIC, _WIDEST_CROWN / 2)[1]
+
+
+@kernel
+def _is_passed(wall: Array, view: View, z: float, depth: float) -> tuple[bool, bool]:
+    """Whether all the rays at a height, and whether any, went so far past a wall along most of its length."""
+    by_all = by_any = 0
+    for share in _SHARES:
         x, y = wall[X0] + share * (wall[X1] - wall[X0]), wall[Y0] + share * (wall[Y1] - wall[Y0])
-        passing += seen_beyond(view, x, y, ground + _OVER_TRAFFIC)[1] > _WIDEST_CROWN / 2
-    return passing < 3
+        least, most = seen_beyond(view, x, y, z)
+        by_all, by_any = by_all + (least > depth), by_any + (most > depth)
+    return 2 * by_all > len(_SHARES), 2 * by_any > len(_SHARES)
 
 
 @kernel
