@@ -1,4 +1,4 @@
-"""How far a traced channel can be trusted. The constants were fitted on validation sites."""
+"""How far a traced channel can be trusted. The odds and deviations were fitted on validation sites."""
 
 from __future__ import annotations
 
@@ -17,34 +17,60 @@ from som_ros.world.sight import unseen_shares
 
 TWIGS = 0.5  # m of a crown that a line of sight may cross, as its outline is known no better
 
-_OFFSETS = (
-    0.1,
-    0.25,
-    0.6,
-)  # m by which the direct ray is shifted, four ways each, to see how narrowly it is cut
+_OFFSETS = 0.1, 0.25, 0.6  # m by which the direct ray is shifted four ways, to see how narrowly it passes
 _OWN_ROOF = 1.5  # m at each end that are left out of that
-_CHECKED_PATHS = 4  # of the strongest, whose way must have been seen
-_UNSEEN = 0.05  # of their lengths, by power. One sample in 24 may fall at the rim of a shadow.
+_CHECKED_PATHS = 4  # of a blocked link's strongest, whose way must have been seen
+_UNSEEN = 0.05  # of the way. One probe in 24 may fall on the rim of a shadow.
 
-# The log-odds of a line of sight: when the ray is cut, more when it is not, and for the shifted rays' share.
-_CUT_ODDS, _CLEAR_ODDS, _SHIFTED_ODDS = -4.5, 3.5, 5.0
-_HIDDEN_BLOCKER = 15.0  # m of unseen space in which a ray meets something, on average, in a town
+# The log-odds of a line of sight: with all rays cut, more if the direct one is not, and if no other is.
+_CUT_ODDS, _CLEAR_ODDS, _SHIFTED_ODDS = -3.7, 1.9, 5.5
+_HIDDEN_BLOCKER = 15.0  # m of unseen space in a town before a ray meets something; an estimate
 
-# dB, in sight: with no echo, and more for the echoes' share of the power
-_DIRECT_DEVIATION, _ECHO_DEVIATION = 0.6, 1.7
-_STATE_GAP = 10.0  # dB between a link's gains in sight and blocked
-# dB, blocked: with the gain of free space, and more for each dB under it
-_BLOCKED_DEVIATION, _DEVIATION_PER_DB = 3.0, 0.12
-_UNSEEN_DEVIATION = 20.0  # dB, where nothing of the way was seen
+# dB in sight: for the direct path alone, and more if all the power were echoes', or were diffracted.
+_DIRECT_DEVIATION, _ECHO_DEVIATION, _DIFFRACTION_DEVIATION = 0.55, 1.4, 6.5
+# dB blocked: at the gain of free space, more for each dB under it up to a limit, and if all were diffuse.
+_BLOCKED_DEVIATION, _DEVIATION_PER_DB, _DEEPEST_LOSS, _DIFFUSE_DEVIATION = 3.4, 0.15, 16.0, 4.5
+_STATE_DEVIATION = 5.0  # dB if the state were sure to be wrong
+_UNSEEN_DEVIATION = 20.0  # dB if none of the way had been seen; an estimate
 
 
 class Evidence(NamedTuple):
     in_sight: bool
     clear_share: float  # of the shifted rays
-    unseen_share: float  # of the strongest paths' lengths
-    unseen_direct: float  # m of the direct ray, if it is clear
-    echo_share: float  # of the power that is not the direct ray's
+    unseen_share: float  # of the direct path or, without one, of the strongest paths by their power
+    distance: float  # m
     excess_loss_db: float  # under free space
+    # Shares of the power.
+    direct: float = 0.0
+    diffracted: float = 0.0
+    diffuse: float = 0.0
+
+    @property
+    def los_probability(self) -> float:
+        odds = _CUT_ODDS + _CLEAR_ODDS * self.in_sight + _SHIFTED_ODDS * self.clear_share
+        unseen = self.in_sight * self.unseen_share * self.distance
+        return math.exp(-unseen / _HIDDEN_BLOCKER) / (1 + math.exp(-odds))
+
+    @property
+    def gain_std_db(self) -> float:
+        if self.in_sight:
+            own = _DIRECT_DEVIATION + _ECHO_DEVIATION * (1 - self.direct)
+            own += _DIFFRACTION_DEVIATION * self.diffracted
+        else:
+            own = _BLOCKED_DEVIATION + _DEVIATION_PER_DB * min(max(self.excess_loss_db, 0), _DEEPEST_LOSS)
+            own += _DIFFUSE_DEVIATION * self.diffuse
+        wrong = abs(self.in_sight - self.los_probability)
+        return math.sqrt(own**2 + wrong * _STATE_DEVIATION**2 + self.unseen_share * _UNSEEN_DEVIATION**2)
+
+    def doubt(self, ends: Sequence[PlacedScan | None]) -> str:
+        """Why the channel is not OK, if it is not."""
+        misfits = (end.name for end in ends if end and end.disagrees)
+        doubts = [f"{name}: its scan does not fit the others', so a pose is wrong" for name in misfits]
+        if self.excess_loss_db == math.inf:
+            doubts.append("no path was found in what the LiDARs have seen")
+        elif self.unseen_share > _UNSEEN:
+            doubts.append(f"{self.unseen_share:.0%} of the way is through space that no LiDAR has seen")
+        return "; ".join(doubts)
 
 
 def gather_evidence(
@@ -55,59 +81,56 @@ def gather_evidence(
     routes: Array,
     wavelength: float,
 ) -> Evidence:
-    distance, powers = math.dist(*antennas), np.abs(paths.amplitudes) ** 2
     starts, ends = _shifted_rays(antennas)
-    clear = ~tracer.is_cut(starts, ends) & (tracer.foliage(starts, ends) < TWIGS)
-    total, direct = float(powers.sum()), np.flatnonzero(routes == Route.DIRECT)
+    clear_share = 1 - np.count_nonzero(
+        tracer.is_cut(starts, ends) | (tracer.foliage(starts, ends) >= TWIGS)
+    ) / len(starts)
+    distance, (total, *shares) = math.dist(*antennas.tolist()), _power_shares(paths.amplitudes, routes)
     if not total:
-        return Evidence(False, float(clear.mean()), 1.0, 0.0, 1.0, 0.0)
-    checked = np.concatenate([direct, np.flatnonzero(routes != Route.DIRECT)[:_CHECKED_PATHS]])
-    corners = np.empty((len(checked), paths.points.shape[1] + 2, 3))
-    corners[:, 0], corners[:, 1:-1], corners[:, -1] = antennas[0], paths.points[checked], antennas[1]
-    unseen = unseen_shares([scan.view for scan in scans], corners)
-    return Evidence(
-        in_sight=len(direct) > 0,
-        clear_share=np.count_nonzero(clear) / len(clear),
-        unseen_share=float(unseen[0] if len(direct) else unseen @ powers[checked] / powers[checked].sum()),
-        unseen_direct=float(unseen[0]) * distance * len(direct),
-        echo_share=1 - float(powers[direct].sum()) / total,
-        excess_loss_db=10 * math.log10((wavelength / (4 * math.pi * distance)) ** 2 / total),
-    )
+        return Evidence(False, clear_share, 1.0, distance, math.inf)
+    corners, weights = _main_paths(antennas, paths.points, paths.amplitudes, routes)
+    unseen = float(unseen_shares([scan.view for scan in scans], corners) @ weights)
+    excess_loss_db = 10 * math.log10((wavelength / (4 * math.pi * distance)) ** 2 / total)
+    return Evidence(shares[0] > 0, clear_share, unseen, distance, excess_loss_db, *shares)
 
 
-def los_probability(evidence: Evidence) -> float:
-    odds = _CUT_ODDS + _CLEAR_ODDS * evidence.in_sight + _SHIFTED_ODDS * evidence.clear_share
-    return math.exp(-evidence.unseen_direct / _HIDDEN_BLOCKER) / (1 + math.exp(-odds))
+@kernel
+def _power_shares(amplitudes: Array, routes: Array) -> tuple[float, float, float, float]:
+    """The paths' power, and its direct, diffracted and diffuse shares."""
+    total = direct = diffracted = diffuse = 0.0
+    for path in range(len(routes)):
+        power = amplitudes[path].real ** 2 + amplitudes[path].imag ** 2
+        total += power
+        direct += power * (routes[path] == Route.DIRECT.value)
+        diffracted += power * (Route.EDGE.value <= routes[path] <= Route.ROOF.value)
+        diffuse += power * (routes[path] == Route.DIFFUSE.value)
+    return total, direct / total, diffracted / total, diffuse / total
 
 
-def gain_deviation(evidence: Evidence) -> float:
-    """In dB."""
-    if evidence.in_sight:
-        own, wrong = _DIRECT_DEVIATION + _ECHO_DEVIATION * evidence.echo_share, 1 - los_probability(evidence)
-    else:
-        own = _BLOCKED_DEVIATION + _DEVIATION_PER_DB * max(evidence.excess_loss_db, 0)
-        wrong = los_probability(evidence)
-    return math.sqrt(own**2 + wrong * _STATE_GAP**2 + evidence.unseen_share * _UNSEEN_DEVIATION**2)
-
-
-def doubt_about(evidence: Evidence, ends: Sequence[PlacedScan]) -> str:
-    """Why the channel is not OK, if it is not."""
-    doubts = [
-        f"{end.name}: its scan does not fit the others', so a pose is wrong" for end in ends if end.disagrees
-    ]
-    if evidence.unseen_share > _UNSEEN:
-        doubts.append(f"{evidence.unseen_share:.0%} of the way is through space that no LiDAR has seen")
-    return "; ".join(doubts)
+@kernel
+def _main_paths(antennas: Array, points: Array, amplitudes: Array, routes: Array) -> tuple[Array, Array]:
+    """The (p, k, 3) corners of the direct path or else of the strongest few, and their shares of power."""
+    first, count = 0, min(len(routes), _CHECKED_PATHS)
+    for path in range(len(routes)):
+        if routes[path] == Route.DIRECT.value:
+            first, count = path, 1
+    corners, weights, total = np.empty((count, points.shape[1] + 2, 3)), np.empty(count), 0.0
+    for path in range(count):
+        total += abs(amplitudes[first + path]) ** 2
+    for path in range(count):
+        weights[path] = abs(amplitudes[first + path]) ** 2 / total
+        for axis in range(3):
+            corners[path, 0, axis], corners[path, -1, axis] = antennas[0, axis], antennas[1, axis]
+            for place in range(points.shape[1]):
+                corners[path, place + 1, axis] = points[first + path, place, axis]
+    return corners, weights
 
 
 @kernel
 def _shifted_rays(antennas: Array) -> tuple[Array, Array]:
     """The (n, 3) starts and ends of rays beside, over and under the direct one."""
-    dx, dy, dz = (
-        antennas[1, 0] - antennas[0, 0],
-        antennas[1, 1] - antennas[0, 1],
-        antennas[1, 2] - antennas[0, 2],
-    )
+    (x, y, z), (end_x, end_y, end_z) = antennas[0], antennas[1]
+    dx, dy, dz = end_x - x, end_y - y, end_z - z
     level = max(math.sqrt(dx * dx + dy * dy), 1e-9)
     margin = min(_OWN_ROOF / math.sqrt(level * level + dz * dz), 0.4)
     rays = np.empty((2, 4 * len(_OFFSETS), 3))
@@ -115,7 +138,7 @@ def _shifted_rays(antennas: Array) -> tuple[Array, Array]:
         offset = _OFFSETS[ray // 4] * (1 if ray % 2 else -1)
         aside, up = (offset / level, 0.0) if ray % 4 < 2 else (0.0, offset)
         for end, share in enumerate((margin, 1 - margin)):
-            rays[end, ray, 0] = antennas[0, 0] + share * dx - aside * dy
-            rays[end, ray, 1] = antennas[0, 1] + share * dy + aside * dx
-            rays[end, ray, 2] = antennas[0, 2] + share * dz + up
+            rays[end, ray, 0] = x + share * dx - aside * dy
+            rays[end, ray, 1] = y + share * dy + aside * dx
+            rays[end, ray, 2] = z + share * dz + up
     return rays[0], rays[1]

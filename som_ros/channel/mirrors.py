@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from som_ros.channel.clusters import owners_of
-from som_ros.channel.confidence import TWIGS, doubt_about, gain_deviation, gather_evidence, los_probability
+from som_ros.channel.confidence import TWIGS, gather_evidence
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.channel.warm_up import made_up_link
 from som_ros.core.compiled import kernel
@@ -71,9 +71,9 @@ class Mirrors(ChannelScheme):
         return Propagation(
             Rays(routes, points, lengths, paths.amplitudes, clusters),
             *_scatterers(paths, routes, link.clusters.cuboids),
-            los_probability=los_probability(evidence),
-            gain_std_db=gain_deviation(evidence),
-            doubt=doubt_about(evidence, [end for end in ends if end]),
+            los_probability=evidence.los_probability,
+            gain_std_db=evidence.gain_std_db,
+            doubt=evidence.doubt(ends),
             antennas=antennas + velocities * ahead,
             keys=paths.keys,
             dopplers=paths.dopplers,
