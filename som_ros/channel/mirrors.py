@@ -20,7 +20,7 @@ from som_ros.world.geometry import Geometry
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.registration_warm_up import compile_registration
 from som_ros.world.scene import Scene
-from som_ros.world.sight import is_along_a_ray
+from som_ros.world.sight import is_along_rays
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
 _SAME_MOMENT_NS = 40_000_000  # Links this close in time share a geometry. Traffic moves half a metre.
@@ -104,7 +104,7 @@ class Mirrors(ChannelScheme):
 def _is_measured_clear(ends: Sequence[PlacedScan | None], antennas: Array) -> bool:
     """A measurement beats the shapes that were fitted to it."""
     return any(
-        scan is not None and is_along_a_ray(scan.view, antennas[index], antennas[1 - index])
+        scan is not None and is_along_rays(scan.view, antennas[index], antennas[1 - index])
         for index, scan in enumerate(ends)
     )
 

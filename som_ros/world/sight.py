@@ -10,12 +10,14 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.messages import RANGE_UNIT
-from som_ros.world.views import View, seen_beyond
+from som_ros.world.views import View, polar, seen_beyond
 
 _PROBES = 24  # along a path
 _RIM = 1.5  # m behind a return that still count as seen: a range's step, and what registration leaves
 _BLIND = 5.0  # m round a LiDAR in which a path may run above or below its rings, as it does to the antenna
-_SAME_ORIGIN = 0.05  # m from a LiDAR at which an antenna looks along its rays
+_SWEPT = 2.0  # m from a LiDAR's place at its stamp within which it fired its rays, at 20 m/s
+_STEP = 0.25  # m between probes of a way that is to be shown empty
+_SAME_HEIGHT = 0.05  # m over or under a ray
 _SAME_ELEVATION = 0.008  # rad from a row's middle that its own rays may have, where rings share a row
 
 
@@ -65,12 +67,24 @@ def _strike_seen(view: View, probes: Array, is_unseen: Array) -> int:
     return left
 
 
-def is_along_a_ray(view: View, antenna: Array, target: Array) -> bool:
-    """Whether a LiDAR at an antenna has itself measured the way to a target to be clear."""
-    if len(view.elevations) < 2 or math.dist(view.origin, antenna) > _SAME_ORIGIN:
+@kernel
+def is_along_rays(view: View, antenna: Array, target: Array) -> bool:
+    """Whether a LiDAR at an antenna has itself measured all the way to a target to be empty."""
+    (x, y, z), (end_x, end_y, end_z), (rows, columns) = antenna, target, view.ranges.shape
+    if rows < 2 or polar(view.origin, view.axes, x, y, z)[0] > _SWEPT:
         return False
-    ahead, left, up = ((target - view.origin) @ view.axes).tolist()
-    apart = np.abs(view.elevations - math.atan2(up, math.hypot(ahead, left)))
-    row, columns = int(apart.argmin()), view.ranges.shape[1]
-    code = int(view.ranges[row, int((math.atan2(left, ahead) / math.tau + 0.5) * columns) % columns])
-    return bool(apart[row] < _SAME_ELEVATION and RANGE_UNIT * code**2 > math.hypot(ahead, left, up))
+    steps = int(math.sqrt((end_x - x) ** 2 + (end_y - y) ** 2 + (end_z - z) ** 2) / _STEP) + 1
+    for step in range(steps, 0, -1):
+        share = step / steps
+        u, v, w = x + share * (end_x - x), y + share * (end_y - y), z + share * (end_z - z)
+        distance, elevation, turn = polar(view.origin, view.axes, u, v, w)
+        row = min(max(np.searchsorted(view.elevations, elevation), 1), rows - 1)
+        row -= 2 * elevation < view.elevations[row - 1] + view.elevations[row]
+        aside = abs(view.elevations[row] - elevation)
+        is_on_ray = aside < _SAME_ELEVATION or aside * distance < _SAME_HEIGHT
+        passes = (
+            is_on_ray and RANGE_UNIT * float(view.ranges[row, int(turn * columns) % columns]) ** 2 > distance
+        )
+        if not (passes or seen_beyond(view, u, v, w)[0] > 0):
+            return False
+    return True

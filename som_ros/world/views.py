@@ -22,6 +22,18 @@ class View(NamedTuple):
 
 
 @kernel
+def polar(origin: Array, axes: Array, x: float, y: float, z: float) -> tuple[float, float, float]:
+    """A point's range and elevation from a LiDAR, and its azimuth from -pi as a share of a turn."""
+    x, y, z = x - origin[0], y - origin[1], z - origin[2]
+    ahead = x * axes[0, 0] + y * axes[1, 0] + z * axes[2, 0]
+    left = x * axes[0, 1] + y * axes[1, 1] + z * axes[2, 1]
+    up = x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]
+    distance = math.sqrt(x * x + y * y + z * z)
+    elevation = math.asin(min(max(up / max(distance, 1e-9), -1.0), 1.0))
+    return distance, elevation, math.atan2(left, ahead) / (2 * np.pi) + 0.5
+
+
+@kernel
 def seen_beyond(view: View, x: float, y: float, z: float) -> tuple[float, float]:
     """How far past a point the four rays round it went, in m: the least and the most.
 
@@ -30,17 +42,12 @@ def seen_beyond(view: View, x: float, y: float, z: float) -> tuple[float, float]
     ends half a row beyond the outermost rows.
     """
     rows, columns = view.ranges.shape
-    x, y, z, axes = x - view.origin[0], y - view.origin[1], z - view.origin[2], view.axes
-    ahead = x * axes[0, 0] + y * axes[1, 0] + z * axes[2, 0]
-    left = x * axes[0, 1] + y * axes[1, 1] + z * axes[2, 1]
-    up = x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]
-    distance = math.sqrt(x * x + y * y + z * z)
-    elevation = math.asin(min(max(up / max(distance, 1e-9), -1.0), 1.0))
+    distance, elevation, turn = polar(view.origin, view.axes, x, y, z)
     angles = view.elevations
     if rows < 2 or not 3 * angles[0] - angles[1] <= 2 * elevation <= 3 * angles[-1] - angles[-2]:
         return -np.inf, -np.inf
     row = np.searchsorted(angles, elevation)
-    column = int((math.atan2(left, ahead) / (2 * np.pi) + 0.5) * columns + 0.5)
+    column = int(turn * columns + 0.5)
     least, most = 255, 0
     for ring in range(max(row - 1, 0), min(row + 1, rows)):
         for step in range(column - 1, column + 1):

@@ -7,7 +7,7 @@ from misplaced_scans import CANYON, JUNCTION, Lidar, error
 from som_ros.world.geometry import Material
 from som_ros.world.ground import fit_terrain
 from som_ros.world.scene import Scene
-from som_ros.world.sight import is_along_a_ray, unseen_shares
+from som_ros.world.sight import is_along_rays, unseen_shares
 from som_ros.world.terrain import heights_over
 from som_ros.world.walls import MAX_WALLS
 
@@ -135,7 +135,7 @@ def test_only_a_lidars_own_ray_vouches_for_a_link():
     view = scene.scans["a"].view
     ring = view.elevations[np.abs(view.elevations).argmin()]
     ahead, aside = (view.origin + 30 * np.array([*way, np.tan(ring)]) for way in ((1, 0), (0, 1)))
-    assert is_along_a_ray(view, view.origin, ahead)
-    assert not is_along_a_ray(view, view.origin, aside)
-    assert not is_along_a_ray(view, view.origin, ahead + [0, 0, 0.5])
-    assert not is_along_a_ray(view, view.origin - [0, 0, 0.4], ahead)
+    assert is_along_rays(view, view.origin, ahead)
+    assert not is_along_rays(view, view.origin, aside)
+    assert not is_along_rays(view, view.origin, ahead + [0, 0, 20])
+    assert not is_along_rays(view, view.origin - [0, 0, 0.6], ahead)
