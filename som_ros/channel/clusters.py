@@ -29,21 +29,23 @@ def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
     bodies = np.array([end.body for end in ends], float)
     bodies = bodies[np.isfinite(bodies).all(axis=1)]
     points, count = np.empty((sum(len(end.voxels) for end in ends), 3)), 0
-    for end, origin in zip(ends, origins, strict=True):
+    sources = np.empty(len(points), np.uint8)
+    for index, (end, origin) in enumerate(zip(ends, origins, strict=True)):
+        sources[count:] = 1 << index
         # NumPy divides, since many points lie on a voxel's very border and a kernel rounds otherwise.
         count = _add_off_bodies(
             np.divide(end.voxels, 100, dtype=float, order="C"), origin, bodies, points, count
         )
     keys = _voxel_keys(points[:count])
     keys.sort()
-    points = _centroids(points, keys)
+    points, seen_by = _centroids(points, sources, keys)
     labels = dbscan(points, RADIUS, MIN_POINTS)
     # A sparse LiDAR's far returns lie further apart than the radius, and would all be noise.
     beyond = _beyond_clusters(points, labels, origins)
     if len(beyond) >= MIN_POINTS:
         far = dbscan(points[beyond], FAR_RADIUS, MIN_POINTS)
         labels[beyond] = np.where(far >= 0, far + (labels.max() + 1), -1)
-    return Clusters(points, labels, cuboids_of(points, labels))
+    return Clusters(points, labels, cuboids_of(points, labels), seen_by)
 
 
 def owners_of(points: Array, cuboids: Array) -> Array:
@@ -125,9 +127,10 @@ def _voxel_keys(points: Array) -> Array:
 
 
 @kernel
-def _centroids(points: Array, keys: Array) -> Array:
-    """Of the points in each voxel, by their sorted keys."""
+def _centroids(points: Array, sources: Array, keys: Array) -> tuple[Array, Array]:
+    """Of the points in each voxel, by their sorted keys, and the union of their sources' bits."""
     centroids, count, last = np.empty((len(keys), 3)), 0, -1
+    seen_by = np.zeros(len(keys), np.uint8)
     x = y = z = members = 0.0
     for key in keys:
         index, is_new = key & ((1 << _INDEX_BITS) - 1), key >> _INDEX_BITS != last or count == 0
@@ -139,7 +142,8 @@ def _centroids(points: Array, keys: Array) -> Array:
             y / members,
             z / members,
         )
-    return centroids[:count]
+        seen_by[count - 1] |= sources[index]
+    return centroids[:count], seen_by[:count]
 
 
 @kernel

@@ -12,16 +12,15 @@ import numpy as np
 
 from som_ros.channel.ground_planes import ground_under
 from som_ros.channel.placement import length_via
-from som_ros.channel.scheme import Link, Propagation, Route
+from som_ros.channel.scheme import Link
 from som_ros.core.compiled import kernel
-from som_ros.core.features import CLUSTER_FEATURES, RAY_SUMMARY
+from som_ros.core.features import CLUSTER_FEATURES, SIGHT_FEATURES
 from som_ros.core.geometry import Array
 
-_CLUSTER_COLUMNS, _RAY_COLUMNS = len(CLUSTER_FEATURES), len(RAY_SUMMARY)
-# Rays are summed up by their rank among the sharp ones, which changes less with the scene than their gains.
-_LEADING, _LISTED, _CONSIDERED = 8, 25, 60
-_FAINTEST = 1e-3  # of the amplitude in free space
-_SAME_POINT = 1e-3  # m
+_CLUSTER_COLUMNS, _SIGHT_COLUMNS = len(CLUSTER_FEATURES), len(SIGHT_FEATURES)
+_TX, _RX, _BOTH = 1, 2, 3  # in `Clusters.seen_by`
+_HEADROOM = 3.0  # m over the antennas' mean height, above which few rays meet anything
+_UNSEEN_EXCESS, _UNSEEN_GAP = 200.0, 20.0  # m, which stand for those of points that there are none of
 
 
 def cluster_features(link: Link) -> Array:
@@ -31,23 +30,17 @@ def cluster_features(link: Link) -> Array:
     return _cluster_features(points, labels, cuboids, levels, link.motions.dynamic, link.antennas)
 
 
-def ray_summary(link: Link, found: Propagation) -> Array:
-    """(m, RAY_SUMMARY): how the strongest specular and diffracted rays meet each cluster."""
-    rays, count = found.rays, len(link.clusters.cuboids)
-    strengths = np.abs(rays.amplitudes) * (4 * math.pi * link.distance / link.wavelength)
-    routes, clusters = (np.require(values, np.int64, "CW") for values in (rays.routes, rays.clusters))
-    return _ray_summary(
-        np.argsort(-strengths, kind="stable"),
-        routes,
-        np.require(strengths, float, "CW"),
-        np.require(rays.points, float, "CW"),
-        clusters,
-        np.bincount(found.owners, minlength=count),
+def sight_features(link: Link) -> Array:
+    """(m, SIGHT_FEATURES): what each end sees of a cluster. It takes both for a single bounce."""
+    clusters = link.clusters
+    assert clusters.seen_by is not None
+    return _sight_features(
+        clusters.points, clusters.labels, clusters.seen_by, clusters.cuboids, link.antennas
     )
 
 
 @kernel
-def _arm(points: Array, point: int, antennas: Array, end: int) -> tuple[float, float, float, float]:
+def arm(points: Array, point: int, antennas: Array, end: int) -> tuple[float, float, float, float]:
     """The direction from an antenna to a point, and the distance."""
     x, y = points[point, 0] - antennas[end, 0], points[point, 1] - antennas[end, 1]
     z = points[point, 2] - antennas[end, 2]
@@ -69,14 +62,14 @@ def _cluster_features(
                 nearest[label], lengths[label] = point, length
 
     table = np.empty((count, _CLUSTER_COLUMNS), np.float32)
-    link_x, link_y, _, distance = _arm(antennas, 1, antennas, 0)
+    link_x, link_y, _, distance = arm(antennas, 1, antennas, 0)
     for index in range(count):
         point, rank, off_centre = nearest[index], 0, 0.0
         for other in range(count):
             rank += lengths[other] < lengths[index]
         for axis in range(3):
             off_centre += (points[point, axis] - cuboids[index, axis]) ** 2
-        one, two = _arm(points, point, antennas, 0), _arm(points, point, antennas, 1)
+        one, two = arm(points, point, antennas, 0), arm(points, point, antennas, 1)
         cos, sin = math.cos(cuboids[index, 6]), math.sin(cuboids[index, 6])
         along_one, along_two = one[0] * cos + one[1] * sin, two[0] * cos + two[1] * sin
         bottom = cuboids[index, 2] - cuboids[index, 5] / 2 - levels[index]
@@ -108,48 +101,50 @@ def _cluster_features(
 
 
 @kernel
-def _ray_summary(
-    order: Array, routes: Array, strengths: Array, points: Array, clusters: Array, traced: Array
-) -> Array:
-    count = len(traced)
-    leading, specular, beyond = np.zeros(count), np.zeros(count), np.zeros(count)
-    best_rank, best = np.full(count, _CONSIDERED), np.full(count, _FAINTEST)
-    rank, in_sight, last_listed, total = 0, 0.0, _FAINTEST, 0
-    for ray in order:
-        if rank == _CONSIDERED or not strengths[ray] > 0:
-            break
-        if routes[ray] == Route.DIFFUSE:
-            continue
-        in_sight = 1.0 if routes[ray] == Route.DIRECT else in_sight
-        last_listed = max(strengths[ray], _FAINTEST) if rank == _LISTED - 1 else last_listed
-        apart = 0.0
-        for axis in range(3):
-            apart += abs(points[ray, 0, axis] - points[ray, 1, axis])
-        for end in range(2 if apart > _SAME_POINT else 1):
-            cluster = clusters[ray, end]
-            if 0 <= cluster < count:
-                leading[cluster] += rank < _LEADING
-                specular[cluster] += rank < _LISTED and routes[ray] < Route.EDGE
-                beyond[cluster] += rank >= _LISTED
-                best_rank[cluster] = min(best_rank[cluster], rank)
-                best[cluster] = max(best[cluster], strengths[ray])
-        rank += 1
-    for number in traced:
-        total += number
+def _mirror_point(cuboids: Array, index: int, antennas: Array) -> tuple[float, float, float, bool]:
+    """Where the long side that faces the antennas, if it had no ends, would mirror one into the other.
 
-    table = np.empty((count, _RAY_COLUMNS), np.float32)
-    for index in range(count):
-        row = (
-            math.log(1 + traced[index]),
-            math.log(1 + leading[index]),
-            math.log(1 + specular[index]),
-            math.log(1 + beyond[index]),
-            math.log((1 + _CONSIDERED) / (1 + best_rank[index])) / 2,
-            math.log10(best[index] / _FAINTEST) / 2,
-            in_sight,
-            math.log(1 + total) - 3,
-            math.log10(last_listed / _FAINTEST),
-        )
-        for column in range(_RAY_COLUMNS):
-            table[index, column] = row[column]
+    Its x and y, how far it lies inside the side's ends, and whether both antennas are on one side.
+    """
+    centre = complex(cuboids[index, 0], cuboids[index, 1])
+    heading = complex(math.cos(cuboids[index, 6]), math.sin(cuboids[index, 6]))
+    one = (complex(antennas[0, 0], antennas[0, 1]) - centre) * heading.conjugate()
+    two = (complex(antennas[1, 0], antennas[1, 1]) - centre) * heading.conjugate()
+    side = math.copysign(cuboids[index, 4] / 2, one.imag + two.imag)
+    off_one, off_two = one.imag - side, two.imag - side
+    along = (one.real * abs(off_two) + two.real * abs(off_one)) / max(abs(off_one) + abs(off_two), 1e-9)
+    place = centre + complex(along, side) * heading
+    return place.real, place.imag, cuboids[index, 3] / 2 - abs(along), off_one * off_two > 0
+
+
+@kernel
+def _sight_features(points: Array, labels: Array, seen_by: Array, cuboids: Array, antennas: Array) -> Array:
+    table, mirrors = np.empty((len(cuboids), _SIGHT_COLUMNS), np.float32), np.empty((len(cuboids), 2))
+    lower, higher = min(antennas[0, 2], antennas[1, 2]), max(antennas[0, 2], antennas[1, 2])
+    for index in range(len(cuboids)):
+        bottom, top = cuboids[index, 2] - cuboids[index, 5] / 2, cuboids[index, 2] + cuboids[index, 5] / 2
+        table[index, 5], table[index, 6] = math.asinh(top - lower), math.asinh(top - higher)
+        table[index, 7], table[index, 8] = math.asinh(bottom - lower), math.asinh(bottom - higher)
+        mirrors[index, 0], mirrors[index, 1], margin, same_side = _mirror_point(cuboids, index, antennas)
+        table[index, 9], table[index, 10] = same_side, math.asinh(margin) / 2
+
+    # For each cluster, by the bits of `seen_by`: its points, their least excess, and their gap to the mirror.
+    counts, excesses = np.zeros((len(cuboids), 4)), np.full((len(cuboids), 4), _UNSEEN_EXCESS)
+    gaps, distance = np.full((len(cuboids), 4), _UNSEEN_GAP**2), arm(antennas, 0, antennas, 1)[3]
+    for point in range(len(points)):
+        label, ends = labels[point], seen_by[point] & _BOTH
+        if label >= 0 and points[point, 2] < (lower + higher) / 2 + _HEADROOM:
+            gap = (points[point, 0] - mirrors[label, 0]) ** 2 + (points[point, 1] - mirrors[label, 1]) ** 2
+            counts[label, ends] += 1
+            excesses[label, ends] = min(excesses[label, ends], length_via(points, point, antennas) - distance)
+            gaps[label, ends] = min(gaps[label, ends], gap)
+    for index in range(len(cuboids)):
+        count, excess, gap = counts[index], excesses[index], gaps[index]
+        table[index, 0] = math.log(1 + min(count[_TX], count[_RX]) + count[_BOTH]) / 2
+        table[index, 1] = math.log(1 + max(count[_TX], count[_RX]) + count[_BOTH]) / 2
+        table[index, 2] = math.log(1 + count[_BOTH]) / 2
+        table[index, 3] = math.log(1 + excess[_BOTH]) - 3
+        table[index, 4] = math.log(1 + min(max(excess[_TX], excess[_RX]), excess[_BOTH])) - 3
+        table[index, 11] = math.log(0.1 + min(gap[_TX], gap[_RX], gap[_BOTH])) / 4
+        table[index, 12] = math.log(0.1 + min(max(gap[_TX], gap[_RX]), gap[_BOTH])) / 4
     return table

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from som_ros.channel.features import cluster_features, ray_summary
+from som_ros.channel.contacts import contact_features
+from som_ros.channel.features import cluster_features, sight_features
 from som_ros.channel.mirrors import Mirrors
 from som_ros.channel.placement import place_scatterers
-from som_ros.channel.scheme import Link, Propagation
+from som_ros.channel.scheme import Link, Propagation, Route
 from som_ros.channel.warm_up import echo_of, made_up_link
+from som_ros.core.features import TRACED_FEATURES
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
 from som_ros.core.models import load_model
@@ -21,9 +24,14 @@ BUNDLED_MODEL = MODELS / "mirrors-net.onnx"
 NAME = "mirrors-net"
 
 
-def network_input(link: Link, found: Propagation) -> Array:
-    """One row for each cluster."""
-    return np.concatenate([cluster_features(link), ray_summary(link, found)], axis=1)
+def network_inputs(link: Link, found: Propagation) -> dict[str, Array]:
+    """A row for each cluster and each contact, and each contact's cluster."""
+    traced = np.empty((len(link.clusters.cuboids), len(TRACED_FEATURES)), np.float32)
+    traced[:, 0] = np.log1p(np.bincount(found.owners, minlength=len(traced)))
+    traced[:, 1:] = math.log1p(len(found.owners)) - 3, Route.DIRECT.value in found.rays.routes
+    contacts, indices = contact_features(link, found.rays)
+    clusters = np.concatenate([cluster_features(link), sight_features(link), traced], axis=1)
+    return {"clusters": clusters, "contacts": contacts, "owners": found.rays.clusters.ravel()[indices]}
 
 
 class LearnedMirrors(Mirrors):
@@ -34,13 +42,19 @@ class LearnedMirrors(Mirrors):
     def compile(self) -> None:
         super().compile()
         link = made_up_link(self.v2x.carrier)
-        self._counted(link, echo_of(link))
+        self._model.run(**network_inputs(link, echo_of(link)))
+        place_scatterers(link, np.ones(len(link.clusters.cuboids), int))
 
     def propagate(self, link: Link) -> Propagation:
         found = super().propagate(link)
-        return self._counted(link, found) if len(link.clusters.cuboids) else found
-
-    def _counted(self, link: Link, found: Propagation) -> Propagation:
-        (counts,) = self._model.run(clusters=network_input(link, found))
+        if not len(link.clusters.cuboids):
+            return found
+        inputs = network_inputs(link, found)
+        if not len(inputs["owners"]):
+            return found
+        counts, novelty = self._model.run(**inputs)
+        # Among surroundings unlike those that it learned, it counts worse than geometry does.
+        if not novelty[0] < 1:
+            return found
         scatterers, owners = place_scatterers(link, counts.astype(np.int64), (found.scatterers, found.owners))
         return replace(found, scatterers=scatterers, owners=owners)

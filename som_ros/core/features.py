@@ -34,15 +34,29 @@ CLUSTER_FEATURES = _names(
     "length width height points bottom top excess_length excess_rank near_arm far_arm arms_cosine "
     "specular_miss least_along most_along along_link off_centre rise dynamic link.distance link.clusters"
 )
-RAY_SUMMARY = (
-    *_names("scatterers leading specular beyond best_rank best_gain", "rays."),
-    *_names("in_sight scatterers last_gain", "link."),
+SIGHT_FEATURES = (
+    *_names("least_points most_points shared_points shared_excess each_excess", "seen."),
+    *_names("top.over_lower top.over_higher bottom.over_lower bottom.over_higher"),
+    *_names("same_side margin nearer_gap farther_gap", "mirror."),
+)
+TRACED_FEATURES = _names("traced link.traced link.in_sight")
+POINT_FEATURES = _names(
+    "own_arm other_arm arms_cosine rise on_cluster end_margin side_margin top_margin sum_along sum_across "
+    "length width height"
+)
+CONTACT_FEATURES = (
+    *_names("mirror mirror_ground mirror_mirror edge edge_ground edge_mirror roof", "route."),
+    *_names("gain rank excess_length one_cluster link.distance"),
+    *(f"{point}.{name}" for point in ("here", "there") for name in POINT_FEATURES),
 )
 PAPER_FEATURES = _names("length width height x y z cos_yaw sin_yaw tx.x tx.y tx.z rx.x rx.y rx.z")
 
 FEATURES: dict[str, FeatureNames] = {
     "mmff-geo": _MMFF_GEO,
-    "mirrors-net": {"clusters": (*CLUSTER_FEATURES, *RAY_SUMMARY)},
+    "mirrors-net": {
+        "clusters": (*CLUSTER_FEATURES, *SIGHT_FEATURES, *TRACED_FEATURES),
+        "contacts": CONTACT_FEATURES,
+    },
     "paper": {"features": PAPER_FEATURES},
     "nearest": {"features": PAPER_FEATURES},
     "sweeps": {"position": _names("across along bearing speed heading"), "box": _names("bottom left right")},

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.constants import speed_of_light
 
 from som_ros.channel.clusters import count_on, owners_of
-from som_ros.channel.learned import network_input
+from som_ros.channel.contacts import contact_features
+from som_ros.channel.learned import network_inputs
 from som_ros.channel.mirrors import Mirrors
 from som_ros.channel.paper import paper_features
-from som_ros.channel.scheme import Link, Propagation
+from som_ros.channel.scheme import Link, Propagation, Rays
 from som_ros.channel.truth import TruthIndex, labelled, share_of
 from som_ros.core import topics
 from som_ros.core.geometry import Array
@@ -29,6 +31,7 @@ from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import features_key, front_end_events
 
 Sample = dict[str, Array]
+_MATCH = 2.0  # m, of distance on the map and difference in length together
 
 
 class _Recorder(Mirrors):
@@ -41,11 +44,11 @@ class _Recorder(Mirrors):
         truth = self._truths.find(link.tx.vehicle_id, link.rx.vehicle_id, link.tx.stamp_ns)
         if truth and len(truth.gains) and truth.has_points:
             seen = {
-                "clusters": network_input(link, found),
+                "matched": _matched(link, found.rays, truth),
                 "origin": link.antennas[0],
                 "paper": paper_features(link, link.antennas[0]),
             }
-            self._samples.append(seen | _labels(link, truth))
+            self._samples.append(network_inputs(link, found) | seen | _labels(link, truth))
         return found
 
 
@@ -72,6 +75,19 @@ def _labels(link: Link, truth: PathTruth) -> Sample:
         "label_axes": link.lengths(np.stack([points, points], axis=1)),
         "label_dynamic": link.motions.dynamic[owners[is_label & (owners >= 0)]],
     }
+
+
+def _matched(link: Link, rays: Rays, truth: PathTruth) -> Array:
+    """Whether each contact is a labelled interaction, of a path of about its ray's length."""
+    _, contacts = contact_features(link, rays)
+    is_label = labelled(truth)
+    apart = np.linalg.norm(
+        rays.points.reshape(-1, 1, 3)[contacts, :, :2] - truth.points[is_label, :2], axis=2
+    )
+    apart += np.abs(
+        rays.lengths[contacts // 2, None] - speed_of_light * truth.delays[truth.point_paths[is_label]]
+    )
+    return np.asarray((apart < _MATCH).any(axis=1))
 
 
 def link_samples(job: Job) -> tuple[list[Sample], list[Sample]]:

@@ -55,7 +55,8 @@ def migrate(path: Path, output: Path, bags: Sequence[Bag]) -> str:
     copy_with_card(bundled, bundled.card.model_copy(update=changes), output)
     return (
         f"It has the laws and the recipe of {path}. Its counts of scatterers now come from the bundled "
-        "network, which learned simulated crossroads and none of your bags. "
+        "network, which learned simulated crossroads and none of your bags, and at other places from the "
+        "traced paths. "
         "To learn them from your own, run this again with the bags."
     )
 

@@ -22,6 +22,7 @@ class Clusters:
     points: Array  # (n, 3)
     labels: Array  # (n,) each point's cluster, or -1
     cuboids: Array  # (m, 7)
+    seen_by: Array | None = None  # (n,) if they are of several scans: bit k is set where scan k has a return
 
 
 def cuboids_of(points: Array, labels: Array) -> Array:

@@ -28,6 +28,11 @@ def test_both_scans_are_merged_on_one_grid_without_the_ends_bodies(shift):
     np.testing.assert_allclose(find_clusters(ends).points, downsample(others, VOXEL), rtol=0, atol=1e-6)
 
 
+def test_each_voxel_knows_which_ends_saw_it():
+    ends = scan("a", (0, 0, 2), [(5, 0, 1), (7, 0, 1)]), scan("b", (20, 0, 2), [(9, 0, 1), (7.1, 0.1, 1.1)])
+    assert find_clusters(ends).seen_by.tolist() == [1, 3, 2]
+
+
 def test_sparse_returns_are_a_cluster_only_beyond_the_dense_ones():
     near, far = ([(x, y, 1) for y in (0, 3, 6)] for x in (5, 80))
     clusters = find_clusters([scan("a", (0, 0, 2), np.vstack([near, box((20, 0)), far]))])

@@ -9,13 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import V2X_SITE, box, changed, channels, scan, wall
+from helpers import V2X_SITE, box, changed, channels, of_type, scan, wall
 from scipy.constants import speed_of_light
 
 from som_ros.channel.scheme import ChannelScheme, Propagation, Rays, Route
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.messages import LidarFeatures, PathKind, Status
+from som_ros.core.messages import ChannelPaths, LidarFeatures, PathKind, Scatterers, Status
 from som_ros.graph.channel_stage import ChannelSettings, ChannelStage
 from som_ros.recording.replay import graph_for, replay
 
@@ -140,12 +140,22 @@ def test_the_scheme_is_told_of_rain():
     assert answers(propagate, settings=ChannelSettings(rain_rate=25))[0][1].gain_std_db == 25
 
 
-def test_the_default_has_the_very_paths_of_mirrors():
+def test_the_network_changes_the_counts_and_no_path(crossroad):
+    both = [
+        [event.message for event in replay(crossroad, graph_for(crossroad, {}, scheme))]
+        for scheme in ("default", "mirrors")
+    ]
+    ours, plain = (np.array([len(s.positions) for s in of_type(messages, Scatterers)]) for messages in both)
+    assert np.mean(ours != plain) > 0.8
+    np.testing.assert_equal(*([vars(p) for p in of_type(messages, ChannelPaths)] for messages in both))
+
+
+def test_among_surroundings_unlike_those_that_it_learned_the_counts_are_those_of_mirrors():
     points = np.vstack([wall((-20, 10), (20, 10), 6), box((0, -4), (11, 2.5, 3))])
-    scans = [scan(*end, points, time) for time in (0, 0.1) for end in (("a", TX), ("b", RX))]
-    for (_, ours), (_, plain) in zip(channels(scans), channels(scans, "mirrors"), strict=True):
-        assert len(ours.gains) > 1
-        np.testing.assert_equal(vars(ours), vars(plain))
+    scans = [scan("a", TX, points), scan("b", RX, points)]
+    ((ours, _),), ((plain, _),) = channels(scans), channels(scans, "mirrors")
+    assert len(ours.positions) > 1
+    np.testing.assert_equal(vars(ours), vars(plain))
 
 
 _COUNT_KERNELS = """

@@ -3,6 +3,7 @@
 If one must change, give the feature a new name, so that the models which learned the old one are refused.
 """
 
+from dataclasses import replace
 from itertools import combinations
 from math import asin, asinh, atan2, cos, exp, hypot, log, pi, sin, sqrt, tan, tanh
 
@@ -14,11 +15,11 @@ from som_ros.beam.fixes import Whereabouts
 from som_ros.beam.fusion import Fusion
 from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_sightings, direct_path
 from som_ros.beam.site_model import Road, box_features
-from som_ros.channel.features import cluster_features, ray_summary
-from som_ros.channel.learned import network_input
+from som_ros.channel.features import cluster_features
+from som_ros.channel.learned import network_inputs
 from som_ros.channel.paper import paper_features
 from som_ros.channel.scheme import Link, Propagation, Rays, Route
-from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES, RAY_SUMMARY
+from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures
 from som_ros.radio.echo import clean_echo, echo_features
@@ -167,36 +168,105 @@ def test_the_features_of_the_papers_mlp():
     assert_pinned(PAPER_FEATURES, found, dict(zip(names, values, strict=True)))
 
 
-def test_the_ray_summary_of_mirrors_net():
-    # Each ray is 0.9 of the last. The second cluster has rays 2 (twice), 5, 7, 8, 12, 20, 24, 25, 59 and 60.
-    routes, clusters = np.full(70, Route.EDGE), np.zeros((70, 2), int)
-    routes[[0, 2, 8, 20, 25]] = Route.DIRECT, Route.MIRROR_MIRROR, *[Route.MIRROR] * 3
-    routes[[12, 24]] = Route.MIRROR_GROUND
-    clusters[[2, 5, 7, 8, 12, 20, 24, 25, 59, 60]], clusters[0] = 1, -1
-    points = np.zeros((70, 2, 3))
-    points[2, 1] = 1
-    amplitudes = 0.9j ** np.arange(70) * link().wavelength / (4 * pi * 13)
-    sharp = Rays(routes, points, np.ones(70), amplitudes, clusters)
-    rays = Rays.join(sharp.take([2])._replace(routes=np.array([Route.DIFFUSE])), sharp)
-    owners = np.repeat([0, 1], [17, 8])
+def beside_a_wall():
+    """The second cluster's near side is at y = 12, and would mirror one end into the other at x = 12."""
+    points = np.array(
+        [[11, 12, 2], [5, 12, 2], [6, 12, 2], [13.5, 12, 2], [4, 12, 1], [12, 12, 5.5], [8, -6, 1]]
+    )
+    cuboids = np.array([[8, -6, 1, 3, 1, 2.5, 0], [9, 13, 3, 10, 2, 5.2, 0]])
+    clusters = Clusters(points, np.array([1] * 6 + [0]), cuboids, np.array([1, 1, 1, 2, 3, 3, 2], np.uint8))
+    motions = Motions(np.arange(2), np.zeros((2, 3)), np.zeros(2, bool))
+    return Link(scan("a", (0, 0, 1.5)), scan("b", (20, 4, 2.5)), 28e9, clusters, motions)
+
+
+def rays_beside_the_wall(link):
+    """Strongest first: diffuse, direct, by the wall's end and the first cluster, and by the wall alone."""
+    points = np.array([[[9, 12, 2]] * 2, [[10, 2, 2]] * 2, [[5, 12, 1.5], [8, -5.7, 2]], [[12, 12, 2.1]] * 2])
+    routes = np.array([Route.DIFFUSE, Route.DIRECT, Route.EDGE_MIRROR, Route.MIRROR])
+    amplitudes = np.array([2, 1, 0.05j, -0.02]) * link.wavelength / (4 * pi * link.distance)
+    rays = Rays(
+        routes, points, link.lengths(points), amplitudes, np.array([[1, 1], [-1, -1], [1, 0], [1, 1]])
+    )
+    return Propagation(rays, np.zeros((3, 3)), np.array([1, 0, 1]))
+
+
+def test_what_mirrors_net_is_told_that_each_end_sees():
+    link = beside_a_wall()
+    excess = link.lengths_via(link.clusters.points) - link.distance
     expected = {
-        "rays.scatterers": log(1 + 8),
-        "rays.leading": log(1 + 4),
-        "rays.specular": log(1 + 6),
-        "rays.beyond": log(1 + 2),
-        "rays.best_rank": log(61 / 3) / 2,
-        "rays.best_gain": log(810, 10) / 2,
-        "link.in_sight": 1,
-        "link.scatterers": log(26) - 3,
-        "link.last_gain": log(1000 * 0.9**24, 10),
+        "seen.least_points": log(1 + 2) / 2,
+        "seen.most_points": log(1 + 4) / 2,
+        "seen.shared_points": log(1 + 1) / 2,
+        "seen.shared_excess": log(1 + excess[4]) - 3,
+        "seen.each_excess": log(1 + excess[3]) - 3,
+        "top.over_lower": asinh(4.1),
+        "top.over_higher": asinh(3.1),
+        "bottom.over_lower": asinh(-1.1),
+        "bottom.over_higher": asinh(-2.1),
+        "mirror.same_side": 1,
+        "mirror.margin": asinh(2) / 2,
+        "mirror.nearer_gap": log(1.1) / 4,
+        "mirror.farther_gap": log(2.35) / 4,
+        "traced": log(1 + 2),
+        "link.traced": log(1 + 3) - 3,
     }
-    summary = ray_summary(link(), Propagation(rays, np.zeros((25, 3)), owners))
+    table = network_inputs(link, rays_beside_the_wall(link))["clusters"]
     assert_no_swap_can_hide(expected)
-    assert_pinned(RAY_SUMMARY, summary[1], expected)
-    assert_pinned(RAY_SUMMARY, summary[2], {name: 0 for name in RAY_SUMMARY if name.startswith("rays.")})
     names = FEATURES["mirrors-net"]["clusters"]
-    found = network_input(link(), Propagation(rays, np.zeros((25, 3)), owners))[1]
-    assert_pinned(names, found, expected | {"length": log(6.2)})
+    assert_pinned(names, table[1], expected | {"length": log(10.2), "link.in_sight": 1})
+    assert_pinned(names, table[0], {"seen.least_points": 0, "seen.each_excess": log(201) - 3})
+
+
+def test_the_contact_features_of_mirrors_net():
+    link = beside_a_wall()
+    inputs, names = network_inputs(link, rays_beside_the_wall(link)), FEATURES["mirrors-net"]["contacts"]
+    assert inputs["owners"].tolist() == [1, 0, 1]
+    # At the wall's end the arms come from the transmitter, along (5, 12, 0) / 13, and from the other point.
+    between = hypot(3, 17.7, 0.5)
+    point = {
+        "own_arm": log(14) - 3,
+        "other_arm": log(1 + between) - 3,
+        "arms_cosine": (-3 * 5 + 17.7 * 12) / 13 / between,
+        "rise": asinh(-0.5),
+        "on_cluster": 1,
+        "end_margin": asinh(1) / 2,
+        "side_margin": 0,
+        "top_margin": asinh(4.1),
+        "sum_along": log(5 / 13 - 3 / between + 0.02) / 2,
+        "sum_across": log(12 / 13 + 17.7 / between + 0.02) / 2,
+        "length": log(10.2),
+        "width": log(2.2),
+        "height": log(5.4),
+    }
+    ray = {
+        "gain": log(5, 10),
+        "rank": log(2) - 2.5,
+        "excess_length": log(1 + 13 + between + hypot(12, 9.7, 0.5) - link.distance) - 2,
+        "link.distance": log(link.distance / 40),
+    }
+    assert_no_swap_can_hide(point | ray)
+    first, last, single = inputs["contacts"]
+    for row, side in (first, "here"), (last, "there"):
+        assert_pinned(names, row, ray | {f"{side}.{name}": value for name, value in point.items()})
+    assert_pinned(names, last, {"here.side_margin": asinh(0.2), "one_cluster": 0})
+    # A single bounce has no other point, and its own arm is the shorter.
+    assert_pinned(names, single, {"here.own_arm": log(1 + hypot(8, 8, 0.4)) - 3, "one_cluster": 1})
+    assert not single[-len(point) :].any()
+    for row, route in (first, "edge_mirror"), (single, "mirror"):
+        assert_pinned(
+            names, row, {name: float(name == f"route.{route}") for name in names if "route." in name}
+        )
+    assert names[:7] == tuple(f"route.{Route(value).name.lower()}" for value in range(2, 9))
+
+
+def test_swapping_a_links_ends_tells_mirrors_net_nothing_new():
+    link = beside_a_wall()
+    found, seen_by = rays_beside_the_wall(link), np.array([0, 2, 1, 3], np.uint8)[link.clusters.seen_by]
+    back = replace(link, tx=link.rx, rx=link.tx, clusters=replace(link.clusters, seen_by=seen_by))
+    rays = found.rays._replace(points=found.rays.points[:, ::-1], clusters=found.rays.clusters[:, ::-1])
+    ours, theirs = network_inputs(link, found), network_inputs(back, replace(found, rays=rays))
+    assert theirs["clusters"] == pytest.approx(ours["clusters"], abs=1e-5)
+    assert theirs["contacts"][[1, 0, 2]] == pytest.approx(ours["contacts"], abs=1e-5)
 
 
 def test_the_features_of_sweeps():
