@@ -32,7 +32,7 @@
 
 /**/lidar_frontend:
   ros__parameters:
-    voxel_size: 0.3           # in m; grows to keep within 30 kB
+    voxel_size: 0.3           # in m; grows to keep within 50 kB
     ground_clearance: 0.3     # lower points are ground, in m
     min_range: 2.5            # used if the site gives no body, in m
     max_range: 120.0          # farther points are dropped, in m

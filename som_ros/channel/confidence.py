@@ -13,14 +13,14 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.propagation.tracer import Paths, Tracer
 from som_ros.world.placed_scan import PlacedScan
-from som_ros.world.sight import unseen_shares
+from som_ros.world.sight import unseen_lengths
 
 TWIGS = 0.5  # m of a crown that a line of sight may cross, as its outline is known no better
 
 _OFFSETS = 0.1, 0.25, 0.6  # m by which the direct ray is shifted four ways, to see how narrowly it passes
 _OWN_ROOF = 1.5  # m at each end that are left out of that
 _CHECKED_PATHS = 4  # of a blocked link's strongest, whose way must have been seen
-_UNSEEN = 0.05  # of the way. One probe in 24 may fall on the rim of a shadow.
+_UNSEEN = 2.0  # m of the way that may be. One probe may fall on the rim of a shadow.
 
 # The log-odds of a line of sight: with all rays cut, more if the direct one is not, and if no other is.
 _CUT_ODDS, _CLEAR_ODDS, _SHIFTED_ODDS = -3.7, 1.9, 5.5
@@ -29,16 +29,15 @@ _HIDDEN_BLOCKER = 15.0  # m of unseen space in a town before a ray meets somethi
 # dB in sight: for the direct path alone, and more if all the power were echoes', or were diffracted.
 _DIRECT_DEVIATION, _ECHO_DEVIATION, _DIFFRACTION_DEVIATION = 0.55, 1.4, 6.5
 # dB blocked: at the gain of free space, more for each dB under it up to a limit, and if all were diffuse.
-_BLOCKED_DEVIATION, _DEVIATION_PER_DB, _DEEPEST_LOSS, _DIFFUSE_DEVIATION = 3.4, 0.15, 16.0, 4.5
-_STATE_DEVIATION = 5.0  # dB if the state were sure to be wrong
-_UNSEEN_DEVIATION = 20.0  # dB if none of the way had been seen; an estimate
+_BLOCKED_DEVIATION, _DEVIATION_PER_DB, _DEEPEST_LOSS, _DIFFUSE_DEVIATION = 3.6, 0.15, 16.0, 4.5
+_STATE_DEVIATION = 6.0  # dB if the state were sure to be wrong
+_UNSEEN_DEVIATION = 20.0  # dB if something unseen stands in the way; an estimate
 
 
 class Evidence(NamedTuple):
     in_sight: bool
     clear_share: float  # of the shifted rays
-    unseen_share: float  # of the direct path or, without one, of the strongest paths by their power
-    distance: float  # m
+    unseen: float  # m of the direct path or, without one, of the strongest paths by their power
     excess_loss_db: float  # under free space
     # Shares of the power.
     direct: float = 0.0
@@ -48,8 +47,7 @@ class Evidence(NamedTuple):
     @property
     def los_probability(self) -> float:
         odds = _CUT_ODDS + _CLEAR_ODDS * self.in_sight + _SHIFTED_ODDS * self.clear_share
-        unseen = self.in_sight * self.unseen_share * self.distance
-        return math.exp(-unseen / _HIDDEN_BLOCKER) / (1 + math.exp(-odds))
+        return (1 - self.in_sight * self._hidden_blocker) / (1 + math.exp(-odds))
 
     @property
     def gain_std_db(self) -> float:
@@ -60,7 +58,12 @@ class Evidence(NamedTuple):
             own = _BLOCKED_DEVIATION + _DEVIATION_PER_DB * min(max(self.excess_loss_db, 0), _DEEPEST_LOSS)
             own += _DIFFUSE_DEVIATION * self.diffuse
         wrong = abs(self.in_sight - self.los_probability)
-        return math.sqrt(own**2 + wrong * _STATE_DEVIATION**2 + self.unseen_share * _UNSEEN_DEVIATION**2)
+        return math.sqrt(own**2 + wrong * _STATE_DEVIATION**2 + self._hidden_blocker * _UNSEEN_DEVIATION**2)
+
+    @property
+    def _hidden_blocker(self) -> float:
+        """The probability that something stands in the unseen part of the way."""
+        return -math.expm1(-max(self.unseen - _UNSEEN, 0) / _HIDDEN_BLOCKER)
 
     def doubt(self, ends: Sequence[PlacedScan | None]) -> str:
         """Why the channel is not OK, if it is not."""
@@ -68,8 +71,8 @@ class Evidence(NamedTuple):
         doubts = [f"{name}: its scan does not fit the others', so a pose is wrong" for name in misfits]
         if self.excess_loss_db == math.inf:
             doubts.append("no path was found in what the LiDARs have seen")
-        elif self.unseen_share > _UNSEEN:
-            doubts.append(f"{self.unseen_share:.0%} of the way is through space that no LiDAR has seen")
+        elif self.unseen > _UNSEEN:
+            doubts.append(f"{self.unseen:.0f} m of the way are through space that no LiDAR has seen")
         return "; ".join(doubts)
 
 
@@ -87,11 +90,11 @@ def gather_evidence(
     ) / len(starts)
     distance, (total, *shares) = math.dist(*antennas.tolist()), _power_shares(paths.amplitudes, routes)
     if not total:
-        return Evidence(False, clear_share, 1.0, distance, math.inf)
+        return Evidence(False, clear_share, math.inf, math.inf)
     corners, weights = _main_paths(antennas, paths.points, paths.amplitudes, routes)
-    unseen = float(unseen_shares([scan.view for scan in scans], corners) @ weights)
+    unseen = float(unseen_lengths([scan.view for scan in scans], corners) @ weights)
     excess_loss_db = 10 * math.log10((wavelength / (4 * math.pi * distance)) ** 2 / total)
-    return Evidence(shares[0] > 0, clear_share, unseen, distance, excess_loss_db, *shares)
+    return Evidence(shares[0] > 0, clear_share, unseen, excess_loss_db, *shares)
 
 
 @kernel

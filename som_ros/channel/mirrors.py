@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -20,9 +21,10 @@ from som_ros.world.geometry import Geometry
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.registration_warm_up import compile_registration
 from som_ros.world.scene import Scene
-from som_ros.world.sight import is_along_rays
+from som_ros.world.sight import is_along_a_ray, is_seen_empty
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
+_OWN_VEHICLE = 3.0  # m from an antenna in which its LiDAR's rings may not reach round the direct ray
 _SAME_MOMENT_NS = 40_000_000  # Links this close in time share a geometry. Traffic moves half a metre.
 
 
@@ -55,7 +57,7 @@ class Mirrors(ChannelScheme):
         paths = tracer.paths(*antennas, *velocities)
         ends = [self.scene.scans.get(end.vehicle_id) for end in (link.tx, link.rx)]
         is_direct = paths.interactions[:, 0] == 0
-        if not (paths.foliage[is_direct] < TWIGS).any() and _is_measured_clear(ends, antennas):
+        if not (paths.foliage[is_direct] < TWIGS).any() and _is_measured_clear(ends, antennas, tracer):
             free = Tracer(Geometry(), link.carrier, rain_rate=link.rain_rate).paths(*antennas, *velocities)
             paths = Paths(*(np.concatenate([a, b[~is_direct]]) for a, b in zip(free, paths, strict=True)))
         routes, points, on_objects = _outline(
@@ -101,11 +103,17 @@ class Mirrors(ChannelScheme):
         return self._tracer
 
 
-def _is_measured_clear(ends: Sequence[PlacedScan | None], antennas: Array) -> bool:
-    """A measurement beats the shapes that were fitted to it."""
-    return any(
-        scan is not None and is_along_rays(scan.view, antennas[index], antennas[1 - index])
-        for index, scan in enumerate(ends)
+def _is_measured_clear(ends: Sequence[PlacedScan | None], antennas: Array, tracer: Tracer) -> bool:
+    """The ends' own rays beat the shapes that were fitted to them, and whatever a third party says."""
+    views = [(scan.view, index) for index, scan in enumerate(ends) if scan]
+    if any(is_along_a_ray(view, antennas[index], antennas[1 - index]) for view, index in views):
+        return True
+    way = antennas[::-1] - antennas
+    inner = antennas + way * min(_OWN_VEHICLE / math.hypot(*way[0]), 0.5)
+    return bool(
+        views
+        and is_seen_empty(views[0][0], views[-1][0], *inner)
+        and not tracer.is_cut(antennas, inner).any()
     )
 
 

@@ -75,10 +75,25 @@ def test_a_link_through_unseen_space_says_so(place):
     assert unseen.gain_std_db > 8
 
 
-def test_two_lidars_that_do_not_see_the_middle_of_their_link_are_not_ok():
+@pytest.mark.parametrize("distance", [206, 320])
+def test_two_lidars_that_do_not_see_the_middle_of_their_link_are_not_ok(distance):
     street = Street((((-60, 9, 0), (400, 12, 20)),))
-    paths = between_cars(street, rx=(320, 0, 2))
-    assert (paths.status, paths.los_probability < 0.5) == (Status.DEGRADED, True)
+    paths = between_cars(street, rx=(distance, 0, 2))
+    assert (paths.status, paths.los_probability < 0.85) == (Status.DEGRADED, True)
+
+
+def test_the_space_over_open_ground_is_seen():
+    paths = between_cars(Street(), rx=(40, 0, 2))
+    assert (paths.status, paths.los_probability > 0.9) == (Status.OK, True)
+
+
+def test_a_third_partys_false_returns_do_not_block_what_the_ends_see_to_be_clear():
+    street = Street(HOUSES)
+    false = cast_scan("c", (14, 7, 2), street.standing(14, 0, (11, 2.5, 3.2)), rays=SIXTY_FOUR)
+    ends = [cast_scan(name, end, street, rays=SIXTY_FOUR) for name, end in (("a", TX), ("b", (28, 1, 1.6)))]
+    later = [dataclasses.replace(each, stamp_ns=each.stamp_ns + 10**8) for each in (false, *ends)]
+    links = changed(V2X_SITE, "v2x", links=[("a", "b")])
+    assert PathKind.LINE_OF_SIGHT in channels([*ends, false, *later], site=links)[-1][1].kinds
 
 
 def test_stored_features_without_a_range_image_still_show_a_bus_and_the_ground():

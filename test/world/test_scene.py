@@ -7,7 +7,7 @@ from misplaced_scans import CANYON, JUNCTION, Lidar, error
 from som_ros.world.geometry import Material
 from som_ros.world.ground import fit_terrain
 from som_ros.world.scene import Scene
-from som_ros.world.sight import is_along_rays, unseen_shares
+from som_ros.world.sight import is_along_a_ray, is_seen_empty, unseen_lengths
 from som_ros.world.terrain import heights_over
 from som_ros.world.walls import MAX_WALLS
 
@@ -120,13 +120,13 @@ def test_the_terrain_follows_a_crest_and_passes_under_stray_samples(centre):
 
 
 @pytest.mark.parametrize(
-    ("end", "unseen"), [((50, 0, 2), 0), ((0, 48, 2), 0.72), ((200, 0, 2), 0.47), ((10, 0, 40), 0.87)]
+    ("end", "unseen"), [((50, 0, 2), 0), ((0, 48, 2), 35), ((200, 0, 2), 92), ((10, 0, 40), 34)]
 )
 def test_space_behind_a_wall_out_of_reach_or_over_the_rings_is_unseen(end, unseen):
     scene = Scene()
     scene.update(CAR.scan(CANYON))
-    share = unseen_shares([scene.scans["a"].view], np.array([[(0, 0, 1.9), end]]))
-    assert share == pytest.approx([unseen], abs=0.06)
+    metres = unseen_lengths([scene.scans["a"].view], np.array([[(0, 0, 1.9), end]]))
+    assert metres == pytest.approx([unseen], abs=3)
 
 
 def test_only_a_lidars_own_ray_vouches_for_a_link():
@@ -135,7 +135,9 @@ def test_only_a_lidars_own_ray_vouches_for_a_link():
     view = scene.scans["a"].view
     ring = view.elevations[np.abs(view.elevations).argmin()]
     ahead, aside = (view.origin + 30 * np.array([*way, np.tan(ring)]) for way in ((1, 0), (0, 1)))
-    assert is_along_rays(view, view.origin, ahead)
-    assert not is_along_rays(view, view.origin, aside)
-    assert not is_along_rays(view, view.origin, ahead + [0, 0, 20])
-    assert not is_along_rays(view, view.origin - [0, 0, 0.6], ahead)
+    assert is_along_a_ray(view, view.origin, ahead)
+    assert not is_along_a_ray(view, view.origin, aside)
+    assert not is_along_a_ray(view, view.origin, ahead + [0, 0, 20])
+    assert not is_along_a_ray(view, view.origin - [0, 0, 0.6], ahead)
+    assert is_seen_empty(view, view, np.array([6, 1, 1.5]), np.array([25, 3, 2.5]))
+    assert not is_seen_empty(view, view, np.array([6, 1, 1.5]), np.array([25, 14, 2.5]))
