@@ -21,7 +21,7 @@ from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.report import number
 
 BEAM_BASELINES = "stale-sweep", "line-of-sight", "position"
-CHANNEL_SCHEMES = "default", "mirrors", "tr37885"
+CHANNEL_SCHEMES = {"mirrors-net": "default", "tr37885": "tr37885"}  # `default` would score beams too.
 TRACED_KEYS = (
     "traced_rate_share",
     "traced_coverage",
@@ -40,15 +40,15 @@ ANGLE_KEYS = (
     "interval_95",
     "probes_success",
 )
-CHANNEL_KEYS = (
-    "coverage",
-    "los_state_accuracy",
-    "gain_error_los_db",
-    "gain_error_nlos_db",
-    "gain_error_nlos_p90_db",
-    "delay_spread_error_ns",
-    "pdp_overlap",
-)
+CHANNEL_COLUMNS = {
+    "`coverage`": ("coverage",),
+    "`los_state_accuracy`": ("los_state_accuracy",),
+    "Gain error in sight": ("gain_error_los_db", "gain_error_los_mean_db", "gain_error_los_p90_db"),
+    "Blocked": ("gain_error_nlos_db", "gain_error_nlos_mean_db", "gain_error_nlos_p90_db"),
+    "Delay spread error, ns": ("delay_spread_error_ns",),
+    "`pdp_overlap`": ("pdp_overlap",),
+}
+CONFIDENCE_KEYS = "gain_interval_95", "gain_std_los_db", "gain_std_nlos_db", "los_brier", "ok_share"
 _TWO_POLES = "two poles"
 _SCANNED = "kitti", "vlp16", "dair-v2x"
 
@@ -60,18 +60,23 @@ class Streets:
         self._insite = [name for name, (first, *_) in sets.items() if first.command[1] == "insite"]
 
     def scores(self, name: str, *, ideal: bool = False, probes: int = 0) -> Results:
-        """Of the default and the baselines. A simulated set's channel baseline gets the ideal site file."""
-        schemes: tuple[str, ...] = CHANNEL_SCHEMES
-        beams_only = probes or name == _TWO_POLES  # Neither makes another kind of link.
-        if name in self._simulated:
-            schemes = "default", *BEAM_BASELINES, *(["tr37885"] if ideal and not beams_only else [])
-        elif name == "dair-v2x":
-            schemes = "default", "position"
+        """The beams of the default and the baselines."""
+        schemes = ("default", *BEAM_BASELINES) if name in self._simulated else ("default", "position")
         bags, trial = opened(self._sets[name], ideal=ideal), Trial(schemes, probes=probes)
-        for bag in bags if beams_only else ():
+        for bag in bags:
             bag.site = bag.site.model_copy(update={"v2x": None})
-        key = "-".join([self._name, *name.split(), "ideal" if ideal else "tape", f"probes{probes}"])
+        key = self._key(name, ideal, f"probes{probes}")
         return measured(key, partial(evaluate, bags, trial, self._spread), by_part=True)
+
+    def channel_scores(self, name: str, *, ideal: bool) -> Results:
+        """By scheme. In a simulated set, the baseline gets the ideal site file."""
+        schemes = list(CHANNEL_SCHEMES)[: 2 if ideal or name in self._insite else 1]
+        run = partial(evaluate, opened(self._sets[name], ideal=ideal), Trial(schemes), self._spread)
+        found = measured(self._key(name, ideal, "channels"), run)
+        return {CHANNEL_SCHEMES[scheme]: found[scheme] for scheme in schemes}
+
+    def _key(self, name: str, ideal: bool, part: str) -> str:
+        return "-".join([self._name, *name.split(), "ideal" if ideal else "tape", part])
 
     def beams_beside_baselines(self) -> None:
         columns = {
@@ -111,29 +116,32 @@ class Streets:
         table("The direction of the antenna, by `default`", ["", *(f"`{key}`" for key in ANGLE_KEYS)], rows)
 
     def channels(self) -> None:
-        rows = []
+        errors, stated = [], []
         for label, name, ideal in (*self._cases(), *((name, name, False) for name in self._insite)):
-            found = self.scores(name, ideal=ideal)["channel"]
-            for scheme in found:
-                size = "{samples}, {blocked_share:.0%}".format(**found[scheme])
-                start = (label, size) if scheme == "default" else ("", "")
-                rows.append([*start, f"`{scheme}`", *(cell(found[scheme], key) for key in CHANNEL_KEYS)])
-        table("Channels", ["", "Links, blocked", "Scheme", *(f"`{key}`" for key in CHANNEL_KEYS)], rows)
+            if name == _TWO_POLES:  # It makes no other kind of link.
+                continue
+            found = self.channel_scores(name, ideal=ideal)
+            for scheme, scores in found.items():
+                start = (label, "{samples}, {blocked_share:.0%}".format(**scores))
+                cells = (
+                    " / ".join(f"{scores[key]:.3g}" for key in keys) for keys in CHANNEL_COLUMNS.values()
+                )
+                errors.append([*(start if scheme == "default" else ("", "")), f"`{scheme}`", *cells])
+            stated.append([label, *(f"{found['default'][key]:.3g}" for key in CONFIDENCE_KEYS)])
+        table("Channels on streets", ["", "Links, blocked", "Scheme", *CHANNEL_COLUMNS], errors)
+        table("What the default says of itself", ["", *(f"`{key}`" for key in CONFIDENCE_KEYS)], stated)
 
     def clear_links(self) -> None:
         rows = []
         for name in filter(self._sets.__contains__, _SCANNED):
             (bag,) = opened(self._sets[name])
-            ours, plain = (
-                kept(f"{self._name}-{name}-clear-{scheme}", partial(clear_share, bag, scheme))["sensors"]
-                for scheme in CHANNEL_SCHEMES[:2]
-            )
-            for sensor, each in ours.items():
-                shares = each["clear_share"], plain[sensor]["clear_share"], each["wide_clear_share"]
-                label = f"{name}, {sensor}" if len(ours) > 1 else name
+            found = kept(f"{self._name}-{name}-clear-default", partial(clear_share, bag))["sensors"]
+            for sensor, each in found.items():
+                shares = each["clear_share"], each["wide_clear_share"]
+                label = f"{name}, {sensor}" if len(found) > 1 else name
                 rows.append([label, f"{each['links']}, {each['wide_links']}", *map(number, shares)])
         if rows:
-            header = ["", "Links, wide ones", "`default`", "`mirrors`", "`default`, wide links"]
+            header = ["", "Links, wide ones", "`clear_share`", "`wide_clear_share`"]
             table("Links along real rays that keep their line of sight", header, rows)
 
     def _cases(self) -> list[tuple[str, str, bool]]:
@@ -157,6 +165,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real data; docs/benchmarks.md lists it")
     parser.add_argument("--validation", action="store_true", help="the sites on which to choose settings")
+    parser.add_argument("--only", choices=("beams", "channels"), help="score one half")
     parser.add_argument("--jobs", type=int, help="processes; by default one for each core")
     options = parser.parse_args()
     sets, spread = (
@@ -167,12 +176,15 @@ def main() -> None:
     wanted = [recipe for members in sets.values() for recipe in members]
     make_missing(sorted(wanted, key=lambda recipe: recipe.command[0] == "simulate"), spread)
     streets = Streets(sets, "streets-validation" if options.validation else "streets-test", spread)
-    streets.beams_beside_baselines()
-    streets.beams_by_set()
-    streets.angles()
-    streets.channels()
-    streets.clear_links()
-    convergence_of_the_truth()
+    if options.only != "channels":
+        streets.beams_beside_baselines()
+        streets.beams_by_set()
+        streets.angles()
+    if options.only != "beams":
+        streets.channels()
+        streets.clear_links()
+    if not options.only:
+        convergence_of_the_truth()
 
 
 if __name__ == "__main__":
