@@ -19,9 +19,9 @@ from som_ros.core.site import Site
 from som_ros.propagation.tracer import TERRAIN_ID, Paths, Tracer, compile_tracer
 from som_ros.world.geometry import Geometry
 from som_ros.world.placed_scan import PlacedScan
-from som_ros.world.registration_warm_up import compile_registration
 from som_ros.world.scene import Scene
 from som_ros.world.sight import is_along_a_ray, is_seen_empty
+from som_ros.world.warm_up import compile_scene
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
 _OWN_VEHICLE = 3.0  # m from an antenna in which its LiDAR's rings may not reach round the direct ray
@@ -36,7 +36,7 @@ class Mirrors(ChannelScheme):
         self._traced_ns, self._traced_ends = 0, set[str]()
 
     def compile(self) -> None:
-        compile_registration()
+        compile_scene()
         compile_tracer(self.v2x.carrier)
         scheme, link = Mirrors(self.site, None), made_up_link(self.v2x.carrier)
         scheme.observe(link.tx)

@@ -7,27 +7,13 @@ import numpy as np
 from som_ros.channel.clusters import find_clusters, owners_of
 from som_ros.channel.link import LinkModel
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
-from som_ros.core.geometry import Pose
-from som_ros.core.messages import LidarFeatures
 from som_ros.core.site import Site
 from som_ros.world.tracking import Motions
+from som_ros.world.warm_up import made_up_scans
 
 
 def made_up_link(carrier: float) -> Link:
-    """Two cars 20 m apart, each with a post beside it."""
-    post = np.array([[0, 500, height] for height in (-100, 0, 100)], np.int16)
-    tx, rx = (
-        LidarFeatures(
-            stamp_ns=0,
-            vehicle_id=name,
-            origin=place,
-            antenna=Pose(place),
-            velocity=np.zeros(3),
-            ground=np.zeros(3),
-            voxels=post,
-        )
-        for name, place in (("tx", np.array([0.0, 0, 2])), ("rx", np.array([20.0, 0, 2])))
-    )
+    tx, rx = made_up_scans()
     return Link(
         tx, rx, carrier, find_clusters([tx, rx]), Motions(np.arange(2), np.zeros((2, 3)), np.zeros(2, bool))
     )

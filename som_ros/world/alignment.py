@@ -12,7 +12,19 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.facade_search import facade_pairs, facade_support, motion_by_facades
 from som_ros.world.ground_match import ground_constraints
-from som_ros.world.landmarks import ANGLE_NOISE, DX, DY, HALF, IS_STATIC, OFFSET_VARIANCE, Landmarks, X, Y, Z
+from som_ros.world.landmarks import (
+    ANGLE_NOISE,
+    DX,
+    DY,
+    HALF,
+    IS_STATIC,
+    OFFSET_VARIANCE,
+    Landmarks,
+    X,
+    Y,
+    Z,
+    facades_moved,
+)
 from som_ros.world.plane_motion import Motion, motion_score
 from som_ros.world.post_match import (
     motion_by_posts,
@@ -95,12 +107,12 @@ def _search(
     wide = prior + _PLANAR_BLUNDER
     informations = np.linalg.inv([prior + _PLANAR_SEED, wide])
     own, others = (
-        _facades_moved(scan.facades, axes, _HERE),
-        _facades_moved(other.facades, _SAME_AXES, -position),
+        facades_moved(scan.facades, axes, _HERE),
+        facades_moved(other.facades, _SAME_AXES, -position),
     )
     pairs = facade_pairs(own, others, wide)
     motions, of_posts = [motion_by_facades(own, others, pairs, informations)], np.zeros((0, 4))
-    joined = _facades_moved(own, *_after(motions[0], _SAME_AXES, _HERE))
+    joined = facades_moved(own, *_after(motions[0], _SAME_AXES, _HERE))
     if (heading := _free_heading(_facade_constraints(joined, others, _HERE)[0])) is not None:
         of_posts = post_pairs(moved(scan.posts, axes, _HERE), other.posts - position, wide)
         slid = slide_to_posts(of_posts, motions[0], heading, informations)
@@ -130,7 +142,7 @@ def _refine(
     scan: Landmarks, other: Landmarks, axes: Array, position: Array, variances: Array
 ) -> tuple[Alignment, bool]:
     """And whether so few facades meet that the pose is in doubt."""
-    facades = _facades_moved(scan.facades, axes, position)
+    facades = facades_moved(scan.facades, axes, position)
     of_facades, matched = _facade_constraints(facades, other.facades, position)
     constraints = [of_facades, ground_constraints(scan, other, axes, position, variances)]
     if _free_heading(of_facades) is not None:
@@ -141,21 +153,9 @@ def _refine(
 
 
 def _is_refuted(scan: Landmarks, other: Landmarks, axes: Array, position: Array, margin: float) -> bool:
-    own = _probe(_facades_moved(scan.static_facades, axes, position), other.view, margin)
-    others = _probe(_facades_moved(other.static_facades, axes.T.copy(), -position @ axes), scan.view, margin)
+    own = _probe(facades_moved(scan.static_facades, axes, position), other.view, margin)
+    others = _probe(facades_moved(other.static_facades, axes.T.copy(), -position @ axes), scan.view, margin)
     return own[0] + others[0] > _REFUTED + (own[1] + others[1]) / 3
-
-
-@kernel
-def _facades_moved(facades: Array, axes: Array, position: Array) -> Array:
-    result = facades.copy()
-    for index in range(len(facades)):
-        x, y, z = facades[index, X], facades[index, Y], facades[index, Z]
-        for i in range(3):
-            result[index, X + i] = axes[i, 0] * x + axes[i, 1] * y + axes[i, 2] * z + position[i]
-        for i in range(2):
-            result[index, DX + i] = axes[i, 0] * facades[index, DX] + axes[i, 1] * facades[index, DY]
-    return result
 
 
 @kernel

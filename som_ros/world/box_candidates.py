@@ -20,6 +20,7 @@ SEVERAL, PART, HIGH_PART, ENOUGH = range(4)
 
 _GAP = 0.7  # m that parts two road users: what is left between buses in lanes side by side
 _OVER, _GRID = 0.4, 256  # m aside within which one return is over another, and cells of twice that
+_LEVEL, _HIGHEST = 0.05, 50.0  # m to which heights are sorted, and up to which
 _LOWEST_TOP = 0.5  # m. A return that is lower may be the ground's.
 _STRAIGHT = 0.6  # The share of a tall vehicle's returns that are on its sides or its roof.
 _SILL, _LOAD_BED = 0.5, 1.1  # m over the ground, from which a car and a lorry let no ray through
@@ -29,8 +30,8 @@ _SAMPLES = 6  # of a cluster's returns, that are looked beneath
 def low_clusters(returns: Returns) -> Array:
     """Labels of the returns that could be a road user's, and -1 for the others."""
     points, places = returns.points, returns.places
-    falling = np.argsort(np.clip(places[:, 2] * -20, -1000, 0).astype(np.int16), kind="stable")
-    low = np.flatnonzero(~_is_tall(places, falling, returns.ring_step, returns.voxel_size))
+    falling = (np.minimum(places[:, 2], _HIGHEST) / -_LEVEL).astype(np.int16).argsort(kind="stable")
+    low = (~_is_tall(places, falling, returns.ring_step, returns.voxel_size)).nonzero()[0]
     labels, radius = np.full(len(points), -1), max(_GAP, 1.5 * returns.voxel_size)
     places = places.take(low, 0)
     labels[low] = clustered(places, places[:, 2] - 1.0, radius, returns.ring_step)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
+from scipy.linalg.lapack import dposv
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
@@ -64,10 +65,10 @@ def _thinned(samples: Array, x: float, y: float, cell: float, cells: int) -> Arr
 
 def _plane(samples: Array, x: float, y: float, span: float) -> Array:
     """(2, 2) heights of the least-squares plane at the square's corners."""
-    mean = samples.mean(axis=0)
+    mean = np.ones(len(samples)) @ samples / len(samples)
     offsets = samples - mean
     moments = offsets.T @ offsets
-    slopes = np.linalg.solve(moments[:2, :2] + _LEVEL_PRIOR * np.eye(2), moments[:2, 2])
+    slopes = dposv(moments[:2, :2] + _LEVEL_PRIOR * np.eye(2), moments[:2, 2])[1]
     sides = np.array([0, span])
     return np.asarray(
         mean[2] + slopes[0] * (x + sides[:, None] - mean[0]) + slopes[1] * (y + sides - mean[1])

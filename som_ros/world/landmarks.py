@@ -53,8 +53,7 @@ class Landmarks:
     segments: Array
     labels: Array
     facades: Array  # (f, FACADE_COLUMNS), the best first
-    ground_points: Array  # (g, 3)
-    open_ground: Array  # (k, 3): those of them that cannot be the foot of something
+    open_ground: Array  # (k, 3): the ground's samples that cannot be the foot of something
     ground_normal: Array  # (3,) with a z of 1
     height: float  # of the LiDAR over the ground's plane, which has that normal
 
@@ -96,13 +95,7 @@ class Landmarks:
 def find_landmarks(scan: LidarFeatures, turn: Array) -> Landmarks:
     """Segments are found well if the turn levels the scan to half a degree."""
     axes = turn_matrix(turn)
-    from_centimetres = axes / 100
-    points = moved(scan.voxels.astype(float, order="C"), from_centimetres, _HERE)
-    view = View(_HERE, axes, np.zeros(0), np.zeros((0, 1), np.uint8))
-    if len(scan.elevations):
-        own_axes = axes @ quaternion_matrix(*map(float, scan.orientation))
-        ranges = scan.ranges.reshape(len(scan.elevations), -1).copy()
-        view = View(_HERE, own_axes, scan.elevations.astype(float), ranges)
+    points, view = in_metres(scan.voxels, axes, _HERE), view_of(scan, axes, _HERE)
     slope_x, slope_y, level = scan.ground.tolist()
     if not math.isfinite(slope_x + slope_y + level):  # The LiDAR itself is at least as high as the ground.
         slope_x, slope_y, level = 0.0, 0.0, scan.origin[2]
@@ -114,11 +107,34 @@ def find_landmarks(scan: LidarFeatures, turn: Array) -> Landmarks:
     facades = facades.take(
         (-facades[:, HALF] * (1 + 2 * facades[:, IS_STATIC])).argsort()[:_MOST_FACADES], axis=0
     )
-    ground_points = moved(scan.ground_points.astype(float, order="C"), from_centimetres, _HERE)
-    open_ground = _open_ground(ground_points, points, height / _GRAZING)
-    return Landmarks(
-        turn, axes, view, points, segments, labels, facades, ground_points, open_ground, normal, height
-    )
+    open_ground = _open_ground(in_metres(scan.ground_points, axes, _HERE), points, height / _GRAZING)
+    return Landmarks(turn, axes, view, points, segments, labels, facades, open_ground, normal, height)
+
+
+def in_metres(centimetres: Array, axes: Array, origin: Array) -> Array:
+    """A message's (n, 3) points, where its stated frame has those axes and its LiDAR that origin."""
+    return moved(centimetres.astype(float, order="C"), axes / 100, origin)
+
+
+def view_of(scan: LidarFeatures, axes: Array, origin: Array) -> View:
+    """A message's range image, placed likewise."""
+    if not len(scan.elevations):
+        return View(origin, axes, np.zeros(0), np.zeros((0, 1), np.uint8))
+    own_axes = axes @ quaternion_matrix(*map(float, scan.orientation))
+    ranges = scan.ranges.reshape(len(scan.elevations), -1).copy()
+    return View(origin, own_axes, scan.elevations.astype(float), ranges)
+
+
+@kernel
+def facades_moved(facades: Array, axes: Array, position: Array) -> Array:
+    result = facades.copy()
+    for index in range(len(facades)):
+        x, y, z = facades[index, X], facades[index, Y], facades[index, Z]
+        for i in range(3):
+            result[index, X + i] = axes[i, 0] * x + axes[i, 1] * y + axes[i, 2] * z + position[i]
+        for i in range(2):
+            result[index, DX + i] = axes[i, 0] * facades[index, DX] + axes[i, 1] * facades[index, DY]
+    return result
 
 
 @kernel

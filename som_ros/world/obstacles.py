@@ -35,6 +35,7 @@ from som_ros.world.terrain import height_at
 
 _LOWEST = 0.15  # m over the ground, under which a return is a kerb's
 _OWN_MARGIN = 0.35  # m round a known vehicle in which others' returns are from it
+_FARTHEST = 1e4  # m from a LiDAR, beyond which no message can put a return
 _SHORTEST_WALL = 2.5  # m
 _IDS_A_SCAN = 2 * MAX_SHAPES
 
@@ -71,11 +72,13 @@ class Obstacles:
         kept, places = _free_returns(scan.points, is_loose, scan.view.origin, terrain, own, time)
         returns = Returns(scan.points.take(kept, 0), places, scan.view, scan.voxel_size, ring_step(scan.view))
         is_taken = self._road_users.update(time, returns, terrain, own, first_id + 1)
-        rest = np.flatnonzero(~is_taken)
-        returns = returns._replace(points=returns.points.take(rest, 0), places=places.take(rest, 0))
-        shapes = fit_shapes(returns, scan.labels[kept[rest]], _are_walls(scan.segments, terrain))
+        if scan.is_surveyed:
+            rest = np.flatnonzero(~is_taken)
+            returns = returns._replace(points=returns.points.take(rest, 0), places=places.take(rest, 0))
+            shapes = fit_shapes(returns, scan.labels[kept[rest]], _are_walls(scan.segments, terrain))
+            self._statics.add(time, shapes, first_id + MAX_SHAPES)
         hulls = np.concatenate([own, self._road_users.rows[:, :SOLID_COLUMNS]])
-        self._statics.update(time, shapes, scan.view, terrain, hulls, first_id + MAX_SHAPES)
+        self._statics.check(time, scan.view, terrain, hulls)
 
     def geometry(self, stamp_ns: int, antennas: Array) -> Geometry:
         """As it stands at a time. No obstacle holds one of the (k, 3) antennas."""
@@ -119,7 +122,7 @@ def _free_returns(
             continue
         x, y, z = points[point, 0], points[point, 1], points[point, 2]
         height = z - height_at(terrain, x, y)
-        is_free = _LOWEST < height < np.inf and abs(x - origin[0]) + abs(y - origin[1]) < 1e4
+        is_free = _LOWEST < height < np.inf and abs(x - origin[0]) + abs(y - origin[1]) < _FARTHEST
         for hull in range(len(own) if height < 2 * TALLEST_VEHICLE else 0):
             if abs(own[hull, X] - x) + abs(own[hull, Y] - y) < own[hull, LENGTH] + 1:
                 is_free &= not holds(own[hull], x, y, z, _OWN_MARGIN)

@@ -9,7 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.clustering import dbscan
+from som_ros.world.clustering import dbscan, members_of
 from som_ros.world.views import View
 
 ON_SIDE = 0.12  # m within which a return lies on a side: a range's noise, and a door's curve
@@ -34,6 +34,12 @@ def clustered(places: Array, rises: Array, radius: float, step: float) -> Array:
     scaled = places.copy()
     scaled[:, 2] = rises / np.maximum(np.hypot(places[:, 0], places[:, 1]) * (step / (0.7 * radius)), 1)
     return dbscan(scaled, radius, 1)
+
+
+def largest_first(labels: Array) -> tuple[Array, Array, Array]:
+    """`members_of` the labels, and those labels in order of their falling counts."""
+    order, starts = members_of(labels)
+    return order, starts, (starts[:-1] - starts[1:]).argsort(kind="stable")
 
 
 @kernel

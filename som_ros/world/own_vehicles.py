@@ -47,6 +47,7 @@ _MOUNT_ERROR = 0.3  # m: three deviations of a tape measure
 _CLEARANCE_STD = 0.04  # m by which clearances differ
 _LARGEST = 40.0  # m along any side of a body
 _ON_ROOF = 0.07  # m under the highest returns within which others are on the roof too
+_FEWEST_ON_ROOF, _FEWEST_ON_MAST = 4, 8  # returns
 _RANGE_NOISE = 0.03  # m
 _PAST_RETURN = 0.08  # m of roof beyond its last return: half of what separates rings there
 _DENSE = 0.7, 2.0  # m from a LiDAR on a roof between which its rings are close enough to show an end
@@ -59,7 +60,7 @@ def own_solid(scan: PlacedScan, time: float) -> Array | None:
     solid = _hull(scan) if np.isfinite(scan.body).all() else _mast(scan)
     if solid is not None:
         solid[MOVING], solid[TIME], solid[SEEN], solid[MATERIAL] = 1, time, time, Material.METAL
-        solid[VX], solid[VY], solid[VZ] = scan.velocity
+        solid[VX], solid[VY], solid[VZ] = scan.velocity.tolist()
     return solid if solid is not None and np.isfinite(solid).all() else None
 
 
@@ -67,7 +68,7 @@ def _mast(scan: PlacedScan) -> Array | None:
     """The post beside a fixed antenna. Its own LiDAR sees it far better than any other does."""
     offsets = scan.body_points - scan.antenna
     offsets = offsets[np.hypot(offsets[:, 0], offsets[:, 1]) < _MAST_REACH]
-    if len(offsets) < 8:
+    if len(offsets) < _FEWEST_ON_MAST:
         return None
     (east, north, _), spreads = offsets.mean(axis=0), offsets.var(axis=0)
     width = math.sqrt(4 * (spreads[0] + spreads[1]))
@@ -84,12 +85,12 @@ def _mast(scan: PlacedScan) -> Array | None:
 
 def _hull(scan: PlacedScan) -> Array | None:
     """None if the body could not stand on a road."""
-    centre, size, axes = scan.body[:3], scan.body[3:6], scan.attitude
-    if not (size.min() > 0 and size.max() < _LARGEST and axes[2, 2] > 0.5):
+    centre, size, axes = scan.body[:3], scan.body[3:6].tolist(), scan.attitude
+    if not (min(size) > 0 and max(size) < _LARGEST and axes[2, 2] > 0.5):
         return None
-    hull, foot = np.zeros(SOLID_COLUMNS), centre - axes[:, 2] * size[2] / 2
-    hull[[X, Y, Z, LENGTH, WIDTH, HEIGHT]] = *foot, *size
-    hull[SLOPE_X], hull[SLOPE_Y] = -axes[:2, 2] / axes[2, 2]
+    hull, foot = np.zeros(SOLID_COLUMNS), centre - axes[:, 2] * (size[2] / 2)
+    (hull[X], hull[Y], hull[Z]), (hull[LENGTH], hull[WIDTH], hull[HEIGHT]) = foot.tolist(), size
+    hull[SLOPE_X], hull[SLOPE_Y] = -axes[0, 2] / axes[2, 2], -axes[1, 2] / axes[2, 2]
     hull[YAW] = math.atan2(axes[1, 0], axes[0, 0])
     ahead, left, up = ((scan.antenna - foot) @ axes).tolist()
     is_over = abs(ahead) < size[0] / 2 + _MOUNT_ERROR and abs(left) < size[1] / 2 + _MOUNT_ERROR
@@ -120,18 +121,19 @@ def _clearance(stated: float, mount_std: float) -> float:
 
 def _roof_returns(returns: Array, height: float) -> Array:
     """Those of (n, 3) returns, in the vehicle's frame, that are on its highest level."""
-    near = returns[np.abs(returns[:, 2] - height) < _MOUNT_ERROR]
-    if len(near) < 4:
+    near = returns.compress(abs(returns[:, 2] - height) < _MOUNT_ERROR, axis=0)
+    if len(near) < _FEWEST_ON_ROOF:
         return near[:0]
-    level = np.partition(near[:, 2], rank := len(near) * 3 // 4)[rank]
-    return np.asarray(near[np.abs(near[:, 2] - level) < _ON_ROOF])
+    level = sorted(near[:, 2].tolist())[len(near) * 3 // 4]
+    return near.compress(abs(near[:, 2] - level) < _ON_ROOF, axis=0)
 
 
 def _fit_roof(hull: Array, roof: Array, sensor: float) -> None:
     """`sensor` is how far the LiDAR is ahead of the middle."""
     if not len(roof) or hull[SHOULDER] == hull[HEIGHT]:
         return
-    (back, right, _), (front, left, _) = roof.min(axis=0).tolist(), roof.max(axis=0).tolist()
+    along, across, _ = roof.T.tolist()
+    back, front, right, left = min(along), max(along), min(across), max(across)
     for column, way, end in (BACK_INSET, -1, back), (FRONT_INSET, 1, front):
         inset = max(hull[LENGTH] / 2 - way * end - _PAST_RETURN, 0)
         is_shown = _DENSE[0] < way * (end - sensor) < _DENSE[1] and hull[LENGTH] < LONGEST_VAN

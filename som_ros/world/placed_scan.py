@@ -31,6 +31,7 @@ class PlacedScan(NamedTuple):
     angle_std: float = 0.0
     disagrees: bool = False  # with most of the scans that see the same place, so one pose is grossly wrong
     mount_std: float = math.nan  # m, of the mounts that its site file states, if it gives one
+    is_surveyed: bool = True  # Else it was not searched for what stands still, and has no segments.
 
     def antenna_at(self, stamp_ns: int) -> Array:
         return self.antenna + self.velocity * ((stamp_ns - self.stamp_ns) / NANOSECONDS)

@@ -8,7 +8,7 @@ import numpy as np
 
 from som_ros.core.geometry import Array
 from som_ros.world.alignment import Alignment, align
-from som_ros.world.landmarks import find_landmarks, upright_constraints
+from som_ros.world.landmarks import upright_constraints
 from som_ros.world.pose_filter import PoseFilter, keyframe_of
 from som_ros.world.rigid import TWIST_SCALE, reach_of, twist_about, twist_along, twist_between
 from som_ros.world.robust_fit import fit_twist
@@ -39,7 +39,7 @@ def stand_upright(errors: PoseFilter, sensor: SensorPose, turn: Array | None) ->
     spread = max(variances.tolist()) + _LEVEL**2
     turn = expected if turn is None else turn
     for _ in range(_LEVELLINGS):
-        seen = sensor.landmarks = find_landmarks(sensor.scan, turn)
+        seen = sensor.survey(turn)
         upright = fit_twist(upright_constraints(seen.static_facades, spread), np.full(6, spread))
         jacobian, directions = upright.directions @ selector, upright.directions[:, 3:]
         innovation = upright.values + directions @ (turn - expected)

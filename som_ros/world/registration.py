@@ -2,6 +2,8 @@
 
 A scan is stood upright by its facades, and compared with a keyframe of its own and with its peers'. One
 filter weighs this against everyone's stated pose, so the frame is their mean by how good each is.
+
+That is a survey. Poses drift slowly, so the scans between two surveys are only checked against the last.
 """
 
 from __future__ import annotations
@@ -16,17 +18,15 @@ from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.pose_filter import PoseFilter, keyframe_of, mount_of, odometry_of
 from som_ros.world.pose_updates import compare, relative_selector, rest_on_ground, stand_upright
 from som_ros.world.rigid import TWIST_SCALE, common_twist, reach_of, twist_about
-from som_ros.world.sensor_pose import Keyframe, SensorPose
+from som_ros.world.sensor_pose import FIRST_SCANS, Keyframe, SensorPose
 
 # The filter holds this many LiDARs, spread over the place. Any other borrows a spare slot for each scan.
 _MEMBERS = 8
 _SILENT_NS = 2 * NANOSECONDS  # after which a member gives up its slot to anyone
 _SHARED_VIEW = 150.0  # m between two LiDARs, beyond which they see little in common
-_FIRST_PEERS, _FIRST_SCANS = 4, 3  # A LiDAR's first scans are compared with several peers.
+_FIRST_PEERS = 4  # with which a LiDAR's first scans are compared
 _PEER_INTERVAL = 4  # scans, between which its own keyframe holds a LiDAR in place
-_JITTER_RATE = (
-    0.15  # The last scan's share in what is expected of odometry that is rough, as a satellite fix is.
-)
+_JITTER_RATE = 0.15  # The last survey's share in what is expected of rough odometry, such as a satellite fix.
 # The scene's frame follows the estimate over some seconds, as the obstacles' tracker takes shifts for motion.
 _FOLLOWING_TIME = 3.0
 # It jumps when a usual wall is so many m behind, or has moved so far among the others.
@@ -56,20 +56,16 @@ class Registration:
             other.agrees_with.pop(name, None)
 
     def place(self, scan: LidarFeatures) -> PlacedScan:
-        errors, sensor = self._errors, self._predict(scan)
-        peers, before = self._peers(sensor), errors.mean.copy()
-        is_guest_again = sensor.keyframe is None and sensor.scans > 1
-        stand_upright(errors, sensor, sensor.correction[3:] if is_guest_again else None)
-        self._compare(sensor, peers)
-        change = errors.mean - before
-        if sensor.keyframe:
-            sensor.jitter += _JITTER_RATE * (change[odometry_of(sensor.slot)] ** 2 - sensor.jitter)
-        self._hold_frame(sensor, peers, change)
-        if sensor.needs_keyframe and sensor in self._members:
-            errors.clone(sensor.slot, sensor.to_site)
-            sensor.keyframe = Keyframe(sensor.landmarks, sensor.origin, scan.stamp_ns)
-        self._state_deviations(sensor, peers)
-        self._show(sensor)
+        sensor, self.has_jumped = self._predict(scan), False
+        if not sensor.needs_survey:
+            if sensor in self._members:
+                self._correct(sensor)
+            if sensor.is_in_place(placed := sensor.placed()):
+                self.scans[sensor.name] = placed
+                return placed
+        self._survey(sensor)
+        self._correct(sensor)
+        self.scans[sensor.name] = sensor.placed()
         return self.scans[sensor.name]
 
     def is_outvoted(self, name: str) -> bool:
@@ -77,6 +73,23 @@ class Registration:
         sensor = self._sensors[name]
         against = (self._sensors[other] for other, agrees in sensor.agrees_with.items() if not agrees)
         return sensor.disagrees and not all(other.disagrees for other in against)
+
+    def _survey(self, sensor: SensorPose) -> None:
+        if sensor not in self._members:
+            self._admit(sensor)
+        errors, steps = self._errors, sensor.unsurveyed
+        peers, before = self._peers(sensor), errors.mean.copy()
+        is_guest_again = sensor.keyframe is None and sensor.scans > 1
+        stand_upright(errors, sensor, sensor.correction[3:] if is_guest_again else None)
+        self._compare(sensor, peers)
+        change = errors.mean - before
+        if sensor.keyframe:
+            sensor.jitter += _JITTER_RATE * (change[odometry_of(sensor.slot)] ** 2 / steps - sensor.jitter)
+        self._hold_frame(sensor, peers, change)
+        if sensor.needs_keyframe and sensor in self._members:
+            errors.clone(sensor.slot, sensor.to_site)
+            sensor.keyframe = Keyframe(sensor.landmarks, sensor.origin, sensor.scan.stamp_ns)
+        self._state_deviations(sensor, peers)
 
     def _predict(self, scan: LidarFeatures) -> SensorPose:
         errors, sensor = self._errors, self._sensors.get(scan.vehicle_id)
@@ -87,9 +100,6 @@ class Registration:
             self._members.remove(sensor)  # Its keyframe and its lag are of another place.
         sensor.take(scan)
         if sensor not in self._members:
-            self._admit(sensor)
-            errors.start(sensor.slot, sensor.mount_variances, sensor.odometry_variances)
-            rest_on_ground(errors, sensor)
             return sensor
         if was_fixed and not sensor.is_fixed:
             errors.loosen(sensor.slot, np.diag(sensor.odometry_variances), sensor.to_site)
@@ -98,7 +108,7 @@ class Registration:
         return sensor
 
     def _admit(self, sensor: SensorPose) -> None:
-        """Give it a slot, which it keeps if there is room and it sees anything."""
+        """Start it in a slot, which it keeps if there is room and it sees anything."""
         sensor.lag, sensor.keyframe = next((peer.lag for peer in self._peers(sensor)), np.zeros(6)), None
         has_points = len(sensor.scan.voxels) + len(sensor.scan.ground_points) > 0
         if has_points and len(self._members) == _MEMBERS:
@@ -106,6 +116,8 @@ class Registration:
         sensor.slot = min(set(range(_MEMBERS + 1)) - {member.slot for member in self._members})
         if has_points and len(self._members) < _MEMBERS:
             self._members.append(sensor)
+        self._errors.start(sensor.slot, sensor.mount_variances, sensor.odometry_variances)
+        rest_on_ground(self._errors, sensor)
 
     def _make_room(self, sensor: SensorPose) -> None:
         """Drop a member that is silent, or is worth far less. A fixed or a remote LiDAR is worth most."""
@@ -132,12 +144,14 @@ class Registration:
             if found.is_refuted:
                 sensor.keyframe = None
         # Peers take turns, so that no group drifts off by itself.
-        if sensor.scans <= _FIRST_SCANS:
+        if sensor.scans <= FIRST_SCANS:
             peers = peers[:_FIRST_PEERS]
         elif not is_held:
-            peers = peers[:1] + _in_turn(peers[1:], sensor.scans)
+            peers = peers[:1] + _in_turn(peers[1:], sensor.turns)
         else:
-            peers = [] if sensor.scans % _PEER_INTERVAL else _in_turn(peers, sensor.scans // _PEER_INTERVAL)
+            peers = _in_turn(peers, sensor.turns) if sensor.scans_alone >= _PEER_INTERVAL else []
+        if peers:
+            sensor.turns, sensor.scans_alone = sensor.turns + 1, 0
         for peer in peers:
             is_trusted = sensor.agrees_with.get(peer.name, False)
             found = compare(self._errors, sensor, peer, is_trusted=is_trusted)
@@ -147,7 +161,7 @@ class Registration:
 
     def _hold_frame(self, sensor: SensorPose, peers: list[SensorPose], change: Array) -> None:
         """Take back the rigid part of how the keyframes moved. If that will not do, let all scans jump."""
-        near, self.has_jumped = (sensor, *peers), False
+        near = sensor, *peers
         moves = [(each.keyframe.origin, change[keyframe_of(each.slot)]) for each in near if each.keyframe]
         if not moves:
             return
@@ -169,10 +183,12 @@ class Registration:
             if other is sensor:
                 continue
             if other in self._members:
-                self._show(other)
+                self._correct(other)
             elif math.dist(other.origin, sensor.origin) < _SHARED_VIEW:
                 other.correction = other.correction - twist_about(other.origin) @ lag
-                self.scans[other.name] = other.placed()
+            if other.unsurveyed:  # Its walls must be built again.
+                other.survey(other.correction[3:])
+            self.scans[other.name] = other.placed()
 
     def _state_deviations(self, sensor: SensorPose, peers: list[SensorPose]) -> None:
         """Against the nearest peer that agrees. One that has no other has the same."""
@@ -186,11 +202,10 @@ class Registration:
             peer.position_std, peer.angle_std = position, angle
             self.scans[peer.name] = self.scans[peer.name]._replace(position_std=position, angle_std=angle)
 
-    def _show(self, sensor: SensorPose) -> None:
+    def _correct(self, sensor: SensorPose) -> None:
         sensor.mount_correction = sensor.to_site @ self._errors.mean[mount_of(sensor.slot)]
         drift = sensor.to_site @ self._errors.mean[odometry_of(sensor.slot)]
         sensor.correction = sensor.mount_correction + drift + twist_about(sensor.origin) @ sensor.lag
-        self.scans[sensor.name] = sensor.placed()
 
 
 def _in_turn(peers: list[SensorPose], turn: int) -> list[SensorPose]:

@@ -43,7 +43,7 @@ from som_ros.world.clustering import members_of
 from som_ros.world.cuboid_fit import OPEN, seen_through
 from som_ros.world.footing import ground_plane
 from som_ros.world.geometry import Material, Terrain
-from som_ros.world.outlines import ON_SIDE, Returns
+from som_ros.world.outlines import ON_SIDE, Returns, largest_first
 from som_ros.world.rays import resolves
 from som_ros.world.solids import (
     HEADROOM,
@@ -91,8 +91,7 @@ class RoadUsers:
 
     def update(self, time: float, returns: Returns, terrain: Terrain, known: Array, first_id: int) -> Array:
         """Which returns are road users'. The `known` solids need no box."""
-        order, starts = members_of(low_clusters(returns))
-        by_size = np.argsort(starts[:-1] - starts[1:], kind="stable")
+        order, starts, by_size = largest_first(low_clusters(returns))
         boxes = np.zeros((len(self.rows) + _NEW_BOXES, BOX_COLUMNS))
         count = _predict_all(self.rows, boxes, time, min(max(time - self._latest, 0.0), 1.0))
         self._latest = time if time < self._latest - 1 else max(time, self._latest)
@@ -101,7 +100,7 @@ class RoadUsers:
         boxes = boxes[:count]
         _correct_all(boxes, returns, *members_of(owners), terrain, time)
         _drop_doubles(boxes, known, time)
-        self.rows = latest(boxes[boxes[:, ID] != _GONE], MAX_BOXES, SPAN)
+        self.rows = latest(boxes.compress(boxes[:, ID] != _GONE, axis=0), MAX_BOXES, SEEN, SPAN)
         return np.asarray(owners >= 0)
 
 

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections import deque
 
 import numpy as np
 
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import LidarFeatures
-from som_ros.world.geometry import NO_TERRAIN, Geometry, joined
+from som_ros.world.geometry import NO_TERRAIN, Edges, Faces, Geometry, joined
 from som_ros.world.ground import SPAN, fit_terrain, with_ground_points
 from som_ros.world.obstacles import Obstacles
 from som_ros.world.placed_scan import PlacedScan
@@ -32,6 +33,7 @@ class Scene:
         self._earlier_ground: deque[Array] = deque(maxlen=_GROUND_SCANS)
         self._ground_kept_at: dict[str, Array] = {}
         self._terrain, self._ground_ns = NO_TERRAIN, 0
+        self._wall_geometry: tuple[Faces, Edges] | None = None  # until the walls or the ground change
 
     def update(self, features: LidarFeatures) -> None:
         if self._starts_afresh(features):
@@ -48,19 +50,22 @@ class Scene:
     def _add(self, scan: PlacedScan) -> None:
         if self._registration.is_outvoted(scan.name):
             return
-        is_due = (
-            scan.name not in self._ground_kept_at or abs(scan.stamp_ns - self._ground_ns) > _GROUND_PERIOD_NS
-        )
-        self._remember_ground(scan)
-        if is_due or not self.covers(scan.antenna[None]):
-            self._terrain, self._ground_ns = (
-                fit_terrain(self._ground_samples(), scan.view.origin),
-                scan.stamp_ns,
-            )
-        self._walls.update(scan, self._terrain)
-        self._obstacles.update(
-            scan, off_walls(scan.points, self._walls.rows, scan.view.origin), self._terrain
-        )
+        if scan.is_surveyed:
+            self._update_ground(scan)
+            self._walls.update(scan, self._terrain)
+            self._wall_geometry = None
+        is_loose = off_walls(scan.points, self._walls.rows, scan.view.origin)
+        self._obstacles.update(scan, is_loose, self._terrain)
+
+    def _update_ground(self, scan: PlacedScan) -> None:
+        origin, is_new = scan.view.origin, scan.name not in self._ground_kept_at
+        if math.dist(origin, self._ground_kept_at.setdefault(scan.name, origin)) > _GROUND_SPACING:
+            self._ground_kept_at[scan.name] = origin
+            self._earlier_ground.append(scan.ground_points)
+        is_old = abs(scan.stamp_ns - self._ground_ns) > _GROUND_PERIOD_NS
+        if is_new or is_old or not self.covers(scan.antenna[None]):
+            self._fit_ground(origin, SPAN)
+            self._ground_ns = scan.stamp_ns
 
     def forget(self, name: str) -> None:
         """A sensor that has gone. The walls that it saw stay."""
@@ -75,14 +80,17 @@ class Scene:
         """Whether the last geometry's ground reaches round (k, 3) antennas."""
         x, y, cell, heights = self._terrain
         half = cell * (len(heights) - 1) / 2
-        return bool(np.abs(antennas[:, :2] - (x + half, y + half)).max() < half - _GROUND_MARGIN)
+        reach = half - _GROUND_MARGIN
+        return all(abs(u - x - half) < reach and abs(v - y - half) < reach for u, v, _ in antennas.tolist())
 
     def geometry(self, stamp_ns: int, antennas: Array) -> Geometry:
         """As it stands at a time. No obstacle holds one of the (k, 3) antennas, of which two are a link's."""
         if not self.covers(link := antennas[:2]):
             span = max(SPAN, float(np.abs(link[0] - link[1]).max()) + 3 * _GROUND_MARGIN)
-            self._terrain = fit_terrain(self._ground_samples(), link.mean(axis=0), span)
-        faces, edges = wall_geometry(self._walls.rows, self._terrain)
+            self._fit_ground(link.mean(axis=0), span)
+        faces, edges = self._wall_geometry = self._wall_geometry or wall_geometry(
+            self._walls.rows, self._terrain
+        )
         rest = self._obstacles.geometry(stamp_ns, antennas)
         return Geometry(joined(faces, rest.faces), joined(edges, rest.edges), rest.crowns, self._terrain)
 
@@ -97,18 +105,14 @@ class Scene:
         self._earlier_ground.clear()
         self._ground_kept_at.clear()
         self._walls.clear()
+        self._wall_geometry = None
         self._obstacles.clear()
 
-    def _remember_ground(self, scan: PlacedScan) -> None:
-        origin = scan.view.origin
-        if np.linalg.norm(origin - self._ground_kept_at.setdefault(scan.name, origin)) > _GROUND_SPACING:
-            self._ground_kept_at[scan.name] = origin
-            self._earlier_ground.append(scan.ground_points)
-
-    def _ground_samples(self) -> Array:
+    def _fit_ground(self, centre: Array, span: float) -> None:
         latest = [
             scan.ground_points
             for name, scan in self.scans.items()
             if not self._registration.is_outvoted(name)
         ]
-        return np.concatenate([np.zeros((0, 3)), *self._earlier_ground, *latest])
+        samples = np.concatenate([np.zeros((0, 3)), *self._earlier_ground, *latest])
+        self._terrain, self._wall_geometry = fit_terrain(samples, centre, span), None

@@ -9,11 +9,11 @@ import numpy as np
 
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import LidarFeatures
-from som_ros.world.landmarks import Landmarks
+from som_ros.world.landmarks import Landmarks, find_landmarks, in_metres, view_of
 from som_ros.world.placed_scan import PlacedScan
+from som_ros.world.pose_check import PoseCheck
 from som_ros.world.rigid import moved, quaternion_matrix, turn_matrix, twist_along
-from som_ros.world.segments import BOTTOM, TOP, X0, X1, Y0, Y1
-from som_ros.world.views import View
+from som_ros.world.segments import BOTTOM, COLUMNS, TOP, X0, X1, Y0, Y1
 
 # Deviations in m and rad: of a tape measure and a spirit level, and the most that registration can take up.
 _TAPE_MEASURE, _WORST_MOUNT = (0.1, math.radians(2)), (2.0, math.radians(10))
@@ -22,6 +22,9 @@ _ODOMETRY = np.array([0.3, 0.3, 0.1, *np.radians([0.2, 0.2, 0.5])]) ** 2
 _SWAY = np.array([0.01, 0.01, 0.005, *np.radians([0.02, 0.02, 0.02])]) ** 2
 _LOWEST_POLE = 3.0  # m
 _KEYFRAME_AGE_NS, _KEYFRAME_SPACING = NANOSECONDS, 10.0  # and m, after which a scan replaces the keyframe
+FIRST_SCANS = 3  # of a LiDAR, which are all surveyed, and compared with several peers
+# After them one in so many is surveyed, or sooner if the last survey is so old, or so many m behind.
+_SURVEY_INTERVAL, _SURVEY_AGE_NS, _SURVEY_SPACING = 5, 450_000_000, 6.0
 
 
 class Keyframe(NamedTuple):
@@ -33,7 +36,8 @@ class Keyframe(NamedTuple):
 class SensorPose:
     """Corrections are twists about the LiDAR's stated position, along the site's axes."""
 
-    landmarks: Landmarks
+    landmarks: Landmarks  # of its last survey
+    _check: PoseCheck
 
     def __init__(self, scan: LidarFeatures) -> None:
         self.scan, self.name, self.origin = scan, scan.vehicle_id, np.array(scan.origin, float)
@@ -45,7 +49,9 @@ class SensorPose:
         self.jitter = np.zeros(6)  # The mean square step of its odometry's correction.
         self.agrees_with: dict[str, bool] = {}
         self.position_std = self.angle_std = 0.0
-        self.scans = 0
+        self.scans = self.turns = 0  # How many it has sent, and how many of them were compared with peers.
+        self.scans_alone = 0  # since the last of those
+        self._surveyed, self.unsurveyed = scan, 0  # The last scan with landmarks, and how many came since.
 
     def take(self, scan: LidarFeatures) -> None:
         self.has_body = math.isfinite(scan.body[0])
@@ -56,8 +62,30 @@ class SensorPose:
             or (scan.origin != self.origin).any()
         )
         self.scan, self.origin, self.scans = scan, np.array(scan.origin, float), self.scans + 1
+        self.scans_alone, self.unsurveyed = self.scans_alone + 1, self.unsurveyed + 1
         self.attitude = quaternion_matrix(*map(float, scan.antenna.quaternion))
         self.to_site = twist_along(self.attitude)
+
+    def survey(self, turn: Array) -> Landmarks:
+        """Find the last scan's landmarks, at a turn that levels it."""
+        self.landmarks, self._surveyed, self.unsurveyed = find_landmarks(self.scan, turn), self.scan, 0
+        return self.landmarks
+
+    @property
+    def needs_survey(self) -> bool:
+        """The first wait differs from slot to slot, so that every moment's scans cost about the same."""
+        head_start = self.slot % _SURVEY_INTERVAL if self.scans - self.unsurveyed == FIRST_SCANS else 0
+        return (
+            self.scans <= FIRST_SCANS
+            or self.disagrees
+            or self.unsurveyed + head_start >= _SURVEY_INTERVAL
+            or abs(self.scan.stamp_ns - self._surveyed.stamp_ns) > _SURVEY_AGE_NS
+            or math.dist(self.scan.origin, self._surveyed.origin) > _SURVEY_SPACING
+        )
+
+    def is_in_place(self, placed: PlacedScan) -> bool:
+        """Whether a scan lies on what the last survey found."""
+        return self._check.passes(placed, is_fixed=self.is_fixed)
 
     @property
     def mount_variances(self) -> Array:
@@ -88,31 +116,37 @@ class SensorPose:
 
     def placed(self) -> PlacedScan:
         """A mount's error moves what the LiDAR saw. The odometry's moves the vehicle too."""
-        scan, seen = self.scan, self.landmarks
-        axes, origin = corrected_frame(seen, self.origin, self.correction)
+        scan, axes, origin = self.scan, turn_matrix(self.correction[3:]), self.origin + self.correction[:3]
         drift = self.correction - self.mount_correction
         turned, shifted = turn_matrix(drift[3:]), self.origin + drift[:3]
         body = np.array(scan.body, float)
         body[:3], body[6] = turned @ (body[:3] - self.origin) + shifted, body[6] + drift[5]
-        return PlacedScan(
+        placed = PlacedScan(
             scan.vehicle_id,
             scan.stamp_ns,
             turned @ (scan.antenna.position - self.origin) + shifted,
             turned @ self.attitude,
             turned @ scan.velocity,
             body,
-            View(origin, axes @ seen.view.axes, seen.view.elevations, seen.view.ranges),
+            view_of(scan, axes, origin),
             float(scan.voxel_size),
-            moved(seen.points, axes, origin),
-            moved(seen.ground_points, axes, origin),
-            moved(scan.body_points.astype(float, order="C"), axes @ seen.axes / 100, origin),
-            _segments_moved(seen.segments, axes, origin),
-            seen.labels,
+            in_metres(scan.voxels, axes, origin),
+            in_metres(scan.ground_points, axes, origin),
+            in_metres(scan.body_points, axes, origin),
+            np.zeros((0, COLUMNS)),
+            np.full(len(scan.voxels), -1),
             self.position_std,
             self.angle_std,
             self.disagrees,
             float(scan.mount_accuracy[0]),
+            is_surveyed=not self.unsurveyed,
         )
+        if self.unsurveyed:
+            return placed
+        seen = self.landmarks
+        axes = axes @ seen.axes.T
+        self._check = PoseCheck(placed, seen, axes)
+        return placed._replace(segments=_segments_moved(seen.segments, axes, origin), labels=seen.labels)
 
 
 def corrected_frame(landmarks: Landmarks, origin: Array, correction: Array) -> tuple[Array, Array]:

@@ -51,9 +51,9 @@ _DEEPEST_CUT = 0.8  # m by which a hull may give way to an antenna. Beyond that 
 def solid_geometry(solids: Array, time: float, antennas: Array) -> Geometry:
     """Of (n, SOLID_COLUMNS) solids, which are spoilt, at a time. None holds any of the (k, 3) antennas."""
     distances, ranks = _prepare(solids, time, antennas)
-    order = np.argsort(ranks)[: np.count_nonzero(ranks < np.inf)]
-    is_crown = solids[order, SHAPE] == Shape.CROWN.value
-    crowns = solids[order[is_crown][:CROWNS]]
+    order = ranks.argsort()[: np.count_nonzero(ranks < np.inf)]
+    is_crown = solids[:, SHAPE].take(order) == Shape.CROWN.value
+    crowns = solids.take(order[is_crown][:CROWNS], axis=0)
     crowns[:, Z] += crowns[:, HEIGHT] / 2
     parts = np.empty((2, EDGES + EDGES_AN_ANTENNA * len(antennas), PART_COLUMNS))
     is_near = distances < (_NEAR if len(order) > _FEW else np.inf)

@@ -39,11 +39,11 @@ class Shape(IntEnum):
     CROWN = 4
 
 
-def latest(solids: Array, most: int, weight: int) -> Array:
-    """The rows that were seen last. Among equals, the column `weight` decides."""
-    if len(solids) <= most:
-        return solids
-    return np.asarray(solids[np.sort(np.lexsort((solids[:, weight], solids[:, SEEN]))[-most:])])
+def latest(rows: Array, most: int, seen: int, weight: int) -> Array:
+    """At most so many rows: the greatest in the column `seen`, and among equals in the column `weight`."""
+    if len(rows) <= most:
+        return rows
+    return np.asarray(rows[np.sort(np.lexsort((rows[:, weight], rows[:, seen]))[-most:])])
 
 
 @kernel

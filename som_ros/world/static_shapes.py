@@ -9,7 +9,6 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.ceilings import fit_ceiling
-from som_ros.world.clustering import members_of
 from som_ros.world.cuboid_fit import (
     DIVISIONS,
     MAX_SHAPES,
@@ -21,7 +20,16 @@ from som_ros.world.cuboid_fit import (
     seen_through,
 )
 from som_ros.world.geometry import Material
-from som_ros.world.outlines import ON_SIDE, Returns, clustered, extents, fit_sides, levels, placed
+from som_ros.world.outlines import (
+    ON_SIDE,
+    Returns,
+    clustered,
+    extents,
+    fit_sides,
+    largest_first,
+    levels,
+    placed,
+)
 from som_ros.world.rays import seen_beside
 from som_ros.world.solids import (
     BACK_IS_FREE,
@@ -61,8 +69,7 @@ def fit_shapes(returns: Returns, planes: Array, is_wall: Array) -> Array:
     labels, rest = np.where(on_walls, planes, -1), np.flatnonzero(rest & ~on_walls)
     rises, radius = returns.points[rest, 2] - returns.image.origin[2], max(_LINK, 1.8 * returns.voxel_size)
     labels[rest] = len(is_wall) + clustered(returns.places.take(rest, 0), rises, radius, returns.ring_step)
-    order, starts = members_of(labels)
-    by_size = np.argsort(starts[:-1] - starts[1:], kind="stable")
+    order, starts, by_size = largest_first(labels)
     return shapes[: _fit_clusters(returns, planes >= 0, len(is_wall), order, starts, by_size, shapes, count)]
 
 

@@ -44,16 +44,19 @@ _ALIKE = 0.6  # The least ratio of sizes at which a smaller view of a thing may 
 class Statics:
     def __init__(self) -> None:
         self.rows = np.zeros((0, SOLID_COLUMNS))
+        self._checked = 0  # The rows after these are new.
 
-    def update(
-        self, time: float, shapes: Array, view: View, terrain: Terrain, hulls: Array, first_id: int
-    ) -> None:
-        """`shapes` are one scan's, and `hulls` the road users, in which nothing static can be."""
+    def add(self, time: float, shapes: Array, first_id: int) -> None:
+        """Those of one scan, which must then `check` them."""
         shapes[:, ID], shapes[:, SEEN], shapes[:, SINCE] = first_id + np.arange(len(shapes)), time, time
-        rows = np.concatenate([self.rows, shapes])
-        _merge_all(rows, len(self.rows), time)
-        _drop_gone(rows, len(self.rows), view, terrain, hulls, time)
-        self.rows = latest(rows[rows[:, RETURNS] > 0], MAX_STATICS, RETURNS)
+        self.rows = np.concatenate([self.rows, shapes])
+        _merge_all(self.rows, self._checked, time)
+
+    def check(self, time: float, view: View, terrain: Terrain, hulls: Array) -> None:
+        """Drop what a scan saw through, and what is in `hulls`: the road users."""
+        _drop_gone(self.rows, self._checked, view, terrain, hulls, time)
+        self.rows = latest(self.rows.compress(self.rows[:, RETURNS] > 0, axis=0), MAX_STATICS, SEEN, RETURNS)
+        self._checked = len(self.rows)
 
 
 @kernel

@@ -11,7 +11,7 @@ from som_ros.core.geometry import Array
 from som_ros.world.geometry import Terrain
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.segments import BOTTOM, COLUMNS, OVERHEAD, RECESS, TOP, WEIGHT, X0, X1, Y0, Y1, main_axis
-from som_ros.world.solids import HEADROOM, TALLEST_VEHICLE
+from som_ros.world.solids import HEADROOM, TALLEST_VEHICLE, latest
 from som_ros.world.terrain import height_at
 from som_ros.world.views import View, seen_beyond
 
@@ -53,10 +53,7 @@ class Walls:
         _survey(new, scan.view, scan.voxel_size)
         rows = np.concatenate([self.rows, new])
         _merge_all(rows, len(self.rows), terrain, scan.view)
-        rows = rows[rows[:, WEIGHT] > 0]
-        if len(rows) > MAX_WALLS:
-            rows = rows[np.sort(np.lexsort((rows[:, WEIGHT], rows[:, SEEN]))[-MAX_WALLS:])]
-        self.rows = rows
+        self.rows = latest(rows.compress(rows[:, WEIGHT] > 0, axis=0), MAX_WALLS, SEEN, WEIGHT)
 
 
 @kernel

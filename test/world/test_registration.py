@@ -189,6 +189,37 @@ def test_a_grossly_wrong_peer_is_named_and_spoils_nobody(drift, place):
     assert [name for name, scan in registration.scans.items() if scan.disagrees] == ["lost"]
 
 
+def surveys(lidar, boxes):
+    registration = Registration()
+    return [step for step in range(14) if registration.place(lidar.scan(boxes, step / 10)).is_surveyed]
+
+
+def test_a_steady_pose_is_surveyed_twice_a_second_unless_it_could_slip_unseen():
+    assert surveys(car(speed=5), JUNCTION) == surveys(pole(), CANYON) == [0, 1, 2, 7, 12]
+    assert surveys(car(speed=5), CANYON) == list(range(14))
+
+
+@pytest.mark.parametrize(
+    "jump", [{"x": 0.2}, {"y": -0.2}, {"z": 0.2}, {"yaw": 0.4}, {"roll": 0.5}, {"pitch": 0.5}]
+)
+def test_a_small_jump_between_surveys_is_noticed(jump):
+    vehicle = car(speed=8)
+    registration = register([pole(), vehicle], times=np.arange(0, 0.35, 0.1))
+    assert not registration.scans["car"].is_surveyed
+    vehicle.drift = error(**jump)
+    assert registration.place(vehicle.scan(JUNCTION, 0.4)).is_surveyed
+
+
+def test_a_newcomer_that_moves_the_frame_leaves_the_walls_that_others_saw():
+    vehicle, scene = car(drift=error(0.8, 0.6)), Scene()
+    for step in range(4):
+        scene.update(vehicle.scan(JUNCTION, step / 10))
+    assert not scene.scans["car"].is_surveyed
+    scene.update(pole().scan(JUNCTION, 0.3))
+    assert scene.scans["car"].antenna == pytest.approx(vehicle.pose(0.3).apply(ANTENNA), abs=0.1)
+    assert len(scene.scans["car"].segments) > 3
+
+
 def test_a_jump_of_the_odometry_is_taken_out_at_once():
     vehicle = car(speed=8)
     registration = register([pole(), vehicle], times=np.arange(0, 0.5, 0.1))
@@ -274,13 +305,14 @@ import gc, sys
 sys.path[:0] = sys.argv[1:]
 import test_registration as tests
 from som_ros.core.compiled import Kernel
-from som_ros.world.registration_warm_up import compile_registration
+from som_ros.world.warm_up import compile_scene
 def count():
     return sum(len(kernel.signatures) for kernel in gc.get_objects() if type(kernel) is Kernel)
 tests.car().scan(tests.JUNCTION)
-compile_registration()
+compile_scene()
 before = count()
 tests.test_lamp_posts_place_a_scan(())
+tests.face_centres([tests.pole(), tests.car(speed=5)], (0, 0.1, 0.2, 0.3))
 tests.test_odd_scans_leave_all_poses_finite_and_good_ones_in_place()
 print(count() - before)
 """
