@@ -16,6 +16,7 @@ from som_ros.frontends.returns import turn_of
 _SECTORS = 72
 _RINGS, _RING_SCALE = 90, 5.0  # Ring k starts (k / scale)² m out: 1.3 m wide at 10 m, and 4 m at 100 m.
 _CELLS = _SECTORS * _RINGS
+_NO_CELL = 2**16 - 1  # Cells are unsigned, which spares each look-up a test for a negative index.
 _SAMPLES = 24  # of a cell's points, among which its low point is sought
 _LOWEST = 3  # of those are kept. One in `_SAMPLES / _LOWEST` may be a wet road's mirror image.
 _INDEX_BITS, _NO_POINT = 32, 2**62  # A point sorts by its height in mm, with its index in the low bits.
@@ -54,13 +55,13 @@ def find_ground(points: Array, clearance: float, max_range: float) -> Ground:
 
 @kernel
 def _polar_cells(points: Array, max_range: float) -> Array:
-    """Each point's cell, by sector and then by ring, or -1 if it is out of range."""
-    cells = np.empty(points.shape[1], np.int32)
+    """Each point's cell, by sector and then by ring, or _NO_CELL if it is out of range."""
+    cells = np.empty(points.shape[1], np.uint16)
     for index in range(len(cells)):
         x, y, z = points[0, index], points[1, index], points[2, index]
         ring = np.int32(min(_RINGS - 1.0, _RING_SCALE * math.sqrt(math.sqrt(x * x + y * y))))
         cell = np.int32(turn_of(x, y) * _SECTORS) * _RINGS + ring
-        cells[index] = cell if x * x + y * y + z * z < max_range * max_range else -1
+        cells[index] = cell if x * x + y * y + z * z < max_range * max_range else _NO_CELL
     return cells
 
 
@@ -69,14 +70,14 @@ def _number_occupied(cells: Array) -> tuple[Array, Array]:
     """The occupied cells and their counts. Each of `cells` becomes its place among those."""
     places = np.zeros(_CELLS, np.int32)  # Until it has a place, a cell's count.
     for cell in cells:
-        if cell >= 0:
+        if cell != _NO_CELL:
             places[cell] += 1
     occupied, counts, count = np.empty(_CELLS, np.int32), np.empty(_CELLS, np.int32), 0
     for cell in range(_CELLS):
         occupied[count], counts[count], places[cell] = cell, places[cell], count
         count += counts[count] > 0
     for index in range(len(cells)):
-        if cells[index] >= 0:
+        if cells[index] != _NO_CELL:
             cells[index] = places[cells[index]]
     return occupied[:count], counts[:count]
 
@@ -84,16 +85,19 @@ def _number_occupied(cells: Array) -> tuple[Array, Array]:
 @kernel
 def _low_points(points: Array, cells: Array, counts: Array) -> Array:
     """(m, 3): in each cell, nearly the lowest of an even sample of its points."""
-    lowest, credits = np.full((len(counts), _LOWEST), _NO_POINT), np.zeros(len(counts), np.int32)
+    credits, sampled, count = np.zeros(len(counts), np.int32), np.empty(len(cells), np.uint32), 0
     for index in range(len(cells)):
         cell = cells[index]
-        if cell >= 0:
+        if cell != _NO_CELL:
             credit = credits[cell] + min(_SAMPLES, counts[cell])
             is_sampled = credit >= counts[cell]
-            credits[cell] = credit - is_sampled * counts[cell]
-            key = (int(points[2, index] * 1000) << _INDEX_BITS) + index + (1 - is_sampled) * (_NO_POINT // 2)
-            for rank in range(_LOWEST):
-                lowest[cell, rank], key = min(lowest[cell, rank], key), max(lowest[cell, rank], key)
+            credits[cell], sampled[count] = credit - is_sampled * counts[cell], index
+            count += is_sampled
+    lowest = np.full((len(counts), _LOWEST), _NO_POINT)
+    for point in sampled[:count]:
+        cell, key = cells[point], (int(points[2, point] * 1000) << _INDEX_BITS) + np.int64(point)
+        for rank in range(_LOWEST):
+            lowest[cell, rank], key = min(lowest[cell, rank], key), max(lowest[cell, rank], key)
     lows = np.empty((len(counts), 3))
     for cell in range(len(counts)):
         index = lowest[cell, min(counts[cell] * _LOWEST // _SAMPLES, _LOWEST - 1)] % (1 << _INDEX_BITS)
@@ -107,25 +111,27 @@ def _are_upright(points: Array, cells: Array, lows: Array) -> Array:
     are_upright = np.zeros(len(lows), np.bool_)
     for index in range(len(cells)):
         cell = cells[index]
-        if cell >= 0 and not are_upright[cell] and abs(points[2, index] - lows[cell, 2]) > _UPRIGHT_RISE:
-            x, y = points[0, index], points[1, index]
-            dx, dy, rise = x - lows[cell, 0], y - lows[cell, 1], abs(points[2, index] - lows[cell, 2])
-            is_next = rise * rise < max(_HEADROOM**2, RING_GAP**2 * (x * x + y * y))
-            are_upright[cell] = is_next & (dx * dx + dy * dy < (_UPRIGHT_RADIUS + _UPRIGHT_LEAN * rise) ** 2)
+        if cell != _NO_CELL:  # Further branches would be mispredicted too often to pay.
+            x, y, rise = points[0, index], points[1, index], abs(points[2, index] - lows[cell, 2])
+            dx, dy = x - lows[cell, 0], y - lows[cell, 1]
+            is_next = (rise > _UPRIGHT_RISE) & (
+                rise * rise < max(_HEADROOM**2, RING_GAP**2 * (x * x + y * y))
+            )
+            are_upright[cell] |= is_next & (dx * dx + dy * dy < (_UPRIGHT_RADIUS + _UPRIGHT_LEAN * rise) ** 2)
     return are_upright
 
 
 @kernel
 def _above(points: Array, cells: Array, planes: Array, clearance: float) -> Array:
     """(3, m): the points that are more than `clearance` over their cell's plane."""
-    indices, count = np.empty(len(cells), np.int32), 0
+    indices, count = np.empty(len(cells), np.uint32), 0
     for index in range(len(cells)):
         cell, x, y, z = cells[index], points[0, index], points[1, index], points[2, index]
-        if cell >= 0:
+        if cell != _NO_CELL:
             indices[count] = index
             count += z - planes[cell, 0] * x - planes[cell, 1] * y - planes[cell, 2] > clearance
     above = np.empty((3, count))
-    for axis in range(3):
-        for kept in range(count):
+    for kept in range(count):
+        for axis in range(3):
             above[axis, kept] = points[axis, indices[kept]]
     return above

@@ -38,7 +38,8 @@ class LidarSettings(Settings):
 def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
     """Where a terminal's antenna, sensor and body are, without any points."""
     pose, antenna = motion.pose, np.array(terminal.antenna, float)
-    body = np.full(7, np.nan)
+    (p, q, r), (x, y, z) = motion.angular.tolist(), terminal.antenna
+    swing, body = (q * z - r * y, r * x - p * z, p * y - q * x), np.full(7, np.nan)  # np.cross is slow.
     if terminal.body:
         body = np.array([*pose.apply(np.array(terminal.body.center)), *terminal.body.size, pose.yaw])
     return LidarFeatures(
@@ -49,7 +50,7 @@ def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
         vehicle_id=name,
         origin=pose.apply(np.array(terminal.lidar.position) if terminal.lidar else antenna),
         antenna=Pose(pose.apply(antenna), pose.quaternion / np.linalg.norm(pose.quaternion)),
-        velocity=pose.matrix @ (motion.linear + np.cross(motion.angular, antenna)),
+        velocity=pose.matrix @ (motion.linear + swing),
         body=body,
     )
 
@@ -76,6 +77,7 @@ def mount_accuracy(terminal: Terminal, *, is_simulated: bool) -> Array:
 class LidarFrontend:
     def __init__(self, terminal: Terminal, settings: LidarSettings, *, is_simulated: bool = False) -> None:
         self._terminal, self._settings = terminal, settings
+        self._mount = terminal.lidar.pose if terminal.lidar else None
         self._mount_accuracy = mount_accuracy(terminal, is_simulated=is_simulated)
 
     def step(
@@ -87,8 +89,8 @@ class LidarFrontend:
         Without a `course` the vehicle keeps its velocity through the sweep.
         """
         terminal, settings = self._terminal, self._settings
-        assert terminal.lidar
-        mount = mount or terminal.lidar.pose
+        mount = mount or self._mount
+        assert mount
         sensor, times = motion.pose @ mount, cloud.times if settings.deskew else None
         is_skewed = times is not None and not np.isfinite(times).all()
         given = _sensor_in(cloud.frame, motion, mount)
@@ -150,7 +152,7 @@ def _sensor_in(frame: str, motion: Odometry, mount: Pose) -> Pose | None:
 
 
 def _centimetres(points: Array) -> Array:
-    return np.round(points * 100).astype(np.int16, order="C")
+    return np.rint(points * 100).astype(np.int16, order="C")
 
 
 def compile_kernels() -> None:

@@ -142,15 +142,15 @@ def _rays(points: Array, axes: Array, max_range: float) -> tuple[Array, Array, A
 
 @kernel
 def _paint(image: Array, edges: Array, bins: Array, turns: Array, codes: Array) -> None:
-    row_of_bin = np.empty(BINS, np.int8)
+    row_of_bin = np.empty(BINS, np.uint8)  # Unsigned indices need no test for a negative one.
     for row in range(len(edges) - 1):
         for value in range(edges[row], edges[row + 1]):
             row_of_bin[value] = row
-    first, end = edges[0], edges[-1]
+    first, end, columns = edges[0], edges[-1], np.float32(image.shape[1])
     for index in range(len(bins)):
         if first <= bins[index] < end:
-            row, column = row_of_bin[bins[index]], int(turns[index] * image.shape[1])
-            image[row, column] = max(image[row, column], codes[index])
+            ring, column = row_of_bin[np.uint16(bins[index])], np.uint16(turns[index] * columns)
+            image[ring, column] = max(image[ring, column], codes[index])
 
 
 @kernel
