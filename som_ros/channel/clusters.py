@@ -50,7 +50,7 @@ def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
 
 def owners_of(points: Array, cuboids: Array) -> Array:
     """The one of (m, 7) cuboids that each of (n, 3) points lies on, or -1. Of several, the smallest."""
-    return _owners(np.require(points, float, "CW"), np.require(cuboids, float, "CW"))
+    return _owners(np.require(points, float, ["C", "W"]), np.require(cuboids, float, ["C", "W"]))
 
 
 def count_on(points: Array, cuboids: Array) -> Array:

@@ -28,8 +28,8 @@ def contact_features(link: Link, rays: Rays) -> tuple[Array, Array]:
     Also where each is in `rays.clusters.ravel()`.
     """
     strengths = np.abs(rays.amplitudes) * (4 * math.pi * link.distance / link.wavelength)
-    routes, clusters = (np.require(values, np.int64, "CW") for values in (rays.routes, rays.clusters))
-    points, lengths = (np.require(values, float, "CW") for values in (rays.points, rays.lengths))
+    routes, clusters = (np.require(values, np.int64, ["C", "W"]) for values in (rays.routes, rays.clusters))
+    points, lengths = (np.require(values, float, ["C", "W"]) for values in (rays.points, rays.lengths))
     order = np.argsort(-strengths, kind="stable")
     return _contacts(
         order, routes, strengths, lengths, points, clusters, link.clusters.cuboids, link.antennas

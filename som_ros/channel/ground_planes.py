@@ -21,7 +21,7 @@ def sees_ground(scan: LidarFeatures) -> bool:
 def ground_under(tx: LidarFeatures, rx: LidarFeatures, places: Array) -> Array:
     """The ground's z under (n, 2 or more) places, trusting the nearer sensor's plane more."""
     scans = [scan for scan in (tx, rx) if sees_ground(scan)] or [tx, rx]
-    return _blend(_plane(scans[0]), _plane(scans[-1]), np.require(places, float, "CW"))
+    return _blend(_plane(scans[0]), _plane(scans[-1]), np.require(places, float, ["C", "W"]))
 
 
 def _plane(scan: LidarFeatures) -> _Plane:

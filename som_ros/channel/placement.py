@@ -26,10 +26,11 @@ def place_scatterers(
     places, owners = known or (np.zeros((0, 3)), np.zeros(0, int))
     clusters = np.repeat(np.arange(len(link.clusters.cuboids)), counts)
     points, cuboids, places = (
-        np.require(values, float, "CW") for values in (link.clusters.points, link.clusters.cuboids, places)
+        np.require(values, float, ["C", "W"])
+        for values in (link.clusters.points, link.clusters.cuboids, places)
     )
     labels, counts, owners = (
-        np.require(values, np.int64, "CW") for values in (link.clusters.labels, counts, owners)
+        np.require(values, np.int64, ["C", "W"]) for values in (link.clusters.labels, counts, owners)
     )
     return _place(points, labels, cuboids, link.antennas, counts, places, owners), clusters
 

@@ -30,8 +30,8 @@ def cuboids_of(points: Array, labels: Array) -> Array:
 
     As from `make_cuboids`, length is never less than width, and yaw lies in [-pi/2, pi/2).
     """
-    points = np.require(points, float, "CW").reshape(len(labels), 3)
-    return _cuboids(points, *members_of(np.require(labels, np.int64, "CW")))
+    points = np.require(points, float, ["C", "W"]).reshape(len(labels), 3)
+    return _cuboids(points, *members_of(np.require(labels, np.int64, ["C", "W"])))
 
 
 @kernel

@@ -23,7 +23,7 @@ def dbscan(points: Array, radius: float, min_points: int) -> Array:
 
     Clusters are numbered in order of their first points. It is quickest with `min_points` up to 3.
     """
-    points = np.require(points, float, "CW").reshape(len(points), 3)
+    points = np.require(points, float, ["C", "W"]).reshape(len(points), 3)
     if min_points <= _CHAIN:
         return _components(points, radius, min_points)
     labels, known = np.full(len(points), -1), np.flatnonzero((np.abs(points) < _FARTHEST).all(axis=1))
@@ -69,7 +69,7 @@ def _sort_keys(points: Array, radius: float) -> tuple[Array, int]:
 
 
 @kernel
-def _unite(roots: Array, pairs: Array, count: int) -> None:
+def _unite(roots: Array, pairs: Array, count: int | np.int64) -> None:
     """Join the trees of the first `count` pairs, which it spoils. A tree's root is its first item.
 
     Rounds of hooking and shortcutting have no branch to mispredict, and so beat union-find.
@@ -114,7 +114,7 @@ def _forest(points: Array, keys: Array, window: int, radius: float) -> Array:
             for rank in range(starts[own], starts[own + 1]):
                 if found + count > len(pairs):
                     _unite(roots, pairs, found)
-                    found = 0
+                    found = np.int64(0)
                 x, y, z, level = places[rank, 0], places[rank, 1], places[rank, 2], levels[rank]
                 while low < end and levels[low] < level - window:
                     low = np.uint32(low + 1)

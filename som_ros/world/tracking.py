@@ -46,10 +46,10 @@ class ClusterTracker:
     def update(self, time: float, clusters: Clusters, heights: Array) -> Motions:
         """`heights` are the points' above the ground."""
         points, cuboids, heights = (
-            np.require(values, float, "CW") for values in (clusters.points, clusters.cuboids, heights)
+            np.require(values, float, ["C", "W"]) for values in (clusters.points, clusters.cuboids, heights)
         )
         old, costs = _costs(self._tracks, cuboids, float(time))
-        movable = _could_drive(points, np.require(clusters.labels, np.int64, "CW"), cuboids, heights)
+        movable = _could_drive(points, np.require(clusters.labels, np.int64, ["C", "W"]), cuboids, heights)
         self._tracks, self._outlines, self._next_id = _advance(
             old, self._outlines, assign(costs), cuboids, movable, float(time), self._next_id
         )
