@@ -12,13 +12,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.constants import speed_of_light
 
+from som_ros.channel.ground_planes import ground_under, sees_ground
 from som_ros.core.geometry import Array
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.site import Site
 from som_ros.world.clustering import Clusters
 from som_ros.world.tracking import Motions
-
-_USUAL_ANTENNA_HEIGHT = 2.0
 
 
 class Route(IntEnum):
@@ -67,14 +66,6 @@ class Propagation:
     moving: Array | None = None  # (p,) whether it meets something that moves
 
 
-def ground_level(scan: LidarFeatures, places: Array) -> Array:
-    """The z of a scan's ground plane under (..., 2 or 3) places. A guess if it saw no ground."""
-    if not np.isfinite(scan.ground).all():
-        return np.full(places.shape[:-1], scan.antenna.position[2] - _USUAL_ANTENNA_HEIGHT)
-    x, y = places[..., 0] - scan.origin[0], places[..., 1] - scan.origin[1]
-    return np.asarray(x * scan.ground[0] + y * scan.ground[1] + scan.ground[2])
-
-
 @dataclass(frozen=True, eq=False)
 class Ends:
     """Both ends of a link at one time, in the site's frame."""
@@ -97,18 +88,11 @@ class Ends:
 
     @property
     def has_ground(self) -> bool:
-        return bool(np.isfinite([self.tx.ground, self.rx.ground]).all(axis=1).any())
+        return sees_ground(self.tx) or sees_ground(self.rx)
 
     def ground(self, places: Array) -> Array:
         """The ground's z under (..., 2 or 3) places, trusting the nearer sensor's plane more."""
-        scans = [s for s in (self.tx, self.rx) if np.isfinite(s.ground).all()] or [self.tx, self.rx]
-        if len(scans) == 1:
-            return ground_level(scans[0], places)
-        one, other = (ground_level(scan, places) for scan in scans)
-        near, far = (
-            1 + (places[..., 0] - s.origin[0]) ** 2 + (places[..., 1] - s.origin[1]) ** 2 for s in scans
-        )
-        return np.asarray((one * far + other * near) / (near + far))
+        return ground_under(self.tx, self.rx, places.reshape(-1, places.shape[-1])).reshape(places.shape[:-1])
 
     def lengths(self, points: Array) -> Array:
         """The lengths of rays through (p, 2, 3) points."""

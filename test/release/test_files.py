@@ -18,7 +18,7 @@ REPLAY_TOLERANCES = {
     "angle": 0.028,  # rad, to the half-power point of 32 antennas
     "origin": 0.02,  # m
     "antenna": 0.02,
-    "centroid": 0.3,  # m, one voxel
+    "centroid": 0.5,  # m, which a dozen far returns make if they are no longer taken for ground
     "velocity": 0.5,  # m/s
     "gain_db": 3.0,
     "strongest_delay_ns": 1.0,
