@@ -9,8 +9,10 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 from som_ros.core.messages import LidarFeatures
-from som_ros.world.clustering import Clusters, cuboids_of, dbscan
+from som_ros.world.clustering import Clusters, dbscan
+from som_ros.world.clustering import cuboids_of as cuboids_of
 
 # Scatterers are counted on these clusters, so these are fixed for every scheme and score.
 VOXEL = 0.5
@@ -26,8 +28,8 @@ _SMALLER_FIRST = 1e-6  # m of distance for each metre of a cuboid's size, which 
 def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
     """The objects that a link's ends see, other than each other. The ends are within 7 km."""
     origins = np.array([end.origin for end in ends], float)
-    bodies = np.array([end.body for end in ends], float)
-    bodies = bodies[np.isfinite(bodies).all(axis=1)]
+    known = [end.body for end in ends if all(map(math.isfinite, end.body.tolist()))]
+    bodies = np.array(known, float).reshape(-1, 7)
     points, count = np.empty((sum(len(end.voxels) for end in ends), 3)), 0
     sources = np.empty(len(points), np.uint8)
     for index, (end, origin) in enumerate(zip(ends, origins, strict=True)):
@@ -45,12 +47,12 @@ def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
     if len(beyond) >= MIN_POINTS:
         far = dbscan(points[beyond], FAR_RADIUS, MIN_POINTS)
         labels[beyond] = np.where(far >= 0, far + (labels.max() + 1), -1)
-    return Clusters(points, labels, cuboids_of(points, labels), seen_by)
+    return Clusters.boxed(points, labels, seen_by)
 
 
 def owners_of(points: Array, cuboids: Array) -> Array:
     """The one of (m, 7) cuboids that each of (n, 3) points lies on, or -1. Of several, the smallest."""
-    return _owners(np.require(points, float, ["C", "W"]), np.require(cuboids, float, ["C", "W"]))
+    return _owners(plain(points), plain(cuboids))
 
 
 def count_on(points: Array, cuboids: Array) -> Array:

@@ -85,9 +85,7 @@ def gather_evidence(
     wavelength: float,
 ) -> Evidence:
     starts, ends = _shifted_rays(antennas)
-    clear_share = 1 - np.count_nonzero(
-        tracer.is_cut(starts, ends) | (tracer.foliage(starts, ends) >= TWIGS)
-    ) / len(starts)
+    clear_share = 1 - np.count_nonzero(tracer.is_cut(starts, ends, TWIGS)) / len(starts)
     distance, (total, *shares) = math.dist(*antennas.tolist()), _power_shares(paths.amplitudes, routes)
     if not total:
         return Evidence(False, clear_share, math.inf, math.inf)

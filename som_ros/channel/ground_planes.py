@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 from som_ros.core.messages import LidarFeatures
 
 _USUAL_ANTENNA_HEIGHT = 2.0  # m, on a car's roof
@@ -19,17 +20,18 @@ def sees_ground(scan: LidarFeatures) -> bool:
 
 
 def ground_under(tx: LidarFeatures, rx: LidarFeatures, places: Array) -> Array:
-    """The ground's z under (n, 2 or more) places, trusting the nearer sensor's plane more."""
-    scans = [scan for scan in (tx, rx) if sees_ground(scan)] or [tx, rx]
-    return _blend(_plane(scans[0]), _plane(scans[-1]), np.require(places, float, ["C", "W"]))
+    """The ground's z under (n, 2 or more) places, trusting the nearer sensor's plane more.
+
+    It is a guess if neither saw any.
+    """
+    planes = [_plane(scan, *scan.ground.tolist()) for scan in (tx, rx) if sees_ground(scan)] or [
+        _plane(scan, 0, 0, scan.antenna.position[2] - _USUAL_ANTENNA_HEIGHT) for scan in (tx, rx)
+    ]
+    return _blend(planes[0], planes[-1], plain(places))
 
 
-def _plane(scan: LidarFeatures) -> _Plane:
-    """A guess if the scan saw no ground."""
-    guess = 0, 0, scan.antenna.position[2] - _USUAL_ANTENNA_HEIGHT
-    return tuple(
-        map(float, (*scan.origin[:2].tolist(), *(scan.ground.tolist() if sees_ground(scan) else guess)))
-    )
+def _plane(scan: LidarFeatures, along_x: float, along_y: float, level: float) -> _Plane:
+    return float(scan.origin[0]), float(scan.origin[1]), float(along_x), float(along_y), float(level)
 
 
 @kernel

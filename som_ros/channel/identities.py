@@ -30,7 +30,7 @@ class Identities:
         places = np.zeros((len(keys), 0)) if places is None else np.array(places, float, order="C")
         if places.shape[1] != self._places.shape[1]:
             self.forget()
-        order = np.argsort(keys, kind="stable")
+        order = keys.argsort(kind="stable")
         before = _match(keys, order, places, self._keys, self._order, self._places, float(reach))
         self._keys, self._order, self._places = keys, order, places
         self._ids, self._next = _carry(self._ids, before, self._next)

@@ -13,6 +13,7 @@ from som_ros.channel.scheme import Link, Propagation, Route
 from som_ros.core.compiled import kernel
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel, plain
 from som_ros.core.messages import PathKind
 
 _DYNAMIC_RANGE = 10 ** (-50 / 20)  # of the amplitudes that are listed
@@ -34,25 +35,32 @@ class PathHistory:
     ) -> dict[str, Any]:
         """The fields of ChannelPaths. Without keys, a path is the same while it stays within `reach` m."""
         rays, motions = found.rays, link.motions
-        sizes = np.abs(rays.amplitudes)
-        if not math.isfinite(strongest := sizes.max(initial=0)):
+        count = len(rays.amplitudes)
+
+        def given(name: str, values: Array, dtype: type, *shape: int) -> Array:
+            values = plain(values, dtype)
+            if values.shape != (count, *shape) and (count or values.size):
+                raise SomError(f"the scheme gave {name} of shape {values.shape} for {count} rays")
+            return values if count else values.reshape(0, *shape)
+
+        amplitudes = given("amplitudes", rays.amplitudes, complex)
+        sizes = np.abs(amplitudes)
+        order = (-sizes).argsort(kind="stable")
+        if (kept := _count_listed(sizes, order)) < 0:
             raise SomError("the scheme gave rays that are not finite")
-        order = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes > _DYNAMIC_RANGE * strongest)]
+        order = order[:kept]
 
         def listed(name: str, values: Array, dtype: type, *shape: int) -> Array:
-            values = np.asarray(values, dtype)
-            if values.shape != (len(sizes), *shape) and (len(sizes) or values.size):
-                raise SomError(f"the scheme gave {name} of shape {values.shape} for {len(sizes)} rays")
-            return values.reshape(len(sizes), *shape).take(order, axis=0)
+            return given(name, values, dtype, *shape).take(order, axis=0)
 
         routes, lengths = listed("routes", rays.routes, np.int64), listed("lengths", rays.lengths, float)
         points, clusters = (
             listed("points", rays.points, float, 2, 3),
             listed("clusters", rays.clusters, np.int64, 2),
         )
-        if clusters.max(initial=-1) >= len(motions.ids):
-            raise SomError(f"the scheme gave a ray on cluster {clusters.max()}, of {len(motions.ids)}")
-        objects, moving = _objects(clusters, motions.ids, motions.dynamic)
+        objects, moving, last = _objects(clusters, motions.ids, motions.dynamic)
+        if last >= len(motions.ids):
+            raise SomError(f"the scheme gave a ray on cluster {last}, of {len(motions.ids)}")
         velocities = np.array([link.tx.velocity, link.rx.velocity], float)
         departures, arrivals, growths = _bearings(points, antennas, velocities, clusters, motions.velocities)
         if found.moving is not None:
@@ -62,7 +70,7 @@ class PathHistory:
             if found.dopplers is None
             else listed("dopplers", found.dopplers, float)
         )
-        if not math.isfinite(growths.sum() + dopplers.sum() + lengths.sum()):
+        if not _are_finite(growths, dopplers, lengths):
             raise SomError("the scheme gave rays that are not finite")
 
         if found.keys is None:
@@ -70,14 +78,19 @@ class PathHistory:
             ids, before = self._identities.update(routes, places, reach)
         else:
             ids, before = self._identities.update(listed("keys", found.keys, np.int64))
-        amplitudes = listed("amplitudes", rays.amplitudes, complex)
         gains, self._phases = _turn(
-            amplitudes, lengths / link.wavelength, dopplers, before, self._phases, self._dopplers, elapsed
+            amplitudes.take(order),
+            lengths / link.wavelength,
+            dopplers,
+            before,
+            self._phases,
+            self._dopplers,
+            elapsed,
         )
         self._dopplers = dopplers.copy()
 
         kinds = _kinds(routes, moving)
-        ricean_factor, power_ratios = decompose(kinds, sizes[order] ** 2)
+        ricean_factor, power_ratios = decompose(kinds, np.square(sizes.take(order)))
         return {
             "carrier": link.carrier,
             "ricean_factor": ricean_factor,
@@ -97,22 +110,45 @@ class PathHistory:
 
 def decompose(kinds: Array, powers: Array) -> tuple[float, Array]:
     """Eq. 1's Ricean factor, and its ground, static and dynamic power ratios."""
-    totals = np.bincount(kinds, powers, len(PathKind))
-    rest = totals[1:].sum()
-    if rest == 0:
-        return (np.inf if totals[0] else 0.0), np.zeros(3)
-    return float(totals[0] / rest), totals[1:] / rest
+    direct, *others = np.bincount(kinds, powers, len(PathKind)).tolist()
+    if (rest := sum(others)) == 0:
+        return (np.inf if direct else 0.0), np.zeros(3)
+    return direct / rest, np.array([power / rest for power in others])
+
+
+@bare_kernel
+def _count_listed(sizes: Array, order: Array) -> int:
+    """How many amplitudes are within the dynamic range, or -1 if one is not finite."""
+    count = 0
+    for size in sizes:
+        if not size < math.inf:
+            return -1
+        count += size > _DYNAMIC_RANGE * sizes[order[0]]
+    return count
+
+
+@bare_kernel
+def _are_finite(growths: Array, dopplers: Array, lengths: Array) -> bool:
+    total = 0.0
+    for ray in range(len(lengths)):
+        total += growths[ray] + dopplers[ray] + lengths[ray]
+    return math.isfinite(total)
 
 
 @kernel
-def _objects(clusters: Array, ids: Array, dynamic: Array) -> tuple[Array, Array]:
-    """The id of a cluster that each ray meets, a moving one first, or -1; and whether one moves."""
-    objects, moving = np.empty(len(clusters), np.int64), np.empty(len(clusters), np.bool_)
+def _objects(clusters: Array, ids: Array, dynamic: Array) -> tuple[Array, Array, int]:
+    """The id of a cluster that each ray meets, a moving one first, or -1; and whether one moves.
+
+    The greatest index comes last. If there is no such cluster, the rest is not filled.
+    """
+    objects, moving, greatest = np.empty(len(clusters), np.int64), np.empty(len(clusters), np.bool_), -1
     for ray in range(len(clusters)):
         first, last = clusters[ray, 0], clusters[ray, 1]
-        met = last if first < 0 or (last >= 0 and dynamic[last]) else first
-        objects[ray], moving[ray] = ids[met] if met >= 0 else -1, met >= 0 and dynamic[met]
-    return objects, moving
+        greatest = max(greatest, first, last)
+        if greatest < len(ids):
+            met = last if first < 0 or (last >= 0 and dynamic[last]) else first
+            objects[ray], moving[ray] = ids[met] if met >= 0 else -1, met >= 0 and dynamic[met]
+    return objects, moving, greatest
 
 
 @kernel

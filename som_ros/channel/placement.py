@@ -10,7 +10,7 @@ from som_ros.channel.clusters import REACH, nearest_cuboid, surroundings_of
 from som_ros.channel.scheme import Link
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.clustering import members_of
+from som_ros.core.kernel_calls import plain
 
 _TRIED = 40  # of a cluster's points
 
@@ -24,15 +24,10 @@ def place_scatterers(
     the cluster's points of shortest path, which by Fermat is where it reflects and diffracts.
     """
     places, owners = known or (np.zeros((0, 3)), np.zeros(0, int))
-    clusters = np.repeat(np.arange(len(link.clusters.cuboids)), counts)
-    points, cuboids, places = (
-        np.require(values, float, ["C", "W"])
-        for values in (link.clusters.points, link.clusters.cuboids, places)
+    clusters, known = link.clusters, (plain(places), plain(owners, np.int64))
+    return _place(
+        clusters.points, *clusters.members, clusters.cuboids, link.antennas, plain(counts, np.int64), *known
     )
-    labels, counts, owners = (
-        np.require(values, np.int64, ["C", "W"]) for values in (link.clusters.labels, counts, owners)
-    )
-    return _place(points, labels, cuboids, link.antennas, counts, places, owners), clusters
 
 
 @kernel
@@ -73,15 +68,22 @@ def _best_points(
 
 @kernel
 def _place(
-    points: Array, labels: Array, cuboids: Array, antennas: Array, counts: Array, known: Array, owners: Array
-) -> Array:
+    points: Array,
+    order: Array,
+    starts: Array,
+    cuboids: Array,
+    antennas: Array,
+    counts: Array,
+    known: Array,
+    owners: Array,
+) -> tuple[Array, Array]:
     total = 0
     for count in counts:
-        total += count
-    places, around, first = np.zeros((total, 3)), surroundings_of(cuboids, REACH), 0
-    order, starts = members_of(labels)
+        total += max(count, 0)
+    places, clusters, first = np.zeros((total, 3)), np.zeros(total, np.int64), 0
+    around = surroundings_of(cuboids, REACH)
     for cluster in range(min(len(counts), len(starts) - 1)):
-        if not counts[cluster]:
+        if counts[cluster] <= 0:
             continue
         filled, end = first, first + counts[cluster]
         for index in range(min(len(owners), len(known))):
@@ -99,5 +101,7 @@ def _place(
         for index in range(filled, end):
             for axis in range(3):
                 places[index, axis] = places[index - (filled - first), axis]
+        for index in range(first, end):
+            clusters[index] = cluster
         first = end
-    return places
+    return places, clusters

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.propagation.occlusion import LIFT, boxes_met, crossing
 from som_ros.propagation.outlook import Outlook, is_hidden, may_see_edge
 from som_ros.propagation.tables import (
@@ -28,7 +30,6 @@ from som_ros.propagation.tables import (
 from som_ros.propagation.vectors import (
     Record,
     Vector,
-    bare_kernel,
     between,
     cross,
     dot,
@@ -46,6 +47,7 @@ WORD = 64  # bits
 _PROBE_SIZE = 0.4  # of an outlook's sizes, for each ray that looks for a second reflection
 _MOST_PROBES = 12  # through one face
 _REACH = 500.0  # m, of those rays
+_MOST_MIRRORS = 2_048  # faces in sight of one end that are tried for two reflections
 _WIDER = 1e-6  # A pyramid is widened by this share, so that rounding loses no path on a face's rim.
 _ZERO = (0.0, 0.0, 0.0)
 _NO_SIDES = (_ZERO, _ZERO, _ZERO, _ZERO)
@@ -60,44 +62,25 @@ class Beams(NamedTuple):
     bits: Array  # (words, elements and some spare)
 
 
-def single_beams(tables: Tables, outlook: Outlook, most: int) -> Array:
-    """The antenna, and its images in the ground and in the faces, those that look largest first."""
-    order = np.argsort(-outlook.sizes)
-    rows = np.empty(min(len(order), most) + 1, BEAM)
-    return rows[: _fill_singles(tables.faces, outlook.eye, outlook.sizes, order, rows)]
-
-
-def with_double_beams(tables: Tables, outlook: Outlook, singles: Array, most: int) -> Array:
-    """Add images in two faces. Half are in the ground and a face, in either order."""
-    rows = np.empty(len(singles) + most, BEAM)
-    return rows[: _fill_doubles(tables, outlook, singles, rows)]
-
-
-def on_faces(tables: Tables, outlook: Outlook, rows: Array) -> Beams:
-    return _lit(tables, outlook, rows, tables.face_blocks, outlook.sizes > 0)
-
-
-def on_edges(tables: Tables, outlook: Outlook, rows: Array, are_seen: Array) -> Beams:
-    return _lit(tables, outlook, rows, tables.edge_blocks, are_seen)
-
-
-def edges_seen(tables: Tables, outlook: Outlook) -> Array:
-    """(edges,) whether the antenna may see each."""
-    are_seen = np.empty(len(tables.edges), bool)
-    _fill_edges_seen(tables.edges, outlook.skyline, outlook.eye, are_seen)
-    return are_seen
-
-
-def _lit(tables: Tables, outlook: Outlook, rows: Array, blocks: Array, are_seen: Array) -> Beams:
-    bits = np.zeros((-(-len(rows) // WORD), len(blocks) * LANES), np.int64)
-    _light(tables.faces, outlook.eye, rows, blocks, are_seen, bits)
-    return Beams(rows, bits)
-
-
-@bare_kernel
-def _fill_edges_seen(edges: Array, skyline: Array, eye: Vector, are_seen: Array) -> None:
+@kernel
+def beams_from(
+    tables: Tables, outlook: Outlook, order: Array, for_faces: int, for_edges: int, doubles: int
+) -> tuple[Beams, Beams]:
+    """Those that light faces and those that light edges. `order` has the faces that look largest first."""
+    faces, edges, eye = tables.faces, tables.edges, outlook.eye
+    singles = np.empty(min(len(order), _MOST_MIRRORS) + 1, BEAM)
+    singles = singles[: _fill_singles(faces, eye, outlook.sizes, order, singles)]
+    rows = np.empty(min(len(singles), for_edges) + doubles, BEAM)
+    rows = rows[: _fill_doubles(tables, outlook, singles[:for_edges], rows)]
+    faces_seen, edges_seen = np.empty(len(faces), np.bool_), np.empty(len(edges), np.bool_)
+    for index in range(len(faces)):
+        faces_seen[index] = outlook.sizes[index] > 0
     for index in range(len(edges)):
-        are_seen[index] = may_see_edge(skyline, eye, edges[index])
+        edges_seen[index] = may_see_edge(outlook.skyline, eye, edges[index])
+    return (
+        Beams(singles, _light(faces, eye, singles[:for_faces], tables.face_blocks, faces_seen)),
+        Beams(rows, _light(faces, eye, rows, tables.edge_blocks, edges_seen)),
+    )
 
 
 @bare_kernel
@@ -137,7 +120,7 @@ def _set(beam: Record, first: int, second: int, sides: Sides) -> None:
 
 @bare_kernel
 def _fill_singles(faces: Array, eye: Vector, sizes: Array, order: Array, rows: Array) -> int:
-    """Returns how many rows it fills."""
+    """The antenna, and its images in the ground and in the faces. Returns how many rows it fills."""
     count, none = 1, plain_int(NONE)
     _set(rows[0], none, none, _NO_SIDES)
     for index in order:
@@ -152,7 +135,7 @@ def _fill_singles(faces: Array, eye: Vector, sizes: Array, order: Array, rows: A
 
 @bare_kernel
 def _fill_doubles(tables: Tables, outlook: Outlook, singles: Array, rows: Array) -> int:
-    """Returns how many rows it fills."""
+    """The singles, then images in two faces, half of them in the ground and a face. Returns how many rows."""
     faces, eye, ground, count = tables.faces, outlook.eye, len(tables.faces) - 1, len(singles)
     for row in range(count):
         rows[row] = singles[row]
@@ -198,9 +181,9 @@ def _first_met(tables: Tables, start: Vector, end: Vector) -> int:
     return first
 
 
-@bare_kernel
-def _light(faces: Array, eye: Vector, rows: Array, blocks: Array, are_seen: Array, bits: Array) -> None:
-    ground = len(faces) - 1
+@kernel
+def _light(faces: Array, eye: Vector, rows: Array, blocks: Array, are_seen: Array) -> Array:
+    ground, bits = len(faces) - 1, np.zeros((-(-len(rows) // WORD), len(blocks) * LANES), np.int64)
     for row in range(len(rows)):
         word, bit = bits[row // WORD], 1 << (row % WORD)
         # The ground's plane differs from link to link. A beam by way of it lights much what it does without.
@@ -214,6 +197,7 @@ def _light(faces: Array, eye: Vector, rows: Array, blocks: Array, are_seen: Arra
         image = image if second == NONE else mirrored(last, image)
         depth = LIFT - height_over(last, image)
         _light_pyramid(blocks, image, sides_of(rows[row], _ZERO), normal_of(last), depth, word, bit)
+    return bits
 
 
 @bare_kernel
@@ -255,11 +239,11 @@ def place_images(faces: Array, eye: Vector, rows: Array) -> None:
 
 
 @bare_kernel
-def list_lighting(bits: Array, element: int, listed: Array) -> int:
-    """List the beams that may light an element, in order, and return how many there are."""
+def list_lighting(bits: Array, element: int, beams: int, listed: Array) -> int:
+    """List which of the first so many beams may light an element, in order. Returns how many there are."""
     count = 0
-    for word in range(len(bits)):
-        rest = bits[word, element]
+    for word in range(min(len(bits), -(-beams // WORD))):
+        rest = bits[word, element] & ~(-2 << (min(beams - word * WORD, WORD) - 1))
         while rest:
             place, rest = pop_bit(rest)
             listed[count] = word * WORD + place

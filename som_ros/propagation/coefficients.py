@@ -6,7 +6,8 @@ import cmath
 import math
 
 from som_ros.core.geometry import Array
-from som_ros.propagation.vectors import TINY, bare_kernel
+from som_ros.core.kernel_calls import bare_kernel
+from som_ros.propagation.vectors import TINY
 from som_ros.world.geometry import Material
 
 Matrix = tuple[complex, complex, complex, complex]  # 2 by 2, by rows

@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.propagation.absorption import FOLIAGE_SCATTERING
 from som_ros.propagation.coefficients import SCATTERING, slab, squared, turn
 from som_ros.propagation.fields import Medium, amplitude_at_one_metre, set_jones
@@ -24,7 +25,6 @@ from som_ros.propagation.vectors import (
     TINY,
     Record,
     Vector,
-    bare_kernel,
     cross,
     dot,
     minus,

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.propagation.tables import RELIEF_BLOCKS, set_plane
-from som_ros.propagation.vectors import TINY, Record, Vector, bare_kernel, between, minus, unit
+from som_ros.propagation.vectors import TINY, Record, Vector, between, minus, unit
 from som_ros.world.geometry import Terrain
 from som_ros.world.terrain import height_at
 

@@ -3,29 +3,33 @@
 from __future__ import annotations
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.propagation import beams, diffuse, patches, search
+from som_ros.propagation.beams import Beams
+from som_ros.propagation.diffuse import DELAY_BINS, POOL, add_pooled, scatter
 from som_ros.propagation.fields import Medium, fill_fields
 from som_ros.propagation.knife_edges import fill_over_the_top
-from som_ros.propagation.outlook import outlook_from
+from som_ros.propagation.outlook import Outlook
+from som_ros.propagation.patches import PATCH, cut_patches, room_for_surfaces
+from som_ros.propagation.paths import Paths, falling, paths_of
 from som_ros.propagation.routes import PATH, add_routes
+from som_ros.propagation.search import CHAIN, DEPTH, diffractions, reflections, side_of
 from som_ros.propagation.tables import FACE, TERRAIN_ID, Tables
-from som_ros.propagation.vectors import Vector
+from som_ros.propagation.vectors import plain_int
 
-MAX_PATHS = 128
-DYNAMIC_RANGE = 1e-5  # of the strongest path's power
 _FEWEST_POOLS, _MOST_POOLS = 32, 64  # diffuse paths
 _DEEPER, _DEEPER_PATCHES = 4, 4_096  # times the images, and the patches, if a link seemed to have no path
 _USUAL_FACES = 1_000  # A geometry with more, such as a mesh, needs more images for the same paths.
 _MOST_GROWTH = 4
 _FEWEST_CHAINS = 8
-_MOST_MIRRORS = 2_048  # faces in sight of one end that are tried for two reflections
 _ROOM_FOR_PATCHES = 6  # times those wanted. Halving leaves between one and three times as many.
+_REFLECTED, _DIFFRACTED, _BOTH = range(3)  # the stages of the search
 
 
 class Effort(NamedTuple):
@@ -38,16 +42,29 @@ class Effort(NamedTuple):
     floor: float  # of the power found, under which a diffracted path is not sought
     chains: int  # that are traced at each stage, at most
     patches: int  # about the least number that scatter
+    paths: int = 128  # that a link has, at most
+    dynamic_range: float = 1e-5  # of the strongest path's power, under which a sharp one is dropped
 
-    def check(self) -> None:
+    def checked(self) -> Effort:
+        """With the types that the kernels are compiled for."""
         if (
             min(self) < 0
             or min(self.for_faces, self.for_edges, self.patches) < 1
             or self.chains < _FEWEST_CHAINS
+            or self.paths < _MOST_POOLS
         ):
             raise SomError(
-                f"an effort needs an image, a patch and {_FEWEST_CHAINS} chains at least, not {self}"
+                f"an effort needs an image, a patch, {_FEWEST_CHAINS} chains and {_MOST_POOLS} paths: {self}"
             )
+        return Effort._make(type(usual)(value) for usual, value in zip(CLEAR, self, strict=True))
+
+    def deeper(self) -> Effort:
+        """For a link that seemed to have no path."""
+        return self._replace(
+            paired=_DEEPER * self.paired,
+            doubles=_DEEPER * self.doubles,
+            patches=max(self.patches, _DEEPER_PATCHES),
+        )
 
 
 CLEAR = Effort(for_faces=64, for_edges=32, paired=0, doubles=0, floor=1e-4, chains=512, patches=96)
@@ -57,99 +74,71 @@ BLOCKED = Effort(for_faces=192, for_edges=128, paired=48, doubles=48, floor=1e-4
 def usual_efforts(faces: int) -> tuple[Effort, Effort]:
     """For links with a line of sight and for those without, among so many faces."""
     growth = min(faces // _USUAL_FACES + 1, _MOST_GROWTH)
-    clear, blocked = (
-        effort._replace(
-            for_faces=growth * effort.for_faces,
-            for_edges=growth * effort.for_edges,
-            patches=growth * effort.patches,
-        )
-        for effort in (CLEAR, BLOCKED)
+    return _grown(CLEAR, growth), _grown(BLOCKED, growth)
+
+
+@cache
+def _grown(effort: Effort, times: int) -> Effort:
+    return effort._replace(
+        for_faces=times * effort.for_faces, for_edges=times * effort.for_edges, patches=times * effort.patches
     )
-    return clear, blocked
 
 
-class End:
-    """What one antenna sees, worked out as far as its links have needed."""
+class End(NamedTuple):
+    """What one antenna sees and lights, at some effort."""
 
-    def __init__(self, tables: Tables, eye: Vector) -> None:
-        self._tables, self.outlook = tables, outlook_from(tables, eye)
-        self._singles = beams.single_beams(tables, self.outlook, _MOST_MIRRORS)
-        self._edges_seen = beams.edges_seen(tables, self.outlook)
-        self._sides: dict[tuple[int, ...], search.Side] = {}
-        self.size = self.outlook.members.nbytes + self.outlook.extents.nbytes + self.outlook.skyline.nbytes
-
-    def for_faces(self, images: int) -> search.Side:
-        if (images,) not in self._sides:
-            lit = beams.on_faces(self._tables, self.outlook, self._singles[:images])
-            self._keep((images,), beams.Beams(self._singles, lit.bits))
-        return self._sides[images,]
-
-    def for_edges(self, images: int, doubles: int) -> search.Side:
-        if (images, doubles) not in self._sides:
-            rows = self._singles[:images]
-            if doubles:
-                rows = beams.with_double_beams(self._tables, self.outlook, rows, doubles)
-            self._keep((images, doubles), beams.on_edges(self._tables, self.outlook, rows, self._edges_seen))
-        return self._sides[images, doubles]
-
-    def _keep(self, key: tuple[int, ...], lit: beams.Beams) -> None:
-        self._sides[key] = side = search.side_of(self.outlook, lit)
-        self.size += lit.bits.nbytes + lit.rows.nbytes + side.places.nbytes
+    outlook: Outlook
+    on_faces: Beams
+    on_edges: Beams
 
 
-class Link:
-    def __init__(self, tables: Tables, medium: Medium, tx: End, rx: End, effort: Effort) -> None:
-        self._tables, self._medium, self._effort, self._tx, self._rx = tables, medium, effort, tx, rx
-        self._outlooks, self._eyes = (tx.outlook, rx.outlook), (tx.outlook.eye, rx.outlook.eye)
-        self._chains, self._planes = np.empty(effort.chains, search.CHAIN), np.empty(search.DEPTH, FACE)
-        self._paths = np.empty(3 * effort.chains + _MOST_POOLS + 1, PATH)
-        self._count, self._power = 0, 0.0
+@kernel
+def trace(
+    tables: Tables, medium: Medium, tx: End, rx: End, effort: Effort, ends: Array, is_cut: bool
+) -> tuple[Paths, bool]:
+    """The paths, and whether the search found any. `ends` are as for `paths_of`."""
+    start, end, wavelength = tx.outlook, rx.outlook, medium.wavelength
+    patches = np.empty(room_for_surfaces(tables) + _ROOM_FOR_PATCHES * effort.patches, PATCH)
+    patches = patches[: cut_patches(tables, medium, start, end, effort.patches, patches)]
+    bins = np.empty(DELAY_BINS, POOL)
+    reached, scattered = scatter(tables, medium, start, end, patches, effort.patches, bins)
 
-    def trace(self, *, is_cut: bool, is_last_try: bool = False) -> tuple[Array, Array]:
-        """Rows of `routes.PATH`, and which to keep. A link with no path is searched again, further."""
-        tables, effort = self._tables, self._effort
-        tx, rx = self._tx.for_faces(effort.for_faces), self._rx.for_faces(effort.for_faces)
-        self._follow(search.reflections(tables, tx, rx, self._chains))
-        bins, scattered = self._scatter()
-        self._diffract(1, 0, least=0)
-        self._diffract(effort.for_edges, effort.doubles, least=1)
-        if is_cut and self._power == 0 and not is_last_try:
-            deeper = effort._replace(
-                paired=_DEEPER * effort.paired,
-                doubles=_DEEPER * effort.doubles,
-                patches=max(effort.patches, _DEEPER_PATCHES),
+    chains, planes = np.empty(effort.chains, CHAIN), np.empty(DEPTH, FACE)
+    paths, count, power = np.empty(3 * effort.chains + _MOST_POOLS + 1, PATH), plain_int(0), scattered
+    for stage in _REFLECTED, _DIFFRACTED, _BOTH:
+        if stage == _REFLECTED:
+            found = reflections(tables, side_of(start, tx.on_faces), side_of(end, rx.on_faces), chains)
+        else:
+            left, right = side_of(start, tx.on_edges), side_of(end, rx.on_edges)
+            floor = effort.floor * power * (4 * math.pi / wavelength) ** 2
+            found = diffractions(
+                tables, left, right, wavelength, effort.paired, stage == _BOTH, floor, chains
             )
-            return Link(tables, self._medium, self._tx, self._rx, deeper).trace(is_cut=True, is_last_try=True)
-        if is_cut:
-            worst = fill_over_the_top(tables, self._medium, *self._eyes, self._paths[self._count])
-            self._count += self._count == 0 or worst == TERRAIN_ID  # The terrain has no edges of its own.
+        first, count = count, add_routes(tables, start, end, chains[:found], planes, paths, count)
+        power += fill_fields(tables, medium, start.eye, end.eye, paths[first:count])
+    if is_cut:
+        worst = fill_over_the_top(tables, medium, start.eye, end.eye, paths[count])
+        count += count == 0 or worst == TERRAIN_ID  # The terrain has no edges of its own.
 
-        # All of the diffuse power is kept, in fewer paths if many others are stronger than they would be.
-        powers = self._paths["power"][: self._count]
-        stronger = int(np.count_nonzero(powers > scattered / MAX_PATHS))
-        pools = min(max(MAX_PATHS - stronger, _FEWEST_POOLS), _MOST_POOLS)
-        count = diffuse.add_pooled(tables, self._eyes[1], bins, pools, self._paths, self._count)
-        sharp = np.argsort(-powers)[: MAX_PATHS - (count - self._count)]
-        sharp = sharp[powers[sharp] > DYNAMIC_RANGE * powers[sharp[:1]]]
-        return self._paths, np.concatenate([sharp, np.arange(self._count, count)])
+    # All of the diffuse power is kept, in fewer paths if many others are stronger than they would be.
+    stronger = 0
+    for index in range(count):
+        stronger += paths[index]["power"] > scattered / effort.paths
+    pools = min(max(effort.paths - stronger, _FEWEST_POOLS), _MOST_POOLS)
+    total = add_pooled(tables, end.eye, bins[:reached], pools, paths, count)
+    return paths_of(paths, _kept(paths[:count], total, effort), ends, wavelength), power > 0
 
-    def _follow(self, chains: int) -> None:
-        tables, paths, first = self._tables, self._paths, self._count
-        self._count = add_routes(tables, *self._outlooks, self._chains[:chains], self._planes, paths, first)
-        self._power += fill_fields(tables, self._medium, *self._eyes, paths[first : self._count])
 
-    def _diffract(self, images: int, doubles: int, least: int) -> None:
-        tx, rx = self._tx.for_edges(images, doubles), self._rx.for_edges(images, doubles)
-        wavelength, options = self._medium.wavelength, (self._effort.paired, least)
-        floor = self._effort.floor * self._power * (4 * math.pi / wavelength) ** 2
-        self._follow(search.diffractions(self._tables, tx, rx, wavelength, *options, floor, self._chains))
-
-    def _scatter(self) -> tuple[Array, float]:
-        """Bins of diffuse power, and its sum."""
-        tables, wanted = self._tables, self._effort.patches
-        cut = np.empty(patches.room_for_surfaces(tables) + _ROOM_FOR_PATCHES * wanted, patches.PATCH)
-        count = patches.cut_patches(tables, self._medium, *self._outlooks, wanted, cut)
-        bins = np.empty(diffuse.DELAY_BINS, diffuse.POOL)
-        reached, power = diffuse.scatter(tables, self._medium, *self._outlooks, cut[:count], wanted, bins)
-        self._power += power
-        return bins[:reached], power
+@kernel
+def _kept(sharp: Array, total: int, effort: Effort) -> Array:
+    """The indices of the strongest sharp paths that there is room for, and of the diffuse ones after them."""
+    powers, kept, count = np.empty(len(sharp)), np.empty(total, np.int64), 0
+    for index in range(len(sharp)):
+        powers[index] = sharp[index]["power"]
+    order = falling(powers)
+    for index in order[: effort.paths - (total - len(sharp))]:
+        kept[count] = index
+        count += powers[index] > effort.dynamic_range * powers[order[0]]
+    for index in range(len(sharp), total):
+        kept[count], count = index, count + 1
+    return kept[:count]

@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.propagation.ground import dips
 from som_ros.propagation.tables import BOX, CENTRE, LANES, Tables, height_over
 from som_ros.propagation.vectors import (
     TINY,
     Record,
     Vector,
-    bare_kernel,
     between,
     dot,
     minus,
@@ -104,16 +104,17 @@ def foliage_along(crowns: Array, start: Vector, end: Vector) -> float:
 
 
 @bare_kernel
-def fill_cuts(tables: Tables, segments: Array, are_cut: Array) -> None:
-    """Of (n, 2, 3) segments."""
-    for index in range(len(segments)):
-        start, end = vector(segments[index, 0]), vector(segments[index, 1])
-        are_cut[index] = meets_face(tables.faces, tables.face_blocks, start, end) or dips(
-            tables.terrain, tables.relief, start, end
+def fill_cuts(tables: Tables, starts: Array, ends: Array, foliage: float, are_cut: Array) -> None:
+    for index in range(len(starts)):
+        start, end = vector(starts[index]), vector(ends[index])
+        are_cut[index] = (
+            meets_face(tables.faces, tables.face_blocks, start, end)
+            or dips(tables.terrain, tables.relief, start, end)
+            or (foliage < math.inf and foliage_along(tables.crowns, start, end) > foliage)
         )
 
 
 @bare_kernel
-def fill_foliage(crowns: Array, segments: Array, depths: Array) -> None:
-    for index in range(len(segments)):
-        depths[index] = foliage_along(crowns, vector(segments[index, 0]), vector(segments[index, 1]))
+def fill_foliage(crowns: Array, starts: Array, ends: Array, depths: Array) -> None:
+    for index in range(len(starts)):
+        depths[index] = foliage_along(crowns, vector(starts[index]), vector(ends[index]))

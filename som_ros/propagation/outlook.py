@@ -11,10 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.propagation.occlusion import LIFT, contains
-from som_ros.propagation.tables import Tables, height_over, local, normal_of
-from som_ros.propagation.vectors import TINY, Record, Vector, bare_kernel, between, minus, moved, vector
+from som_ros.propagation.tables import height_over, local, normal_of
+from som_ros.propagation.vectors import TINY, Record, Vector, between, minus, moved, vector
 
 SECTORS = 512  # Each is 0.45 to 0.9 degrees wide.
 _QUARTER = SECTORS // 4  # It is also the most sectors in a radian.
@@ -37,26 +39,24 @@ class Outlook(NamedTuple):
     sizes: Array  # (faces,) how much of each one's front the skyline leaves, in sectors times slope
 
 
-def _open_skyline() -> Array:
-    skyline = np.zeros(SECTORS, _SKYLINE)
-    rays = np.interp(np.arange(SECTORS), _QUARTER * np.arange(5), [1, 1j, -1, -1j, 1])
-    skyline["x"], skyline["y"], skyline["distance"] = rays.real / abs(rays), rays.imag / abs(rays), np.inf
-    return skyline
+_RAYS = np.exp(1j * np.angle(np.interp(np.arange(SECTORS), _QUARTER * np.arange(5), [1, 1j, -1, -1j, 1])))
 
 
-_OPEN_SKYLINE = _open_skyline()
-
-
-def outlook_from(tables: Tables, eye: Vector) -> Outlook:
-    count = len(tables.faces)
-    extents, skyline, starts = (
-        np.empty(count - 1, _EXTENT),
-        _OPEN_SKYLINE.copy(),
-        np.zeros(SECTORS + 1, np.int64),
-    )
-    _survey(tables.faces, eye, extents, skyline, starts)
-    outlook = Outlook(eye, extents, skyline, starts, np.empty(starts[-1], np.uint16), np.zeros(count))
-    _sort_into_sectors(tables.faces, outlook)
+@kernel
+def outlook_from(faces: Array, eye: Vector) -> Outlook:
+    extents, skyline = np.empty(len(faces) - 1, _EXTENT), np.empty(SECTORS, _SKYLINE)
+    for sector in range(SECTORS):
+        ray = skyline[sector]
+        ray["x"], ray["y"], ray["distance"], ray["slope"] = (
+            _RAYS[sector].real,
+            _RAYS[sector].imag,
+            np.inf,
+            0.0,
+        )
+    starts = np.zeros(SECTORS + 1, np.int64)
+    _survey(faces, eye, extents, skyline, starts)
+    outlook = Outlook(eye, extents, skyline, starts, np.empty(starts[-1], np.uint16), np.zeros(len(faces)))
+    _sort_into_sectors(faces, outlook)
     return outlook
 
 
@@ -148,7 +148,8 @@ def _sort_into_sectors(faces: Array, outlook: Outlook) -> None:
 @bare_kernel
 def is_outside(edge: Record, place: Vector) -> bool:
     """Whether a place along an edge's axes is in the air round its wedge."""
-    return bool(place[1] > 0 or place[0] * edge["second_normal"][0] + place[1] * edge["second_normal"][1] > 0)
+    x, y = edge["second_normal"]
+    return bool((place[1] > 0) | (place[0] * x + place[1] * y > 0))
 
 
 @bare_kernel

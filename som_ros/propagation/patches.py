@@ -11,6 +11,7 @@ import math
 import numpy as np
 
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.propagation.absorption import FOLIAGE_SCATTERING
 from som_ros.propagation.coefficients import SCATTERING, slab, squared
 from som_ros.propagation.fields import Medium
@@ -20,7 +21,6 @@ from som_ros.propagation.tables import Tables
 from som_ros.propagation.vectors import (
     Record,
     Vector,
-    bare_kernel,
     between,
     cross,
     dot,
@@ -151,6 +151,7 @@ def _whole_surfaces(tables: Tables, medium: Medium, tx: Outlook, rx: Outlook, pa
     return count
 
 
+@bare_kernel
 def room_for_surfaces(tables: Tables) -> int:
     """The most patches that there are before any is halved."""
     return len(tables.faces) + _TILES**2 + _CROWN_PARTS * len(tables.crowns)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.propagation.fields import doppler_of
 from som_ros.propagation.search import DEPTH
-from som_ros.propagation.vectors import bare_kernel, put, vector
+from som_ros.propagation.vectors import put, vector
 
 
 class Paths(NamedTuple):
@@ -29,32 +30,40 @@ class Paths(NamedTuple):
     foliage: Array  # (p,) m inside crowns
 
 
+@kernel
+def falling(values: Array) -> Array:
+    """Their indices, the greatest first. For a link's paths this beats a sort, and compiles sooner."""
+    order = np.zeros(len(values), np.int64)
+    for index in range(len(values)):
+        rank = 0
+        for other in range(len(values)):
+            rank += (values[other] > values[index]) | ((values[other] == values[index]) & (other < index))
+        order[rank] = index
+    return order
+
+
+@kernel
 def paths_of(found: Array, kept: Array, ends: Array, wavelength: float) -> Paths:
     """Of some rows of `routes.PATH`. `ends` are (4, 3): the antennas' positions, then their velocities."""
-    count = len(kept)
+    count, sizes = len(kept), np.empty(len(kept))
     paths = Paths(
         interactions=np.empty((count, DEPTH), np.int64),
         points=np.empty((count, DEPTH, 3)),
         ids=np.empty((count, DEPTH), np.int64),
         keys=np.empty(count, np.int64),
         lengths=np.empty(count),
-        jones=np.empty((count, 2, 2), complex),
-        amplitudes=np.empty(count, complex),
+        jones=np.empty((count, 2, 2), np.complex128),
+        amplitudes=np.empty(count, np.complex128),
         dopplers=np.empty(count),
-        moving=np.empty(count, bool),
+        moving=np.empty(count, np.bool_),
         foliage=np.empty(count),
     )
-    _fill(
-        found, kept[np.argsort(-np.abs(found["jones"][kept, 0, 0]), kind="stable")], ends, wavelength, paths
-    )
-    return paths
-
-
-@bare_kernel
-def _fill(found: Array, order: Array, ends: Array, wavelength: float, paths: Paths) -> None:
+    for index in range(count):
+        sizes[index] = abs(found[kept[index]]["jones"][0, 0])
+    order = falling(sizes)
     tx, rx, tx_velocity, rx_velocity = vector(ends[0]), vector(ends[1]), vector(ends[2]), vector(ends[3])
-    for index in range(len(order)):
-        path = found[order[index]]
+    for index in range(count):
+        path = found[kept[order[index]]]
         for place in range(DEPTH):
             paths.interactions[index, place] = path["interactions"][place]
             paths.ids[index, place] = path["ids"][place]
@@ -69,3 +78,4 @@ def _fill(found: Array, order: Array, ends: Array, wavelength: float, paths: Pat
         paths.dopplers[index], paths.moving[index] = doppler_of(
             path, wavelength, tx, tx_velocity, rx, rx_velocity
         )
+    return paths

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.core.messages import Interaction
 from som_ros.propagation.beams import NONE
 from som_ros.propagation.ground import clearance, dips, lay_at_bounce
@@ -15,7 +16,6 @@ from som_ros.propagation.tables import NO_ID, Tables, height_over, local, mirror
 from som_ros.propagation.vectors import (
     Record,
     Vector,
-    bare_kernel,
     between,
     dot,
     minus,

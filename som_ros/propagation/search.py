@@ -7,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.propagation.beams import NONE, Beams, Sides, list_lighting, place_images, pyramid, sides_of
 from som_ros.propagation.ground import lay_under
 from som_ros.propagation.occlusion import LIFT, crossing
@@ -17,13 +19,13 @@ from som_ros.propagation.vectors import (
     TINY,
     Record,
     Vector,
-    bare_kernel,
     between,
     dot,
     minus,
     moved,
     plain_int,
     pop_bit,
+    put,
     unit,
     vector,
 )
@@ -48,11 +50,14 @@ class Side(NamedTuple):
     beams: Beams
     listed: Array  # (beams,) indices
     places: Array  # (2, groups, 3, _GROUP): the images of all beams, and those of the listed ones
+    spots: Array  # (beams, 4): the listed images along an edge's axes, and their distances from its line
 
 
+@kernel
 def side_of(outlook: Outlook, beams: Beams) -> Side:
     count = len(beams.rows)
-    return Side(outlook, beams, np.empty(count, np.int64), np.zeros((2, count // _GROUP + 1, 3, _GROUP)))
+    places = np.zeros((2, count // _GROUP + 1, 3, _GROUP))
+    return Side(outlook, beams, np.empty(count, np.int64), places, np.empty((count, 4)))
 
 
 @bare_kernel
@@ -74,8 +79,8 @@ def reflections(tables: Tables, tx: Side, rx: Side, chains: Array) -> int:
         _write(chains[index], sources[0], ground if index else NONE, targets[0], math.inf)
     for middle in range(len(faces)):
         face, rights = faces[middle], 0
-        lefts = list_lighting(tx.beams.bits, middle, tx.listed) if face["reflects"] else 0
-        for right in range(list_lighting(rx.beams.bits, middle, rx.listed) if lefts else 0):
+        lefts = list_lighting(tx.beams.bits, middle, len(sources), tx.listed) if face["reflects"] else 0
+        for right in range(list_lighting(rx.beams.bits, middle, len(targets), rx.listed) if lefts else 0):
             row = rx.listed[rights] = rx.listed[right]
             _put_place(rx.places[1], rights, vector(targets[row]["image"]))
             rights += (row > 0) & (height_over(face, vector(targets[row]["image"])) > 0)
@@ -146,42 +151,41 @@ def diffractions(
     rx: Side,
     wavelength: float,
     paired: int,
-    least: int,
+    is_reflected: bool,
     floor: float,
     chains: Array,
 ) -> int:
     """Fill chains with one edge whose promise is over a floor, and return how many.
 
-    They have `least` reflections or more. The first `paired` beams are tried with each other, for a
-    reflection on either side.
+    Either all have reflections, or none. The first `paired` beams are tried with each other, for a reflection
+    on either side.
     """
     faces, count = tables.faces, plain_int(0)
     sources, targets = tx.beams.rows, rx.beams.rows
     place_images(faces, tx.outlook.eye, sources)
     place_images(faces, rx.outlook.eye, targets)
     tests, per_try = _TESTS * len(chains), _tests_per_try(tx.outlook, rx.outlook)
+    # How many beams of one end go with the other's antenna, and with its images.
+    most, some = (max(len(sources), len(targets)), max(paired, 1)) if is_reflected else (1, 1)
     for middle in range(len(tables.edges)):
         edge = tables.edges[middle]
-        lefts = list_lighting(tx.beams.bits, middle, tx.listed) if edge["length"] > 0 else 0
-        rights = list_lighting(rx.beams.bits, middle, rx.listed) if lefts else 0
+        lefts = _list_outside(edge, middle, most if rx.beams.bits[0, middle] & 1 else some, tx)
+        rights = (
+            _list_outside(edge, middle, most if tx.beams.bits[0, middle] & 1 else some, rx) if lefts else 0
+        )
         for left in range(lefts if rights else 0):
             row = tx.listed[left]
-            limit = len(targets) if row == 0 else paired if row < paired else 1
-            if rx.listed[0] >= limit:
-                break
-            source = sources[row]
-            a = local(edge, vector(source["image"]))
-            for right in range(rights if is_outside(edge, a) else 0):
-                target = targets[rx.listed[right]]
+            source, a, limit = sources[row], tx.spots[left], most if row == 0 else some if row < some else 1
+            for right in range(rights):
+                target, b = targets[rx.listed[right]], rx.spots[right]
                 order = source["reflections"] + target["reflections"]
                 tests -= 1
-                if rx.listed[right] >= limit or order >= DEPTH or tests < 0:
+                if (rx.listed[right] >= limit) | (order >= DEPTH) | (tests < 0):
                     break
-                b = local(edge, vector(target["image"]))
                 promise = _promise(edge, a, b, wavelength) * _REFLECTION_PROMISES[order]
-                if promise <= floor or order < least:
+                if promise <= floor or (order > 0) != is_reflected:
                     continue
-                along = keller_point(edge, a, b)
+                along = keller_point(edge, vector(a), vector(b))
                 if along >= 0:
                     point = off_edge(edge, along, LIFT)
                     is_through, last = _first_point(faces, target, point)
@@ -190,6 +194,19 @@ def diffractions(
                         _write(chains[count], source, len(faces) + middle, target, promise)
                         count, floor = _make_room(chains, count + 1, floor)
     return int(count)
+
+
+@bare_kernel
+def _list_outside(edge: Record, index: int, beams: int, side: Side) -> int:
+    """List which of the first so many beams light an edge from outside it, and their spots."""
+    count = 0
+    for lit in range(list_lighting(side.beams.bits, index, beams, side.listed) if edge["length"] > 0 else 0):
+        row = side.listed[count] = side.listed[lit]
+        place, spot = local(edge, vector(side.beams.rows[row]["image"])), side.spots[count]
+        put(spot, place)
+        spot[3] = math.sqrt(place[0] ** 2 + place[1] ** 2)
+        count += is_outside(edge, place) & (spot[3] > LIFT)
+    return count
 
 
 @bare_kernel
@@ -211,16 +228,18 @@ def off_edge(edge: Record, along: float, lift: float) -> Vector:
 
 
 @bare_kernel
-def _promise(edge: Record, a: Vector, b: Vector, wavelength: float) -> float:
-    """Each of the UTD's terms falls with the angle from its shadow boundary, and is a half on it."""
-    first, second = math.sqrt(a[0] ** 2 + a[1] ** 2), math.sqrt(b[0] ** 2 + b[1] ** 2)
+def _promise(edge: Record, a: Array, b: Array, wavelength: float) -> float:
+    """Between two spots. Each of the UTD's terms is a half on its shadow boundary, and falls off it."""
     x, y = edge["second_normal"]
     # Each of these is half the square of such an angle, times both distances.
-    direct = first * second + a[0] * b[0] + a[1] * b[1]
-    mirrored_ones = direct - 2 * a[1] * b[1], direct - 2 * (a[0] * x + a[1] * y) * (b[0] * x + b[1] * y)
-    terms = 1 / (abs(direct) + TINY) + 1 / (abs(mirrored_ones[0]) + TINY) + 1 / (abs(mirrored_ones[1]) + TINY)
-    length = math.sqrt((first + second) ** 2 + (a[2] - b[2]) ** 2)
-    return min(wavelength * terms / (4 * math.pi**2), 1 / length) / length
+    direct = a[3] * b[3] + a[0] * b[0] + a[1] * b[1]
+    first = abs(direct - 2 * a[1] * b[1]) + TINY
+    second = abs(direct - 2 * (a[0] * x + a[1] * y) * (b[0] * x + b[1] * y)) + TINY
+    direct = abs(direct) + TINY
+    # The sum of their reciprocals is `above / below`.
+    above, below = first * second + direct * (first + second), direct * first * second
+    squared = (a[3] + b[3]) ** 2 + (a[2] - b[2]) ** 2
+    return float(min(wavelength / (4 * math.pi**2) * above * math.sqrt(squared), below) / (below * squared))
 
 
 @bare_kernel

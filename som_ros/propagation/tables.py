@@ -1,6 +1,7 @@
 """A geometry as the tracer's kernels read it.
 
 An element is a face or an edge. The faces end with one more, the ground's plane, which each link sets.
+An element or a crown with an unusable number keeps a row of no size, so one bad fit does not stop every link.
 """
 
 from __future__ import annotations
@@ -12,12 +13,12 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel, plain
 from som_ros.propagation.vectors import (
     UP,
     Record,
     Vector,
     across,
-    bare_kernel,
     between,
     cross,
     dot,
@@ -45,7 +46,7 @@ _UPRIGHT = 1e-3  # rad, and m
 _LEAST_BEND = 1e-3  # rad. A flatter wedge diffracts nothing.
 _SCREEN_ANGLE = 0.1  # rad. Rounding can put a thin screen's full turn on this side of zero.
 _FAR = 1e12  # m
-_CLUTTER = int(Material.CLUTTER)
+_GROUND, _CLUTTER = int(Material.GROUND), int(Material.CLUTTER)
 
 _ELEMENT = [
     ("origin", "f8", 3),
@@ -95,9 +96,13 @@ class Tables(NamedTuple):
 
 def tables_of(geometry: Geometry, materials: int) -> Tables:
     """`materials` is how many there are."""
-    _check(geometry, materials)
+    _check_shapes(geometry)
     faces, edges, crowns, (x, y, cell, heights) = geometry
-    terrain = Terrain(float(x), float(y), float(cell), _floats(heights))
+    faces = Faces(plain(faces.corners), *_attributes(faces, materials))
+    edges = Edges(plain(edges.ends), plain(edges.normals), *_attributes(edges, materials))
+    terrain = Terrain(float(x), float(y), float(cell), np.array(heights, float, order="C"))
+    check_coordinates("a terrain's place and cell", np.array([terrain[:3]]))
+    check_coordinates("a terrain's heights", terrain.heights)
     face_count, edge_count = len(faces.ids) + 1, len(edges.ids)
     tables = Tables(
         faces=np.zeros(face_count, FACE),
@@ -108,39 +113,36 @@ def tables_of(geometry: Geometry, materials: int) -> Tables:
         terrain=terrain,
         relief=np.empty((RELIEF_BLOCKS, RELIEF_BLOCKS, 2)),
     )
-    for table, part in (tables.faces[:-1], faces), (tables.edges, edges):
-        table["id"], table["material"], table["velocity"] = part.ids, part.materials, part.velocities
-    tables.faces["corners"][:-1] = faces.corners
-    _fill_faces(tables.faces, tables.face_blocks, terrain)
-    _fill_edges(tables.edges, tables.edge_blocks, _floats(edges.ends), _floats(edges.normals))
-    _fill_crowns(tables.crowns, crowns)
+    _fill_faces(tables.faces, tables.face_blocks, faces, terrain)
+    _fill_edges(tables.edges, tables.edge_blocks, edges)
+    _fill_crowns(tables.crowns, plain(crowns.cuboids), plain(crowns.ids, np.int64))
     _fill_relief(terrain, tables.relief)
-    ground = tables.faces[-1]
-    ground["id"], ground["material"], ground["reflects"] = TERRAIN_ID, Material.GROUND, heights.size > 0
     return tables
 
 
 def check_coordinates(name: str, values: Array) -> None:
-    if not np.abs(values).max(initial=0) <= MAX_COORDINATE:
+    """Of a plain array with two axes."""
+    if not _are_usable(values):
         raise SomError(f"{name} must be finite and at most {MAX_COORDINATE:g} in size")
 
 
-def _check(geometry: Geometry, materials: int) -> None:
+def _attributes(part: Faces | Edges, materials: int) -> tuple[Array, Array, Array]:
+    used = plain(part.materials, np.int64)
+    if not _are_rows(used, materials):
+        raise SomError(f"a geometry's materials must be from 0 to {materials - 1}")
+    return plain(part.ids, np.int64), used, plain(part.velocities)
+
+
+def _check_shapes(geometry: Geometry) -> None:
     faces, edges, crowns, terrain = geometry
     _check_part("faces", faces, MAX_FACES, (4, 3), (), (), (3,))
     _check_part("edges", edges, MAX_EDGES, (2, 3), (2, 3), (), (), (3,))
     _check_part("crowns", crowns, MAX_CROWNS, (7,), ())
-    used = np.concatenate([faces.materials, edges.materials])
-    if not 0 <= used.min(initial=0) <= used.max(initial=0) < materials:
-        raise SomError(f"a geometry's materials must be from 0 to {materials - 1}")
     shape = terrain.heights.shape
     if len(shape) != 2 or (terrain.heights.size and not 2 <= min(shape) <= max(shape) <= MAX_TERRAIN_NODES):
         raise SomError(f"a terrain needs 2 to {MAX_TERRAIN_NODES} nodes along each of two axes, not {shape}")
     if not terrain.cell > 0:
         raise SomError(f"a terrain's cell must be positive, not {terrain.cell}")
-    numbers = faces.corners, faces.velocities, edges.ends, edges.normals, edges.velocities, crowns.cuboids
-    flat = [values.ravel() for values in (*numbers, terrain.heights)]
-    check_coordinates("a geometry's numbers", np.concatenate([terrain[:3], *flat]))
 
 
 def _check_part(name: str, part: Faces | Edges | Crowns, limit: int, *shapes: tuple[int, ...]) -> None:
@@ -152,9 +154,21 @@ def _check_part(name: str, part: Faces | Edges | Crowns, limit: int, *shapes: tu
             raise SomError(f"the {name}' {field} have the shape {values.shape}, not {(count, *shape)}")
 
 
-def _floats(values: Array) -> Array:
-    """A copy, which is writable and contiguous whatever was given."""
-    return np.array(values, np.float64, order="C")
+@bare_kernel
+def _are_rows(indices: Array, rows: int) -> bool:
+    are_rows = True
+    for index in indices:
+        are_rows &= (index >= 0) & (index < rows)
+    return are_rows
+
+
+@bare_kernel
+def _are_usable(values: Array) -> bool:
+    are_usable = True
+    for row in range(values.shape[0]):
+        for column in range(values.shape[1]):
+            are_usable &= abs(values[row, column]) <= MAX_COORDINATE
+    return are_usable
 
 
 @bare_kernel
@@ -173,11 +187,15 @@ def _fill_relief(terrain: Terrain, relief: Array) -> None:
 
 
 @bare_kernel
-def _fill_faces(faces: Array, blocks: Array, terrain: Terrain) -> None:
+def _fill_faces(faces: Array, blocks: Array, given: Faces, terrain: Terrain) -> None:
     ground = len(faces) - 1
     for index in range(ground):
         face = faces[index]
-        corners = face["corners"]
+        corners, face["id"], face["material"] = face["corners"], given.ids[index], given.materials[index]
+        if _are_usable(given.corners[index]) and _are_usable(given.velocities[index : index + 1]):
+            put(face["velocity"], vector(given.velocities[index]))
+            for corner in range(4):
+                put(corners[corner], vector(given.corners[index, corner]))
         first = vector(corners[0])
         normal = unit(cross(minus(vector(corners[2]), first), minus(vector(corners[3]), vector(corners[1]))))
         is_level = abs(normal[2]) > 0.9
@@ -197,6 +215,8 @@ def _fill_faces(faces: Array, blocks: Array, terrain: Terrain) -> None:
         face["reflects"] = face["material"] != _CLUTTER
         face["top"] = _standing_top(face, terrain) if abs(normal[2]) < _UPRIGHT else -np.inf
         _put_block(blocks, index, centre, scaled(along, (right - left) / 2), scaled(up, (high - low) / 2))
+    face = faces[ground]
+    face["id"], face["material"], face["reflects"] = TERRAIN_ID, _GROUND, terrain.heights.size > 0
     # Every beam that points down may meet the ground.
     _put_block(blocks, ground, (0.0, 0.0, -_FAR), (0.0, 0.0, 0.0), (0.0, 0.0, 0.0))
     for index in range(ground, len(blocks) * LANES):
@@ -222,9 +242,18 @@ def _standing_top(face: Record, terrain: Terrain) -> float:
 
 
 @bare_kernel
-def _fill_edges(edges: Array, blocks: Array, ends: Array, normals: Array) -> None:
+def _fill_edges(edges: Array, blocks: Array, given: Edges) -> None:
+    ends, normals, ids, materials, velocities = given
     for index in range(len(edges)):
+        if not (
+            _are_usable(ends[index])
+            and _are_usable(normals[index])
+            and _are_usable(velocities[index : index + 1])
+        ):
+            continue
         edge, start, end = edges[index], vector(ends[index, 0]), vector(ends[index, 1])
+        edge["id"], edge["material"] = ids[index], materials[index]
+        put(edge["velocity"], vector(velocities[index]))
         axis, second = unit(minus(end, start)), vector(normals[index, 1])
         along = unit(cross(vector(normals[index, 0]), axis))
         normal = cross(axis, along)
@@ -238,10 +267,18 @@ def _fill_edges(edges: Array, blocks: Array, ends: Array, normals: Array) -> Non
         _put_block(blocks, index, between(start, end, 0.5), scaled(minus(end, start), 0.5), (0.0, 0.0, 0.0))
 
 
-def _fill_crowns(table: Array, crowns: Crowns) -> None:
-    cuboids = crowns.cuboids
-    table["origin"], table["halves"], table["id"] = cuboids[:, :3], np.abs(cuboids[:, 3:6]) / 2, crowns.ids
-    table["heading"][:, 0], table["heading"][:, 1] = np.cos(cuboids[:, 6]), np.sin(cuboids[:, 6])
+@bare_kernel
+def _fill_crowns(crowns: Array, cuboids: Array, ids: Array) -> None:
+    for index in range(len(crowns)):
+        if _are_usable(cuboids[index : index + 1]):
+            crown, cuboid = crowns[index], cuboids[index]
+            crown["id"], crown["heading"][0], crown["heading"][1] = (
+                ids[index],
+                math.cos(cuboid[6]),
+                math.sin(cuboid[6]),
+            )
+            put(crown["origin"], vector(cuboid))
+            put(crown["halves"], (abs(cuboid[3]) / 2, abs(cuboid[4]) / 2, abs(cuboid[5]) / 2))
 
 
 @bare_kernel

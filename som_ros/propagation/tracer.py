@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
+from som_ros.propagation.beams import beams_from
 from som_ros.propagation.coefficients import PERMITTIVITY, SCATTERING
-from som_ros.propagation.fields import medium_at
-from som_ros.propagation.link import Effort, End, Link, usual_efforts
+from som_ros.propagation.fields import Medium, medium_at
+from som_ros.propagation.link import Effort, End, trace, usual_efforts
 from som_ros.propagation.materials import material_table
 from som_ros.propagation.occlusion import fill_cuts, fill_foliage
-from som_ros.propagation.paths import Paths, paths_of
+from som_ros.propagation.outlook import Outlook, outlook_from
+from som_ros.propagation.paths import Paths
 from som_ros.propagation.tables import NO_ID, TERRAIN_ID, check_coordinates, tables_of
 from som_ros.propagation.vectors import Vector
-from som_ros.world.geometry import Geometry, Material, Terrain
+from som_ros.world.geometry import Geometry, Material
 
 __all__ = ["NO_ID", "TERRAIN_ID", "Effort", "Paths", "Tracer", "compile_tracer"]
 
@@ -43,26 +47,29 @@ class Tracer:
     ) -> None:
         if not (0 < carrier < math.inf and 0 <= rain_rate < math.inf):
             raise SomError(f"cannot trace paths at a carrier of {carrier} Hz in {rain_rate} mm/h of rain")
-        for effort in efforts or ():
-            effort.check()
-        table = material_table(carrier) if materials is None else _checked_materials(materials)
-        self._medium = medium_at(float(carrier), table, float(rain_rate))
-        self._tables = tables_of(geometry, len(table))
-        self._efforts = efforts or usual_efforts(len(geometry.faces.ids))
-        self._ends: dict[Vector, End] = {}
+        carrier, rain_rate = float(carrier), float(rain_rate)
+        self._medium = (
+            _usual_medium(carrier, rain_rate)
+            if materials is None
+            else medium_at(carrier, _checked_materials(materials), rain_rate)
+        )
+        self._tables = tables_of(geometry, len(self._medium.materials))
+        self._efforts = (
+            [each.checked() for each in efforts] if efforts else usual_efforts(len(geometry.faces.ids))
+        )
+        self._outlooks: dict[Vector, Outlook] = {}
+        self._ends: dict[tuple[Vector, Effort], End] = {}
+        self._kept_bytes = 0
 
-    def is_cut(self, starts: ArrayLike, ends: ArrayLike) -> Array:
-        """(n,) whether a face or the terrain lies between each two of (n, 3) points."""
-        segments = _segments(starts, ends)
-        are_cut = np.empty(len(segments), bool)
-        fill_cuts(self._tables, segments, are_cut)
-        return are_cut
+    def is_cut(self, starts: ArrayLike, ends: ArrayLike, foliage: float = math.inf) -> Array:
+        """(n,) whether a face, the terrain or over `foliage` m of crowns is between (n, 3) points."""
+        return self._are_cut(*_segments(starts, ends), float(foliage))
 
     def foliage(self, starts: ArrayLike, ends: ArrayLike) -> Array:
         """(n,) m inside crowns between each two of (n, 3) points."""
-        segments = _segments(starts, ends)
-        depths = np.empty(len(segments))
-        fill_foliage(self._tables.crowns, segments, depths)
+        starts, ends = _segments(starts, ends)
+        depths = np.empty(len(starts))
+        fill_foliage(self._tables.crowns, starts, ends, depths)
         return depths
 
     def paths(
@@ -71,38 +78,58 @@ class Tracer:
         """Between two antennas' positions, in the geometry's frame."""
         given = np.array([tx, rx, tx_velocity, rx_velocity], np.float64).reshape(4, 3)
         check_coordinates("antennas' positions and velocities", given)
-        is_cut, (start, end) = np.empty(1, bool), map(tuple, given[:2].tolist())
-        fill_cuts(self._tables, given[None, :2], is_cut)
-        link = Link(
-            self._tables, self._medium, self._end(start), self._end(end), self._efforts[int(is_cut[0])]
-        )
-        return paths_of(*link.trace(is_cut=bool(is_cut[0])), given, self._medium.wavelength)
+        is_cut = self._are_cut(given[:1], given[1:2], math.inf).item()
+        paths, is_found = self._trace(given, self._efforts[is_cut], is_cut=is_cut)
+        if is_cut and not is_found:
+            paths, _ = self._trace(given, self._efforts[is_cut].deeper(), is_cut=is_cut)
+        return paths
 
-    def _end(self, eye: Vector) -> End:
-        if eye not in self._ends:
-            if sum(end.size for end in self._ends.values()) > _KEPT_BYTES:
-                self._ends.clear()
-            self._ends[eye] = End(self._tables, eye)
-        return self._ends[eye]
+    def _are_cut(self, starts: Array, ends: Array, foliage: float) -> Array:
+        are_cut = np.empty(len(starts), bool)
+        fill_cuts(self._tables, starts, ends, foliage, are_cut)
+        return are_cut
+
+    def _trace(self, given: Array, effort: Effort, *, is_cut: bool) -> tuple[Paths, bool]:
+        tx, rx = (self._end(tuple(eye), effort) for eye in given[:2].tolist())
+        return trace(self._tables, self._medium, tx, rx, effort, given, is_cut)
+
+    def _end(self, eye: Vector, effort: Effort) -> End:
+        """It serves all of that antenna's links."""
+        if end := self._ends.get((eye, effort)):
+            return end
+        if self._kept_bytes > _KEPT_BYTES:
+            self._outlooks, self._ends, self._kept_bytes = {}, {}, 0
+        outlook = self._outlooks[eye] = self._outlooks.get(eye) or outlook_from(self._tables.faces, eye)
+        order = (-outlook.sizes).argsort()
+        lit = beams_from(self._tables, outlook, order, effort.for_faces, effort.for_edges, effort.doubles)
+        self._kept_bytes += sum([values.nbytes for values in (*outlook[1:], *lit[0], *lit[1])])
+        end = self._ends[eye, effort] = End(outlook, *lit)
+        return end
 
 
 def compile_tracer(carrier: float) -> None:
-    """Compile every kernel, or load it. Some run only on a blocked link, as is one to an end underground."""
-    tracer, ends = (
-        Tracer(Geometry(terrain=Terrain(0, 0, 1, np.zeros((2, 2)))), carrier),
-        ((0, 0, 1), (9, 0, -1)),
-    )
+    """Compile every kernel, or load it."""
+    tracer, ends = Tracer(Geometry(), carrier), ((0, 0, 1), (9, 0, 1))
     tracer.paths(*ends)
     tracer.foliage(*ends)
 
 
-def _segments(starts: ArrayLike, ends: ArrayLike) -> Array:
-    """(n, 2, 3). Either may be one point."""
-    segments = np.stack(np.broadcast_arrays(starts, ends), axis=-2).astype(np.float64, order="C")
-    if segments.shape[-1] != 3:
-        raise SomError(f"segments' ends need 3 coordinates, not {segments.shape[-1]}")
-    check_coordinates("segments' ends", segments)
-    return segments.reshape(-1, 2, 3)
+@lru_cache(maxsize=16)
+def _usual_medium(carrier: float, rain_rate: float) -> Medium:
+    return medium_at(carrier, material_table(carrier), rain_rate)
+
+
+def _segments(starts: ArrayLike, ends: ArrayLike) -> tuple[Array, Array]:
+    """Both as (n, 3). Either may be one point."""
+    first, last = plain(starts), plain(ends)
+    if first.shape != last.shape:
+        first, last = (np.array(each, order="C") for each in np.broadcast_arrays(first, last))
+    if first.shape[-1] != 3:
+        raise SomError(f"segments' ends need 3 coordinates, not {first.shape[-1]}")
+    first, last = first.reshape(-1, 3), last.reshape(-1, 3)
+    check_coordinates("segments' starts", first)
+    check_coordinates("segments' ends", last)
+    return first, last
 
 
 def _checked_materials(materials: Array) -> Array:

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 
-from som_ros.core.compiled import Function, Kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 
 Vector = tuple[float, float, float]
 Record = Any  # One row of a structured array.
@@ -22,19 +21,6 @@ _BIT_PLACES = np.argsort([(_DE_BRUIJN << place) % 2**64 >> 58 for place in range
 
 # numba compiles a kernel again for each constant that it is given, unless that is cast first.
 plain_int = cast(Callable[[int], int], np.int64)
-
-
-class _BareKernel(Kernel):
-    @cached_property
-    def dispatcher(self) -> Any:
-        dispatcher = super().dispatcher
-        getattr(dispatcher, "targetoptions", {}).update(_nrt=False, no_cfunc_wrapper=True)
-        return dispatcher
-
-
-def bare_kernel(function: Function) -> Function:
-    """A kernel that allocates nothing, and so need not count references to its arrays at every call."""
-    return cast(Function, _BareKernel(function))
 
 
 @bare_kernel

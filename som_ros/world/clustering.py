@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel, plain
 from som_ros.world.dbscan import dbscan
 
 __all__ = ["Clusters", "cuboids_of", "dbscan", "members_of"]
@@ -24,14 +26,31 @@ class Clusters:
     cuboids: Array  # (m, 7)
     seen_by: Array | None = None  # (n,) if they are of several scans: bit k is set where scan k has a return
 
+    def __post_init__(self) -> None:
+        vars(self).update(
+            points=plain(self.points), labels=plain(self.labels, np.int64), cuboids=plain(self.cuboids)
+        )
+
+    @classmethod
+    def boxed(cls, points: Array, labels: Array, seen_by: Array | None = None) -> Clusters:
+        """With the cuboids of `cuboids_of`."""
+        points, members = plain(points).reshape(len(labels), 3), members_of(plain(labels, np.int64))
+        clusters = cls(points, labels, _cuboids(points, *members), seen_by)
+        vars(clusters)["members"] = members
+        return clusters
+
+    @cached_property
+    def members(self) -> tuple[Array, Array]:
+        """As from `members_of`."""
+        return members_of(self.labels)
+
 
 def cuboids_of(points: Array, labels: Array) -> Array:
     """(m, 7) the cuboid of least perimeter around the (n, 3) points of each label from 0 up that occurs.
 
     As from `make_cuboids`, length is never less than width, and yaw lies in [-pi/2, pi/2).
     """
-    points = np.require(points, float, ["C", "W"]).reshape(len(labels), 3)
-    return _cuboids(points, *members_of(np.require(labels, np.int64, ["C", "W"])))
+    return Clusters.boxed(points, labels).cuboids
 
 
 @kernel
@@ -61,7 +80,7 @@ def _outside(place: complex, start: complex, end: complex) -> float:
     return offset.real * edge.imag - offset.imag * edge.real
 
 
-@kernel
+@bare_kernel
 def _farthest(places: Array, low: int, high: int, start: complex, end: complex) -> int:
     """Which of `places[low:high]` is farthest outside an edge, or from it if it is a point."""
     best, most = low, -1.0
@@ -73,7 +92,7 @@ def _farthest(places: Array, low: int, high: int, start: complex, end: complex) 
     return best
 
 
-@kernel
+@bare_kernel
 def _hull(places: Array, count: int, spare: Array, ends: Array, spans: Array, corners: Array) -> int:
     """Quickhull of `places[:count]`, which it spoils. How many `corners` it wrote, anticlockwise.
 
@@ -105,7 +124,7 @@ def _hull(places: Array, count: int, spare: Array, ends: Array, spans: Array, co
     return found
 
 
-@kernel
+@bare_kernel
 def _rectangle(corners: Array, count: int) -> tuple[complex, float, float, float]:
     """The centre, length, width and yaw of the one of least perimeter, which has a side along an edge."""
     centre, heading, length, width = 0j, 1 + 0j, math.inf, math.inf

@@ -1,4 +1,8 @@
-"""DBSCAN, on points sorted into upright columns as wide as its radius."""
+"""DBSCAN, on points sorted into upright columns as wide as its radius.
+
+A run is a stretch of a column in which each point is a neighbour of the last. One pair of neighbours joins
+two runs, so most pairs are never looked at.
+"""
 
 from __future__ import annotations
 
@@ -7,12 +11,15 @@ from scipy.spatial import cKDTree
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel, plain
 
 # A sort key holds a point's column (x, then y), its level in the column, and its index.
 _AXIS_BITS, _INDEX_BITS = 12, 27
 _CELLS = 1 << _AXIS_BITS
 _LEVELS_A_RADIUS = 16
-_PAIRS_A_POINT = 6  # kept at one time, so that memory does not grow with their square
+# From a cell to the same level of its own column, and of those to the north, east, south-east and north-east.
+_STEPS = (0, _CELLS, _CELLS**2, _CELLS**2 - _CELLS, _CELLS**2 + _CELLS)
+_NO_CELL = 4 * _CELLS**3
 _FARTHEST = 1e15  # m; a point beyond it, or at NaN, is noise
 # Up to this many, a point that is not a core point ends a chain, so clusters are the connected components.
 _CHAIN = 3
@@ -23,7 +30,7 @@ def dbscan(points: Array, radius: float, min_points: int) -> Array:
 
     Clusters are numbered in order of their first points. It is quickest with `min_points` up to 3.
     """
-    points = np.require(points, float, ["C", "W"]).reshape(len(points), 3)
+    points = plain(points).reshape(len(points), 3)
     if min_points <= _CHAIN:
         return _components(points, radius, min_points)
     labels, known = np.full(len(points), -1), np.flatnonzero((np.abs(points) < _FARTHEST).all(axis=1))
@@ -37,7 +44,7 @@ def dbscan(points: Array, radius: float, min_points: int) -> Array:
 def _components(points: Array, radius: float, min_points: int) -> Array:
     keys, window = _sort_keys(points, float(radius))
     keys.sort()
-    return _labels(keys, _forest(points, keys, window, float(radius)), len(points), int(min_points))
+    return _labels(points, keys, window, float(radius), int(min_points))
 
 
 @kernel
@@ -68,81 +75,84 @@ def _sort_keys(points: Array, radius: float) -> tuple[Array, int]:
     return keys[:count], int(radius * per_level) + 1
 
 
+@bare_kernel
+def _root(parents: Array, run: int) -> int:
+    """A tree's root is its first run."""
+    parent = parents[parents[run]]
+    while parents[parent] != parent:
+        parents[run] = parents[parent]
+        run, parent = parent, parents[parent]
+    return int(parent)
+
+
+@bare_kernel
+def _touch(
+    places: Array, cells: Array, starts: Array, own: int, other: int, step: int, window: int, radius: float
+) -> bool:
+    """Whether two runs, whose columns are a step apart, have a pair of neighbours."""
+    low, end = starts[other], starts[other + 1]
+    for rank in range(starts[own], starts[own + 1]):
+        x, y, z, cell = places[rank, 0], places[rank, 1], places[rank, 2], cells[rank] + step
+        for near in range(low, end):
+            if (places[near, 0] - x) ** 2 + (places[near, 1] - y) ** 2 + (
+                places[near, 2] - z
+            ) ** 2 <= radius * radius:
+                return True
+            if cells[near] > cell + window:
+                break
+            low = np.uint32(low + (cells[near] < cell - window))
+    return False
+
+
+@bare_kernel
+def _join(
+    places: Array, cells: Array, starts: Array, spans: Array, parents: Array, window: int, radius: float
+) -> None:
+    """Put runs that touch in one tree. `spans` are their first and last cells, and end with a sentinel."""
+    for step in _STEPS:
+        first = 0
+        for own in range(len(parents)):
+            lowest, highest = spans[own, 0] + step - window, spans[own, 1] + step + window
+            # It seldom moves on by more than two, and those cost no mispredicted branch.
+            first += spans[first, 1] < lowest
+            first += spans[first, 1] < lowest
+            while spans[first, 1] < lowest:
+                first += 1
+            other = max(first, own + 1)
+            while spans[other, 0] <= highest:
+                one, two = _root(parents, own), _root(parents, other)
+                if one != two and _touch(places, cells, starts, own, other, step, window, radius):
+                    parents[max(one, two)] = min(one, two)
+                other += 1
+
+
 @kernel
-def _unite(roots: Array, pairs: Array, count: int | np.int64) -> None:
-    """Join the trees of the first `count` pairs, which it spoils. A tree's root is its first item.
-
-    Rounds of hooking and shortcutting have no branch to mispredict, and so beat union-find.
-    """
-    while count:
-        apart = 0
-        for pair in range(count):
-            first, second = roots[pairs[pair, 0]], roots[pairs[pair, 1]]
-            pairs[apart, 0], pairs[apart, 1] = max(first, second), min(first, second)
-            apart += first != second
-        for pair in range(apart):
-            roots[pairs[pair, 0]] = min(roots[pairs[pair, 0]], pairs[pair, 1])
-        for item in range(len(roots)):
-            roots[item] = roots[roots[item]]
-        count = apart
-
-
-@kernel
-def _forest(points: Array, keys: Array, window: int, radius: float) -> Array:
-    """For each sorted point, the first of those that a chain of neighbours joins it to."""
-    count = len(keys)
-    places, levels, roots = np.empty((count, 3)), np.empty(count, np.int64), np.empty(count, np.uint32)
-    columns, starts = np.empty(count + 1, np.int64), np.empty(count + 1, np.uint32)
-    used, last = 0, -1
+def _labels(points: Array, keys: Array, window: int, radius: float, min_points: int) -> Array:
+    """Number the trees of runs that are large enough."""
+    count, used, column = len(keys), 0, -1
+    places, cells, starts = np.empty((count, 3)), np.empty(count, np.int64), np.empty(count + 1, np.uint32)
+    labels, x, y, z = np.full(len(points), -1), 0.0, 0.0, 0.0
     for rank in range(count):
-        for axis in range(3):
-            places[rank, axis] = points[keys[rank] & ((1 << _INDEX_BITS) - 1), axis]
-        levels[rank], roots[rank] = keys[rank] >> _INDEX_BITS & (_CELLS - 1), rank
-        column = keys[rank] >> (_INDEX_BITS + _AXIS_BITS)
-        columns[used], starts[used] = column, rank
-        used, last = used + (column != last), column
-    columns[used], starts[used] = 4 * _CELLS * _CELLS, count
+        index, cell = keys[rank] & ((1 << _INDEX_BITS) - 1), keys[rank] >> _INDEX_BITS
+        apart = (points[index, 0] - x) ** 2 + (points[index, 1] - y) ** 2 + (points[index, 2] - z) ** 2
+        x, y, z = points[index, 0], points[index, 1], points[index, 2]
+        places[rank, 0], places[rank, 1], places[rank, 2], cells[rank], starts[used] = x, y, z, cell, rank
+        used += (cell >> _AXIS_BITS != column) | (apart > radius * radius)
+        labels[index], column = used - 1, cell >> _AXIS_BITS
+    spans, parents = np.empty((used + 1, 2), np.int64), np.empty(used, np.uint32)
+    starts[used], spans[used, 0], spans[used, 1] = count, _NO_CELL, _NO_CELL
+    for run in range(used):
+        spans[run, 0], spans[run, 1], parents[run] = cells[starts[run]], cells[starts[run + 1] - 1], run
+    _join(places, cells, starts, spans, parents, window, radius)
 
-    pairs, found, east = np.empty((_PAIRS_A_POINT * count, 2), np.uint32), np.int64(0), 0
-    for own in range(used):
-        while columns[east] < columns[own] + _CELLS - 1:
-            east += 1
-        # The column itself, the one to its north, and up to three to its east.
-        other = own
-        while columns[other] <= columns[own] + _CELLS + 1:
-            low, end = starts[other], starts[other + 1]
-            for rank in range(starts[own], starts[own + 1]):
-                if found + count > len(pairs):
-                    _unite(roots, pairs, found)
-                    found = np.int64(0)
-                x, y, z, level = places[rank, 0], places[rank, 1], places[rank, 2], levels[rank]
-                while low < end and levels[low] < level - window:
-                    low = np.uint32(low + 1)
-                for near in range(max(low, np.uint32(rank + 1)), end):
-                    if levels[near] > level + window:
-                        break
-                    pairs[found, 0], pairs[found, 1] = near, rank
-                    apart = (
-                        (places[near, 0] - x) ** 2 + (places[near, 1] - y) ** 2 + (places[near, 2] - z) ** 2
-                    )
-                    found += apart <= radius * radius
-            other = other + 1 if columns[other + 1] == columns[own] + 1 else max(other + 1, east)
-    _unite(roots, pairs, found)
-    return roots
-
-
-@kernel
-def _labels(keys: Array, roots: Array, count: int, min_points: int) -> Array:
-    """Number the trees that are large enough."""
-    labels, sizes = np.full(count, -1), np.zeros(len(keys), np.int64)
-    for rank in range(len(keys)):
-        labels[keys[rank] & ((1 << _INDEX_BITS) - 1)] = roots[rank]
-        sizes[roots[rank]] += 1
-    numbers, found = np.full(len(keys), -1), 0
-    for index in range(count):
-        root = labels[index]
-        if root >= 0:
-            if numbers[root] < 0 and sizes[root] >= min_points:
+    sizes, numbers, found = np.zeros(used, np.int64), np.full(used, -1), 0
+    for run in range(used):
+        parents[run] = parents[parents[run]]
+        sizes[parents[run]] += starts[run + 1] - starts[run]
+    for index in range(len(points)):
+        if labels[index] >= 0:
+            root = parents[labels[index]]
+            if (numbers[root] < 0) & (sizes[root] >= min_points):
                 numbers[root], found = found, found + 1
             labels[index] = numbers[root]
     return labels

@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel, plain
 from som_ros.world.assignment import assign
 from som_ros.world.clustering import Clusters
 
@@ -45,17 +46,21 @@ class ClusterTracker:
 
     def update(self, time: float, clusters: Clusters, heights: Array) -> Motions:
         """`heights` are the points' above the ground."""
-        points, cuboids, heights = (
-            np.require(values, float, ["C", "W"]) for values in (clusters.points, clusters.cuboids, heights)
-        )
-        old, costs = _costs(self._tracks, cuboids, float(time))
-        movable = _could_drive(points, np.require(clusters.labels, np.int64, ["C", "W"]), cuboids, heights)
+        movable = _could_drive(clusters.points, *clusters.members, clusters.cuboids, plain(heights))
+        old, costs = _costs(self._tracks, clusters.cuboids, float(time))
         self._tracks, self._outlines, self._next_id = _advance(
-            old, self._outlines, assign(costs), cuboids, movable, float(time), self._next_id
+            old, self._outlines, assign(costs), clusters.cuboids, movable, float(time), self._next_id
         )
-        seen, velocities = self._tracks[: len(cuboids)], np.zeros((len(cuboids), 3))
-        velocities[:, :2] = seen[:, _VX : _VY + 1]
-        return Motions(seen[:, _ID].astype(np.int64), velocities, seen[:, _DYNAMIC] > 0)
+        return Motions(*_motions(self._tracks, len(clusters.cuboids)))
+
+
+@kernel
+def _motions(tracks: Array, count: int) -> tuple[Array, Array, Array]:
+    ids, velocities, dynamic = np.empty(count, np.int64), np.zeros((count, 3)), np.empty(count, np.bool_)
+    for row in range(count):
+        ids[row], dynamic[row] = tracks[row, _ID], tracks[row, _DYNAMIC] > 0
+        velocities[row, 0], velocities[row, 1] = tracks[row, _VX], tracks[row, _VY]
+    return ids, velocities, dynamic
 
 
 @kernel
@@ -93,37 +98,41 @@ def _cell(x: float, y: float) -> int:
 
 
 @kernel
-def _could_drive(points: Array, labels: Array, cuboids: Array, heights: Array) -> Array:
+def _could_drive(points: Array, order: Array, starts: Array, cuboids: Array, heights: Array) -> Array:
     """Low, short, and not the foot of a wall, along which a LiDAR's rings and shadows slide."""
     # Each cell has a linked list of its tall points.
     heads, links = np.full(_GRID * _GRID, -1, np.int32), np.empty(len(points), np.int32)
-    sizes, feet = np.zeros(len(cuboids), np.int64), np.zeros(len(cuboids), np.int64)
-    movable = np.zeros(len(cuboids), np.bool_)
     for index in range(len(points)):
-        label, is_tall = labels[index], heights[index] > VEHICLE_HEIGHT
-        if is_tall:
+        if heights[index] > VEHICLE_HEIGHT:
             cell = _cell(points[index, 0], points[index, 1])
             links[index], heads[cell] = heads[cell], index
-        if label >= 0:
-            sizes[label] += 1
-            feet[label] += is_tall
-            movable[label] |= heights[index] < _HIGHEST_FLOOR
-    for label in range(len(cuboids)):
-        sized = _SHORTEST_VEHICLE < cuboids[label, _LENGTH] < VEHICLE_LENGTH
-        movable[label] &= sized and feet[label] < _MOST_FEET * sizes[label]
-    for index in range(len(points)):
-        label, x, y = labels[index], points[index, 0], points[index, 1]
-        if label < 0 or not movable[label] or heights[index] > VEHICLE_HEIGHT:
+    movable = np.zeros(len(cuboids), np.bool_)
+    for label in range(min(len(cuboids), len(starts) - 1)):
+        if not _SHORTEST_VEHICLE < cuboids[label, _LENGTH] < VEHICLE_LENGTH:
             continue
-        for corner in range(4):
-            tall = heads[_cell(x + (corner // 2 * 2 - 1) * _UNDER, y + (corner % 2 * 2 - 1) * _UNDER)]
-            while tall >= 0 and (points[tall, 0] - x) ** 2 + (points[tall, 1] - y) ** 2 >= _UNDER**2:
-                tall = links[tall]
-            if tall >= 0:
-                feet[label] += 1
-                movable[label] = feet[label] < _MOST_FEET * sizes[label]
+        members, feet, is_low = range(starts[label], starts[label + 1]), 0, False
+        most = _MOST_FEET * len(members)
+        for member in members:
+            feet += heights[order[member]] > VEHICLE_HEIGHT
+            is_low |= heights[order[member]] < _HIGHEST_FLOOR
+        for member in members:
+            if feet >= most or not is_low:
                 break
+            feet += heights[order[member]] <= VEHICLE_HEIGHT and _is_foot(points, order[member], heads, links)
+        movable[label] = is_low and feet < most
     return movable
+
+
+@bare_kernel
+def _is_foot(points: Array, index: int, heads: Array, links: Array) -> bool:
+    x, y = points[index, 0], points[index, 1]
+    for corner in range(4):
+        tall = heads[_cell(x + (corner // 2 * 2 - 1) * _UNDER, y + (corner % 2 * 2 - 1) * _UNDER)]
+        while tall >= 0:
+            if (points[tall, 0] - x) ** 2 + (points[tall, 1] - y) ** 2 < _UNDER**2:
+                return True
+            tall = links[tall]
+    return False
 
 
 @kernel

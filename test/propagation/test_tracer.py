@@ -110,16 +110,15 @@ def brute_force(geometry, tx, rx, chains, pivot):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_the_search_finds_what_trying_every_chain_does(seed, monkeypatch):
-    monkeypatch.setattr(link, "MAX_PATHS", 10_000)
-    monkeypatch.setattr(link, "DYNAMIC_RANGE", 0)
+def test_the_search_finds_what_trying_every_chain_does(seed):
     geometry, antennas = crossroads(seed, reach=26.0, vehicles=4, poles=0, trees=0, gaps=(1.5, 3))
     # Ground just under the walls lets them make a skyline. Its paths are not compared.
     geometry = geometry._replace(terrain=terrain_of(lambda x, y: -1.1))
     once = np.unique(geometry.edges.ends.mean(axis=1).round(6), axis=0, return_index=True)[1]
     edges = type(geometry.edges)(*(values[once] for values in geometry.edges))  # Corners have two.
     geometry = geometry._replace(edges=edges._replace(ids=np.arange(len(once))))
-    tracer = smooth_tracer(geometry, efforts=(EXHAUSTIVE._replace(floor=0.0, doubles=0),) * 2)
+    effort = EXHAUSTIVE._replace(floor=0, doubles=0, paths=10_000, dynamic_range=0)
+    tracer = smooth_tracer(geometry, efforts=(effort, effort))
     faces, edges, count = len(geometry.faces.ids), len(geometry.edges.ids), 0
     for tx, rx in (antennas[0], antennas[1]), (antennas[-1], antennas[2]):
         expected = set()
@@ -298,14 +297,43 @@ def test_nothing_is_compiled_after_the_start():
     assert subprocess.check_output([sys.executable, "-c", f"{folders}; {code}"], text=True) == "0\n"
 
 
+@pytest.mark.parametrize("bad", [np.nan, np.inf, -1e200])
+@pytest.mark.parametrize(
+    ("part", "field"),
+    [
+        ("faces", "corners"),
+        ("faces", "velocities"),
+        ("edges", "ends"),
+        ("edges", "normals"),
+        ("edges", "velocities"),
+        ("crowns", "cuboids"),
+    ],
+)
+def test_what_has_an_unusable_number_is_left_out(part, field, bad):
+    whole = getattr(STREET, part)
+    spoilt = getattr(whole, field).copy()
+    spoilt.reshape(len(spoilt), -1)[::2, -1] = bad
+    geometries = whole._replace(**{field: spoilt}), type(whole)(*(values[1::2] for values in whole))
+    tracers = [Tracer(STREET._replace(**{part: each}), CARRIER) for each in geometries]
+    for ends in LINKS[::9]:
+        found, expected = (tracer.paths(*ends) for tracer in tracers)
+        assert sorted(found.keys) == sorted(expected.keys)
+        assert power(found) == pytest.approx(power(expected), rel=1e-6, abs=0)
+
+
+def test_foliage_cuts_a_segment_only_if_it_is_deeper_than_allowed():
+    tracer = Tracer(Geometry(crowns=Crowns(np.array([[0, 0, 1, 3, 3, 3, 0]]), np.array([5]))), CARRIER)
+    start, ends = (-9, 0, 1), [(9, 0, 1), (-0.5, 0, 1), (-5, 0, 1)]
+    cuts = [tracer.is_cut(start, ends, depth).tolist() for depth in (0, 1.1, 3.1, np.inf)]
+    assert cuts == [[1, 1, 0], [1, 0, 0], [0, 0, 0], [0, 0, 0]]
+
+
 ONE_WALL = faces_of(wall((0, 0), (1, 0), 1))
 
 
 @pytest.mark.parametrize(
     ("geometry", "options", "message"),
     [
-        (Geometry(faces_of(wall((0, 0), (np.nan, 0), 1))), {}, "finite"),
-        (Geometry(faces_of(wall((0, 0), (1e200, 0), 1))), {}, "finite"),
         (Geometry(terrain=Terrain(0, 0, 1, np.full((2, 2), np.inf))), {}, "finite"),
         (Geometry(terrain=Terrain(0, 0, 0, np.zeros((2, 2)))), {}, "cell"),
         (Geometry(terrain=Terrain(0, 0, 1, np.zeros((1, 5)))), {}, "nodes"),

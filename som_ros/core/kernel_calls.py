@@ -1,0 +1,31 @@
+"""What makes a kernel cheap to call."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from som_ros.core.compiled import Function, Kernel
+from som_ros.core.geometry import Array
+
+
+class _BareKernel(Kernel):
+    @cached_property
+    def dispatcher(self) -> Any:
+        dispatcher = super().dispatcher
+        getattr(dispatcher, "targetoptions", {}).update(_nrt=False, no_cfunc_wrapper=True)
+        return dispatcher
+
+
+def bare_kernel(function: Function) -> Function:
+    """A kernel that allocates nothing, and so need not count references to its arrays at every call."""
+    return cast(Function, _BareKernel(function))
+
+
+def plain(values: ArrayLike, dtype: type = float) -> Array:
+    """Contiguous and writable, as kernels are compiled for. `np.require` takes several times as long."""
+    array: Array = np.ascontiguousarray(values, dtype)
+    return array if array.flags.writeable else array.copy()
