@@ -33,11 +33,12 @@ from som_ros.world.post_match import (
     post_support,
     slide_to_posts,
 )
-from som_ros.world.rigid import LEVER, moved, turn_matrix
+from som_ros.world.rigid import HERE, LEVER, moved, turn_matrix
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, VARIANCE, Evidence, constrain, fit_twist
 from som_ros.world.views import View, seen_beyond
 
 _PLANAR, _PLANAR_SHARES = np.ix_([0, 1, 5], [0, 1, 5]), np.array([1, 1, 0, 0, 0, LEVER**-2])
+_ALL_THREE = 2.8  # Those shares of the evidence add up to 3 if it spans the plane.
 # Covariances of x, y and yaw: of a blunder, as when a satellite fix jumps, and of a pose from two facades.
 _PLANAR_BLUNDER, _PLANAR_SEED = np.diag([0.7, 0.7, np.radians(2)]) ** 2, np.diag([0.1, 0.1, 0.005]) ** 2
 _PLANAR_STRANGER = (
@@ -57,7 +58,7 @@ _MOST_OF_ONE = 7.0  # m that one facade counts for
 _MOSTLY = 0.5  # The share of the lesser scan's facades that must meet for a pose to be beyond doubt.
 _MARGIN = 0.4  # m behind a facade that must be empty too
 _NO_EVIDENCE = Evidence(np.zeros((0, 6)), np.zeros(0), np.zeros(0))
-_SAME_AXES, _HERE = np.eye(3), np.zeros(3)
+_SAME_AXES = np.eye(3)
 
 
 class Alignment(NamedTuple):
@@ -71,7 +72,7 @@ class Alignment(NamedTuple):
     @property
     def is_planar(self) -> bool:
         """Whether the evidence fixes both level axes and the yaw. A smooth street leaves one free."""
-        return float((self.evidence.directions**2 @ _PLANAR_SHARES).sum()) > 2.8
+        return float((self.evidence.directions**2 @ _PLANAR_SHARES).sum()) > _ALL_THREE
 
 
 def align(
@@ -107,14 +108,14 @@ def _search(
     wide = prior + _PLANAR_BLUNDER
     informations = np.linalg.inv([prior + _PLANAR_SEED, wide])
     own, others = (
-        facades_moved(scan.facades, axes, _HERE),
+        facades_moved(scan.facades, axes, HERE),
         facades_moved(other.facades, _SAME_AXES, -position),
     )
     pairs = facade_pairs(own, others, wide)
     motions, of_posts = [motion_by_facades(own, others, pairs, informations)], np.zeros((0, 4))
-    joined = facades_moved(own, *_after(motions[0], _SAME_AXES, _HERE))
-    if (heading := _free_heading(_facade_constraints(joined, others, _HERE)[0])) is not None:
-        of_posts = post_pairs(moved(scan.posts, axes, _HERE), other.posts - position, wide)
+    joined = facades_moved(own, *_after(motions[0], _SAME_AXES, HERE))
+    if (heading := _free_heading(_facade_constraints(joined, others, HERE)[0])) is not None:
+        of_posts = post_pairs(moved(scan.posts, axes, HERE), other.posts - position, wide)
         slid = slide_to_posts(of_posts, motions[0], heading, informations)
         motions += [slid, motion_by_posts(of_posts, informations)]
     scores = {

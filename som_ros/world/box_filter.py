@@ -44,6 +44,7 @@ TYPICAL = (
 )
 LONGEST = 1.3, 2.4, 5.7, LONGEST_VAN, 19.0  # m of each kind; the last is an articulated bus
 WIDEST = 3.0  # m of any vehicle with its mirrors
+WIDEST_CYCLIST = 1.1  # m, with a margin
 
 NOISE = 0.03  # m by which registered scans disagree close to a sensor
 OUTLIER = 4.0  # squared deviations, beyond which a measurement loses weight

@@ -31,6 +31,7 @@ from som_ros.world.box_filter import (
     TYPICAL,
     VAN,
     WIDEST,
+    WIDEST_CYCLIST,
     YAW_VARIANCE,
     correct,
     correct_yaw,
@@ -44,7 +45,7 @@ from som_ros.world.box_filter import (
 )
 from som_ros.world.box_top import choose_height, measure_profile, measure_top
 from som_ros.world.outlines import ON_SIDE, Returns, extents, fit_sides, placed
-from som_ros.world.rays import first_clear, resolves, seen_beside
+from som_ros.world.rays import AZIMUTH_STEP, first_clear, resolves, seen_beside
 from som_ros.world.solids import (
     HEIGHT,
     LENGTH,
@@ -67,7 +68,6 @@ _SLOWEST, _STEERED, _FASTEST = 0.5, 2.0, 70.0  # m/s: of what moves, what is fas
 _RIGID = 15  # scans that show both ends, after which more returns are a neighbour's
 _POINTING = 0.002  # rad by which registered scans disagree
 _SWEEP = 0.03  # s: the deviation of a return's time within a sweep of 0.1 s
-_AZIMUTH_STEP = 0.007  # rad between the returns of a coarse LiDAR
 _SURPRISE = 25.0  # The most by which an outlier loses weight, so that a sudden stop is still followed.
 _BONNET, _TUMBLEHOME = 1.3, 0.2  # m by which a car's end and side may stand out beneath its cabin
 
@@ -155,7 +155,7 @@ def _kind_of(box: Array) -> int:
         return HEAVY
     if box[LOW] > TALLEST_CAR or box[SPAN] > LONGEST[CAR]:
         return VAN
-    if box[SPAN] < LONGEST[CYCLIST] and has_moved(box) and box[WIDTH] < 1.1:
+    if box[SPAN] < LONGEST[CYCLIST] and has_moved(box) and box[WIDTH] < WIDEST_CYCLIST:
         return CYCLIST
     return CAR
 
@@ -196,7 +196,7 @@ def _side(returns: Returns, members: Array, angle: float) -> tuple[float, float,
     if reach < 0 and last - first > 0.6:  # The face itself.
         return reach - total / count, blur, lowest
     east, north = places[rim, 0], places[rim, 1]
-    spacing = _AZIMUTH_STEP * (east**2 + north**2) / max(right, -left, 1e-6)
+    spacing = AZIMUTH_STEP * (east**2 + north**2) / max(right, -left, 1e-6)
     if reach < 0 and left - right < LONGEST[PERSON] and spacing > 0.5:  # The front of a small thing.
         return reach, ON_SIDE + blur, lowest
     if spacing > 2.0 or reach - east * cos - north * sin > 3 * ON_SIDE + spacing:

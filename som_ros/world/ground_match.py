@@ -10,7 +10,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.geometry import Terrain
 from som_ros.world.landmarks import ANGLE_NOISE, GROUND_CELL, GROUND_CELLS, Landmarks
-from som_ros.world.rigid import moved
+from som_ros.world.rigid import HERE, moved
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, VARIANCE, constrain
 from som_ros.world.terrain import height_at
 
@@ -46,7 +46,7 @@ def _across_gap(
     rows, samples = np.empty((1, CONSTRAINT_COLUMNS)), moved(scan.flat_ground, axes, position)
     if not (len(samples) and len(other.flat_ground)):
         return rows[:0]
-    theirs = _nearest(other.flat_ground, _nearest(samples, np.zeros(3)))
+    theirs = _nearest(other.flat_ground, _nearest(samples, HERE))
     ours = _nearest(samples, theirs)
     step, lever = theirs - ours, (ours + theirs) / 2 - position
     near, far, gap = step @ axes @ scan.ground_normal, step @ other.ground_normal, math.hypot(*step[:2])

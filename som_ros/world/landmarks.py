@@ -14,7 +14,7 @@ from som_ros.core.messages import LidarFeatures
 from som_ros.world.geometry import Terrain
 from som_ros.world.ground import fit_terrain
 from som_ros.world.post_match import find_posts
-from som_ros.world.rigid import moved, quaternion_matrix, turn_matrix
+from som_ros.world.rigid import HERE, moved, quaternion_matrix, turn_matrix
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, TARGET, VARIANCE
 from som_ros.world.segments import OVERHEAD, X0, X1, Y0, Y1, fit_segments
 from som_ros.world.solids import TALLEST_VEHICLE
@@ -41,7 +41,6 @@ _FLAT = 0.2  # m from the ground's plane: a kerb and a camber
 _GRAZING = (
     0.04  # rad. A ring that meets the ground more flatly is metres from the next, and may be on anything.
 )
-_HERE = np.zeros(3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +79,7 @@ class Landmarks:
 
     @cached_property
     def terrain(self) -> Terrain:
-        return fit_terrain(self.open_ground, _HERE)
+        return fit_terrain(self.open_ground, HERE)
 
     @cached_property
     def ground_index(self) -> Array:
@@ -95,7 +94,7 @@ class Landmarks:
 def find_landmarks(scan: LidarFeatures, turn: Array) -> Landmarks:
     """Segments are found well if the turn levels the scan to half a degree."""
     axes = turn_matrix(turn)
-    points, view = in_metres(scan.voxels, axes, _HERE), view_of(scan, axes, _HERE)
+    points, view = in_metres(scan.voxels, axes, HERE), view_of(scan, axes, HERE)
     slope_x, slope_y, level = scan.ground.tolist()
     if not math.isfinite(slope_x + slope_y + level):  # The LiDAR itself is at least as high as the ground.
         slope_x, slope_y, level = 0.0, 0.0, scan.origin[2]
@@ -107,7 +106,7 @@ def find_landmarks(scan: LidarFeatures, turn: Array) -> Landmarks:
     facades = facades.take(
         (-facades[:, HALF] * (1 + 2 * facades[:, IS_STATIC])).argsort()[:_MOST_FACADES], axis=0
     )
-    open_ground = _open_ground(in_metres(scan.ground_points, axes, _HERE), points, height / _GRAZING)
+    open_ground = _open_ground(in_metres(scan.ground_points, axes, HERE), points, height / _GRAZING)
     return Landmarks(turn, axes, view, points, segments, labels, facades, open_ground, normal, height)
 
 

@@ -60,7 +60,7 @@ class Obstacles:
         time = (scan.stamp_ns - self._start_ns) / NANOSECONDS
         first_id, self._next_id = self._next_id, self._next_id + _IDS_A_SCAN
         last = self._own.pop(scan.name, None)
-        if (solid := own_solid(scan, time)) is not None:
+        if (solid := own_solid(scan, time, last)) is not None:
             solid[ID] = first_id if last is None else last[ID]
             self._own[scan.name] = solid
         if not len(scan.points) and not len(scan.view.elevations):

@@ -45,6 +45,7 @@ CLEARANCE = 0.1  # m from a roof to the middle of a shark fin or a short whip on
 
 _MOUNT_ERROR = 0.3  # m: three deviations of a tape measure
 _CLEARANCE_STD = 0.04  # m by which clearances differ
+_LEAST_UPRIGHT = 0.5  # The cosine of 60 degrees, by which no vehicle on its wheels leans.
 _LARGEST = 40.0  # m along any side of a body
 _ON_ROOF = 0.07  # m under the highest returns within which others are on the roof too
 _FEWEST_ON_ROOF, _FEWEST_ON_MAST = 4, 8  # returns
@@ -55,9 +56,12 @@ _MAST_REACH, _THICKEST_MAST, _MAST_OVERHANG = 1.0, 0.5, 0.5  # m from an antenna
 _UNDER_ANTENNA = 0.15  # m of roof that reach beyond an antenna's foot at least
 
 
-def own_solid(scan: PlacedScan, time: float) -> Array | None:
-    """What carries a scan's antenna, as a row of SOLID_COLUMNS without an id. None if that is not known."""
-    solid = _hull(scan) if np.isfinite(scan.body).all() else _mast(scan)
+def own_solid(scan: PlacedScan, time: float, last: Array | None = None) -> Array | None:
+    """What carries a scan's antenna, as a row of SOLID_COLUMNS without an id. None if that is not known.
+
+    Between surveys a hull keeps the shape of the `last`.
+    """
+    solid = _hull(scan, last) if np.isfinite(scan.body).all() else _mast(scan)
     if solid is not None:
         solid[MOVING], solid[TIME], solid[SEEN], solid[MATERIAL] = 1, time, time, Material.METAL
         solid[VX], solid[VY], solid[VZ] = scan.velocity.tolist()
@@ -83,15 +87,27 @@ def _mast(scan: PlacedScan) -> Array | None:
     return mast
 
 
-def _hull(scan: PlacedScan) -> Array | None:
+def _hull(scan: PlacedScan, last: Array | None) -> Array | None:
     """None if the body could not stand on a road."""
     centre, size, axes = scan.body[:3], scan.body[3:6].tolist(), scan.attitude
-    if not (min(size) > 0 and max(size) < _LARGEST and axes[2, 2] > 0.5):
+    if not (min(size) > 0 and max(size) < _LARGEST and axes[2, 2] > _LEAST_UPRIGHT):
         return None
-    hull, foot = np.zeros(SOLID_COLUMNS), centre - axes[:, 2] * (size[2] / 2)
-    (hull[X], hull[Y], hull[Z]), (hull[LENGTH], hull[WIDTH], hull[HEIGHT]) = foot.tolist(), size
+    known = last if last is not None and not scan.is_surveyed and last[SHAPE] == Shape.HULL else None
+    hull, foot = (
+        np.zeros(SOLID_COLUMNS) if known is None else known.copy(),
+        centre - axes[:, 2] * (size[2] / 2),
+    )
+    hull[X], hull[Y], hull[Z] = foot.tolist()
     hull[SLOPE_X], hull[SLOPE_Y] = -axes[0, 2] / axes[2, 2], -axes[1, 2] / axes[2, 2]
     hull[YAW] = math.atan2(axes[1, 0], axes[0, 0])
+    if known is None:
+        _shape_hull(hull, scan, foot)
+    return hull
+
+
+def _shape_hull(hull: Array, scan: PlacedScan, foot: Array) -> None:
+    size, axes = scan.body[3:6].tolist(), scan.attitude
+    hull[LENGTH], hull[WIDTH], hull[HEIGHT] = size
     ahead, left, up = ((scan.antenna - foot) @ axes).tolist()
     is_over = abs(ahead) < size[0] / 2 + _MOUNT_ERROR and abs(left) < size[1] / 2 + _MOUNT_ERROR
     is_on_roof = is_over and up > size[2] + CLEARANCE - _MOUNT_ERROR
@@ -106,7 +122,6 @@ def _hull(scan: PlacedScan) -> Array | None:
     if is_on_roof:
         hull[BACK_INSET] = min(hull[BACK_INSET], max(size[0] / 2 + ahead - _UNDER_ANTENNA, 0))
         hull[FRONT_INSET] = min(hull[FRONT_INSET], max(size[0] / 2 - ahead - _UNDER_ANTENNA, 0))
-    return hull
 
 
 def _clearance(stated: float, mount_std: float) -> float:

@@ -11,7 +11,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.landmarks import DX, DY, HALF, Landmarks, X, Y, facades_moved
 from som_ros.world.placed_scan import PlacedScan
-from som_ros.world.rigid import LEVER
+from som_ros.world.rigid import HERE, LEVER
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, TARGET, constrain
 
 _ON_SURFACE = 0.04  # m: two deviations of a range. A scan that is off by as much loses half of its hold.
@@ -19,7 +19,6 @@ _POINTING = 0.001  # m more for each m of range: half of what the road users' fi
 _KEPT = 0.55  # The share of the earlier scan's hold that must be left, on every twist.
 _STRIDE = 4  # One point in so many is looked at.
 _ONE_POINT = np.eye(6)
-_HERE = np.zeros(3)
 
 
 class PoseCheck:
@@ -27,7 +26,7 @@ class PoseCheck:
 
     def __init__(self, scan: PlacedScan, landmarks: Landmarks, axes: Array) -> None:
         """`axes` are those of the scan's landmarks, in the site."""
-        facades, normal = facades_moved(landmarks.static_facades, axes, _HERE), axes @ landmarks.ground_normal
+        facades, normal = facades_moved(landmarks.static_facades, axes, HERE), axes @ landmarks.ground_normal
         self._surfaces = scan.view.origin, facades, normal, landmarks.height
         self._needed = _KEPT * self._hold_of(scan)
 

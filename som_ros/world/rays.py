@@ -12,6 +12,7 @@ from som_ros.core.messages import RANGE_UNIT
 from som_ros.world.solids import LENGTH, WIDTH, local
 from som_ros.world.views import View
 
+AZIMUTH_STEP = 0.007  # rad between the returns of a coarse LiDAR
 _SPARSE_RINGS = 0.035  # rad between the rings of a 16-ring LiDAR
 
 

@@ -14,6 +14,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 
 LEVER = 30.0  # m to a usual wall, at which a turn is compared with a shift
+HERE = np.zeros(3)  # The position of a frame that is only turned.
 TWIST_SCALE = np.array([1.0, 1.0, 1.0, LEVER, LEVER, LEVER])
 
 

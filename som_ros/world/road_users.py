@@ -24,6 +24,7 @@ from som_ros.world.box_filter import (
     SPAN,
     TOP,
     TOP_VARIANCE,
+    WIDEST_CYCLIST,
     begin,
     has_moved,
     predict,
@@ -53,6 +54,7 @@ from som_ros.world.solids import (
     LONGEST_VAN,
     MATERIAL,
     MOVING,
+    NARROWEST_CAR,
     SEEN,
     SHAPE,
     SHOULDER,
@@ -81,6 +83,9 @@ MAX_BOXES = 256  # A busy junction has about 100 within reach. Those seen longes
 _NEW_BOXES = 128  # from one scan
 _SETTLING = 0.1  # of the way to the terrain with each scan
 _BUS_LENGTHS = 10.0, 13.5  # m, of rigid buses and coaches
+_CHILD, _LOWEST_CAR = 1.0, 1.1  # m of height
+_AT_REST = 0.35  # s unseen, after which a box that was not surely moving has no velocity
+_STALE = 0.25  # s unseen, after which a box gives way to a new one in its place
 _GONE = -1  # in the ID column
 
 
@@ -114,7 +119,7 @@ def _predict_all(earlier: Array, boxes: Array, time: float, ahead: float) -> int
             box, count = boxes[count], count + 1
             for column in range(BOX_COLUMNS):
                 box[column] = old[column]
-            if not box[MOVING] and abs(time - box[SEEN]) > 0.35:
+            if not box[MOVING] and abs(time - box[SEEN]) > _AT_REST:
                 box[VX] = box[VY] = 0
             predict(box, time, ahead)
     return count
@@ -215,9 +220,9 @@ def _correct(box: Array, returns: Returns, members: Array, time: float) -> None:
     # Part of a low building would do as well, unless all of it was seen or it is just a bus's length.
     is_whole = box[BOUNDED] > 0 or _BUS_LENGTHS[0] < box[SPAN] < _BUS_LENGTHS[1]
     is_enclosed = box[KIND] == CAR or (is_whole and box[HIGH] < TALLEST_VEHICLE + 2)
-    if short < 1.1 and long < LONGEST[CYCLIST] and 1.0 < box[HEIGHT] < HEADROOM:
+    if short < WIDEST_CYCLIST and long < LONGEST[CYCLIST] and _CHILD < box[HEIGHT] < HEADROOM:
         box[MATERIAL] = Material.BODY.value
-    elif has_moved(box) or (short > 1.3 and box[HEIGHT] > 1.1 and is_enclosed):
+    elif has_moved(box) or (short > NARROWEST_CAR and box[HEIGHT] > _LOWEST_CAR and is_enclosed):
         box[MATERIAL] = Material.METAL.value
     else:
         box[MATERIAL] = Material.WALL.value if box[HEIGHT] > TALLEST_CAR else Material.CLUTTER.value
@@ -265,7 +270,7 @@ def _drop_doubles(boxes: Array, known: Array, time: float) -> None:
             is_near = abs(boxes[other, X] - x) + abs(boxes[other, Y] - y) < boxes[other, LENGTH] + length
             if is_near and boxes[other, ID] != _GONE and box[ID] != _GONE:
                 old = boxes[other]
-                is_stale = time - old[SEEN] > 0.25 and box[SPAN] > LONGEST[PERSON]
+                is_stale = time - old[SEEN] > _STALE and box[SPAN] > LONGEST[PERSON]
                 winner, loser = (box, old) if box[SPAN] > old[SPAN] + 1.0 or is_stale else (old, box)
                 if _overlap(winner, loser):
                     loser[ID] = _GONE

@@ -12,6 +12,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.rays import AZIMUTH_STEP
 from som_ros.world.solids import HEADROOM
 from som_ros.world.views import View, seen_beyond
 
@@ -31,8 +32,9 @@ _TOLERANCE = 0.1  # m from the plane: five deviations of a range, or a rough fac
 _SEED_RADIUS, _SEED_GROWTH = 1.3, 0.035  # m, and for each metre of range, as returns grow sparse
 _NEIGHBOURS, _WINDOW, _DIRECTIONS = 48, 160, 8  # stacks kept, stacks looked at on each side, lines tried
 _IN_LINE = 0.4  # The share of a seed's neighbourhood on its plane. Foliage has less, and a corner a half.
-_AZIMUTH_STEP = 0.007  # rad between the returns of a coarse LiDAR
 _SHADOW, _LONGEST_GAP = 3.0, 9.0  # m of a plane that may be hidden, and that may lack returns for any cause
+_FULL_STACK = 8  # returns, from which stacks are equally good seeds
+_DOORWAY, _THROUGH = 1.0, 0.5  # m of a gap that may be open, and m that rays then go on through it
 _SHORTEST, _ONE_RING = 0.9, 6.0  # m of a segment, and of one that only a single ring has met
 
 
@@ -41,7 +43,7 @@ def fit_segments(points: Array, heights: Array, view: View) -> tuple[Array, Arra
     azimuths = np.arctan2(points[:, 1] - view.origin[1], points[:, 0] - view.origin[0])
     order = np.argsort((azimuths * (_AZIMUTHS / (2 * np.pi))).astype(np.int16), kind="stable")
     stacks, stack_of = _stacks(points, heights, order, view)
-    seeds = np.argsort(-np.minimum(stacks[:, _COUNT], 8).astype(np.int8), kind="stable")
+    seeds = np.argsort(-np.minimum(stacks[:, _COUNT], _FULL_STACK).astype(np.int8), kind="stable")
     segments, labels = _grow_all(stacks, seeds, view)
     return segments, labels[stack_of]
 
@@ -176,13 +178,13 @@ def _grow(
             aside = x * dy - y * dx
             reach = aside / (u * dy - v * dx)
             gap = way * ((reach * u - stacks[last, _X]) * dx + (reach * v - stacks[last, _Y]) * dy)
-            spacing = _AZIMUTH_STEP * (stacks[last, _X] ** 2 + stacks[last, _Y] ** 2) / abs(aside)
+            spacing = AZIMUTH_STEP * (stacks[last, _X] ** 2 + stacks[last, _Y] ** 2) / abs(aside)
             if not (reach > 0 and -_SHADOW - spacing < gap < min(_SHADOW + 2 * spacing, _LONGEST_GAP)):
                 break
             is_free = labels[other] < 0 and stacks[other, _HANGS] == stacks[seed, _HANGS]
             if not is_free or abs((u - x) * dy - (v - y) * dx) > _TOLERANCE:
                 continue
-            if gap > 1.0 and _is_open_between(stacks, last, other, view):
+            if gap > _DOORWAY and _is_open_between(stacks, last, other, view):
                 break
             members[size], size, last = other, size + 1, other
             more = stacks[other, _COUNT]
@@ -198,7 +200,7 @@ def _is_open_between(stacks: Array, one: int, other: int, view: View) -> bool:
     x = view.origin[0] + (stacks[one, _X] + stacks[other, _X]) / 2
     y = view.origin[1] + (stacks[one, _Y] + stacks[other, _Y]) / 2
     z = (max(stacks[one, _LOW], stacks[other, _LOW]) + min(stacks[one, _HIGH], stacks[other, _HIGH])) / 2
-    return seen_beyond(view, x, y, z)[0] > 0.5
+    return seen_beyond(view, x, y, z)[0] > _THROUGH
 
 
 @kernel

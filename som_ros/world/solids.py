@@ -25,6 +25,7 @@ TALLEST_VEHICLE = 4.7  # m: a double-decker, and the error of the ground under i
 HEADROOM = 2.3  # m over the ground: what begins higher may hang, and no person is taller
 TALLEST_CAR, TALLEST_VAN, LONGEST_VAN = 1.97, 2.8, 7.5  # m: an off-roader, and a long van with a high roof
 
+NARROWEST_CAR, _SHORTEST_CAR, _NARROWEST_BUS = 1.3, 2.6, 2.0  # m
 CAB_LENGTH = 2.1  # m of a lorry
 
 _COASTING = 1.2  # s for which what moves may go unseen
@@ -93,12 +94,12 @@ def set_typical_profile(hull: Array, is_directed: bool) -> None:
     front.
     """
     shoulder, back, front, roof, rake = 1.0, 0.0, 0.0, 1.0, 0.0
-    if hull[WIDTH] > 1.3 and 2.6 < hull[LENGTH] < LONGEST_VAN:
+    if hull[WIDTH] > NARROWEST_CAR and _SHORTEST_CAR < hull[LENGTH] < LONGEST_VAN:
         if hull[HEIGHT] < TALLEST_CAR:
             shoulder, back, front, roof, rake = 0.65, 0.17, 0.39, 0.8, 1.5
         elif hull[HEIGHT] < TALLEST_VAN:
             shoulder, back, front, roof, rake = 0.55, 0.02, 0.24, 0.9, 0.8
-    if hull[WIDTH] > 2.0 and hull[LENGTH] >= LONGEST_VAN and hull[HEIGHT] > HEADROOM:
+    if hull[WIDTH] > _NARROWEST_BUS and hull[LENGTH] >= LONGEST_VAN and hull[HEIGHT] > HEADROOM:
         shoulder, back, front, rake = 1.2 / hull[HEIGHT], 0.0, 0.18 / hull[LENGTH], 0.1
     if not is_directed:
         back = front = (back + front) / 2

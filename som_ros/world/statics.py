@@ -37,6 +37,7 @@ from som_ros.world.views import View
 MAX_STATICS = 500  # Those seen longest ago give way.
 
 _SAME_PLACE = 0.5  # m from a shape within which another is the same thing
+_ON_HULL = 0.2  # m from a road user within which a shape is part of it
 _KEPT_RETURNS = 0.95  # of a shape's weight each time that it is seen again, so that it follows a better view
 _ALIKE = 0.6  # The least ratio of sizes at which a smaller view of a thing may replace a larger.
 
@@ -75,7 +76,7 @@ def _drop_gone(shapes: Array, known: int, view: View, terrain: Terrain, hulls: A
             is_gone |= is_overdue(shape, time)
             for hull in range(len(hulls)):
                 if abs(hulls[hull, X] - x) + abs(hulls[hull, Y] - y) < hulls[hull, LENGTH] + 1:
-                    is_gone |= holds(hulls[hull], x, y, top - shape[HEIGHT] / 2, 0.2)
+                    is_gone |= holds(hulls[hull], x, y, top - shape[HEIGHT] / 2, _ON_HULL)
         if is_gone:
             shape[RETURNS] = 0
 

@@ -15,8 +15,12 @@ from som_ros.world.walls import ID, OPEN0, OPEN1, SKY, frame_of
 _CORNER_REACH = 2.0  # m from each of two walls' last returns to the corner at which they meet
 _CORNER_OVERSHOOT = 0.7  # m that either may have been seen to go on past it
 _LEAST_TURN = 0.1  # The sine of the least angle at which two lines give a corner's place.
-_IN_LINE = 0.2  # m across, within which one wall carries another on
+_STRAIGHT_ON, _IN_LINE = (
+    0.9,
+    0.2,
+)  # The cosine of 26 degrees, and m across, within which one wall carries another on
 _UNSEEN_HEIGHT = 6.0  # m, two storeys, that a wall is taken to rise above returns that never passed over it
+_TALLEST = 100.0  # m that a wall is carried down, if there is no ground
 _FOOTING = 1.0  # m under the ground, whose height is not exact
 _DEEPEST_BALCONY = 3.0  # m
 _FREE, _CARRIED_ON = -1, -2  # What follows a wall's end, if no corner with another does.
@@ -62,7 +66,7 @@ def _close_corners(walls: Array) -> tuple[Array, Array]:
                 continue
             if abs(turn) > _LEAST_TURN and fits:
                 best, nearest, best_along = other, (u * u + v * v) ** 0.5, along
-            elif dx * ex + dy * ey > 0.9 and abs(v * dx - u * dy) < _IN_LINE and is_hidden:
+            elif dx * ex + dy * ey > _STRAIGHT_ON and abs(v * dx - u * dy) < _IN_LINE and is_hidden:
                 best, nearest, best_along = other, (u * u + v * v) ** 0.5, np.nan
         if best != _FREE and np.isnan(best_along):
             gap = max((walls[best, X0] - x) * dx + (walls[best, Y0] - y) * dy, 0.0)
@@ -78,10 +82,11 @@ def _close_corners(walls: Array) -> tuple[Array, Array]:
 @kernel
 def _rectangles(walls: Array, terrain: Terrain) -> Array:
     corners = np.empty((len(walls), 4, 3))
-    for index, wall in enumerate(walls):
+    for index in range(len(walls)):
+        wall = walls[index]
         top = (wall[TOP] + wall[SKY]) / 2 if wall[SKY] < np.inf else wall[TOP] + _UNSEEN_HEIGHT
         ground = min(height_at(terrain, wall[X0], wall[Y0]), height_at(terrain, wall[X1], wall[Y1]))
-        bottom = min(wall[BOTTOM], max(ground, wall[BOTTOM] - 100)) - _FOOTING
+        bottom = min(wall[BOTTOM], max(ground, wall[BOTTOM] - _TALLEST)) - _FOOTING
         if wall[OVERHEAD] or (wall[BOTTOM] > ground + HEADROOM and _juts_out(walls, index)):
             bottom = wall[BOTTOM]
         for corner in range(4):
@@ -111,7 +116,8 @@ def _wedges(walls: Array, corners: Array, after: Array, before: Array) -> tuple[
     """A wall that ends alone, to the side or at its top, is taken to be a building's: a right angle."""
     ends, normals = np.empty((3 * len(walls), 2, 3)), np.zeros((3 * len(walls), 2, 3))
     ids, count = np.empty(3 * len(walls), np.int64), 0
-    for index, wall in enumerate(walls):
+    for index in range(len(walls)):
+        wall = walls[index]
         dx, dy, _ = frame_of(wall)
         for place in range(_EDGES):
             if place == _FIRST_END:
@@ -147,7 +153,8 @@ def off_walls(points: Array, walls: Array, origin: Array) -> Array:
         i, j = _cell(points[point, 0] - origin[0]), _cell(points[point, 1] - origin[1])
         following[point], heads[i, j] = heads[i, j], point
     is_off = np.ones(len(points), np.bool_)
-    for wall in walls:
+    for index in range(len(walls)):
+        wall = walls[index]
         dx, dy, length = frame_of(wall)
         x, y, u, v = wall[X0] - origin[0], wall[Y0] - origin[1], wall[X1] - origin[0], wall[Y1] - origin[1]
         lowest = wall[BOTTOM] - _NEAR_WALL if wall[OVERHEAD] else -np.inf

@@ -72,7 +72,8 @@ def _set_ends(wall: Array, x: float, y: float, dx: float, dy: float, first: floa
 @kernel
 def _survey(walls: Array, view: View, voxel_size: float) -> None:
     """Find out which of a scan's own segments it saw to end, to the sides and upwards."""
-    for wall in walls:
+    for index in range(len(walls)):
+        wall = walls[index]
         dx, dy, length = frame_of(wall)
         # The outermost centroid lies inside its voxel.
         _set_ends(wall, wall[X0], wall[Y0], dx, dy, -voxel_size / 3, length + voxel_size / 3)
@@ -90,7 +91,8 @@ def _survey(walls: Array, view: View, voxel_size: float) -> None:
 @kernel
 def _carve(walls: Array, view: View, terrain: Terrain) -> None:
     """Cut each wall back to its longest part that a scan did not see through. No weight is left if none."""
-    for wall in walls:
+    for index in range(len(walls)):
+        wall = walls[index]
         dx, dy, length = frame_of(wall)
         side = math.copysign(_BEHIND, (view.origin[1] - wall[Y0]) * dx - (view.origin[0] - wall[X0]) * dy)
         probes = min(int(length / _PROBE_SPACING) + 2, _PROBES)

@@ -8,7 +8,7 @@ from street_scans import MAP, Seen, Sensor, box, bus, car
 
 from som_ros.world.own_vehicles import own_solid
 from som_ros.world.solid_faces import PARTS
-from som_ros.world.solids import HEIGHT
+from som_ros.world.solids import HEIGHT, X
 
 CAR = Sensor(antenna=(-0.3, 0, 1.6), size=(4.4, 1.8, 1.5))
 LORRY = Sensor(height=4.2, antenna=(3.5, 0, 2.9), size=(8, 2.5, 3.8))
@@ -27,14 +27,21 @@ def test_the_roof_reflects_as_far_as_the_lidar_saw_it_reach(back, echoes):
 
 @pytest.mark.parametrize("stated", [1.35, 1.5, 1.6, 1.8])
 def test_an_antenna_stands_over_the_roof_whatever_the_tape_measure_said(stated):
-    seen = Seen(replace(CAR, antenna=(-0.3, 0, stated)).scan(car(0, 0)))
-    assert stated - seen.corners[..., 2].max() == pytest.approx(0.1, abs=0.055)
+    scan = Seen(replace(CAR, antenna=(-0.3, 0, stated)).scan(car(0, 0))).scene.scans["a"]
+    assert stated - own_solid(scan._replace(mount_std=0.1), 0.0)[HEIGHT] == pytest.approx(0.1, abs=0.055)
 
 
 @pytest.mark.parametrize(("mount_std", "roof"), [(0.0, 1.5), (0.1, 1.57)])
 def test_a_stated_clearance_is_believed_as_far_as_its_accuracy_says(mount_std, roof):
     scan = Seen(replace(CAR, antenna=(-0.3, 0, 1.68)).scan(car(0, 0))).scene.scans["a"]
     assert own_solid(scan._replace(mount_std=mount_std), 0.0)[HEIGHT] == pytest.approx(roof, abs=0.005)
+
+
+def test_between_surveys_a_hull_moves_and_keeps_its_shape():
+    scan = Seen(CAR.scan(car(0, 0, roof=(-1.8, 0.5)))).scene.scans["a"]
+    later = scan._replace(body=scan.body + [2, 0, 0, 0, 0, 0, 0], is_surveyed=False)
+    last = own_solid(scan, 0.0)
+    assert own_solid(later, 0.0, last) - last == pytest.approx(2 * np.eye(len(last))[X])
 
 
 def test_an_antenna_on_a_mast_leaves_the_roof_where_it_is():
