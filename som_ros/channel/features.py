@@ -25,9 +25,10 @@ _UNSEEN_EXCESS, _UNSEEN_GAP = 200.0, 20.0  # m, which stand for those of points 
 
 def cluster_features(link: Link) -> Array:
     """(m, CLUSTER_FEATURES): the paper's cuboid, as seen from the link."""
-    points, labels, cuboids = link.clusters.points, link.clusters.labels, link.clusters.cuboids
-    levels = ground_under(link.tx, link.rx, cuboids)
-    return _cluster_features(points, labels, cuboids, levels, link.motions.dynamic, link.antennas)
+    clusters, levels = link.clusters, ground_under(link.tx, link.rx, link.clusters.cuboids)
+    return _cluster_features(
+        clusters.points, *clusters.members, clusters.cuboids, levels, link.motions.dynamic, link.antennas
+    )
 
 
 def sight_features(link: Link) -> Array:
@@ -49,17 +50,32 @@ def arm(points: Array, point: int, antennas: Array, end: int) -> tuple[float, fl
 
 
 @kernel
-def _cluster_features(
-    points: Array, labels: Array, cuboids: Array, levels: Array, dynamic: Array, antennas: Array
-) -> Array:
-    count = len(cuboids)
-    sizes, nearest, lengths = np.zeros(count, np.int64), np.zeros(count, np.int64), np.full(count, math.inf)
+def _asinh(value: float) -> float:
+    """As exact as single precision needs, and several times as quick as the C library's."""
+    return math.copysign(math.log(abs(value) + math.sqrt(value * value + 1)), value)
+
+
+@kernel
+def _lengths_via(points: Array, antennas: Array) -> Array:
+    """In a loop of its own, which the compiler can vectorise."""
+    lengths = np.empty(len(points))
     for point in range(len(points)):
-        label, length = labels[point], length_via(points, point, antennas)
-        if label >= 0:
-            sizes[label] += 1
-            if length < lengths[label]:
-                nearest[label], lengths[label] = point, length
+        lengths[point] = length_via(points, point, antennas)
+    return lengths
+
+
+@kernel
+def _cluster_features(
+    points: Array, order: Array, starts: Array, cuboids: Array, levels: Array, dynamic: Array, antennas: Array
+) -> Array:
+    count, ways = len(cuboids), _lengths_via(points, antennas)
+    sizes, nearest, lengths = np.zeros(count, np.int64), np.zeros(count, np.int64), np.full(count, math.inf)
+    for label in range(min(count, len(starts) - 1)):
+        best, least = 0, math.inf
+        for point in order[starts[label] : starts[label + 1]]:
+            if ways[point] < least:
+                best, least = point, ways[point]
+        sizes[label], nearest[label], lengths[label] = starts[label + 1] - starts[label], best, least
 
     table = np.empty((count, _CLUSTER_COLUMNS), np.float32)
     link_x, link_y, _, distance = arm(antennas, 1, antennas, 0)
@@ -78,8 +94,8 @@ def _cluster_features(
             math.log(cuboids[index, 4] + 0.2),
             math.log(cuboids[index, 5] + 0.2),
             math.log(sizes[index]) / 2 - 1,
-            math.asinh(bottom) - 1,
-            math.asinh(bottom + cuboids[index, 5]) - 1,
+            _asinh(bottom) - 1,
+            _asinh(bottom + cuboids[index, 5]) - 1,
             math.log(1 + max(lengths[index] - distance, 0.0)) - 2,
             math.log(1 + rank) - 2.5,
             math.log(1 + min(one[3], two[3])) - 3,
@@ -90,7 +106,7 @@ def _cluster_features(
             max(abs(along_one), abs(along_two)),
             abs(link_x * cos + link_y * sin),
             math.log(1 + math.sqrt(off_centre)),
-            math.asinh(points[point, 2] - (antennas[0, 2] + antennas[1, 2]) / 2),
+            _asinh(points[point, 2] - (antennas[0, 2] + antennas[1, 2]) / 2),
             1.0 if dynamic[index] else 0.0,
             math.log(distance / 40),
             math.log(count / 50),
@@ -123,20 +139,21 @@ def _sight_features(points: Array, labels: Array, seen_by: Array, cuboids: Array
     lower, higher = min(antennas[0, 2], antennas[1, 2]), max(antennas[0, 2], antennas[1, 2])
     for index in range(len(cuboids)):
         bottom, top = cuboids[index, 2] - cuboids[index, 5] / 2, cuboids[index, 2] + cuboids[index, 5] / 2
-        table[index, 5], table[index, 6] = math.asinh(top - lower), math.asinh(top - higher)
-        table[index, 7], table[index, 8] = math.asinh(bottom - lower), math.asinh(bottom - higher)
+        table[index, 5], table[index, 6] = _asinh(top - lower), _asinh(top - higher)
+        table[index, 7], table[index, 8] = _asinh(bottom - lower), _asinh(bottom - higher)
         mirrors[index, 0], mirrors[index, 1], margin, same_side = _mirror_point(cuboids, index, antennas)
-        table[index, 9], table[index, 10] = same_side, math.asinh(margin) / 2
+        table[index, 9], table[index, 10] = same_side, _asinh(margin) / 2
 
     # For each cluster, by the bits of `seen_by`: its points, their least excess, and their gap to the mirror.
     counts, excesses = np.zeros((len(cuboids), 4)), np.full((len(cuboids), 4), _UNSEEN_EXCESS)
     gaps, distance = np.full((len(cuboids), 4), _UNSEEN_GAP**2), arm(antennas, 0, antennas, 1)[3]
+    ways = _lengths_via(points, antennas)
     for point in range(len(points)):
         label, ends = labels[point], seen_by[point] & _BOTH
         if label >= 0 and points[point, 2] < (lower + higher) / 2 + _HEADROOM:
             gap = (points[point, 0] - mirrors[label, 0]) ** 2 + (points[point, 1] - mirrors[label, 1]) ** 2
             counts[label, ends] += 1
-            excesses[label, ends] = min(excesses[label, ends], length_via(points, point, antennas) - distance)
+            excesses[label, ends] = min(excesses[label, ends], ways[point] - distance)
             gaps[label, ends] = min(gaps[label, ends], gap)
     for index in range(len(cuboids)):
         count, excess, gap = counts[index], excesses[index], gaps[index]

@@ -56,5 +56,5 @@ class LearnedMirrors(Mirrors):
         # Among surroundings unlike those that it learned, it counts worse than geometry does.
         if not novelty[0] < 1:
             return found
-        scatterers, owners = place_scatterers(link, counts.astype(np.int64), (found.scatterers, found.owners))
+        scatterers, owners = place_scatterers(link, counts, (found.scatterers, found.owners))
         return replace(found, scatterers=scatterers, owners=owners)
