@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
+from som_ros.core.kernel_calls import plain
 
 Course = Callable[[int], Pose]  # The vehicle's pose at a stamp.
 
@@ -27,13 +28,13 @@ def deskewed(offsets: Array, times: Array, stamp_ns: int, course: Course, sensor
     origin = course(stamp_ns).apply(sensor)
     start, middle, end = (np.column_stack([pose.matrix, pose.apply(sensor) - origin]) for pose in poses)
     terms = np.array([middle, (end - start) / 2, (start + end) / 2 - middle], float, order="C")
-    offsets, times = np.require(offsets, np.float32, "CAW"), np.require(times, np.float64, "CAW")
+    offsets, times = plain(offsets, np.float32), plain(times, np.float64)
     return _on_parabolas(offsets, times, knots[1], (last - first) / 2 or 1.0, terms)
 
 
 def turned(offsets: Array, rotation: Array) -> Array:
     """The (3, n) points of a sweep that takes no time, after a (3, 3) rotation."""
-    return _turned(np.require(offsets, np.float32, "CAW"), np.array(rotation, np.float32, order="C"))
+    return _turned(plain(offsets, np.float32), np.array(rotation, np.float32, order="C"))
 
 
 @kernel

@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 from som_ros.frontends.ground_plane import fit_plane
 from som_ros.frontends.ground_relief import RING_GAP, follow_sectors, local_planes, spread_sideways
 from som_ros.frontends.returns import turn_of
@@ -35,7 +36,7 @@ class Ground(NamedTuple):
 
 def find_ground(points: Array, clearance: float, max_range: float) -> Ground:
     """Of (3, n) points, those within `max_range`. The ones up to `clearance` over the ground belong to it."""
-    points = np.require(points, np.float32, "CAW")
+    points = plain(points, np.float32)
     cells = _polar_cells(points, float(max_range))
     occupied, counts = _number_occupied(cells)
     lows = _low_points(points, cells, counts)

@@ -152,7 +152,7 @@ def _sensor_in(frame: str, motion: Odometry, mount: Pose) -> Pose | None:
 
 
 def _centimetres(points: Array) -> Array:
-    return np.rint(points * 100).astype(np.int16, order="C")
+    return np.array(np.rint(points * 100), np.int16, order="C")
 
 
 def compile_kernels() -> None:

@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 from som_ros.core.messages import RANGE_UNIT
 from som_ros.frontends.returns import turn_of
 from som_ros.frontends.rings import BINS, Rows, find_rows
@@ -37,7 +38,7 @@ class RangeImage(NamedTuple):
 
 def rays_to(points: Array, axes: Array, max_range: float) -> Rays:
     """For (3, n) points from the sensor. The columns of `axes` are the sensor's, in the points' frame."""
-    points, axes = np.require(points, np.float32, "CAW"), np.array(axes, np.float32, order="C")
+    points, axes = plain(points, np.float32), np.array(axes, np.float32, order="C")
     return Rays(*_rays(points, axes, float(max_range)))
 
 

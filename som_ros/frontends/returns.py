@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array, Pose
+from som_ros.core.kernel_calls import plain
 from som_ros.core.site import Body
 
 _NEAREST = 0.1  # m. Many drivers write a miss as the origin.
@@ -73,7 +74,7 @@ def split_returns(
     """
     position = np.array(sensor.position, float) if sensor else np.zeros(3)
     turn = np.array(mount.matrix @ sensor.matrix.T if sensor else mount.matrix, order="C")
-    offsets = _place(np.require(points, np.float64, "CAW").ravel(), position, turn)
+    offsets = _place(plain(points, np.float64).ravel(), position, turn)
     if body is None:
         return Returns(offsets, *_take_own(offsets, np.zeros(3), np.zeros(3), float(min_range)))
     centre, reach = np.subtract(body.center, mount.position, dtype=float), np.array(body.size) / 2 + _MARGINS

@@ -96,7 +96,7 @@ class SensorPose:
     def odometry_variances(self) -> Array:
         """An exact LiDAR without a body is a ray tracer's, whose route is exact until it proves not."""
         is_traced = not (self.has_body or self.scan.mount_accuracy.any())
-        return _SWAY if self.is_fixed or is_traced else _ODOMETRY
+        return np.asarray(_SWAY if self.is_fixed or is_traced else _ODOMETRY)
 
     @property
     def needs_keyframe(self) -> bool:
