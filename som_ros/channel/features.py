@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from som_ros.channel.ground_planes import ground_under
-from som_ros.channel.placement import length_via
+from som_ros.channel.placement import lengths_via
 from som_ros.channel.scheme import Link
 from som_ros.core.compiled import kernel
 from som_ros.core.features import CLUSTER_FEATURES, SIGHT_FEATURES
@@ -56,19 +56,10 @@ def _asinh(value: float) -> float:
 
 
 @kernel
-def _lengths_via(points: Array, antennas: Array) -> Array:
-    """In a loop of its own, which the compiler can vectorise."""
-    lengths = np.empty(len(points))
-    for point in range(len(points)):
-        lengths[point] = length_via(points, point, antennas)
-    return lengths
-
-
-@kernel
 def _cluster_features(
     points: Array, order: Array, starts: Array, cuboids: Array, levels: Array, dynamic: Array, antennas: Array
 ) -> Array:
-    count, ways = len(cuboids), _lengths_via(points, antennas)
+    count, ways = len(cuboids), lengths_via(points, antennas)
     sizes, nearest, lengths = np.zeros(count, np.int64), np.zeros(count, np.int64), np.full(count, math.inf)
     for label in range(min(count, len(starts) - 1)):
         best, least = 0, math.inf
@@ -147,7 +138,7 @@ def _sight_features(points: Array, labels: Array, seen_by: Array, cuboids: Array
     # For each cluster, by the bits of `seen_by`: its points, their least excess, and their gap to the mirror.
     counts, excesses = np.zeros((len(cuboids), 4)), np.full((len(cuboids), 4), _UNSEEN_EXCESS)
     gaps, distance = np.full((len(cuboids), 4), _UNSEEN_GAP**2), arm(antennas, 0, antennas, 1)[3]
-    ways = _lengths_via(points, antennas)
+    ways = lengths_via(points, antennas)
     for point in range(len(points)):
         label, ends = labels[point], seen_by[point] & _BOTH
         if label >= 0 and points[point, 2] < (lower + higher) / 2 + _HEADROOM:

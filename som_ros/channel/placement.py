@@ -31,23 +31,28 @@ def place_scatterers(
 
 
 @kernel
-def length_via(points: Array, index: int, antennas: Array) -> float:
-    """Of the ray from one of (2, 3) antennas to the other that touches a point."""
-    first = second = 0.0
-    for axis in range(3):
-        first += (points[index, axis] - antennas[0, axis]) ** 2
-        second += (points[index, axis] - antennas[1, axis]) ** 2
-    return math.sqrt(first) + math.sqrt(second)
+def lengths_via(points: Array, antennas: Array) -> Array:
+    """Of the rays from one of (2, 3) antennas to the other that each touch one of (n, 3) points."""
+    # The loop is vectorised only with a stride that the compiler knows, and unsigned indices.
+    lengths, flat = np.empty(len(points)), points.ravel()
+    for point in range(len(points)):
+        first = second = 0.0
+        for axis in range(3):
+            coordinate = flat[np.uint64(3 * point + axis)]
+            first += (coordinate - antennas[0, axis]) ** 2
+            second += (coordinate - antennas[1, axis]) ** 2
+        lengths[point] = math.sqrt(first) + math.sqrt(second)
+    return lengths
 
 
 @kernel
 def _best_points(
-    points: Array, members: Array, antennas: Array, cuboids: Array, around: Array, cluster: int, wanted: int
+    points: Array, members: Array, ways: Array, cuboids: Array, around: Array, cluster: int, wanted: int
 ) -> Array:
     """Up to `wanted` of a cluster's points by their paths. If it can, none inside a smaller cuboid."""
     lengths = np.empty(len(members))
     for index in range(len(members)):
-        lengths[index] = length_via(points, members[index], antennas)
+        lengths[index] = ways[members[index]]
     tries = min(len(members), _TRIED)
     tried, alone, count = np.empty(tries, np.int64), np.empty(tries, np.int64), 0
     for turn in range(tries):
@@ -81,7 +86,7 @@ def _place(
     for count in counts:
         total += max(count, 0)
     places, clusters, first = np.zeros((total, 3)), np.zeros(total, np.int64), 0
-    around = surroundings_of(cuboids, REACH)
+    around, ways = surroundings_of(cuboids, REACH), lengths_via(points, antennas)
     for cluster in range(min(len(counts), len(starts) - 1)):
         if counts[cluster] <= 0:
             continue
@@ -93,7 +98,7 @@ def _place(
                 filled += 1
         if filled < end:
             members = order[starts[cluster] : starts[cluster + 1]]
-            for point in _best_points(points, members, antennas, cuboids, around, cluster, end - filled):
+            for point in _best_points(points, members, ways, cuboids, around, cluster, end - filled):
                 for axis in range(3):
                     places[filled, axis] = points[point, axis]
                 filled += 1
