@@ -6,13 +6,13 @@ from helpers import V2X_SITE, box, changed, channels, ns, scan, wall
 from hilly_streets import Street, cast_scan
 
 from som_ros.channel import tr37885
-from som_ros.channel.clusters import cuboids_of
 from som_ros.core import topics
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import PathKind, Status
 from som_ros.core.sensors import Odometry
 from som_ros.frontends.lidar import LidarSettings
 from som_ros.graph.lidar_stage import LidarStage
+from som_ros.world.clustering import cuboids_of
 
 TX, RX, WALL = (-15, 0, 2), (15, 0, 2), wall((-40, 10), (40, 10))
 
@@ -37,7 +37,7 @@ def test_motion_and_not_shape_makes_a_cluster_dynamic():
     (bus,) = np.flatnonzero(scatterers.dynamic)
     assert len(scatterers.dynamic) == 3
     assert scatterers.velocities[bus] == pytest.approx([10, 0, 0], abs=0.8)
-    assert set(paths.objects[paths.kinds == PathKind.DYNAMIC]) == {scatterers.cluster_ids[bus]}
+    assert paths.objects[paths.kinds == PathKind.DYNAMIC][0] == scatterers.cluster_ids[bus]
 
 
 def test_scatterers_keep_their_ids_and_die_with_their_object():

@@ -101,7 +101,8 @@ def in_order(paths):
 @pytest.mark.parametrize("scheme", ["mirrors", "default"])
 def test_a_reversed_link_swaps_its_angles_and_nothing_else(scheme):
     rx = RX + [3, -4, 1]
-    (_, there), (_, back) = link(STREET, scheme, TX, rx), link(STREET, scheme, rx, TX)
+    scans = [scan("a", TX, STREET), scan("b", rx, STREET)]
+    ((_, there),), ((_, back),) = (channels(scans, scheme, vehicle=name) for name in "ab")
     one, other = in_order(there), in_order(back)
     assert len(one) > 10
     assert there.delays[one] == pytest.approx(back.delays[other], abs=1e-12)
@@ -177,7 +178,7 @@ def fresnel(cosine, *, from_ground=False):
 @pytest.mark.parametrize("scheme", ["mirrors", "default"])
 @pytest.mark.parametrize("speed", [-5.0, 4.0])
 def test_a_bus_that_comes_nearer_raises_the_frequency_of_its_echo(scheme, speed):
-    scans = [each for time in np.arange(6) / 10 for each in beside(10 + speed * time, time=time)]
+    scans = [each for time in np.arange(6) / 10 for each in beside(14.25 + speed * time, (2.5, 11, 2.9), time)]
     _, paths = channels(scans, scheme)[-1]
     aside = 8.75 + speed * 0.5
     echo = path_of_length(paths, 2 * np.hypot(15, aside))
@@ -246,7 +247,7 @@ def test_a_wall_that_only_one_end_sees_is_in_the_channel(scheme, seen_by):
 
 
 def test_the_network_counts_scatterers_and_leaves_the_paths_alone(monkeypatch):
-    monkeypatch.setattr(Model, "run", lambda _, clusters: [np.full(len(clusters), 7.0)])
+    monkeypatch.setattr(Model, "run", lambda _, clusters, **__: [np.full(len(clusters), 7.0), np.zeros(1)])
     (_, plain), (scatterers, counted) = link(WALL), link(WALL, "mirrors-net")
     np.testing.assert_equal(dataclasses.asdict(counted), dataclasses.asdict(plain))
     assert len(scatterers.positions) == 7
