@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.geometry import Material
 from som_ros.world.solids import (
     BACK_INSET,
@@ -76,7 +77,7 @@ def build_parts(solids: Array, order: Array, is_near: Array, parts: Array, most_
     return counts
 
 
-@kernel
+@bare_kernel
 def _fill_frame(solid: Array, bottom: Rectangle, top: Rectangle, frame: Array) -> None:
     cos, sin, slope_x, slope_y = math.cos(solid[YAW]), math.sin(solid[YAW]), solid[SLOPE_X], solid[SLOPE_Y]
     rise = cos * slope_x + sin * slope_y
@@ -106,7 +107,7 @@ def _fill_frame(solid: Array, bottom: Rectangle, top: Rectangle, frame: Array) -
             frame[_NORMALS + 4, axis] = up[axis]
 
 
-@kernel
+@bare_kernel
 def _add(
     solid: Array,
     frame: Array,
@@ -131,7 +132,7 @@ def _add(
                 parts[table, row, 3 * pick + axis] = frame[picks[pick], axis]
 
 
-@kernel
+@bare_kernel
 def _add_hull(hull: Array, is_near: bool, frame: Array, parts: Array, counts: Array) -> None:
     """Far from any link, what is lower than antennas is left out."""
     half, breadth, shoulder, height = hull[LENGTH] / 2, hull[WIDTH] / 2, hull[SHOULDER], hull[HEIGHT]
@@ -169,7 +170,7 @@ def _add_hull(hull: Array, is_near: bool, frame: Array, parts: Array, counts: Ar
                 _add(hull, frame, _RIMS[side], 0.0, material, parts, counts)
 
 
-@kernel
+@bare_kernel
 def _add_static(solid: Array, frame: Array, parts: Array, counts: Array) -> None:
     half, breadth = solid[LENGTH] / 2, solid[WIDTH] / 2 * (solid[SHAPE] != Shape.SCREEN.value)
     _fill_frame(solid, (-half, half, breadth, 0.0), (-half, half, breadth, solid[HEIGHT]), frame)
