@@ -12,7 +12,6 @@ from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import plain
 from som_ros.core.messages import LidarFeatures
 from som_ros.world.clustering import Clusters, dbscan
-from som_ros.world.clustering import cuboids_of as cuboids_of
 
 # Scatterers are counted on these clusters, so these are fixed for every scheme and score.
 VOXEL = 0.5

@@ -23,6 +23,7 @@ from som_ros.propagation.search import CHAIN, DEPTH, diffractions, reflections, 
 from som_ros.propagation.tables import FACE, TERRAIN_ID, Tables
 from som_ros.propagation.vectors import plain_int
 
+_OVER_THE_REST = 4.0  # times the power found, from which knife edges show a way that no wedge stood for
 _FEWEST_POOLS, _MOST_POOLS = 32, 64  # diffuse paths
 _DEEPER, _DEEPER_PATCHES = 4, 4_096  # times the images, and the patches, if a link seemed to have no path
 _USUAL_FACES = 1_000  # A geometry with more, such as a mesh, needs more images for the same paths.
@@ -118,7 +119,8 @@ def trace(
         power += fill_fields(tables, medium, start.eye, end.eye, paths[first:count])
     if is_cut:
         worst = fill_over_the_top(tables, medium, start.eye, end.eye, paths[count])
-        count += count == 0 or worst == TERRAIN_ID  # The terrain has no edges of its own.
+        # The terrain has no edges of its own, and neither has a wall whose top was not seen.
+        count += count == 0 or worst == TERRAIN_ID or paths[count]["power"] > _OVER_THE_REST * power
 
     # All of the diffuse power is kept, in fewer paths if many others are stronger than they would be.
     stronger = 0

@@ -38,7 +38,8 @@ def fit_terrain(samples: Array, centre: Array, span: float = SPAN) -> Terrain:
     samples = _thinned(samples, x, y, cell / 2, 2 ** (_LEVELS + 1))
     if not len(samples):
         return NO_TERRAIN
-    terrain = Terrain(x, y, span, _plane(samples, x, y, span))
+    (u, v, z, slope_x, slope_y), sides = plane_through(samples), np.array([0, span])
+    terrain = Terrain(x, y, span, z + slope_x * (x + sides[:, None] - u) + slope_y * (y + sides - v))
     for _ in range(_LEVELS):
         terrain = Terrain(x, y, terrain.cell / 2, _doubled(terrain.heights))
         _correct(terrain, samples)
@@ -63,16 +64,14 @@ def _thinned(samples: Array, x: float, y: float, cell: float, cells: int) -> Arr
     return means[:count]
 
 
-def _plane(samples: Array, x: float, y: float, span: float) -> Array:
-    """(2, 2) heights of the least-squares plane at the square's corners."""
+def plane_through(samples: Array) -> tuple[float, float, float, float, float]:
+    """By least squares: the x, y and z of the samples' mean, and the slopes along x and y."""
     mean = np.ones(len(samples)) @ samples / len(samples)
     offsets = samples - mean
     moments = offsets.T @ offsets
-    slopes = dposv(moments[:2, :2] + _LEVEL_PRIOR * np.eye(2), moments[:2, 2])[1]
-    sides = np.array([0, span])
-    return np.asarray(
-        mean[2] + slopes[0] * (x + sides[:, None] - mean[0]) + slopes[1] * (y + sides - mean[1])
-    )
+    slope_x, slope_y = dposv(moments[:2, :2] + _LEVEL_PRIOR * np.eye(2), moments[:2, 2])[1].tolist()
+    x, y, z = mean[:3].tolist()
+    return x, y, z, slope_x, slope_y
 
 
 @kernel

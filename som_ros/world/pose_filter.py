@@ -15,7 +15,7 @@ import numpy as np
 from som_ros.core.geometry import Array
 
 SLOT = 18
-_DRIFT_TIME = 20.0  # s over which the error of a localised vehicle changes
+_DRIFT_TIME = 30.0  # s over which the error of a localised vehicle changes
 
 
 def mount_of(slot: int) -> slice:

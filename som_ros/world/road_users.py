@@ -86,6 +86,7 @@ _BUS_LENGTHS = 10.0, 13.5  # m, of rigid buses and coaches
 _CHILD, _LOWEST_CAR = 1.0, 1.1  # m of height
 _AT_REST = 0.35  # s unseen, after which a box that was not surely moving has no velocity
 _STALE = 0.25  # s unseen, after which a box gives way to a new one in its place
+_MISSED = 1.0  # s for which all rays may pass beside a thin thing that is still there
 _GONE = -1  # in the ID column
 
 
@@ -237,7 +238,9 @@ def _correct_all(
         _stand(box, terrain, _SETTLING * (2 if box[MOVING] else 1))
         if index + 1 < len(starts) and starts[index + 1] > starts[index]:
             _correct(box, returns, order[starts[index] : starts[index + 1]], time)
-        elif resolves(returns.image, box) and clear_at(box, returns, box[X], box[Y]):
+        elif (resolves(returns.image, box) or time - box[SEEN] > _MISSED) and clear_at(
+            box, returns, box[X], box[Y]
+        ):
             x, y = 0.3 * box[LENGTH] * math.cos(box[YAW]), 0.3 * box[LENGTH] * math.sin(box[YAW])
             if clear_at(box, returns, box[X] + x, box[Y] + y) or clear_at(
                 box, returns, box[X] - x, box[Y] - y

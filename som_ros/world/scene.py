@@ -11,6 +11,7 @@ from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import LidarFeatures
 from som_ros.world.geometry import NO_TERRAIN, Edges, Faces, Geometry, joined
 from som_ros.world.ground import SPAN, fit_terrain, with_ground_points
+from som_ros.world.levels import Levels
 from som_ros.world.obstacles import Obstacles
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.registration import Registration
@@ -29,6 +30,7 @@ class Scene:
     def __init__(self, *, remember: bool = True) -> None:
         self._remember = remember
         self._registration, self._walls, self._obstacles = Registration(), Walls(), Obstacles()
+        self._levels = Levels()
         self.scans = self._registration.scans  # Each sensor's last.
         self._earlier_ground: deque[Array] = deque(maxlen=_GROUND_SCANS)
         self._ground_kept_at: dict[str, Array] = {}
@@ -38,9 +40,16 @@ class Scene:
     def update(self, features: LidarFeatures) -> None:
         if self._starts_afresh(features):
             self._registration.clear()
+            self._levels = Levels()
             self._clear()
         scan = self._registration.place(with_ground_points(features))
-        if self._registration.has_jumped:
+        was_odd = scan.name in self._levels.odd
+        if scan.is_surveyed:
+            self._levels.update(scan)
+        if is_odd := scan.name in self._levels.odd:
+            scan = self.scans[scan.name] = scan._replace(disagrees=True)
+        # What it showed before the others outnumbered it must go too.
+        if self._registration.has_jumped or (is_odd and not was_odd and scan.name in self._ground_kept_at):
             self._clear()
             for other in self.scans.values():
                 if other is not scan:
@@ -48,7 +57,7 @@ class Scene:
         self._add(scan)
 
     def _add(self, scan: PlacedScan) -> None:
-        if self._registration.is_outvoted(scan.name):
+        if self._is_left_out(scan.name):
             return
         if scan.is_surveyed:
             self._update_ground(scan)
@@ -56,6 +65,9 @@ class Scene:
             self._wall_geometry = None
         is_loose = off_walls(scan.points, self._walls.rows, scan.view.origin)
         self._obstacles.update(scan, is_loose, self._terrain)
+
+    def _is_left_out(self, name: str) -> bool:
+        return name in self._levels.odd or self._registration.is_outvoted(name)
 
     def _update_ground(self, scan: PlacedScan) -> None:
         origin, is_new = scan.view.origin, scan.name not in self._ground_kept_at
@@ -71,6 +83,7 @@ class Scene:
         """A sensor that has gone. The walls that it saw stay."""
         self._ground_kept_at.pop(name, None)
         self._registration.forget(name)
+        self._levels.forget(name)
         self._obstacles.forget(name)
 
     def fresh_scans(self, stamp_ns: int) -> list[PlacedScan]:
@@ -109,10 +122,6 @@ class Scene:
         self._obstacles.clear()
 
     def _fit_ground(self, centre: Array, span: float) -> None:
-        latest = [
-            scan.ground_points
-            for name, scan in self.scans.items()
-            if not self._registration.is_outvoted(name)
-        ]
+        latest = [scan.ground_points for name, scan in self.scans.items() if not self._is_left_out(name)]
         samples = np.concatenate([np.zeros((0, 3)), *self._earlier_ground, *latest])
         self._terrain, self._wall_geometry = fit_terrain(samples, centre, span), None

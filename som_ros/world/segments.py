@@ -18,8 +18,9 @@ from som_ros.world.views import View, seen_beyond
 
 # A segment's columns. The sensor is to the left of the way from its first end to its second. BOTTOM and TOP
 # are the z of its returns, WEIGHT is their number, and OVERHEAD is 1 if the sensor sees through beneath it.
-X0, Y0, X1, Y1, BOTTOM, TOP, WEIGHT, OVERHEAD = range(8)
-COLUMNS = 8
+# UNBROKEN is the length of its best-seen stretch without a gap.
+X0, Y0, X1, Y1, BOTTOM, TOP, WEIGHT, OVERHEAD, UNBROKEN = range(9)
+COLUMNS = 9
 MAX_SEGMENTS = 400  # of a scan; a dense town centre gives about 150
 
 _X, _Y, _LOW, _HIGH, _COUNT, _HANGS = range(6)  # A stack's columns, with x and y from the sensor.
@@ -35,6 +36,7 @@ _IN_LINE = 0.4  # The share of a seed's neighbourhood on its plane. Foliage has 
 _SHADOW, _LONGEST_GAP = 3.0, 9.0  # m of a plane that may be hidden, and that may lack returns for any cause
 _FULL_STACK = 8  # returns, from which stacks are equally good seeds
 _DOORWAY, _THROUGH = 1.0, 0.5  # m of a gap that may be open, and m that rays then go on through it
+_BREAK = 1.0  # m between returns, which is the least between vehicles in a queue
 _SHORTEST, _ONE_RING = 0.9, 6.0  # m of a segment, and of one that only a single ring has met
 
 
@@ -211,9 +213,12 @@ def _describe(
     x, y, dx, dy = line
     first, last, bottom, weight, upright = np.inf, -np.inf, np.inf, 0.0, 0
     highest = second = third = -np.inf  # A lamp post in line with a bus must not raise it.
+    start = end = (stacks[members[0], _X] - x) * dx + (stacks[members[0], _Y] - y) * dy
     for member in members:
         along, high = (stacks[member, _X] - x) * dx + (stacks[member, _Y] - y) * dy, stacks[member, _HIGH]
         first, last, bottom = min(first, along), max(last, along), min(bottom, stacks[member, _LOW])
+        if start - _BREAK < along < end + _BREAK:  # The members run outwards from the seed.
+            start, end = min(start, along), max(end, along)
         third = max(third, min(second, high))
         second = max(second, min(highest, high))
         highest = max(highest, high)
@@ -222,7 +227,7 @@ def _describe(
     segment[X0], segment[Y0] = origin[0] + x + first * dx, origin[1] + y + first * dy
     segment[X1], segment[Y1] = origin[0] + x + last * dx, origin[1] + y + last * dy
     segment[BOTTOM], segment[TOP], segment[WEIGHT] = bottom, third, weight
-    segment[OVERHEAD] = stacks[members[0], _HANGS]
+    segment[OVERHEAD], segment[UNBROKEN] = stacks[members[0], _HANGS], end - start
     if segment[OVERHEAD]:
         return last - first > 2 * _SHORTEST and upright >= max(0.6 * len(members), 5)
     if upright >= max(0.4 * len(members), 3):

@@ -18,7 +18,7 @@ from som_ros.world.segments import BOTTOM, COLUMNS, TOP, X0, X1, Y0, Y1
 # Deviations in m and rad: of a tape measure and a spirit level, and the most that registration can take up.
 _TAPE_MEASURE, _WORST_MOUNT = (0.1, math.radians(2)), (2.0, math.radians(10))
 # Variances of twists: of a vehicle that localises itself on a map, and of a pole that sways.
-_ODOMETRY = np.array([0.3, 0.3, 0.1, *np.radians([0.2, 0.2, 0.5])]) ** 2
+_ODOMETRY = np.array([0.5, 0.5, 0.2, *np.radians([0.3, 0.3, 1.0])]) ** 2
 _SWAY = np.array([0.01, 0.01, 0.005, *np.radians([0.02, 0.02, 0.02])]) ** 2
 _LOWEST_POLE = 3.0  # m
 _KEYFRAME_AGE_NS, _KEYFRAME_SPACING = NANOSECONDS, 10.0  # and m, after which a scan replaces the keyframe

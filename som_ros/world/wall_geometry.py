@@ -8,7 +8,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.geometry import Edges, Faces, Material, Terrain
 from som_ros.world.segments import BOTTOM, OVERHEAD, TOP, X0, X1, Y0, Y1
-from som_ros.world.solids import HEADROOM
+from som_ros.world.solids import HEADROOM, TALLEST_VEHICLE
 from som_ros.world.terrain import height_at
 from som_ros.world.walls import ID, OPEN0, OPEN1, SKY, frame_of
 
@@ -21,6 +21,7 @@ _STRAIGHT_ON, _IN_LINE = (
 )  # The cosine of 26 degrees, and m across, within which one wall carries another on
 _UNSEEN_HEIGHT = 6.0  # m, two storeys, that a wall is taken to rise above returns that never passed over it
 _TALLEST = 100.0  # m that a wall is carried down, if there is no ground
+_UNSEEN_COPING = 0.4  # m, the same for a free-standing wall
 _FOOTING = 1.0  # m under the ground, whose height is not exact
 _DEEPEST_BALCONY = 3.0  # m
 _FREE, _CARRIED_ON = -1, -2  # What follows a wall's end, if no corner with another does.
@@ -84,8 +85,9 @@ def _rectangles(walls: Array, terrain: Terrain) -> Array:
     corners = np.empty((len(walls), 4, 3))
     for index in range(len(walls)):
         wall = walls[index]
-        top = (wall[TOP] + wall[SKY]) / 2 if wall[SKY] < np.inf else wall[TOP] + _UNSEEN_HEIGHT
         ground = min(height_at(terrain, wall[X0], wall[Y0]), height_at(terrain, wall[X1], wall[Y1]))
+        unseen = _UNSEEN_HEIGHT if wall[TOP] > ground + TALLEST_VEHICLE else _UNSEEN_COPING
+        top = (wall[TOP] + wall[SKY]) / 2 if wall[SKY] < np.inf else wall[TOP] + unseen
         bottom = min(wall[BOTTOM], max(ground, wall[BOTTOM] - _TALLEST)) - _FOOTING
         if wall[OVERHEAD] or (wall[BOTTOM] > ground + HEADROOM and _juts_out(walls, index)):
             bottom = wall[BOTTOM]

@@ -10,8 +10,21 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.geometry import Terrain
 from som_ros.world.placed_scan import PlacedScan
-from som_ros.world.segments import BOTTOM, COLUMNS, OVERHEAD, RECESS, TOP, WEIGHT, X0, X1, Y0, Y1, main_axis
-from som_ros.world.solids import HEADROOM, TALLEST_VEHICLE, latest
+from som_ros.world.segments import (
+    BOTTOM,
+    COLUMNS,
+    OVERHEAD,
+    RECESS,
+    TOP,
+    UNBROKEN,
+    WEIGHT,
+    X0,
+    X1,
+    Y0,
+    Y1,
+    main_axis,
+)
+from som_ros.world.solids import HEADROOM, LONGEST_VAN, TALLEST_CAR, TALLEST_VAN, TALLEST_VEHICLE, latest
 from som_ros.world.terrain import height_at
 from som_ros.world.views import View, seen_beyond
 
@@ -22,7 +35,9 @@ WALL_COLUMNS = COLUMNS + 5
 MAX_WALLS = 300  # Those seen longest ago give way.
 
 _OVER_TRAFFIC = 3.6  # m over the ground, at which most rays pass over vehicles
-_WIDEST_CROWN = 7.0  # m
+_WIDEST_CROWN, _LONGEST_VEHICLE = 7.0, 19.0  # m; the second is an articulated bus
+_LOWEST = 1.7  # m of a free-standing wall that can cut a link. Rows of cars are lower.
+_WITHIN = 0.6  # m from a wall's top or bottom at which it is probed
 _SHARES = 0.1, 0.3, 0.5, 0.7, 0.9  # of a wall's length, at which it is probed
 _SAME_DIRECTION = 0.97  # The cosine of 14 degrees.
 _OVERLAP, _OVERLAPPING_OFFSET = 0.5, 0.3  # m. What registration leaves is well within this offset.
@@ -98,10 +113,8 @@ def _carve(walls: Array, view: View, terrain: Terrain) -> None:
         probes = min(int(length / _PROBE_SPACING) + 2, _PROBES)
         step, start, best_start, best = length / probes, 0, 0, 0
         ground = _ground_at(wall, terrain)
-        z = min(
-            max(ground + _OVER_TRAFFIC, wall[BOTTOM] + 1),
-            (wall[BOTTOM] + wall[TOP]) / 2 + 1,
-        )
+        z = min(max(ground + _OVER_TRAFFIC, wall[BOTTOM] + _WITHIN), wall[TOP] - _WITHIN)
+        z = max(z, wall[BOTTOM])
         for probe in range(probes):
             x = wall[X0] + (probe + 0.5) * step * dx + side * dy
             y = wall[Y0] + (probe + 0.5) * step * dy - side * dx
@@ -109,13 +122,18 @@ def _carve(walls: Array, view: View, terrain: Terrain) -> None:
                 start = probe + 1
             elif probe + 1 - start > best:
                 best_start, best = start, probe + 1 - start
-        if wall[BOTTOM] > ground + HEADROOM and not wall[OVERHEAD]:
-            wall[OVERHEAD] = _is_passed(wall, view, (ground + wall[BOTTOM]) / 2, RECESS)[0]
+        _look_beneath(wall, view, ground)
         if best < probes:
             wall[OPEN0] = max(wall[OPEN0], best_start > 0)
             wall[OPEN1] = max(wall[OPEN1], best_start + best < probes)
             wall[WEIGHT] *= best / probes * (best * step > _SHORTEST)
             _set_ends(wall, wall[X0], wall[Y0], dx, dy, best_start * step, (best_start + best) * step)
+
+
+@kernel
+def _look_beneath(wall: Array, view: View, ground: float) -> None:
+    if wall[BOTTOM] > ground + HEADROOM and not wall[OVERHEAD]:
+        wall[OVERHEAD] = _is_passed(wall, view, wall[BOTTOM] - _WITHIN, RECESS)
 
 
 @kernel
@@ -126,6 +144,7 @@ def _merge_all(walls: Array, known: int, terrain: Terrain, view: View) -> None:
         frames[index, 0], frames[index, 1], frames[index, 2] = frame_of(walls[index])
     for new in range(known, len(walls)):
         kept = new
+        _look_beneath(walls[new], view, _ground_at(walls[new], terrain))
         for old in range(new):
             is_parallel = (
                 frames[old, 0] * frames[kept, 0] + frames[old, 1] * frames[kept, 1] > _SAME_DIRECTION
@@ -134,7 +153,7 @@ def _merge_all(walls: Array, known: int, terrain: Terrain, view: View) -> None:
                 kept, gone = min(old, kept), max(old, kept)
                 _merge(walls[kept], walls[gone])
                 frames[kept, 0], frames[kept, 1], frames[kept, 2] = frame_of(walls[kept])
-        if not _is_building(walls[new], frames[new, 2], terrain, view):
+        if not _is_built(walls[new], frames[new, 2], terrain, view):
             walls[new, WEIGHT] = 0
 
 
@@ -145,25 +164,29 @@ def _ground_at(wall: Array, terrain: Terrain) -> float:
 
 
 @kernel
-def _is_building(wall: Array, length: float, terrain: Terrain, view: View) -> bool:
-    """Too tall for a vehicle all along, and no chord of a tree's crown."""
+def _is_built(wall: Array, length: float, terrain: Terrain, view: View) -> bool:
+    """Too tall or too long for a vehicle, and no chord of a tree's crown."""
     ground = _ground_at(wall, terrain)
-    if wall[WEIGHT] == 0 or wall[TOP] < ground + TALLEST_VEHICLE:
-        return False
+    height = wall[TOP] - ground
     if wall[BOTTOM] > ground + HEADROOM:
-        return length > _WIDEST_CROWN
-    return not _is_passed(wall, view, ground + _OVER_TRAFFIC, _WIDEST_CROWN / 2)[1]
+        return bool(height > TALLEST_VEHICLE and length > _WIDEST_CROWN)
+    if height < TALLEST_VEHICLE:
+        # A bus's top may be out of view.
+        is_van_high = TALLEST_CAR < height < TALLEST_VAN and wall[SKY] < ground + TALLEST_VAN
+        return bool(
+            wall[UNBROKEN] > (2 * LONGEST_VAN if is_van_high else _LONGEST_VEHICLE) and height > _LOWEST
+        )
+    return not _is_passed(wall, view, ground + _OVER_TRAFFIC, _WIDEST_CROWN / 2)
 
 
 @kernel
-def _is_passed(wall: Array, view: View, z: float, depth: float) -> tuple[bool, bool]:
-    """Whether all the rays at a height, and whether any, went so far past a wall along most of its length."""
-    by_all = by_any = 0
+def _is_passed(wall: Array, view: View, z: float, depth: float) -> bool:
+    """Whether a ray at about a height went so far past a wall, along most of its length."""
+    count = 0
     for share in _SHARES:
         x, y = wall[X0] + share * (wall[X1] - wall[X0]), wall[Y0] + share * (wall[Y1] - wall[Y0])
-        least, most = seen_beyond(view, x, y, z)
-        by_all, by_any = by_all + (least > depth), by_any + (most > depth)
-    return 2 * by_all > len(_SHARES), 2 * by_any > len(_SHARES)
+        count += seen_beyond(view, x, y, z)[1] > depth
+    return 2 * count > len(_SHARES)
 
 
 @kernel

@@ -178,7 +178,9 @@ def fresnel(cosine, *, from_ground=False):
 @pytest.mark.parametrize("scheme", ["mirrors", "default"])
 @pytest.mark.parametrize("speed", [-5.0, 4.0])
 def test_a_bus_that_comes_nearer_raises_the_frequency_of_its_echo(scheme, speed):
-    scans = [each for time in np.arange(6) / 10 for each in beside(14.25 + speed * time, (2.5, 11, 2.9), time)]
+    scans = [
+        each for time in np.arange(6) / 10 for each in beside(14.25 + speed * time, (2.5, 11, 2.9), time)
+    ]
     _, paths = channels(scans, scheme)[-1]
     aside = 8.75 + speed * 0.5
     echo = path_of_length(paths, 2 * np.hypot(15, aside))

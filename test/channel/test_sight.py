@@ -7,6 +7,7 @@ import pytest
 from helpers import V2X_SITE, box, changed, channels, scan
 from hilly_streets import HOUSES, LOOKING_DOWN, SIXTEEN, SIXTY_FOUR, Street, cast_scan
 
+from som_ros.core.geometry import Pose
 from som_ros.core.messages import PathKind, Status
 
 TX, RX = (0, 0, 2), (28, 0, 2)
@@ -107,3 +108,50 @@ def test_stored_features_without_a_range_image_still_show_a_bus_and_the_ground()
     clear = answer(box((14, 6), (11, 2.5, 2.9)))
     assert {PathKind.LINE_OF_SIGHT, PathKind.GROUND} <= set(clear.kinds)
     assert clear.status == Status.DEGRADED
+
+
+@pytest.mark.parametrize("rays", [SIXTEEN, SIXTY_FOUR], ids=["16 rings", "64 rings"])
+@pytest.mark.parametrize("height", [2.5, 3.0, 4.0])
+@pytest.mark.parametrize("rx", [(30, 8.2, 2), (60, 8.2, 2)])
+def test_a_noise_barrier_blocks_and_the_wave_goes_over_it(rx, height, rays):
+    paths = between_cars(Street((((-90, 4, 0), (190, 4.2, height)),)), rays, rx)
+    assert PathKind.LINE_OF_SIGHT not in paths.kinds
+    assert -55 < 10 * np.log10(np.sum(np.abs(paths.gains) ** 2)) + 61.4 + 20 * np.log10(rx[0]) < -10
+
+
+@pytest.mark.parametrize("error", [6.0, -6.0, 20.0])
+@pytest.mark.parametrize("first", [True, False])
+def test_a_peer_at_a_wrong_altitude_spoils_only_its_own_links(error, first):
+    street, lift = Street(HOUSES), np.array([0, 0, error])
+    true = cast_scan("c", (14, 4, 2), street)
+    wrong = dataclasses.replace(
+        true, origin=true.origin + lift, antenna=Pose(true.antenna.position + lift), ground=true.ground + lift
+    )
+    ends = [cast_scan("a", TX, street), cast_scan("b", RX, street)]
+    scans = [
+        dataclasses.replace(each, stamp_ns=each.stamp_ns + step * 10**8)
+        for step in range(3)
+        for each in ([wrong, *ends] if first else [*ends, wrong])
+    ]
+    last = {(paths.tx_id, paths.rx_id): paths for _, paths in channels(scans)}
+    alone, beside = between_cars(street), last["a", "b"]
+    assert (beside.status, last["a", "c"].status != Status.OK) == (Status.OK, True)
+    assert np.sum(np.abs(beside.gains) ** 2) == pytest.approx(
+        np.sum(np.abs(alone.gains) ** 2), rel=0.05, abs=0
+    )
+    assert beside.delays[beside.kinds == PathKind.GROUND] == pytest.approx(
+        [np.hypot(28, 4) / 2.998e8], abs=1e-10
+    )
+
+
+def test_a_person_who_left_unseen_stops_blocking():
+    street = Street(HOUSES)
+    scans = [
+        cast_scan(name, end, street.standing(17, 0, (0.35, 0.5, 1.9)) if step < 10 else street, step / 10)
+        for step in range(25)
+        for name, end in (("a", (0, 0, 1.6)), ("b", (28, 0, 1.6)))
+    ]
+    # Lower than the LiDARs, where no ray of theirs runs along the link.
+    scans = [dataclasses.replace(each, antenna=Pose(each.origin - [0, 0, 0.3])) for each in scans]
+    in_sight = [PathKind.LINE_OF_SIGHT in paths.kinds for _, paths in channels(scans)]
+    assert (in_sight[9], in_sight[-1]) == (False, True)

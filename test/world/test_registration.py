@@ -99,7 +99,8 @@ def test_a_wrong_mount_moves_the_points_but_not_the_vehicle():
     vehicle = car(speed=10, mount_error=error(roll=3, pitch=-2, yaw=4), accuracy=TAPE)
     registration = register([pole(), vehicle])
     assert np.abs(shifts(registration, vehicle)).max() < 0.06
-    assert registration.scans["car"].attitude == pytest.approx(np.eye(3), abs=np.radians(0.3))
+    # The variances of 2 and 1 degrees give the odometry a fifth of the yaw.
+    assert registration.scans["car"].attitude == pytest.approx(np.eye(3), abs=np.radians(4 / 5 + 0.1))
     assert registration.scans["car"].antenna == pytest.approx(vehicle.pose().apply(ANTENNA), abs=0.03)
 
 
