@@ -5,6 +5,7 @@ import numpy as np
 from som_ros.propagation.absorption import air_loss_db_per_m
 from som_ros.propagation.tracer import NO_ID, Tracer
 from som_ros.world.geometry import NO_TERRAIN, Crowns, Edges, Faces, Geometry, Material, Terrain, joined
+from som_ros.world.terrain import height_at
 
 UP = np.array([0.0, 0.0, 1.0])
 CARRIER = 28e9
@@ -141,3 +142,7 @@ def crossroads(seed, reach=120.0, vehicles=50, poles=40, trees=30, gaps=(0, 0, 3
     parts.append(Geometry(crowns=Crowns(np.array(crowns, float).reshape(-1, 7), np.arange(trees))))
     terrain = terrain_of(lambda x, y: 0.1 * np.sin(x / 17) * np.cos(y / 23))
     return together(*parts, terrain=terrain), np.array([*antennas[:8], [*place(0, 9, 9), 6.0]])
+
+
+def heights_over(terrain, points):
+    return np.array([z - height_at(terrain, x, y) for x, y, z in points])

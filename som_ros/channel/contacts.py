@@ -14,6 +14,7 @@ from som_ros.channel.scheme import Link, Rays, Route
 from som_ros.core.compiled import kernel
 from som_ros.core.features import CONTACT_FEATURES, POINT_FEATURES
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 
 _COLUMNS, _POINT_COLUMNS = len(CONTACT_FEATURES), len(POINT_FEATURES)
 _RAY_COLUMNS = _COLUMNS - 2 * _POINT_COLUMNS
@@ -28,8 +29,8 @@ def contact_features(link: Link, rays: Rays) -> tuple[Array, Array]:
     Also where each is in `rays.clusters.ravel()`.
     """
     strengths = np.abs(rays.amplitudes) * (4 * math.pi * link.distance / link.wavelength)
-    routes, clusters = (np.require(values, np.int64, ["C", "W"]) for values in (rays.routes, rays.clusters))
-    points, lengths = (np.require(values, float, ["C", "W"]) for values in (rays.points, rays.lengths))
+    routes, clusters = (plain(values, np.int64) for values in (rays.routes, rays.clusters))
+    points, lengths = plain(rays.points), plain(rays.lengths)
     order = np.argsort(-strengths, kind="stable")
     return _contacts(
         order, routes, strengths, lengths, points, clusters, link.clusters.cuboids, link.antennas

@@ -28,7 +28,7 @@ class Pose:
         """Roll, pitch and yaw turn about the parent's fixed x, y and z axes, in that order."""
         return cls(np.array(position, float), Rotation.from_euler("xyz", rpy).as_quat())
 
-    @property
+    @cached_property
     def rotation(self) -> Rotation:
         return Rotation.from_quat(self.quaternion)
 

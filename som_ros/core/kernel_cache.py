@@ -26,6 +26,7 @@ from som_ros.core import kernel_files
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
     "error_model": "numpy",
+    "no_cfunc_wrapper": True,
     # Sums may be reordered and divisions turned into products, but NaN and infinity keep their meaning.
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},
 }
@@ -60,7 +61,7 @@ class _Cache(NullCache):
     def _name(self, signature: Any) -> str:
         processor = self._dispatcher.targetctx.codegen().magic_tuple()
         versions = sys.implementation.cache_tag, *(library.__version__ for library in _LIBRARIES)
-        settings = _OPTIONS, bool(vars(config)["BOUNDSCHECK"]), int(vars(config)["OPT"])
+        settings = self._dispatcher.targetoptions, bool(vars(config)["BOUNDSCHECK"]), int(vars(config)["OPT"])
         arguments = tuple(sigutils.normalize_signature(signature)[0])  # type: ignore[no-untyped-call]
         facts = list(_facts((processor, versions, settings, arguments, self._dispatcher), (), set()))
         return f"{self._dispatcher.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"

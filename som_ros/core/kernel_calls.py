@@ -16,7 +16,7 @@ class _BareKernel(Kernel):
     @cached_property
     def dispatcher(self) -> Any:
         dispatcher = super().dispatcher
-        getattr(dispatcher, "targetoptions", {}).update(_nrt=False, no_cfunc_wrapper=True)
+        getattr(dispatcher, "targetoptions", {}).update(_nrt=False)
         return dispatcher
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 
 _GOLDEN = 0x9E3779B97F4A7C15  # 2**64 over the golden ratio, which spreads keys over a hash table
 _MOST_CELLS = 2.0**62  # so that a cell's number fits in an int64
@@ -109,7 +110,7 @@ class VoxelGrid:
     """
 
     def __init__(self, points: Array, size: float, most: int | None = None) -> None:
-        self._points = np.require(points.T, np.float64, "CAW")
+        self._points = plain(points.T)
         self._bounds = _bounds(self._points) if len(points) else np.zeros((2, points.shape[1]))
         if not math.prod((high - low) / size + 2 for low, high in self._bounds.T.tolist()) < _MOST_CELLS:
             raise ValueError(f"the points span too many cells of {size} m")

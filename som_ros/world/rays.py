@@ -10,7 +10,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.messages import RANGE_UNIT
 from som_ros.world.solids import LENGTH, WIDTH, local
-from som_ros.world.views import View
+from som_ros.world.views import View, nearest_row, polar
 
 AZIMUTH_STEP = 0.007  # rad between the returns of a coarse LiDAR
 _SPARSE_RINGS = 0.035  # rad between the rings of a 16-ring LiDAR
@@ -24,18 +24,6 @@ def ring_step(view: View) -> float:
 
 
 @kernel
-def _bearing(view: View, x: float, y: float, z: float) -> tuple[float, float, float]:
-    """A point's elevation, its fractional column and its range."""
-    x, y, z, axes = x - view.origin[0], y - view.origin[1], z - view.origin[2], view.axes
-    ahead = x * axes[0, 0] + y * axes[1, 0] + z * axes[2, 0]
-    left = x * axes[0, 1] + y * axes[1, 1] + z * axes[2, 1]
-    distance = math.sqrt(x * x + y * y + z * z)
-    sine = (x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]) / max(distance, 1e-9)
-    column = (math.atan2(left, ahead) / (2 * np.pi) + 0.5) * view.ranges.shape[1]
-    return math.asin(min(max(sine, -1.0), 1.0)), column if column >= 0 else 0.0, distance
-
-
-@kernel
 def seen_beside(view: View, x: float, y: float, z: float, offset: float) -> float:
     """How much further than a return its ring went one column and `offset` m to its left, in m.
 
@@ -44,13 +32,11 @@ def seen_beside(view: View, x: float, y: float, z: float, offset: float) -> floa
     rows, columns = view.ranges.shape
     east, north = x - view.origin[0], y - view.origin[1]
     angle = offset / max(math.hypot(east, north), 1.0) + math.copysign(2 * np.pi / columns, offset)
-    elevation, column, distance = _bearing(view, x - angle * north, y + angle * east, z)
+    distance, elevation, turn = polar(view.origin, view.axes, x - angle * north, y + angle * east, z)
     if rows < 2:
         return -np.inf
-    row = 0
-    while row + 1 < rows and view.elevations[row] + view.elevations[row + 1] < 2 * elevation:
-        row += 1
-    return float(RANGE_UNIT * (view.ranges[row, int(column) % columns] + 0.5) ** 2 - distance)
+    row = nearest_row(view.elevations, elevation)
+    return float(RANGE_UNIT * (view.ranges[row, int(turn * columns) % columns] + 0.5) ** 2 - distance)
 
 
 @kernel
@@ -61,14 +47,11 @@ def first_clear(view: View, x: float, y: float, start: float, end: float, beyond
     the columns on both sides must agree.
     """
     rows, columns = view.ranges.shape
-    elevation, column, distance = _bearing(view, x, y, start)
+    distance, elevation, turn = polar(view.origin, view.axes, x, y, start)
     across = max(math.hypot(x - view.origin[0], y - view.origin[1]), 0.1)
     way = 1 if end >= start else -1
-    left, middle, right = (
-        (int(column) + columns - 1) % columns,
-        int(column) % columns,
-        int(column + 1) % columns,
-    )
+    middle = int(turn * columns) % columns
+    left, right = (middle + columns - 1) % columns, (middle + 1) % columns
     scale = distance * distance / across  # m of height for each rad
     for step in range(rows):
         row = step if way > 0 else rows - 1 - step

@@ -10,7 +10,7 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.messages import RANGE_UNIT
-from som_ros.world.views import View, polar, seen_beyond
+from som_ros.world.views import View, nearest_row, polar, seen_beyond
 
 _SPACING, _MOST_PROBES = 1.5, 2000  # m between the probes of a path, and how many it may have
 _RIM = 1.5  # m behind a return that still count as seen: a range's step, and what registration leaves
@@ -99,7 +99,6 @@ def is_along_a_ray(view: View, antenna: Array, target: Array) -> bool:
     if rows < 2 or polar(view.origin, view.axes, x, y, z)[0] > _SAME_ORIGIN:
         return False
     distance, elevation, turn = polar(view.origin, view.axes, end_x, end_y, end_z)
-    row = min(max(np.searchsorted(view.elevations, elevation), 1), rows - 1)
-    row -= 2 * elevation < view.elevations[row - 1] + view.elevations[row]
+    row = nearest_row(view.elevations, elevation)
     reach = RANGE_UNIT * float(view.ranges[row, int(turn * columns) % columns]) ** 2
     return bool(abs(view.elevations[row] - elevation) < _SAME_ELEVATION and reach > distance)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import numpy as np
 
 from som_ros.core.compiled import kernel
-from som_ros.core.geometry import Array
 from som_ros.world.geometry import Terrain
 
 
@@ -21,12 +20,3 @@ def height_at(terrain: Terrain, x: float, y: float) -> float:
     near = heights[i, j] + (v - j) * (heights[i, j + 1] - heights[i, j])
     far = heights[i + 1, j] + (v - j) * (heights[i + 1, j + 1] - heights[i + 1, j])
     return float(near + (u - i) * (far - near))
-
-
-@kernel
-def heights_over(terrain: Terrain, points: Array) -> Array:
-    """Of (n, 3) points."""
-    heights = np.empty(len(points))
-    for index in range(len(points)):
-        heights[index] = points[index, 2] - height_at(terrain, points[index, 0], points[index, 1])
-    return heights

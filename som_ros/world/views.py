@@ -30,7 +30,15 @@ def polar(origin: Array, axes: Array, x: float, y: float, z: float) -> tuple[flo
     up = x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]
     distance = math.sqrt(x * x + y * y + z * z)
     elevation = math.asin(min(max(up / max(distance, 1e-9), -1.0), 1.0))
-    return distance, elevation, math.atan2(left, ahead) / (2 * np.pi) + 0.5
+    turn = math.atan2(left, ahead) / (2 * np.pi) + 0.5
+    return distance, elevation, turn if turn >= 0 else 0.0
+
+
+@kernel
+def nearest_row(elevations: Array, elevation: float) -> int:
+    """Of two or more."""
+    row = min(max(int(np.searchsorted(elevations, elevation)), 1), len(elevations) - 1)
+    return row - int(2 * elevation < elevations[row - 1] + elevations[row])
 
 
 @kernel
@@ -46,7 +54,7 @@ def seen_beyond(view: View, x: float, y: float, z: float) -> tuple[float, float]
     angles = view.elevations
     if rows < 2 or not 3 * angles[0] - angles[1] <= 2 * elevation <= 3 * angles[-1] - angles[-2]:
         return -np.inf, -np.inf
-    row = np.searchsorted(angles, elevation)
+    row = int(np.searchsorted(angles, elevation))
     column = int(turn * columns + 0.5)
     least, most = 255, 0
     for ring in range(max(row - 1, 0), min(row + 1, rows)):

@@ -12,6 +12,7 @@ from ray_scenes import (
     WAVELENGTH,
     crossroads,
     faces_of,
+    heights_over,
     screen,
     shifted,
     smooth_tracer,
@@ -25,7 +26,6 @@ from som_ros.core.messages import Interaction
 from som_ros.propagation import link
 from som_ros.propagation.tracer import NO_ID, Effort, Tracer, compile_tracer
 from som_ros.world.geometry import NO_TERRAIN, Crowns, Geometry, Terrain
-from som_ros.world.terrain import heights_over
 
 EXHAUSTIVE = Effort(
     for_faces=1024, for_edges=512, paired=512, doubles=256, floor=1e-8, chains=8192, patches=256

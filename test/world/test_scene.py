@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 from misplaced_scans import CANYON, JUNCTION, Lidar, error
+from ray_scenes import heights_over
 
 from som_ros.world.geometry import Material
 from som_ros.world.ground import fit_terrain
 from som_ros.world.scene import Scene
 from som_ros.world.sight import is_along_a_ray, is_seen_empty, unseen_lengths
-from som_ros.world.terrain import heights_over
 from som_ros.world.walls import MAX_WALLS
 
 CAR = Lidar("a", error())
