@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -65,9 +65,8 @@ class Evidence(NamedTuple):
         """The probability that something stands in the unseen part of the way."""
         return -math.expm1(-max(self.unseen - _UNSEEN, 0) / _HIDDEN_BLOCKER)
 
-    def doubt(self, ends: Sequence[PlacedScan | None]) -> str:
-        """Why the channel is not OK, if it is not."""
-        misfits = (end.name for end in ends if end and end.disagrees)
+    def doubt(self, misfits: Iterable[str]) -> str:
+        """Why the channel is not OK, if it is not. `misfits` are the ends whose scans are misplaced."""
         doubts = [f"{name}: its scan does not fit the others', so a pose is wrong" for name in misfits]
         if self.excess_loss_db == math.inf:
             doubts.append("no path was found in what the LiDARs have seen")

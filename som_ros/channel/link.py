@@ -22,7 +22,7 @@ from som_ros.core.site import V2x
 from som_ros.world.tracking import ClusterTracker
 
 _SHORTEST, _LONGEST = 0.1, 2000.0  # m between the antennas
-_STEEPEST_ROAD = 0.15
+_CHANGE_OF_GRADE = 0.15  # by which a road may leave the plane that one end saw
 _MEMORY = 0.35  # s after which nothing is carried over
 _JITTER, _DRIFT = 1.5, 25.0  # m and m/s by which a scatterer may move, and be the same
 
@@ -41,13 +41,13 @@ def _check(tx: LidarFeatures, rx: LidarFeatures) -> None:
     antennas = [tx.antenna.position.tolist(), rx.antenna.position.tolist()]
     if not _SHORTEST < (distance := math.dist(*antennas)) < _LONGEST:
         raise SomError(f"the ends are {distance:.2f} m apart, not {_SHORTEST} to {_LONGEST:g} m")
-    # One end's ground plane says less about the other's the further off that is.
-    rise = _STEEPEST_ROAD * math.dist(antennas[0][:2], antennas[1][:2])
-    if (step := abs(tx.ground[2] - rx.ground[2])) > 3 + rise:
+    apart = math.dist(antennas[0][:2], antennas[1][:2])
+    grade = _CHANGE_OF_GRADE + max(math.hypot(*end.ground[:2].tolist()) for end in (tx, rx))
+    if (step := abs(tx.ground[2] - rx.ground[2])) > 3 + grade * apart:
         raise SomError(f"the ends' ground levels differ by {step:.0f} m; do they measure height alike?")
     if sees_ground(tx) or sees_ground(rx):
         for end, level in zip((tx, rx), ground_under(tx, rx, np.array(antennas)).tolist(), strict=True):
-            if (depth := level - end.antenna.position[2]) > 0.5 + rise:
+            if (depth := level - end.antenna.position[2]) > 0.5 + _CHANGE_OF_GRADE * apart:
                 raise SomError(f"{end.vehicle_id}'s antenna is {depth:.0f} m under the ground")
 
 

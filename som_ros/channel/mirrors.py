@@ -55,7 +55,8 @@ class Mirrors(ChannelScheme):
         tracer = self._tracer_for(link)
         antennas, velocities = self._placed(link, self._traced_ns)
         paths = tracer.paths(*antennas, *velocities)
-        ends = [self.scene.scans.get(end.vehicle_id) for end in (link.tx, link.rx)]
+        names = link.tx.vehicle_id, link.rx.vehicle_id
+        ends = [self.scene.scans.get(name) for name in names]
         is_direct = paths.interactions[:, 0] == 0
         if not (paths.foliage[is_direct] < TWIGS).any() and _is_measured_clear(ends, antennas, tracer):
             free = Tracer(Geometry(), link.carrier, rain_rate=link.rain_rate).paths(*antennas, *velocities)
@@ -75,7 +76,7 @@ class Mirrors(ChannelScheme):
             *_scatterers(paths, routes, link.clusters.cuboids),
             los_probability=evidence.los_probability,
             gain_std_db=evidence.gain_std_db,
-            doubt=evidence.doubt(ends),
+            doubt=evidence.doubt(filter(self.scene.is_misplaced, names)),
             antennas=antennas + velocities * ahead,
             keys=paths.keys,
             dopplers=paths.dopplers,

@@ -46,8 +46,7 @@ class Scene:
         was_odd = scan.name in self._levels.odd
         if scan.is_surveyed:
             self._levels.update(scan)
-        if is_odd := scan.name in self._levels.odd:
-            scan = self.scans[scan.name] = scan._replace(disagrees=True)
+        is_odd = scan.name in self._levels.odd
         # What it showed before the others outnumbered it must go too.
         if self._registration.has_jumped or (is_odd and not was_odd and scan.name in self._ground_kept_at):
             self._clear()
@@ -85,6 +84,10 @@ class Scene:
         self._registration.forget(name)
         self._levels.forget(name)
         self._obstacles.forget(name)
+
+    def is_misplaced(self, name: str) -> bool:
+        """Whether a sensor's last scan does not fit the others'."""
+        return name in self._levels.odd or (name in self.scans and self.scans[name].disagrees)
 
     def fresh_scans(self, stamp_ns: int) -> list[PlacedScan]:
         return [scan for scan in self.scans.values() if abs(scan.stamp_ns - stamp_ns) <= FRESH_NS]

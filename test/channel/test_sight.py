@@ -60,6 +60,11 @@ def test_a_rising_road_is_clear_and_a_crest_is_not():
     assert PathKind.LINE_OF_SIGHT not in between_cars(crest, rx=(70, 0, 2)).kinds
 
 
+def test_a_link_up_a_very_steep_street_is_answered():
+    street = Street(HOUSES, ((-500, -140), (500, 140)))
+    assert PathKind.LINE_OF_SIGHT in between_cars(street, rx=(60, 0, 18.8)).kinds
+
+
 def test_the_probability_falls_and_the_deviation_rises_as_a_bus_cuts_in():
     far, near, cut = (between_cars(Street(HOUSES).standing(14, y, (11, 2.5, 3.2))) for y in (5, 1.35, 0))
     assert far.los_probability > near.los_probability > 0.2 > cut.los_probability

@@ -155,12 +155,15 @@ def summary(events):
 
 def _channel(paths):
     powers = np.abs(paths.gains) ** 2
+    # The release all but ignored the wave that bends over a roof's edge, right beside the direct ray.
+    excess = paths.delays - np.linalg.norm(paths.tx_position - paths.rx_position) / 299_792_458
+    strongest = np.where((paths.kinds >= messages.PathKind.STATIC) & (excess < 1e-10), 0, powers).argmax()
     return {
         "gain_db": 10 * np.log10(powers.sum()),
         "echo_gain_db": 10 * np.log10(powers[paths.kinds != messages.PathKind.LINE_OF_SIGHT].sum()),
-        "strongest_delay_ns": 1e9 * paths.delays[powers.argmax()],
-        "strongest_doppler": paths.dopplers[powers.argmax()],
-        "strongest_departure": paths.departures[powers.argmax()],
+        "strongest_delay_ns": 1e9 * paths.delays[strongest],
+        "strongest_doppler": paths.dopplers[strongest],
+        "strongest_departure": paths.departures[strongest],
     }
 
 
