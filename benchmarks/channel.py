@@ -74,7 +74,7 @@ def unseen_sites() -> None:
     schemes = "default", "mirrors", "paper", "random", "tr37885", "nearest", "zero"
     run = partial(evaluate, bags("crossroad-test"), Trial(schemes, models, cache=CACHE))
     found = measured("channel unseen sites", run, accuracy_by_condition)
-    show("Channels at unseen sites", found, schemes[:5], CHANNEL_KEYS)
+    show("Channels at unseen sites", found, ("default", "paper", "random", "tr37885"), CHANNEL_KEYS)
     show("Scatterers at unseen sites", found, tuple(s for s in schemes if s != "tr37885"), COUNT_KEYS)
     show_conditions(
         "P by density and street, unseen sites", found, ("default", "paper", "nearest", "zero", "two seeds")
