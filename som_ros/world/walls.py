@@ -124,8 +124,8 @@ def _carve(walls: Array, view: View, terrain: Terrain) -> None:
                 best_start, best = start, probe + 1 - start
         _look_beneath(wall, view, ground)
         if best < probes:
-            wall[OPEN0] = max(wall[OPEN0], best_start > 0)
-            wall[OPEN1] = max(wall[OPEN1], best_start + best < probes)
+            wall[OPEN0] = 1.0 if best_start > 0 else wall[OPEN0]
+            wall[OPEN1] = 1.0 if best_start + best < probes else wall[OPEN1]
             wall[WEIGHT] *= best / probes * (best * step > _SHORTEST)
             _set_ends(wall, wall[X0], wall[Y0], dx, dy, best_start * step, (best_start + best) * step)
 
