@@ -35,6 +35,7 @@ from som_ros.propagation.vectors import (
 _SPEED_OF_LIGHT = 299_792_458.0  # m/s
 _FOLIAGE_STEP = 0.02  # of the root of the depth in m, between the entries of its table
 _FOLIAGE_ENTRIES = 2_000  # So it ends at 1.6 km.
+_STANDING = 0.2  # m/s, which is more than the noise of a standing vehicle's odometry
 _NEPERS = math.log(10) / 20  # in a decibel
 
 
@@ -157,6 +158,6 @@ def doppler_of(
     for place in range(path["count"]):
         following, its_velocity = vector(path["points"][place]), vector(path["velocities"][place])
         growth += dot(unit(minus(following, point)), minus(its_velocity, velocity))
-        is_moving |= dot(its_velocity, its_velocity) > 0
+        is_moving |= dot(its_velocity, its_velocity) > _STANDING**2
         point, velocity = following, its_velocity
     return -(growth + dot(unit(minus(rx, point)), minus(rx_velocity, velocity))) / wavelength, is_moving

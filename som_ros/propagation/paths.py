@@ -26,7 +26,7 @@ class Paths(NamedTuple):
     jones: Array
     amplitudes: Array  # (p,) between isotropic vertical antennas
     dopplers: Array  # (p,) Hz, positive while the path shortens
-    moving: Array  # (p,) whether it meets something whose velocity is not zero
+    moving: Array  # (p,) whether it meets something that moves
     foliage: Array  # (p,) m inside crowns
 
 

@@ -253,3 +253,11 @@ def test_the_network_counts_scatterers_and_leaves_the_paths_alone(monkeypatch):
     (_, plain), (scatterers, counted) = link(WALL), link(WALL, "mirrors-net")
     np.testing.assert_equal(dataclasses.asdict(counted), dataclasses.asdict(plain))
     assert len(scatterers.positions) == 7
+
+
+@pytest.mark.parametrize(("speed", "is_dynamic"), [(0.05, False), (3.0, True)])
+def test_the_echo_of_a_cars_own_roof_is_dynamic_only_while_it_drives(speed, is_dynamic):
+    car = scan("a", (0, 0, 1.6), velocity=(speed, 0, 0), body=np.array([0, 0, 0.75, 4.4, 1.8, 1.5, 0]))
+    ((_, paths),) = channels([car, scan("b", (0, 15, 7))], "mirrors")
+    assert abs(paths.gains[1]) > 0.9 * abs(paths.gains[0])
+    assert (PathKind.DYNAMIC in paths.kinds) == is_dynamic
