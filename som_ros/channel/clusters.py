@@ -111,7 +111,7 @@ def _add_off_bodies(offsets: Array, origin: Array, bodies: Array, points: Array,
 
 @kernel
 def _voxel_keys(points: Array) -> Array:
-    """On the grid of `core.voxels.downsample`. Where few points share a voxel, a sort is twice as quick."""
+    """On the grid of `core.voxels.VoxelGrid`. Where few points share a voxel, a sort is twice as quick."""
     west = south = bottom = math.inf
     for index in range(len(points)):
         west, south, bottom = (

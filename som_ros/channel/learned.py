@@ -43,7 +43,6 @@ class LearnedMirrors(Mirrors):
         super().compile()
         link = made_up_link(self.v2x.carrier)
         self._model.run(**network_inputs(link, echo_of(link)))
-        place_scatterers(link, np.ones(len(link.clusters.cuboids), int))
 
     def propagate(self, link: Link) -> Propagation:
         found = super().propagate(link)

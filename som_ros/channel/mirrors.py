@@ -156,14 +156,10 @@ def _outline(
 def _route(reflections: int, edges: int, grounds: int) -> int:
     if edges > 1:
         return Route.ROOF.value
+    if edges and reflections:
+        return Route.EDGE_MIRROR.value
     if edges:
-        return (
-            Route.EDGE_MIRROR.value
-            if reflections
-            else Route.EDGE_GROUND.value
-            if grounds
-            else Route.EDGE.value
-        )
+        return Route.EDGE_GROUND.value if grounds else Route.EDGE.value
     if reflections > 1:
         return Route.MIRROR_MIRROR.value
     if reflections:

@@ -12,7 +12,6 @@ from som_ros.channel import learned
 from som_ros.channel.laws import compose, in_region, laws_of
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation
-from som_ros.channel.warm_up import made_up_link
 from som_ros.core.geometry import Array
 from som_ros.core.models import Model, load_model
 from som_ros.core.site import Site
@@ -46,10 +45,6 @@ class Paper(ChannelScheme):
         self._model = self._load(model)
         self._constants = self._model.card.constants
         self._laws = laws_of(self._model)
-
-    def compile(self) -> None:
-        link = made_up_link(self.v2x.carrier)
-        place_scatterers(link, np.ones(len(link.clusters.cuboids), int))
 
     def propagate(self, link: Link) -> Propagation:
         counts = self._count(link) if len(link.clusters.cuboids) else np.zeros(0)

@@ -6,6 +6,7 @@ import numpy as np
 
 from som_ros.channel.clusters import find_clusters, owners_of
 from som_ros.channel.link import LinkModel
+from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.core.site import Site
 from som_ros.world.tracking import Motions
@@ -33,7 +34,8 @@ class _Echo(ChannelScheme):
 
 
 def compile_link_model(site: Site) -> None:
-    """Compile all that a `LinkModel` runs, other than its scheme."""
+    """Compile all that a `LinkModel` runs, other than its scheme, and the placement that schemes share."""
     v2x = site.need_v2x()
     link = made_up_link(v2x.carrier)
     LinkModel(v2x, _Echo(site, None)).step(link.tx, link.rx, 0)
+    place_scatterers(link, np.ones(len(link.clusters.cuboids), int))

@@ -145,11 +145,6 @@ class VoxelGrid:
         return np.asarray(self._points.take(self._firsts, axis=1).T)
 
 
-def downsample(points: Array, size: float) -> Array:
-    """The centroid of the (n, d) points in each occupied cell."""
-    return VoxelGrid(points, size).centroids()
-
-
 def spread_sample(points: Array, most: int) -> Array:
     """Of the (n, d) points, at most so many, about evenly spaced."""
     return points if len(points) <= most else VoxelGrid(points, _FINEST_SAMPLE, most).samples()

@@ -11,6 +11,7 @@ from som_ros.core.geometry import Array
 from som_ros.world.solids import (
     LENGTH,
     LONGEST_VAN,
+    LONGEST_VEHICLE,
     SLOPE_X,
     SLOPE_Y,
     SOLID_COLUMNS,
@@ -42,7 +43,7 @@ TYPICAL = (
     (5.4, 2.0, 0.8, 0.12, 2.0, 2.7),
     (9.0, 2.5, 2.5, 0.08, 2.9, 3.6),
 )
-LONGEST = 1.3, 2.4, 5.7, LONGEST_VAN, 19.0  # m of each kind; the last is an articulated bus
+LONGEST = 1.3, 2.4, 5.7, LONGEST_VAN, LONGEST_VEHICLE  # m of each kind
 WIDEST = 3.0  # m of any vehicle with its mirrors
 WIDEST_CYCLIST = 1.1  # m, with a margin
 

@@ -17,7 +17,7 @@ from som_ros.world.post_match import find_posts
 from som_ros.world.rigid import HERE, moved, quaternion_matrix, turn_matrix
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, TARGET, VARIANCE
 from som_ros.world.segments import OVERHEAD, X0, X1, Y0, Y1, fit_segments
-from som_ros.world.solids import TALLEST_VEHICLE
+from som_ros.world.solids import LONGEST_VEHICLE, TALLEST_VEHICLE
 from som_ros.world.views import View
 
 # A facade's columns: its centre; its unit direction, with its front to the left; half its length; its
@@ -29,7 +29,7 @@ FACADE_COLUMNS = 10
 GROUND_CELL, GROUND_CELLS = 1.5, 128  # m, and cells along each side of the index of ground samples
 ANGLE_NOISE = 2e-4  # rad by which a LiDAR's own calibration and its deskewing bend a scan
 
-_LONGEST_VEHICLE = 20.0  # m: an articulated bus, with a margin
+_SHORTEST_STATIC = LONGEST_VEHICLE + 1  # m of a facade that is no taller than a vehicle
 _MOST_FACADES = 64  # the longest, of which the static count threefold
 _SHORTEST_LOW = 2.0  # m of one that is not static
 _PARTS = 6  # of a long facade, of which all but one have points. Else it may be posts in a row.
@@ -185,7 +185,7 @@ def _facades(points: Array, heights: Array, segments: Array, labels: Array) -> A
             tops[index] += heights[point] > TALLEST_VEHICLE
     count = 0
     for index in range(len(segments)):
-        is_large = tops[index] >= 3 or 2 * facades[index, HALF] > _LONGEST_VEHICLE
+        is_large = tops[index] >= 3 or 2 * facades[index, HALF] > _SHORTEST_STATIC
         parts = 0
         for each in range(_PARTS):
             parts += has_points[index, each]

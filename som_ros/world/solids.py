@@ -27,6 +27,7 @@ TALLEST_CAR, TALLEST_VAN, LONGEST_VAN = 1.97, 2.8, 7.5  # m: an off-roader, and 
 
 NARROWEST_CAR, _SHORTEST_CAR, _NARROWEST_BUS = 1.3, 2.6, 2.0  # m
 CAB_LENGTH = 2.1  # m of a lorry
+LONGEST_VEHICLE = 19.0  # m: an articulated bus
 
 _COASTING = 1.2  # s for which what moves may go unseen
 _GLIMPSE, _MEMORY = 0.6, 20.0  # s for which what stands may, and more for each second that it has stood

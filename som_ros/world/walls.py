@@ -24,7 +24,15 @@ from som_ros.world.segments import (
     Y1,
     main_axis,
 )
-from som_ros.world.solids import HEADROOM, LONGEST_VAN, TALLEST_CAR, TALLEST_VAN, TALLEST_VEHICLE, latest
+from som_ros.world.solids import (
+    HEADROOM,
+    LONGEST_VAN,
+    LONGEST_VEHICLE,
+    TALLEST_CAR,
+    TALLEST_VAN,
+    TALLEST_VEHICLE,
+    latest,
+)
 from som_ros.world.terrain import height_at
 from som_ros.world.views import View, seen_beyond
 
@@ -35,7 +43,7 @@ WALL_COLUMNS = COLUMNS + 5
 MAX_WALLS = 300  # Those seen longest ago give way.
 
 _OVER_TRAFFIC = 3.6  # m over the ground, at which most rays pass over vehicles
-_WIDEST_CROWN, _LONGEST_VEHICLE = 7.0, 19.0  # m; the second is an articulated bus
+_WIDEST_CROWN = 7.0  # m
 _LOWEST = 1.7  # m of a free-standing wall that can cut a link. Rows of cars are lower.
 _WITHIN = 0.6  # m from a wall's top or bottom at which it is probed
 _SHARES = 0.1, 0.3, 0.5, 0.7, 0.9  # of a wall's length, at which it is probed
@@ -174,7 +182,7 @@ def _is_built(wall: Array, length: float, terrain: Terrain, view: View) -> bool:
         # A bus's top may be out of view.
         is_van_high = TALLEST_CAR < height < TALLEST_VAN and wall[SKY] < ground + TALLEST_VAN
         return bool(
-            wall[UNBROKEN] > (2 * LONGEST_VAN if is_van_high else _LONGEST_VEHICLE) and height > _LOWEST
+            wall[UNBROKEN] > (2 * LONGEST_VAN if is_van_high else LONGEST_VEHICLE) and height > _LOWEST
         )
     return not _is_passed(wall, view, ground + _OVER_TRAFFIC, _WIDEST_CROWN / 2)
 

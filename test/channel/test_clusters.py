@@ -8,7 +8,7 @@ from som_ros.channel.clusters import REACH, VOXEL, find_clusters, owners_of
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import Link
 from som_ros.core.geometry import cuboid_distances, make_cuboids
-from som_ros.core.voxels import downsample
+from som_ros.core.voxels import VoxelGrid
 from som_ros.world.clustering import Clusters, cuboids_of
 from som_ros.world.tracking import Motions
 
@@ -25,7 +25,9 @@ def test_both_scans_are_merged_on_one_grid_without_the_ends_bodies(shift):
     points = np.vstack([end.points for end in ends])
     others = points[cuboid_distances(points, bodies).min(axis=1) >= 0.6]
     assert len(others) < 7500
-    np.testing.assert_allclose(find_clusters(ends).points, downsample(others, VOXEL), rtol=0, atol=1e-6)
+    np.testing.assert_allclose(
+        find_clusters(ends).points, VoxelGrid(others, VOXEL).centroids(), rtol=0, atol=1e-6
+    )
 
 
 def test_each_voxel_knows_which_ends_saw_it():
