@@ -19,3 +19,5 @@ uint32 probes                 # How many of them to try, to find the best with 9
 float64[5] weights            # Shares of CSI, camera, depth, position and beam reports in the prediction.
 float64 blockage_probability  # The chance that the line of sight is cut within 1 s of the stamp. NaN if unknown.
 float64[] gains_db            # [beam]: the power expected on it over that sent, array gain included. Empty if unknown.
+float64 elevation             # rad over the array's x-y plane: asin of the direction's z. NaN if unknown.
+float64 elevation_std         # rad, as angle_std.

@@ -12,3 +12,15 @@ float64[] roofs               # [candidate][x, y, z]: the middle of the roof.
 float64[] foreground          # [candidate]: share of its pixels that are nearer than the background.
 uint8[] clipped               # [candidate]: 1 if the left or right edge of the image cuts it.
 float32[] image               # [224][224] scaled to 0..1 (MMFF-Net eq. 9), or empty unless send_image is set.
+
+# The fields of Outlines.msg, from which the objects are tracked. Without them, the cuboids are.
+geometry_msgs/Point origin
+float64[2] ray_steps
+int32[] vertex_counts
+float32[] vertices
+float64[] levels
+float64[] range_noise
+uint8[] free_sides
+float32[] ground_points
+float32[] elevations
+uint8[] ranges

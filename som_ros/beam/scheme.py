@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from som_ros.beam.fixes import Fix
 from som_ros.core.geometry import Array
-from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures, DepthFeatures
+from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures, DepthFeatures, Stamped, Tracks
 from som_ros.core.site import Site
 from som_ros.radio.codebook import Ranking
 
@@ -33,11 +34,14 @@ class Estimate:
     position: Array = field(default_factory=_unknown)
     velocity: Array = field(default_factory=_unknown)
     weights: Array = field(default_factory=_unknown)  # Of the SENSORS, or of all MODALITIES.
-    missing: tuple[str, ...] = ()  # The SENSORS that do not see the vehicle, which degrades the beam.
+    missing: tuple[str, ...] = ()  # The sensors that do not see the vehicle, which degrades the beam.
     doubt: str = ""  # Any other reason to degrade it.
     ranking: Ranking | None = None  # In place of the one that the codebook gives for the angle.
     blockage_probability: float = np.nan
     gains_db: Array = field(default_factory=lambda: np.zeros(0))  # One for each beam of `ranking`, or none.
+    elevation: float = np.nan  # If unknown, the stage takes it from the position or from the road.
+    elevation_std: float = np.nan
+    alarm: str = ""  # A fault of the installation. It degrades the beam, and diagnostics show it.
 
     @property
     def all_weights(self) -> Array:
@@ -46,6 +50,7 @@ class Estimate:
 
 class BeamScheme(ABC):
     needs_images: ClassVar[bool] = False  # Makes the front-ends add their 224 x 224 images.
+    inputs: ClassVar[Mapping[str, type[Stamped]]] = {}  # Topics of its own, whose messages `sense` gets.
 
     def __init__(self, site: Site, model: Path | None) -> None:
         """Raise SomError if the site or the model will not do."""
@@ -54,6 +59,14 @@ class BeamScheme(ABC):
     @abstractmethod
     def observe(self, features: Features) -> None:
         """Take in one front-end message. It is never an invalid one, but may be a little late."""
+
+    def sense(self, sensor: str, message: Stamped) -> None:
+        """Take in a message of any sensor, by its name in the site file or by its topic among `inputs`.
+
+        Unless this is overridden, those of the SENSORS go to `observe`, and the others nowhere.
+        """
+        if sensor in SENSORS and isinstance(message, CameraFeatures | DepthFeatures | CsiFeatures):
+            self.observe(message)
 
     @abstractmethod
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
@@ -71,3 +84,18 @@ class BeamScheme(ABC):
     def unidentified(self) -> list[str]:
         """Names for moving vehicles that nothing identifies. Asked only while no vehicle names itself."""
         return []
+
+    def tracks(self, stamp_ns: int) -> Tracks | None:
+        """Every road user at a time, if the scheme follows them."""
+        return None
+
+    def estimates(self) -> dict[str, str]:
+        """What it has learned of the installation, for diagnostics."""
+        return {}
+
+    def learned(self) -> dict[str, Any]:
+        """The same as plain JSON values, which `resume` gets after a restart."""
+        return {}
+
+    def resume(self, learned: Mapping[str, Any]) -> None:  # noqa: B027
+        """Go on from what `learned` gave for this site file, or raise SomError if that is damaged."""

@@ -111,7 +111,21 @@ class CameraFeatures(Result):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class DepthFeatures(Result):
+class Outlines(Result):
+    origin: Array = _xyz()
+    ray_steps: Array = _fixed(2)
+    vertex_counts: Array = _rows(dtype=np.int32)
+    vertices: Array = _rows(3, dtype=np.float32)
+    levels: Array = _rows(3)
+    range_noise: Array = _rows()
+    free_sides: Array = _rows(2, dtype=np.uint8)
+    ground_points: Array = _rows(3, dtype=np.float32)
+    elevations: Array = _rows(dtype=np.float32)
+    ranges: Array = _rows(dtype=np.uint8)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DepthFeatures(Outlines):
     cuboids: Array = _rows(7)
     roofs: Array = _rows(3)
     foreground: Array = _rows()
@@ -164,6 +178,20 @@ class BeamPrediction(Result):
     weights: Array = _fixed(5)
     blockage_probability: float = np.nan
     gains_db: Array = _rows()
+    elevation: float = np.nan
+    elevation_std: float = np.nan
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Tracks(Stamped):
+    ids: Array = _rows(dtype=np.int64)
+    vehicle_ids: tuple[str, ...] = ()
+    cuboids: Array = _rows(7)
+    velocities: Array = _rows(3)
+    yaw_rates: Array = _rows()
+    covariances: Array = _rows(3)
+    antennas: Array = _rows(3)
+    unseen: Array = _rows()
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -96,6 +96,14 @@ class Cloud(Stamped):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Detections3D(Stamped):
+    """Another stack's objects, as in a vision_msgs/Detection3DArray."""
+
+    cuboids: Array  # (n, 7): x, y and z of the middle, length, width, height, yaw
+    deviations: Array  # (n,) m of the position, NaN where the message states none
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Odometry(Stamped):
     """A vehicle's pose in `frame`. Both velocities are in the vehicle's own frame."""
 

@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 from som_ros.core.errors import SomError
 from som_ros.core.settings import Settings, read_yaml, validate
 from som_ros.core.site_arrays import BeamArray, LinearArray
+from som_ros.core.site_sensors import EXACT, TAPE_MEASURE, Accuracy, Sensor
 from som_ros.core.site_values import (
     BUNDLED,
     ClockAccuracy,
@@ -52,6 +53,12 @@ class Rsu(Section):
     beam_array: BeamArray
     clock_offsets: dict[RsuSource, ClockOffset] | None = None
     clock_accuracy: ClockAccuracy | None = None
+
+    @property
+    def all_sensors(self) -> dict[str, Sensor]:
+        """Every sensor that has a mount or a topic of its own, by name."""
+        mounts = {"camera": self.camera, "depth": self.depth, "lidar": self.lidar, "csi": self.csi_array}
+        return {name: Sensor(name, mount) for name, mount in mounts.items() if mount}
 
     @property
     def id(self) -> str:
@@ -147,6 +154,10 @@ class Site(Section):
     @property
     def poles(self) -> tuple[Rsu, ...]:
         return (self.rsu, *(self.other_poles or ())) if self.rsu else ()
+
+    @property
+    def unstated_accuracy(self) -> Accuracy:
+        return EXACT if self.source.kind == "simulated" else TAPE_MEASURE
 
     def at_pole(self, name: str) -> Site:
         """The site with the pole of this name as its only one. No name is the first pole's."""

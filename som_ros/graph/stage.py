@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from som_ros.core.messages import Stamped
@@ -30,3 +31,14 @@ class Stage(ABC):
 
     def tick(self, now_ns: int) -> Outputs:
         return []
+
+    def estimates(self) -> dict[str, str]:
+        """What it has learned of the installation, for diagnostics."""
+        return {}
+
+    def learned(self) -> dict[str, Any]:
+        """The same as plain JSON values, which `resume` gets after a restart."""
+        return {}
+
+    def resume(self, learned: Mapping[str, Any]) -> None:  # noqa: B027
+        """Go on from what `learned` gave for this site file, or raise SomError if that is damaged."""

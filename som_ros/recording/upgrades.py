@@ -16,7 +16,24 @@ from som_ros.recording.typestore import DECODING_ERRORS, typestore
 
 # What each type has gained since the first release, and the values that say that it is not known.
 GAINED: dict[str, dict[str, Any]] = {
-    "som_ros/msg/BeamPrediction": {"blockage_probability": math.nan, "gains_db": np.zeros(0)},
+    "som_ros/msg/BeamPrediction": {
+        "blockage_probability": math.nan,
+        "gains_db": np.zeros(0),
+        "elevation": math.nan,
+        "elevation_std": math.nan,
+    },
+    "som_ros/msg/DepthFeatures": {
+        "origin": typestore().types["geometry_msgs/msg/Point"](math.nan, math.nan, math.nan),
+        "ray_steps": np.full(2, math.nan),
+        "vertex_counts": np.zeros(0, np.int32),
+        "vertices": np.zeros(0, np.float32),
+        "levels": np.zeros(0),
+        "range_noise": np.zeros(0),
+        "free_sides": np.zeros(0, np.uint8),
+        "ground_points": np.zeros(0, np.float32),
+        "elevations": np.zeros(0, np.float32),
+        "ranges": np.zeros(0, np.uint8),
+    },
     "som_ros/msg/ChannelPaths": {"los_probability": math.nan, "gain_std_db": math.nan},
     "som_ros/msg/LidarFeatures": {
         "ground_points": np.zeros(0, np.int16),
