@@ -13,7 +13,7 @@ int32[] vertex_counts         # [object]: how many of the vertices are its own, 
 float32[] vertices            # [vertex][x, y, time] of convex hulls seen from above: m from origin, s after the stamp.
 float64[] levels              # [object][the ground's z under it, its lowest and its highest return over that], in m.
 float64[] range_noise         # [object]: the deviation of a return's range, in m.
-uint8[] free_sides            # [object][right, left]: 1 if rays pass it there, so that it ends where it is seen to.
+uint8[] free_sides            # [object][right, left, near]: 1 if nothing hides that side, so that it ends where it is seen to.
 float32[] ground_points       # [sample][x, y, z] on the ground, in m from origin.
 float32[] elevations          # [row] of a range image along the site's axes, rising, in rad.
 uint8[] ranges                # [row][column], coded as in LidarFeatures. 0 where no ray returned.

@@ -118,7 +118,7 @@ class Outlines(Result):
     vertices: Array = _rows(3, dtype=np.float32)
     levels: Array = _rows(3)
     range_noise: Array = _rows()
-    free_sides: Array = _rows(2, dtype=np.uint8)
+    free_sides: Array = _rows(3, dtype=np.uint8)
     ground_points: Array = _rows(3, dtype=np.float32)
     elevations: Array = _rows(dtype=np.float32)
     ranges: Array = _rows(dtype=np.uint8)

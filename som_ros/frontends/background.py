@@ -18,8 +18,8 @@ class Background:
         self._confirmed = np.zeros(shape, np.float32)
         self._covered = np.zeros(shape, np.float32)
 
-    def update(self, depth: Array, tolerance: Array, elapsed: float) -> tuple[Array, Array]:
-        """Take in an image. Gives the pixels in front of the background, and those that are it."""
+    def update(self, depth: Array, tolerance: Array, elapsed: float) -> Array:
+        """Take in an image. Gives the pixels in front of the background."""
         behind = depth - self._depth
         nearer, same = behind < -tolerance, np.abs(behind) <= tolerance
         step = np.float32(elapsed)
@@ -31,4 +31,4 @@ class Background:
         self._confirmed[farther] = np.minimum(self._confirmed[farther], 2 * _SETTLED) - 1.0
         new = np.isnan(self._depth) | (farther & (self._confirmed < _SETTLED)) | (self._covered > _ABSORBED)
         self._depth[new], self._confirmed[new], self._covered[new] = depth[new], 0, 0
-        return nearer, same & (self._confirmed >= _SETTLED)
+        return np.asarray(nearer)

@@ -9,7 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import plain
+from som_ros.core.kernel_calls import bare_kernel, plain
 from som_ros.frontends.ground_plane import fit_plane
 from som_ros.frontends.ground_relief import RING_GAP, follow_sectors, local_planes, spread_sideways
 from som_ros.frontends.returns import turn_of
@@ -34,8 +34,21 @@ class Ground(NamedTuple):
     above: Array  # (m, 3) returns that are clear of it
 
 
-def find_ground(points: Array, clearance: float, max_range: float) -> Ground:
-    """Of (3, n) points, those within `max_range`. The ones up to `clearance` over the ground belong to it."""
+class Relief(NamedTuple):
+    """The ground as a plane for each cell."""
+
+    plane: Array  # as in Ground
+    samples: Array
+    cells: Array  # (n,) each point's
+    planes: Array  # (cells, 3)
+
+    def heights(self, points: Array) -> Array:
+        """Of the points that it was fitted to. NaN for those out of range."""
+        return _heights(plain(points, np.float32), self.cells, self.planes)
+
+
+def fit_relief(points: Array, max_range: float) -> Relief:
+    """Under those of (3, n) points that are within `max_range`."""
     points = plain(points, np.float32)
     cells = _polar_cells(points, float(max_range))
     occupied, counts = _number_occupied(cells)
@@ -43,7 +56,7 @@ def find_ground(points: Array, clearance: float, max_range: float) -> Ground:
     is_flat = ~_are_upright(points, cells, lows)
     plane = fit_plane(lows.compress(is_flat & (lows[:, 2] < 0), axis=0))
     if plane is None:
-        return Ground(np.full(3, np.nan), lows[:0], _above(points, cells, np.zeros_like(lows), -np.inf).T)
+        return Relief(np.full(3, np.nan), lows[:0], cells, np.zeros_like(lows))
 
     relief, radii = lows.copy(), np.sqrt(lows[:, 0] ** 2 + lows[:, 1] ** 2)
     relief[:, 2] -= plane[0] * lows[:, 0] + plane[1] * lows[:, 1] + plane[2]
@@ -51,7 +64,15 @@ def find_ground(points: Array, clearance: float, max_range: float) -> Ground:
     is_ground = follow_sectors(relief, radii, starts, is_flat, float(-plane[2]))
     spread_sideways(relief, radii, starts, is_flat, is_ground)
     planes = plane + local_planes(relief, radii, starts, is_ground)
-    return Ground(plane, lows.compress(is_ground, axis=0), _above(points, cells, planes, float(clearance)).T)
+    return Relief(plane, lows.compress(is_ground, axis=0), cells, planes)
+
+
+def find_ground(points: Array, clearance: float, max_range: float) -> Ground:
+    """Of (3, n) points, those within `max_range`. The ones up to `clearance` over the ground belong to it."""
+    points = plain(points, np.float32)
+    plane, samples, cells, planes = fit_relief(points, max_range)
+    lowest = -np.inf if np.isnan(plane[2]) else float(clearance)
+    return Ground(plane, samples, _above(points, cells, planes, lowest).T)
 
 
 @kernel
@@ -122,15 +143,28 @@ def _are_upright(points: Array, cells: Array, lows: Array) -> Array:
     return are_upright
 
 
+@bare_kernel
+def _height(points: Array, index: int, planes: Array, cell: int) -> float:
+    x, y, z = points[0, index], points[1, index], points[2, index]
+    return float(z - planes[cell, 0] * x - planes[cell, 1] * y - planes[cell, 2])
+
+
+@kernel
+def _heights(points: Array, cells: Array, planes: Array) -> Array:
+    heights = np.empty(len(cells), np.float32)
+    for index in range(len(cells)):
+        heights[index] = np.nan if cells[index] == _NO_CELL else _height(points, index, planes, cells[index])
+    return heights
+
+
 @kernel
 def _above(points: Array, cells: Array, planes: Array, clearance: float) -> Array:
     """(3, m): the points that are more than `clearance` over their cell's plane."""
     indices, count = np.empty(len(cells), np.uint32), 0
     for index in range(len(cells)):
-        cell, x, y, z = cells[index], points[0, index], points[1, index], points[2, index]
-        if cell != _NO_CELL:
+        if cells[index] != _NO_CELL:
             indices[count] = index
-            count += z - planes[cell, 0] * x - planes[cell, 1] * y - planes[cell, 2] > clearance
+            count += _height(points, index, planes, cells[index]) > clearance
     above = np.empty((3, count))
     for kept in range(count):
         for axis in range(3):

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from som_ros.core.compiled import kernel
+from som_ros.core.dbscan import dbscan, members_of
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import bare_kernel, plain
-from som_ros.world.dbscan import dbscan
 
 __all__ = ["Clusters", "cuboids_of", "dbscan", "members_of"]
 
@@ -51,26 +51,6 @@ def cuboids_of(points: Array, labels: Array) -> Array:
     As from `make_cuboids`, length is never less than width, and yaw lies in [-pi/2, pi/2).
     """
     return Clusters.boxed(points, labels).cuboids
-
-
-@kernel
-def members_of(labels: Array) -> tuple[Array, Array]:
-    """`order, starts`, such that `order[starts[k] : starts[k + 1]]` are the indices of label k, rising."""
-    last = -1
-    for label in labels:
-        last = max(last, label)
-    starts = np.zeros(last + 3, np.int64)
-    for label in labels:
-        if label >= 0:
-            starts[label + 2] += 1
-    for label in range(last + 1):
-        starts[label + 2] += starts[label + 1]
-    order = np.empty(starts[last + 2], np.int64)
-    for index in range(len(labels)):
-        if labels[index] >= 0:
-            order[starts[labels[index] + 1]] = index
-            starts[labels[index] + 1] += 1
-    return order, starts[: last + 2]
 
 
 @kernel

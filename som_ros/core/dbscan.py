@@ -156,3 +156,23 @@ def _labels(points: Array, keys: Array, window: int, radius: float, min_points: 
                 numbers[root], found = found, found + 1
             labels[index] = numbers[root]
     return labels
+
+
+@kernel
+def members_of(labels: Array) -> tuple[Array, Array]:
+    """`order, starts`, such that `order[starts[k] : starts[k + 1]]` are the indices of label k, rising."""
+    last = -1
+    for label in labels:
+        last = max(last, label)
+    starts = np.zeros(last + 3, np.int64)
+    for label in labels:
+        if label >= 0:
+            starts[label + 2] += 1
+    for label in range(last + 1):
+        starts[label + 2] += starts[label + 1]
+    order = np.empty(starts[last + 2], np.int64)
+    for index in range(len(labels)):
+        if labels[index] >= 0:
+            order[starts[labels[index] + 1]] = index
+            starts[labels[index] + 1] += 1
+    return order, starts[: last + 2]

@@ -1,0 +1,100 @@
+"""A fixed sensor's returns, grouped as they hang together from above, without walls, posts and crowns."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.dbscan import dbscan, members_of
+from som_ros.core.geometry import Array
+
+_CELL = 0.2  # m, seen from above
+_LEVEL, _LEVELS = 0.25, 60  # m of height for each bit of a cell's mask, and how many there are
+_TALLEST = 4.6  # m: the headroom that a road must have
+_LEAST_HOLE, _HOLE_IN_RINGS = (
+    0.5,
+    1.6,
+)  # m, and rings, of empty space that part a vehicle from what is over it
+_GAP, _GAP_IN_RAYS = 0.5, 1.5  # m, and rays, that part two objects. Buses side by side leave 0.7 m.
+
+
+class Segmenter:
+    def __init__(self, max_range: float) -> None:
+        side = 2 * (math.ceil(max_range / _CELL) + 2)
+        self._grid = np.zeros((side, side), np.int32)  # Each occupied cell's number, from 1. Kept empty.
+
+    def segments(self, points: Array, heights: Array, raised: Array, steps: Array) -> tuple[Array, Array]:
+        """`order, starts`: the indices of segment k are `order[starts[k] : starts[k + 1]]`.
+
+        `points` are (3, n) from the sensor, and only those whose indices are `raised` are grouped.
+        """
+        low, cells, middles = _low_cells(points, heights, raised, self._grid, float(steps[1]))
+        labels = dbscan(_unrolled(middles, _GAP / (_GAP_IN_RAYS * float(steps[0]))), _GAP, 1)
+        order, starts = members_of(labels[cells])
+        return low[order], starts
+
+
+@kernel
+def _low_cells(
+    points: Array, heights: Array, raised: Array, grid: Array, ring_step: float
+) -> tuple[Array, Array, Array]:
+    """The returns that are no part of anything taller than a vehicle, each one's cell, and the cells' middles."""
+    owners, places = np.empty(len(raised), np.int64), np.empty((len(raised) + 1, 2), np.int64)
+    masks, count, centre = np.zeros(len(raised) + 1, np.int64), 0, len(grid) // 2
+    for index in range(len(raised)):
+        ray = raised[index]
+        i, j = centre + math.floor(points[0, ray] / _CELL), centre + math.floor(points[1, ray] / _CELL)
+        if not grid[i, j]:
+            count += 1
+            grid[i, j], places[count, 0], places[count, 1] = count, i, j
+        owners[index] = grid[i, j]
+        masks[grid[i, j]] |= 1 << min(int(heights[ray] / _LEVEL), _LEVELS)
+
+    ceilings = np.empty(count + 1)
+    for cell in range(1, count + 1):
+        i, j, mask = places[cell, 0], places[cell, 1], 0
+        for neighbour in range(9):
+            mask |= masks[grid[i + neighbour // 3 - 1, j + neighbour % 3 - 1]]
+        spacing = ring_step * _CELL * math.hypot(i - centre, j - centre)
+        ceilings[cell] = _foot_of_the_tall(mask, max(_LEAST_HOLE, _HOLE_IN_RINGS * spacing))
+    for cell in range(1, count + 1):
+        grid[places[cell, 0], places[cell, 1]] = 0
+
+    low, cells, kept = np.empty(len(raised), np.int64), np.empty(len(raised), np.int64), 0
+    numbers, sums, used = np.full(count + 1, -1), np.zeros((count, 3)), 0
+    for index in range(len(raised)):
+        ray, owner = raised[index], owners[index]
+        if heights[ray] < ceilings[owner]:
+            if numbers[owner] < 0:
+                numbers[owner], used = used, used + 1
+            cell = numbers[owner]
+            low[kept], cells[kept], kept = ray, cell, kept + 1
+            sums[cell, 2] += 1
+            for axis in range(2):
+                sums[cell, axis] += (points[axis, ray] - sums[cell, axis]) / sums[cell, 2]
+    return low[:kept], cells[:kept], sums[:used]
+
+
+@kernel
+def _foot_of_the_tall(mask: int, hole: float) -> float:
+    """How far down the returns that are higher than any vehicle go on without a hole."""
+    foot = np.inf
+    for level in range(_LEVELS, -1, -1):
+        if mask >> level & 1 and (
+            (level + 1) * _LEVEL > _TALLEST + _LEVEL or foot - (level + 1) * _LEVEL < hole
+        ):
+            foot = level * _LEVEL
+    return min(foot, _TALLEST + _LEVEL)
+
+
+@kernel
+def _unrolled(places: Array, radius: float) -> Array:
+    """Beyond a radius the ground is rolled into a cylinder, on which distances shrink as the rays spread."""
+    rolled = np.empty((len(places), 3))
+    for index in range(len(places)):
+        spread = max(math.hypot(places[index, 0], places[index, 1]) / radius, 1.0)
+        rolled[index, 0], rolled[index, 1] = places[index, 0] / spread, places[index, 1] / spread
+        rolled[index, 2] = radius * math.log(spread)
+    return rolled
