@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from math import log
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +16,8 @@ from som_ros.core.limits import MAX_CSI_VALUES, check_count
 from som_ros.core.messages import Csi, CsiFeatures, Status
 from som_ros.core.settings import Settings
 from som_ros.core.site import LinearArray
+from som_ros.core.site_sensors import EXACT, Accuracy
+from som_ros.frontends.csi_calibration import CsiCalibration, Findings
 from som_ros.radio.arrays import dft_sines, from_sines, responses, steering
 from som_ros.radio.delays import delay_grid
 from som_ros.radio.jumps import AMBIGUOUS, JUMPING, JumpWatch
@@ -73,11 +76,14 @@ def _energy(values: Array) -> float:
 
 
 class CsiFrontend:
-    def __init__(self, array: LinearArray, settings: CsiSettings) -> None:
+    """`accuracy` is that of the antennas' phases, where the site file states none."""
+
+    def __init__(self, array: LinearArray, settings: CsiSettings, *, accuracy: Accuracy = EXACT) -> None:
         self._array, self._settings, self._panel = array, settings, Panel(array)
         panel, sines = self._panel, dft_sines(settings.codebook_size)
         self._layout, self._jumps = LayoutWatch(), JumpWatch(panel.pitch)
         self._resolver = None if panel.is_plain else PanelResolver(panel)
+        self._calibration = CsiCalibration(array, panel, accuracy.phase)
         # The paper's beams are those of a line: of each row, or else of an even one as wide as the array.
         if panel.rows is None or panel.is_even:
             places = max(round(np.ptp(panel.places[:, 0]) / panel.pitch) + 1, 2)
@@ -91,26 +97,32 @@ class CsiFrontend:
         raw, used = self._checked(csi)
         self._layout.check(raw, csi.subcarriers, used)
         response, subcarriers, snr = self._corrected(raw[used]), csi.subcarriers[used], self._settings.snr
+        levels = self._calibration.levels()
+        even = unjumped = response if levels is None else response * levels
         if self._resolver:
-            paths, is_ambiguous = self._resolver.resolve(response, subcarriers), False
+            paths, is_ambiguous = self._resolver.resolve(even, subcarriers), False
         else:
-            paths = resolve_paths(response, subcarriers, self._panel.pitch)
-            response, paths, is_ambiguous = self._jumps.step(
-                csi.vehicle_id, csi.stamp_ns, response, subcarriers, paths
+            paths = resolve_paths(even, subcarriers, self._panel.pitch)
+            unjumped, paths, is_ambiguous = self._jumps.step(
+                csi.vehicle_id, csi.stamp_ns, even, subcarriers, paths
             )
+        if unjumped is not even:  # The paper's features keep the gains with which its models were trained.
+            response = unjumped if levels is None else unjumped / levels
         major, every = _pursued_beams(
             self._as_line(response, subcarriers, paths), self.codebook, snr, self._settings.major_beams
         )
         energy = np.zeros(len(self.codebook))
         energy[major] = every[major]  # Eq. 3.
 
-        deviations = paths.deviations + AMBIGUOUS * is_ambiguous
+        deviations = np.sqrt(paths.deviations**2 + self._calibration.sine_variance) + AMBIGUOUS * is_ambiguous
         table, reason = np.array([paths.sines, deviations, paths.delays, paths.powers]).T.copy(), ""
         peak = log(response.size) + len(self._panel.groups) - 1  # Each group's gain takes in more noise.
         if paths.powers[0] <= min(_NOISE_PEAK * peak / response.size, 0.5):
             table, reason = table[:0], "no path stands out of the noise"
         elif is_ambiguous and self._jumps.is_evident:
             reason = JUMPING
+        if len(table) and self._calibration.add(csi.vehicle_id, even, unjumped, subcarriers, paths):
+            self._jumps = JumpWatch(self._panel.pitch)  # What it saw were the errors that are now undone.
         return CsiFeatures(
             stamp_ns=csi.stamp_ns,
             frame=csi.frame,
@@ -121,6 +133,22 @@ class CsiFrontend:
             covariance=response.T.dot(response.conj()).ravel() / response.size,
             paths=table,
         )
+
+    def findings(self) -> Findings:
+        """The antennas' phases and gains and the CSI's sign, as far as `step` has learned them."""
+        return self._calibration.findings()
+
+    def estimates(self) -> dict[str, str]:
+        """The same as text, for diagnostics."""
+        return self._calibration.estimates()
+
+    def learned(self) -> dict[str, Any]:
+        """The same as plain JSON values, for `resume`."""
+        return self._calibration.learned()
+
+    def resume(self, learned: Mapping[str, Any]) -> None:
+        """Go on from what `learned` gave for this array, or raise SomError if that is damaged."""
+        self._calibration.resume(learned)
 
     def response(self, csi: Csi) -> Array:
         """`by_antenna` as `codebook` takes it. Any other array than a line gives more or other snapshots."""
@@ -173,9 +201,5 @@ class CsiFrontend:
         return response, used
 
     def _corrected(self, response: Array) -> Array:
-        array = self._array
-        if array.phase_offsets:
-            response = response * np.exp(-1j * np.array(array.phase_offsets))
-        response = response.conj() if array.conjugated else response
-        response = response[:, ::-1] if array.reversed else response
+        response = self._calibration.corrected(response)
         return np.asarray(response * (response.size / _energy(response)) ** 0.5)

@@ -32,6 +32,7 @@ _PLANE = 0.03  # rad^2 of phase, as errors of 10 degrees give. Quarter turns lea
 _LEAST_SNR = 10.0  # Of one antenna's tap, which gives its phase to 0.2 rad.
 _MEMORY_NS = 60 * NANOSECONDS  # How long a radio that has jumped is distrusted.
 _RECENT, _PROOF = 16, 3  # So many clear bends in so many messages prove it.
+_WITNESSES = 2  # Vehicles whose fronts went on unchanged, to show that another's echoes misled.
 _DOUBTED = 5  # Messages of a vehicle after one that may have jumped.
 _LONGEST_GAP = 0.13  # s times the spacing in wavelengths, over which a vehicle's phases can be foreseen
 _SHORTEST_GAP = 0.08  # s; a rate from less would be noise
@@ -55,6 +56,8 @@ class _Course:
     turns: int = 0  # The sum of those that may have been jumps.
     turned_ns: int = 0
     doubted: int = 0
+    calm: int = 0  # Messages since the latest leap, bend or gap, and that one's stamp.
+    calm_ns: int = 0
     misses: deque[float] = field(default_factory=lambda: deque(maxlen=_STEADY_MESSAGES))
 
 
@@ -67,6 +70,8 @@ class JumpWatch:
         self._courses: dict[str, _Course] = {}
         self._bends: deque[bool] = deque(maxlen=_RECENT)
         self._jumped_ns: int | None = None
+        self._suspected_ns = 0  # When the present distrust began.
+        self._witnesses: set[str] = set()
 
     def step(
         self, vehicle_id: str, stamp_ns: int, response: Array, subcarriers: Array, paths: ResolvedPaths
@@ -98,11 +103,22 @@ class JumpWatch:
         # One subcarrier cannot show that an echo was there before.
         has_leapt = has_leapt and (is_bent or (len(course.leaps) == 1 and not is_flat))
         if has_leapt or (self._bends[-1] and sum(self._bends) >= _PROOF):
+            if not self._has_jumped(stamp_ns):
+                self._suspected_ns, self._witnesses = stamp_ns, set()
             self._jumped_ns = stamp_ns
+        self._acquit(vehicle_id, course, is_calm=course.leaps == {0} and not is_bent)
         if is_clear:
             course.doubted = _DOUBTED + 1
         self.is_evident = is_bent or self._has_jumped(stamp_ns)
         return response, paths, self.is_evident or course.doubted > 0 or course.turns != 0
+
+    def _acquit(self, vehicle_id: str, course: _Course, *, is_calm: bool) -> None:
+        """All vehicles share a jump. If some went on calmly through it, there was none."""
+        course.calm, course.calm_ns = (course.calm + 1, course.calm_ns) if is_calm else (0, course.stamp_ns)
+        if course.calm >= _STEADY_MESSAGES and course.calm_ns < self._suspected_ns < course.stamp_ns:
+            self._witnesses.add(vehicle_id)
+            if len(self._witnesses) >= _WITNESSES:
+                self._jumped_ns, self._suspected_ns, self._witnesses = None, 0, set()
 
     def _has_jumped(self, stamp_ns: int) -> bool:
         return self._jumped_ns is not None and abs(stamp_ns - self._jumped_ns) < _MEMORY_NS

@@ -31,9 +31,11 @@ class Panel:
             elements[group] -= elements[group].mean(axis=0)
         axes = [1] + [axis for axis in (2, 0) if np.ptp(elements[:, axis]) > 2 * SAME_PLACE]
         self.places = elements[:, axes]  # (antennas, 1 to 3) from their groups' centres, y first
+        self.has_depth = axes[-1] == 0
         along, others = self.places[:, 0], self.places[:, 1:]
         if (along - others @ np.linalg.pinv(others) @ along).std() < _LEAST_WIDTH:
             raise SomError("csi_array's elements lie at a slant to its y axis; turn the array by rpy instead")
+        self.widths = 1 / (np.ptp(self.places, axis=0) + 0.5)  # Of a beam, along each axis.
         # Sines that are 1 / pitch apart look alike.
         self.pitch = array.spacing if array.elements is None else _pitch([along[g] for g in self.groups])
         # Whether each row has an antenna at every step of the pitch, and whether that is all there is.

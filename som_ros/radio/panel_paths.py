@@ -51,8 +51,7 @@ class PanelResolver:
         self._group_of = np.repeat(np.arange(len(self._sizes)), self._sizes)
         self._by_direction = 2j * np.pi * self._places.T
         self._is_few = bool(self._sizes.max() <= FEW_ANTENNAS * 2 ** (self._places.shape[1] - 1))
-        self._widths = 1 / (np.ptp(self._places, axis=0) + 0.5)  # Of a beam, along each axis.
-        self._directions = _search_grid(self._widths / _STEPS_PER_BEAM, self._pitch, len(self._order))
+        self._widths, self._directions = panel.widths, search_grid(panel)
         beams = np.exp(-(self._directions @ self._by_direction).T).astype(np.complex64)
         self._beams = np.split(beams, self._starts[1:])
 
@@ -181,9 +180,10 @@ class PanelResolver:
         return np.asarray((chances * is_other * apart[..., 0] ** 2).sum(axis=1) / chances.sum(axis=1))
 
 
-def _search_grid(steps: Array, pitch: float, antennas: int) -> Array:
+def search_grid(panel: Panel) -> Array:
     """(n, axes) components of the directions that a wave can come from, each once."""
-    reaches = np.append(min(0.5 / pitch, 1), np.ones(len(steps) - 1))
+    steps, antennas = panel.widths / _STEPS_PER_BEAM, len(panel.places)
+    reaches = np.append(min(0.5 / panel.pitch, 1), np.ones(len(steps) - 1))
     counts = np.ceil(2 * reaches / steps).astype(int) + 1
     check_count(int(counts.prod()) * antennas, _MAX_SEARCHED, "directions times antennas of csi_array")
     axes = (np.linspace(-reach, reach, count) for reach, count in zip(reaches, counts, strict=True))

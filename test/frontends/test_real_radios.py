@@ -1,14 +1,14 @@
 """What real radios do to CSI, and the paths that the front-end must find all the same."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from helpers import RSU_SITE, SUBCARRIERS, ns
+from helpers import SUBCARRIERS, ns
 from radios import JUNK, RADIOS, echoes, front_end, jumps, message, noise, sounded, with_junk
 
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Csi, Status
-from som_ros.evaluate.calibration.phases import fit_phases
-from som_ros.evaluate.calibration.soundings import Soundings
 from som_ros.frontends.csi import beam_energy
 
 WIFI = RADIOS["Wi-Fi 80 MHz"].subcarriers
@@ -202,8 +202,8 @@ def test_a_steady_wideband_matrix_still_shows_its_jumps(rng):
 def test_fixed_phase_errors_are_no_jump_until_they_change(rng):
     errors = np.exp(1j * np.array([-0.95, 0.38, -0.7, -0.59, -0.25, 0.33, -0.37, 0.89]))
     misses, deviations = passing(rng, 8, lambda index: errors * (jumps(rng, 8, 4) if index >= 15 else 1))
-    assert np.median(misses[:15]) < 0.06
-    assert (misses < 2 * deviations).all()
+    ramp = np.polyfit(np.pi * np.arange(8), np.angle(errors), 1)[0]
+    assert misses[8:15] == pytest.approx(abs(ramp), abs=0.003)
     assert deviations[:15].max() < 1 <= deviations[16:].min()
 
 
@@ -212,6 +212,15 @@ def test_an_echo_that_takes_over_is_no_jump(rng):
     for index in range(20):
         paths = [(0.1, 0, 1), (0.6, 150e-9, 0.5 if index < 10 else 2)]
         assert frontend.step(message(sounded(rng, WIFI, 2, paths), WIFI, ns(index / 10))).paths[0, 1] < 0.1
+
+
+def test_one_vehicles_leap_is_no_jump_if_others_go_on(rng):
+    frontend, deviations = front_end(8), []
+    for index in range(12):
+        for name, sine in ("bus", 0.1 + 0.5 * (index >= 8)), ("car", -0.3), ("van", 0.4):
+            csi = message(sounded(rng, WIFI, 8, [(sine, 0, 1)]), WIFI, ns(index / 10))
+            deviations.append(frontend.step(replace(csi, vehicle_id=name)).paths[0, 1])
+    assert np.flatnonzero(np.array(deviations) >= 1).tolist() == [24, 25, 26, 27, 28]
 
 
 def test_two_waves_at_one_delay_are_no_jump(rng):
@@ -250,12 +259,10 @@ def test_unequal_gains_do_not_move_the_bearing_of_two_antennas(rng):
 
 
 def test_calibration_finds_the_phases_through_junk_and_timing_offsets(rng):
-    radio, offsets, messages = RADIOS["802.11ax 80 MHz"], np.array([0, 0.9, -0.7, 0.4]), []
+    radio, offsets, frontend = RADIOS["802.11ax 80 MHz"], np.array([0, 0.9, -0.7, 0.4]), front_end(4)
     for index, sine in enumerate(np.linspace(-0.6, 0.6, 30)):
         response = sounded(rng, radio.subcarriers, 4, [(sine, 0, 1), *echoes(rng)], rng.uniform(-3e-6, 3e-6))
         subcarriers, junky = with_junk(rng, radio, response * np.exp(1j * offsets), "large random")
-        messages.append(message(junky, subcarriers, ns(index / 10)))
-    array = RSU_SITE.rsu.csi_array.model_copy(update={"antennas": 4})
-    soundings = Soundings(messages, array)
-    found = fit_phases(soundings.signatures(), soundings.rows).offsets
+        frontend.step(message(junky, subcarriers, ns(index / 10)))
+    found = frontend.findings().phase_offsets
     assert np.exp(1j * np.diff(found - offsets, 2)) == pytest.approx([1, 1], abs=0.03)
