@@ -36,6 +36,7 @@ _WITNESSES, _VEHICLES = 6, 3  # Looks, or else vehicles, that must agree on it.
 _ON_A_QUARTER = 0.12  # rad by which the bends of a jump may miss whole quarter turns
 _KNOWN = 0.1  # rad. Phases that are known so well can tell a jump from a fixed error.
 _UNEQUAL, _CLEARLY = 0.03, 3.0  # Np RMS and deviations, from which an exact array's gains are corrected
+_NEARLY, _RAMPS = 0.45, 15  # rad RMS within which phases are still nearly as stated, and ramps tried if not
 _ANY_PHASE = np.pi / 3**0.5  # rad, the deviation of a phase that could be anything
 
 
@@ -163,8 +164,8 @@ class AntennaErrors:
         least = max(_CHANGE, 1.5 * _rms((found.errors - errors).real) * self._is_confirmed)
         if change.misfits[0] < least**2 or self._is_jump(found.errors - errors):
             return False
-        expected = self._prior.phase_variances.mean() if not self._is_confirmed else 0.0
-        if change.misfits[0] < 4 * expected / (1 + 4 * expected):
+        expected = 0.0 if self._is_confirmed else 2 * self._prior.phase_variances.mean()
+        if change.misfits[0] < -np.expm1(-expected):
             return False  # The ordinary fit gets there.
         self.changes += 1
         self._prior, self._looks, self._is_confirmed = prior, recent, True
@@ -176,17 +177,20 @@ class AntennaErrors:
         """An estimate for phases that could be anything, and its prior.
 
         One clean front is the errors times a ramp. That ramp is taken off which leaves the least of them or,
-        if the other fronts would then come from nowhere, that of a wave from broadside.
+        if much is left and a wrong ramp could put fronts out of sight, that which centres the traffic.
         """
         waves, levels = self._waves, self.estimate.errors.real
         magnitudes = np.abs(fronts) * np.exp(-levels)
         uneven = (magnitudes - waves.group_means(magnitudes)).std(axis=1) / magnitudes.mean(axis=1)
         clean = np.exp(1j * np.angle(fronts[uneven.argmin()]))
-        nearest = waves.bend(np.angle(1 + waves.ripples(clean[None]).values[0]))
-        starts = [levels + 1j * phases for phases in (nearest, np.angle(clean / waves.ahead()))]
-        near, far = (np.mean(self._misfits(fronts, start)) for start in starts)
+        phases = waves.bend(np.angle(1 + waves.ripples(clean[None]).values[0]))
+        if not waves.has_every_ramp and _rms(phases) > _NEARLY:
+            trials = np.angle(clean / waves.level(np.linspace(-1, 1, _RAMPS)))
+            misfits = np.array([self._misfits(fronts, levels + 1j * trial).mean() for trial in trials])
+            fitting = np.flatnonzero(misfits < misfits.min() + _PLANE / 4)
+            phases = trials[fitting[len(fitting) // 2]]
         ones = np.ones(len(levels))
-        prior = Estimate(starts[int(far < near / 2)], _ANY_PHASE**2 * ones, _GAIN_ERROR**2 * ones)
+        prior = Estimate(levels + 1j * phases, _ANY_PHASE**2 * ones, _GAIN_ERROR**2 * ones)
         estimate = prior._replace(phase_variances=_ECHO_RIPPLE**2 * ones)
         for _ in range(2):
             estimate = self._improved(estimate, prior, fronts, worths)[0]

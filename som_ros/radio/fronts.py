@@ -38,6 +38,8 @@ class PlaneWaves:
             self._members[group, index] = 1
         self._averaging = self._members / self._members.sum(axis=0)
         self._to_ramp = np.linalg.pinv(self._places)
+        # Whether a plane wave stays one whatever ramp is added. Or else its sine may leave the range.
+        self.has_every_ramp = panel.places.shape[1] == 1 and panel.pitch >= 0.5
         # How many of the antennas' phases no plane wave can mimic.
         self.bends = max(len(self._places) - len(panel.groups) - self._places.shape[1], 0)
         self.freedom = self.bends + len(self._places) - len(panel.groups)  # With their magnitudes.
@@ -52,9 +54,10 @@ class PlaneWaves:
         """What is left of each antenna's phase without the groups' means and the least-squares ramp."""
         return np.asarray(phases - self.group_means(phases) - self._places @ (self._to_ramp @ phases))
 
-    def ahead(self) -> Array:
-        """The wave from broadside."""
-        return np.exp(1j * self._places[:, -1] * self._panel.has_depth)
+    def level(self, sines: Array) -> Array:
+        """(n, antennas) waves from in front of the array, at no elevation."""
+        ahead = np.sqrt(1 - sines**2) * self._panel.has_depth
+        return np.exp(1j * (np.outer(sines, self._places[:, 0]) + np.outer(ahead, self._places[:, -1])))
 
     def ripples(self, fronts: Array) -> Ripples:
         """Of (n, antennas) fronts, each against the plane wave that fits it best."""

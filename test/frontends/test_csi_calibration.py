@@ -97,7 +97,7 @@ def test_an_exact_array_is_left_as_it_is(street):
 
 
 def test_an_exact_arrays_gains_are_evened_out_for_the_paths_alone(rng):
-    array, gains = array_of("line of 8", phase_accuracy=0.0), np.exp(rng.normal(0, 0.15, 8))
+    array, gains = array_of("line of 8", phase_accuracy=0.0), 1 + 0.15 * np.array([1, -1, -1, 1] * 2)
     frontend = front_end(array)
     traffic(rng, frontend, array, lambda h: h * gains)
     csi = message(heard(rng, array, [(direction(0.3, 0), 0, 1)], snr=25) * gains, SUBCARRIERS)
