@@ -26,6 +26,7 @@ from som_ros.radio.nulls import occupied
 from som_ros.radio.panel import Panel
 from som_ros.radio.panel_paths import PanelResolver
 from som_ros.radio.paths import ResolvedPaths, resolve_paths
+from som_ros.radio.silence import SilenceWatch
 
 _NOISE_PEAK = 3.0  # A path must stand this far above the highest peak that noise would give.
 
@@ -81,7 +82,7 @@ class CsiFrontend:
     def __init__(self, array: LinearArray, settings: CsiSettings, *, accuracy: Accuracy = EXACT) -> None:
         self._array, self._settings, self._panel = array, settings, Panel(array)
         panel, sines = self._panel, dft_sines(settings.codebook_size)
-        self._layout, self._jumps = LayoutWatch(), JumpWatch(panel.pitch)
+        self._layout, self._silence, self._jumps = LayoutWatch(), SilenceWatch(), JumpWatch(panel.pitch)
         self._resolver = None if panel.is_plain else PanelResolver(panel)
         self._calibration = CsiCalibration(array, panel, accuracy.phase)
         # The paper's beams are those of a line: of each row, or else of an even one as wide as the array.
@@ -97,17 +98,12 @@ class CsiFrontend:
         raw, used = self._checked(csi)
         self._layout.check(raw, csi.subcarriers, used)
         response, subcarriers, snr = self._corrected(raw[used]), csi.subcarriers[used], self._settings.snr
-        levels = self._calibration.levels()
-        even = unjumped = response if levels is None else response * levels
-        if self._resolver:
-            paths, is_ambiguous = self._resolver.resolve(even, subcarriers), False
-        else:
-            paths = resolve_paths(even, subcarriers, self._panel.pitch)
-            unjumped, paths, is_ambiguous = self._jumps.step(
-                csi.vehicle_id, csi.stamp_ns, even, subcarriers, paths
-            )
-        if unjumped is not even:  # The paper's features keep the gains with which its models were trained.
-            response = unjumped if levels is None else unjumped / levels
+        # The paper's features keep the gains and the subcarriers with which its models were trained.
+        rows, levels = self._silence.sounding(response, csi.subcarriers, used), self._calibration.levels()
+        even, sounded = response[rows] if levels is None else response[rows] * levels, subcarriers[rows]
+        unjumped, paths, is_ambiguous = self._resolve(csi, even, sounded)
+        if unjumped is not even:
+            response = response * np.exp(1j * np.angle((unjumped * even.conj()).sum(axis=0)))
         major, every = _pursued_beams(
             self._as_line(response, subcarriers, paths), self.codebook, snr, self._settings.major_beams
         )
@@ -116,13 +112,14 @@ class CsiFrontend:
 
         deviations = np.sqrt(paths.deviations**2 + self._calibration.sine_variance) + AMBIGUOUS * is_ambiguous
         table, reason = np.array([paths.sines, deviations, paths.delays, paths.powers]).T.copy(), ""
-        peak = log(response.size) + len(self._panel.groups) - 1  # Each group's gain takes in more noise.
-        if paths.powers[0] <= min(_NOISE_PEAK * peak / response.size, 0.5):
+        peak = log(even.size) + len(self._panel.groups) - 1  # Each group's gain takes in more noise.
+        if paths.powers[0] <= min(_NOISE_PEAK * peak / even.size, 0.5):
             table, reason = table[:0], "no path stands out of the noise"
-        elif is_ambiguous and self._jumps.is_evident:
-            reason = JUMPING
-        if len(table) and self._calibration.add(csi.vehicle_id, even, unjumped, subcarriers, paths):
-            self._jumps = JumpWatch(self._panel.pitch)  # What it saw were the errors that are now undone.
+        else:
+            reason = JUMPING if is_ambiguous and self._jumps.is_evident else ""
+            self._silence.add(csi.vehicle_id, float(paths.sines[0]), response, csi.subcarriers, used)
+            if self._calibration.add(csi.vehicle_id, even, unjumped, sounded, paths):
+                self._jumps = JumpWatch(self._panel.pitch)  # What it saw were the errors that are now undone.
         return CsiFeatures(
             stamp_ns=csi.stamp_ns,
             frame=csi.frame,
@@ -133,6 +130,13 @@ class CsiFrontend:
             covariance=response.T.dot(response.conj()).ravel() / response.size,
             paths=table,
         )
+
+    def _resolve(self, csi: Csi, response: Array, subcarriers: Array) -> tuple[Array, ResolvedPaths, bool]:
+        """The response with any jump undone, its paths, and whether they have aliases."""
+        if self._resolver:
+            return response, self._resolver.resolve(response, subcarriers), False
+        paths = resolve_paths(response, subcarriers, self._panel.pitch)
+        return self._jumps.step(csi.vehicle_id, csi.stamp_ns, response, subcarriers, paths)
 
     def findings(self) -> Findings:
         """The antennas' phases and gains and the CSI's sign, as far as `step` has learned them."""

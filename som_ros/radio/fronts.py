@@ -57,7 +57,8 @@ class PlaneWaves:
     def level(self, sines: Array) -> Array:
         """(n, antennas) waves from in front of the array, at no elevation."""
         ahead = np.sqrt(1 - sines**2) * self._panel.has_depth
-        return np.exp(1j * (np.outer(sines, self._places[:, 0]) + np.outer(ahead, self._places[:, -1])))
+        phases = np.outer(sines, self._places[:, 0]) + np.outer(ahead, self._places[:, -1])
+        return np.asarray(np.exp(1j * phases))
 
     def ripples(self, fronts: Array) -> Ripples:
         """Of (n, antennas) fronts, each against the plane wave that fits it best."""

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from helpers import ns
 from panels import SUBCARRIERS, array_of, direction, heard
-from radios import jumps, message
+from radios import jumps, message, noise
 
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Csi
@@ -153,6 +153,22 @@ def test_a_weak_antenna_is_raised_by_6_db_at_most(rng):
     errors = traffic(rng, frontend, array, lambda h: h * np.where(np.arange(8) == 2, 0.3, 1), 2)[-20:, 0]
     assert frontend.findings().gains_db.min() == pytest.approx(-6, abs=0.1)
     assert np.abs(errors).max() < 0.02
+
+
+def test_nulls_that_echoes_hide_in_one_estimate_are_left_out_of_the_paths(rng):
+    array, is_used = array_of("line of 8"), ~np.isin(np.arange(32), [0, 1, 16, 31])[:, None]
+    frontend = front_end(array, EXACT)
+
+    def nulled(response):
+        return response * is_used + 0.05 * noise(rng, response.shape)
+
+    traffic(rng, frontend, array, nulled, 0.5)
+    paths = [(direction(0.3, 0), 0, 1), (direction(-0.4, 0), 130e-9, 0.8)]
+    csi = message(nulled(heard(rng, array, paths, snr=30)), SUBCARRIERS)
+    learned, fresh = frontend.step(csi), front_end(array, EXACT).step(csi)
+    assert len(fresh.paths) > 2
+    assert learned.paths[:, 0] == pytest.approx([0.3, -0.4], abs=0.002)
+    assert np.array_equal(learned.beam_energy, fresh.beam_energy)
 
 
 def test_a_restart_goes_on_from_what_was_learned(rng):
