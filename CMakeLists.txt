@@ -29,7 +29,8 @@ install(DIRECTORY msg config examples DESTINATION ${python_dir}/${PROJECT_NAME}/
 install(FILES setup.cfg DESTINATION ${python_dir}/${PROJECT_NAME}/data)
 install(DIRECTORY launch config examples DESTINATION share/${PROJECT_NAME} ${no_bytecode})
 
-foreach(node camera_frontend depth_frontend csi_frontend lidar_frontend beam_predictor channel_model player plan)
+foreach(node camera_frontend depth_frontend scan_frontend csi_frontend
+    lidar_frontend beam_predictor channel_model player plan)
   install(PROGRAMS scripts/node DESTINATION lib/${PROJECT_NAME} RENAME ${node})
 endforeach()
 install(PROGRAMS scripts/som DESTINATION bin)

@@ -7,6 +7,7 @@
     send_image: false         # add the 224 x 224 image that ResNet schemes take
     rectified: false          # the images are undistorted already; set for a topic named ..._rect
     device: "cpu"             # where its network runs: cpu or cuda
+    vehicle_classes: "2, 3, 5, 7"  # the numbers of road vehicles' classes in another stack's detections
 
 /**/depth_frontend:
   ros__parameters:
@@ -14,6 +15,10 @@
     scale: 1.0                # corrects a camera that breaks REP 118's units
     send_image: false         # add the 224 x 224 map that ResNet schemes take
     rectified: false          # the images are undistorted already; set for a topic named ..._rect
+
+/**/scan_frontend:
+  ros__parameters:
+    max_range: 150.0          # farther points are dropped, in m
 
 /**/csi_frontend:
   ros__parameters:
@@ -28,6 +33,7 @@
     horizon: 0.0              # how far ahead, in s; 0 is the site's slot
     max_wait: 0.04            # how long to wait for a sensor, in s
     max_angle_std: 0.0        # a less certain beam is invalid, in rad; 0 is 0.1 for 32 antennas
+    send_tracks: true         # publish every road user's track once a slot
     device: "cpu"             # where its network runs: cpu or cuda
 
 /**/lidar_frontend:

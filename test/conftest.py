@@ -1,6 +1,7 @@
 import os
 import platform
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from hypothesis import settings
@@ -26,6 +27,19 @@ def _compiled(request):
     """Once, before any of the tests that wait for other processes."""
     if any(item.path.parent.name in ("cli", "install", "nodes") for item in request.session.items):
         warm_up()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ros_home(tmp_path_factory):
+    """So that no node saves its estimates in the user's home."""
+    os.environ["ROS_HOME"] = str(folder := tmp_path_factory.mktemp("ros"))
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _own_ros_home(monkeypatch, _ros_home):
+    """Nor for the next test."""
+    monkeypatch.setenv("ROS_HOME", str(_ros_home / uuid4().hex))
 
 
 def _unavailable(reason):
@@ -77,3 +91,15 @@ def som(capfd):
 @pytest.fixture
 def namespace(request):
     return f"test_{os.getpid()}_{request.node.originalname}"[:60].rstrip("_")
+
+
+@pytest.fixture
+def probe(namespace):
+    from probes import Probe
+
+    from som_ros.nodes.process import ros
+
+    with ros():
+        probe = Probe(namespace)
+        yield probe
+        probe.rig.node.destroy_node()

@@ -4,13 +4,15 @@ import numpy as np
 from helpers import SECOND, ns, wall
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from scipy.spatial.transform import Rotation
 
-from som_ros.core.geometry import Pose
-from som_ros.core.sensors import Cloud, Odometry, Transforms
+from som_ros.core.geometry import Pose, directions_of
+from som_ros.core.sensors import OPTICAL_AXES, Cloud, Odometry, Transforms
 from som_ros.recording.codec import encode, message_type
 from som_ros.recording.record import Record
 from som_ros.recording.typestore import typestore
 
+OPTICAL = Pose(quaternion=Rotation.from_matrix(OPTICAL_AXES).as_quat())
 FAR = np.array([95_000.0, 61_000.0, 40.0])
 LIDAR = Pose.from_rpy((1.2, 0, 2.0), (0, 0.02, 1.5))
 WALL_Y, SPEED = FAR[1] + 12, 10.0
@@ -31,6 +33,16 @@ def tf(time, *links):
         for parent, child, pose in links
     )
     return record("tf_static" if time is None else "tf", Transforms(stamp_ns=stamp_ns, links=made))
+
+
+def pole_scan(lidar, cuboid):
+    """What a LiDAR returns of level ground and one cuboid, in the site's frame."""
+    angles = np.stack(np.meshgrid(np.arange(-np.pi, np.pi, 0.01), np.arange(-0.8, -0.1, 0.02)), -1)
+    rays, box = directions_of(angles.reshape(-1, 2)), Pose.from_rpy(cuboid[:3], (0, 0, cuboid[6]))
+    faces = (np.outer([-0.5, 0.5], cuboid[3:6]) - box.to_local(lidar.position))[:, None] / (rays @ box.matrix)
+    enter, leave = faces.min(axis=0).max(axis=1), faces.max(axis=0).min(axis=1)
+    ranges = np.where((enter > 0) & (enter < leave), enter, -lidar.position[2] / rays[:, 2])
+    return lidar.position + ranges[:, None] * rays
 
 
 def base_at(time):

@@ -20,6 +20,7 @@ from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.kernel_files import start_allowance
 from som_ros.core.messages import BeamPrediction, CameraFeatures, ChannelPaths, DepthFeatures, Status
 from som_ros.core.site import Site, load_site, save_site
+from som_ros.graph.arguments import NO_STATE
 from som_ros.graph.graphs import rsu_graph
 from som_ros.nodes.children import child
 from som_ros.nodes.live import node_command
@@ -41,14 +42,20 @@ def live_rsu(
     names = [f"car{index}" for index in range(vehicles)]
 
     def bursts() -> _Bursts:
-        for slot in frames.to_and_fro(slots, round((_PATIENCE + seconds) * rate), rate):
+        for slot in frames.to_and_fro(slots, round((_PATIENCE + start_allowance(1) + seconds) * rate), rate):
             first = 1 if in_turn else vehicles
             yield slot[: len(slot) - vehicles + first], names[:first]
             for index in range(first, vehicles):
                 stamp_ns = slot[0].time_ns + round(index / vehicles / rate * NANOSECONDS)
                 yield [slot[index - vehicles].stamped(stamp_ns)._replace(time_ns=stamp_ns)], [names[index]]
 
-    return _live(_launched if launched else partial(_run, ["rsu"]), site, bursts(), seconds, rate)
+    return _live(
+        _launched if launched else partial(_run, ["rsu", f"--state={NO_STATE}"]),
+        site,
+        bursts(),
+        seconds,
+        rate,
+    )
 
 
 def live_vehicle(seconds: float, peers: int) -> Figures:
@@ -76,7 +83,7 @@ def _run(command: list[str], site_file: Path, namespace: str) -> list[list[str]]
 
 def _launched(site_file: Path, namespace: str) -> list[list[str]]:
     nodes = rsu_graph(load_site(site_file), {}, {})
-    return [node_command(node, namespace, {"site": str(site_file)}) for node in nodes]
+    return [node_command(node, namespace, {"site": str(site_file), "state": NO_STATE}) for node in nodes]
 
 
 def _live(

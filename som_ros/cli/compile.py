@@ -5,7 +5,7 @@ from som_ros.core.errors import SomError
 
 
 def compile_kernels() -> None:
-    """Compile the LiDAR and channel kernels now, so that nodes start at once.
+    """Compile the nodes' kernels now, so that nodes start at once.
 
     Run it after each install or update, as a user who can write to the installation.
     """

@@ -16,6 +16,8 @@ from som_ros.core.files import refuse_existing, staged
 class Sensor(str, Enum):
     CAMERA = "camera"
     DEPTH = "depth"
+    LIDAR = "lidar"
+    DETECTIONS = "detections"
     CSI = "csi"
     POSITION = "position"
 
@@ -41,8 +43,8 @@ def evaluate(
     stereo: Annotated[
         bool, Option("--stereo", help="Depth as a stereo camera's: noisy, holed, to 20 m.")
     ] = False,
-    without: Annotated[list[Sensor] | None, Option(help="A sensor to leave out.")] = None,
-    dying: Annotated[list[Sensor] | None, Option(help="A sensor that stops half-way.")] = None,
+    without: Annotated[list[Sensor] | None, Option(help="A kind of sensor to leave out.")] = None,
+    dying: Annotated[list[Sensor] | None, Option(help="A kind of sensor that stops half-way.")] = None,
     folds: Annotated[
         int | None, Option(min=2, help="Learn the site from sweeps, and score held-out passes in turn.")
     ] = None,

@@ -6,8 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option, Typer
 
 from som_ros.cli.options import Model, Namespace, Params, Pole, Reach, Scheme
-from som_ros.core.errors import SomError
-from som_ros.graph.arguments import RSU_INPUTS, VEHICLE_INPUTS, Network
+from som_ros.graph.arguments import (
+    NO_STATE,
+    RSU_INPUTS,
+    VEHICLE_INPUTS,
+    Network,
+    check_topic_names,
+    chosen_topics,
+)
 
 if TYPE_CHECKING:
     from som_ros.graph.graphs import NodeSpec
@@ -16,14 +22,6 @@ app = Typer(help="Run a graph's nodes in one process, without launch.")
 
 Reliable = Annotated[bool, Option("--reliable", help="Subscribe to sensors reliably, not by best effort.")]
 SiteFile = Annotated[Path, Option("--site", metavar="FILE", help="The site file.")]
-
-
-def _topics(given: list[str] | None, names: list[str]) -> dict[str, str]:
-    chosen = dict(item.replace(":=", "=").partition("=")[::2] for item in given or [])
-    for name, topic in chosen.items():
-        if name not in names or not topic:
-            raise SomError(f"--topic takes NAME=TOPIC with one of {', '.join(names)}; got {name!r}")
-    return chosen
 
 
 @app.command()
@@ -39,19 +37,28 @@ def rsu(
     topic: Annotated[
         list[str] | None,
         Option(
-            metavar="NAME=TOPIC", help="For image, camera_info, depth, depth_info, csi, position or report."
+            metavar="NAME=TOPIC",
+            help=f"For {', '.join(RSU_INPUTS)}, a further sensor's as north/image, or a scheme's own.",
         ),
     ] = None,
+    state: Annotated[
+        str,
+        Option(
+            metavar="DIR",
+            help=f"Where estimates outlast a restart, or {NO_STATE}.  [default: $ROS_HOME/som_ros]",
+            show_default=False,
+        ),
+    ] = "",
 ) -> None:
-    """Camera, depth and CSI in; beams out."""
+    """Cameras, LiDAR, detections and CSI in; beams and tracks out."""
     from som_ros.core.site import load_site
     from som_ros.graph import graphs
 
     def build(parameters: graphs.Parameters) -> list[graphs.NodeSpec]:
         chosen = graphs.choose_scheme(parameters, scheme, model, ["beam_predictor"])
-        return graphs.rsu_graph(load_site(site), chosen, _topics(topic, list(RSU_INPUTS)), pole)
+        return graphs.rsu_graph(load_site(site), chosen, chosen_topics(topic or []), pole)
 
-    _run(graphs.configured(build, params, namespace), site, namespace, network, reliable)
+    _run(graphs.configured(build, params, namespace), site, namespace, network, reliable, state)
 
 
 @app.command()
@@ -72,15 +79,18 @@ def vehicle(
 
     def build(parameters: graphs.Parameters) -> list[graphs.NodeSpec]:
         chosen = graphs.choose_scheme(parameters, scheme, model, ["channel_model"])
-        return graphs.vehicle_graph(load_site(site), chosen, _topics(topic, list(VEHICLE_INPUTS)), vehicle)
+        check_topic_names(inputs := chosen_topics(topic or []), VEHICLE_INPUTS)
+        return graphs.vehicle_graph(load_site(site), chosen, inputs, vehicle)
 
     _run(graphs.configured(build, params, namespace), site, namespace, network, reliable)
 
 
-def _run(nodes: list["NodeSpec"], site: Path, namespace: str, network: Network, reliable: bool) -> None:
+def _run(
+    nodes: list["NodeSpec"], site: Path, namespace: str, network: Network, reliable: bool, state: str = ""
+) -> None:
     from som_ros.nodes.network import check_network
 
     check_network(network)  # Before rclpy loads the middleware.
     from som_ros.nodes.live import run_graph
 
-    run_graph(nodes, site, namespace, network, reliable=reliable)
+    run_graph(nodes, site, namespace, network, reliable=reliable, state=state)

@@ -9,6 +9,8 @@ MAX_POINTS = 4_000_000
 MAX_ANTENNAS = 1024
 MAX_CSI_VALUES = 1 << 18  # subcarriers times antennas
 MAX_OBJECTS = 300  # boxes, depth candidates or CSI paths in one message
+MAX_VERTICES = 64  # of an object's outline
+MAX_DETECTIONS = 10_000  # of another stack in one message, of all classes and scores
 MAX_VEHICLES = 256  # at one roadside unit
 MAX_NAME = 64  # characters of a vehicle's id
 MAX_RANGE = 2000.0  # m from a roadside unit
@@ -17,6 +19,7 @@ MAX_SECONDS = 2**31  # A stamp's are an int32, and end before this.
 MAX_RECORD_BYTES = 256 << 20  # of a bag's message or chunk, unpacked. MAX_POINTS of Ouster's take 192 MB.
 MAX_MESSAGE_BYTES = 16 << 20  # of a stored message that is no image or cloud. The largest CSI takes 2 MB.
 MAX_YAML_BYTES = 256 << 10  # of a site or parameter file, with its aliases written out
+MAX_STATE_BYTES = 4 << 20  # of a node's saved estimates
 MAX_METADATA_BYTES = 4 << 20  # of a bag's metadata.yaml, which takes about 700 for each topic
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -13,10 +14,10 @@ from som_ros.core.geometry import Pose
 from som_ros.core.sensors import OPTICAL_AXES, Odometry
 from som_ros.core.settings import validate
 from som_ros.core.site import Mount, SensorMount, Site
-from som_ros.core.transforms import TransformTree, mount_values
+from som_ros.core.site_sensors import SENSOR_KEYS, Sensor
+from som_ros.core.transforms import FIXED_NAMES, TransformTree, mount_values
 
 CAMERAS = "camera", "depth"
-_RSU_MOUNTS = *CAMERAS, "csi_array", "beam_array"
 _VIEW_IN_OPTICAL = Pose(quaternion=Rotation.from_matrix(OPTICAL_AXES.T).as_quat())
 _IN_HOUSING = np.radians(15)  # A lens is turned less than this in its housing; an Azure Kinect's, by 6.
 _LEVEL = 0.2  # The sine of the tilt up to which an axis counts as level.
@@ -27,10 +28,29 @@ def mounts_of(site: Site, vehicle: str = "") -> dict[str, tuple[str, Mount]]:
     """The roadside unit's mounts, or else one terminal's, by name: the frame that each is in, and itself."""
     found: dict[str, tuple[str, Mount | None]] = {}
     if not vehicle and site.rsu:
-        found = {name: (site.frame, getattr(site.rsu, name)) for name in _RSU_MOUNTS}
+        found = {mount_name(name): (site.frame, mount) for name, (_, mount) in site.rsu.all_sensors.items()}
+        found["beam_array"] = site.frame, site.rsu.beam_array
     elif site.v2x and (terminal := site.v2x.terminals.get(vehicle)):
         found = {"lidar": (terminal.frame, terminal.lidar), "pose": (site.frame, terminal.pose)}
     return {name: (parent, mount) for name, (parent, mount) in found.items() if mount}
+
+
+def mount_name(sensor: str) -> str:
+    """A roadside sensor's key in the site file."""
+    return SENSOR_KEYS.get(sensor, ("", ""))[0] or sensor
+
+
+def _kind_of(site: Site, vehicle: str, name: str) -> str:
+    sensors = site.rsu.all_sensors if site.rsu and not vehicle else {}
+    return sensors[name].kind if name in sensors else name
+
+
+def _values_of(values: dict[str, Any], site: Site, vehicle: str, name: str) -> Any:
+    """One of `mounts_of` within the site's plain values."""
+    if vehicle:
+        return values["v2x"]["terminals"][vehicle][name]
+    first, others = SENSOR_KEYS.get(_kind_of(site, "", name), (name, ""))
+    return values["rsu"][name] if name == first else values["rsu"][others][name]
 
 
 def all_mounts(site: Site) -> list[Mount]:
@@ -49,7 +69,7 @@ def mount_links(site: Site, vehicle: str, names: Collection[str]) -> tuple[Odome
         for name, (parent, mount) in mounts_of(site, vehicle).items()
         if name in names and not mount.frame
     )
-    if len(links) == 2:  # A fixed terminal's LiDAR hangs from its pose.
+    if vehicle and len(links) == 2:  # A fixed terminal's LiDAR hangs from its pose.
         lidar, pose = links
         return pose, replace(lidar, frame=pose.child_frame)
     return links
@@ -74,12 +94,12 @@ def resolve_mounts(site: Site, tree: TransformTree, vehicle: str = "") -> Site:
     for name, (parent, mount) in mounts_of(site, vehicle).items():
         if mount.frame:
             pose = anchor(tree, parent, mount.frame) @ mount.pose
-            if name in CAMERAS and not is_offset(mount) and "optical" not in mount.frame:
+            kind, own = _kind_of(site, vehicle, name), _values_of(values, site, vehicle, name)
+            if kind in CAMERAS and not is_offset(mount) and "optical" not in mount.frame:
                 pose = view_of(tree, mount.frame, pose)
-            section = values["v2x"]["terminals"][vehicle] if vehicle else values["rsu"]
-            section[name] |= mount_values(pose) | {"frame": None}
-            if name == "lidar" and is_offset(mount) and not tree.children(mount.frame):
-                section[name]["child_frame"] = section[name]["child_frame"] or mount.frame
+            own |= mount_values(pose) | {"frame": None}
+            if kind in ("lidar", "detections") and is_offset(mount) and not tree.children(mount.frame):
+                own["child_frame"] = own["child_frame"] or mount.frame
     return validate(Site, values, "the mounts from TF")
 
 
@@ -114,35 +134,81 @@ def unconnected(frame: str, parent: str, sensor: str, tree: TransformTree) -> So
     )
 
 
-def place_camera(written: Site, resolved: Site, tree: TransformTree, name: str, frame: str) -> Site:
-    """`resolved`, with the camera of this name where the frame of its images is."""
-    mounts = {each: mount for each in (name, *CAMERAS) if (mount := getattr(resolved.rsu, each))}
-    if name not in mounts or is_offset(getattr(written.rsu, name)):
+def place_sensor(written: Site, resolved: Site, tree: TransformTree, name: str, frame: str) -> Site:
+    """`resolved`, with the roadside camera or LiDAR of this name where the frame of its messages is."""
+    kind, mount = resolved.need_rsu().all_sensors.get(name, ("", None))
+    if kind == "detections" or not isinstance(mount, SensorMount) or is_offset(mounts_of(written)[name][1]):
         return resolved
-    if frame in ("", resolved.frame, mounts[name].child_frame):
+    if frame in ("", resolved.frame, mount.child_frame):
         return resolved
-    pose = _through(tree, resolved.frame, mounts[name], frame) or tree.pose(resolved.frame, frame)
-    for mount in mounts.values():  # Depth may come in the colour camera's frame.
-        pose = pose or _through(tree, resolved.frame, mount, frame)
-    if pose is None:
-        if frame in tree.frames:
-            raise unconnected(frame, resolved.frame, name, tree)
+    if kind == "lidar" and not is_scanned_from(resolved, tree, frame):
         return resolved
-    pose = view_of(tree, frame, pose)
-    change = mounts[name].pose.inverse @ pose
+    if (pose := _in_tf(resolved, tree, name, frame, None)) is None:
+        return resolved
+    pose = view_of(tree, frame, pose) if kind in CAMERAS else pose
+    change = mount.pose.inverse @ pose
     if max(*abs(change.position), change.rotation.magnitude()) < _ROUNDING:
         return resolved
     values = resolved.model_dump()
-    values["rsu"][name] |= mount_values(pose)
+    _values_of(values, resolved, "", name).update(mount_values(pose))
     return validate(Site, values, f"TF's pose of {frame}")
 
 
-def _through(tree: TransformTree, parent: str, camera: SensorMount, frame: str) -> Pose | None:
-    """A frame's pose in the parent, if it is among those that a camera's `child_frame` places."""
-    child = camera.child_frame
+def is_scanned_from(site: Site, tree: TransformTree, frame: str) -> bool:
+    """Whether a roadside cloud in this frame is still in its LiDAR's own."""
+    return frame != site.frame and not _own_terminal(site, frame) and is_lidars_own(tree, frame)
+
+
+def is_lidars_own(tree: TransformTree, frame: str) -> bool:
+    """As far as TF tells, of a LiDAR that stands still."""
+    return frame not in tree.frames or (tree.is_lidar(frame) and not FIXED_NAMES.search(frame))
+
+
+def frame_pose(site: Site, tree: TransformTree, name: str, frame: str, stamp_ns: int) -> Pose:
+    """The pose in the site's frame of the frame that a message of a roadside sensor names."""
+    _, mount = site.need_rsu().all_sensors.get(name, ("", None))
+    if frame == site.frame or not (frame or mount):
+        return Pose()
+    if pose := _own_terminal(site, frame) or _in_tf(site, tree, name, frame, stamp_ns):
+        return pose
+    if mount is None:
+        raise SomError(
+            f"its frame {frame!r} is not the site's {site.frame!r}: connect the two in TF, "
+            f"or give the site file `detections: {{{name}: {{position: ..., rpy: ...}}}}`"
+        )
+    return mount.pose @ _VIEW_IN_OPTICAL.inverse if "optical" in frame else mount.pose
+
+
+def _own_terminal(site: Site, frame: str) -> Pose | None:
+    """The pose of a pole that is a terminal too, if this is that terminal's frame."""
+    terminal = site.v2x.terminals.get(site.need_rsu().id) if site.v2x else None
+    is_own = terminal and terminal.pose and not terminal.pose.frame and terminal.frame == frame
+    return terminal.pose.pose if is_own and terminal and terminal.pose else None
+
+
+def _in_tf(site: Site, tree: TransformTree, name: str, frame: str, stamp_ns: int | None) -> Pose | None:
+    """A frame's pose by TF and the mounts' `child_frame`, or None if neither knows the frame."""
+    sensors = site.need_rsu().all_sensors
+    pose = _through(tree, site.frame, sensors[name], frame) if name in sensors else None
+    pose = pose or tree.pose(site.frame, frame, stamp_ns)
+    for (
+        sensor
+    ) in sensors.values():  # Depth may come in the colour camera's frame, and objects in the LiDAR's.
+        pose = pose or _through(tree, site.frame, sensor, frame)
+    if pose is None and frame in tree.frames:
+        raise unconnected(frame, site.frame, name, tree)
+    return pose
+
+
+def _through(tree: TransformTree, parent: str, sensor: Sensor, frame: str) -> Pose | None:
+    """A frame's pose in the parent, if it is among those that a mount's `child_frame` places."""
+    mount, is_camera = sensor.mount, sensor.kind in CAMERAS
+    if not isinstance(mount, SensorMount):
+        return None
+    child = mount.child_frame
     if not child or (child not in tree.ancestry(frame) and tree.path(parent, frame) is not None):
         return None
     if (within := tree.pose(child, frame)) is None:
         return None
-    is_optical = _is_optical(tree, child)
-    return (camera.pose @ _VIEW_IN_OPTICAL.inverse if is_optical else camera.pose) @ within
+    is_optical = _is_optical(tree, child) if is_camera else "optical" in child
+    return (mount.pose @ _VIEW_IN_OPTICAL.inverse if is_optical else mount.pose) @ within

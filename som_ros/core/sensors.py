@@ -96,11 +96,21 @@ class Cloud(Stamped):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
+class Detections2D(Stamped):
+    """Another stack's boxes, as in a vision_msgs/Detection2DArray."""
+
+    boxes: Array  # (n, 4): left, top, right and bottom, in pixels of the image that camera_info describes
+    scores: Array  # (n,) of each one's likeliest class, NaN where the message states none
+    classes: tuple[str, ...]  # That class's name or number, or nothing.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Detections3D(Stamped):
     """Another stack's objects, as in a vision_msgs/Detection3DArray."""
 
     cuboids: Array  # (n, 7): x, y and z of the middle, length, width, height, yaw
     deviations: Array  # (n,) m of the position, NaN where the message states none
+    quaternions: Array | None = None  # (n, 4), which outrank the yaws in a frame that is not level
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

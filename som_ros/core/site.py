@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 from som_ros.core.errors import SomError
 from som_ros.core.settings import Settings, read_yaml, validate
 from som_ros.core.site_arrays import BeamArray, LinearArray
-from som_ros.core.site_sensors import EXACT, TAPE_MEASURE, Accuracy, Sensor
+from som_ros.core.site_sensors import EXACT, SENSOR_KEYS, TAPE_MEASURE, TOPIC_WORDS, Accuracy, Sensor
 from som_ros.core.site_values import (
     BUNDLED,
     ClockAccuracy,
@@ -33,7 +33,8 @@ __all__ += ["Body", "Origin", "Rsu", "Site", "Source", "Terminal", "V2x", "load_
 FORMAT_VERSION = 1
 FIRST_RESERVED_SITE = 900
 
-RsuSource = Literal["camera", "depth", "lidar", "csi", "position", "report"]
+_SOURCES = *SENSOR_KEYS, "position", "report"
+TAKEN_NAMES = {*TOPIC_WORDS, *_SOURCES, "csi_array", "beam_array", "truth", "replay"}
 
 
 class Rsu(Section):
@@ -51,14 +52,26 @@ class Rsu(Section):
     lidar: SensorMount | None = None
     csi_array: LinearArray | None = None
     beam_array: BeamArray
-    clock_offsets: dict[RsuSource, ClockOffset] | None = None
+    clock_offsets: dict[str, ClockOffset] | None = None
     clock_accuracy: ClockAccuracy | None = None
+    other_cameras: dict[Name, SensorMount] | None = None
+    other_depths: dict[Name, SensorMount] | None = None
+    other_lidars: dict[Name, SensorMount] | None = None
+    other_csi_arrays: dict[Name, LinearArray] | None = None
+    detections: dict[Name, SensorMount | None] | None = None  # Other stacks' objects in three dimensions.
 
     @property
     def all_sensors(self) -> dict[str, Sensor]:
         """Every sensor that has a mount or a topic of its own, by name."""
-        mounts = {"camera": self.camera, "depth": self.depth, "lidar": self.lidar, "csi": self.csi_array}
-        return {name: Sensor(name, mount) for name, mount in mounts.items() if mount}
+        firsts = {kind: getattr(self, key, None) for kind, (key, _) in SENSOR_KEYS.items()}
+        return {kind: Sensor(kind, mount) for kind, mount in firsts.items() if mount} | dict(self._named())
+
+    def _named(self) -> list[tuple[str, Sensor]]:
+        return [
+            (name, Sensor(kind, mount))
+            for kind, (_, key) in SENSOR_KEYS.items()
+            for name, mount in (getattr(self, key) or {}).items()
+        ]
 
     @property
     def id(self) -> str:
@@ -71,9 +84,21 @@ class Rsu(Section):
 
     @model_validator(mode="after")
     def _sensors_are_above_the_road(self) -> Rsu:
-        for name, mount in ("camera", self.camera), ("depth", self.depth), ("lidar", self.lidar):
-            if mount and not mount.frame and not 0.5 <= mount.position[2] - self.road_height <= 50:
+        for name, (kind, mount) in self.all_sensors.items():
+            sees_road = mount and not mount.frame and kind in ("camera", "depth", "lidar")
+            if mount and sees_road and not 0.5 <= mount.position[2] - self.road_height <= 50:
                 raise ValueError(f"{name} must be 0.5 to 50 m above road_height")
+        return self
+
+    @model_validator(mode="after")
+    def _sensors_have_names_of_their_own(self) -> Rsu:
+        names = [name for name, _ in self._named()]
+        for name, (kind, _) in self._named():
+            if names.count(name) > 1 or (name in TAKEN_NAMES and not name == kind == "detections"):
+                raise ValueError(f"the name {name} is taken; give that sensor another")
+        known = dict.fromkeys([*_SOURCES, *names])
+        if unknown := [name for name in self.clock_offsets or () if name not in known]:
+            raise ValueError(f"clock_offsets: {unknown[0]} is none of {', '.join(known)}")
         return self
 
 
@@ -166,12 +191,31 @@ class Site(Section):
             raise SomError(f"site {self.name} has no pole {name}; it has {', '.join(poles) or 'none'}")
         return self.model_copy(update={"rsu": poles.get(name, self.rsu), "other_poles": None})
 
+    def at_sensor(self, name: str) -> Site:
+        """The site with a further sensor of its first pole as the first of its kind, for its front-end."""
+        rsu = self.need_rsu()
+        further = {each: found for each, found in rsu.all_sensors.items() if each not in SENSOR_KEYS}
+        further = {each: found for each, found in further.items() if found.kind != "detections"}
+        if name not in further:
+            raise SomError(
+                f"pole {rsu.id} has no further sensor {name}; it has {', '.join(further) or 'none'}"
+            )
+        (kind, mount), offsets = further[name], dict(rsu.clock_offsets or {})
+        first, others = SENSOR_KEYS[kind]
+        offsets[kind] = offsets.pop(name, 0.0)
+        rest = {each: found for each, found in getattr(rsu, others).items() if each != name}
+        view = rsu.model_copy(update={first: mount, others: rest or None, "clock_offsets": offsets})
+        return self.model_copy(update={"rsu": view})
+
     @model_validator(mode="after")
     def _poles_have_names_of_their_own(self) -> Site:
         if self.other_poles and not self.rsu:
             raise ValueError("other_poles needs an rsu section, which is the first pole")
         if len({pole.id for pole in self.poles}) < len(self.poles):
             raise ValueError("each of other_poles needs a name of its own")
+        sensors = self.rsu.all_sensors.keys() - SENSOR_KEYS.keys() if self.rsu else set()
+        if shared := sensors & {pole.id for pole in self.other_poles or ()}:
+            raise ValueError(f"{min(shared)} names both a pole and a sensor, whose topics would be the same")
         return self
 
     def need_rsu(self) -> Rsu:

@@ -8,6 +8,17 @@ import numpy as np
 
 from som_ros.core.site_values import Mount
 
+# For each kind, the keys of a pole's first sensor and of its further ones.
+SENSOR_KEYS = {
+    "camera": ("camera", "other_cameras"),
+    "depth": ("depth", "other_depths"),
+    "lidar": ("lidar", "other_lidars"),
+    "csi": ("csi_array", "other_csi_arrays"),
+    "detections": ("", "detections"),
+}
+# The first word of every topic that a pole's sensors and nodes send.
+TOPIC_WORDS = *SENSOR_KEYS, "position", "points", "beam", "tracks"
+
 
 class Sensor(NamedTuple):
     kind: str  # camera, depth, lidar, csi or detections

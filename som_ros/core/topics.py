@@ -4,12 +4,14 @@ from collections.abc import Container
 
 IMAGE = "camera/image_raw"
 CAMERA_INFO = "camera/camera_info"
+CAMERA_DETECTIONS = "camera/detections"
 DEPTH = "depth/image_raw"
 DEPTH_INFO = "depth/camera_info"
 CSI = "csi"
 POSITION = "position"
 REPORT = "beam/report"
 POINTS = "points"
+DETECTIONS = "detections"
 ODOMETRY = "odom"
 TF = "/tf"
 TF_STATIC = "/tf_static"
@@ -22,8 +24,26 @@ CAMERA_FEATURES = "camera/features"
 DEPTH_FEATURES = "depth/features"
 CSI_FEATURES = "csi/features"
 LIDAR_FEATURES = "lidar/features"
+OUTLINES = "lidar/outlines"
+
+# For each kind of a roadside unit's sensors: what its driver sends, and what the beam predictor takes.
+SENSED = {
+    "camera": (IMAGE, CAMERA_DETECTIONS),
+    "depth": (DEPTH,),
+    "lidar": (POINTS,),
+    "csi": (CSI,),
+    "detections": (DETECTIONS,),
+}
+MEASURED = {
+    "camera": CAMERA_FEATURES,
+    "depth": DEPTH_FEATURES,
+    "lidar": OUTLINES,
+    "csi": CSI_FEATURES,
+    "detections": DETECTIONS,
+}
 
 BEAM = "beam/prediction"
+TRACKS = "tracks"
 SCATTERERS = "channel/scatterers"
 PATHS = "channel/paths"
 
@@ -31,6 +51,8 @@ PATHS = "channel/paths"
 ANNOTATED = "camera/annotated"
 DEPTH_MARKERS = "depth/markers"
 BEAM_MARKERS = "beam/markers"
+TRACK_MARKERS = "tracks/markers"
+TRACK_DETECTIONS = "tracks/detections"
 LIDAR_VOXELS = "lidar/voxels"
 CHANNEL_MARKERS = "channel/markers"
 SCATTERER_POINTS = "channel/scatterer_points"
@@ -48,6 +70,15 @@ RECEIPTS = "replay/receipts"
 
 def under(namespace: str, name: str) -> str:
     return f"{namespace}/{name}" if namespace else name
+
+
+def of_sensor(name: str, port: str) -> str:
+    """The first sensor of a kind is named after that. Any other has its topics under its name."""
+    return port if name in SENSED else under(name, port)
+
+
+def first_word(topic: str) -> str:
+    return topic.partition("/")[0]
 
 
 def stream_of(topic: str, present: Container[str]) -> str | None:

@@ -122,6 +122,10 @@ class TransformTree:
     def children(self, frame: str) -> list[str]:
         return [name for name, link in self._links.items() if link.first.frame == frame]
 
+    def is_lidar(self, frame: str) -> bool:
+        """Whether a cloud's points were seen from this frame, and not moved into it."""
+        return not BASE_NAMES.search(frame) and bool(LIDAR_NAMES.search(frame) or not self.children(frame))
+
     def path(self, first: str, second: str) -> list[str] | None:
         """The frames whose links to their parents join two frames, or None if nothing does."""
         up, down = self.ancestry(first), self.ancestry(second)

@@ -112,7 +112,7 @@ def serve(
 
     sent = []
     for event in predictor(inputs()):
-        assert isinstance(event.message, BeamPrediction)
-        by_vehicle[event.message.vehicle_id].append((event.message, event.time_ns))
-        sent.append(event)
+        if isinstance(event.message, BeamPrediction):
+            by_vehicle[event.message.vehicle_id].append((event.message, event.time_ns))
+            sent.append(event)
     return Served([taken.get(index) for index in range(len(slots))], sent)

@@ -21,6 +21,7 @@ from som_ros.evaluate.trial import BEAM_NODE, CHANNEL_NODE, Trial
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.graphs import NodeSpec
 from som_ros.graph.pipeline import Pipeline
+from som_ros.graph.rsu_frontends import CameraStage
 from som_ros.graph.schemes import BASELINES, DEFAULT, beam_scheme
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import without
@@ -117,14 +118,21 @@ def _score_sweeps(evaluation: Evaluation, bag: Bag, names: Sequence[str], trial:
 
 
 def _hungriest(graphs: _Graphs) -> Sequence[NodeSpec]:
-    """A beam scheme's graph whose front-ends send all that any of the others takes."""
-    return graphs[max(graphs, key=lambda name: beam_scheme(name).needs_images)] if graphs else []
+    """Front-ends that send all that any of some beam schemes takes, and each scheme's predictor."""
+    if not graphs:
+        return []
+    frontends = graphs[max(graphs, key=lambda name: beam_scheme(name).needs_images)][:-1]
+    return [*frontends, *(node for nodes in graphs.values() for node in nodes[-1:])]
 
 
 def _features(bag: Bag, nodes: Sequence[NodeSpec], trial: Trial) -> list[Event]:
-    return _surviving(front_end_events(bag, nodes, trial.impairment, trial.cache), trial) if nodes else []
+    if not nodes:
+        return []
+    adopting = (n for n in nodes if n.stage is CameraStage and n.topic(topics.CAMERA_DETECTIONS) in bag.types)
+    adopted = [node.topic(topics.CAMERA_FEATURES) for node in adopting]
+    return _surviving(front_end_events(bag, nodes, trial.impairment, trial.cache), trial, adopted)
 
 
-def _surviving(events: Sequence[Event], trial: Trial) -> list[Event]:
-    left = without(events, trial.absent)
-    return without(left, trial.dying, (left[0].time_ns + left[-1].time_ns) // 2) if left else []
+def _surviving(events: Sequence[Event], trial: Trial, adopted: Sequence[str] = ()) -> list[Event]:
+    left = without(events, trial.absent, adopted=adopted)
+    return without(left, trial.dying, (left[0].time_ns + left[-1].time_ns) // 2, adopted) if left else []

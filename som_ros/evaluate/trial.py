@@ -47,7 +47,8 @@ class Trial:
     def graph(self, bag: Bag, scheme: str, node: str) -> list[NodeSpec]:
         """The node that runs a scheme, last, and its front-ends. Empty if the bag cannot feed it."""
         parameters = with_scheme(self.parameters, node, scheme, self.model_for(bag, scheme, node))
-        nodes = replay_graph(bag.site, parameters, bag.types)
+        untracked = {BEAM_NODE: {**parameters.get(BEAM_NODE, {}), "send_tracks": False}}  # None is scored.
+        nodes = replay_graph(bag.site, {**parameters, **untracked}, bag.types)
         return [n for n in nodes if (n.name in ("lidar_frontend", CHANNEL_NODE)) == (node == CHANNEL_NODE)]
 
 

@@ -23,9 +23,9 @@ from som_ros.core.messages import (
     Scatterers,
     Status,
 )
-from som_ros.core.poles import pole_and_port
 from som_ros.core.sensors import ColourImage
 from som_ros.evaluate.pictures import link_figure
+from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site
 from som_ros.recording.replay import read_events
@@ -76,18 +76,21 @@ def _has_camera(bag: Bag) -> bool:
 
 def _beam_frames(bag: Bag, events: Iterable[Event]) -> _Frames:
     rsu, beams = placed_site(bag).need_rsu(), list[BeamPrediction]()
-    images = (event.message for event in read_events(bag, {bag.stream_of(topics.IMAGE) or "": ColourImage}))
+    offsets, shown = clock_offsets(bag.site), None
+    events_of_images = read_events(bag, {bag.stream_of(topics.IMAGE) or "": ColourImage})
+    images = (corrected(topics.IMAGE, event.message, offsets) for event in events_of_images)
     for topic, _, message in events:
-        if pole_and_port(bag.site, topic)[0] != rsu.id:
-            continue
-        if isinstance(message, BeamPrediction):
+        if topic == topics.BEAM and isinstance(message, BeamPrediction):
             beams = [*beams[-255:], message]
-        elif isinstance(message, CameraFeatures) and isinstance(image := next(images), ColourImage):
+        elif topic == topics.CAMERA_FEATURES and isinstance(message, CameraFeatures):
             stamp_ns = message.stamp_ns  # The image's, on the common clock.
-            yield (
-                stamp_ns,
-                annotated(image.pixels, _WIDTH, rsu, message, beams_for(stamp_ns, beams, rsu.slot)),
-            )
+            if shown is None or shown.stamp_ns != stamp_ns:  # Another stack may skip images.
+                shown = next((image for image in images if image.stamp_ns >= stamp_ns), None)
+            if isinstance(shown, ColourImage):
+                yield (
+                    stamp_ns,
+                    annotated(shown.pixels, _WIDTH, rsu, message, beams_for(stamp_ns, beams, rsu.slot)),
+                )
 
 
 def _link_frames(events: Iterable[Event], link: str | None) -> _Frames:

@@ -25,6 +25,13 @@ class LensSettings(Settings):
 
 def calibration_for(pixels: Array, info: CameraInfo | None, settings: LensSettings) -> CameraInfo:
     """The calibration at the image's size, if that is the same view at another scale."""
+    return calibration_at((pixels.shape[1], pixels.shape[0]), info, settings)
+
+
+def calibration_at(
+    image_size: tuple[int, int] | None, info: CameraInfo | None, settings: LensSettings
+) -> CameraInfo:
+    """The same for a width and a height, or else for those that the calibration states."""
     if info is None:
         raise SomError("no calibration: camera_info has not arrived")
     info = info.rectified() if settings.rectified else info
@@ -36,7 +43,7 @@ def calibration_for(pixels: Array, info: CameraInfo | None, settings: LensSettin
     if info.distortion[count:].any() or not (np.abs(info.distortion) < 1e4).all():
         raise SomError(f"camera_info's distortion is not that of {', '.join(filter(None, _MODELS))}")
     _check_scale(info)
-    height, width = pixels.shape[:2]
+    width, height = image_size or (info.width, info.height)
     scale = np.array([width, height]) / np.maximum([info.width, info.height], 1)
     if abs(scale[0] - scale[1]) * info.height > 1:
         raise SomError(

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -12,17 +14,41 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
 from som_ros.core.limits import MAX_OBJECTS
-from som_ros.core.messages import THUMBNAIL, CameraFeatures, Status
+from som_ros.core.messages import THUMBNAIL, CameraFeatures, Stamped, Status
 from som_ros.core.models import NetworkSettings
-from som_ros.core.sensors import CameraInfo, ColourImage
+from som_ros.core.sensors import CameraInfo, ColourImage, Detections2D
 from som_ros.core.site import BUNDLED, Rsu
-from som_ros.frontends.calibration import LensSettings, calibration_doubt, calibration_for, pinhole_boxes
-from som_ros.frontends.detector import Detector
+from som_ros.frontends.calibration import (
+    LensSettings,
+    calibration_at,
+    calibration_doubt,
+    calibration_for,
+    pinhole_boxes,
+)
+from som_ros.frontends.detector import VEHICLES, Detector
+
+# COCO's car, motorcycle, bus and truck, counted from 0 as YOLO does.
+_COCO_VEHICLES = "2, 3, 5, 7"
+_OTHER_NAMES = {
+    "motorbike",
+    "lorry",
+    "trailer",
+    "minibus",
+    "pickup",
+    "suv",
+    "taxi",
+}  # As in VOC and nuScenes.
+_OVERHANG = 0.5  # Of the image's size. A box that reaches further outside is another image's.
 
 
 class CameraSettings(LensSettings, NetworkSettings):
     confidence: float = Field(default=0.3, gt=0, lt=1, description="the least score of a detection")
     send_image: bool = Field(default=False, description="add the 224 x 224 image that ResNet schemes take")
+    vehicle_classes: str = Field(
+        default=_COCO_VEHICLES,
+        pattern=r"^\d+([, ]+\d+)*$",
+        description="the numbers of road vehicles' classes in another stack's detections",
+    )
 
 
 def detector_file(rsu: Rsu) -> Path | None:
@@ -52,24 +78,49 @@ class CameraFrontend:
         if self._detector is None:
             raise SomError("the site file names no detector; make one with `som export`")
         info = calibration_for(image.pixels, info, self._settings)
-        doubt = calibration_doubt(info)
         boxes, scores = self._detector.detect(image.pixels, self._settings.confidence)
-        boxes, info = pinhole_boxes(boxes[:MAX_OBJECTS], info)
-        whole = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
-        boxes, scores = boxes[whole], scores[whole]
         small: Array = np.zeros(0, np.uint8)
         if self._settings.send_image:
             small = cv2.resize(image.pixels, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
-        return CameraFeatures(
-            stamp_ns=image.stamp_ns,
-            frame=image.frame,
-            status=Status.DEGRADED if doubt else Status.OK,
-            reason=doubt,
-            width=info.width,
-            height=info.height,
-            intrinsics=info.intrinsics,
-            boxes=boxes,
-            scores=scores,
-            angles=box_angles(boxes, info),
-            image=small.ravel(),
+        return replace(_features(image, boxes, scores, info), image=small.ravel())
+
+    def adopt(self, found: Detections2D, info: CameraInfo | None) -> CameraFeatures:
+        """Another stack's boxes, in place of our detector's."""
+        info = calibration_at(None, info, self._settings)
+        size, numbers = (
+            np.tile([info.width, info.height], 2),
+            re.findall(r"\d+", self._settings.vehicle_classes),
         )
+        if not (np.abs(found.boxes / size - 0.5) < 0.5 + _OVERHANG).all():
+            raise SomError(f"a box is not finite, or far outside camera_info's {info.width} x {info.height}")
+        if len(found.boxes) and 0 < found.boxes.max() <= 1:
+            raise SomError("the boxes are shares of the image, but must be in pixels")
+        scores = np.where(found.scores > 0, np.minimum(found.scores, 1), 1.0)  # Zero is a score left unset.
+        is_vehicle = np.array([_is_vehicle(name, numbers) for name in found.classes], bool)
+        kept = np.flatnonzero(is_vehicle & (scores >= self._settings.confidence))
+        kept = kept[np.argsort(-scores[kept], kind="stable")]
+        return _features(found, found.boxes[kept].clip(0, size), scores[kept], info)
+
+
+def _is_vehicle(name: str, numbers: list[str]) -> bool:
+    words = set(re.findall(r"[a-z]+", name.lower()))
+    return not name or name in numbers or (bool(words & (VEHICLES | _OTHER_NAMES)) and "bicycle" not in words)
+
+
+def _features(source: Stamped, boxes: Array, scores: Array, info: CameraInfo) -> CameraFeatures:
+    """Of boxes in the image as it is sent, the best first."""
+    doubt = calibration_doubt(info)
+    boxes, info = pinhole_boxes(boxes[:MAX_OBJECTS], info)
+    whole = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
+    return CameraFeatures(
+        stamp_ns=source.stamp_ns,
+        frame=source.frame,
+        status=Status.DEGRADED if doubt else Status.OK,
+        reason=doubt,
+        width=info.width,
+        height=info.height,
+        intrinsics=info.intrinsics,
+        boxes=boxes[whole],
+        scores=scores[whole],
+        angles=box_angles(boxes[whole], info),
+    )

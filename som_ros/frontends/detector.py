@@ -14,7 +14,7 @@ from som_ros.core.geometry import Array
 from som_ros.core.limits import MAX_PIXELS, check_count
 from som_ros.core.models import Model
 
-_VEHICLES = {"vehicle", "car", "van", "bus", "truck", "motorcycle"}
+VEHICLES = {"vehicle", "car", "van", "bus", "truck", "motorcycle"}
 _OVERLAP = 0.5
 _LEAST_PIXELS = 2.0  # Boxes all over a frame reach further than this, unless they are normalised.
 PADDING = 114  # The grey that Ultralytics trains with.
@@ -66,9 +66,9 @@ class Detector:
             raise SomError(
                 f"{name} is not an Ultralytics detector: its task is {task}, not detect or segment"
             )
-        self._classes = [index for index, word in names.items() if word in _VEHICLES]
+        self._classes = [index for index, word in names.items() if word in VEHICLES]
         if not self._classes:
-            raise SomError(f"{name} has none of the classes {', '.join(sorted(_VEHICLES))}")
+            raise SomError(f"{name} has none of the classes {', '.join(sorted(VEHICLES))}")
         check_count(self._height * self._width, MAX_PIXELS, f"pixels at the input of {name}")
         try:
             outputs = self._run(np.full((self._height, self._width, 3), PADDING, np.uint8))

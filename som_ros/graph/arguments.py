@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Mapping
 from enum import Enum
 from typing import Any, NamedTuple
 
 from som_ros.core import topics
+from som_ros.core.errors import SomError
 
 RESPAWN_DELAY = 0.5  # s for which launch waits before it starts a dead node again
 
@@ -25,8 +26,11 @@ class Argument(NamedTuple):
 RSU_INPUTS = {
     "image": (topics.IMAGE, "colour images; compressed if the name ends in /compressed"),
     "camera_info": (topics.CAMERA_INFO, "the colour camera's calibration"),
+    "camera_detections": (topics.CAMERA_DETECTIONS, "another stack's boxes, in place of our detector's"),
     "depth": (topics.DEPTH, "depth images; compressed if the name ends in /compressedDepth"),
     "depth_info": (topics.DEPTH_INFO, "the depth camera's calibration"),
+    "points": (topics.POINTS, "the pole's LiDAR's scans"),
+    "detections": (topics.DETECTIONS, "another stack's vision_msgs/Detection3DArray"),
     "csi": (topics.CSI, "som_ros/Csi from the sub-6 GHz radio"),
     "position": (topics.POSITION, "som_ros/VehiclePosition, if vehicles broadcast theirs"),
     "report": (topics.REPORT, "som_ros/BeamReport, if the millimetre-wave radio sends any"),
@@ -49,7 +53,13 @@ DEPLOYED = {
     "use_sim_time": Argument(False, "take time from /clock"),
     "reliable": Argument(False, "subscribe to sensors reliably, not by best effort"),
 }
-POLE = {"pole": Argument("", "this pole's name in the site file, if it is not the first")}
+NO_STATE = "none"
+POLE = {
+    "pole": Argument("", "this pole's name in the site file, if it is not the first"),
+    "state": Argument(
+        "", f"the folder in which estimates outlast a restart, or {NO_STATE}; $ROS_HOME/som_ros if empty"
+    ),
+}
 PLAYER = {
     "bag": Argument(None, "the rosbag2 folder to replay"),
     "site": Argument("", "a site file to use in place of the bag's own"),
@@ -61,15 +71,31 @@ PLAYER = {
 }
 
 
+def chosen_topics(items: Iterable[str]) -> dict[str, str]:
+    """Of words such as NAME=TOPIC."""
+    chosen = dict(item.replace(":=", "=").partition("=")[::2] for item in items)
+    if wrong := [name for name, topic in chosen.items() if not topic]:
+        raise SomError(f"a topic is chosen as NAME=TOPIC; got {wrong[0]!r}")
+    return chosen
+
+
+def check_topic_names(chosen: Iterable[str], known: Collection[str]) -> None:
+    if wrong := [name for name in chosen if name not in known]:
+        raise SomError(f"a topic is chosen as NAME=TOPIC with one of {', '.join(known)}; got {wrong[0]!r}")
+
+
 def _topics(inputs: Mapping[str, tuple[str, str]]) -> dict[str, Argument]:
     return {
         name: Argument(DEFAULT_TOPICS[name], f"the topic of {text}") for name, (_, text) in inputs.items()
     }
 
 
+_MORE = {
+    "topics": Argument("", "further sensors' and a scheme's own topics, as in north/image=/cam radar=/r")
+}
 _VEHICLE = {"vehicle": Argument("", "this vehicle's name in the site file, if that has several")}
 LAUNCH_ARGUMENTS = {
-    "rsu": DEPLOYED | POLE | COMMON | _topics(RSU_INPUTS),
+    "rsu": DEPLOYED | POLE | COMMON | _topics(RSU_INPUTS) | _MORE,
     "vehicle": DEPLOYED | _VEHICLE | COMMON | _topics(VEHICLE_INPUTS),
     "replay": PLAYER | COMMON,
 }

@@ -1,21 +1,16 @@
-"""The beam predictor as a stage: when each vehicle gets a beam, and what the message says.
-
-A vehicle names itself by its CSI or, without CSI, by its position. That opens a slot for it, and
-so does any frame once a slot's time has passed. The slot closes when every sensor that is due by
-its stamp has delivered, when newer input comes, or after `max_wait`. So a dead sensor delays
-nothing, and no beam uses data from after its stamp.
-"""
+"""The beam predictor as a stage: it feeds a scheme, and asks it for a beam as each slot closes."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
+from statistics import median_low
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
-from som_ros.beam.elevation import ElevationModel
 from som_ros.beam.fixes import Fix
 from som_ros.beam.scheme import BeamScheme, Estimate
 from som_ros.beam.sightings import has_aliases
@@ -27,31 +22,37 @@ from som_ros.core.limits import MAX_NAME, MAX_RANGE, MAX_VEHICLES, check_count
 from som_ros.core.messages import (
     BeamPrediction,
     BeamReport,
-    CameraFeatures,
     CsiFeatures,
-    DepthFeatures,
     Stamped,
     Status,
+    Tracks,
     VehiclePosition,
 )
 from som_ros.core.models import NetworkSettings
-from som_ros.core.sensors import Transforms, Unreadable
+from som_ros.core.sensors import CameraInfo, Transforms, Unreadable
 from som_ros.core.site import Site
-from som_ros.graph.checks import check_estimate, check_features, check_name, check_report
-from som_ros.graph.clocks import SOURCES, ReferenceClock, clock_offsets
+from som_ros.graph.beam_messages import BeamMessages
+from som_ros.graph.checks import check_features, check_name, check_report
+from som_ros.graph.clocks import MOST_LATE, SOURCES, ReferenceClock, clock_offsets, latency_allowed
+from som_ros.graph.feeds import (
+    MEASUREMENTS,
+    NEVER,
+    SAME_TIME_NS,
+    SHORTEST_SLOT_NS,
+    SILENT_PERIODS,
+    Feed,
+    Rhythm,
+    feeds_of,
+)
 from som_ros.graph.schemes import beam_scheme
+from som_ros.graph.slots import Slots
 from som_ros.graph.stage import Outputs, Stage
-from som_ros.radio.codebook import Codebook, Ranking
 from som_ros.radio.jumps import JUMPING
 
-_SAME_TIME_NS = 4_000_000
-_NEVER = -(10**18)
-_SILENT_PERIODS = 3
-_SHORTEST_SLOT_NS = NANOSECONDS // 20  # For time-outs, which must outlast the scheduler's jitter.
 _STOPPED_SLOTS = 2.5
 _KEPT_NS = 3 * NANOSECONDS // 2
-_WIDEST = 1.6  # The greatest deviation in rad, times the width in wavelengths: about two beam widths.
 _LONGEST_NAMELESS_NS = 30 * NANOSECONDS
+_AMBIGUOUS = f"the CSI's bearing is ambiguous: {JUMPING}"
 
 
 class BeamSettings(NetworkSettings):
@@ -62,63 +63,38 @@ class BeamSettings(NetworkSettings):
     max_angle_std: float = Field(
         default=0.0, ge=0, description="a less certain beam is invalid, in rad; 0 is 0.1 for 32 antennas"
     )
+    send_tracks: bool = Field(default=True, description="publish every road user's track once a slot")
 
     def horizon_ns(self, site: Site) -> int:
         rsu = site.need_rsu()
         return round((self.horizon or (rsu.slot if rsu.horizon is None else rsu.horizon)) * NANOSECONDS)
 
 
-@dataclass
-class _Source:
-    """One stream's rhythm, as its stamps show it."""
-
-    period_ns: int
-    stamp_ns: int = _NEVER
-    fault: str = ""
-
-    def deliver(self, stamp_ns: int, fault: str) -> None:
-        if 0 < stamp_ns - self.stamp_ns < NANOSECONDS:
-            self.period_ns = stamp_ns - self.stamp_ns
-        self.stamp_ns, self.fault = stamp_ns, fault
-
-    def is_alive(self, stamp_ns: int) -> bool:
-        return stamp_ns - self.stamp_ns < _SILENT_PERIODS * self.period_ns
-
-    def is_due(self, stamp_ns: int) -> bool:
-        return self.is_alive(stamp_ns) and self.stamp_ns + self.period_ns <= stamp_ns + _SAME_TIME_NS
-
-
-@dataclass
-class _Vehicle:
-    naming: _Source  # Its CSI or, while that is silent, its positions.
-    first_ns: int
-    slot_ns: int = _NEVER
-    opened_ns: int = 0  # By the clock, so that no wrong stamp can keep a vehicle alive.
-    deadline_ns: int | None = None  # Set while a slot is open.
-    gaps_ns: tuple[int, int] = (0, 0)  # Before its last two slots. Slow sensors stretch them.
-    has_csi: bool = False
-    is_ambiguous: bool = False  # Its last CSI has aliases, which no scheme may pass off as OK.
-    has_stopped: bool = False
-    ignored: str = ""  # Why its last position or report was of no use.
-
-    def is_sounding(self, stamp_ns: int) -> bool:
-        return self.has_csi and self.naming.is_alive(stamp_ns) and not self.naming.fault
-
-
 class BeamStage(Stage):
     settings_type = BeamSettings
     inputs = {
-        topics.CAMERA_FEATURES: CameraFeatures,
-        topics.DEPTH_FEATURES: DepthFeatures,
-        topics.CSI_FEATURES: CsiFeatures,
+        **{topics.MEASURED[kind]: message for kind, message in MEASUREMENTS.items()},
         topics.POSITION: VehiclePosition,
         topics.REPORT: BeamReport,
         topics.TF: Transforms,
         topics.TF_STATIC: Transforms,
     }
-    outputs = {topics.BEAM: BeamPrediction}
+    outputs = {topics.BEAM: BeamPrediction, topics.TRACKS: Tracks}
     optional = frozenset({topics.POSITION, topics.REPORT, topics.TF})
     waits = True
+
+    @classmethod
+    def more_inputs(cls, site: Site, settings: BeamSettings) -> dict[str, type[Stamped]]:
+        own = beam_scheme(settings.scheme).inputs
+        for port, kind in own.items():
+            if not (isinstance(kind, type) and issubclass(kind, Stamped)) or port in cls.outputs:
+                raise SomError(
+                    f"the scheme's input {port} needs a topic of its own, and a message's dataclass"
+                )
+            if cls.inputs.get(port, kind) is not kind:
+                raise SomError(f"the scheme takes {port} as a {kind.__name__}, but that topic is the node's")
+        feeds = feeds_of(site.need_rsu(), own)
+        return {p: own.get(p) or MEASUREMENTS[f.kind] for p, f in feeds.items() if p not in cls.inputs}
 
     def __init__(
         self,
@@ -127,61 +103,133 @@ class BeamStage(Stage):
         scheme: Callable[[Site, Path | None], BeamScheme] | None = None,
     ) -> None:
         rsu = site.need_rsu()
-        array = rsu.beam_array
-        self._site, self._settings, self._codebook = site, settings, Codebook.of(array)
-        self._station, self._elevations = np.array(array.position), ElevationModel(rsu)
-        self._max_std = settings.max_angle_std or _WIDEST / array.aperture[0]
+        self._site, self._settings, self._station = site, settings, np.array(rsu.beam_array.position)
+        self._messages = BeamMessages(site, settings.horizon_ns(site), settings.max_angle_std)
         self._scheme = (scheme or beam_scheme(settings.scheme))(
             site, Path(settings.model) if settings.model else None
         )
-        self._slot_ns, self._horizon_ns = round(rsu.slot * NANOSECONDS), settings.horizon_ns(site)
-        self._cameras = {"camera": _Source(self._slot_ns), "depth": _Source(self._slot_ns)}
-        self._vehicles: dict[str, _Vehicle] = {}
-        self._named_ns: int | None = None
-        self._clock = ReferenceClock(clock_offsets(site))  # The CSI's or, without CSI, the positions'.
-        self._csi_heard_ns = _NEVER
+        self._slot_ns, self._wait_ns = (round(s * NANOSECONDS) for s in (rsu.slot, settings.max_wait))
+        self._own_ports = {port for port in self._scheme.inputs if port not in self.inputs}
+        self._feeds = feeds_of(rsu, {port: self._scheme.inputs[port] for port in sorted(self._own_ports)})
+        self._frames = [feed for feed in self._feeds.values() if feed.kind != "csi"]
+        # The ports on which vehicles name themselves, the preferred first.
+        self._namers = [*(port for port, feed in self._feeds.items() if feed.kind == "csi"), topics.POSITION]
+        self._vehicles: dict[str, Slots] = {}
+        self._tracks = Slots(Rhythm(self._slot_ns), 0)
+        self._clock = ReferenceClock(clock_offsets(site))  # That of the first of the namers that is heard.
+        self._reference, self._reference_ns = topics.POSITION, NEVER
+        self._now_ns = self._started_ns = self._named_ns = NEVER  # All three by the clock.
+
+    def estimates(self) -> dict[str, str]:
+        return self._scheme.estimates()
+
+    def learned(self) -> dict[str, Any]:
+        return self._scheme.learned()
+
+    def resume(self, learned: Mapping[str, Any]) -> None:
+        self._scheme.resume(learned)
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         if isinstance(message, Transforms):  # They are for the runner, which places the mounts.
             return []
+        if isinstance(message, CameraInfo):  # A scheme's own. It is stamped at will, and comes when it likes.
+            self._feeds[port].fault = self._observe(port, message)
+            return []
+        if self._started_ns == NEVER:
+            self._started_ns = self._named_ns = now_ns
+        self._now_ns = now_ns
+        if feed := self._feeds.get(port):
+            feed.hear(message.stamp_ns, now_ns)
+        if feed and feed.kind != "csi":
+            return self._take_frame(port, feed, message)
+        return self._take_of_vehicle(port, message)
+
+    def _take_frame(self, port: str, feed: Feed, message: Stamped) -> Outputs:
+        stamp_ns, lead_ns = message.stamp_ns, message.stamp_ns - self._now_ns
+        if fault := self._clock.fault(feed.name, lead_ns, latency_allowed(feed.period_ns / NANOSECONDS)):
+            # Only a second message tells a slow source from one on another clock.
+            feed.refuse(fault if feed.has_period else self._clock.fault(feed.name, lead_ns, MOST_LATE))
+            return []
+        outputs = self._close_before(stamp_ns)
+        feed.deliver(stamp_ns, self._now_ns, self._observe(port, message))
+        feed.doubt = "" if feed.fault else getattr(message, "reason", "")
+        self._open_for_frame(stamp_ns)
+        return outputs + self._close_complete()
+
+    def _open_for_frame(self, stamp_ns: int) -> None:
+        """A frame that is whole slots late stands in for one of the present, if nothing else opens that."""
+        leads_ns = [median_low(feed.leads_ns) for feed in self._frames if feed.is_alive(stamp_ns)]
+        present_ns = self._now_ns + max([*leads_ns, self._clock.lead_ns])
+        late_ns = max(present_ns - stamp_ns, 0) // self._slot_ns * self._slot_ns
+        stamp_ns += late_ns
+        slowest_ns = max([self._slot_ns, *(vehicle.naming.period_ns for vehicle in self._vehicles.values())])
+        if self._now_ns - self._named_ns > 1.5 * slowest_ns:
+            for name in self._scheme.unidentified()[: MAX_VEHICLES - len(self._vehicles)]:
+                self._vehicle(name, stamp_ns)
+        for slots in *self._vehicles.values(), self._tracks:
+            if slots.has_passed(stamp_ns, self._slot_ns) and (not late_ns or slots.is_overdue(stamp_ns)):
+                slots.open(stamp_ns, self._now_ns, 0 if late_ns else self._wait_ns)
+
+    def _take_of_vehicle(self, port: str, message: Stamped) -> Outputs:
         stamp_ns, name = message.stamp_ns, getattr(message, "vehicle_id", "")
-        camera = self._cameras.get(port.partition("/")[0])
-        known = self._vehicles.get(name)
-        if fault := self._clock_fault(port, stamp_ns, now_ns):
-            if camera:
-                camera.stamp_ns, camera.fault = _NEVER, fault
+        known, feed, source = self._vehicles.get(name), self._feeds.get(port), self._source(port)
+        if fault := self._clock_fault(port, stamp_ns):
+            if feed:
+                feed.refuse(fault)
             elif known:
-                known.ignored = f"{port}: {fault}"
+                known.ignored = f"{source}: {fault}"
             elif port == topics.POSITION:
-                return [(topics.BEAM, self._invalid(name[:MAX_NAME], stamp_ns, f"{port}: {fault}"))]
+                return self._refusal(name, stamp_ns, f"{source}: {fault}")
             return []
-        if port == topics.REPORT or (port == topics.POSITION and known and known.is_sounding(stamp_ns)):
-            if known and ((fault := self._observe(message)) or known.ignored.startswith(port)):
-                known.ignored = fault and f"{port}: {fault}"
+        if port == topics.REPORT or (known and self._is_beside(known, port, message)):
+            if known and ((fault := self._observe(port, message)) or known.ignored.startswith(f"{source}:")):
+                known.ignored = fault and f"{source}: {fault}"
+            if feed:
+                feed.deliver(stamp_ns, self._now_ns, fault)
             return []
-        if not camera:
-            try:
-                check_name(name)
-                check_count(len(self._vehicles) + (known is None), MAX_VEHICLES, "vehicles")
-            except SomError as error:
-                return [(topics.BEAM, self._invalid(name[:MAX_NAME], stamp_ns, str(error)))]
-
-        outputs = self._close(lambda vehicle: vehicle.slot_ns < stamp_ns - _SAME_TIME_NS)
-        fault = self._observe(message)
-        if camera:
-            # A degraded frame is used, and its reason tells why the camera misses a vehicle.
-            camera.deliver(stamp_ns, fault or getattr(message, "reason", ""))
-            self._take_frame(stamp_ns, now_ns)
-        else:
-            vehicle = self._take_name(name, stamp_ns, fault, now_ns)
-            vehicle.has_csi = port == topics.CSI_FEATURES
-            vehicle.is_ambiguous = isinstance(message, CsiFeatures) and not fault and has_aliases(message)
-        return outputs + self._close(self._is_complete)
-
-    def _observe(self, message: Stamped) -> str:
-        """Hand a message to the scheme, or say what is wrong with it."""
         try:
-            if isinstance(message, VehiclePosition):
+            check_name(name)
+            check_count(len(self._vehicles) + (known is None), MAX_VEHICLES, "vehicles")
+        except SomError as error:
+            return self._refusal(name, stamp_ns, str(error))
+        outputs = self._close_before(stamp_ns)
+        fault = self._observe(port, message)
+        if feed:
+            feed.deliver(stamp_ns, self._now_ns, fault)
+        vehicle = self._open_for_name(port, name, stamp_ns, fault)
+        vehicle.is_ambiguous = isinstance(message, CsiFeatures) and not fault and has_aliases(message)
+        if vehicle.ignored.startswith(f"{source}:") and feed:
+            vehicle.ignored = ""
+        return outputs + self._close_complete()
+
+    def _is_beside(self, vehicle: Slots, port: str, message: Stamped) -> bool:
+        """Whether another port goes on naming the vehicle, so that this message opens no slot."""
+        is_preferred = self._namers.index(port) < self._namers.index(vehicle.namer) and not _refused(message)
+        return port != vehicle.namer and vehicle.is_named(message.stamp_ns) and not is_preferred
+
+    def _open_for_name(self, port: str, name: str, stamp_ns: int, fault: str) -> Slots:
+        self._named_ns, vehicle = self._now_ns, self._vehicle(name, stamp_ns)
+        if port != vehicle.namer:
+            vehicle.namer = port
+            vehicle.naming.leads_ns.clear()
+        if stamp_ns >= vehicle.naming.stamp_ns or not vehicle.naming.leads_ns:
+            vehicle.naming.deliver(stamp_ns, self._now_ns, fault)
+        if stamp_ns >= vehicle.slot_ns - SAME_TIME_NS:  # Or else a newer frame's slot has overtaken it.
+            vehicle.open(stamp_ns, self._now_ns, self._wait_ns)
+        has_frames = any(feed.is_alive(stamp_ns) for feed in self._frames)
+        if not has_frames and self._tracks.has_passed(stamp_ns, self._slot_ns):
+            self._tracks.open(stamp_ns, self._now_ns, self._wait_ns)
+        return vehicle
+
+    def _observe(self, port: str, message: Stamped) -> str:
+        """Hand a message to the scheme, or say what is wrong with it."""
+        if fault := _refused(message):
+            return fault
+        try:
+            if port in self._feeds:
+                check_features(message, self._station)
+                self._scheme.sense(port if port in self._own_ports else self._feeds[port].name, message)
+            elif isinstance(message, VehiclePosition):
                 place = place_of(message, self._site)
                 if (
                     not (np.abs(place - self._station[:2]) < MAX_RANGE).all()
@@ -191,75 +239,50 @@ class BeamStage(Stage):
                 self._scheme.locate(message.vehicle_id, Fix(message.stamp_ns, place, message.accuracy))
             elif isinstance(message, BeamReport):
                 check_report(message)
-                if len(self._codebook.columns(message.beams)) > 1:  # One power has nothing to be held to.
+                if len(self._messages.codebook.columns(message.beams)) > 1:  # One has nothing to be held to.
                     self._scheme.report(message)
-            else:
-                assert isinstance(message, CameraFeatures | DepthFeatures | CsiFeatures | Unreadable)
-                if isinstance(message, Unreadable) or message.status == Status.INVALID:
-                    return message.reason or "invalid"
-                check_features(message, self._station)
-                self._scheme.observe(message)
         except SomError as error:
             return str(error)
         return ""
 
-    def _clock_fault(self, port: str, stamp_ns: int, now_ns: int) -> str:
-        """Why a message's stamp cannot be matched with those of the source that names the vehicles."""
-        if port == topics.CSI_FEATURES:
-            self._csi_heard_ns = now_ns
-            self._clock.heard("CSI", stamp_ns - now_ns)
-        elif port == topics.POSITION and now_ns - self._csi_heard_ns > _KEPT_NS:
-            self._clock.heard("position", stamp_ns - now_ns)
-        else:
-            return self._clock.fault(SOURCES.get(port) or port.partition("/")[0], stamp_ns - now_ns)
+    def _clock_fault(self, port: str, stamp_ns: int) -> str:
+        """Why a vehicle's message cannot be matched with those of the source that is the reference."""
+        source, lead_ns = SOURCES.get(port) or self._source(port), stamp_ns - self._now_ns
+        if port not in self._namers or (
+            self._namers.index(port) > self._namers.index(self._reference)
+            and self._now_ns - self._reference_ns <= _KEPT_NS
+        ):
+            return self._clock.fault(source, lead_ns)
+        self._reference, self._reference_ns = port, self._now_ns
+        self._clock.heard("CSI" if source == "csi" else source, lead_ns)
         return ""
 
-    def _take_name(self, name: str, stamp_ns: int, fault: str, now_ns: int) -> _Vehicle:
-        self._named_ns, vehicle = stamp_ns, self._vehicle(name, stamp_ns)
-        if stamp_ns >= vehicle.naming.stamp_ns:
-            vehicle.naming.deliver(stamp_ns, fault)
-        if stamp_ns >= vehicle.slot_ns - _SAME_TIME_NS:  # Or else a newer frame's slot has overtaken it.
-            self._open(vehicle, stamp_ns, now_ns)
-        return vehicle
-
-    def _take_frame(self, stamp_ns: int, now_ns: int) -> None:
-        self._named_ns = stamp_ns if self._named_ns is None else self._named_ns
-        slowest_ns = max([self._slot_ns, *(vehicle.naming.period_ns for vehicle in self._vehicles.values())])
-        if stamp_ns - self._named_ns > 1.5 * slowest_ns:
-            for name in self._scheme.unidentified()[: MAX_VEHICLES - len(self._vehicles)]:
-                self._vehicle(name, stamp_ns)
-        for vehicle in self._vehicles.values():
-            if stamp_ns - vehicle.slot_ns > 0.9 * self._slot_ns:
-                self._open(vehicle, stamp_ns, now_ns)
-
     def tick(self, now_ns: int) -> Outputs:
-        outputs = self._close(lambda vehicle: (vehicle.deadline_ns or 0) <= now_ns)
+        self._now_ns = now_ns
+        outputs = self._close(lambda slots: (slots.deadline_ns or 0) <= now_ns)
         for name, vehicle in list(self._vehicles.items()):
             silence_ns = now_ns - vehicle.opened_ns
-            slot_ns = max(self._slot_ns, min(vehicle.gaps_ns), _SHORTEST_SLOT_NS)
+            slot_ns = max(self._slot_ns, min(vehicle.gaps_ns), SHORTEST_SLOT_NS)
             if silence_ns > _STOPPED_SLOTS * slot_ns and not vehicle.has_stopped:
                 vehicle.has_stopped = True
-                outputs.append(
-                    (topics.BEAM, self._invalid(name, vehicle.slot_ns + silence_ns, "its input has stopped"))
-                )
-            if vehicle.has_stopped and silence_ns > max(_KEPT_NS, _SILENT_PERIODS * slot_ns):
+                outputs += self._refusal(name, vehicle.slot_ns + silence_ns, "its input has stopped")
+            if vehicle.has_stopped and silence_ns > max(_KEPT_NS, SILENT_PERIODS * slot_ns):
                 self._drop(name)
         return outputs
 
-    def _vehicle(self, name: str, stamp_ns: int) -> _Vehicle:
-        return self._vehicles.setdefault(name, _Vehicle(_Source(self._slot_ns), stamp_ns))
+    def _source(self, port: str) -> str:
+        return self._feeds[port].name if port in self._feeds else port
 
-    def _open(self, vehicle: _Vehicle, stamp_ns: int, now_ns: int) -> None:
-        if _SAME_TIME_NS < stamp_ns - vehicle.slot_ns < NANOSECONDS:
-            vehicle.gaps_ns = vehicle.gaps_ns[1], stamp_ns - vehicle.slot_ns
-        vehicle.slot_ns, vehicle.opened_ns, vehicle.has_stopped = stamp_ns, now_ns, False
-        if vehicle.deadline_ns is None:
-            vehicle.deadline_ns = now_ns + round(self._settings.max_wait * NANOSECONDS)
+    def _vehicle(self, name: str, stamp_ns: int) -> Slots:
+        return self._vehicles.setdefault(name, Slots(Rhythm(self._slot_ns), stamp_ns))
 
-    def _is_complete(self, vehicle: _Vehicle) -> bool:
-        return not any(source.is_due(vehicle.slot_ns) for source in (vehicle.naming, *self._cameras.values()))
+    def _close_before(self, stamp_ns: int) -> Outputs:
+        return self._close(lambda slots: slots.slot_ns < stamp_ns - SAME_TIME_NS)
 
-    def _close(self, is_ready: Callable[[_Vehicle], bool]) -> Outputs:
+    def _close_complete(self) -> Outputs:
+        return self._close(lambda slots: slots.is_complete(self._frames, self._now_ns))
+
+    def _close(self, is_ready: Callable[[Slots], bool]) -> Outputs:
         outputs: Outputs = []
         for name, vehicle in [item for item in self._vehicles.items() if item[1].deadline_ns is not None]:
             if is_ready(vehicle):
@@ -268,63 +291,52 @@ class BeamStage(Stage):
                 outputs.append((topics.BEAM, beam))
                 if beam.status == Status.INVALID and not vehicle.naming.is_alive(vehicle.slot_ns):
                     self._drop(name)
+        if self._tracks.deadline_ns is not None and is_ready(self._tracks):
+            self._tracks.deadline_ns = None
+            with suppress(SomError):
+                if self._settings.send_tracks and (tracks := self._scheme.tracks(self._tracks.slot_ns)):
+                    outputs.append((topics.TRACKS, tracks))
         return outputs
 
     def _drop(self, name: str) -> None:
         del self._vehicles[name]
         self._scheme.forget(name)
 
-    def _beam(self, name: str, vehicle: _Vehicle) -> BeamPrediction:
+    def _beam(self, name: str, vehicle: Slots) -> BeamPrediction:
         stamp_ns = vehicle.slot_ns
         try:
             if vehicle.naming.fault and vehicle.naming.is_alive(stamp_ns):
-                raise SomError(vehicle.naming.fault)
+                raise SomError(f"{self._source(vehicle.namer)}: {vehicle.naming.fault}")
             if stamp_ns - max(vehicle.naming.stamp_ns, vehicle.first_ns) > _LONGEST_NAMELESS_NS:
                 raise SomError("no CSI or position has identified the vehicle for 30 s")
-            estimate = self._scheme.predict(name, stamp_ns, stamp_ns + self._horizon_ns)
-            if not abs(estimate.angle) <= np.pi / 2 or not 0 < estimate.angle_std <= self._max_std:
-                raise SomError("the angle is too uncertain")
-            check_estimate(estimate)
+            estimate = self._scheme.predict(name, stamp_ns, stamp_ns + self._messages.horizon_ns)
+            self._alarm = estimate.alarm or _AMBIGUOUS * vehicle.is_ambiguous or self._alarm
+            return self._messages.valid(name, stamp_ns, estimate, self._reasons(vehicle, estimate))
         except SomError as error:
-            return self._invalid(name, stamp_ns, "; ".join([str(error), *self._faults()]))
-        ranking = estimate.ranking or self._rank(estimate)
-        reasons = [f"not seen by {', '.join(estimate.missing)}", *self._faults()] if estimate.missing else []
-        reasons += filter(None, [vehicle.ignored, estimate.doubt])
-        if vehicle.is_ambiguous:
-            reasons.append(f"the CSI's bearing is ambiguous: {JUMPING}")
-        return BeamPrediction(
-            stamp_ns=stamp_ns,
-            frame=self._site.frame,
-            status=Status.DEGRADED if reasons else Status.OK,
-            reason="; ".join(reasons),
-            vehicle_id=name,
-            target_ns=stamp_ns + self._horizon_ns,
-            position=estimate.position,
-            velocity=estimate.velocity,
-            angle=float(estimate.angle),
-            angle_std=float(estimate.angle_std),
-            beams=ranking.beams,
-            probabilities=ranking.probabilities,
-            probes=ranking.probes,
-            weights=estimate.all_weights,
-            blockage_probability=float(estimate.blockage_probability),
-            gains_db=np.asarray(estimate.gains_db, float),
+            reasons = [str(error), *self._troubles(vehicle, with_doubts=True)]
+            return self._messages.invalid(name, stamp_ns, "; ".join(reasons))
+
+    def _reasons(self, vehicle: Slots, estimate: Estimate) -> list[str]:
+        reasons = [f"not seen by {', '.join(estimate.missing)}"] if estimate.missing else []
+        reasons += self._troubles(vehicle, with_doubts=bool(estimate.missing))
+        reasons += [vehicle.ignored, estimate.doubt, estimate.alarm, _AMBIGUOUS * vehicle.is_ambiguous]
+        return list(dict.fromkeys(filter(None, reasons)))
+
+    def _troubles(self, vehicle: Slots, *, with_doubts: bool) -> list[str]:
+        """Each dead or invalid sensor. A degraded frame's reason tells why its sensor misses a vehicle."""
+        namer = vehicle.namer if vehicle.naming.is_alive(vehicle.slot_ns) else ""
+        troubles = (
+            (feed.name, feed.trouble(self._now_ns, self._started_ns) or feed.doubt * with_doubts)
+            for port, feed in self._feeds.items()
+            if port != namer
         )
+        return [f"{name}: {trouble}" for name, trouble in troubles if trouble]
 
-    def _rank(self, estimate: Estimate) -> Ranking:
-        if self._codebook.is_line:
-            return self._codebook.rank(estimate.angle, estimate.angle_std)
-        return self._codebook.rank_among(estimate.angle, estimate.angle_std, *self._elevations.of(estimate))
+    def _refusal(self, name: str, stamp_ns: int, reason: str) -> Outputs:
+        return [(topics.BEAM, self._messages.invalid(name[:MAX_NAME], stamp_ns, reason))]
 
-    def _faults(self) -> list[str]:
-        return [f"{sensor}: {source.fault}" for sensor, source in self._cameras.items() if source.fault]
 
-    def _invalid(self, name: str, stamp_ns: int, reason: str) -> BeamPrediction:
-        return BeamPrediction(
-            stamp_ns=stamp_ns,
-            frame=self._site.frame,
-            status=Status.INVALID,
-            reason=reason,
-            vehicle_id=name,
-            target_ns=stamp_ns + self._horizon_ns,
-        )
+def _refused(message: Stamped) -> str:
+    """The reason of a message that could not be read, or that says that it is invalid."""
+    is_invalid = isinstance(message, Unreadable) or getattr(message, "status", None) == Status.INVALID
+    return (getattr(message, "reason", "") or "invalid") if is_invalid else ""

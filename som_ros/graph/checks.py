@@ -7,8 +7,28 @@ import numpy as np
 from som_ros.beam.scheme import Estimate
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_NAME, MAX_OBJECTS, MAX_RANGE, check_count
-from som_ros.core.messages import THUMBNAIL, BeamReport, CameraFeatures, CsiFeatures, DepthFeatures
+from som_ros.core.limits import (
+    MAX_COORDINATE,
+    MAX_NAME,
+    MAX_OBJECTS,
+    MAX_POINTS,
+    MAX_RANGE,
+    MAX_VERTICES,
+    check_count,
+)
+from som_ros.core.messages import (
+    THUMBNAIL,
+    BeamReport,
+    CameraFeatures,
+    CsiFeatures,
+    DepthFeatures,
+    Outlines,
+    Stamped,
+)
+from som_ros.core.sensors import Detections3D
+
+_LARGEST = 50.0  # m, of any road user
+_LONGEST_SWEEP = 2.0  # s
 
 
 def check_name(name: str) -> None:
@@ -16,7 +36,7 @@ def check_name(name: str) -> None:
         raise SomError(f"a vehicle_id must have 1 to {MAX_NAME} characters")
 
 
-def check_features(features: CameraFeatures | DepthFeatures | CsiFeatures, station: Array) -> None:
+def check_features(features: Stamped, station: Array) -> None:
     """Raise SomError for what no front-end sends. `station` is the roadside unit's position."""
     if isinstance(features, CameraFeatures):
         size = max(features.width, features.height)
@@ -33,16 +53,59 @@ def check_features(features: CameraFeatures | DepthFeatures | CsiFeatures, stati
         cuboids, roofs = features.cuboids, features.roofs
         _same_length(cuboids=cuboids, roofs=roofs, foreground=features.foreground, clipped=features.clipped)
         _within("ranges", np.linalg.norm(np.clip(roofs - station, -1e9, 1e9), axis=1), 0.1, MAX_RANGE)
-        _within("cuboids", np.append(cuboids[:, :3] - roofs, cuboids[:, 3:]), -50, 50)
+        _within("cuboids", np.append(cuboids[:, :3] - roofs, cuboids[:, 3:]), -_LARGEST, _LARGEST)
         _within("map's values", features.image, -0.01, 1.01)
         _thumbnail(features.image, 1)
-    else:
+        _check_outlines(features, station)
+    elif isinstance(features, Outlines):
+        _check_outlines(features, station)
+    elif isinstance(features, Detections3D):
+        check_detections(features)
+        _within("objects' offsets from the pole", features.cuboids[:, :3] - station, -MAX_RANGE, MAX_RANGE)
+    elif isinstance(features, CsiFeatures):
         sines, deviations, delays, powers = features.paths.T
         _same_length(paths=features.paths)
         _within("sines and delays", np.append(sines, delays), -1, 1)
         _within("deviations", deviations, 0, 1e6)
         _within("powers", powers, 1e-30, 1e9)
         _within("beam energies", features.beam_energy, 0, 1e3)
+
+
+def _check_outlines(seen: Outlines, station: Array) -> None:
+    counts, rows = seen.vertex_counts, len(seen.elevations)
+    _same_length(
+        vertex_counts=counts, levels=seen.levels, range_noise=seen.range_noise, free_sides=seen.free_sides
+    )
+    _within("vertex_counts", counts, 1, MAX_VERTICES)
+    if counts.sum() != len(seen.vertices):
+        raise SomError(f"vertex_counts add up to {counts.sum()}, but there are {len(seen.vertices)} vertices")
+    if seen.ranges.size % rows if rows else seen.ranges.size:
+        raise SomError(f"{seen.ranges.size} ranges do not make {rows} rows, one for each of the elevations")
+    is_empty = not (len(counts) or rows or len(seen.ground_points))
+    if is_empty and np.isnan(seen.origin).all():  # As in the depth features of the first release.
+        return
+    check_count(max(seen.ranges.size, len(seen.ground_points)), MAX_POINTS, "ranges or ground_points")
+    _within("origin's offsets from the pole", seen.origin - station, -MAX_RANGE, MAX_RANGE)
+    _within("ray_steps", seen.ray_steps, 1e-6, 1)
+    _within("vertices and ground_points", np.append(seen.vertices, seen.ground_points), -MAX_RANGE, MAX_RANGE)
+    _within("vertices' times", seen.vertices[:, 2], -_LONGEST_SWEEP, _LONGEST_SWEEP)
+    _within("levels", seen.levels - [seen.origin[2], 0, 0], -MAX_RANGE, MAX_RANGE)
+    _within("objects' heights", seen.levels[:, 2] - seen.levels[:, 1], 0, MAX_RANGE)
+    _within("range_noise", seen.range_noise, 0, MAX_RANGE)
+    _within("elevations", seen.elevations, -np.pi, np.pi)
+    _within("steps between elevations", np.diff(seen.elevations), 1e-9, np.pi)
+
+
+def check_detections(found: Detections3D) -> None:
+    """In any frame."""
+    cuboids, deviations = found.cuboids, found.deviations
+    _same_length(detections=cuboids, deviations=deviations)
+    _within("detections' positions", cuboids[:, :3], -MAX_COORDINATE, MAX_COORDINATE)
+    _within("detections' sizes", cuboids[:, 3:6], 0, _LARGEST)
+    _within("detections' yaws", cuboids[:, 6], -7, 7)
+    _within("detections' deviations", deviations[~np.isnan(deviations)], 0, MAX_COORDINATE)
+    if found.quaternions is not None:
+        _within("lengths of quaternions", np.linalg.norm(found.quaternions.clip(-9, 9), axis=1), 0.9, 1.1)
 
 
 def check_report(report: BeamReport) -> None:
@@ -59,6 +122,8 @@ def check_estimate(estimate: Estimate) -> None:
         raise SomError("the scheme's gains_db need its own ranking, and one value for each beam of that")
     if estimate.blockage_probability < 0 or estimate.blockage_probability > 1:  # NaN is unknown.
         raise SomError("the scheme's blockage_probability must lie between 0 and 1")
+    if abs(estimate.elevation) > np.pi / 2 or estimate.elevation_std <= 0:
+        raise SomError("the scheme's elevation must lie within a right angle, and its deviation be positive")
 
 
 def _same_length(**lists: Array) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from statistics import median_low
 from typing import TypeVar
@@ -14,6 +14,7 @@ from som_ros.core.limits import MAX_SECONDS
 from som_ros.core.messages import Stamped, Status
 from som_ros.core.sensors import Transforms, Unreadable
 from som_ros.core.site import Site
+from som_ros.graph.feeds import NEVER, heard_sensors
 
 # Each port's name under the site file's `clock_offsets`.
 SOURCES = {
@@ -28,17 +29,31 @@ SOURCES = {
 }
 # A source that is further from its reference than this, in s, has another clock. Latency explains less.
 _MOST_AHEAD, _MOST_BEHIND = 0.15, 1.0
+# A slow source, such as a detector at 1 Hz, may be this many of its periods late, up to so many seconds.
+_LATE_PERIODS, MOST_LATE = 5, 5.0
 _KEPT = 7
 M = TypeVar("M", bound=Stamped)
 
 
-def clock_offsets(site: Site, vehicle: str = "") -> dict[str, float]:
-    """The roadside unit's, or else one terminal's, in s."""
+def clock_offsets(site: Site, vehicle: str = "", ports: Collection[str] = ()) -> dict[str, float]:
+    """The roadside unit's, or else one terminal's, in s. Some `ports` that SOURCES lacks are keys too."""
     owner = site.v2x.terminals.get(vehicle) if vehicle and site.v2x else site.rsu
     offsets = {str(name): offset for name, offset in ((owner and owner.clock_offsets) or {}).items()}
-    if site.rsu and not site.rsu.detector and "camera" in offsets:  # Then any boxes are another stack's.
-        offsets[topics.CAMERA_FEATURES] = offsets["camera"]
+    if site.rsu and not vehicle:
+        sensors = heard_sensors(site.rsu)
+        for name in offsets.keys() & sensors.keys():
+            if sensors[name].kind == "detections":
+                offsets |= {port: offsets[name] for port in ports if topics.first_word(port) == name}
+            elif sensors[name].kind == "camera":
+                # Without a detector the features may be another stack's, so the predictor corrects them.
+                port = topics.CAMERA_DETECTIONS if site.rsu.detector else topics.CAMERA_FEATURES
+                offsets[topics.of_sensor(name, port)] = offsets[name]
     return offsets
+
+
+def latency_allowed(period: float) -> float:
+    """How far a source of this period may lag the others, in s, before it is taken to have another clock."""
+    return min(max(_LATE_PERIODS * period, _MOST_BEHIND), MOST_LATE)
 
 
 def corrected(port: str, message: M, offsets: Mapping[str, float]) -> M | Unreadable:
@@ -79,10 +94,14 @@ class ReferenceClock:
         """Whether one stray stamp would be outvoted."""
         return len(self._leads_ns) > 2
 
-    def fault(self, source: str, lead_ns: int) -> str:
-        """Why a source of SOURCES cannot be matched with the reference, or nothing."""
+    @property
+    def lead_ns(self) -> int:
+        return median_low(self._leads_ns or [NEVER])
+
+    def fault(self, source: str, lead_ns: int, most_behind: float = 0.0) -> str:
+        """Why a source cannot be matched with the reference, or nothing. It may be allowed to lag further."""
         ahead = (lead_ns - median_low(self._leads_ns or [lead_ns])) / NANOSECONDS
-        if -self._most_behind < ahead < _MOST_AHEAD:
+        if -max(self._most_behind, most_behind) < ahead < _MOST_AHEAD:
             return ""
         latency = f"unless the {self._name} is only that late, " if 0 < ahead < _MOST_BEHIND else ""
         needed = self._offsets.get(source, 0) + ahead

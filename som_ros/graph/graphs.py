@@ -5,23 +5,27 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from som_ros.beam.scheme import BeamScheme
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Stamped
 from som_ros.core.models import Model, on_device
+from som_ros.core.mounts import CAMERAS
 from som_ros.core.sensors import Transforms
 from som_ros.core.settings import Settings, validate
 from som_ros.core.site import Rsu, Site
 from som_ros.core.topics import under
-from som_ros.graph.arguments import DEFAULT_TOPICS, RSU_INPUTS, VEHICLE_INPUTS
-from som_ros.graph.beam_stage import BeamStage
+from som_ros.graph.arguments import DEFAULT_TOPICS, RSU_INPUTS, VEHICLE_INPUTS, check_topic_names
+from som_ros.graph.beam_stage import BeamSettings, BeamStage
 from som_ros.graph.channel_stage import ChannelStage
+from som_ros.graph.feeds import feeds_of
 from som_ros.graph.lidar_stage import LidarStage
 from som_ros.graph.parameter_file import ANY_TERMINAL, ParameterFile
-from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage
+from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage, ScanStage
 from som_ros.graph.runner import Runner
 from som_ros.graph.schemes import DEFAULT, beam_scheme, node_for, same_scheme
 from som_ros.graph.stage import Stage
@@ -29,10 +33,18 @@ from som_ros.graph.stage import Stage
 STAGES: dict[str, type[Stage]] = {
     "camera_frontend": CameraStage,
     "depth_frontend": DepthStage,
+    "scan_frontend": ScanStage,
     "csi_frontend": CsiStage,
     "beam_predictor": BeamStage,
     "lidar_frontend": LidarStage,
     "channel_model": ChannelStage,
+}
+# By kind of sensor, in the order of a graph's nodes.
+FRONTENDS = {
+    "camera": "camera_frontend",
+    "depth": "depth_frontend",
+    "lidar": "scan_frontend",
+    "csi": "csi_frontend",
 }
 _SETTINGS = {name: stage.settings_type for name, stage in STAGES.items()}
 
@@ -50,6 +62,21 @@ class NodeSpec:
     scheme: Callable[..., object] | None = None  # Built in place of the one that the settings name.
     switches: Mapping[str, bool] = field(default_factory=dict)  # Those that the parameter file turns on.
     pole: str = ""  # Which of the site's poles it serves, if not the first.
+    sensor: str = ""  # Which of the pole's sensors it serves, if not the first of its kind.
+    more_inputs: Mapping[str, type[Stamped]] = field(default_factory=dict)  # As `at` finds them.
+
+    def at(self, site: Site) -> NodeSpec:
+        """With the inputs that it has at a site."""
+        return replace(self, more_inputs=self.stage.more_inputs(self._view(site), self.settings))
+
+    def _view(self, site: Site) -> Site:
+        site = site.at_pole(self.pole) if self.pole else site
+        if not self.sensor:
+            return site
+        view, kind = site.at_sensor(self.sensor), site.need_rsu().all_sensors[self.sensor].kind
+        if FRONTENDS[kind] != self.name:
+            raise SomError(f"sensor {self.sensor} is served by {FRONTENDS[kind]}, not by {self.name}")
+        return view
 
     def runner(self, site: Site) -> Runner:
         given = {"scheme": self.scheme} if self.scheme else {}
@@ -58,12 +85,14 @@ class NodeSpec:
             with on_device(getattr(self.settings, "device", "cpu")):
                 return self.stage(placed, self.settings, **given)
 
-        return Runner(build, site.at_pole(self.pole) if self.pole else site, self.carrier)
+        return Runner(build, self._view(site), self.carrier, self.inputs)
 
     @property
     def parameters(self) -> dict[str, Any]:
         """Those of its ROS parameters that are not the whole graph's."""
-        return self.settings.model_dump() | ({"pole": self.pole} if self.pole else {})
+        return self.settings.model_dump() | {
+            k: v for k, v in (("pole", self.pole), ("sensor", self.sensor)) if v
+        }
 
     @property
     def carrier(self) -> str | None:
@@ -72,20 +101,23 @@ class NodeSpec:
 
     @property
     def inputs(self) -> dict[str, type[Stamped]]:
-        return self.stage.inputs | ({} if self.carrier is None else {topics.TF_STATIC: Transforms})
+        mounts = {} if self.carrier is None else {topics.TF_STATIC: Transforms}
+        return {**self.stage.inputs, **self.more_inputs, **mounts}
+
+    @property
+    def _ports(self) -> list[str]:
+        """A further camera draws the beams on its picture, and they are not in its namespace."""
+        beams = [topics.BEAM] if self.sensor and self.stage is CameraStage else []
+        return [*self.inputs, *self.stage.outputs, *beams]
 
     def needed(self, site: Site) -> set[str]:
         """The inputs whose silence is a fault at this site."""
         spare = {topics.TF_STATIC, *self.stage.optional}
         if self.stage is BeamStage:
             rsu = site.need_rsu()
-            present = {
-                topics.CAMERA_FEATURES: rsu.camera,
-                topics.DEPTH_FEATURES: rsu.depth,
-                topics.CSI_FEATURES: rsu.csi_array,
-                topics.POSITION: not rsu.csi_array,
-            }
-            return {port for port, sensor in present.items() if sensor}
+            feeds = {port: feed for port, feed in feeds_of(rsu, self.more_inputs).items() if feed.is_declared}
+            has_csi = any(feed.kind == "csi" for feed in feeds.values())
+            return {*feeds, *([] if has_csi else [topics.POSITION])}
         if self.stage is LidarStage and not site.need_v2x().terminals[self.carrier or ""].lidar:
             spare.add(topics.POINTS)
         return self.inputs.keys() - spare
@@ -111,13 +143,12 @@ class NodeSpec:
         return self.remappings.get(port, port)
 
     def moved_under(self, namespace: str) -> NodeSpec:
-        ports = *self.inputs, *self.stage.outputs
-        remappings = {port: under(namespace, self.topic(port)) for port in ports}
-        return replace(self, namespace=namespace, remappings=remappings)
+        remappings = {port: under(namespace, self.topic(port)) for port in self._ports}
+        return replace(self, namespace=under(namespace, self.namespace).rstrip("/"), remappings=remappings)
 
     def resolved(self, root: str) -> tuple[str, list[tuple[str, str]]]:
         """The absolute namespace and remappings, in a graph whose namespace is `root`."""
-        ports = [*self.inputs, *self.stage.outputs, topics.RECEIPTS]
+        ports = [*self._ports, topics.RECEIPTS]
         return absolute(root, self.namespace), [(port, absolute(root, self.topic(port))) for port in ports]
 
     @property
@@ -142,21 +173,51 @@ def absolute(root: str, name: str) -> str:
 def rsu_graph(
     site: Site, parameters: Parameters, inputs: Mapping[str, str], pole: str = ""
 ) -> list[NodeSpec]:
-    """`inputs` gives the topic of any of RSU_INPUTS. A sensor that the site lacks gets no node."""
-    rsu = site.at_pole(pole).need_rsu()
-    remappings = {RSU_INPUTS[name][0]: topic for name, topic in inputs.items()}
-    needs_images = beam_scheme(str(parameters.get("beam_predictor", {}).get("scheme", DEFAULT))).needs_images
-    images: dict[str, Any] = {"send_image": True} if needs_images else {}
-    nodes = []
-    for name, mount, stream in (
-        ("camera_frontend", rsu.camera, "image"),
-        ("depth_frontend", rsu.depth, "depth"),
-    ):
+    """`inputs` gives the topic of any of `rsu_inputs`. A sensor that the site lacks gets no node."""
+    own = site.at_pole(pole)
+    known = rsu_inputs(own, parameters)
+    check_topic_names(inputs, known)
+    chosen = {known[name]: topic for name, topic in inputs.items()}
+    nodes = [
+        _frontend(name, kind, parameters, chosen)
+        for kind in FRONTENDS
+        for name, sensor in own.need_rsu().all_sensors.items()
+        if sensor.kind == kind
+    ]
+    nodes.append(_node("beam_predictor", parameters, chosen).at(own))
+    return [replace(node, pole=pole) for node in nodes]
+
+
+def rsu_inputs(site: Site, parameters: Parameters) -> dict[str, str]:
+    """The default of each topic that users can choose: RSU_INPUTS, further sensors', and the scheme's own."""
+    known = {name: port for name, (port, _) in RSU_INPUTS.items()}
+    further: dict[str, str] = {}
+    for sensor, (kind, _) in site.need_rsu().all_sensors.items():
+        ports = STAGES[FRONTENDS[kind]].inputs if kind in FRONTENDS else topics.SENSED[kind]
+        if sensor != kind:
+            further |= {
+                under(sensor, name): under(sensor, port) for name, port in known.items() if port in ports
+            }
+    return {port: port for port in _scheme_of(parameters).inputs} | known | further
+
+
+def _scheme_of(parameters: Parameters) -> type[BeamScheme]:
+    return beam_scheme(str(parameters.get("beam_predictor", {}).get("scheme", DEFAULT)))
+
+
+def _frontend(sensor: str, kind: str, parameters: Parameters, chosen: Mapping[str, str]) -> NodeSpec:
+    """A further sensor's node and topics are under its name."""
+    stage, further = STAGES[FRONTENDS[kind]], "" if sensor == kind else sensor
+    ports = [port for port in (*stage.inputs, *stage.outputs) if port != topics.TF]
+    remappings = {port: chosen.get(under(further, port), under(further, port)) for port in ports}
+    fixed: dict[str, Any] = {}
+    if kind in CAMERAS:
         # By image_pipeline's names, such a stream is described by its CameraInfo's P, not by K and D.
-        rectified: dict[str, Any] = {"rectified": True} if is_rectified(inputs.get(stream, "")) else {}
-        nodes += [_node(name, parameters, remappings, **images, **rectified)] if mount else []
-    nodes += [_node("csi_frontend", parameters, remappings)] if rsu.csi_array else []
-    return [replace(node, pole=pole) for node in (*nodes, _node("beam_predictor", parameters, remappings))]
+        if any(is_rectified(remappings[port].removeprefix(further)) for port in topics.SENSED[kind]):
+            fixed["rectified"] = True
+        if not further and _scheme_of(parameters).needs_images:
+            fixed["send_image"] = True
+    return replace(_node(FRONTENDS[kind], parameters, remappings, further, **fixed), sensor=further)
 
 
 def is_rectified(topic: str) -> bool:
@@ -192,7 +253,7 @@ def replay_graph(site: Site, parameters: Parameters, recorded: Collection[str]) 
             nodes += [*frontends, _node("channel_model", parameters, {})]
     if not nodes:
         raise SomError(
-            f"nothing to replay: an rsu takes {topics.IMAGE}, {topics.DEPTH}, {topics.CSI} or "
+            f"nothing to replay: an rsu takes {', '.join(chain(*topics.SENSED.values()))} or "
             f"{topics.POSITION}, and v2x takes <terminal>/{topics.POINTS}, "
             f"but the bag of site {site.name} has {', '.join(recorded) or 'no messages'}"
         )
@@ -205,13 +266,22 @@ def _pole_graph(site: Site, pole: Rsu, parameters: Parameters, recorded: Collect
     """In a bag, each pole but the first has its nodes and topics under its name."""
     name = "" if pole is site.rsu else pole.id
     own = {topic.removeprefix(under(name, "")) for topic in recorded if topic.startswith(under(name, ""))}
-    streams = {key: found for key, (port, _) in RSU_INPUTS.items() if (found := topics.stream_of(port, own))}
-    if not streams.keys() & {"image", "depth", "csi", "position"}:
+    known = rsu_inputs(site.at_pole(name), parameters)
+    streams = {key: found for key, port in known.items() if (found := topics.stream_of(port, own))}
+    unfed = {topics.CAMERA_INFO, topics.DEPTH_INFO, topics.REPORT, *([] if pole.lidar else [topics.POINTS])}
+    if not set(streams.values()) - unfed:
         return []
-    nodes = rsu_graph(site, parameters, streams, name)
-    if "image" not in streams or (topics.CAMERA_FEATURES in own and not pole.detector):
-        nodes = [node for node in nodes if node.stage is not CameraStage]  # The bag may have the boxes.
+    nodes = [node for node in rsu_graph(site, parameters, streams, name) if _is_fed(node, pole, own)]
     return [node.moved_under(name) if name else node for node in nodes]
+
+
+def _is_fed(node: NodeSpec, pole: Rsu, recorded: Collection[str]) -> bool:
+    """A camera's or a LiDAR's front-end gives way if the bag lacks its input. The bag may have its output."""
+    has = {port for port in (*node.inputs, *node.stage.outputs) if node.topic(port) in recorded}
+    if node.stage is CameraStage:
+        has_boxes = topics.CAMERA_FEATURES in has and not pole.detector
+        return bool(has & set(topics.SENSED["camera"])) and not has_boxes
+    return node.stage is not ScanStage or topics.POINTS in has
 
 
 def external_inputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
@@ -223,6 +293,10 @@ def external_inputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
 
 def graph_outputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
     return {node.topic(port): kind for node in nodes for port, kind in node.stage.outputs.items()}
+
+
+def beam_scheme_of(nodes: Collection[NodeSpec]) -> str:
+    return next((n.settings.scheme for n in nodes if isinstance(n.settings, BeamSettings)), DEFAULT)
 
 
 def read_parameters(path: Path | None) -> dict[str, dict[str, Any]]:

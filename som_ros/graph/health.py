@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, deque
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import combinations
@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from som_ros.core.messages import Result, Status
+from som_ros.graph.clocks import latency_allowed
 
 _SILENCE = 2.0
-_OUT_OF_STEP = 1.0
 _KEPT = 512
 
 
@@ -43,9 +43,18 @@ class _Input:
 
 class Health:
     def __init__(
-        self, topics: Collection[str], steady: Collection[str], once: Collection[str], now: float
+        self,
+        topics: Collection[str],
+        steady: Collection[str],
+        once: Collection[str],
+        now: float,
+        stand_ins: Mapping[str, str] | None = None,
     ) -> None:
-        """Of the input topics, the `steady` ones must keep coming, and the `once` ones must have come."""
+        """Of the input topics, the `steady` ones must keep coming, and the `once` ones must have come.
+
+        A topic may be silent while the one that `stand_ins` gives for it is not.
+        """
+        self._stand_ins, self._alarm = stand_ins or {}, ("", now)
         self._inputs = {topic: _Input() for topic in topics}
         self._steady, self._once, self._started = steady, once, now
         self._vehicle, self._remedy, self._peer_heard = "", "", now
@@ -77,11 +86,19 @@ class Health:
     def answered(self, result: Result, now: float) -> None:
         self._answers.append((now, result.status, result.reason))
 
+    def alarmed(self, alarm: str, now: float) -> None:
+        """Of a fault of the installation, if there is one."""
+        self._alarm = (alarm, now) if alarm else self._alarm
+
+    def _age(self, topic: str, now: float) -> float:
+        arrivals = self._inputs[topic].arrivals if topic in self._inputs else ()
+        return now - (arrivals[-1] if arrivals else self._started)
+
     def report(self, now: float, why_silent: Callable[[str], str]) -> Report:
         values: dict[str, str] = {}
         problems, leads = [], {}
         for topic, source in self._inputs.items():
-            age = now - (source.arrivals[-1] if source.arrivals else self._started)
+            age = self._age(topic, now)
             recent = [time for time in source.arrivals if now - time < _SILENCE]
             rate = (
                 (len(recent) - 1) / (recent[-1] - recent[0])
@@ -95,14 +112,15 @@ class Health:
                 f"{topic} drops": str(source.drops),
                 f"{topic} losses_from": source.losses_from,
             }
-            if age > _SILENCE and (topic in self._steady or (topic in self._once and not source.count)):
+            is_silent = min(age, self._age(self._stand_ins.get(topic, topic), now)) > _SILENCE
+            if is_silent and (topic in self._steady or (topic in self._once and not source.count)):
                 problems.append(f"{topic} is silent: {why_silent(topic)}")
             elif recent and source.lead is not None:
-                leads[topic] = source.lead
+                leads[topic] = source.lead, latency_allowed(1 / rate)
         if self._vehicle and now - self._peer_heard > _SILENCE:
             problems.append(f"no other vehicle is heard: {self._remedy}")
-        for (first, lead), (second, other) in combinations(leads.items(), 2):
-            if abs(lead - other) > _OUT_OF_STEP:
+        for (first, (lead, allowed)), (second, (other, others_allowed)) in combinations(leads.items(), 2):
+            if not -allowed <= lead - other <= others_allowed:
                 problems.append(
                     f"{first} and {second} are out of step: their stamps are {abs(lead - other):.0f} s apart"
                 )
@@ -117,9 +135,8 @@ class Health:
         values["reason"] = reasons.most_common(1)[0][0] if reasons else ""
         if statuses[Status.INVALID] > max(len(answers) / 2, 1):
             problems.append(f"its answers are invalid: {values['reason']}")
-        else:
-            parts = (part for reason in reasons for part in reason.split("; "))
-            problems += [part for part in parts if "needs calibrating" in part or "som calibrate" in part][:1]
+        if self._alarm[0] and now - self._alarm[1] < _SILENCE:
+            problems.append(self._alarm[0])
         is_serving = len(answers) > statuses[Status.INVALID]
         return Report(
             Level.OK if not problems else Level.WARN if is_serving else Level.ERROR, problems, values

@@ -13,7 +13,7 @@ from som_ros.core.mounts import unconnected
 from som_ros.core.sensors import Cloud, Odometry, Transforms
 from som_ros.core.site import Site
 from som_ros.core.trajectory import Trajectory, carried_on
-from som_ros.core.transforms import BASE_NAMES, LIDAR_NAMES, TransformTree, chained
+from som_ros.core.transforms import LIDAR_NAMES, TransformTree, chained
 
 _ABSURD = 200.0  # m/s and rad/s
 _SAME_PLACE = 0.2  # m; two tape measures agree to this
@@ -175,9 +175,8 @@ class Localisation:
 
     def _is_sensor(self, frame: str) -> bool:
         """Whether the points were seen from this frame, and not moved into it."""
-        if frame == self._parent or BASE_NAMES.search(frame):
-            return False
-        return bool(LIDAR_NAMES.search(frame)) or not (self._tree.children(frame) or frame == self._child)
+        is_tracked = frame == self._child and not LIDAR_NAMES.search(frame)
+        return frame != self._parent and not is_tracked and self._tree.is_lidar(frame)
 
     def _is_anothers(self, mount: Pose) -> bool:
         """Whether TF's link is that of another vehicle, whose frames have the same names."""

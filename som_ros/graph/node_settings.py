@@ -22,6 +22,10 @@ class NodeSettings(Settings):
     site: str = _field(DEPLOYED["site"])
     reliable: bool = _field(DEPLOYED["reliable"])
     pole: str = _field(POLE["pole"])
+    sensor: str = Field(
+        default="", description="the sensor that a front-end serves, if not the first of its kind"
+    )
+    state: str = _field(POLE["state"])
     lock_step: bool = Field(default=False, description="take time from the player, and send it receipts")
 
 
@@ -43,3 +47,6 @@ class PlayerSettings(Settings):
     record: str = _field(PLAYER["record"])
     lock_step: bool = _field(PLAYER["lock_step"])
     timeout: float = _field(PLAYER["timeout"], gt=0)
+    scheme: str = Field(
+        default="default", description="the beam predictor's, whose own topics are played too"
+    )

@@ -43,17 +43,17 @@ class ParameterFile:
     def by_node(self, root: str) -> dict[str, dict[str, Any]]:
         """The stages' parameters, by each node's name within the namespace `root`.
 
-        A replay's terminals have namespaces of their own. Where that makes a difference there are the
-        keys `<terminal>/lidar_frontend` and, for terminals that the file does not name, `*/lidar_frontend`.
+        A replay's terminals and a pole's further sensors have namespaces of their own. Where that makes a
+        difference there are the keys `<name>/<front-end>` and, for all other names, `*/<front-end>`.
         """
         found = {node: self._values(f"{root}/{node}", kind) for node, kind in self._kinds.items()}
-        usual = found["lidar_frontend"]
-        for terminal in ANY_TERMINAL, *self._terminals():
-            values = self._values(f"{root}/{terminal}/lidar_frontend", self._kinds["lidar_frontend"])
-            if values != usual:
-                found[f"{terminal}/lidar_frontend"] = values
-            if terminal == ANY_TERMINAL:
-                usual = values
+        for node in [name for name in self._kinds if name.endswith("_frontend")]:
+            usual = found[node]
+            for terminal in ANY_TERMINAL, *self._terminals():
+                if (values := self._values(f"{root}/{terminal}/{node}", self._kinds[node])) != usual:
+                    found[f"{terminal}/{node}"] = values
+                if terminal == ANY_TERMINAL:
+                    usual = values
         return found
 
     def switches(self, node: str) -> dict[str, bool]:

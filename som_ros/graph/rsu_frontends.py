@@ -1,27 +1,50 @@
-"""The roadside unit's three front-ends as stages. Each answers every frame, if only with a reason."""
+"""The roadside unit's front-ends as stages. Each answers every frame, if only with a reason."""
 
 from __future__ import annotations
 
-from typing import ClassVar
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
+from som_ros.beam.sightings import has_aliases
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.messages import CameraFeatures, Csi, CsiFeatures, DepthFeatures, Stamped, Status
-from som_ros.core.sensors import CameraInfo, ColourImage, DepthImage, Transforms, Unreadable
+from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.messages import (
+    CameraFeatures,
+    Csi,
+    CsiFeatures,
+    DepthFeatures,
+    Outlines,
+    Result,
+    Stamped,
+    Status,
+)
+from som_ros.core.sensors import (
+    CameraInfo,
+    Cloud,
+    ColourImage,
+    DepthImage,
+    Detections2D,
+    Transforms,
+    Unreadable,
+)
 from som_ros.core.site import Site
 from som_ros.frontends.camera import CameraFrontend, CameraSettings
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.frontends.depth import DepthFrontend, DepthSettings
+from som_ros.frontends.scan import ScanFrontend, ScanSettings, compile_kernels
 from som_ros.graph.stage import Outputs, Stage
 
+_DETECTIONS_GONE_NS = 3 * NANOSECONDS  # Three periods of a slow detector.
 
-class _ImageStage(Stage):
-    _features: ClassVar[type[CameraFeatures | DepthFeatures]]
+
+class _FrameStage(Stage):
+    _features: ClassVar[type[Result]]
     _info: CameraInfo | None = None
     optional = frozenset({topics.TF})
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
-        if port == topics.TF:  # It is for the runner, which places the camera.
+        if port == topics.TF:  # It is for the runner, which places the sensor.
             return []
         if isinstance(message, CameraInfo):
             self._info = message
@@ -35,25 +58,46 @@ class _ImageStage(Stage):
             fault = self._features(stamp_ns=message.stamp_ns, status=Status.INVALID, reason=str(error))
             return [(output, fault)]
 
-    def _step(self, image: Stamped) -> Stamped:
+    def _step(self, frame: Stamped) -> Stamped:
         raise NotImplementedError
 
 
-class CameraStage(_ImageStage):
+class CameraStage(_FrameStage):
     settings_type = CameraSettings
-    inputs = {topics.IMAGE: ColourImage, topics.CAMERA_INFO: CameraInfo, topics.TF: Transforms}
+    inputs = {
+        topics.IMAGE: ColourImage,
+        topics.CAMERA_INFO: CameraInfo,
+        topics.CAMERA_DETECTIONS: Detections2D,
+        topics.TF: Transforms,
+    }
     outputs = {topics.CAMERA_FEATURES: CameraFeatures}
+    optional = frozenset({topics.TF, topics.CAMERA_DETECTIONS})
+    stand_ins = {topics.IMAGE: topics.CAMERA_DETECTIONS}
     _features = CameraFeatures
 
     def __init__(self, site: Site, settings: CameraSettings) -> None:
-        self._frontend = CameraFrontend(site.need_rsu(), settings)
+        self._frontend, self._has_detector = (
+            CameraFrontend(site.need_rsu(), settings),
+            site.need_rsu().detector,
+        )
+        self._adopted_ns: int | None = None  # When another stack's boxes last came.
 
-    def _step(self, image: Stamped) -> Stamped:
-        assert isinstance(image, ColourImage)
-        return self._frontend.step(image, self._info)
+    def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
+        if port == topics.CAMERA_DETECTIONS:
+            self._adopted_ns = now_ns
+        elif port == topics.IMAGE and self._adopted_ns is not None:
+            takes_over = self._has_detector and now_ns - self._adopted_ns > _DETECTIONS_GONE_NS
+            return super().receive(port, message, now_ns) if takes_over else []
+        return super().receive(port, message, now_ns)
+
+    def _step(self, frame: Stamped) -> Stamped:
+        if isinstance(frame, Detections2D):
+            return self._frontend.adopt(frame, self._info)
+        assert isinstance(frame, ColourImage)
+        return self._frontend.step(frame, self._info)
 
 
-class DepthStage(_ImageStage):
+class DepthStage(_FrameStage):
     settings_type = DepthSettings
     inputs = {topics.DEPTH: DepthImage, topics.DEPTH_INFO: CameraInfo, topics.TF: Transforms}
     outputs = {topics.DEPTH_FEATURES: DepthFeatures}
@@ -62,9 +106,26 @@ class DepthStage(_ImageStage):
     def __init__(self, site: Site, settings: DepthSettings) -> None:
         self._frontend = DepthFrontend(site, settings)
 
-    def _step(self, image: Stamped) -> Stamped:
-        assert isinstance(image, DepthImage)
-        return self._frontend.step(image, self._info)
+    def _step(self, frame: Stamped) -> Stamped:
+        assert isinstance(frame, DepthImage)
+        return self._frontend.step(frame, self._info)
+
+
+class ScanStage(_FrameStage):
+    settings_type = ScanSettings
+    inputs = {topics.POINTS: Cloud, topics.TF: Transforms}
+    outputs = {topics.OUTLINES: Outlines}
+    _features = Outlines
+
+    def __init__(self, site: Site, settings: ScanSettings) -> None:
+        if (lidar := site.need_rsu().lidar) is None:
+            raise SomError("the site file's rsu has no lidar")
+        compile_kernels()
+        self._frontend, self._mount = ScanFrontend(site.frame, settings), lidar.pose
+
+    def _step(self, frame: Stamped) -> Stamped:
+        assert isinstance(frame, Cloud)
+        return self._frontend.step(frame, self._mount)
 
 
 class CsiStage(Stage):
@@ -73,7 +134,18 @@ class CsiStage(Stage):
     outputs = {topics.CSI_FEATURES: CsiFeatures}
 
     def __init__(self, site: Site, settings: CsiSettings) -> None:
-        self._frontend = CsiFrontend(site.need_rsu().need_csi_array(), settings)
+        self._frontend = CsiFrontend(
+            site.need_rsu().need_csi_array(), settings, accuracy=site.unstated_accuracy
+        )
+
+    def estimates(self) -> dict[str, str]:
+        return self._frontend.estimates()
+
+    def learned(self) -> dict[str, Any]:
+        return self._frontend.learned()
+
+    def resume(self, learned: Mapping[str, Any]) -> None:
+        self._frontend.resume(learned)
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         assert isinstance(message, Csi | Unreadable)
@@ -81,6 +153,8 @@ class CsiStage(Stage):
             if isinstance(message, Unreadable):
                 raise SomError(message.reason)
             features = self._frontend.step(message)
+            if features.status == Status.DEGRADED and has_aliases(features):
+                self._alarm = features.reason
         except SomError as error:
             features = CsiFeatures(
                 stamp_ns=message.stamp_ns,

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -20,6 +23,9 @@ _REWIND_MESSAGES = 5
 _LEAP_NS = NANOSECONDS // 4
 _CLOCK_STEP_NS = NANOSECONDS // 20  # A time service's correction is smaller.
 _MAX_STREAMS = 1024
+_MOST_PLACEMENTS = 4  # A stage passes through a few as TF places its sensors, one after another.
+
+Memory = dict[str, dict[str, Any]]  # What a stage has learned, by the digest of each site that it has had.
 
 
 @dataclass
@@ -35,10 +41,19 @@ class _Stream:
 class Runner:
     """Runs a stage, and starts it afresh when time goes back, as it does when a bag loops."""
 
-    def __init__(self, build: Callable[[Site], Stage], site: Site, carrier: str | None = None) -> None:
+    def __init__(
+        self,
+        build: Callable[[Site], Stage],
+        site: Site,
+        carrier: str | None = None,
+        ports: Collection[str] = (),
+    ) -> None:
         """`carrier` has the mounts that the stage uses: a terminal, or "" for the roadside unit."""
         self._build, self._placement = build, Placement(site, carrier)
-        self._offsets = {} if carrier is None else clock_offsets(site, carrier)
+        self.offsets = {} if carrier is None else clock_offsets(site, carrier, ports)
+        self._memory: Memory = {}
+        self._digest = ""  # Of the site that the stage was built for.
+        self.refusal = ""  # Why the stage would not resume, until whoever saves its memory has seen that.
         self._now_ns = 0
         self._streams: dict[tuple[str, str], _Stream] = {}
         self.calibrations: dict[str, Stamped] = {}
@@ -56,7 +71,7 @@ class Runner:
         return self._stage.tick(self._now_ns) if self._stage else []
 
     def receive(self, port: str, message: Stamped) -> Outputs:
-        message = self._placement.take(port, corrected(port, message, self._offsets))
+        message = self._placement.take(port, corrected(port, message, self.offsets))
         if isinstance(message, CameraInfo):  # Often latched, and stamped at will.
             self.calibrations[port] = message
         elif port == topics.TF_STATIC:
@@ -67,14 +82,43 @@ class Runner:
         return self._pass(port, message)
 
     def restart(self) -> None:
-        """Forget all but the calibrations."""
+        """Forget all but the calibrations, and what has been learned of the installation."""
+        with suppress(Exception):  # It may have just failed. What it had learned before then remains.
+            self.memory()
         self._stage, self._streams = self._build(self.site) if self.site else None, {}
-        self._usual_lead_ns = None
+        self._usual_lead_ns, self._digest = None, _pole_digest(self.site)
         for port, message in self.calibrations.items():
             self._pass(port, message)
+        self._resume()
+
+    def memory(self) -> Memory:
+        if self._stage and (learned := self._stage.learned()):
+            others = [item for item in self._memory.items() if item[0] != self._digest]
+            self._memory = dict([*others, (self._digest, learned)][-_MOST_PLACEMENTS:])
+        return self._memory
+
+    def recall(self, memory: Memory) -> None:
+        """Go on from an earlier runner's, before any message. It holds once the mounts are as they were."""
+        self._memory = dict(memory)
+        self._resume()
+
+    def _resume(self) -> None:
+        if self._stage and self._digest in self._memory:
+            try:
+                self._stage.resume(self._memory[self._digest])
+            except (SomError, LookupError, TypeError, ValueError, AttributeError) as error:
+                self._stage, self.refusal = None, str(error) if isinstance(error, SomError) else repr(error)
+                del self._memory[self._digest]
+                self.restart()
+
+    def estimates(self) -> dict[str, str]:
+        return self._stage.estimates() if self._stage else {}
+
+    def take_alarm(self) -> str:
+        return self._stage.take_alarm() if self._stage else ""
 
     def _pass(self, port: str, message: Stamped) -> Outputs:
-        is_taken = self._stage is not None and port in self._stage.inputs
+        is_taken = self._stage is not None and (port != topics.TF_STATIC or port in self._stage.inputs)
         return self._stage.receive(port, message, self._now_ns) if self._stage and is_taken else []
 
     def _follow_mounts(self) -> None:
@@ -119,3 +163,9 @@ class Runner:
     def _leapt(self, message: Stamped, name: str, ahead_ns: int) -> Unreadable:
         reason = f"its stamp is {ahead_ns / NANOSECONDS:.1f} s ahead"
         return Unreadable(stamp_ns=message.stamp_ns - ahead_ns, vehicle_id=name, reason=reason)
+
+
+def _pole_digest(site: Site | None) -> str:
+    """Of all in a site file that estimates of a pole's installation start from."""
+    text = site.model_dump_json(include={"frame", "origin", "source", "rsu"}) if site else ""
+    return hashlib.sha256(text.encode()).hexdigest()

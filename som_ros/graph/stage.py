@@ -20,7 +20,14 @@ class Stage(ABC):
     inputs: ClassVar[dict[str, type[Stamped]]]
     outputs: ClassVar[dict[str, type[Stamped]]]
     optional: ClassVar[frozenset[str]] = frozenset()  # Inputs whose silence is no fault.
+    stand_ins: ClassVar[dict[str, str]] = {}  # Of an input, another that will do in its place.
     waits: ClassVar[bool] = False  # Whether ticks alone can make it send.
+    _alarm = ""
+
+    @classmethod
+    def more_inputs(cls, site: Site, settings: Any) -> dict[str, type[Stamped]]:
+        """Those that it takes beside `inputs`, at this site and with these settings."""
+        return {}
 
     @abstractmethod
     def __init__(self, site: Site, settings: Any) -> None: ...
@@ -31,6 +38,11 @@ class Stage(ABC):
 
     def tick(self, now_ns: int) -> Outputs:
         return []
+
+    def take_alarm(self) -> str:
+        """The last fault of the installation that it has met since this was last asked."""
+        alarm, self._alarm = self._alarm, ""
+        return alarm
 
     def estimates(self) -> dict[str, str]:
         """What it has learned of the installation, for diagnostics."""

@@ -6,16 +6,22 @@ from collections.abc import Collection
 
 from som_ros.core.settings import validate
 from som_ros.core.site import Site
-from som_ros.graph.graphs import vehicle_graph
+from som_ros.graph.graphs import rsu_graph, vehicle_graph
 
-COMPILED_NODES = ("lidar_frontend", "channel_model")
-_CAR = {"antenna": [0, 0, 2], "lidar": {"position": [0, 0, 2], "rpy": [0, 0, 0]}}
-_SITE = {"format_version": 1, "name": "warm-up", "v2x": {"carrier": 28e9, "terminals": {"car": _CAR}}}
+COMPILED_NODES = ("depth_frontend", "scan_frontend", "beam_predictor", "lidar_frontend", "channel_model")
+_MOUNT = {"position": [0, 0, 2], "rpy": [0, 0, 0]}
+_POLE = {
+    **dict.fromkeys(("camera", "depth", "lidar"), _MOUNT),
+    "csi_array": {**_MOUNT, "antennas": 8, "carrier": 3.5e9},
+    "beam_array": {**_MOUNT, "antennas": 32, "carrier": 28e9},
+}
+_V2X = {"carrier": 28e9, "terminals": {"car": {"antenna": [0, 0, 2], "lidar": _MOUNT}}}
+_SITE = {"format_version": 1, "name": "warm-up", "rsu": _POLE, "v2x": _V2X}
 
 
 def warm_up(names: Collection[str] = COMPILED_NODES) -> None:
     """A stage runs its kernels as it is built, but one whose mounts come from TF is built in a callback."""
     site = validate(Site, _SITE, "the warm-up's site")
-    for node in vehicle_graph(site, {}, {}, ""):
-        if node.name in names:
+    for node in *rsu_graph(site, {}, {}), *vehicle_graph(site, {}, {}, ""):
+        if node.name in names and node.name in COMPILED_NODES:
             node.runner(site)

@@ -29,7 +29,7 @@ class Diagnostics:
         self._unheard = who_is_unheard(network)
         self._logged: dict[str, float] = {}
 
-    def publish(self, health: Health, state: str, waiting: str) -> None:
+    def publish(self, health: Health, state: str, waiting: str, estimates: Mapping[str, str]) -> None:
         now = time.monotonic()
         level, problems, values = health.report(now, self._why_silent)
         if state != "active":
@@ -37,12 +37,13 @@ class Diagnostics:
         elif waiting:
             level, problems = Level.ERROR, [waiting, *problems]
         self._log(problems, now)
+        shown = {"state": state, **values, **{key: str(value) for key, value in estimates.items()}}
         status = {
             "level": bytes([level]),
             "name": self._node.get_fully_qualified_name(),
             "message": "; ".join(problems) or "OK",
             "hardware_id": self._hardware,
-            "values": [{"key": key, "value": value} for key, value in {"state": state, **values}.items()],
+            "values": [{"key": key, "value": value} for key, value in shown.items()],
         }
         header = header_fields(self._node.get_clock().now().nanoseconds, "")
         self._sender.publish(fill(self._sender.msg_type(), header | {"status": [status]}))

@@ -9,12 +9,19 @@ from rclpy.subscription import Subscription
 
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import Csi, Result, Stamped, VehiclePosition
-from som_ros.core.sensors import FRAMES
+from som_ros.core.sensors import FRAMES, Detections2D, Detections3D
 from som_ros.graph.losses import Losses
 from som_ros.nodes.qos import BURST
 from som_ros.recording.codec import read_time
 
-_REPLACEABLE = (*FRAMES, Csi, VehiclePosition, Result)  # Unlike a pose, a report or a calibration.
+_REPLACEABLE = (
+    *FRAMES,
+    Detections2D,
+    Detections3D,
+    Csi,
+    VehiclePosition,
+    Result,
+)  # Unlike a pose or a report.
 
 
 class Inbox:

@@ -17,9 +17,15 @@ from som_ros.nodes.stage_node import StageNode
 
 
 def run_graph(
-    nodes: Sequence[NodeSpec], site_file: Path, namespace: str, network: Network, *, reliable: bool
+    nodes: Sequence[NodeSpec],
+    site_file: Path,
+    namespace: str,
+    network: Network,
+    *,
+    reliable: bool,
+    state: str = "",
 ) -> None:
-    shared = {"site": str(site_file), **Switches(reliable=reliable).turned_on()}
+    shared = {"site": str(site_file), "state": state, **Switches(reliable=reliable).turned_on()}
     arguments = [_node_arguments(node, namespace, {**node.switches, **shared}) for node in nodes]
     warm_up([node.name for node in nodes])  # Before ROS takes the signals, so that Ctrl-C ends it.
     with ros(network=network) as check:

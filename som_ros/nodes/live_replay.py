@@ -8,11 +8,11 @@ from pathlib import Path
 
 from som_ros.core.errors import SomError
 from som_ros.graph.arguments import Network
-from som_ros.graph.graphs import NodeSpec, absolute
+from som_ros.graph.graphs import NodeSpec, absolute, beam_scheme_of
 from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.children import child
 from som_ros.nodes.live import node_command, ros_arguments
-from som_ros.nodes.messages import message_class
+from som_ros.nodes.messages import check_installed, message_class
 from som_ros.nodes.player import Player
 from som_ros.nodes.process import ros
 from som_ros.recording.bag import Bag
@@ -25,6 +25,7 @@ def replay_live(
     message_class("som_ros/msg/Receipt")
     for node in nodes:
         node.runner(bag.site)  # A bad model is one line from us, and not one from each process.
+        check_installed(node, bag.site)
     warm_up([node.name for node in nodes])  # Once for them all, and before the player's time runs.
     shared = {"site": str(bag.site_file), "lock_step": True}
     with ExitStack() as stack:
@@ -40,5 +41,11 @@ def replay_live(
                 if process.poll() is not None:
                     raise SomError(f"{node.name} stopped with status {process.returncode}")
 
-        parameters = {**shared, "bag": str(bag.path), "record": str(output), "rate": 0.0}
+        parameters = {
+            **shared,
+            "bag": str(bag.path),
+            "record": str(output),
+            "rate": 0.0,
+            "scheme": beam_scheme_of(nodes),
+        }
         Player(watch, cli_args=ros_arguments(absolute(namespace, ""), [], parameters)).play()

@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 
 from som_ros.core.errors import SomError
-from som_ros.recording.codec import Fields
+from som_ros.core.site import Site
+from som_ros.graph.graphs import NodeSpec
+from som_ros.recording.codec import Fields, message_type
 
 
 @cache
@@ -30,8 +32,21 @@ def type_name_of(ros_type: Any) -> str:
     return f"{ros_type.__module__.partition('.')[0]}/msg/{ros_type.__name__}"
 
 
+def is_installed(type_name: str) -> bool:
+    """False only for a type of one of the packages that the nodes can do without."""
+    package = type_name.partition("/")[0]
+    return package not in ("tf2_msgs", "vision_msgs") or importlib.util.find_spec(package) is not None
+
+
+def check_installed(node: NodeSpec, site: Site) -> None:
+    """Raise SomError if a node could never hear an input that it needs at a site."""
+    for port in sorted(node.needed(site.at_pole(node.pole))):
+        if not is_installed(type_name := message_type(node.inputs[port], port)):
+            raise SomError(f"the site file has {port}, a {type_name}, but that package is not installed")
+
+
 def has_tf() -> bool:
-    return importlib.util.find_spec("tf2_msgs") is not None
+    return is_installed("tf2_msgs")
 
 
 def fill(message: Any, fields: Fields) -> Any:

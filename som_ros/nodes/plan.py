@@ -14,7 +14,7 @@ from som_ros.core.files import refuse_existing
 from som_ros.core.settings import validate
 from som_ros.core.site import Site, load_site
 from som_ros.graph import graphs
-from som_ros.graph.arguments import PLAYER, RSU_INPUTS, Network
+from som_ros.graph.arguments import NO_STATE, PLAYER, RSU_INPUTS, Network, chosen_topics
 from som_ros.graph.node_settings import PlayerSettings, Switches
 from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.network import check_network
@@ -40,18 +40,21 @@ def plan(graph: str, values: _Values) -> list[_Process]:
         return _replay(values, parameter_file, root)
     site = load_site(site_file := _path(values["site"]))
     build = (
-        partial(
-            graphs.rsu_graph, site, inputs={name: values[name] for name in RSU_INPUTS}, pole=values["pole"]
-        )
+        partial(graphs.rsu_graph, site, inputs=_rsu_topics(values), pole=values["pole"])
         if graph == "rsu"
         else partial(graphs.vehicle_graph, site, inputs=values, vehicle=values["vehicle"])
     )
     switches = validate(Switches, {name: values[name] for name in Switches.model_fields}, "launch arguments")
     shared = {"site": str(site_file), **switches.turned_on()}
+    shared |= {"state": values["state"]} if values.get("state") else {}
     return [
         _stage(node, site, root, {**Switches().model_dump(), **node.switches, **shared})
         for node in graphs.configured(build, parameter_file, root)
     ]
+
+
+def _rsu_topics(values: _Values) -> dict[str, str]:
+    return {name: values[name] for name in RSU_INPUTS} | chosen_topics(values["topics"].split())
 
 
 def _replay(values: _Values, parameter_file: Path | None, root: str) -> list[_Process]:
@@ -68,12 +71,14 @@ def _replay(values: _Values, parameter_file: Path | None, root: str) -> list[_Pr
     shared = {
         "site": str(bag.site_file),
         "reliable": True,
+        "state": NO_STATE,
         "lock_step": player.lock_step,
         "use_sim_time": not player.lock_step,
     }
     stages = [_stage(node, bag.site, root, shared) for node in nodes]
     warm_up([node.name for node in nodes])  # Once for them all, and before the player's time runs.
-    own = {"name": "player", "namespace": root, "remappings": [], "parameters": player.model_dump()}
+    parameters = player.model_dump() | {"scheme": graphs.beam_scheme_of(nodes)}
+    own = {"name": "player", "namespace": root, "remappings": [], "parameters": parameters}
     return [*stages, own]
 
 

@@ -24,7 +24,7 @@ from som_ros.graph.graphs import absolute, external_inputs, graph_outputs, repla
 from som_ros.graph.node_settings import PlayerSettings
 from som_ros.graph.pipeline import FLUSH_NS
 from som_ros.graph.warm_up import COMPILED_NODES
-from som_ros.nodes.messages import fill, has_tf, message_class
+from som_ros.nodes.messages import fill, is_installed, message_class
 from som_ros.nodes.network import START_ROUTER, ZENOH, middleware
 from som_ros.nodes.parameters import OVERRIDES, read_parameters
 from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
@@ -45,7 +45,7 @@ class Player(Node):  # type: ignore[misc]
         self._settings: PlayerSettings = read_parameters(self, PlayerSettings)[0]
         settings, self._check = self._settings, watch
         self._bag = Bag(Path(settings.bag), Path(settings.site) if settings.site else None)
-        nodes = replay_graph(self._bag.site, {}, self._bag.types)
+        nodes = replay_graph(self._bag.site, {"beam_predictor": {"scheme": settings.scheme}}, self._bag.types)
         self._allowance = start_allowance(sum(node.name in COMPILED_NODES for node in nodes))
         self._absolute = partial(absolute, self.get_namespace())
         self._writer: BagWriter | None = None
@@ -58,11 +58,12 @@ class Player(Node):  # type: ignore[misc]
         for topic, kind in external_inputs(nodes).items():
             self._bag.check_type(topic, kind)
             if topic in self._bag.types.keys() - self._bag.superseded:
-                if kind is Transforms and not has_tf():
-                    if not depends_on_tf(self._bag):
+                if not is_installed(self._bag.types[topic]):
+                    if kind is Transforms and not depends_on_tf(self._bag):
                         continue
+                    package = topics.first_word(self._bag.types[topic])
                     raise SomError(
-                        f"{self._bag.path} has /{topic}, which live nodes cannot take without tf2_msgs: "
+                        f"{self._bag.path} has /{topic}, which live nodes cannot take without {package}: "
                         "install that, or replay offline, with `som replay` and no --live"
                     )
                 ros_type = message_class(self._bag.types[topic])

@@ -17,10 +17,10 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import Result, Stamped
-from som_ros.core.sensors import FRAMES, CameraInfo, Transforms
+from som_ros.core.sensors import FRAMES, CameraInfo, Detections2D, Transforms
 from som_ros.core.site import Site, load_site
-from som_ros.graph.arguments import Network
-from som_ros.graph.clocks import SOURCES, clock_offsets
+from som_ros.graph.arguments import NO_STATE, Network
+from som_ros.graph.clocks import SOURCES
 from som_ros.graph.graphs import STAGES, NodeSpec
 from som_ros.graph.health import Health
 from som_ros.graph.node_settings import NodeSettings
@@ -28,14 +28,15 @@ from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Outputs
 from som_ros.nodes.diagnostics import Diagnostics
 from som_ros.nodes.inbox import Inbox
-from som_ros.nodes.messages import fill, has_tf, message_class
+from som_ros.nodes.messages import check_installed, fill, has_tf, is_installed, message_class
 from som_ros.nodes.network import CHOOSE_LAN
 from som_ros.nodes.parameters import OVERRIDES, read_parameters
 from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
+from som_ros.nodes.state_file import StateFile, state_path
 from som_ros.nodes.viewers import Viewers
 from som_ros.recording.codec import decode_or_flag, encode, message_type, read_time
 
-_TICK, _POLL = 0.01, 0.5  # s
+_TICK, _POLL, _SAVE = 0.01, 0.5, 3.0  # s
 _SUCCESS, _FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
 _TO_HEAR_PEERS = {
     Network.LOCAL: f"{CHOOSE_LAN} is needed to hear those on other hosts",
@@ -50,14 +51,19 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         self._shared, settings = read_parameters(self, NodeSettings, STAGES[name].settings_type)
         if not self._shared.site:
             raise SomError(f"{name} needs the parameter `site`, the path of a site file")
-        self._spec, self._network, self._state = NodeSpec(name, settings), network, "starting"
+        self._spec = NodeSpec(name, settings, sensor=self._shared.sensor)
+        self._network, self._state = network, "starting"
         # Here and not in a transition, so that a bad file ends the process with its reason.
-        self._site, self._runner = self._load()
+        self._site, self._spec, self._runner = self._load()
+        self._state_file = self._open_state_file()
+        if self._state_file:
+            self._runner.recall(self._state_file.load())
         self._connect()
         self._viewers = Viewers(self, self._spec)
         self._diagnostics = Diagnostics(self, self._site.name, self._readers, network)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(_POLL, self._poll, clock=steady)
+        self.create_timer(_SAVE, self._save, clock=steady)
         if self._spec.stage.waits and not self._shared.lock_step:
             self.create_timer(_TICK, self._tick, clock=steady)
         for service in self.services:
@@ -70,9 +76,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         """Read the site file and the model again, as after `som calibrate`."""
         try:
             if self._state != "starting":
-                calibrations, (self._site, self._runner) = self._runner.calibrations, self._load()
-                for port, message in calibrations.items():  # They may never be sent again.
-                    self._runner.receive(port, message)
+                self._reload()
         except SomError as error:
             self.get_logger().error(str(error))
             return _FAILURE
@@ -85,8 +89,9 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         needed = self._spec.needed(self._site)
         once = [topic for topic, (port, kind) in inputs.items() if port in needed and kind is CameraInfo]
         steady = [topic for topic, (port, _) in inputs.items() if port in needed and topic not in once]
-        self._health = Health(self._readers, steady, once, time.monotonic())
-        self._offsets = clock_offsets(self._site, self._spec.carrier or "")
+        resolve = self.resolve_topic_name
+        stand_ins = {resolve(port): resolve(other) for port, other in self._spec.stage.stand_ins.items()}
+        self._health = Health(self._readers, steady, once, time.monotonic(), stand_ins)
         self._health.await_peers(self._spec.vehicle_with_peers(self._site), _TO_HEAR_PEERS[self._network])
         return self._enter("active")
 
@@ -100,16 +105,52 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
     def on_shutdown(self, state: Any) -> Any:
         return self._enter("finalized")
 
+    def destroy_node(self) -> None:
+        if self._state_file:
+            self._state_file.finish()
+            self._save()
+            self._state_file.finish()
+        super().destroy_node()
+
     def _enter(self, state: str) -> Any:
         self._state = state
         return _SUCCESS
 
-    def _load(self) -> tuple[Site, Runner]:
+    def _load(self) -> tuple[Site, NodeSpec, Runner]:
         site = load_site(Path(self._shared.site)).at_pole(self._shared.pole)
-        runner = self._spec.runner(site)
+        spec = self._spec.at(site)
+        runner = spec.runner(site)
         if runner.waiting and not has_tf():
             raise SomError("the site file takes mounts from TF, but tf2_msgs is not installed")
-        return site, runner
+        check_installed(spec, site)
+        return site, spec, runner
+
+    def _reload(self) -> None:
+        last, (self._site, self._spec, self._runner) = self._runner, self._load()
+        self._runner.recall(last.memory())
+        for port, message in last.calibrations.items():  # They may never be sent again.
+            self._runner.receive(port, message)
+        self._listen()
+        if self._state_file:  # The site may have another name now.
+            self._state_file.finish()
+            self._state_file = self._open_state_file()
+
+    def _open_state_file(self) -> StateFile | None:
+        shared, spec = self._shared, self._spec
+        if shared.lock_step or shared.state == NO_STATE or spec.carrier != "":
+            return None
+        path = state_path(shared.state, self._site.name, self._site.need_rsu().id, spec.sensor, spec.name)
+        return StateFile(path, getattr(spec.settings, "scheme", ""), self.get_logger().warning)
+
+    def _save(self) -> None:
+        if self._state_file:
+            self._run(partial(self._store, self._state_file))
+
+    def _store(self, file: StateFile) -> None:
+        if self._runner.refusal:
+            file.set_aside(self._runner.refusal)
+            self._runner.refusal = ""
+        file.save(self._runner.memory())
 
     def _connect(self) -> None:
         lock_step = self._shared.lock_step
@@ -119,9 +160,24 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             for port, sent in self._spec.stage.outputs.items()
         }
         self._readers: dict[str, Any] = {}
+        self._heard: set[str] = set()
         self._unlatched: list[str] = []
+        self._listen()
+        if lock_step:
+            self._receipts = self.create_publisher(
+                message_class("som_ros/msg/Receipt"), topics.RECEIPTS, sending
+            )
+            topic = self.resolve_topic_name(f"~/{topics.TICK}")
+            self.create_subscription(
+                message_class("rosgraph_msgs/msg/Clock"), topic, partial(self._step, topic), sending
+            )
+
+    def _listen(self) -> None:
+        """Subscribe to the inputs that have no reader yet. A site file that is read again may add some."""
+        lock_step = self._shared.lock_step
         for port, kind in self._spec.inputs.items():
-            if kind is not Transforms or has_tf():
+            if port not in self._heard and is_installed(message_type(kind, port)):
+                self._heard.add(port)
                 # Front-ends always send reliably, but one that is far off over a radio must not stall us.
                 reliable = self._shared.reliable or (
                     issubclass(kind, Result) and port != topics.LIDAR_FEATURES
@@ -132,14 +188,6 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
                 )
                 self._subscribe(port, qos(reliable=reliable, latched=latched, depth=depth))
                 self._unlatched += [port] if kind is CameraInfo and not latched else []
-        if lock_step:
-            self._receipts = self.create_publisher(
-                message_class("som_ros/msg/Receipt"), topics.RECEIPTS, sending
-            )
-            topic = self.resolve_topic_name(f"~/{topics.TICK}")
-            self.create_subscription(
-                message_class("rosgraph_msgs/msg/Clock"), topic, partial(self._step, topic), sending
-            )
 
     def _subscribe(self, port: str, profile: Any) -> None:
         topic, kind = self.resolve_topic_name(port), self._spec.inputs[port]
@@ -160,7 +208,11 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
                 self._unlatched.remove(port)
         self._viewers.poll()
         if not self._shared.lock_step:  # There a wait is the player's, and no fault.
-            self._diagnostics.publish(self._health, self._state, self._runner.waiting)
+            self._health.alarmed(self._runner.take_alarm(), time.monotonic())
+            self._run(self._diagnose)
+
+    def _diagnose(self) -> None:
+        self._diagnostics.publish(self._health, self._state, self._runner.waiting, self._runner.estimates())
 
     def _tick(self) -> None:
         if self._state == "active":
@@ -172,13 +224,13 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
     def _take(
         self, port: str, topic: str, heard: list[Any], kept: list[Any], lost: int = 0, losses_from: str = ""
     ) -> None:
-        kind, now = self._spec.inputs[port], time.monotonic()
+        kind, now = self._spec.inputs.get(port), time.monotonic()
         is_calibration = kind is CameraInfo or port == topics.TF_STATIC
-        if self._state != "active" and not is_calibration:
+        if kind is None or (self._state != "active" and not is_calibration):
             return
-        offset = self._offsets.get(SOURCES.get(port, ""), 0.0)  # A clock that the site corrects is in step.
+        offset = self._runner.offsets.get(SOURCES.get(port, port), 0.0)  # A corrected clock is in step.
         for message in heard:
-            is_timed = not is_calibration and kind is not Transforms
+            is_timed = not is_calibration and kind not in (Transforms, Detections2D)
             self._health.heard(
                 topic, now, read_time(message.header.stamp) / NANOSECONDS - offset if is_timed else None
             )
@@ -192,9 +244,9 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             if not is_calibration:
                 self._health.took(time.monotonic() - now)
 
-    def _run(self, step: Callable[[], Outputs], cause: Stamped | None = None) -> Outputs:
+    def _run(self, step: Callable[[], Outputs | None], cause: Stamped | None = None) -> Outputs:
         try:
-            outputs = step()
+            outputs = step() or []
         except Exception:
             if self._shared.lock_step:  # A replay must not hide it.
                 raise

@@ -10,8 +10,9 @@ from som_ros.core.messages import BeamPrediction, CameraFeatures, Stamped
 from som_ros.core.mounts import mount_links
 from som_ros.core.sensors import ColourImage, Transforms
 from som_ros.core.site import Site
+from som_ros.graph.beam_stage import BeamStage
 from som_ros.graph.graphs import NodeSpec
-from som_ros.nodes.messages import fill, has_tf, message_class
+from som_ros.nodes.messages import fill, has_tf, is_installed, message_class
 from som_ros.nodes.qos import FRAME_DEPTH, qos
 from som_ros.recording.codec import decode, encode, header_fields, message_type
 from som_ros.views.markers import VIEWS
@@ -21,6 +22,7 @@ _WIDTH = 640
 _MOUNTS = {  # Each node publishes its own.
     "camera_frontend": ("camera",),
     "depth_frontend": ("depth",),
+    "scan_frontend": ("lidar",),
     "csi_frontend": ("csi_array",),
     "beam_predictor": ("beam_array",),
     "lidar_frontend": ("lidar", "pose"),
@@ -36,6 +38,7 @@ class Viewers:
         self._senders = {
             topic: node.create_publisher(message_class(name), topic, qos(reliable=True, depth=32))
             for topic, name in views.items()
+            if is_installed(name)
         }
         if CameraFeatures in spec.stage.outputs.values():
             image = message_class(message_type(ColourImage, topics.ANNOTATED))
@@ -79,12 +82,12 @@ class Viewers:
             )
 
     def publish_mounts(self, site: Site) -> None:
-        carrier = self._spec.carrier
-        if (
-            has_tf()
-            and carrier is not None
-            and (links := mount_links(site, carrier, _MOUNTS[self._spec.name]))
-        ):
+        spec = self._spec
+        if not has_tf() or spec.carrier is None:
+            return
+        names = [spec.sensor] if spec.sensor else [*_MOUNTS[spec.name]]
+        names += (site.need_rsu().detections or ()) if spec.stage is BeamStage else ()
+        if links := mount_links(site, spec.carrier, names):
             kind, profile = (
                 message_class(message_type(Transforms, "")),
                 qos(reliable=True, latched=True, depth=1),

@@ -18,9 +18,20 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.limits import MAX_COORDINATE
 from som_ros.core.messages import Stamped, Status
-from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry, Transforms, Unreadable
+from som_ros.core.sensors import (
+    CameraInfo,
+    Cloud,
+    ColourImage,
+    DepthImage,
+    Detections2D,
+    Detections3D,
+    Odometry,
+    Transforms,
+    Unreadable,
+)
 from som_ros.core.topics import COMPRESSED, COMPRESSED_DEPTH
 from som_ros.recording.clouds import decode_sweep, encode_cloud
+from som_ros.recording.detections import decode_boxes, decode_cuboids, encode_boxes, encode_cuboids
 from som_ros.recording.images import decode_colour, decode_depth, encode_colour, encode_depth
 
 Fields = dict[str, Any]
@@ -33,6 +44,8 @@ _STANDARD: dict[type[Stamped], str] = {
     Cloud: "sensor_msgs/msg/PointCloud2",
     Odometry: "nav_msgs/msg/Odometry",
     Transforms: "tf2_msgs/msg/TFMessage",
+    Detections2D: "vision_msgs/msg/Detection2DArray",
+    Detections3D: "vision_msgs/msg/Detection3DArray",
 }
 
 
@@ -54,6 +67,10 @@ def decode(kind: type[M], message: Any) -> M:
     elif kind is Cloud:
         points, times = decode_sweep(message, header["stamp_ns"])
         decoded = Cloud(**header, points=points, times=times)
+    elif kind is Detections2D:
+        decoded = Detections2D(**header, **decode_boxes(message))
+    elif kind is Detections3D:
+        decoded = Detections3D(**header, **decode_cuboids(message))
     elif kind is CameraInfo:
         decoded = _read_camera(message)
     elif kind is Transforms:
@@ -91,6 +108,10 @@ def encode(value: Stamped) -> Fields:
         return fields | encode_depth(value.metres)
     if isinstance(value, Cloud):
         return fields | encode_cloud(value.points, value.times)
+    if isinstance(value, Detections2D):
+        return encode_boxes(value, fields)
+    if isinstance(value, Detections3D):
+        return encode_cuboids(value, fields)
     if isinstance(value, CameraInfo):
         return fields | _write_camera(value)
     if isinstance(value, Odometry):
@@ -121,7 +142,11 @@ def read_time(time: Any) -> int:
 def _header(message: Any) -> Fields:
     if hasattr(message, "transforms"):
         return {"stamp_ns": max((read_time(t.header.stamp) for t in message.transforms), default=0)}
-    return {"stamp_ns": read_time(message.header.stamp), "frame": message.header.frame_id}
+    first = next(iter(getattr(message, "detections", ())), message)  # Some fill only each detection's header.
+    return {
+        "stamp_ns": read_time(message.header.stamp) or read_time(first.header.stamp),
+        "frame": message.header.frame_id or first.header.frame_id,
+    }
 
 
 def _own_fields(kind: type[Stamped]) -> list[dataclasses.Field[Any]]:

@@ -14,7 +14,14 @@ from rosbags.typesys.store import Typestore
 from som_ros.recording.record import Record, largest_message
 from som_ros.recording.streams import unpack_message
 from som_ros.recording.typestore import typestore
-from som_ros.recording.upgrades import GAINED, first_typestore, upgraded
+from som_ros.recording.upgrades import (
+    DETECTIONS,
+    GAINED,
+    earlier_vision_stores,
+    first_typestore,
+    present_detections,
+    upgraded,
+)
 
 _MAX_DEFINITION = 1 << 18  # characters. CameraInfo's has 9,000, with its comments.
 _LATEST_NS = 2**63 - 1
@@ -35,7 +42,7 @@ class Connection:
         """With a remark if we cannot decode it, so that nothing takes it for the type of that name."""
         if self.serialization not in ("cdr", "ros1"):
             return f"{self.name} ({self.serialization})"
-        is_ours = self._may_be_first or _fits(typestore(), self.name, self.definition, self.digest)
+        is_ours = self._may_be_first or self._layouts
         return self.name if is_ours else f"{self.name} (another definition)"
 
     @cached_property
@@ -43,19 +50,30 @@ class Connection:
         """Whether the type has grown, and this may be its first definition. Without one, the size tells."""
         return self.name in GAINED and _fits(first_typestore(), self.name, self.definition, self.digest)
 
+    @cached_property
+    def _layouts(self) -> list[Typestore]:
+        """The present one and, of vision_msgs, the earlier ones, as far as what is stated allows."""
+        stores = [typestore(), *(earlier_vision_stores() if self.name in DETECTIONS else ())]
+        return [store for store in stores if _fits(store, self.name, self.definition, self.digest)]
+
     def record(self, time_ns: int, data: bytes) -> Record:
         if not 0 <= time_ns <= _LATEST_NS:
             raise ValueError(f"a message on {self.topic} was logged at {time_ns} ns")
-        if self.serialization != "ros1":
-            data = unpack_message(data)
-            if self._may_be_first and len(data) <= largest_message(self.name):
-                data = upgraded(self.name, data)
-        elif self.type_name in typestore().fielddefs and len(data) <= largest_message(self.name):
-            try:
-                data = bytes(typestore().ros1_to_cdr(data, self.name))
-            except SerdeError:
-                data = b""  # It is then reported as corrupt, if anyone decodes it.
+        data = data if self.serialization == "ros1" else unpack_message(data)
+        if self.type_name in typestore().fielddefs and len(data) <= largest_message(self.name):
+            data = self._as_present_cdr(data)
         return Record(self.topic.lstrip("/"), time_ns, self.type_name, data)
+
+    def _as_present_cdr(self, data: bytes) -> bytes:
+        is_ros1 = self.serialization == "ros1"
+        if self.name in DETECTIONS:
+            return present_detections(self.name, data, self._layouts, is_ros1=is_ros1)
+        if not is_ros1:
+            return upgraded(self.name, data) if self._may_be_first else data
+        try:
+            return bytes(typestore().ros1_to_cdr(data, self.name))
+        except SerdeError:
+            return b""  # It is then reported as corrupt, if anyone decodes it.
 
 
 @cache

@@ -19,7 +19,8 @@ from som_ros.recording.bag import SITE_FILE
 from som_ros.recording.record import Record
 from som_ros.recording.storage import Storage
 
-_SENSORS = "Image", "PointCloud2", "Odometry", "/Csi", "VehiclePosition"
+_DETECTIONS = "Detection2DArray", "Detection3DArray"
+_SENSORS = "Image", "PointCloud2", "Odometry", "/Csi", "VehiclePosition", *_DETECTIONS
 _OF_A_VEHICLE = {
     f"som_ros/msg/{name}"
     for name in ("Csi", "CsiFeatures", "VehiclePosition", "BeamReport", "BeamPrediction", "LidarFeatures")
@@ -86,7 +87,7 @@ def _uses(site_file: Path, types: dict[str, str], *, is_given: bool) -> dict[str
     if not is_given and not site_file.is_file():
         kinds = {name.rpartition("/")[2] for name in types.values()}
         could = {
-            "beam": kinds & {"Image", "CompressedImage", "Csi", "VehiclePosition"},
+            "beam": kinds & {"Image", "CompressedImage", "Csi", "VehiclePosition", *_DETECTIONS},
             "channel": kinds & {"PointCloud2"},
         }
         feeds = {name: "after `som convert rosbag`" for name, found in could.items() if found}
@@ -102,7 +103,7 @@ def _uses(site_file: Path, types: dict[str, str], *, is_given: bool) -> dict[str
     for name, last in ("beam", "beam_predictor"), ("channel", "channel_model"):
         own = [node for node in nodes if (node.carrier == "") == (name == "beam")]
         if any(node.name == last for node in own):
-            taken = (node.topic(port) for node in own for port in node.stage.inputs)
+            taken = (node.topic(port) for node in own for port in node.inputs)
             feeds[name] = "from " + ", ".join(dict.fromkeys(topic for topic in taken if topic in types))
     truths = {
         "beam": {topics.TRUTH_VEHICLES, topics.TRUTH_SWEEPS, topics.REPORT},

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 import cv2
@@ -15,10 +15,11 @@ from som_ros.core.messages import (
     CsiFeatures,
     DepthFeatures,
     Event,
+    Outlines,
     Stamped,
     VehiclePosition,
 )
-from som_ros.core.sensors import ColourImage, DepthImage
+from som_ros.core.sensors import ColourImage, DepthImage, Detections3D
 
 _DIMMING = 0.3
 _CSI_ERROR = 10 ** (-15 / 10)
@@ -29,6 +30,8 @@ _STEREO_HOLES = 0.1
 _FEATURES = {
     "camera": CameraFeatures,
     "depth": DepthFeatures,
+    "lidar": Outlines,
+    "detections": Detections3D,
     "csi": CsiFeatures,
     "position": VehiclePosition,
 }
@@ -59,10 +62,16 @@ class Impairment:
         return message
 
 
-def without(events: Iterable[Event], sensors: Iterable[str], since_ns: int = 0) -> list[Event]:
-    """Front-end messages as they would be if some sensors died at a given time."""
-    dead = tuple(_FEATURES[sensor] for sensor in sensors)
-    return [event for event in events if event.time_ns < since_ns or not isinstance(event.message, dead)]
+def without(
+    events: Iterable[Event], sensors: Iterable[str], since_ns: int = 0, adopted: Collection[str] = ()
+) -> list[Event]:
+    """Front-end messages as they would be if all sensors of some kinds died at a given time.
+
+    The topics that are `adopted` have another stack's boxes, which die with the detections.
+    """
+    dead = {_FEATURES[sensor] for sensor in sensors}
+    silent = adopted if Detections3D in dead else ()
+    return [e for e in events if e.time_ns < since_ns or not (type(e.message) in dead or e.topic in silent)]
 
 
 def stereo_depth(metres: Array, rng: np.random.Generator) -> Array:

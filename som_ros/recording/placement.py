@@ -9,15 +9,19 @@ from itertools import islice
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.mounts import all_mounts, place_camera, resolve_mounts
+from som_ros.core.mounts import CAMERAS, all_mounts, place_sensor, resolve_mounts
 from som_ros.core.sensors import Odometry, Transforms
 from som_ros.core.site import Site
 from som_ros.core.transforms import TransformTree
+from som_ros.graph.feeds import heard_sensors
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 from som_ros.recording.record import Record
 
-_STREAMS = {"camera": (topics.IMAGE, topics.CAMERA_FEATURES), "depth": (topics.DEPTH,)}
+_STREAMS = {
+    "camera": (*topics.SENSED["camera"], topics.CAMERA_FEATURES),
+    **{kind: topics.SENSED[kind] for kind in ("depth", "lidar", "detections")},
+}
 
 
 def _frames(bag: Bag, topic: str) -> list[str]:
@@ -49,7 +53,7 @@ def played(bag: Bag, wanted: Collection[str]) -> Iterator[Record]:
 
 
 class BagFrames:
-    """A bag's TF as each link starts, and the frames that its cameras name."""
+    """A bag's TF as each link starts, and the frames that its roadside sensors name."""
 
     def __init__(self, bag: Bag) -> None:
         links: dict[str, Odometry] = {}
@@ -60,17 +64,22 @@ class BagFrames:
             links |= {link.child_frame: link for link in transforms.links}
         self.tree = TransformTree()
         self.tree.add(Transforms(stamp_ns=0, links=tuple(links.values())), static=True)
-        streams = {
-            name: next(filter(None, map(bag.stream_of, ports)), "") for name, ports in _STREAMS.items()
-        }
-        self.cameras = {name: _frames(bag, stream)[0] for name, stream in streams.items() if stream}
+        self.named: dict[str, str] = {}  # By sensor.
+        for name, (kind, _) in heard_sensors(bag.site.rsu).items() if bag.site.rsu else ():
+            streams = (bag.stream_of(topics.of_sensor(name, port)) for port in _STREAMS.get(kind, ()))
+            if stream := next(filter(None, streams), None):
+                self.named[name] = _frames(bag, stream)[0]
+
+    @property
+    def cameras(self) -> dict[str, str]:
+        return {name: self.named[name] for name in CAMERAS if name in self.named}
 
     def place(self, written: Site) -> Site:
-        """A camera that TF cannot place keeps its mount. Its own stage says why."""
+        """A sensor that TF cannot place keeps its mount. Its own stage says why."""
         site = resolve_mounts(written, self.tree)
-        for name, frame in self.cameras.items():
+        for name, frame in self.named.items():
             with suppress(SomError):
-                site = place_camera(written, site, self.tree, name, frame)
+                site = place_sensor(written, site, self.tree, name, frame)
         return site
 
 
@@ -90,9 +99,11 @@ def depends_on_tf(bag: Bag) -> bool:
     if any(mount.frame for mount in all_mounts(site)):
         return True
     named = set(_frames(bag, topics.POSITION))
-    for name, frame in found.cameras.items():
-        mount = getattr(site.rsu, name, None)
-        named |= {frame} if mount and frame != mount.child_frame else set()
+    sensors = site.rsu.all_sensors if site.rsu else {}
+    for name, frame in found.named.items():
+        kind, mount = sensors.get(name, (name, None))
+        if (mount or kind == "detections") and frame != getattr(mount, "child_frame", None):
+            named.add(frame)
     for name, terminal in terminals.items():
         poses, scans = (_frames(bag, f"{name}/{topic}") for topic in (topics.ODOMETRY, topics.POINTS))
         if scans and not (poses or terminal.pose):

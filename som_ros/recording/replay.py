@@ -65,7 +65,7 @@ def front_end_events(
 ) -> list[Event]:
     """All that a graph's predictors take. The front-ends' part is kept in the folder `cache`, and reused."""
     sent = graph_outputs(nodes)
-    taken = {n.topic(port): kind for n in nodes if not n.is_frontend for port, kind in n.stage.inputs.items()}
+    taken = {n.topic(port): kind for n in nodes if not n.is_frontend for port, kind in n.inputs.items()}
     direct = {topic: kind for topic, kind in taken.items() if topic not in sent and topic in bag.types}
     features = _features(bag, [node for node in nodes if node.is_frontend], impairment, cache)
     return list(heapq.merge(features, read_events(bag, direct), key=lambda event: event.time_ns))

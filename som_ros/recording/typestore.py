@@ -14,6 +14,7 @@ from rosbags.typesys.store import Typestore
 
 from som_ros.core.files import MESSAGES
 from som_ros.recording.codec import Fields
+from som_ros.recording.vision_types import PRESENT, vision_types
 
 DECODING_ERRORS = SerdeError, AssertionError, struct.error, ValueError, IndexError
 
@@ -21,6 +22,7 @@ DECODING_ERRORS = SerdeError, AssertionError, struct.error, ValueError, IndexErr
 @cache
 def typestore() -> Typestore:
     store = get_typestore(Stores.ROS2_JAZZY)
+    store.register(vision_types(PRESENT))
     for path in sorted(MESSAGES.glob("*.msg")):
         store.register(get_types_from_msg(path.read_text("utf-8"), f"som_ros/msg/{path.stem}"))
     return store

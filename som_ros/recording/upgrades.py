@@ -1,9 +1,10 @@
-"""Messages that were stored before their type gained fields. A type only ever gains them at its end."""
+"""Messages that were stored before their type changed. Ours only ever gain fields, at their end."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -12,7 +13,13 @@ import numpy as np
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
-from som_ros.recording.typestore import DECODING_ERRORS, typestore
+from som_ros.core.errors import SomError
+from som_ros.core.sensors import Detections2D, Detections3D
+from som_ros.recording.codec import decode, encode, message_type
+from som_ros.recording.typestore import DECODING_ERRORS, serialise, typestore
+from som_ros.recording.vision_types import EARLIER, vision_types
+
+DETECTIONS = {message_type(kind, ""): kind for kind in (Detections2D, Detections3D)}
 
 # What each type has gained since the first release, and the values that say that it is not known.
 GAINED: dict[str, dict[str, Any]] = {
@@ -70,3 +77,26 @@ def upgraded(type_name: str, data: bytes) -> bytes:
         message = typestore().types[type_name](**fields, **GAINED[type_name])
         return bytes(typestore().serialize_cdr(message, type_name))
     return data
+
+
+@cache
+def earlier_vision_stores() -> list[Typestore]:
+    stores = [get_typestore(Stores.ROS2_HUMBLE) for _ in EARLIER]
+    for store, layout in zip(stores, EARLIER, strict=True):
+        store.register(vision_types(layout))
+    return stores
+
+
+def present_detections(type_name: str, data: bytes, stores: Sequence[Typestore], *, is_ros1: bool) -> bytes:
+    """Detections in the layout of the first store that reads them, as CDR of the present one.
+
+    What none reads comes back empty, and is reported as corrupt if anyone decodes it.
+    """
+    for store in stores:
+        with suppress(SomError, *DECODING_ERRORS):
+            cdr = bytes(store.ros1_to_cdr(data, type_name)) if is_ros1 else data
+            message = store.deserialize_cdr(cdr, type_name)
+            if store is typestore():
+                return cdr
+            return serialise(type_name, encode(decode(DETECTIONS[type_name], message)))
+    return b""

@@ -1,4 +1,4 @@
-"""Each result as the fields of a MarkerArray or a PointCloud2."""
+"""Each result as the fields of a MarkerArray, a PointCloud2 or a Detection3DArray."""
 
 from __future__ import annotations
 
@@ -15,14 +15,17 @@ from som_ros.core.messages import (
     DepthFeatures,
     LidarFeatures,
     PathKind,
-    Result,
     Scatterers,
+    Stamped,
     Status,
+    Tracks,
 )
-from som_ros.core.sensors import Cloud
+from som_ros.core.sensors import Cloud, Detections3D
 from som_ros.core.site import Site
-from som_ros.recording.codec import Fields, encode, header_fields, time_fields
+from som_ros.recording.codec import Fields, encode, header_fields, message_type, time_fields
+from som_ros.recording.detections import cuboid_fields
 from som_ros.views.shapes import (
+    BEAM_COLOURS,
     KIND_COLOURS,
     beam_edges,
     colour_of,
@@ -46,7 +49,7 @@ class View(NamedTuple):
 
 
 def _marker(
-    result: Result,
+    result: Stamped,
     name: str,
     number: int,
     kind: int,
@@ -102,6 +105,34 @@ def _candidates(seen: DepthFeatures, site: Site) -> Fields:
     return {"markers": [_marker(seen, "vehicles", 0, _LINES, cuboid_segments(seen.cuboids), "#ffffff", 0.05)]}
 
 
+def _tracks(tracks: Tracks, site: Site) -> Fields:
+    """Each road user's cuboid and its way in a second. Connected vehicles have the colour of beams."""
+    is_connected = np.array([bool(name) for name in tracks.vehicle_ids], bool)
+    ways = np.stack([tracks.cuboids[:, :3], tracks.cuboids[:, :3] + tracks.velocities], axis=1)
+    markers = []
+    for name, chosen, colour in (
+        ("connected", is_connected, BEAM_COLOURS[0]),
+        ("others", ~is_connected, "#c8c8c8"),
+    ):
+        lines = np.concatenate([cuboid_segments(tracks.cuboids[chosen]), ways[chosen]])
+        markers.append(_marker(tracks, name, 0, _LINES, lines, colour, 0.08))
+    return {"markers": markers}
+
+
+def _track_detections(tracks: Tracks, site: Site) -> Fields:
+    header, detections = header_fields(tracks.stamp_ns, tracks.frame), []
+    for number, name, cuboid, (xx, xy, yy) in zip(
+        tracks.ids, tracks.vehicle_ids, tracks.cuboids, tracks.covariances, strict=True
+    ):
+        turn, spread = (
+            np.array([0, 0, np.sin(cuboid[6] / 2), np.cos(cuboid[6] / 2)]),
+            np.array([[xx, xy], [xy, yy]]),
+        )
+        fields = cuboid_fields(cuboid, turn, spread, "connected_vehicle" if name else "road_user")
+        detections.append(header | fields | {"id": str(number)})
+    return header | {"detections": detections}
+
+
 def _clusters(found: Scatterers, site: Site) -> Fields:
     link, moving = f"{found.tx_id} to {found.rx_id}", found.dynamic > 0
     markers = []
@@ -141,6 +172,10 @@ def _cloud(result: Scatterers | LidarFeatures, site: Site) -> Fields:
 
 VIEWS: dict[type, list[View]] = {
     BeamPrediction: [View(topics.BEAM_MARKERS, _MARKERS, _beam)],
+    Tracks: [
+        View(topics.TRACK_MARKERS, _MARKERS, _tracks),
+        View(topics.TRACK_DETECTIONS, message_type(Detections3D, ""), _track_detections),
+    ],
     DepthFeatures: [View(topics.DEPTH_MARKERS, _MARKERS, _candidates)],
     LidarFeatures: [View(topics.LIDAR_VOXELS, _CLOUD, _cloud)],
     Scatterers: [

@@ -35,7 +35,7 @@ def test_silence_is_named_within_three_seconds():
     )
 
 
-def test_clocks_apart_invalid_answers_and_a_bad_calibration_are_named():
+def test_clocks_apart_and_invalid_answers_are_named():
     assert health_after(3, lead=37).problems == [
         "/image and /csi are out of step: their stamps are 37 s apart"
     ]
@@ -43,10 +43,23 @@ def test_clocks_apart_invalid_answers_and_a_bad_calibration_are_named():
         Level.ERROR,
         ["its answers are invalid: no pose"],
     )
-    assert health_after(3, Status.DEGRADED, "not seen by camera; it needs calibrating").problems == [
-        "it needs calibrating"
-    ]
     assert health_after(3, Status.DEGRADED, "not seen by camera").level == Level.OK
+
+
+def test_an_alarm_is_a_problem_for_as_long_as_it_is_repeated():
+    health = Health([], [], [], 0.0)
+    health.alarmed("the camera has moved", 1.0)
+    health.alarmed("", 1.5)
+    assert [health.report(now, str).problems for now in (2.5, 3.5)] == [["the camera has moved"], []]
+
+
+def test_a_slow_source_may_lag_and_boxes_stand_in_for_images():
+    health = Health(["/csi", "/objects", "/image"], ["/image"], [], 0.0, {"/image": "/objects"})
+    for step in range(50):
+        health.heard("/csi", step / 10, step / 10)
+        if step % 10 == 0:
+            health.heard("/objects", step / 10, step / 10 - 3)
+    assert health.report(4.95, str).problems == []
 
 
 def test_a_vehicle_that_hears_only_itself_says_so_until_a_peer_comes():

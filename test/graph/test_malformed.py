@@ -233,8 +233,8 @@ def test_stamps_that_stand_still_give_no_beam_and_say_so():
     stuck = [
         event._replace(message=replace(event.message, stamp_ns=0)) for event in soundings("car", CAR, TIMES)
     ]
-    assert {(beam.status, beam.reason) for beam in predicted(stuck)[2:]} == {
-        (Status.INVALID, "its stamps do not advance")
+    assert {(beam.status, beam.reason.split("; ")[0]) for beam in predicted(stuck)[2:]} == {
+        (Status.INVALID, "csi: its stamps do not advance")
     }
 
 

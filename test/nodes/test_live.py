@@ -67,7 +67,7 @@ def test_the_six_nodes_in_lock_step_give_the_offline_results(street, crossroad, 
     site = street.site.model_copy(update={"v2x": crossroad.site.v2x})
     bag = copy_bag([street, crossroad], tmp_path / "both", keep, site)
     nodes = graph_for(bag, {})
-    assert {node.name for node in nodes} == set(STAGES)
+    assert {node.name for node in nodes} == STAGES.keys() - {"scan_frontend"}
     subprocess.run(
         [*SOM, "replay", bag.path, "--live", "--namespace", namespace, "-o", tmp_path / "live"],
         check=True,
@@ -77,7 +77,7 @@ def test_the_six_nodes_in_lock_step_give_the_offline_results(street, crossroad, 
         by_topic(replay(bag, nodes)),
         by_topic(read_events(Bag(tmp_path / "live"), graph_outputs(nodes))),
     )
-    assert offline.keys() == graph_outputs(nodes).keys()
+    assert offline.keys() | {topics.TRACKS} == graph_outputs(nodes).keys()
     assert {beam["status"] for beam in offline[topics.BEAM]} == set(Status)
     np.testing.assert_equal(live, offline)
 

@@ -42,7 +42,7 @@ def bag(street, tmp_path_factory):
 def test_live_nodes_place_sensors_as_offline_ones_do(bag, tmp_path, namespace):
     pytest.importorskip("tf2_msgs", reason="tf2_msgs is not on PyPI; it comes with a ROS installation")
     nodes, command = graph_for(bag, {}), [*SOM, "replay", bag.path, "--live", "--namespace", namespace]
-    assert {node.name for node in nodes} == set(STAGES)
+    assert {node.name for node in nodes} == STAGES.keys() - {"scan_frontend"}
     subprocess.run([*command, "-o", tmp_path / "live"], check=True, timeout=300)
     offline = by_topic(replay(bag, nodes))
     for topic in topics.BEAM, topics.DEPTH_FEATURES, topics.LIDAR_FEATURES:

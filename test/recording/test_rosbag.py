@@ -6,6 +6,7 @@ import pytest
 from foreign_bags import (
     FAR,
     LIDAR,
+    OPTICAL,
     SCENE,
     SPEED,
     WALL_Y,
@@ -17,13 +18,12 @@ from foreign_bags import (
     write_ros2,
 )
 from helpers import SECOND, V2X_SITE, assert_refused, beams_in, changed, copy_bag, first_frames, ns, of_type
-from scipy.spatial.transform import Rotation
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import LidarFeatures, Status
-from som_ros.core.sensors import OPTICAL_AXES, Cloud, Odometry
+from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.site import save_site
 from som_ros.core.transforms import mount_values
 from som_ros.recording.bag import Bag
@@ -31,7 +31,6 @@ from som_ros.recording.replay import graph_for, replay
 from som_ros.recording.storage import Storage
 
 DRIVE = autoware()
-OPTICAL = Pose(quaternion=Rotation.from_matrix(OPTICAL_AXES).as_quat())
 
 
 @pytest.fixture
@@ -137,6 +136,7 @@ def test_a_poles_own_topics_and_tf_give_its_beams(convert, street, tmp_path):
     ]
     source = write_ros2(tmp_path / "in", [tf(None, *(("map", *mount) for mount in mounts)), *renamed])
     bag, _ = convert(source, "--detector", "bundled")
+    bag.site = bag.site.model_copy(update={"source": street.site.source})  # So that its mounts are exact too.
     ours, theirs = (beams_in(replay(each, graph_for(each, {}))) for each in (bag, short))
     np.testing.assert_allclose([b.angle for b in ours], [b.angle for b in theirs], atol=1e-5)
     assert topics.TRUTH_VEHICLES in bag.types

@@ -44,7 +44,10 @@ def test_a_mirror_path_is_drawn_through_its_point_on_the_wall():
 def test_an_output_bag_opens_with_nothing_but_its_own_definitions(som, street, crossroad, tmp_path):
     site = street.site.model_copy(update={"v2x": crossroad.site.v2x})
     both = copy_bag([street, crossroad], tmp_path / "both", first_frames(2), site)
-    assert som("replay", both.path, "-o", tmp_path / "out", "--markers")[0] == 0
+    assert (
+        som("replay", both.path, "-o", tmp_path / "out", "--markers", "--scheme", "plain_schemes:Noting")[0]
+        == 0
+    )
     store, last = get_typestore(Stores.EMPTY), {}
     with next((tmp_path / "out").glob("*.mcap")).open("rb") as file:
         for schema, channel, message in make_reader(file).iter_messages():
@@ -61,7 +64,7 @@ def test_the_rviz_layout_shows_topics_that_we_publish_as_their_types():
     ours = {view.topic: view.type_name.split("/")[-1] for views in VIEWS.values() for view in views}
     displays = read_yaml(CONFIG / "som.rviz")["Visualization Manager"]["Displays"]
     shown = {each["Topic"]["Value"]: each["Class"].split("/")[-1] for each in displays if "Topic" in each}
-    del ours[topics.SCATTERER_POINTS]  # The markers have them too.
+    del ours[topics.SCATTERER_POINTS], ours[topics.TRACK_DETECTIONS]  # The markers have them too.
     assert shown == ours | {topics.ANNOTATED: "Image"}
 
 

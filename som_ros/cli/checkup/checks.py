@@ -132,6 +132,7 @@ def _ros_checks() -> list[partial[Finding]]:
         ("rclpy", probes.middleware, "rclpy.utilities", source),
         ("messages", probes.messages, "som_ros.msg", build),
         ("tf2_msgs", probes.imports, "tf2_msgs.msg", f"{apt}-tf2-msgs  # only for mounts and poses from TF"),
+        ("vision_msgs", probes.imports, "vision_msgs.msg", f"{apt}-vision-msgs  # only for live detections"),
         # In a checkout, `import launch` would find our own folder of that name.
         ("launch", probes.imports, "launch_ros", f"{apt}-ros2launch  # `som run` does without"),
     ]

@@ -9,11 +9,20 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 from som_ros.core.messages import BeamReport, Csi, PathTruth, VehiclePosition, VehicleTruth
 from som_ros.core.progress import progress
-from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry, Transforms
+from som_ros.core.sensors import (
+    Cloud,
+    ColourImage,
+    DepthImage,
+    Detections2D,
+    Detections3D,
+    Odometry,
+    Transforms,
+)
 from som_ros.core.settings import validate
 from som_ros.core.site import BUNDLED, Site, Vector, load_site
 from som_ros.core.transforms import BASE_NAMES, FIXED_NAMES, LIDAR_NAMES, TransformTree
@@ -85,7 +94,8 @@ def _planned_site(plan: Plan, source: Path, options: Options) -> Site:
     if not (rsu or v2x):
         has = ", ".join(f"/{s.topic} ({s.fault or s.type_name})" for s in list(survey.streams.values())[:8])
         raise SomError(
-            f"{source} has no PointCloud2, fixed camera, CSI or positions; it has {has or 'no messages'}"
+            f"{source} has no PointCloud2, fixed camera, detections, CSI or positions; "
+            f"it has {has or 'no messages'}"
         )
     for stream in (*survey.of(VehicleTruth), *survey.of(PathTruth), *survey.of(BeamReport)):
         if "truth/" in stream.topic:
@@ -95,7 +105,7 @@ def _planned_site(plan: Plan, source: Path, options: Options) -> Site:
         rsu["detector"] = (
             options.detector if options.detector == BUNDLED else str(Path(options.detector).absolute())
         )
-    elif rsu and "camera" in rsu:
+    elif rsu and "camera" in rsu and [topics.CAMERA_DETECTIONS] not in plan.copies.values():
         plan.summary.assumed("no detector, so the colour images go unused; --detector names one")
     if any(stream.frame == "wgs84" for stream in survey.of(VehiclePosition)):
         plan.summary.found("positions in latitude and longitude: add the frame's origin to site.yaml")
@@ -107,7 +117,8 @@ def _fixed_frame(plan: Plan, tree: TransformTree) -> str:
     """The map if a sensor hangs from it, or else the root that most do. Odometry leads on from a vehicle."""
     odometries = plan.named("--odom", Odometry)
     parents = {stream.child: stream.frame for stream in odometries}
-    sensors = (stream for kind in (Cloud, ColourImage, DepthImage, Csi) for stream in plan.survey.of(kind))
+    kinds = Cloud, ColourImage, DepthImage, Csi, Detections2D, Detections3D
+    sensors = (stream for kind in kinds for stream in plan.survey.of(kind))
     roots: Counter[str] = Counter()
     for stream in odometries if plan.choices.get("--odom") else (*sensors, *odometries):
         chain = tree.ancestry(stream.frame)

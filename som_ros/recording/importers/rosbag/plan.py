@@ -11,6 +11,7 @@ from som_ros.core.messages import Stamped
 from som_ros.core.topics import COMPRESSED, COMPRESSED_DEPTH
 from som_ros.recording.importers.rosbag.survey import Stream, Survey
 from som_ros.recording.importers.summary import Summary
+from som_ros.recording.importers.text import ros_name
 
 Choices = Mapping[str, Sequence[str]]  # The topics that the user named, by option.
 
@@ -25,6 +26,10 @@ class Plan:
     followed: dict[str, str] = field(default_factory=dict)  # Our odometry topics, and the TF frame of each.
     moved: dict[str, tuple[str, str]] = field(default_factory=dict)  # Ours that go from a frame to another.
     aliases: dict[str, str] = field(default_factory=dict)  # What copied odometry calls its vehicle.
+
+    lidars: dict[str, str] = field(
+        default_factory=dict
+    )  # Their topics of a pole's LiDARs, and each one's name.
 
     def take(self, stream: Stream, topic: str) -> None:
         self.copies.setdefault(stream.topic, []).append(topic)
@@ -55,3 +60,15 @@ def nearest(streams: Sequence[Stream], topic: str) -> list[Stream]:
         sum(PurePosixPath(stream.topic).is_relative_to(space) for space in spaces) for stream in streams
     ]
     return [stream for stream, count in zip(streams, shared, strict=True) if count == max(shared)]
+
+
+def own_part(topic: str, all_topics: list[str]) -> str:
+    """The first part of a topic that tells it from the others."""
+    others = [other.split("/") for other in all_topics if other != topic]
+    parts = topic.split("/")
+    own = (
+        part
+        for index, part in enumerate(parts)
+        if any(other[index : index + 1] != [part] for other in others)
+    )
+    return ros_name(next(own, parts[0]))

@@ -10,7 +10,16 @@ from typing import Any
 
 from som_ros.core.errors import SomError
 from som_ros.core.messages import BeamReport, Csi, PathTruth, Stamped, VehiclePosition, VehicleTruth
-from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry, Transforms
+from som_ros.core.sensors import (
+    CameraInfo,
+    Cloud,
+    ColourImage,
+    DepthImage,
+    Detections2D,
+    Detections3D,
+    Odometry,
+    Transforms,
+)
 from som_ros.core.transforms import TransformTree, has_moved
 from som_ros.recording.codec import decode, message_type
 from som_ros.recording.record import Record
@@ -20,6 +29,8 @@ _KINDS: dict[str, type[Stamped]] = {
     for kind in (
         CameraInfo,
         Cloud,
+        Detections2D,
+        Detections3D,
         Odometry,
         Transforms,
         Csi,

@@ -15,11 +15,11 @@ from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry
 from som_ros.core.site import Vector
 from som_ros.core.transforms import BASE_NAMES, LIDAR_NAMES, TransformTree, mount_values
 from som_ros.recording.importers.clouds import fixed_point
-from som_ros.recording.importers.rosbag.plan import Plan, nearest, only
+from som_ros.recording.importers.rosbag.plan import Plan, nearest, only, own_part
 from som_ros.recording.importers.rosbag.survey import Stream, moving_link
-from som_ros.recording.importers.text import ros_name
 
 _USUAL_LIDAR, _MAST, _AHEAD = Pose(np.array([0, 0, 1.8])), 0.2, 20.0
+_FIRST_POLE = "rsu"
 _UPRIGHT = np.cos(np.radians(30))  # No road is steeper.
 
 
@@ -30,19 +30,26 @@ class _Carrier(NamedTuple):
 
 def plan_v2x(plan: Plan, tree: TransformTree, frame: str, receiver: Vector | None) -> dict[str, Any] | None:
     """The site file's v2x section but for its carrier, if the bag has one."""
-    clouds, odometries = _lidar_clouds(plan, tree), plan.named("--odom", Odometry)
+    clouds, odometries = lidar_clouds(plan, tree), plan.named("--odom", Odometry)
     carried: dict[_Carrier, list[Stream]] = {}
     for cloud in clouds:
         carried.setdefault(_carrier(plan, tree, frame, cloud, odometries), []).append(cloud)
     terminals: dict[str, Any] = {}
     starts, is_placed = [], True
+    vehicles = sum(streams[0].topic not in plan.lidars for streams in carried.values())
     for carrier, streams in carried.items():
         points = only(streams, "--points")
         assert points
-        name = "ego" if len(carried) == 1 else _own_part(points.topic, [cloud.topic for cloud in clouds])
+        name = "ego" if vehicles == 1 else own_part(points.topic, [cloud.topic for cloud in clouds])
         name += str(len(terminals) + 1) * (name in terminals)
-        plan.take(points, f"{name}/{topics.POINTS}")
-        lidar, child = _lidar(plan, tree, frame, carrier, points, f"{name}/{topics.POINTS}")
+        if sensor := plan.lidars.get(points.topic):  # A pole's LiDAR is a terminal too, with the same topic.
+            name, topic = (
+                _FIRST_POLE if sensor == "lidar" else sensor,
+                topics.of_sensor(sensor, topics.POINTS),
+            )
+        else:
+            plan.take(points, topic := f"{name}/{topics.POINTS}")
+        lidar, child = _lidar(plan, tree, frame, carrier, points, topic)
         start = _poses(plan, tree, frame, carrier, f"{name}/{topics.ODOMETRY}")
         # Odometry may track a sensor that lies on its side or its back.
         up = start.matrix[2] if start.matrix[2, 2] < _UPRIGHT else np.array([0, 0, 1])
@@ -67,7 +74,7 @@ def plan_v2x(plan: Plan, tree: TransformTree, frame: str, receiver: Vector | Non
     return {"terminals": terminals, "independent_scans": not is_placed}
 
 
-def _lidar_clouds(plan: Plan, tree: TransformTree) -> list[Stream]:
+def lidar_clouds(plan: Plan, tree: TransformTree) -> list[Stream]:
     """A depth camera publishes a cloud too, in its optical frame or in the one that that hangs from."""
     clouds = plan.named("--points", Cloud)
     if plan.choices.get("--points"):
@@ -173,15 +180,3 @@ def _lidar(
     if child in tree.frames:
         plan.summary.found(f"that the scans will be refused, as {unconnected(sensor, base, 'lidar', tree)}")
     return Pose(), None
-
-
-def _own_part(topic: str, all_topics: list[str]) -> str:
-    """The first part of a topic that tells it from the others."""
-    others = [other.split("/") for other in all_topics if other != topic]
-    parts = topic.split("/")
-    own = (
-        part
-        for index, part in enumerate(parts)
-        if any(other[index : index + 1] != [part] for other in others)
-    )
-    return ros_name(next(own, parts[0]))

@@ -1,0 +1,69 @@
+"""A scheme's estimate as the message that a radio takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from som_ros.beam.elevation import ElevationModel, Elevations
+from som_ros.beam.scheme import Estimate
+from som_ros.core.errors import SomError
+from som_ros.core.messages import BeamPrediction, Status
+from som_ros.core.site import Site
+from som_ros.graph.checks import check_estimate
+from som_ros.radio.codebook import Codebook, Ranking
+
+_WIDEST = 1.6  # The greatest deviation in rad, times the width in wavelengths: about two beam widths.
+
+
+class BeamMessages:
+    def __init__(self, site: Site, horizon_ns: int, max_angle_std: float) -> None:
+        """A `max_angle_std` of zero is the array's own."""
+        rsu = site.need_rsu()
+        self._frame, self.horizon_ns = site.frame, horizon_ns
+        self.codebook, self._elevations = Codebook.of(rsu.beam_array), ElevationModel(rsu)
+        self._max_std = max_angle_std or _WIDEST / rsu.beam_array.aperture[0]
+
+    def invalid(self, name: str, stamp_ns: int, reason: str) -> BeamPrediction:
+        return BeamPrediction(
+            stamp_ns=stamp_ns,
+            frame=self._frame,
+            status=Status.INVALID,
+            reason=reason,
+            vehicle_id=name,
+            target_ns=stamp_ns + self.horizon_ns,
+        )
+
+    def valid(self, name: str, stamp_ns: int, estimate: Estimate, reasons: Sequence[str]) -> BeamPrediction:
+        """Any reason degrades it. Raises SomError if the estimate is of no use."""
+        if not abs(estimate.angle) <= np.pi / 2 or not 0 < estimate.angle_std <= self._max_std:
+            raise SomError("the angle is too uncertain")
+        check_estimate(estimate)
+        if np.isfinite([estimate.elevation, estimate.elevation_std]).all():
+            elevations = Elevations(np.array([estimate.elevation]), estimate.elevation_std)
+        else:
+            elevations = self._elevations.of(estimate)
+        ranking = estimate.ranking or self._rank(estimate, elevations)
+        return replace(
+            self.invalid(name, stamp_ns, "; ".join(reasons)),
+            status=Status.DEGRADED if reasons else Status.OK,
+            position=estimate.position,
+            velocity=estimate.velocity,
+            angle=float(estimate.angle),
+            angle_std=float(estimate.angle_std),
+            beams=ranking.beams,
+            probabilities=ranking.probabilities,
+            probes=ranking.probes,
+            weights=estimate.all_weights,
+            blockage_probability=float(estimate.blockage_probability),
+            gains_db=np.asarray(estimate.gains_db, float),
+            elevation=float(elevations.values.mean()),
+            elevation_std=float(np.hypot(elevations.values.std(), elevations.spread)),
+        )
+
+    def _rank(self, estimate: Estimate, elevations: Elevations) -> Ranking:
+        if self.codebook.is_line:
+            return self.codebook.rank(estimate.angle, estimate.angle_std)
+        return self.codebook.rank_among(estimate.angle, estimate.angle_std, *elevations)
