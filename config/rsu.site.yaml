@@ -11,6 +11,10 @@ rsu:
   # Leave out a camera that you do not have.
   camera: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, 1.5708]}
   depth: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, 1.5708]}
+  # lidar: {position: [0.0, 0.0, 5.5], rpy: [0.0, 0.0, 1.5708]}
+  # Further sensors have names, and topics under them. See docs/sensors.md.
+  # other_cameras: {south: {position: [0.0, 0.0, 6.0], rpy: [0.0, 0.45, -1.5708]}}
+  # detections: {radar: {position: [0.0, 0.0, 5.0], rpy: [0.0, 0.1, 1.5708]}}
   # If its driver publishes TF, add the frame that you measured, as in `child_frame: camera_link`.
   # Any mount may state its errors' deviations, as in `position_accuracy: 0.1, rpy_accuracy: 0.035`.
   # clock_offsets: {camera: 37.0}   # Seconds by which a source's stamps run ahead.
