@@ -45,7 +45,7 @@ from som_ros.graph.feeds import (
     feeds_of,
 )
 from som_ros.graph.schemes import beam_scheme
-from som_ros.graph.slots import Slots
+from som_ros.graph.slots import Slots, TrackSlots
 from som_ros.graph.stage import Outputs, Stage
 from som_ros.radio.jumps import JUMPING
 
@@ -115,7 +115,7 @@ class BeamStage(Stage):
         # The ports on which vehicles name themselves, the preferred first.
         self._namers = [*(port for port, feed in self._feeds.items() if feed.kind == "csi"), topics.POSITION]
         self._vehicles: dict[str, Slots] = {}
-        self._tracks = Slots(Rhythm(self._slot_ns), 0)
+        self._tracks = TrackSlots(Rhythm(self._slot_ns), 0)
         self._clock = ReferenceClock(clock_offsets(site))  # That of the first of the namers that is heard.
         self._reference, self._reference_ns = topics.POSITION, NEVER
         self._now_ns = self._started_ns = self._named_ns = NEVER  # All three by the clock.

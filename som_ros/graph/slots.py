@@ -21,7 +21,7 @@ _OVERDUE = 1.5  # periods
 
 @dataclass
 class Slots:
-    """Those of one vehicle, or of the tracks."""
+    """One vehicle's."""
 
     naming: Rhythm  # The vehicle's CSI or, while that is silent, its positions.
     first_ns: int
@@ -54,3 +54,18 @@ class Slots:
         deadline_ns = self.deadline_ns or 0
         awaited = (source.is_awaited(self.slot_ns, deadline_ns) for source in (self.naming, *frames))
         return deadline_ns <= now_ns or not any(awaited)
+
+
+class TrackSlots(Slots):
+    """They keep to the grid that the first one starts, so that sensors out of phase cost none."""
+
+    def has_passed(self, stamp_ns: int, length_ns: int) -> bool:
+        start_ns = self.first_ns - round((1 - _NEARLY) * length_ns)
+        return (
+            self.slot_ns == NEVER
+            or (stamp_ns - start_ns) // length_ns > (self.slot_ns - start_ns) // length_ns
+        )
+
+    def open(self, stamp_ns: int, now_ns: int, wait_ns: int) -> None:
+        self.first_ns = stamp_ns if self.slot_ns == NEVER else self.first_ns
+        super().open(stamp_ns, now_ns, wait_ns)

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import pytest
 from helpers import assert_refused
 
 from som_ros.cli.checkup import probes
@@ -29,16 +30,16 @@ assert loaded() == before, loaded() - before
 """
 
 
-def test_a_replay_needs_no_kernel_that_the_warm_up_has_not_loaded():
-    subprocess.run([sys.executable, "-c", REPLAY, RECORDINGS / "crossroad"], check=True)
+@pytest.mark.parametrize("name", ["crossroad", "street"])
+def test_a_replay_needs_no_kernel_that_the_warm_up_has_not_loaded(name):
+    subprocess.run([sys.executable, "-c", REPLAY, RECORDINGS / name], check=True)
 
 
-def test_the_help_and_a_poles_nodes_do_without_numba():
+def test_the_help_does_without_numba():
     code = (
-        "import sys; from som_ros.cli.main import main; main(['--help']); main(['replay', sys.argv[1]]);"
-        "assert 'som_ros.beam.mmff_geo' in sys.modules and 'numba' not in sys.modules"
+        "import sys; from som_ros.cli.main import main; main(['--help']); assert 'numba' not in sys.modules"
     )
-    subprocess.run([sys.executable, "-c", code, RECORDINGS / "street"], check=True)
+    subprocess.run([sys.executable, "-c", code], check=True)
 
 
 def test_compiling_fails_if_the_result_cannot_be_kept(som, monkeypatch):

@@ -164,6 +164,7 @@ def test_tracks_go_out_once_a_slot_with_or_without_vehicles():
     scans, slots = stream(topics.OUTLINES, outline, TIMES), [ns(time) for time in TIMES]
     assert stamps(scans) == stamps(scans, bearings(TIMES), bearings(TIMES + 0.05, name="van")) == slots
     assert stamps(bearings(TIMES), bearings(TIMES + 0.05, name="van")) == slots
+    assert len(stamps(scans[::2], stream(topics.DETECTIONS, objects, TIMES[1::2] + 0.06))) == len(slots)
     assert stamps(scans, send_tracks=False) == []
 
 
