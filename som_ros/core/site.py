@@ -98,7 +98,10 @@ class Rsu(Section):
                 raise ValueError(f"the name {name} is taken; give that sensor another")
         known = dict.fromkeys([*_SOURCES, *names])
         if unknown := [name for name in self.clock_offsets or () if name not in known]:
-            raise ValueError(f"clock_offsets: {unknown[0]} is none of {', '.join(known)}")
+            raise ValueError(
+                f"clock_offsets: {unknown[0]} is none of {', '.join(known)}; "
+                "list a scheme's own sensor under detections"
+            )
         return self
 
 

@@ -145,10 +145,10 @@ class BeamStage(Stage):
         return self._take_of_vehicle(port, message)
 
     def _take_frame(self, port: str, feed: Feed, message: Stamped) -> Outputs:
-        stamp_ns, lead_ns = message.stamp_ns, message.stamp_ns - self._now_ns
-        if fault := self._clock.fault(feed.name, lead_ns, latency_allowed(feed.period_ns / NANOSECONDS)):
+        stamp_ns, lead_ns, source = message.stamp_ns, message.stamp_ns - self._now_ns, topics.first_word(port)
+        if fault := self._clock.fault(source, lead_ns, latency_allowed(feed.period_ns / NANOSECONDS)):
             # Only a second message tells a slow source from one on another clock.
-            feed.refuse(fault if feed.has_period else self._clock.fault(feed.name, lead_ns, MOST_LATE))
+            feed.refuse(fault if feed.has_period else self._clock.fault(source, lead_ns, MOST_LATE))
             return []
         outputs = self._close_before(stamp_ns)
         feed.deliver(stamp_ns, self._now_ns, self._observe(port, message))

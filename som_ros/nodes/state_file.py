@@ -70,8 +70,14 @@ class StateFile:
         """Start to write it if it has changed, unless the disk is still busy with the last."""
         if self._writing and not self._writing.done():
             return
-        text = json.dumps({"format_version": FORMAT_VERSION, "scheme": self._scheme, "learned": memory})
-        if memory and text != self._saved:
+        try:
+            text = json.dumps({"format_version": FORMAT_VERSION, "scheme": self._scheme, "learned": memory})
+        except (TypeError, ValueError) as error:
+            self._fail(f"they are not plain JSON values ({error})")
+            return
+        if len(text) > MAX_STATE_BYTES:
+            self._fail(f"they are larger than the limit of {MAX_STATE_BYTES} bytes")
+        elif memory and text != self._saved:
             self._writing = self._writer.submit(self._write, text)
 
     def finish(self) -> None:
@@ -81,8 +87,6 @@ class StateFile:
     def _write(self, text: str) -> None:
         partial = self._path.with_suffix(f".partial-{os.getpid()}")
         try:
-            if len(text) > MAX_STATE_BYTES:
-                raise OSError(0, f"they are larger than the limit of {MAX_STATE_BYTES} bytes")
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("w", encoding="ascii") as file:
                 file.write(text)
@@ -93,7 +97,9 @@ class StateFile:
         except OSError as error:
             with suppress(OSError):
                 partial.unlink()
-            fault = f"cannot save the estimates in {self._path}: {error.strerror}; see the parameter `state`"
-            if fault != self._fault:
-                self._warn(fault)
-            self._fault = fault
+            self._fail(f"{error.strerror}; see the parameter `state`")
+
+    def _fail(self, cause: str) -> None:
+        if cause != self._fault:
+            self._warn(f"cannot save the estimates in {self._path}: {cause}")
+        self._fault = cause

@@ -111,3 +111,9 @@ def test_a_damaged_or_oversized_file_is_set_aside(tmp_path, text):
     (path := tmp_path / "node.json").write_bytes(b" " * (MAX_STATE_BYTES + 1) if text is None else text)
     assert StateFile(path, "default", (said := []).append).load() == {}
     assert [each.name for each in tmp_path.iterdir()] == ["node.damaged"] and "set aside" in said[0]
+
+
+@pytest.mark.parametrize(("value", "words"), [({1}, "JSON"), ("x" * MAX_STATE_BYTES, "limit")], ids=range(2))
+def test_what_could_not_be_read_again_is_not_saved(tmp_path, value, words):
+    saved(tmp_path / "node.json", {"digest": {"count": value}}, (said := []).append)
+    assert not list(tmp_path.iterdir()) and words in said[0]
