@@ -13,6 +13,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from som_ros.beam.fixes import Whereabouts
+from som_ros.beam.neighbours import Neighbours
 from som_ros.core.geometry import Array
 from som_ros.core.messages import CameraFeatures
 
@@ -90,6 +91,11 @@ class Patterns(NamedTuple):
     deviations: Array
     wins: Array  # How often each is the best.
 
+    @property
+    def grid(self) -> Array:
+        """The place of each cell."""
+        return np.arange(len(self.losses)) / CELLS
+
     def cells(self, places: Array) -> Array:
         return np.asarray(np.clip(np.round(places * CELLS), 0, len(self.losses) - 1).astype(int))
 
@@ -98,6 +104,14 @@ class SiteModel(NamedTuple):
     road: Road
     patterns: Patterns
     regressors: dict[str, Regressor]  # "place", and those of TWINS that there were samples for
+    neighbours: Neighbours | None = None  # Over the features of "motion". Models of 0.1.0 have none.
+
+    def from_neighbours(self, where: Whereabouts) -> Array:
+        """The chance of each place of the patterns' grid. What they leave of 1 is `from_position`'s."""
+        grid = self.patterns.grid
+        if self.neighbours is None or where.velocity is None:
+            return np.zeros(len(grid))
+        return np.asarray(self.neighbours.share * self.neighbours.belief(self.road.features(where), grid))
 
     def from_position(self, where: Whereabouts) -> tuple[float, float]:
         """A place, and its scale."""
@@ -116,9 +130,9 @@ class SiteModel(NamedTuple):
         return float(place + regressor.share * (found - place)), scale
 
     def tables(self) -> dict[str, Array]:
-        parts: dict[str, Road | Patterns | Regressor] = {"road": self.road, "patterns": self.patterns}
-        parts |= self.regressors
-        return {f"{part}.{k}": v for part, values in parts.items() for k, v in values._asdict().items()}
+        parts: dict[str, Road | Patterns | Neighbours | Regressor | None] = dict(self.regressors)
+        parts |= {"road": self.road, "patterns": self.patterns, "neighbours": self.neighbours}
+        return {f"{name}.{k}": v for name, part in parts.items() if part for k, v in part._asdict().items()}
 
     @classmethod
     def of(cls, tables: Mapping[str, Array]) -> SiteModel:
@@ -127,4 +141,5 @@ class SiteModel(NamedTuple):
             part, _, key = name.partition(".")
             parts.setdefault(part, {})[key] = table
         road, patterns = Road(**parts.pop("road")), Patterns(**parts.pop("patterns"))
-        return cls(road, patterns, {name: Regressor(**values) for name, values in parts.items()})
+        neighbours = Neighbours(**parts.pop("neighbours")) if "neighbours" in parts else None
+        return cls(road, patterns, {name: Regressor(**values) for name, values in parts.items()}, neighbours)

@@ -25,6 +25,7 @@ _PRIOR = student(_ERRORS)
 _DRIFT, _MEMORY = 0.3 / _CELL, 1.2
 _JITTER = 0.5  # beams by which the peak moves from one sweep to the next, for no cause that we see
 _WIN = 5.0  # dB of mean loss that always picking the best beam is worth
+_BROAD_WIN = 1.0  # dB; the same under the neighbours' broad belief. Chosen on DeepSense's scenarios 1 and 3.
 _COVERING = 3
 _OFF_ROAD = 15.0  # m
 _AGREEING = 4.0  # scales of the position's own answer
@@ -38,6 +39,13 @@ class _Guess(NamedTuple):
     where: Whereabouts
     boxed: bool
     doubt: float = 0.0  # The chance that the box is another vehicle's.
+
+
+class _Belief(NamedTuple):
+    places: Array  # in order
+    chances: Array
+    doubt: float  # The chance that the box is another vehicle's.
+    broad: float  # The neighbours' share.
 
 
 class Sweeps(BeamScheme):
@@ -79,24 +87,29 @@ class Sweeps(BeamScheme):
             )
         self._odds[report.vehicle_id] = float(np.clip(evidence[0] / max(evidence[-1], 1e-300), 0.05, 50))
 
-    def _belief(self, vehicle_id: str, guesses: list[_Guess], target_ns: int) -> tuple[Array, Array, float]:
-        """Places in order, the chance of each, and the chance that the box is another vehicle's."""
+    def _belief(self, vehicle_id: str, guesses: list[_Guess], target_ns: int) -> _Belief:
         offsets, doubt = self._offsets[vehicle_id], guesses[-1].doubt
         odds = doubt * self._odds.get(vehicle_id, 1.0) ** offsets[-1].trust(target_ns)
         doubt, places, chances = odds / (odds + 1 - doubt), [], []
+        # The neighbours speak where there is no box, and reports hold less than half of the belief.
+        broad, untold = 0.0, 1 - 2 * offsets[0].trust(target_ns)
+        if untold > 0 and not guesses[-1].boxed:
+            places.append(self._model.patterns.grid)
+            chances.append(untold * self._model.from_neighbours(guesses[0].where))
+            broad = chances[0].sum()
         for guess, share in zip(guesses[::-1], (1 - doubt, doubt), strict=False):
-            belief = offsets[guess.boxed].at(target_ns)
+            belief = offsets[guess.boxed].at(target_ns) - broad * _PRIOR
             if offsets[guess.boxed].trust(target_ns):  # The prior's scale has the jitter in it.
                 belief = _jittered(belief, guess)
             places.append(guess.place + guess.scale * _ERRORS)
-            chances.append(share * belief / belief.sum())
+            chances.append(share * (1 - broad) * belief / belief.sum())
         order = np.argsort(np.concatenate(places))
-        return np.concatenate(places)[order], np.concatenate(chances)[order], doubt
+        return _Belief(np.concatenate(places)[order], np.concatenate(chances)[order], doubt, broad)
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         guesses = self._guesses(vehicle_id, stamp_ns, target_ns)
-        guess, (places, belief, doubt) = guesses[-1], self._belief(vehicle_id, guesses, target_ns)
-        low, middle, high = quantiles(belief, places, [0.025, 0.5, 0.975])
+        guess, belief = guesses[-1], self._belief(vehicle_id, guesses, target_ns)
+        low, middle, high = quantiles(belief.chances, belief.places, [0.025, 0.5, 0.975])
         beams = np.arange(len(self._ids))
         pitch = np.interp(middle, beams, np.gradient(self._angles))
         usual = guess.scale * np.ptp(quantiles(_PRIOR, _ERRORS, [0.025, 0.975]))
@@ -112,8 +125,8 @@ class Sweeps(BeamScheme):
             velocity=np.full(3, np.nan) if velocity is None else np.append(velocity, 0),
             weights=weights,
             missing=("camera",) if self._knows_boxes and not guess.boxed else (),
-            doubt="its box and its position disagree" * bool(doubt > _DOUBTFUL),
-            ranking=self._rank(belief, places),
+            doubt="its box and its position disagree" * bool(belief.doubt > _DOUBTFUL),
+            ranking=self._rank(belief),
         )
 
     def forget(self, vehicle_id: str) -> None:
@@ -156,13 +169,16 @@ class Sweeps(BeamScheme):
         possible = np.flatnonzero((low < places) & (places < high))
         return (places[possible[0]], scales[possible[0]], 0.4) if len(possible) == 1 else None
 
-    def _rank(self, belief: Array, places: Array) -> Ranking:
+    def _rank(self, belief: _Belief) -> Ranking:
         """The best single beam, then those that most cut the loss of the best so far, then the likeliest."""
-        cells = self._model.patterns.cells(places)
-        losses, chances = self._model.patterns.losses[cells], belief @ self._model.patterns.wins[cells]
-        order = [int(np.argmax(_WIN * chances - belief @ losses))]
+        cells = self._model.patterns.cells(belief.places)
+        losses = self._model.patterns.losses[cells]
+        chances = belief.chances @ self._model.patterns.wins[cells]
+        win = _WIN + belief.broad * (_BROAD_WIN - _WIN)
+        order = [int(np.argmax(win * chances - belief.chances @ losses))]
         while len(order) < min(_COVERING, len(chances)):
-            left = belief @ np.minimum(losses[:, order].min(axis=1, keepdims=True), losses) - 1e-3 * chances
+            least = np.minimum(losses[:, order].min(axis=1, keepdims=True), losses)
+            left = belief.chances @ least - 1e-3 * chances
             left[order] = np.inf
             order.append(int(np.argmin(left)))
         order += [beam for beam in np.argsort(-chances).tolist() if beam not in order]

@@ -54,11 +54,11 @@ def _fit(
     mean, deviation = samples.rows.mean(axis=0), samples.rows.std(axis=0).clip(1e-3)
     level, size = samples.places.mean(), max(samples.places.std(), 1.0)
     scaled = samples._replace(rows=(samples.rows - mean) / deviation, places=(samples.places - level) / size)
-    few = _spread_over(len(doubts), tuned_on)
+    few = spread_over(len(doubts), tuned_on)
     logs = _tune(scaled.where(few), doubts[few], start)
     stretch, variance, noise = np.exp(logs[:-4] / 2), np.exp(logs[-4]), np.exp(logs[-3:])
 
-    centres = scaled.rows[_spread_over(len(doubts), _CENTRES)] * stretch
+    centres = scaled.rows[spread_over(len(doubts), _CENTRES)] * stretch
     values, vectors = np.linalg.eigh(matern(cdist(centres, centres, "sqeuclidean")))
     kept = values > 1e-8
     whitening = linalg.block_diag(vectors[:, kept] * np.sqrt(variance / values[kept]), np.eye(len(mean) + 1))
@@ -85,7 +85,8 @@ def _fit(
     return regressor._replace(weights=weights, spread=spread), logs, missed
 
 
-def _spread_over(count: int, most: int) -> Array:
+def spread_over(count: int, most: int) -> Array:
+    """At most so many indices, evenly spaced."""
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy import ndimage, optimize
+from scipy import ndimage, optimize, stats
 
 from som_ros.beam.fixes import Fix, Fixes, Whereabouts
 from som_ros.beam.site_model import CELLS, TWINS, Patterns, Road, SiteModel, bearings, box_features
@@ -25,8 +25,9 @@ from som_ros.core.models import ModelCard, site_identity
 from som_ros.core.site import Site
 from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.learn.gaussian_process import Samples, fit_regressor
+from som_ros.learn.neighbours import fit_neighbours
 from som_ros.learn.tables import save_tables
-from som_ros.radio.codebook import Codebook
+from som_ros.radio.codebook import TAIL_DEGREES, Codebook
 from som_ros.recording.bag import Bag
 from som_ros.recording.sweeps import Sweep
 
@@ -113,8 +114,16 @@ def _fit(examples: Sequence[Example], station: Array) -> SiteModel:
         # More inputs help at one site, and at another mostly tell one pass from the next.
         shares = np.linspace(0, 1, 11)
         mixed = np.outer(shares, errors[name]) + np.outer(1 - shares, errors[TWINS[name]])
-        regressors[name] = regressors[name]._replace(share=shares[np.nanmean(np.abs(mixed), axis=1).argmin()])
-    return SiteModel(road, _patterns(places, powers), regressors)
+        best = np.nanmean(np.abs(mixed), axis=1).argmin()
+        regressors[name] = regressors[name]._replace(share=shares[best])
+        errors[name] = mixed[best]
+    model, usable = SiteModel(road, _patterns(places, powers), regressors), steady & moving
+    found, scales = np.transpose([model.from_position(example.where) for example in examples])
+    # An outlier was in no fit, so its error is a left-out one as it is.
+    missed = np.where(np.isnan(errors["motion"]), places - found, errors["motion"])
+    rival = stats.t.pdf(missed, TAIL_DEGREES, scale=scales)[usable]
+    samples = Samples(full, places, passes, times).where(usable)
+    return model._replace(neighbours=fit_neighbours(samples, rival))
 
 
 def _is_enough(passes: Array) -> bool:

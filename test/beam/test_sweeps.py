@@ -9,6 +9,7 @@ from helpers import assert_refused, beams_in, changed, copy_bag
 from sweep_site import passes, write_native
 
 from som_ros.beam.fixes import Whereabouts
+from som_ros.beam.offset import quantiles
 from som_ros.cli.main import main
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -154,3 +155,42 @@ def test_the_road_runs_as_the_vehicles_do_though_its_lanes_are_seen_over_differe
     seen = [Whereabouts(np.array([x, y], float), np.array([speed, 0.0]), 1.0) for x, y, speed in lanes]
     road = _road(seen, np.array([30 * np.arctan2(x, y) for x, y, _ in lanes]), np.zeros(2))
     assert road.axes[:, 0] == pytest.approx([0, 1])
+
+
+def drive(count, seed, lag=0.0, bias=0.0):
+    """Passes through a sector of 20 m and 40 beams, as a GPS that lags by s and is off by m has them."""
+    from som_ros.learn.gaussian_process import Samples
+
+    rng, true, rows = np.random.default_rng(seed), np.linspace(-10, 10, 21), []
+    for speed, offset in zip(rng.uniform(8, 16, count), rng.normal(0, bias, count), strict=True):
+        along = true - lag * speed + offset
+        rows.append(np.column_stack([0 * true, along, along / 15, 0 * true + speed, 0 * true + 1]))
+    places = np.tile(2 * true + 20, count) + rng.uniform(0, 0.5, 21 * count)
+    return Samples(np.vstack(rows), places, np.repeat(np.arange(count), 21), np.arange(21 * count) / 10)
+
+
+def neighbours_of(samples, rival=1e-3):
+    from som_ros.learn.neighbours import fit_neighbours
+
+    return fit_neighbours(samples, np.full(len(samples.places), rival))
+
+
+GRID = np.arange(42 * 8) / 8
+
+
+def test_neighbours_take_a_lag_out_of_the_fixes():
+    neighbours, new = neighbours_of(drive(20, 0, lag=1.5, bias=0.1)), drive(10, 1, lag=1.5, bias=0.1)
+    found = [GRID[neighbours.belief(row, GRID).argmax()] for row in new.rows]
+    assert np.median(np.abs(found - new.places)) < 1  # Unheeded, the lag would leave 6 beams.
+
+
+def test_under_a_gps_that_errs_by_half_the_sector_the_belief_is_wide_and_stays_inside_it():
+    neighbours, new = neighbours_of(drive(40, 0, bias=10)), drive(30, 1, bias=10)
+    low, high = np.transpose([quantiles(neighbours.belief(r, GRID), GRID, [0.025, 0.975]) for r in new.rows])
+    assert np.mean((low < new.places) & (new.places < high)) > 0.8
+    assert neighbours.belief(np.array([0, 30, 2, 12, 1]), GRID).argmax() > 0.75 * len(GRID)
+
+
+def test_neighbours_get_the_share_that_they_earn_on_passes_left_out():
+    samples = drive(12, 0, bias=3)  # Within its own pass a sweep could be foreseen to 0.2 beams.
+    assert (neighbours_of(samples, rival=0.3).share, neighbours_of(samples).share) == (0, 0.9)
