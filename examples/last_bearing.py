@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from som_ros.beam.scheme import BeamScheme, Estimate, Features
-from som_ros.beam.sightings import has_aliases
 from som_ros.core.errors import SomError
 from som_ros.core.messages import CsiFeatures
 from som_ros.core.site import Site
+from som_ros.radio.direct_path import has_aliases
 
 
 class LastBearing(BeamScheme):

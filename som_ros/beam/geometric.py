@@ -1,225 +1,209 @@
-"""Scheme `geometric`: box bearing, depth range and CSI angle in a tracker, with no learning."""
+"""Scheme `geometric`: every sensor into the tracker, and the beam from its forecast. It needs no training."""
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from contextlib import suppress
-from dataclasses import replace
+import math
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any, ClassVar
 
 import numpy as np
 
-from som_ros.beam.alignment import AlignmentWatch
-from som_ros.beam.association import Association, nearest_aliases
-from som_ros.beam.closed_loop import ClosedLoop
-from som_ros.beam.elevation import ElevationModel
-from som_ros.beam.fixes import USUAL_HEIGHT, Fix, Fixes
-from som_ros.beam.fusion import Fused, Fusion
-from som_ros.beam.objects import WINDOW, ObjectTracker
-from som_ros.beam.scheme import MODALITIES, SENSORS, BeamScheme, Estimate, Features
-from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_sightings, direct_path
+from som_ros.beam.fixes import Fix
+from som_ros.beam.reports import Reports
+from som_ros.beam.scheme import MODALITIES, BeamScheme, Estimate, Features
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import NANOSECONDS, Array, Pose
-from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures
-from som_ros.core.site import LinearArray, Site
-from som_ros.radio.arrays import angle_to
-from som_ros.radio.codebook import Codebook
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures, Outlines, Stamped, Tracks
+from som_ros.core.sensors import Detections3D
+from som_ros.core.site import LinearArray, Mount, Site
+from som_ros.radio.direct_path import direct_path
 from som_ros.radio.jumps import JUMPING
-from som_ros.radio.panel import Panel
+from som_ros.world.tracker import findings
+from som_ros.world.tracker.cameras import Camera
+from som_ros.world.tracker.forecast import Forecast
+from som_ros.world.tracker.installation import POSITION, REPORT
+from som_ros.world.tracker.listing import list_tracks, moving_strangers
+from som_ros.world.tracker.outline_frame import OutlineFrame
+from som_ros.world.tracker.positions import Broadcasts
+from som_ros.world.tracker.range_sensors import RangeSensor
+from som_ros.world.tracker.soundings import Soundings
+from som_ros.world.tracker.tracker import Tracker
+from som_ros.world.tracker.warm_up import compile_kernels
 
 _FRESH = 0.25  # s; a sensor that has not seen a vehicle for longer counts as missing
-_USUAL_RANGE, _USUAL_TURNING = 11.0, 0.9  # m, and rad/s at broadside
-_PROVEN = 0.15  # s of bearings that show which way a vehicle goes
-_IN_VIEW = 0.6  # The sine within which a working camera should see a vehicle.
-_CHECKS = 20
-_SOUND_BEARINGS = 3
+_SLOWEST = 3.5  # s by which a working sensor's last frame may be behind
+_UNSEEN, _UNHEARD = 0.5, 1.2  # s without any measurement, or any fix: a standing car sends a CAM each second
+_ALARM = 15.0  # s for which a sensor that has moved is named
+# The chance of a line of sight if no range sensor shows, if all its rays stop short, and if all get there.
+_IN_SIGHT, _HIDDEN, _UNHIDDEN = 0.7, 0.1, 0.95
+_ALIASED = {
+    "phases": f"the angle is ambiguous and no camera sees the vehicle: {JUMPING}",
+    "spacing": "the array's spacing makes this angle ambiguous, and no camera sees the vehicle",
+}
+_CONTRADICTED = "the CSI matches no vehicle in view; its antenna order, phase sign or mount is being learned"
 
 
 class Geometric(BeamScheme):
+    mounts: ClassVar[Mapping[str, Mount]] = {}  # Of the sensors among a subclass's `inputs`.
+
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
-        self._array = array = self.rsu.beam_array.pose
-        sub6 = self.rsu.csi_array or self.rsu.beam_array  # Without one there are no bearings to place.
-        self._camera = self.rsu.camera.pose if self.rsu.camera else None
-        csi = sub6.pose
-        csi = Pose(array.to_local(csi.position), (array.rotation.inv() * csi.rotation).as_quat())
-        if abs(csi.matrix[1, 1]) < 0.5:
-            raise SomError("the axes of csi_array and beam_array must be within 60 degrees of each other")
-        usual = array.position + _USUAL_RANGE * np.array([np.cos(array.yaw), np.sin(array.yaw), 0])
-        usual[2] = self.rsu.road_height + USUAL_HEIGHT
-        self._fusion = Fusion(csi, array.to_local(usual))
-        self._trackers = ObjectTracker(0.6, array.matrix[2]), ObjectTracker(0.35, array.matrix[2])
-        self._csi_array, self._period = (
-            csi,
-            1 / (Panel(sub6).pitch if isinstance(sub6, LinearArray) else sub6.spacing),
+        compile_kernels()
+        self.tracker = tracker = Tracker(site, dict(self.mounts))
+        sensors = self.rsu.all_sensors
+        arrays = {name: mount for name, (_, mount) in sensors.items() if isinstance(mount, LinearArray)}
+        self._arrays = {
+            name: Soundings(tracker, name, a, is_first=not n) for n, (name, a) in enumerate(arrays.items())
+        }
+        self._cameras = {
+            name: Camera(tracker, name) for name, (kind, _) in sensors.items() if kind == "camera"
+        }
+        self._rangers = {
+            name: RangeSensor(tracker, name)
+            for name, (kind, _) in sensors.items()
+            if kind in ("depth", "lidar")
+        }
+        self._broadcasts: dict[str, Broadcasts] = defaultdict(Broadcasts)
+        self._reports = Reports(tracker, self.rsu.beam_array)
+        devices = tracker.installation.devices
+        self._declared = {
+            name: devices[name].number
+            for name in sorted(sensors, key=lambda name: sensors[name].kind != "csi")
+        }
+        modalities = {
+            device.number: device.kind if device.kind in MODALITIES else "depth"
+            for device in devices.values()
+        }
+        modalities[devices[REPORT].number] = REPORT
+        self._modalities = np.array(
+            [MODALITIES.index(modalities.get(n, REPORT)) for n in range(len(devices))]
         )
-        self._associations = [
-            Association(t, csi, self._period, d) for t, d in zip(self._trackers, (0.6, 0.35), strict=True)
-        ]
-        self._bearings: dict[str, list[Bearing]] = {}
-        self._first_heard: dict[str, float] = {}
-        self._mismatches: deque[bool] = deque(maxlen=_CHECKS)
-        self._watch = AlignmentWatch(csi, self._period, array.matrix[:, 1])
         self._epoch_ns: int | None = None
-        self._fixes: dict[str, Fixes] = {}
-        codebook, elevations = Codebook.of(self.rsu.beam_array), ElevationModel(self.rsu)
-        self._loops: dict[str, ClosedLoop] = defaultdict(lambda: ClosedLoop(codebook, elevations))
+
+    def time_of(self, stamp_ns: int, sensor: str = "") -> float:
+        """In the tracker's seconds, and with a sensor's clock corrected."""
+        self._epoch_ns = stamp_ns if self._epoch_ns is None else self._epoch_ns
+        return (stamp_ns - self._epoch_ns) / NANOSECONDS - (
+            self.tracker.installation.clock(sensor) if sensor else 0
+        )
 
     def observe(self, features: Features) -> None:
-        time = self._seconds(features.stamp_ns)
-        if isinstance(features, CsiFeatures):
-            if bearing := direct_path(features, time):
-                self._first_heard.setdefault(features.vehicle_id, time)
-                kept = [
-                    b for b in self._bearings.get(features.vehicle_id, []) if 0 < abs(time - b.time) < WINDOW
-                ]
-                if bearing.is_ambiguous and len(kept) < _SOUND_BEARINGS:  # They may have jumped unseen.
-                    kept = [b._replace(is_ambiguous=True) for b in kept]
-                self._bearings[features.vehicle_id] = sorted([*kept, bearing], key=lambda b: b.time)
-        elif not isinstance(features, CameraFeatures):
-            self._trackers[1].update(time, depth_sightings(features, time, self._array))
-        elif self._camera:
-            camera, road = self._camera, self.rsu.road_height
-            self._trackers[0].update(time, camera_sightings(features, time, self._array, camera, road))
+        is_camera, is_csi = isinstance(features, CameraFeatures), isinstance(features, CsiFeatures)
+        self.sense("camera" if is_camera else "csi" if is_csi else "depth", features)
 
-    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
-        try:
-            fused, missing = self.fuse(vehicle_id, stamp_ns, target_ns)
-            estimate = self.estimate(self._doubted(self.refine(fused), vehicle_id, target_ns), missing)
-        except SomError:
-            if vehicle_id not in self._fixes:
-                raise
-            estimate = self._from_position(self._fixes[vehicle_id], stamp_ns, target_ns)
-        loop = self._loops[vehicle_id]
-        corrected = loop.corrected(estimate, target_ns)
-        if corrected is not estimate and loop.is_fresh(target_ns):
-            self._watch.compare_reports(vehicle_id, self._seconds(stamp_ns), estimate, corrected.angle)
-        return replace(corrected, doubt=self._watch.doubt) if self._watch.doubt else corrected
-
-    def refine(self, fused: Fused) -> Fused:
-        return fused
-
-    def _doubted(self, fused: Fused, vehicle_id: str, target_ns: int) -> Fused:
-        """A newcomer's speed may come from an echo, or from an object that only crosses its bearing."""
-        bearings = self._bearings.get(vehicle_id)
-        if not bearings or bearings[-1].time - self._first_heard[vehicle_id] > _PROVEN:
-            return fused
-        ahead = min(self._seconds(target_ns) - bearings[-1].time, _FRESH)
-        turn = ahead * max(abs(fused.turning), _USUAL_TURNING * np.cos(fused.angle) ** 2)
-        return fused._replace(deviation=float(np.hypot(fused.deviation, 0.6 * turn)))
-
-    def locate(self, vehicle_id: str, fix: Fix) -> None:
-        self._fixes.setdefault(vehicle_id, Fixes()).add(fix)
-
-    def report(self, report: BeamReport) -> None:
-        self._loops[report.vehicle_id].report(report)
-
-    def _antenna(self, place: Array) -> Array:
-        return np.append(place, self.rsu.road_height + USUAL_HEIGHT)
-
-    def _from_position(self, fixes: Fixes, stamp_ns: int, target_ns: int) -> Estimate:
-        place, velocity, deviation = fixes.at(stamp_ns, target_ns)
-        antenna = self._antenna(place)
-        if (local := self._array.to_local(antenna))[0] < 0:
-            raise SomError("the vehicle's position is behind the array")
-        return Estimate(
-            angle=float(angle_to(self._array, antenna)),
-            angle_std=deviation / max(float(np.linalg.norm(local)), 1.0),
-            position=antenna,
-            velocity=np.full(3, np.nan) if velocity is None else np.append(velocity, 0),
-            weights=np.eye(len(MODALITIES))[MODALITIES.index("position")],
-            missing=SENSORS,
-        )
-
-    def fuse(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> tuple[Fused, tuple[str, ...]]:
-        """The geometric answer with the evidence for it, and the sensors that have lost the vehicle."""
-        now = self._seconds(stamp_ns)
-        bearings = [b for b in self._bearings.get(vehicle_id, []) if -0.005 < now - b.time < WINDOW]
-        sightings = []
-        for association in self._associations:
-            # Without fresh bearings or a position, a vehicle stays with the object that it had.
-            if bearings and now - bearings[-1].time < _FRESH:
-                association.update(vehicle_id, bearings)
-            elif vehicle_id in self._fixes:
-                with suppress(SomError):
-                    place, _, deviation = self._fixes[vehicle_id].at(stamp_ns, stamp_ns)
-                    association.place(vehicle_id, self._array.to_local(self._antenna(place)), deviation, now)
-            track = association.track_of(vehicle_id)
-            sightings.append([s for s in track.sightings if -0.005 < now - s.time < WINDOW] if track else [])
-        if (
-            bearings
-            and bearings[-1].is_ambiguous
-            and now - self._trackers[1].time < _FRESH
-            and not sightings[1]
-        ):
-            sightings[0] = []  # Boxes are too coarse to choose an alias against the depth camera.
-        if bearings:
-            self._watch.compare_bearings(vehicle_id, now, bearings, self._associations)
-            self._check_wiring(bearings[-1], now, seen=any(sightings))
-            bearings = self._without_aliases(bearings, max(sightings, key=len))
-        latest = [max((b.time for b in bearings), default=-np.inf)]
-        latest += [stream[-1].time if stream else -np.inf for stream in sightings]
-        if now - max(latest) > 2 * _FRESH:
-            raise SomError("no sensor has seen the vehicle lately")
-        fused = self._fusion.fuse(bearings, sightings, max(self._seconds(target_ns), *latest))
-        return fused, tuple(name for name, time in zip(SENSORS, latest, strict=True) if now - time > _FRESH)
-
-    def _check_wiring(self, bearing: Bearing, now: float, *, seen: bool) -> None:
-        """CSI that is mirrored or stuck looks fine by itself. Only the cameras can contradict it."""
-        expected = abs(bearing.sine) < _IN_VIEW and now - bearing.time < _FRESH and not bearing.is_ambiguous
-        if expected and (seen or any(association.strangers(now) for association in self._associations)):
-            self._mismatches.append(not seen)
-        if not seen and sum(self._mismatches) > max(0.7 * len(self._mismatches), 0.4 * _CHECKS):
-            raise SomError(
-                "the CSI matches no vehicle in view; check its antenna order, phase sign and mount, "
-                "or let `som calibrate` find them"
+    def sense(self, sensor: str, message: Stamped) -> None:
+        if sensor not in self.tracker.installation.devices:
+            return
+        time = self.time_of(message.stamp_ns, sensor)
+        if isinstance(message, CsiFeatures):
+            if path := direct_path(message.paths):
+                self._arrays[sensor].take(
+                    message.vehicle_id, time, path, self._sight_odds(message.vehicle_id, time)
+                )
+        elif isinstance(message, CameraFeatures):
+            self._cameras[sensor].take(time, message)
+        elif isinstance(message, Outlines):
+            self._rangers[sensor].take(time, message)
+        elif isinstance(message, Detections3D):
+            mount = self.tracker.installation.devices[sensor].pose.position
+            self.tracker.update(
+                OutlineFrame.of_cuboids(sensor, time, message.cuboids, message.deviations, mount)
             )
 
-    def _without_aliases(self, bearings: list[Bearing], sightings: list[Sighting]) -> list[Bearing]:
-        if not sightings and any(bearing.is_ambiguous for bearing in bearings):
-            latest, bearings = bearings[-1].time, [b for b in bearings if not b.is_ambiguous]
-            if not bearings or latest - bearings[-1].time > _FRESH:
-                raise SomError(f"the angle is ambiguous and no camera sees the vehicle: {JUMPING}")
-        if self._period >= 2 and not any(bearing.is_ambiguous for bearing in bearings):
-            return bearings
-        if not sightings:
-            if abs(bearings[-1].sine) > self._period - 1:
-                raise SomError(
-                    "the array's spacing makes this angle ambiguous, and no camera sees the vehicle"
-                )
-            return [bearing for bearing in bearings if abs(bearing.sine) <= self._period - 1]
-        seen = np.sin(angle_to(self._csi_array, np.array([sighting.point for sighting in sightings])))
-        times = [bearing.time for bearing in bearings]
-        near = np.asarray(np.interp(times, [sighting.time for sighting in sightings], seen))
-        sines = nearest_aliases(bearings, near, self._period)
-        return [bearing._replace(sine=sine) for bearing, sine in zip(bearings, sines, strict=True)]
-
-    def estimate(self, fused: Fused, missing: tuple[str, ...]) -> Estimate:
-        point = fused.point.copy()
-        point[1] = np.hypot(point[0], point[2]) * np.tan(fused.angle)
-        velocity = self._array.matrix @ fused.velocity
-        return Estimate(
-            fused.angle, fused.deviation, self._array.apply(point), velocity, fused.weights, missing
+    def locate(self, vehicle_id: str, fix: Fix) -> None:
+        time = self.time_of(fix.stamp_ns, POSITION)
+        self.tracker.update_vehicle(
+            vehicle_id, self._broadcasts[vehicle_id].position(time, fix.place, fix.accuracy)
         )
 
+    def report(self, report: BeamReport) -> None:
+        name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
+        by_csi = (odds for array in self._arrays.values() if (odds := array.clear_odds(name)))
+        self._reports.take(time, report, next(by_csi, 0.0) or self._sight_odds(name, time))
+
+    def _sight_odds(self, name: str, time: float) -> float:
+        antenna = self.tracker.antenna(name, time)
+        shares = [each.share_in_sight(time, *antenna) for each in self._rangers.values()] if antenna else []
+        share = min((share for share in shares if not math.isnan(share)), default=None)
+        chance = _IN_SIGHT if share is None else _HIDDEN + (_UNHIDDEN - _HIDDEN) * share
+        return chance / (1 - chance)
+
+    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
+        now = self.time_of(stamp_ns)
+        if vehicle_id not in self.tracker.identities.vehicles:
+            raise SomError("no sensor has seen the vehicle lately")
+        forecast = self.tracker.forecast(vehicle_id, self.time_of(target_ns))
+        ages = now - self.tracker.bank.heard[forecast.row]
+        self._check(vehicle_id, now, forecast, ages)
+        lags = [now - self.tracker.frame_times.get(name, now) for name in self._declared]
+        missing = (
+            name
+            for (name, number), lag in zip(self._declared.items(), lags, strict=True)
+            if ages[number] > _FRESH + lag * (0 < lag < _SLOWEST)
+        )
+        is_placed = 1.0 if forecast.has_range else np.nan
+        has_elevation = (
+            forecast.has_range or ages[self.tracker.installation.devices[REPORT].number] < _UNHEARD
+        )
+        moved = [name for name, time in self.tracker.knocked.items() if abs(now - time) < _ALARM]
+        return Estimate(
+            angle=float(forecast.angles[0]),
+            angle_std=float(forecast.deviations[0]),
+            position=is_placed * forecast.position,
+            velocity=is_placed * forecast.velocity,
+            weights=self._weights(forecast.row, ages),
+            missing=tuple(missing),
+            elevation=float(forecast.angles[1]) if has_elevation else np.nan,
+            elevation_std=float(forecast.deviations[1]) if has_elevation else np.nan,
+            alarm=f"{', '.join(moved)}: moved or miswired, and being calibrated again" if moved else "",
+        )
+
+    def _check(self, name: str, now: float, forecast: Forecast, ages: Array) -> None:
+        """Raise SomError if the forecast is no answer."""
+        devices = self.tracker.installation.devices
+        is_broadcasting = ages[devices[POSITION].number] < _UNHEARD
+        has_spoken = now - self.tracker.identities.vehicles[name].heard < _UNSEEN
+        if ages.min() > _UNSEEN and not is_broadcasting and not has_spoken:
+            raise SomError("no sensor has seen the vehicle lately")
+        if not forecast.is_in_front:
+            raise SomError("the vehicle's position is behind the array")
+        for array in self._arrays.values() if not is_broadcasting else ():
+            if array.is_contradicted and not forecast.has_range:
+                raise SomError(_CONTRADICTED)
+            if (cause := array.aliasing(name, now - _UNSEEN)) and not forecast.has_range:
+                raise SomError(_ALIASED[cause])
+
+    def _weights(self, row: int, ages: Array) -> Array:
+        gains = self.tracker.bank.gains[row] * (ages < _UNHEARD) * np.exp(-ages.clip(0) / _FRESH) + 1e-12 * (
+            ages == ages.min()
+        )
+        return np.asarray(np.bincount(self._modalities, gains, len(MODALITIES)) / gains.sum())
+
     def forget(self, vehicle_id: str) -> None:
-        for kept in self._bearings, self._first_heard, self._fixes, self._loops:
-            kept.pop(vehicle_id, None)
-        self._watch.forget(vehicle_id)
-        for association in self._associations:
-            association.forget(vehicle_id)
+        self.tracker.identities.forget(vehicle_id)
+        self._broadcasts.pop(vehicle_id, None)
+        for array in self._arrays.values():
+            array.forget(vehicle_id)
 
     def unidentified(self) -> list[str]:
-        sensor = int(self._trackers[1].time > self._trackers[0].time - _FRESH)
-        tracker, association = self._trackers[sensor], self._associations[sensor]
-        names = []
-        for track in tracker.tracks:
-            if track.time == tracker.time and track.is_moving and not association.is_taken(track):
-                names.append(f"unidentified_{SENSORS[1 + sensor]}_{track.number}")
-                association.pin(names[-1], track)
+        facts, names = self.tracker.filters.facts, []
+        sensors = {device.number: name for name, device in self.tracker.installation.devices.items()}
+        for row in moving_strangers(self.tracker):
+            names.append(f"unidentified_{sensors[facts['sensor'][row]]}_{facts['id'][row]}")
+            self.tracker.identities.pin(names[-1], row, self.tracker.time)
         return names
 
-    def _seconds(self, stamp_ns: int) -> float:
-        if self._epoch_ns is None:
-            self._epoch_ns = stamp_ns
-        return (stamp_ns - self._epoch_ns) / NANOSECONDS
+    def tracks(self, stamp_ns: int) -> Tracks:
+        return list_tracks(self.tracker, self.time_of(stamp_ns), stamp_ns, self.site.frame)
+
+    def estimates(self) -> dict[str, str]:
+        return findings.estimates(self.tracker.installation)
+
+    def learned(self) -> dict[str, Any]:
+        return findings.stored(self.tracker.installation)
+
+    def resume(self, learned: Mapping[str, Any]) -> None:
+        findings.restore(self.tracker.installation, learned)
+        self.tracker.installation.apply_to(self.tracker.bank)

@@ -8,7 +8,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from som_ros.beam.scheme import SENSORS, BeamScheme, Estimate, Features
-from som_ros.beam.sightings import has_aliases
+from som_ros.radio.direct_path import has_aliases
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import THUMBNAIL, CameraFeatures, CsiFeatures, DepthFeatures

@@ -7,8 +7,9 @@ import math
 import numpy as np
 
 from som_ros.core.compiled import kernel
-from som_ros.core.dbscan import dbscan, members_of
+from som_ros.core.dbscan import members_of
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 
 _CELL = 0.2  # m, seen from above
 _LEVEL, _LEVELS = 0.25, 60  # m of height for each bit of a cell's mask, and how many there are
@@ -18,6 +19,12 @@ _LEAST_HOLE, _HOLE_IN_RINGS = (
     1.6,
 )  # m, and rings, of empty space that part a vehicle from what is over it
 _GAP, _GAP_IN_RAYS = 0.5, 1.5  # m, and rays, that part two objects. Buses side by side leave 0.7 m.
+_GRAZING = 7.0  # Rays that meet a side at 8 degrees land so many times further apart than they fly.
+_GRAZING_GAP, _TALL_GRAZING_GAP, _TALL = (
+    1.2,
+    1.8,
+    2.3,
+)  # m: under the gap in a queue, for cars and for what is so tall
 
 
 class Segmenter:
@@ -31,7 +38,7 @@ class Segmenter:
         `points` are (3, n) from the sensor, and only those whose indices are `raised` are grouped.
         """
         low, cells, middles = _low_cells(points, heights, raised, self._grid, float(steps[1]))
-        labels = dbscan(_unrolled(middles, _GAP / (_GAP_IN_RAYS * float(steps[0]))), _GAP, 1)
+        labels = _linked(middles, self._grid, float(steps[0]))
         order, starts = members_of(labels[cells])
         return low[order], starts
 
@@ -40,7 +47,7 @@ class Segmenter:
 def _low_cells(
     points: Array, heights: Array, raised: Array, grid: Array, ring_step: float
 ) -> tuple[Array, Array, Array]:
-    """The returns that are no part of anything taller than a vehicle, each one's cell, and the cells' middles."""
+    """The returns that are no part of anything taller than a vehicle, each one's cell, and the cells' x, y and top."""
     owners, places = np.empty(len(raised), np.int64), np.empty((len(raised) + 1, 2), np.int64)
     masks, count, centre = np.zeros(len(raised) + 1, np.int64), 0, len(grid) // 2
     for index in range(len(raised)):
@@ -63,7 +70,7 @@ def _low_cells(
         grid[places[cell, 0], places[cell, 1]] = 0
 
     low, cells, kept = np.empty(len(raised), np.int64), np.empty(len(raised), np.int64), 0
-    numbers, sums, used = np.full(count + 1, -1), np.zeros((count, 3)), 0
+    numbers, sums, used = np.full(count + 1, -1), np.zeros((count, 4)), 0
     for index in range(len(raised)):
         ray, owner = raised[index], owners[index]
         if heights[ray] < ceilings[owner]:
@@ -71,9 +78,9 @@ def _low_cells(
                 numbers[owner], used = used, used + 1
             cell = numbers[owner]
             low[kept], cells[kept], kept = ray, cell, kept + 1
-            sums[cell, 2] += 1
+            sums[cell, 2], sums[cell, 3] = max(sums[cell, 2], heights[ray]), sums[cell, 3] + 1
             for axis in range(2):
-                sums[cell, axis] += (points[axis, ray] - sums[cell, axis]) / sums[cell, 2]
+                sums[cell, axis] += (points[axis, ray] - sums[cell, axis]) / sums[cell, 3]
     return low[:kept], cells[:kept], sums[:used]
 
 
@@ -90,11 +97,42 @@ def _foot_of_the_tall(mask: int, hole: float) -> float:
 
 
 @kernel
-def _unrolled(places: Array, radius: float) -> Array:
-    """Beyond a radius the ground is rolled into a cylinder, on which distances shrink as the rays spread."""
-    rolled = np.empty((len(places), 3))
-    for index in range(len(places)):
-        spread = max(math.hypot(places[index, 0], places[index, 1]) / radius, 1.0)
-        rolled[index, 0], rolled[index, 1] = places[index, 0] / spread, places[index, 1] / spread
-        rolled[index, 2] = radius * math.log(spread)
-    return rolled
+def _linked(cells: Array, grid: Array, step: float) -> Array:
+    """A label for each of some cells (x, y, top), from 0 up. Rays that graze a side land far apart along it."""
+    parents, centre = np.arange(len(cells)), len(grid) // 2
+    for cell in range(len(cells)):
+        x, y = cells[cell, 0], cells[cell, 1]
+        distance, i, j = (
+            max(math.sqrt(x * x + y * y), _CELL),
+            centre + math.floor(x / _CELL),
+            centre + math.floor(y / _CELL),
+        )
+        across = min(max(_GAP, _GAP_IN_RAYS * step * distance), _GRAZING_GAP)
+        along = min(max(_GAP, _GRAZING * step * distance), _TALL_GRAZING_GAP)
+        reach = math.ceil(max(along if cells[cell, 2] > _TALL else min(along, _GRAZING_GAP), across) / _CELL)
+        for row in range(max(i - reach, 0), min(i + reach + 1, len(grid))):
+            for column in range(max(j - reach, 0), min(j + reach + 1, len(grid))):
+                other = grid[row, column] - 1
+                if other < 0:
+                    continue
+                dx, dy = (cells[other, 0] - x) / distance, (cells[other, 1] - y) / distance
+                gap = along if min(cells[cell, 2], cells[other, 2]) > _TALL else min(along, _GRAZING_GAP)
+                if ((dx * x + dy * y) / gap) ** 2 + ((dx * y - dy * x) / across) ** 2 < 1:
+                    parents[_root(parents, other)] = _root(parents, cell)
+        grid[i, j] = cell + 1
+    labels, count = np.full(len(cells), -1), 0
+    for cell in range(len(cells)):
+        grid[centre + math.floor(cells[cell, 0] / _CELL), centre + math.floor(cells[cell, 1] / _CELL)] = 0
+        root = _root(parents, cell)
+        if labels[root] < 0:
+            labels[root], count = count, count + 1
+        labels[cell] = labels[root]
+    return labels
+
+
+@bare_kernel
+def _root(parents: Array, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node

@@ -13,7 +13,6 @@ from pydantic import Field
 
 from som_ros.beam.fixes import Fix
 from som_ros.beam.scheme import BeamScheme, Estimate
-from som_ros.beam.sightings import has_aliases
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geodesy import place_of
@@ -47,6 +46,7 @@ from som_ros.graph.feeds import (
 from som_ros.graph.schemes import beam_scheme
 from som_ros.graph.slots import Slots, TrackSlots
 from som_ros.graph.stage import Outputs, Stage
+from som_ros.radio.direct_path import has_aliases
 from som_ros.radio.jumps import JUMPING
 
 _STOPPED_SLOTS = 2.5

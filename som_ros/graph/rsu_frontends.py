@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from som_ros.beam.sightings import has_aliases
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
@@ -34,6 +33,7 @@ from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.frontends.depth import DepthFrontend, DepthSettings
 from som_ros.frontends.scan import ScanFrontend, ScanSettings, compile_kernels
 from som_ros.graph.stage import Outputs, Stage
+from som_ros.radio.direct_path import has_aliases
 
 _DETECTIONS_GONE_NS = 3 * NANOSECONDS  # Three periods of a slow detector.
 

@@ -12,7 +12,7 @@ from som_ros.core.errors import SomError
 
 DEFAULT = "default"
 BEAM_SCHEMES = {
-    DEFAULT: "som_ros.beam.mmff_geo:MmffGeo",
+    DEFAULT: "som_ros.beam.geometric:Geometric",
     "mmff-geo": "som_ros.beam.mmff_geo:MmffGeo",
     "geometric": "som_ros.beam.geometric:Geometric",
     "sweeps": "som_ros.beam.sweeps:Sweeps",

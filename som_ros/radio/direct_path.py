@@ -12,6 +12,7 @@ from math import exp, sqrt
 from typing import NamedTuple
 
 from som_ros.core.geometry import Array
+from som_ros.core.messages import CsiFeatures
 from som_ros.radio.jumps import AMBIGUOUS
 from som_ros.radio.paths import MAX_PATHS
 
@@ -38,6 +39,11 @@ class DirectPath(NamedTuple):
     deviation: float  # In line of sight, the scale of Student's t with 4 degrees of freedom.
     is_ambiguous: bool  # The antennas' phases may have jumped, so any of its aliases could be meant.
     clear_odds: float  # The likelihood ratio of a path along the line of sight, against a detour.
+
+
+def has_aliases(features: CsiFeatures) -> bool:
+    """Whether its sines, and its beam energies with them, are known only up to the antennas' phase jumps."""
+    return bool(len(features.paths) and features.paths[0, 1] >= AMBIGUOUS)
 
 
 def direct_path(paths: Array) -> DirectPath | None:

@@ -62,3 +62,26 @@ def seen_beyond(view: View, x: float, y: float, z: float) -> tuple[float, float]
             code = int(view.ranges[ring, step % columns])
             least, most = min(least, code), max(most, code)
     return RANGE_UNIT * least * least - distance, RANGE_UNIT * most * most - distance
+
+
+@kernel
+def share_clear(view: View, x: float, y: float, z: float, margin: float) -> float:
+    """How much of the four cells round a point saw to within a margin of it, or NaN if none had a return.
+
+    The rows must be evenly spaced.
+    """
+    rows, columns = view.ranges.shape
+    distance, elevation, turn = polar(view.origin, view.axes, x, y, z)
+    row = (elevation - view.elevations[0]) / (view.elevations[-1] - view.elevations[0]) * (rows - 1)
+    column, clear, known = turn * columns - 0.5, 0.0, 0.0
+    for corner in range(4 if -1 < row < rows else 0):
+        i, j = math.floor(row) + corner // 2, math.floor(column) + corner % 2
+        code, weight = (
+            int(view.ranges[i, j % columns]) if 0 <= i < rows else 0,
+            (1 - abs(row - i)) * (1 - abs(column - j)),
+        )
+        clear, known = (
+            clear + weight * (code == 0 or RANGE_UNIT * code * code > distance - margin),
+            known + (code > 0),
+        )
+    return clear if known else np.nan

@@ -1,0 +1,84 @@
+"""A beam report as a direction, through the codebook's nominal patterns."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from som_ros.beam.offset import likelihood, strongest
+from som_ros.core.geometry import Array
+from som_ros.core.messages import BeamReport
+from som_ros.core.site import BeamArray
+from som_ros.radio.codebook import Codebook
+from som_ros.radio.metrics import decibels
+from som_ros.world.tracker.antennas import Direction
+from som_ros.world.tracker.installation import REPORT
+from som_ros.world.tracker.knocks import Knock, turn_columns
+from som_ros.world.tracker.tracker import Tracker
+
+_FLOOR = 0.02  # Of the full gain. No real array has its nominal nulls.
+_LEVEL_NOISE, _PATTERN_ERROR = 1.0, 0.15  # dB, and dB for each dB under a beam's peak
+_GRIDS = np.linspace(-3.2, 3.2, 49), np.linspace(-3.2, 3.2, 21)  # deviations about the forecast, each way
+_OPENNESS = 0.3  # of a beam's width, added to those deviations so that the forecast does not answer itself
+_LEAST_ERROR, _BENT = 0.03, 0.1  # of a beam's width: from echoes, and at even odds of a line of sight
+_DETOURS = 0.5  # Their density over sines, at even odds.
+_POOR_FIT = 0.01  # of the likelihood of powers that are just as expected
+_ASTRAY_RATE, _MOST_ASTRAY = (
+    0.04,
+    0.7,
+)  # of each clear link's report in the share that fit nothing, and its limit
+
+
+class Reports:
+    def __init__(self, tracker: Tracker, array: BeamArray) -> None:
+        self._tracker, self._codebook, self._astray = tracker, Codebook.of(array), 0.0
+        self._widths = 1 / np.array(array.aperture)  # of a beam, in sines
+
+    def take(self, time: float, report: BeamReport, clear_odds: float) -> None:
+        tracker, identities = self._tracker, self._tracker.identities
+        if (vehicle := identities.vehicles.get(report.vehicle_id)) is None:
+            return
+        forecast = tracker.forecast(report.vehicle_id, time, REPORT)
+        spreads = np.hypot(forecast.deviations * np.cos(forecast.angles), _OPENNESS * self._widths)
+        sines, variances, fit = self._fit(report, np.sin(forecast.angles), spreads)
+        certainty = 0.0
+        if fit > _POOR_FIT and np.isfinite(variances[0]):
+            variances += self._widths**2 * (_LEAST_ERROR**2 + _BENT**2 / clear_odds)
+            direction = Direction(REPORT, time, sines, variances, _DETOURS / clear_odds)
+            certainty = tracker.update_vehicle(report.vehicle_id, direction)
+        if clear_odds > 1 and identities.has_range(vehicle, forecast.row, time):
+            self._watch(certainty)
+
+    def _fit(self, report: BeamReport, centre: Array, spreads: Array) -> tuple[Array, Array, float]:
+        """The normal likelihood that would do to a normal prior what the powers do, and how well they fit."""
+        beams, powers_db = strongest(report)
+        steps = _GRIDS[0], np.zeros(1) if self._codebook.is_line else _GRIDS[1]
+        grids = [
+            np.clip(c + spread * step, -1, 1) for c, spread, step in zip(centre, spreads, steps, strict=True)
+        ]
+        gains = self._codebook.gains_over(
+            np.arcsin(grids[0]), np.arcsin(grids[1]), self._codebook.columns(beams)
+        )
+        losses = -decibels(gains.reshape(-1, len(beams)) + _FLOOR)
+        fits = likelihood(powers_db, losses, _LEVEL_NOISE + _PATTERN_ERROR * losses).reshape(gains.shape[:2])
+        posterior = fits * np.exp(-(steps[0][:, None] ** 2 + steps[1] ** 2) / 2) + 1e-300
+        sines, variances = centre.copy(), np.full(2, np.inf)
+        for axis in range(1 if self._codebook.is_line else 2):
+            shares = posterior.sum(axis=1 - axis) / posterior.sum()
+            mean = shares @ steps[axis]
+            left = (
+                shares @ (steps[axis] - mean) ** 2 + np.diff(steps[axis][:2])[0] ** 2 / 12
+            )  # of the prior's variance
+            if left < 0.8:
+                sines[axis] += spreads[axis] * mean / (1 - left)
+                variances[axis] = spreads[axis] ** 2 * left / (1 - left)
+        perfect = (_LEVEL_NOISE + _PATTERN_ERROR * (powers_db.max() - powers_db)) ** -2.0
+        return sines, variances, float(fits.max() / np.sqrt(perfect.prod() / perfect.sum()))
+
+    def _watch(self, certainty: float) -> None:
+        """An array that has turned by a beam's width makes outliers of all reports."""
+        self._astray += _ASTRAY_RATE * (1 - certainty - self._astray)
+        if self._astray > _MOST_ASTRAY:
+            self._astray, columns = 0.0, turn_columns(self._tracker.installation, REPORT)
+            self._tracker.recalibrate(
+                Knock("beam_array", columns, np.zeros(3)), was_followed=False, deviation=self._widths[0]
+            )

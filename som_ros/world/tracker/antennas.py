@@ -1,0 +1,253 @@
+"""What is measured of a connected vehicle's antenna: the position that it broadcasts, and its direction."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.world.tracker.measurement import AntennaMeasurement
+from som_ros.world.tracker.motion import decay, restart
+from som_ros.world.tracker.shapes import MAST
+from som_ros.world.tracker.state import (
+    ANTENNA_AHEAD,
+    ANTENNA_LEFT,
+    ANTENNA_UP,
+    BIAS_X,
+    HEIGHT,
+    LENGTH,
+    SINE_ERROR,
+    VX,
+    VY,
+    WIDTH,
+    YAW,
+    Bank,
+    X,
+    Y,
+    Z,
+)
+from som_ros.world.tracker.update import (
+    OFFSET,
+    Innovation,
+    Observer,
+    body_gradient,
+    correct,
+    state_at,
+    states_at,
+    variance_of,
+)
+
+ANYWHERE = 6.0  # m: a normal distribution this wide is as dense at its middle as vehicles are on a street
+USUAL_RANGE = 14.0  # m, at which a vehicle is put if only its direction is known
+_ACROSS, _UP = 1, 2  # An array's axes.
+_FIX_CLUTTER = 0.01  # 1/m on each axis: a fix in fifty jumps by metres
+_GATE = 3.5  # deviations
+
+
+@kernel
+def antenna_of(state: Array) -> tuple[float, float, float]:
+    cos, sin, ahead, left = (
+        math.cos(state[YAW]),
+        math.sin(state[YAW]),
+        state[ANTENNA_AHEAD],
+        state[ANTENNA_LEFT],
+    )
+    return (
+        state[X] + ahead * cos - left * sin,
+        state[Y] + ahead * sin + left * cos,
+        state[Z] + state[HEIGHT] + state[ANTENNA_UP],
+    )
+
+
+@kernel
+def antenna_gradient(state: Array, x: float, y: float, z: float) -> Array:
+    """Over the state, of a value whose gradient over the antenna's place is x, y and z."""
+    gradient = body_gradient(
+        state, state[ANTENNA_AHEAD] / state[LENGTH], state[ANTENNA_LEFT] / state[WIDTH], 1.0, x, y, z
+    )
+    cos, sin = math.cos(state[YAW]), math.sin(state[YAW])
+    gradient[LENGTH] = gradient[WIDTH] = 0.0
+    gradient[ANTENNA_AHEAD], gradient[ANTENNA_LEFT], gradient[ANTENNA_UP] = (
+        x * cos + y * sin,
+        y * cos - x * sin,
+        z,
+    )
+    return gradient
+
+
+@kernel
+def component(state: Array, observer: Observer, axis: int) -> tuple[float, Array]:
+    """That of the direction to the antenna along one of the sensor's axes, and its gradient."""
+    x, y, z = antenna_of(state)
+    x, y, z = x - observer.origin[0], y - observer.origin[1], z - observer.origin[2]
+    distance, along = max(math.sqrt(x * x + y * y + z * z), 1e-3), observer.axes[:, axis]
+    value = (x * along[0] + y * along[1] + z * along[2]) / distance
+    x, y, z = (
+        along[0] - value * x / distance,
+        along[1] - value * y / distance,
+        along[2] - value * z / distance,
+    )
+    return value, antenna_gradient(state, x / distance, y / distance, z / distance)
+
+
+@dataclass(frozen=True)
+class Position(AntennaMeasurement):
+    """A broadcast fix. Most of its error is a bias that drifts."""
+
+    gives_range: ClassVar[bool] = True
+    sensor: str
+    time: float
+    place: Array  # x and y
+    accuracy: float  # m on each axis
+    jitter: float  # m of that, which is new in each fix
+
+    def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:
+        return _correct_positions(bank, rows, self.time, observer, self.place, self.accuracy, self.jitter)
+
+    def initiate(self, bank: Bank, row: int, observer: Observer) -> bool:
+        for axis in X, Y:
+            restart(bank, row, axis, float(self.place[axis]), ANYWHERE)
+        return True
+
+    def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
+        states = states_at(bank, tracks, self.time)
+        reach = np.hypot(*(self.place - observer.origin[:2]))
+        turning = bank.parameter_covariance.diagonal().max(initial=0.0) > 0
+        deviation = math.hypot(self.accuracy, 0.02 * reach * turning)
+        return np.asarray(
+            np.hypot(*(states[:, :2] - self.place).T) < _GATE * deviation + 0.4 * states[:, LENGTH]
+        )
+
+
+@kernel
+def _correct_positions(
+    bank: Bank, rows: Array, time: float, observer: Observer, place: Array, accuracy: float, jitter: float
+) -> Array:
+    fits = np.zeros((len(rows), 2))
+    for index in range(len(rows)):
+        row = rows[index]
+        is_first, bank.facts[row]["bias_deviation"] = not bank.facts[row]["bias_deviation"], accuracy
+        for axis in range(2):
+            if is_first:
+                restart(bank, row, BIAS_X + axis, 0.0, accuracy)
+            state = state_at(bank, row, time)
+            gradient = antenna_gradient(state, 1.0 - axis, float(axis), 0.0)
+            gradient[BIAS_X + axis] = 1.0
+            miss = place[axis] - antenna_of(state)[axis] - state[BIAS_X + axis]
+            likelihood, certainty = correct(
+                bank, row, time, observer, state, gradient, Innovation(miss, jitter**2, _FIX_CLUTTER), True
+            )
+            fits[index, 0] += math.log(likelihood)
+            fits[index, 1] += certainty / 2
+    return fits
+
+
+@dataclass(frozen=True)
+class Direction(AntennaMeasurement):
+    """The components, along an array's y and z axes, of the direction in which it hears the antenna."""
+
+    sensor: str
+    time: float
+    sines: Array  # (2,)
+    variances: Array  # (2,) infinite for one that is not measured
+    clutter: float  # The density over sines of paths that come another way, times their odds.
+    period: float = np.inf  # Sines that are so far apart look alike.
+    lasting: float = 0.0  # The deviation of an error of the first that lasts, beside its variance.
+
+    def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:
+        return _correct_directions(
+            bank,
+            rows,
+            self.time,
+            observer,
+            self.sines,
+            self.variances,
+            self.clutter,
+            self.period,
+            self.lasting,
+        )
+
+    def initiate(self, bank: Bank, row: int, observer: Observer) -> bool:
+        """On the cone of its sine, in front of the array."""
+        sine = wrapped(float(self.sines[0] - bank.parameters[observer.columns[OFFSET]]), self.period)
+        drop = antenna_of(state_at(bank, row, self.time))[2] - observer.origin[2]
+        reach = max(USUAL_RANGE, 2 * abs(drop))
+        (ax, ay, az), ahead = observer.axes[:, _ACROSS], observer.axes[:2, 0]
+        level = max(math.hypot(ax, ay), 1e-3)
+        turn = math.acos(min(max((sine * math.hypot(reach, drop) - az * drop) / (reach * level), -1), 1))
+        bearing = math.atan2(ay, ax) + turn * (1 if ax * ahead[1] > ay * ahead[0] else -1)
+        for axis, along in (X, math.cos(bearing)), (Y, math.sin(bearing)):
+            restart(bank, row, axis, observer.origin[axis] + reach * along, ANYWHERE)
+        return True
+
+    def expected(self, bank: Bank, rows: Array, observer: Observer) -> Array:
+        """(rows, 4): the first sine, its rate and its deviation, and the range, which is negative behind the array."""
+        return _expected(bank, rows, self.time, observer)
+
+    def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
+        sines, _, deviations, ranges = self.expected(bank, tracks, observer).T
+        misses = self.sines[0] - sines - bank.parameters[observer.columns[OFFSET]]
+        misses -= self.period * np.rint(misses / self.period) if self.period < np.inf else 0.0
+        reach = _GATE * np.sqrt(deviations**2 + self.variances[0] + self.lasting**2) + bank.means[
+            tracks, LENGTH
+        ] / (2 * ranges)
+        return np.asarray((np.abs(misses) < reach) & (ranges > 0))
+
+
+@kernel
+def wrapped(sine: float, period: float) -> float:
+    return sine - period * round(sine / period) if period < np.inf else sine
+
+
+@kernel
+def _expected(bank: Bank, rows: Array, time: float, observer: Observer) -> Array:
+    table = np.empty((len(rows), 4))
+    for index in range(len(rows)):
+        state = state_at(bank, rows[index], time)
+        table[index, 0], gradient = component(state, observer, _ACROSS)
+        table[index, 1] = gradient[X] * state[VX] + gradient[Y] * state[VY]
+        table[index, 2] = math.sqrt(variance_of(bank, rows[index], time, observer, state, gradient))
+        distance = math.hypot(state[X] - observer.origin[0], state[Y] - observer.origin[1])
+        table[index, 3] = math.copysign(max(distance, 1.0), component(state, observer, 0)[0])
+    return table
+
+
+@kernel
+def _correct_directions(
+    bank: Bank,
+    rows: Array,
+    time: float,
+    observer: Observer,
+    sines: Array,
+    variances: Array,
+    clutter: float,
+    period: float,
+    lasting: float,
+) -> Array:
+    fits, offset = np.zeros((len(rows), 2)), bank.parameters[observer.columns[OFFSET]]
+    for index in range(len(rows)):
+        fits[index, 1], fact = 1.0, bank.facts[rows[index]]
+        if lasting:
+            before = fact["sine_deviation"]
+            decay(bank, rows[index], SINE_ERROR, lasting / max(before, lasting), 0.0)
+            bank.covariances[rows[index], SINE_ERROR, SINE_ERROR] += max(lasting**2 - before**2, 0.0)
+            fact["sine_deviation"] = lasting
+        for axis in range(2):
+            if variances[axis] == np.inf or fits[index, 1] < 0.5:
+                continue
+            state = state_at(bank, rows[index], time)
+            state[ANTENNA_UP] -= MAST  # With its image in the roof, an antenna radiates from its foot.
+            sine, gradient = component(state, observer, _ACROSS + axis)
+            if lasting and not axis:
+                sine, gradient[SINE_ERROR] = sine + state[SINE_ERROR], 1.0
+            innovation = Innovation(wrapped(sines[axis] - sine - offset, period), variances[axis], clutter)
+            likelihood, certainty = correct(
+                bank, rows[index], time, observer, state, gradient, innovation, True
+            )
+            fits[index, 0] += math.log(likelihood) * (axis == 0)
+            fits[index, 1] *= certainty
+    return fits

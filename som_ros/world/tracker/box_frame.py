@@ -1,0 +1,290 @@
+"""A camera's boxes. Each edge touches the body's projection, unless the image's border or a nearer box cuts it.
+
+Edges are tangents of angles: right of the optical axis, and below it.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.core.messages import CameraFeatures
+from som_ros.world.assignment import assign
+from som_ros.world.tracker.loops import copy_into
+from som_ros.world.tracker.measurement import Detections
+from som_ros.world.tracker.motion import clear, restart
+from som_ros.world.tracker.road import Road, lay_on
+from som_ros.world.tracker.shapes import CAR, HEAVY, TYPICAL, vehicle_kind
+from som_ros.world.tracker.state import FREE, HEIGHT, LENGTH, NONE, TRACK, WIDTH, YAW, Bank, X, Y, Z
+from som_ros.world.tracker.update import (
+    Innovation,
+    Observer,
+    body_gradient,
+    body_point,
+    correct,
+    note_detection,
+    state_at,
+    variance_of,
+)
+
+_LEFT, _TOP, _RIGHT, _BOTTOM = range(4)
+_BORDER = 0.006  # of the image's width, within which an edge is the image's
+_EDGE_NOISE, _EDGE_PIXELS = 0.04, 2.0  # of a box's size and in pixels. Half of it lasts from frame to frame.
+_HEADING_UNKNOWN = 0.25**2  # rad^2 of a yaw that is of no use for projecting a body
+_TURNED = 0.15  # of a box's size, by which an unknown heading moves its edges
+_GATE = 16.0  # squared deviations over four edges
+_CLUTTER = 0.05  # outliers for each box's size
+_SILL, _WAIST, _CAR_ROOF, _ROOF_WIDTH = 0.1, 0.55, 0.25, 0.42  # as shares of a body's size
+_NEAREST, _FARTHEST = 1.0, 70.0  # m: in front of the lens, and to where a box gives a usable range
+_RANGED = 0.3  # s for which a range sensor's measurement makes a box's of little account
+_BESIDE_RANGES = 4.0  # The factor on its variance then.
+_SURE = 0.5  # The least score that starts a track.
+
+
+class BoxFrame(Detections):
+    def __init__(self, sensor: str, time: float, seen: CameraFeatures) -> None:
+        self.sensor, self.time, self._scores = sensor, time, np.array(seen.scores, float)
+        focal, centre = np.tile(seen.intrinsics[:2], 2), np.tile(seen.intrinsics[2:], 2) + 0.5
+        self.boxes = np.ascontiguousarray((seen.boxes - centre) / focal)
+        margin = _BORDER * seen.width
+        self._borders = (
+            np.array([margin, margin, seen.width - margin, seen.height - margin]) - centre
+        ) / focal
+        self._pixel = float(1 / focal[0])
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def associate(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
+        costs = _costs(bank, tracks, self.time, observer, self.boxes, self._borders, self._pixel)
+        return np.append(tracks, NONE)[assign(costs)]
+
+    def initiate(self, bank: Bank, owners: Array, free: Array, observer: Observer, road: Road) -> None:
+        wanted = ((owners == NONE) & (self._scores > _SURE)).nonzero()[0]
+        _initiate(bank, owners, wanted, free, self.time, observer, road, self.boxes, self._borders)
+
+    def correct(self, bank: Bank, owners: Array, rows: Array, tracks: Array, observer: Observer) -> None:
+        _correct(bank, owners, rows, tracks, self.time, observer, self.boxes, self._borders, self._pixel)
+
+    def expected(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
+        """(tracks, 4) edges, NaN for a body that is not in front of the lens."""
+        return _expected(bank, tracks, self.time, observer)
+
+
+@kernel
+def _project(state: Array, observer: Observer) -> tuple[Array, Array]:
+    """The (4,) edges of a body's box, and for each the place that it touches, as `body_point` takes it."""
+    edges, touching = np.array([np.inf, np.inf, -np.inf, -np.inf]), np.zeros((4, 3))
+    roof = _CAR_ROOF if vehicle_kind(state[HEIGHT], state[LENGTH]) == CAR else 0.47
+    for corner in range(12):
+        ahead, left, up = ((0.5, 0.5, _SILL), (0.5, 0.5, _WAIST), (roof, _ROOF_WIDTH, 1.0))[corner // 4]
+        ahead, left = ahead * (corner % 2 * 2 - 1), left * (corner // 2 % 2 * 2 - 1)
+        depth, right, down = _optical(state, observer, ahead, left, up)
+        if depth < _NEAREST:
+            return np.full(4, np.nan), touching
+        for edge in range(4):
+            value = down if edge % 2 else right
+            if value < edges[edge] if edge < 2 else value > edges[edge]:
+                edges[edge], touching[edge, 0], touching[edge, 1], touching[edge, 2] = value, ahead, left, up
+    return edges, touching
+
+
+@kernel
+def _optical(
+    state: Array, observer: Observer, ahead: float, left: float, up: float
+) -> tuple[float, float, float]:
+    x, y, z = body_point(state, ahead, left, up)
+    x, y, z, axes = x - observer.origin[0], y - observer.origin[1], z - observer.origin[2], observer.axes
+    depth = x * axes[0, 0] + y * axes[1, 0] + z * axes[2, 0]
+    right = -(x * axes[0, 1] + y * axes[1, 1] + z * axes[2, 1]) / depth
+    return depth, right, -(x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]) / depth
+
+
+@kernel
+def _gradient(state: Array, observer: Observer, place: Array, edge: int) -> Array:
+    depth, right, down = _optical(state, observer, place[0], place[1], place[2])
+    axes, column, value = observer.axes, 1 + edge % 2, down if edge % 2 else right
+    x, y = -(axes[0, column] + value * axes[0, 0]) / depth, -(axes[1, column] + value * axes[1, 0]) / depth
+    return body_gradient(
+        state, place[0], place[1], place[2], x, y, -(axes[2, column] + value * axes[2, 0]) / depth
+    )
+
+
+@kernel
+def _expected(bank: Bank, tracks: Array, time: float, observer: Observer) -> Array:
+    edges = np.empty((len(tracks), 4))
+    for index in range(len(tracks)):
+        copy_into(edges[index], _project(state_at(bank, tracks[index], time), observer)[0])
+    return edges
+
+
+@kernel
+def _is_cut(boxes: Array, borders: Array, index: int, edge: int) -> bool:
+    """Whether an edge lies on the image's border, or along a box that reaches lower and so is nearer."""
+    value, other_axis = boxes[index, edge], 1 - edge % 2
+    if value <= borders[edge] if edge < 2 else value >= borders[edge]:
+        return True
+    low, high = boxes[index, other_axis], boxes[index, other_axis + 2]
+    slack = _EDGE_NOISE * (boxes[index, edge % 2 + 2] - boxes[index, edge % 2])
+    for other in range(len(boxes) if edge != _TOP else 0):
+        is_across = boxes[other, edge % 2] - slack < value < boxes[other, edge % 2 + 2] + slack
+        shared = min(high, boxes[other, other_axis + 2]) - max(low, boxes[other, other_axis])
+        if boxes[other, _BOTTOM] > boxes[index, _BOTTOM] and is_across and shared > 0.4 * (high - low):
+            return True
+    return False
+
+
+@kernel
+def _noise(box: Array, edge: int, pixel: float, is_turned: bool) -> float:
+    size = box[edge % 2 + 2] - box[edge % 2]
+    return float(((_EDGE_NOISE + _TURNED * is_turned) * size) ** 2 + (_EDGE_PIXELS * pixel) ** 2)
+
+
+@kernel
+def _costs(
+    bank: Bank, tracks: Array, time: float, observer: Observer, boxes: Array, borders: Array, pixel: float
+) -> Array:
+    """(boxes, tracks), as shares of the gate."""
+    costs, variances = np.ones((len(boxes), len(tracks))), np.empty(4)
+    for column in range(len(tracks)):
+        row = tracks[column]
+        state = state_at(bank, row, time)
+        edges, touching = _project(state, observer)
+        is_inside = (
+            edges[_RIGHT] > borders[_LEFT]
+            and edges[_LEFT] < borders[_RIGHT]
+            and edges[_TOP] < borders[_BOTTOM]
+        )
+        if not is_inside or bank.facts[row]["kind"] < CAR:
+            continue
+        for edge in range(4):
+            gradient = _gradient(state, observer, touching[edge], edge)
+            variances[edge] = variance_of(bank, row, time, observer, state, gradient)
+        is_turned = bank.covariances[row, YAW, YAW] > _HEADING_UNKNOWN
+        for index in range(len(boxes)):
+            cost = 0.0
+            for edge in range(4):
+                miss, size = (
+                    boxes[index, edge] - edges[edge],
+                    boxes[index, edge % 2 + 2] - boxes[index, edge % 2],
+                )
+                variance = variances[edge] + 2 * _noise(boxes[index], edge, pixel, is_turned)
+                squared = miss * miss / variance
+                # Things that are no box may hide a part too.
+                if 1 < squared < 100 * _GATE and (miss > 0) == (edge < 2) and cost < _GATE:
+                    squared = min(squared, 1.5 if _is_cut(boxes, borders, index, edge) else 0.4 * _GATE)
+                cost += squared + 0.5 * math.log1p(variances[edge] / (0.1 * size) ** 2)
+            shared = min(boxes[index, _RIGHT], edges[_RIGHT]) - max(boxes[index, _LEFT], edges[_LEFT])
+            costs[index, column] = (
+                min(cost / _GATE, 1.0) if shared > -2 * math.sqrt(variances[_LEFT]) else 1.0
+            )
+    return costs
+
+
+@kernel
+def _initiate(
+    bank: Bank,
+    owners: Array,
+    wanted: Array,
+    free: Array,
+    time: float,
+    observer: Observer,
+    road: Road,
+    boxes: Array,
+    borders: Array,
+) -> None:
+    """A box's lower edge stands on the road, which gives its range, and then its height gives its kind."""
+    for index, row in zip(wanted, free):  # noqa: B905
+        box, axes, origin = boxes[index], observer.axes, observer.origin
+        ray = np.empty(3)
+        for axis in range(3):
+            ray[axis] = (
+                axes[axis, 0] - (box[_LEFT] + box[_RIGHT]) / 2 * axes[axis, 1] - box[_BOTTOM] * axes[axis, 2]
+            )
+        clear(bank, row, TRACK, time)
+        mean, depth, deviation = bank.means[row], 0.0, 0.0
+        for _ in range(4):
+            mean[X], mean[Y] = origin[0] + depth * ray[0], origin[1] + depth * ray[1]
+            deviation = lay_on(bank.facts, row, road, mean[X], mean[Y])
+            fall = bank.facts[row]["slope_x"] * ray[0] + bank.facts[row]["slope_y"] * ray[1] - ray[2]
+            depth += (origin[2] + depth * ray[2] - state_at(bank, row, time)[Z]) / max(fall, 1e-3)
+        if not _NEAREST < depth < _FARTHEST or (
+            box[_BOTTOM] < borders[_BOTTOM] and _is_cut(boxes, borders, index, _BOTTOM)
+        ):
+            bank.facts[row]["role"] = FREE
+            continue
+        level, bearing = math.hypot(ray[0], ray[1]), math.atan2(ray[1], ray[0])
+        seen_width = (box[_RIGHT] - box[_LEFT]) * depth / math.hypot(1, (box[_LEFT] + box[_RIGHT]) / 2)
+        height = (box[_BOTTOM] - box[_TOP]) * depth * level + 2.0 * ray[
+            2
+        ] / level  # Less the roof, seen from above.
+        kind = min(vehicle_kind(height, seen_width), HEAVY)
+        length, width, length_deviation, width_deviation, lowest, highest = TYPICAL[kind]
+        turn = math.asin(min(max((seen_width - width) / (length - width), 0.0), 1.0))
+        reach = depth * level + (length * math.cos(turn) + width * math.sin(turn)) / 2
+        restart(bank, row, X, origin[0] + reach * math.cos(bearing), 0.2 * reach)
+        restart(bank, row, Y, origin[1] + reach * math.sin(bearing), 0.2 * reach)
+        restart(bank, row, YAW, bearing + np.pi / 2 * (turn > 0.5), 1.0)
+        restart(bank, row, Z, 0.0, deviation)
+        restart(bank, row, LENGTH, length, length_deviation)
+        restart(bank, row, WIDTH, width, width_deviation)
+        restart(bank, row, HEIGHT, (lowest + highest) / 2, (highest - lowest) / 2)
+        bank.facts[row]["kind"], owners[index] = kind, row
+
+
+@kernel
+def _correct(
+    bank: Bank,
+    owners: Array,
+    rows: Array,
+    tracks: Array,
+    time: float,
+    observer: Observer,
+    boxes: Array,
+    borders: Array,
+    pixel: float,
+) -> None:
+    for which in range(len(rows)):
+        row, index = rows[which], 0
+        while owners[index] != tracks[which]:
+            index += 1
+        fact, box = bank.facts[row], boxes[index]
+        is_turned = bank.covariances[row, YAW, YAW] > _HEADING_UNKNOWN
+        teaches = note_detection(bank, row, time, observer) and not is_turned
+        scale = _BESIDE_RANGES if abs(time - fact["ranged"]) < _RANGED else 1.0
+        has_sides = not _is_cut(boxes, borders, index, _LEFT) and not _is_cut(boxes, borders, index, _RIGHT)
+        for edge in _BOTTOM, _LEFT, _RIGHT, _TOP:
+            state = state_at(bank, row, time)
+            edges, touching = _project(state, observer)
+            if _is_cut(boxes, borders, index, edge) or np.isnan(edges[edge]):
+                continue
+            miss, gradient = box[edge] - edges[edge], _gradient(state, observer, touching[edge], edge)
+            variance = _noise(box, edge, pixel, is_turned)
+            if is_turned and has_sides and edge % 2 == 0:  # Its middle is right for any heading.
+                miss = (box[_LEFT] + box[_RIGHT] - edges[_LEFT] - edges[_RIGHT]) / 2
+                gradient, variance = (
+                    _gradient(state, observer, np.array([0, 0, _WAIST]), edge),
+                    2 * _noise(box, edge, pixel, False),
+                )
+            if is_turned:
+                gradient[YAW] = gradient[LENGTH] = gradient[WIDTH] = 0.0
+            clutter = _CLUTTER / (box[edge % 2 + 2] - box[edge % 2] + pixel)
+            correct(
+                bank,
+                row,
+                time,
+                observer,
+                state,
+                gradient,
+                Innovation(miss, scale * variance, clutter),
+                teaches,
+            )
+        mean = bank.means[row]
+        mean[LENGTH], mean[WIDTH], mean[HEIGHT] = (
+            max(mean[LENGTH], 1.0),
+            max(mean[WIDTH], 0.5),
+            max(mean[HEIGHT], 1.0),
+        )

@@ -1,0 +1,64 @@
+"""Where a vehicle's antenna will be. Nothing here changes a filter."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.world.tracker.antennas import antenna_of, component
+from som_ros.world.tracker.state import VX, VY, YAW_RATE, Bank, X, Y
+from som_ros.world.tracker.update import Observer, state_at, variance_of
+
+
+class Forecast(NamedTuple):
+    """A vehicle's antenna by its likeliest hypothesis. The deviations cover the others, and the installation."""
+
+    row: int
+    position: Array
+    velocity: Array
+    angles: Array  # (2,) asin of the direction's y and z components, at the millimetre-wave array
+    deviations: Array  # (2,)
+    is_in_front: bool
+    has_range: bool = True
+
+
+def forecast_of(bank: Bank, rows: Array, chances: Array, time: float, array: Observer) -> Forecast:
+    row, table, is_in_front = _forecast(bank, rows, chances, time, array)
+    return Forecast(row, table[0], table[1], table[2, :2], table[3, :2], is_in_front)
+
+
+@kernel
+def _forecast(
+    bank: Bank, rows: Array, chances: Array, time: float, array: Observer
+) -> tuple[int, Array, bool]:
+    best, table, angles, variances = (
+        chances.argmax(),
+        np.zeros((4, 3)),
+        np.empty((len(rows), 2)),
+        np.empty((len(rows), 2)),
+    )
+    for index in range(len(rows)):
+        state = state_at(bank, rows[index], time)
+        for axis in range(2):
+            sine, gradient = component(state, array, 1 + axis)
+            angles[index, axis] = math.asin(min(max(sine, -1.0), 1.0))
+            variances[index, axis] = variance_of(bank, rows[index], time, array, state, gradient) / max(
+                1 - sine * sine, 0.01
+            )
+    for axis in range(2):
+        table[2, axis] = angles[best, axis]
+        for index in range(len(rows)):
+            table[3, axis] += chances[index] * (
+                variances[index, axis] + (angles[index, axis] - angles[best, axis]) ** 2
+            )
+        table[3, axis] = math.sqrt(table[3, axis])
+    state, fact = state_at(bank, rows[best], time), bank.facts[rows[best]]
+    x, y, z = antenna_of(state)
+    vx, vy = state[VX] - state[YAW_RATE] * (y - state[Y]), state[VY] + state[YAW_RATE] * (x - state[X])
+    table[0, 0], table[0, 1], table[0, 2] = x, y, z
+    table[1, 0], table[1, 1], table[1, 2] = vx, vy, fact["slope_x"] * vx + fact["slope_y"] * vy
+    return rows[best], table, component(state, array, 0)[0] > 0

@@ -1,0 +1,178 @@
+"""The errors of the site file's mounts and clocks, estimated from what the tracks' filters tell of them."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dposv
+from scipy.spatial.transform import Rotation
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array, Pose
+from som_ros.core.site import LinearArray, Site
+from som_ros.core.site_values import Mount
+from som_ros.radio.panel import Panel
+from som_ros.world.tracker.loops import copy_into
+from som_ros.world.tracker.state import FREE, Bank
+from som_ros.world.tracker.update import CLOCK, OFFSET, SENSOR_PARAMETERS, SHIFT, TURN, Observer
+
+POSITION, REPORT, BEAM_ARRAY, ROAD = "position", "report", "beam_array", "road"
+RANGE_SENSORS = "depth", "lidar", "detections"
+
+_SLOPE = 0.03  # The deviation of a street's gradient. Steep ones reach 0.1.
+_MEMORY = 600.0  # s of traffic, after which evidence counts 1 / e
+# The weights of each kind's innovations. Their errors last for several frames, and are alike on one vehicle.
+_TRUST = {
+    "camera": 0.1,
+    "depth": 0.1,
+    "lidar": 0.1,
+    "detections": 0.1,
+    "csi": 0.3,
+    POSITION: 0.7,
+    REPORT: 0.5,
+}
+
+
+class Device(NamedTuple):
+    kind: str
+    pose: Pose  # As the site file gives it. That of a sensor which gives places in the site's frame is not turned.
+    columns: Array  # (SENSOR_PARAMETERS,)
+    number: int
+
+
+class Installation:
+    """A normal distribution over the parameters, kept as the prior and the evidence's normal equations."""
+
+    def __init__(self, site: Site, others: dict[str, Mount] | None = None) -> None:
+        """`others` are the mounts of sensors that the site file has no kind for."""
+        rsu, self._unstated = site.need_rsu(), site.unstated_accuracy
+        self.devices: dict[str, Device] = {}
+        self._deviations, self._housings = [0.0], dict[tuple[float, ...], Array]()
+        clock = self._unstated.clock if rsu.clock_accuracy is None else rsu.clock_accuracy
+        level = Mount(position=rsu.beam_array.position, rpy=(0, 0, 0))
+        sensors = {name: (kind, mount or level) for name, (kind, mount) in rsu.all_sensors.items()}
+        sensors = {"detections": ("detections", level)} | sensors
+        sensors |= {name: ("other", mount) for name, mount in (others or {}).items()}
+        for name, (kind, mount) in sensors.items():
+            self._add(name, kind, mount, clock)
+        self._add(
+            POSITION, POSITION, level.model_copy(update={"position_accuracy": 0, "rpy_accuracy": 0}), clock
+        )
+        self._add(REPORT, REPORT, rsu.beam_array, clock)
+        columns = self.devices[REPORT].columns * (np.arange(SENSOR_PARAMETERS) != CLOCK)
+        self.devices[BEAM_ARRAY] = self.devices[REPORT]._replace(kind=BEAM_ARRAY, columns=columns)
+
+        # A simulated street is level, unless its site file has accuracies to state.
+        self.is_road_exact = not self._unstated.position and rsu.beam_array.position_accuracy is None
+        slope = 0.0 if self.is_road_exact else _SLOPE
+        height = self._unstated.position if (stated := rsu.beam_array.position_accuracy) is None else stated
+        self.road_columns = self._columns(height, slope, slope)
+        self.prior_deviations = np.array(self._deviations)
+        self.prior = np.zeros(len(self._deviations))
+        self.evidence = np.zeros((len(self.prior), len(self.prior) + 1))
+        self.values, self.covariance = self.prior.copy(), np.diag(self.prior_deviations**2)
+        self.knocks: dict[
+            str, Array
+        ] = {}  # (3, 3) turns that range sensors have seen, apart from the parameters
+        self.mirrored: set[str] = set()  # The arrays whose sines have the wrong sign.
+        self._observers: dict[str, Observer] = {}
+
+    def _add(self, name: str, kind: str, mount: Mount, clock: float) -> None:
+        position = self._unstated.position if mount.position_accuracy is None else mount.position_accuracy
+        angle = self._unstated.angle if mount.rpy_accuracy is None else mount.rpy_accuracy
+        columns, housing = np.zeros(SENSOR_PARAMETERS, np.int64), (*mount.position, *mount.rpy)
+        if kind in ("camera", "depth") and housing in self._housings:  # One stereo camera gives both.
+            columns[:CLOCK] = self._housings[housing]
+        elif kind != POSITION:
+            columns[:CLOCK] = self._columns(*[position] * 3, *[angle] * 3)
+            self._housings |= {housing: columns[:CLOCK]} if kind in ("camera", "depth") else {}
+        (columns[CLOCK],) = self._columns(clock)
+        if isinstance(mount, LinearArray):
+            (columns[OFFSET],) = self._columns(self._ramp_deviation(mount))
+        pose = Pose(mount.pose.position) if kind in RANGE_SENSORS else mount.pose
+        self.devices[name] = Device(kind, pose, columns, len(self.devices))
+
+    def _ramp_deviation(self, array: LinearArray) -> float:
+        """Errors of the antennas' phases tilt each wave front by chance, which offsets every sine alike."""
+        phase = self._unstated.phase if array.phase_accuracy is None else array.phase_accuracy
+        return phase / (2 * np.pi * float(np.linalg.norm(Panel(array).places[:, 0])))
+
+    def _columns(self, *deviations: float) -> Array:
+        self._deviations += deviations
+        return np.arange(len(self._deviations) - len(deviations), len(self._deviations))
+
+    def observer(self, name: str) -> Observer:
+        if name not in self._observers:
+            kind, pose, columns, number = self.devices[name]
+            values = self.values[columns]
+            stated = self.knocks[name] @ pose.matrix if name in self.knocks else pose.matrix.copy()
+            origin, axes = pose.position + values[SHIFT:TURN], _turned(values[TURN:CLOCK], stated)
+            self._observers[name] = Observer(origin, axes, columns, number, _TRUST.get(kind, 0.1))
+        return self._observers[name]
+
+    def turn(self, name: str) -> Rotation:
+        """From a sensor's stated mount to its estimated one, about the site's axes."""
+        return Rotation.from_matrix(self.observer(name).axes @ self.devices[name].pose.matrix.T)
+
+    def housed_with(self, name: str) -> list[str]:
+        """The sensors that move when this one does, itself among them."""
+        own = self.devices[name].columns[TURN]
+        return [
+            other for other, device in self.devices.items() if device.columns[TURN] == own and other != REPORT
+        ]
+
+    def is_in_use(self, name: str) -> bool:
+        """Whether anything has been learned of a sensor."""
+        columns = self.devices[name].columns
+        return name in self.knocks or bool(self.evidence[columns, columns][columns > 0].any())
+
+    def clock(self, name: str) -> float:
+        """How far a sensor's stamps run ahead, in s."""
+        return float(self.values[self.devices[name].columns[CLOCK]])
+
+    def learn(self, evidence: Array, elapsed: float) -> None:
+        self.evidence = self.evidence * math.exp(-elapsed / _MEMORY) + evidence
+        self.solve()
+
+    def solve(self) -> None:
+        scales, information = self.prior_deviations, self.evidence[:, :-1]
+        identity = np.eye(len(scales))
+        _, inverse, _ = dposv(identity + scales[:, None] * information * scales, identity)
+        self.covariance = scales[:, None] * inverse * scales
+        self.values = self.prior + self.covariance @ (self.evidence[:, -1] - information @ self.prior)
+        self._observers.clear()
+
+    def reopen(self, columns: Array, changes: Array, deviation: float) -> None:
+        """Some parameters have changed by about so much. What they told of the others still holds."""
+        values, scales = self.values[columns], self.prior_deviations[columns]
+        block, shared = self.evidence[np.ix_(columns, columns)], self.evidence[:, columns]
+        spread = (
+            scales[:, None] * np.linalg.inv(np.eye(len(columns)) + scales[:, None] * block * scales) * scales
+        )
+        self.evidence[:, -1] -= shared @ self.prior[columns]
+        self.evidence -= shared @ spread @ self.evidence[columns]
+        self.evidence[columns], self.evidence[:, columns] = 0, 0
+        self.prior[columns], self.prior_deviations[columns] = values + changes, deviation
+        self.solve()
+
+    def apply_to(self, bank: Bank) -> None:
+        """Move every filter to where the present estimate puts it."""
+        _shift(bank, self.values)
+        bank.parameter_covariance[:] = self.covariance
+
+
+@kernel
+def _shift(bank: Bank, values: Array) -> None:
+    for row in range(len(bank.facts)):
+        for state in range(bank.means.shape[1] if bank.facts[row]["role"] != FREE else 0):
+            for column in range(len(values)):
+                bank.means[row, state] += bank.sensitivities[row, state, column] * (
+                    values[column] - bank.parameters[column]
+                )
+    copy_into(bank.parameters, values)
+
+
+def _turned(turn: Array, axes: Array) -> Array:
+    return np.ascontiguousarray(Rotation.from_rotvec(turn).as_matrix() @ axes if turn.any() else axes)

@@ -1,0 +1,59 @@
+"""The two kinds of measurement that the tracker takes. A sensor needs a subclass of one, and nothing else."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from som_ros.core.geometry import Array
+from som_ros.world.tracker.road import Road
+from som_ros.world.tracker.state import Bank
+from som_ros.world.tracker.update import Observer
+
+
+class Detections(ABC):
+    """One frame of a sensor that sees bodies, and cannot tell whose they are. Tracks are rows of the bank."""
+
+    sensor: str
+    time: float  # s
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def associate(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
+        """Each detection's track, or NONE."""
+
+    @abstractmethod
+    def initiate(self, bank: Bank, owners: Array, free: Array, observer: Observer, road: Road) -> None:
+        """Start tracks in `free` rows for those without an owner that deserve one, and make them the owners."""
+
+    @abstractmethod
+    def correct(self, bank: Bank, owners: Array, rows: Array, tracks: Array, observer: Observer) -> None:
+        """Update each of some rows with the detections that the matching one of `tracks` owns."""
+
+    def in_view(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
+        """Which tracks it should have detected."""
+        return np.ones(len(tracks), bool)
+
+
+class AntennaMeasurement(ABC):
+    """What a connected vehicle's signal or broadcast says of its antenna. It comes with the vehicle's id."""
+
+    gives_range: ClassVar[bool] = False
+    sensor: str
+    time: float  # s
+
+    @abstractmethod
+    def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:
+        """Update some hypotheses. Gives (rows, 2): the log-likelihood, and the chance of being no outlier."""
+
+    def initiate(self, bank: Bank, row: int, observer: Observer) -> bool:
+        """Put a cleared row roughly where this alone says, if it can."""
+        return False
+
+    def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
+        """Which tracks are near enough to be worth a hypothesis."""
+        return np.zeros(len(tracks), bool)

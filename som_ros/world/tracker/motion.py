@@ -1,0 +1,319 @@
+"""How road users move: at a nearly constant acceleration and yaw rate, without side slip or reversing.
+
+Velocity is Cartesian, so a track needs no heading to start. Until it has moved it has none, and neither
+has a person: their velocity is then a random walk.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.world.tracker.loops import copy_into, dot
+from som_ros.world.tracker.road import Road, lay_on
+from som_ros.world.tracker.shapes import CAR, CYCLIST, LONGEST, PERSON, TYPICAL
+from som_ros.world.tracker.state import (
+    ACCELERATION,
+    ANTENNA_AHEAD,
+    ANTENNA_LEFT,
+    BIAS_X,
+    BIAS_Y,
+    FREE,
+    LENGTH,
+    MOTION_STATES,
+    SINE_ERROR,
+    STATES,
+    TRACK,
+    VX,
+    VY,
+    WIDTH,
+    YAW,
+    YAW_RATE,
+    Bank,
+    X,
+    Y,
+    Z,
+)
+
+FIRST_SPEED = 9.0  # m/s on each axis, before any is measured
+STANDING = 0.5  # m/s
+
+# Spectral densities of white noise, chosen on validation sites.
+_JERK = 3.0  # m^2/s^5 along the heading
+_SWERVE = 4.0  # m^2/s^5 across it, which bounds the yaw's acceleration at speed
+_STEERING = 0.003  # 1/(m^2 s) of the path's curvature, which bounds it when slow
+_DRIVING, _WALKING, _UNDIRECTED = 0.01, 0.3, 1.0  # m^2/s^3 of acceleration on each axis
+_ACCELERATION_TIME, _TURN_TIME = 2.0, 3.0  # s in which each decays
+_FIRST_ACCELERATION, _FIRST_YAW_RATE = 1.2, 0.12  # m/s^2 and rad/s
+_RESHAPING = 0.02**2  # m^2 a metre travelled, of the size, as other parts of a body come into view
+_ROAD_LENGTH = 25.0  # m over which the road's deviation from its model changes
+_BIAS_TIME = 30.0  # s in which a satellite receiver's error changes, as multipath and the ionosphere do
+_ECHO_TIME, _ECHO_LENGTH = 8.0, 3.0  # s and m in which the error of a bearing changes
+_REAR_AXLE, _AXLE_DEVIATION = 0.2, 0.15  # of the length, behind the middle. It does not slip.
+_SLIP = 0.015  # m/s times the root of a second
+_MOVING = 1.2  # m/s, from which a velocity that is three deviations long gives a heading
+_HIDDEN = 0.3  # s unseen, after which a standing track is held where it is
+
+
+@kernel
+def moved(mean: Array, step: float) -> Array:
+    """A state some seconds later, or earlier. A vehicle that brakes to a halt stays there."""
+    state, cos, sin = mean.copy(), math.cos(mean[YAW]), math.sin(mean[YAW])
+    speed, push = mean[VX] * cos + mean[VY] * sin, mean[ACCELERATION] * _lasting(step, _ACCELERATION_TIME)
+    if step > 0 and speed > 0 > speed + push:
+        state[ACCELERATION], step, push = 0.0, step * speed / -push, -speed
+    turn = mean[YAW_RATE] * _lasting(step, _TURN_TIME)
+    vx, vy, turned_cos, turned_sin = (
+        mean[VX] + push * cos,
+        mean[VY] + push * sin,
+        math.cos(turn),
+        math.sin(turn),
+    )
+    state[VX], state[VY] = vx * turned_cos - vy * turned_sin, vx * turned_sin + vy * turned_cos
+    state[X] += step * (mean[VX] + state[VX]) / 2
+    state[Y] += step * (mean[VY] + state[VY]) / 2
+    state[YAW] += turn
+    state[ACCELERATION] *= math.exp(-max(step, 0.0) / _ACCELERATION_TIME)
+    state[YAW_RATE] *= math.exp(-max(step, 0.0) / _TURN_TIME)
+    return state
+
+
+@kernel
+def _lasting(step: float, time: float) -> float:
+    """The integral over a step of what decays from 1."""
+    return math.copysign(time * -math.expm1(-abs(step) / time), step)
+
+
+@kernel
+def transition(mean: Array, step: float) -> Array:
+    """The Jacobian of `moved`, over the first MOTION_STATES."""
+    jacobian, cos, sin = np.eye(MOTION_STATES), math.cos(mean[YAW]), math.sin(mean[YAW])
+    jacobian[X, VX] = jacobian[Y, VY] = jacobian[YAW, YAW_RATE] = step
+    jacobian[VX, VY], jacobian[VY, VX] = -step * mean[YAW_RATE], step * mean[YAW_RATE]
+    for row, scale in (X, step * step / 2), (VX, step):
+        jacobian[row, ACCELERATION], jacobian[row + 1, ACCELERATION] = scale * cos, scale * sin
+        jacobian[row, YAW_RATE], jacobian[row + 1, YAW_RATE] = -scale * mean[VY], scale * mean[VX]
+    jacobian[ACCELERATION, ACCELERATION] = math.exp(-max(step, 0.0) / _ACCELERATION_TIME)
+    jacobian[YAW_RATE, YAW_RATE] = math.exp(-max(step, 0.0) / _TURN_TIME)
+    return jacobian
+
+
+@kernel
+def process_noise(facts: Array, row: int, mean: Array, step: float) -> Array:
+    """Its covariance over the first MOTION_STATES, for a step either way."""
+    fact, noise, span = facts[row], np.zeros((MOTION_STATES, MOTION_STATES)), abs(step)
+    white = _DRIVING if fact["has_heading"] else _WALKING if fact["kind"] == PERSON else _UNDIRECTED
+    white *= fact["agitation"]
+    for axis in range(2):
+        noise[X + axis, X + axis], noise[VX + axis, VX + axis] = white * span**3 / 3, white * span
+        noise[X + axis, VX + axis] = noise[VX + axis, X + axis] = white * span * step / 2
+    if not fact["has_heading"]:
+        return noise
+    cos, sin, squared = math.cos(mean[YAW]), math.sin(mean[YAW]), mean[VX] ** 2 + mean[VY] ** 2
+    yawing = min(_STEERING * squared, _SWERVE / max(squared, 1.0))
+    # Each noise is integrated up to three times, and enters a state by one factor at one of those orders.
+    factors, orders = np.zeros((2, MOTION_STATES)), (2, 2, 1, 1, 0, 1, 0)
+    factors[0, X], factors[0, Y], factors[0, ACCELERATION] = cos * step * step / 2, sin * step * step / 2, 1.0
+    factors[0, VX], factors[0, VY] = cos * step, sin * step
+    factors[1, X], factors[1, Y] = -mean[VY] * step * step / 2, mean[VX] * step * step / 2
+    factors[1, VX], factors[1, VY], factors[1, YAW], factors[1, YAW_RATE] = (
+        -mean[VY] * step,
+        mean[VX] * step,
+        step,
+        1.0,
+    )
+    for i in range(MOTION_STATES):
+        for j in range(MOTION_STATES):
+            both = _JERK * factors[0, i] * factors[0, j] + yawing * factors[1, i] * factors[1, j]
+            noise[i, j] += fact["agitation"] * both * span / (orders[i] + orders[j] + 1)
+    return noise
+
+
+@kernel
+def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
+    """Carry those of some rows that hold at an earlier time on to this one."""
+    for row in rows:
+        fact, mean, covariance = bank.facts[row], bank.means[row], bank.covariances[row]
+        step = time - fact["time"]
+        if step <= 0 or fact["role"] == FREE:
+            continue
+        fact["time"], x, y = time, mean[X], mean[Y]
+        if (
+            fact["role"] == TRACK
+            and time - step - fact["seen"] > _HIDDEN
+            and math.hypot(mean[VX], mean[VY]) < STANDING
+        ):
+            mean[VX] = mean[VY] = mean[ACCELERATION] = mean[YAW_RATE] = 0.0
+            continue
+        _transform(bank, row, transition(mean, step))
+        noise = process_noise(bank.facts, row, mean, step)
+        for i in range(MOTION_STATES):
+            for j in range(MOTION_STATES):
+                covariance[i, j] += noise[i, j]
+        copy_into(mean, moved(mean, step))
+        distance = math.hypot(mean[X] - x, mean[Y] - y)
+        fact["travelled"] += distance * (distance > STANDING * step)
+        covariance[LENGTH, LENGTH] += _RESHAPING * distance
+        covariance[WIDTH, WIDTH] += _RESHAPING * distance
+        deviation = lay_on(bank.facts, row, road, mean[X], mean[Y])
+        decay(bank, row, Z, math.exp(-distance / _ROAD_LENGTH), deviation)
+        if fact["bias_deviation"]:
+            for state in BIAS_X, BIAS_Y:
+                decay(bank, row, state, math.exp(-step / _BIAS_TIME), fact["bias_deviation"])
+        if fact["sine_deviation"]:
+            decay(
+                bank,
+                row,
+                SINE_ERROR,
+                math.exp(-step / _ECHO_TIME - distance / _ECHO_LENGTH),
+                fact["sine_deviation"],
+            )
+        _orient(bank, row)
+        if fact["has_heading"]:
+            _forbid_slip(bank, row, step)
+
+
+@kernel
+def _transform(bank: Bank, row: int, matrix: Array) -> None:
+    """Apply a square matrix to a row's first states, in its covariance and sensitivity."""
+    size, covariance = len(matrix), bank.covariances[row]
+    for turn in range(3):
+        target = bank.sensitivities[row] if turn == 2 else covariance
+        before = target[:size].copy()
+        target[:size] = 0
+        for i in range(size):
+            for j in range(size):
+                if matrix[i, j]:
+                    for column in range(target.shape[1]):
+                        target[i, column] += matrix[i, j] * before[j, column]
+        for i in range(STATES if turn == 0 else 0):
+            for j in range(i):
+                covariance[i, j], covariance[j, i] = covariance[j, i], covariance[i, j]
+
+
+@kernel
+def decay(bank: Bank, row: int, state: int, kept: float, deviation: float) -> None:
+    """One step of a first-order Gauss-Markov process."""
+    covariance = bank.covariances[row]
+    bank.means[row, state] *= kept
+    for other in range(STATES):
+        covariance[state, other] *= kept
+        covariance[other, state] *= kept
+    for column in range(len(bank.parameters)):
+        bank.sensitivities[row, state, column] *= kept
+    covariance[state, state] += (1 - kept * kept) * deviation * deviation
+
+
+@kernel
+def restart(bank: Bank, row: int, state: int, value: float, deviation: float) -> None:
+    """Forget all that is known of one state."""
+    decay(bank, row, state, 0.0, deviation)
+    bank.means[row, state] = value
+
+
+@kernel
+def clear(bank: Bank, row: int, role: int, time: float) -> None:
+    """Make a row a standing car of which nothing is known, not even how well."""
+    fact = bank.facts[row]
+    fact["role"], fact["kind"], fact["time"], fact["agitation"] = role, CAR, time, 1.0
+    fact["has_heading"] = fact["hits"] = 0
+    fact["sensor"] = fact["track"] = -1
+    fact["seen"] = fact["ranged"] = fact["shared"] = -np.inf
+    fact["range_noise"], fact["still_since"], fact["span"] = np.inf, np.inf, 0.0
+    fact["missed"] = fact["misfit"] = fact["travelled"] = fact["bias_deviation"] = fact["sine_deviation"] = (
+        0.0
+    )
+    fact["log_odds"] = fact["ceiling"] = fact["rivalry"] = 0.0
+    bank.heard[row], bank.gains[row] = -np.inf, 0.0
+    bank.means[row], bank.covariances[row], bank.sensitivities[row], bank.evidence[row] = 0.0, 0.0, 0.0, 0.0
+    for state in VX, VY:
+        restart(bank, row, state, 0.0, FIRST_SPEED)
+
+
+@kernel
+def _orient(bank: Bank, row: int) -> None:
+    """Turn a body by right angles to where it surely drives."""
+    fact, mean, covariance = bank.facts[row], bank.means[row], bank.covariances[row]
+    speed, variance = math.hypot(mean[VX], mean[VY]), max(covariance[VX, VX], covariance[VY, VY])
+    course = math.atan2(mean[VY], mean[VX])
+    quarters = round((course - mean[YAW]) / (np.pi / 2))
+    is_walking = fact["kind"] == PERSON and speed < 2 * _MOVING
+    if (
+        speed < _MOVING
+        or speed**2 < 9 * variance
+        or is_walking
+        or (fact["has_heading"] and quarters % 4 == 0)
+    ):
+        return
+    matrix, odd = np.eye(STATES), quarters % 2
+    cos, sin = math.cos(quarters * np.pi / 2), math.sin(quarters * np.pi / 2)
+    matrix[LENGTH, LENGTH] = matrix[WIDTH, WIDTH] = 1 - odd
+    matrix[LENGTH, WIDTH] = matrix[WIDTH, LENGTH] = odd
+    matrix[ANTENNA_AHEAD, ANTENNA_AHEAD] = matrix[ANTENNA_LEFT, ANTENNA_LEFT] = cos
+    matrix[ANTENNA_AHEAD, ANTENNA_LEFT], matrix[ANTENNA_LEFT, ANTENNA_AHEAD] = sin, -sin
+    _transform(bank, row, matrix)
+    before = mean.copy()
+    for i in range(STATES):
+        mean[i] = dot(matrix[i], before)
+    mean[YAW] += quarters * np.pi / 2
+    spread = variance / speed**2
+    if covariance[YAW, YAW] > spread or (course - mean[YAW]) ** 2 > 9 * (spread + covariance[YAW, YAW]):
+        restart(bank, row, YAW, course, 3 * math.sqrt(spread))
+    restart(bank, row, ACCELERATION, 0.0, _FIRST_ACCELERATION)
+    restart(bank, row, YAW_RATE, 0.0, _FIRST_YAW_RATE)
+    fact["has_heading"] = 1
+    if fact["kind"] == PERSON or (odd and mean[LENGTH] < LONGEST[CYCLIST]):
+        fact["misfit"] = 1.0  # Its size was guessed for another heading, so the next detection gives it anew.
+        if fact["seen"] == -np.inf:
+            mean[LENGTH], mean[WIDTH] = TYPICAL[CAR][:2]
+
+
+@kernel
+def _forbid_slip(bank: Bank, row: int, step: float) -> None:
+    """The rear axle moves along the heading."""
+    mean, gradient = bank.means[row], np.zeros(STATES)
+    cos, sin, lever = math.cos(mean[YAW]), math.sin(mean[YAW]), _REAR_AXLE * mean[LENGTH]
+    gradient[VX], gradient[VY], gradient[YAW_RATE] = -sin, cos, -lever
+    gradient[YAW] = -mean[VX] * cos - mean[VY] * sin
+    slip = mean[VY] * cos - mean[VX] * sin - lever * mean[YAW_RATE]
+    variance = (_SLIP**2 + (_AXLE_DEVIATION * mean[LENGTH] * mean[YAW_RATE]) ** 2 / 3) / step
+    shared, through = projected(bank, row, gradient)
+    apply_gain(bank, row, shared, through, -slip, dot(shared, gradient) + variance, 1.0)
+
+
+@kernel
+def projected(bank: Bank, row: int, gradient: Array) -> tuple[Array, Array]:
+    """A weighted sum of a row's states: its covariance with each, and its sensitivity to each parameter."""
+    covariance, sensitivity = bank.covariances[row], bank.sensitivities[row]
+    shared, through = np.zeros(STATES), np.zeros(len(bank.parameters))
+    for state in range(STATES):
+        weight = gradient[state]
+        if weight:
+            for other in range(STATES):
+                shared[other] += weight * covariance[state, other]
+            for column in range(len(through)):
+                through[column] += weight * sensitivity[state, column]
+    return shared, through
+
+
+@kernel
+def apply_gain(
+    bank: Bank, row: int, shared: Array, through: Array, innovation: float, variance: float, certainty: float
+) -> None:
+    """The Kalman update, from what `projected` gives and the innovation's variance given the parameters.
+
+    `certainty` is the chance that the measurement is of this row, as in probabilistic data association.
+    """
+    mean, covariance, sensitivity = bank.means[row], bank.covariances[row], bank.sensitivities[row]
+    shrinking = max(certainty * (1 - (1 - certainty) * innovation**2 / variance), -1.0)
+    for state in range(STATES):
+        gain = shared[state] / variance
+        if gain:
+            mean[state] += certainty * gain * innovation
+            for other in range(STATES):
+                covariance[state, other] -= shrinking * gain * shared[other]
+            for column in range(len(through)):
+                sensitivity[state, column] -= certainty * gain * through[column]

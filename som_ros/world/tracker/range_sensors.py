@@ -1,0 +1,43 @@
+"""One depth camera's or LiDAR's outlines into the tracker, with the road and the lines of sight that it shows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from som_ros.core.messages import DepthFeatures, Outlines
+from som_ros.world.tracker.outline_frame import OutlineFrame
+from som_ros.world.tracker.scene_watch import SceneWatch
+from som_ros.world.tracker.tracker import Tracker
+from som_ros.world.views import View, share_clear
+
+_CLIPPED = 1.0  # m of deviation of a cuboid's sides, if the image's edge cuts it
+_OVER_THE_ANTENNA = 0.3  # m, so that its own roof is not in the way
+_OWN_BODY = 4.0  # m before an antenna, within which a return may be from its own vehicle
+_FRESH = 0.5  # s
+
+
+class RangeSensor:
+    def __init__(self, tracker: Tracker, sensor: str) -> None:
+        self._tracker, self._sensor, self._watch = tracker, sensor, SceneWatch()
+        self._last: OutlineFrame | None = None
+
+    def take(self, time: float, seen: Outlines) -> None:
+        tracker, sensor = self._tracker, self._sensor
+        mount = tracker.installation.devices[sensor].pose.position
+        if isinstance(seen, DepthFeatures) and np.isnan(seen.origin[0]):  # It has only cuboids.
+            deviations = np.where(seen.clipped > 0, _CLIPPED, np.nan)
+            tracker.update(OutlineFrame.of_cuboids(sensor, time, seen.cuboids, deviations, mount))
+            return
+        frame = self._last = OutlineFrame.of(sensor, time, seen, mount)
+        if frame.image and (turn := self._watch.turn(time, *frame.image)) is not None:
+            tracker.turn_sensor(sensor, turn)
+        tracker.survey(sensor, time, seen.ground_points + (seen.origin - mount))
+        tracker.update(frame)
+
+    def share_in_sight(self, time: float, x: float, y: float, z: float) -> float:
+        """Of the rays round an antenna, those that got there. NaN if none shows."""
+        if not self._last or not self._last.image or abs(time - self._last.time) > _FRESH:
+            return np.nan
+        observer = self._tracker.installation.observer(self._sensor)
+        view = View(observer.origin, observer.axes, *self._last.image)
+        return share_clear(view, x, y, z + _OVER_THE_ANTENNA, _OWN_BODY)

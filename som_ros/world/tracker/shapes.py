@@ -1,0 +1,33 @@
+"""What is known of a road user's size and antenna before it is measured."""
+
+from __future__ import annotations
+
+from som_ros.core.compiled import kernel
+from som_ros.world.solids import LONGEST_VAN, LONGEST_VEHICLE, TALLEST_CAR, TALLEST_VAN
+
+PERSON, CYCLIST, CAR, VAN, HEAVY = range(5)
+# For each kind, in m: its usual length and width, their deviations, and the range of its usual heights.
+TYPICAL = (
+    (0.38, 0.38, 0.15, 0.15, 1.55, 1.9),
+    (1.75, 0.55, 0.25, 0.15, 1.55, 1.9),
+    (4.4, 1.8, 0.5, 0.1, 1.35, 1.75),
+    (5.4, 2.0, 0.8, 0.12, 2.0, 2.7),
+    (9.0, 2.5, 2.5, 0.08, 2.9, 3.6),
+)
+LONGEST = 1.3, 2.4, 5.7, LONGEST_VAN, LONGEST_VEHICLE  # m of each kind
+WIDEST = 3.0  # m of any vehicle with its mirrors
+WIDEST_CYCLIST = 1.1  # m, with a margin
+
+MAST = 0.1  # m from a roof up to its antenna
+# An antenna's deviation from the middle, were it anywhere on the roof: of the length by kind, and of the width.
+ANTENNA_AHEAD_SHARES = 0.2, 0.2, 0.11, 0.18, 0.27
+ANTENNA_LEFT_SHARE = 0.18
+ANTENNA_UP_DEVIATIONS = 0.1, 0.1, 0.06, 0.08, 0.3  # m by kind. A lorry's is on its cab, below its top.
+
+
+@kernel
+def vehicle_kind(height: float, length: float) -> int:
+    """The smallest kind of vehicle that is so high and so long."""
+    if height > TALLEST_VAN or length > LONGEST[VAN]:
+        return HEAVY
+    return VAN if height > TALLEST_CAR or length > LONGEST[CAR] else CAR

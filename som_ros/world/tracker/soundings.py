@@ -1,0 +1,133 @@
+"""One sub-6 GHz array's CSI as directions, each trusted as far as its path is likely to be the direct one."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from som_ros.core.geometry import Array
+from som_ros.core.site import LinearArray
+from som_ros.radio.direct_path import DirectPath
+from som_ros.radio.jumps import ALIASES
+from som_ros.radio.panel import Panel
+from som_ros.world.tracker.antennas import Direction
+from som_ros.world.tracker.knocks import Knock, Vote, turn_columns
+from som_ros.world.tracker.state import TRACK
+from som_ros.world.tracker.tracker import Tracker
+from som_ros.world.tracker.update import OFFSET
+
+# All were chosen on validation sites. A path that bends round a bus is off by a few hundredths, for seconds.
+_WHITE, _LASTING = 0.6, 0.8  # of a clear path's deviation: new in each sounding, and lasting
+_BENT_WHITE, _BENT_LASTING, _MOST_LASTING = 0.003, 0.015, 0.06  # in sines, at even odds of a line of sight
+_DETOURS = 1.0  # Their density over sines, at even odds.
+_ODDS_RATE, _DEVIATION_RATE = 0.5, 0.3  # of each new value in those that are kept
+_CELL, _CELLS = 0.02, 100  # of the vote on the offset of all sines, which repeat after 2
+_SWEEP = 0.3  # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
+_IN_STEP, _LEAST_RATE = 0.35, 0.03  # The share by which their rates may differ, and 1/s.
+_VOTING = 0.09  # s between one vehicle's votes
+
+
+@dataclass
+class _Link:
+    log_odds: float  # of a line of sight
+    deviation: float
+    time: float = -np.inf
+    voted: float = -np.inf
+    sine: float = 0.0
+    is_ambiguous: bool = False
+
+
+class Soundings:
+    def __init__(self, tracker: Tracker, sensor: str, array: LinearArray, *, is_first: bool) -> None:
+        """A filter has a state for the lasting error of one array. Another's counts as noise."""
+        self._tracker, self._sensor, self._is_first = tracker, sensor, is_first
+        self._period = 1 / Panel(array).pitch
+        self._links: dict[str, _Link] = {}
+        self._vote = Vote((2, _CELLS), (0, 1.5), _SWEEP)
+
+    @property
+    def is_contradicted(self) -> bool:
+        """Whether the bearings would follow the traffic better if they were mirrored or offset."""
+        return self._vote.peak is not None
+
+    def clear_odds(self, name: str) -> float | None:
+        return math.exp(self._links[name].log_odds) if name in self._links else None
+
+    def aliasing(self, name: str, since: float) -> str:
+        """Why a vehicle's last bearing could mean several directions: "phases", "spacing" or nothing."""
+        link = self._links.get(name)
+        if not link or link.time < since:
+            return ""
+        return "phases" if link.is_ambiguous else "spacing" if abs(link.sine) > self._period - 1 else ""
+
+    def forget(self, name: str) -> None:
+        self._links.pop(name, None)
+
+    def take(self, name: str, time: float, path: DirectPath, in_sight: float) -> None:
+        """`in_sight` are the odds of a line of sight by the range sensors."""
+        log_odds = math.log(in_sight * path.clear_odds)
+        link = self._links.setdefault(name, _Link(log_odds, path.deviation))
+        link.log_odds += _ODDS_RATE * (log_odds - link.log_odds)
+        link.deviation += _DEVIATION_RATE * (path.deviation - link.deviation)
+        link.time, link.sine, link.is_ambiguous = time, path.sine, path.is_ambiguous
+        odds, sign = math.exp(link.log_odds), -1 if self._sensor in self._tracker.installation.mirrored else 1
+        lasting = math.sqrt((_LASTING * link.deviation) ** 2 + min(_BENT_LASTING**2 / odds, _MOST_LASTING**2))
+        variance = (
+            (_WHITE * path.deviation) ** 2 + _BENT_WHITE**2 / odds + (2 * lasting) ** 2 * (not self._is_first)
+        )
+        period = self._period / ALIASES if path.is_ambiguous else self._period
+        sines, variances = np.array([sign * path.sine, 0.0]), np.array([variance, np.inf])
+        direction = Direction(
+            self._sensor, time, sines, variances, _DETOURS / odds, period, lasting * self._is_first
+        )
+        self._tracker.update_vehicle(name, direction)
+        if not path.is_ambiguous and abs(time - link.voted) > _VOTING:
+            self._cast_votes(name, direction, min(abs(time - link.voted), 3 * _VOTING) * min(odds, 1.0))
+            link.voted = time
+
+    def _cast_votes(self, name: str, direction: Direction, interval: float) -> None:
+        """For the offset and the sign that would put this bearing on each body that turns in step with it."""
+        tracker, observer = self._tracker, self._tracker.installation.observer(self._sensor)
+        vehicle, facts = tracker.identities.vehicles[name], tracker.filters.facts
+        own, is_placed = (
+            vehicle.rows[0],
+            tracker.identities.has_range(vehicle, vehicle.rows[0], direction.time),
+        )
+        moving = (
+            (facts["role"] == TRACK)
+            & (facts["has_heading"] > 0)
+            & (facts["seen"] > direction.time - 3 * _VOTING)
+        )
+        rows = np.array([own, own]) if is_placed else np.append(own, moving.nonzero()[0])
+        sines, rates, _, ranges = direction.expected(tracker.bank, rows, observer).T
+        offset = tracker.installation.values[observer.columns[OFFSET]]
+        if len(rows) > 1 and abs(rates[0]) > _LEAST_RATE and ranges[0] > 0:
+            signs = np.array([[1], [-1]])
+            is_in_step = np.abs((1 if is_placed else signs) * rates[0] - rates[1:]) < _IN_STEP * abs(rates[0])
+            variants, bodies = np.broadcast_to(is_in_step & (ranges[1:] > 0), (2, len(rows) - 1)).nonzero()
+            cells = self._cell(signs[variants, 0] * direction.sines[0] - sines[1:][bodies])
+            sweep = abs(rates[0]) * interval
+            self._vote.add((variants, cells), np.full(len(cells), sweep), sweep)
+        if peak := self._vote.count(direction.time, (0, int(self._cell(offset)))):
+            self._adopt(is_mirrored=bool(peak.cell[0]), change=(peak.cell[1] * _CELL + 1) % 2 - 1 - offset)
+
+    @staticmethod
+    def _cell(offsets: Array) -> Array:
+        return np.asarray(np.rint(offsets / _CELL).astype(int) % _CELLS)
+
+    def _adopt(self, *, is_mirrored: bool, change: float) -> None:
+        tracker, installation = self._tracker, self._tracker.installation
+        columns = turn_columns(installation, self._sensor)
+        is_foreseen = (
+            not is_mirrored and change**2 < 9 * installation.covariance[columns[-2:], columns[-2:]].sum()
+        )
+        installation.mirrored ^= {self._sensor} if is_mirrored else set()
+        tracker.recalibrate(
+            Knock(self._sensor, columns, np.array([0, 0, 0, change])),
+            was_followed=False,
+            is_news=not is_foreseen,
+        )
+        for name in self._links:
+            tracker.identities.drop_directions(name, self._sensor, tracker.time)

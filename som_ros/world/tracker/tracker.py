@@ -1,0 +1,251 @@
+"""The tracker: predictor, associator, updater, initiator and deleter, round one bank of filters."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.core.site import Site
+from som_ros.core.site_values import Mount
+from som_ros.world.tracker.antennas import antenna_of
+from som_ros.world.tracker.forecast import Forecast, forecast_of
+from som_ros.world.tracker.identities import Identities
+from som_ros.world.tracker.installation import BEAM_ARRAY, Installation
+from som_ros.world.tracker.knocks import Knock, LeaningInnovations, turn_columns
+from som_ros.world.tracker.measurement import AntennaMeasurement, Detections
+from som_ros.world.tracker.motion import STANDING, predict
+from som_ros.world.tracker.road import RoadSurvey, lay_on, plane_road
+from som_ros.world.tracker.state import (
+    FREE,
+    LENGTH,
+    NONE,
+    SHARED,
+    TRACK,
+    VX,
+    VY,
+    WIDTH,
+    YAW,
+    Bank,
+    Filters,
+    X,
+    Y,
+)
+from som_ros.world.tracker.update import SHIFT, TURN, state_at
+
+MAX_TRACKS = 512  # A busy junction has about 150, with its street furniture.
+CONFIRMED = 3  # detections
+
+_SETTLING = 0.09  # s between rounds of identities and of the installation, if no frame comes
+_TAUGHT_BY = 0.7  # The chance that a hypothesis needs, for the installation to learn from it.
+_KNOCKED, _TURN_ERROR = (
+    0.035,
+    0.01,
+)  # rad that are left unknown of a turn: by other sensors, and by a range image
+_LONGEST_FRAME = 0.1  # s that one missed detection counts for
+_TENTATIVE_MISSED, _MISSED = 0.15, 0.65  # s in view without a detection
+_HIDDEN_MOVING, _HIDDEN_STANDING = 2.5, 60.0  # s out of view
+_VAGUEST = 4.0  # m of deviation of a position
+
+
+class Tracker:
+    def __init__(self, site: Site, others: dict[str, Mount] | None = None) -> None:
+        """`others` are the mounts of sensors that the site file has no kind for. Times are in s from any zero."""
+        rsu = site.need_rsu()
+        self.installation = installation = Installation(site, others)
+        self.filters = Filters(len(installation.values), len(installation.devices))
+        self.identities = Identities(self.filters, installation.observer)
+        pole = np.array(rsu.beam_array.position)
+        self.road = plane_road(pole, rsu.road_height, is_exact=installation.is_road_exact)
+        self.bank.road_columns[:], self.bank.road_pivot[:] = installation.road_columns, pole[:2]
+        installation.apply_to(self.bank)
+        self._surveyor, self._survey, self._survey_reach = "", RoadSurvey(), 0.0
+        self.time, self._settled, self.frame_times = -np.inf, -np.inf, dict[str, float]()
+        self._leaning = LeaningInnovations(installation)
+        self.knocked: dict[str, float] = {}  # When each sensor was last found to have moved.
+
+    @property
+    def bank(self) -> Bank:
+        return self.filters.bank
+
+    def update(self, frame: Detections) -> None:
+        """Take one frame. One that is late is applied at its own time."""
+        filters, observer = self.filters, self.installation.observer(frame.sensor)
+        tracks = filters.rows(TRACK)
+        free = filters.free_rows(min(len(frame), max(MAX_TRACKS - len(tracks), 0)))
+        bank = filters.bank
+        predict(bank, bank.facts["role"].nonzero()[0], self.road, frame.time)
+        owners = frame.associate(bank, tracks, observer)
+        frame.initiate(bank, owners, free, observer, self.road)
+        rows, followed, missed = _detected(bank.facts, owners, observer.number)
+        frame.correct(bank, owners, rows, followed, observer)
+
+        interval = min(abs(frame.time - self.frame_times.get(frame.sensor, frame.time)), _LONGEST_FRAME)
+        bank.facts["missed"][missed[frame.in_view(bank, missed, observer)]] += interval
+        self.frame_times[frame.sensor], self.time = frame.time, max(self.time, frame.time)
+        _delete(bank, filters.rows(TRACK), self.time)
+        self._settle()
+
+    def update_vehicle(self, name: str, measurement: AntennaMeasurement) -> float:
+        """Take a connected vehicle's measurement. Gives the chance that it is no outlier."""
+        certainty = self.identities.take(name, measurement, self.road)
+        self.time = max(self.time, measurement.time)
+        if self.time - self._settled > _SETTLING + _LONGEST_FRAME * bool(self.frame_times):
+            self._settle()
+        return certainty
+
+    def forecast(self, name: str, time: float, array: str = BEAM_ARRAY) -> Forecast:
+        vehicle, observer = self.identities.vehicles[name], self.installation.observer(array)
+        found = forecast_of(
+            self.bank, np.array(vehicle.rows), self.identities.chances(vehicle), time, observer
+        )
+        return (
+            found if self.identities.has_range(vehicle, found.row, time) else found._replace(has_range=False)
+        )
+
+    def antenna(self, name: str, time: float) -> tuple[float, float, float] | None:
+        """Where a vehicle's is, if more than its direction is known."""
+        vehicle = self.identities.vehicles.get(name)
+        if vehicle and self.identities.has_range(vehicle, row := self.identities.best(vehicle), time):
+            return antenna_of(state_at(self.bank, row, time))
+        return None
+
+    def recalibrate(
+        self, knock: Knock, *, was_followed: bool, is_news: bool = True, deviation: float = _KNOCKED
+    ) -> None:
+        """Learn some parameters afresh. Filters move with the change if they have `followed` the sensor's error."""
+        self.installation.reopen(knock.columns, knock.changes, deviation)
+        if not was_followed:
+            self.bank.sensitivities[:, :, knock.columns] = 0
+        self.bank.evidence[:] = 0
+        self._leaning.clear()
+        self.installation.apply_to(self.bank)
+        if is_news:
+            self.knocked |= dict.fromkeys(self.installation.housed_with(knock.sensor), self.time)
+
+    def turn_sensor(self, sensor: str, turn: Array) -> None:
+        """A range sensor has seen itself move: its rays are where they were, once given this (3, 3) turn."""
+        for name in self.installation.housed_with(sensor):
+            self.installation.knocks[name] = self.installation.knocks.get(name, np.eye(3)) @ turn
+        knock = Knock(sensor, turn_columns(self.installation, sensor), np.zeros(3))
+        self.recalibrate(knock, was_followed=False, deviation=_TURN_ERROR)
+
+    def survey(self, sensor: str, time: float, samples: Array) -> None:
+        """Take (n, 3) samples of the ground, from a sensor's stated place. The one that sees farthest is kept."""
+        device, reach = self.installation.devices[sensor], float(np.abs(samples).max(initial=0.0))
+        if sensor != self._surveyor and reach > 2 * self._survey_reach:
+            self._surveyor, self._survey = sensor, RoadSurvey()
+        samples = (
+            samples @ self.installation.knocks[sensor].T if sensor in self.installation.knocks else samples
+        )
+        if sensor == self._surveyor and (road := self._survey.add(time, samples, device.pose.position)):
+            self.road, self._survey_reach, bank = road, reach, self.bank
+            bank.road_columns[:] = device.columns[[SHIFT + 2, TURN, TURN + 1]]
+            bank.road_pivot[:] = device.pose.position[:2]
+            for row in bank.facts["role"].nonzero()[0].tolist():
+                lay_on(bank.facts, row, road, bank.means[row, X], bank.means[row, Y])
+
+    def _settle(self) -> None:
+        elapsed, self._settled = min(self.time - self._settled, 1.0), self.time
+        self.identities.associate(self.road, self.time, elapsed)
+        bank, teachers = self.bank, [SHARED]
+        for vehicle in self.identities.vehicles.values():
+            chances = self.identities.chances(vehicle)
+            row = vehicle.rows[chances.argmax()]
+            if chances.max() > _TAUGHT_BY and self.identities.has_range(vehicle, row, self.time):
+                teachers.append(row)
+        evidence = bank.evidence[teachers].sum(axis=0)
+        bank.evidence[teachers] = 0
+        if evidence.any():
+            self.installation.learn(evidence, elapsed)
+            self.installation.apply_to(bank)
+            if knock := self._leaning.add(evidence, elapsed):
+                self.recalibrate(knock, was_followed=True)
+
+
+@kernel
+def _detected(facts: Array, owners: Array, sensor: int) -> tuple[Array, Array, Array]:
+    """The rows that take detections and whose, the tracks first; and the sensor's own tracks that it missed."""
+    is_detected = np.zeros(len(facts), np.bool_)
+    for owner in owners:
+        is_detected[max(owner, SHARED)] = owner != NONE
+    rows, followed, missed = (
+        np.empty(len(facts), np.int64),
+        np.empty(len(facts), np.int64),
+        np.empty(len(facts), np.int64),
+    )
+    count = misses = 0
+    for turn in range(2):
+        for row in range(len(facts)):
+            fact = facts[row]
+            track = row if fact["role"] == TRACK else fact["track"] if fact["role"] != FREE else NONE
+            if track != NONE and (track != row) == turn and is_detected[track]:
+                rows[count], followed[count], count = row, track, count + 1
+            elif track == row and not turn and fact["sensor"] == sensor:
+                missed[misses], misses = row, misses + 1
+    return rows[:count], followed[:count], missed[:misses]
+
+
+@kernel
+def _delete(bank: Bank, tracks: Array, time: float) -> None:
+    """Those that have gone, and of two in one place the one that is the less well known."""
+    facts, means = bank.facts, bank.means
+    for row in tracks:
+        fact, is_confirmed = facts[row], facts[row]["hits"] >= CONFIRMED
+        stands = is_confirmed and math.hypot(means[row, VX], means[row, VY]) < STANDING
+        is_vague = (
+            max(bank.covariances[row, X, X], bank.covariances[row, Y, Y]) > _VAGUEST**2
+            and time > fact["seen"] + _LONGEST_FRAME
+        )
+        is_gone = fact["missed"] > (_MISSED if is_confirmed else _TENTATIVE_MISSED)
+        if is_gone or is_vague or time - fact["seen"] > (_HIDDEN_STANDING if stands else _HIDDEN_MOVING):
+            fact["role"] = FREE
+    for index in range(len(tracks)):
+        for other in tracks[:index]:
+            row = tracks[index]
+            x, y = means[row, X] - means[other, X], means[row, Y] - means[other, Y]
+            if 4 * (x * x + y * y) > (means[row, LENGTH] + means[other, LENGTH]) ** 2:
+                continue
+            if facts[row]["role"] == TRACK and facts[other]["role"] == TRACK:
+                winner, loser = (
+                    (row, other)
+                    if _standing(bank, row, time) > _standing(bank, other, time)
+                    else (other, row)
+                )
+                if _overlap(means[winner], means[loser]):
+                    facts[loser]["role"] = FREE
+    for row in range(len(facts)):
+        if facts[row]["track"] != NONE and facts[facts[row]["track"]]["role"] != TRACK:
+            facts[row]["track"] = NONE
+
+
+@kernel
+def _standing(bank: Bank, row: int, time: float) -> float:
+    """A track's claim to its place: measured by range, seen lately and often, and large."""
+    fact = bank.facts[row]
+    lately = min(time - fact["seen"], 1.0) + 0.5 * min(time - fact["ranged"], 1.0)
+    return float(
+        0.4 * fact["span"]
+        - 5 * min(fact["range_noise"], 0.4)
+        + 0.15 * min(fact["hits"], 10)
+        - 3 * lately
+        + 0.5 * fact["has_heading"]
+    )
+
+
+@kernel
+def _overlap(winner: Array, loser: Array) -> bool:
+    """Whether two footprints share more than neighbours' errors explain."""
+    cos, sin, x, y = math.cos(winner[YAW]), math.sin(winner[YAW]), loser[X] - winner[X], loser[Y] - winner[Y]
+    turn_cos, turn_sin = abs(math.cos(winner[YAW] - loser[YAW])), abs(math.sin(winner[YAW] - loser[YAW]))
+    along, across = (
+        (turn_cos * loser[LENGTH] + turn_sin * loser[WIDTH]) / 2,
+        (turn_sin * loser[LENGTH] + turn_cos * loser[WIDTH]) / 2,
+    )
+    is_deep = winner[LENGTH] / 2 + along - abs(x * cos + y * sin) > min(along, 1.5)
+    return bool(
+        is_deep
+        and winner[WIDTH] / 2 + across - abs(y * cos - x * sin) > min(across, 0.7) + max(across - 1.5, 0)
+    )

@@ -1,0 +1,220 @@
+"""One scalar measurement applied to one filter, at the measurement's own time.
+
+A measurement model gives only the gradient over the body's state. What a wrong mount or clock would do follows
+from that: a sensor that is moved one way sees what it would if the body were moved the other.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.world.tracker.loops import copy_into, dot
+from som_ros.world.tracker.motion import apply_gain, moved, process_noise, projected, transition
+from som_ros.world.tracker.state import (
+    HEIGHT,
+    LENGTH,
+    MOTION_STATES,
+    SHARED,
+    STATES,
+    TRACK,
+    VX,
+    VY,
+    WIDTH,
+    YAW,
+    YAW_RATE,
+    Bank,
+    X,
+    Y,
+    Z,
+)
+
+# A sensor's parameters: its shift and its turn along the site's axes, how far its clock runs ahead, and an
+# offset of what it measures.
+SHIFT, TURN, CLOCK, OFFSET, SENSOR_PARAMETERS = 0, 3, 6, 7, 8
+
+_DEGREES = 4.0  # of freedom, of the Student's t that innovations are taken to have
+_T_PEAK = 0.375  # Its density at zero.
+_GAIN_MEMORY = 0.3  # s
+_IN_TURN = 0.6  # s within which two sensors' measurements of a track are compared
+
+
+class Observer(NamedTuple):
+    """A sensor as the installation's estimate has it."""
+
+    origin: Array  # (3,)
+    axes: Array  # (3, 3): the columns are its own
+    columns: Array  # (SENSOR_PARAMETERS,) among the installation's parameters. Column 0 is never uncertain.
+    number: int
+    trust: float  # The weight of its innovations in the installation's estimate. Their errors last.
+
+
+class Innovation(NamedTuple):
+    value: float
+    variance: float  # of the measurement's own noise
+    clutter: float  # The density of outliers, times their odds.
+
+
+@kernel
+def state_at(bank: Bank, row: int, time: float) -> Array:
+    """A row's mean at any time near its own, with Z in the site's frame."""
+    fact = bank.facts[row]
+    state = moved(bank.means[row], time - fact["time"])
+    rise, about_x, about_y = bank.road_columns[0], bank.road_columns[1], bank.road_columns[2]
+    state[Z] += (
+        fact["ground"] + fact["slope_x"] * state[X] + fact["slope_y"] * state[Y] + bank.parameters[rise]
+    )
+    state[Z] += bank.parameters[about_x] * (state[Y] - bank.road_pivot[1])
+    state[Z] -= bank.parameters[about_y] * (state[X] - bank.road_pivot[0])
+    return state
+
+
+@kernel
+def states_at(bank: Bank, rows: Array, time: float) -> Array:
+    states = np.empty((len(rows), STATES))
+    for index in range(len(rows)):
+        copy_into(states[index], state_at(bank, rows[index], time))
+    return states
+
+
+@kernel
+def body_point(state: Array, ahead: float, left: float, up: float) -> tuple[float, float, float]:
+    """The place at some shares of the length and the width from the middle, and of the height."""
+    cos, sin, along, across = (
+        math.cos(state[YAW]),
+        math.sin(state[YAW]),
+        ahead * state[LENGTH],
+        left * state[WIDTH],
+    )
+    return (
+        state[X] + along * cos - across * sin,
+        state[Y] + along * sin + across * cos,
+        state[Z] + up * state[HEIGHT],
+    )
+
+
+@kernel
+def body_gradient(state: Array, ahead: float, left: float, up: float, x: float, y: float, z: float) -> Array:
+    """Over the state, of a value whose gradient over that `body_point` is x, y and z."""
+    gradient, cos, sin = np.zeros(STATES), math.cos(state[YAW]), math.sin(state[YAW])
+    along, across = x * cos + y * sin, y * cos - x * sin
+    gradient[X], gradient[Y], gradient[Z] = x, y, z
+    gradient[LENGTH], gradient[WIDTH], gradient[HEIGHT] = ahead * along, left * across, up * z
+    gradient[YAW] = ahead * state[LENGTH] * across - left * state[WIDTH] * along
+    return gradient
+
+
+@kernel
+def _linearise(
+    bank: Bank, row: int, time: float, observer: Observer, state: Array, gradient: Array
+) -> tuple[Array, Array, float]:
+    """As `projected`, for a gradient over the state at a time, and the variance given the parameters."""
+    fact, step = bank.facts[row], time - bank.facts[row]["time"]
+    own, added = gradient.copy(), 0.0
+    own[X] += gradient[Z] * (fact["slope_x"] - bank.parameters[bank.road_columns[2]])
+    own[Y] += gradient[Z] * (fact["slope_y"] + bank.parameters[bank.road_columns[1]])
+    if step:
+        jacobian, noise = transition(bank.means[row], step), process_noise(bank.facts, row, state, step)
+        later = own[:MOTION_STATES].copy()
+        own[:MOTION_STATES] = 0
+        for i in range(MOTION_STATES):
+            for j in range(MOTION_STATES):
+                own[j] += later[i] * jacobian[i, j]
+                added += later[i] * noise[i, j] * later[j]
+    shared, through = projected(bank, row, own)
+
+    gx, gy, gz, columns = gradient[X], gradient[Y], gradient[Z], observer.columns
+    x, y = state[X] - observer.origin[0], state[Y] - observer.origin[1]
+    z = state[Z] + state[HEIGHT] / 2 - observer.origin[2]
+    for axis, value in enumerate((gx, gy, gz, y * gz - z * gy, z * gx - x * gz, x * gy - y * gx)):
+        through[columns[SHIFT + axis]] -= value
+    through[columns[TURN + 2]] -= gradient[YAW] + state[VX] * gradient[VY] - state[VY] * gradient[VX]
+    through[columns[CLOCK]] -= gx * state[VX] + gy * state[VY] + gradient[YAW] * state[YAW_RATE]
+    through[columns[OFFSET]] += 1
+    through[bank.road_columns[0]] += gz
+    through[bank.road_columns[1]] += gz * (state[Y] - bank.road_pivot[1])
+    through[bank.road_columns[2]] -= gz * (state[X] - bank.road_pivot[0])
+    return shared, through, max(added + dot(shared, own), 0.0)
+
+
+@kernel
+def _from_parameters(covariance: Array, through: Array) -> float:
+    total = 0.0
+    for i in range(len(through)):
+        if through[i] and covariance[i, i]:
+            for j in range(len(through)):
+                total += through[i] * covariance[i, j] * through[j]
+    return max(total, 0.0)
+
+
+@kernel
+def variance_of(
+    bank: Bank, row: int, time: float, observer: Observer, state: Array, gradient: Array
+) -> float:
+    """Of a value that a sensor would measure, with all that is unknown of the installation."""
+    _, through, variance = _linearise(bank, row, time, observer, state, gradient)
+    return variance + _from_parameters(bank.parameter_covariance, through)
+
+
+@kernel
+def correct(
+    bank: Bank,
+    row: int,
+    time: float,
+    observer: Observer,
+    state: Array,
+    gradient: Array,
+    innovation: Innovation,
+    teaches: bool,
+) -> tuple[float, float]:
+    """Gives the measurement's likelihood, and the chance that it is no outlier.
+
+    `state` is `state_at` the time, and the gradient is over that. If it `teaches`, the row's evidence grows.
+    """
+    shared, through, variance = _linearise(bank, row, time, observer, state, gradient)
+    variance += innovation.variance
+    total = variance + _from_parameters(bank.parameter_covariance, through)
+    squared = innovation.value**2 / total
+    density = _T_PEAK / math.sqrt(total) * (1 + squared / _DEGREES) ** (-(_DEGREES + 1) / 2)
+    certainty = density / (density + innovation.clutter)
+    # A heavy tail is a normal one whose noise is greater the further out the measurement lies.
+    variance += innovation.variance * max(squared - 1, 0.0) / (_DEGREES + 1)
+    if teaches:
+        evidence = bank.evidence[SHARED if bank.facts[row]["role"] == TRACK else row]
+        speed = math.hypot(state[VX], state[VY])
+        weight = (
+            observer.trust * certainty * min(0.3 + speed / 5, 1.0) / variance / max(squared / _DEGREES, 1.0)
+        )
+        explained = innovation.value + dot(through, bank.parameters)
+        for i in range(len(through)):
+            scaled = weight * through[i]
+            if scaled:
+                for j in range(len(through)):
+                    evidence[i, j] += scaled * through[j]
+                evidence[i, -1] += scaled * explained
+    if certainty > 0.5:
+        heard, gains = bank.heard[row], bank.gains[row]
+        gains[observer.number] *= math.exp(min(heard[observer.number] - time, 0.0) / _GAIN_MEMORY)
+        gains[observer.number] += (
+            max(1 - innovation.variance / variance, 0.0)
+            * math.hypot(shared[X], shared[Y])
+            / math.sqrt(variance)
+        )
+        heard[observer.number] = max(heard[observer.number], time)
+    apply_gain(bank, row, shared, through, innovation.value, variance, certainty)
+    return density + innovation.clutter, certainty
+
+
+@kernel
+def note_detection(bank: Bank, row: int, time: float, observer: Observer) -> bool:
+    """Count a detection of a row's body. Says whether it can tell anything of the installation."""
+    fact = bank.facts[row]
+    if fact["sensor"] != observer.number and abs(time - fact["seen"]) < _IN_TURN:
+        fact["shared"] = time
+    fact["sensor"], fact["seen"], fact["missed"] = observer.number, max(time, fact["seen"]), 0.0
+    fact["hits"] += 1
+    return bool(fact["role"] == TRACK and abs(time - fact["shared"]) < _IN_TURN and fact["hits"] > 3)
