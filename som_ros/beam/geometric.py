@@ -47,11 +47,12 @@ _CONTRADICTED = "the CSI matches no vehicle in view; its antenna order, phase si
 
 class Geometric(BeamScheme):
     mounts: ClassVar[Mapping[str, Mount]] = {}  # Of the sensors among a subclass's `inputs`.
+    tracker_type: ClassVar[type[Tracker]] = Tracker
 
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
         compile_kernels()
-        self.tracker = tracker = Tracker(site, dict(self.mounts))
+        self.tracker = tracker = self.tracker_type(site, dict(self.mounts))
         sensors = self.rsu.all_sensors
         arrays = {name: mount for name, (_, mount) in sensors.items() if isinstance(mount, LinearArray)}
         self._arrays = {
