@@ -11,7 +11,7 @@ string tx_id
 string rx_id
 geometry_msgs/Point tx_position
 geometry_msgs/Point rx_position
-int64[] cluster_ids           # [cluster]: stable while the cluster is tracked.
+int64[] cluster_ids           # [cluster]: stable while the cluster is seen. From 2^40 up, a road user's in every link.
 float64[] cuboids             # [cluster][x, y, z, length, width, height, yaw] in m and rad.
 float64[] velocities          # [cluster][x, y, z] in m/s.
 uint8[] dynamic               # [cluster]: 1 once it has been seen to move.

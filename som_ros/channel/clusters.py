@@ -30,23 +30,23 @@ def find_clusters(ends: Sequence[LidarFeatures]) -> Clusters:
     known = [end.body for end in ends if all(map(math.isfinite, end.body.tolist()))]
     bodies = np.array(known, float).reshape(-1, 7)
     points, count = np.empty((sum(len(end.voxels) for end in ends), 3)), 0
-    sources = np.empty(len(points), np.uint8)
+    sources, voxels, first = np.empty(len(points), np.uint8), np.empty(len(points), np.int64), 0
     for index, (end, origin) in enumerate(zip(ends, origins, strict=True)):
         sources[count:] = 1 << index
         # NumPy divides, since many points lie on a voxel's very border and a kernel rounds otherwise.
-        count = _add_off_bodies(
-            np.divide(end.voxels, 100, dtype=float, order="C"), origin, bodies, points, count
-        )
+        offsets = np.divide(end.voxels, 100, dtype=float, order="C")
+        count = _add_off_bodies(offsets, origin, bodies, first, points, voxels, count)
+        first += len(offsets)
     keys = _voxel_keys(points[:count])
     keys.sort()
-    points, seen_by = _centroids(points, sources, keys)
+    points, seen_by, voxels = _centroids(points, sources, voxels, keys)
     labels = dbscan(points, RADIUS, MIN_POINTS)
     # A sparse LiDAR's far returns lie further apart than the radius, and would all be noise.
     beyond = _beyond_clusters(points, labels, origins)
     if len(beyond) >= MIN_POINTS:
         far = dbscan(points[beyond], FAR_RADIUS, MIN_POINTS)
         labels[beyond] = np.where(far >= 0, far + (labels.max() + 1), -1)
-    return Clusters.boxed(points, labels, seen_by)
+    return Clusters.boxed(points, labels, seen_by=seen_by, voxels=voxels)
 
 
 def owners_of(points: Array, cuboids: Array) -> Array:
@@ -99,12 +99,15 @@ def _owners(points: Array, cuboids: Array) -> Array:
 
 
 @kernel
-def _add_off_bodies(offsets: Array, origin: Array, bodies: Array, points: Array, count: int) -> int:
-    """Put a scan's points after the first `count` of `points`, and say how many there are now."""
+def _add_off_bodies(
+    offsets: Array, origin: Array, bodies: Array, first: int, points: Array, voxels: Array, count: int
+) -> int:
+    """Put a scan's points, and their indices from `first`, after `count` others. Gives the new count."""
     around = surroundings_of(bodies, _BODY_MARGIN)
     for index in range(len(offsets)):
         x, y, z = offsets[index, 0] + origin[0], offsets[index, 1] + origin[1], offsets[index, 2] + origin[2]
         points[count, 0], points[count, 1], points[count, 2] = x, y, z
+        voxels[count] = first + index
         count += nearest_cuboid(x, y, z, bodies, around)[1] >= _BODY_MARGIN
     return count
 
@@ -128,10 +131,10 @@ def _voxel_keys(points: Array) -> Array:
 
 
 @kernel
-def _centroids(points: Array, sources: Array, keys: Array) -> tuple[Array, Array]:
-    """Of the points in each voxel, by their sorted keys, and the union of their sources' bits."""
+def _centroids(points: Array, sources: Array, voxels: Array, keys: Array) -> tuple[Array, Array, Array]:
+    """Of the points in each voxel, by their sorted keys; their sources' bits; and one's index."""
     centroids, count, last = np.empty((len(keys), 3)), 0, -1
-    seen_by = np.zeros(len(keys), np.uint8)
+    seen_by, samples = np.zeros(len(keys), np.uint8), np.empty(len(keys), np.int64)
     x = y = z = members = 0.0
     for key in keys:
         index, is_new = key & ((1 << _INDEX_BITS) - 1), key >> _INDEX_BITS != last or count == 0
@@ -144,7 +147,8 @@ def _centroids(points: Array, sources: Array, keys: Array) -> tuple[Array, Array
             z / members,
         )
         seen_by[count - 1] |= sources[index]
-    return centroids[:count], seen_by[:count]
+        samples[count - 1] = voxels[index]
+    return centroids[:count], seen_by[:count], samples[:count]
 
 
 @kernel

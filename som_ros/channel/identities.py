@@ -20,33 +20,37 @@ class Identities:
         self._ids = self._keys = self._order = np.zeros(0, np.int64)
         self._places = np.zeros((0, 0))
 
-    def update(self, keys: Array, places: Array | None = None, reach: float = 0.0) -> tuple[Array, Array]:
+    def update(
+        self, keys: Array, places: Array | None = None, reach: float | Array = 0.0
+    ) -> tuple[Array, Array]:
         """Each thing's id, and its index last time or -1 if it is new.
 
-        A thing is one that had its key and was within reach of its place, a row of (n, d).
-        Without places, things of one key are matched in their order.
+        A thing is one that had its key and was within reach of its place, a row of (n, d). Each may have
+        a reach of its own. Without places, things of one key are matched in their order.
         """
         keys = np.array(keys, np.int64)
         places = np.zeros((len(keys), 0)) if places is None else np.array(places, float, order="C")
         if places.shape[1] != self._places.shape[1]:
             self.forget()
         order = keys.argsort(kind="stable")
-        before = _match(keys, order, places, self._keys, self._order, self._places, float(reach))
+        before = _match(
+            keys, order, places, self._keys, self._order, self._places, np.full(len(keys), reach, float)
+        )
         self._keys, self._order, self._places = keys, order, places
         self._ids, self._next = _carry(self._ids, before, self._next)
         return self._ids.copy(), before
 
 
 @kernel
-def _costs(places: Array, rows: Array, old_places: Array, columns: Array, reach: float) -> Array:
-    """The distances between some places and some old ones, as shares of the reach."""
+def _costs(places: Array, rows: Array, old_places: Array, columns: Array, reaches: Array) -> Array:
+    """The distances between some places and some old ones, as shares of the reaches."""
     costs = np.empty((len(rows), len(columns)))
     for row in range(len(rows)):
         for column in range(len(columns)):
             square = 0.0
             for axis in range(places.shape[1]):
                 square += (places[rows[row], axis] - old_places[columns[column], axis]) ** 2
-            costs[row, column] = math.sqrt(square) / reach
+            costs[row, column] = math.sqrt(square) / reaches[rows[row]]
     return costs
 
 
@@ -58,7 +62,7 @@ def _match(
     old_keys: Array,
     old_order: Array,
     old_places: Array,
-    reach: float,
+    reaches: Array,
 ) -> Array:
     """Walk both lists in the order of their keys, and match the runs that share one."""
     before, start, old_start = np.full(len(keys), -1), 0, 0
@@ -76,7 +80,7 @@ def _match(
                 before[order[start + turn]] = old_order[old_start + turn]
         elif old_end > old_start:
             matches = assign(
-                _costs(places, order[start:end], old_places, old_order[old_start:old_end], reach)
+                _costs(places, order[start:end], old_places, old_order[old_start:old_end], reaches)
             )
             for turn in range(end - start):
                 if matches[turn] >= 0:

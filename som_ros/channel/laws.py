@@ -12,9 +12,9 @@ from som_ros.channel.scheme import Link, Propagation, Rays, Route
 from som_ros.core.geometry import Array
 from som_ros.core.models import Model
 from som_ros.core.settings import Settings, validate
-from som_ros.world.tracking import VEHICLE_HEIGHT
 
 Line = tuple[float, float]  # slope, intercept
+VEHICLE_HEIGHT = 4.2  # m: the legal 4 m and a margin. A taller blocker is a building.
 _GRAZE = 0.35  # m beside the direct ray within which a point can block it
 
 

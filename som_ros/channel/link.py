@@ -13,13 +13,13 @@ from som_ros.channel.clusters import find_clusters
 from som_ros.channel.ground_planes import ground_under, sees_ground
 from som_ros.channel.identities import Identities
 from som_ros.channel.limits import MAX_CLUSTERS
+from som_ros.channel.motions import motions_of
 from som_ros.channel.paths import PathHistory
 from som_ros.channel.scheme import ChannelScheme, Link
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Pose
 from som_ros.core.messages import ChannelPaths, LidarFeatures, Scatterers, Status
 from som_ros.core.site import V2x
-from som_ros.world.tracking import ClusterTracker
 
 _SHORTEST, _LONGEST = 0.1, 2000.0  # m between the antennas
 _CHANGE_OF_GRADE = 0.15  # by which a road may leave the plane that one end saw
@@ -54,7 +54,7 @@ def _check(tx: LidarFeatures, rx: LidarFeatures) -> None:
 class LinkModel:
     def __init__(self, v2x: V2x, scheme: ChannelScheme, rain_rate: float = 0.0) -> None:
         self._v2x, self._scheme, self._rain_rate = v2x, scheme, rain_rate
-        self._tracker, self._paths, self._scatterers = ClusterTracker(), PathHistory(), Identities()
+        self._clusters, self._paths, self._scatterers = Identities(), PathHistory(), Identities()
         self._first_ns: int | None = None
         self._tracked = self._answered = -math.inf  # s; a scheme may refuse a link that was tracked
 
@@ -67,14 +67,15 @@ class LinkModel:
         self._first_ns = stamp_ns if self._first_ns is None else self._first_ns
         time = (stamp_ns - self._first_ns) / NANOSECONDS
         if not self._follows(time - self._tracked):
-            self._tracker.clear()
+            self._clusters.forget()
         self._tracked = time
 
         clusters = find_clusters([tx, rx])
         if len(clusters.cuboids) > MAX_CLUSTERS:
             raise SomError(f"the ends see {len(clusters.cuboids)} objects, over the limit of {MAX_CLUSTERS}")
-        heights = clusters.points[:, 2] - ground_under(*ends, clusters.points)
-        motions = self._tracker.update(time, clusters, heights)
+        scene = self._scheme.scene
+        on_users = np.concatenate([scene.road_users_in(tx), scene.road_users_in(rx)]).take(clusters.voxels)
+        motions = motions_of(clusters, on_users, scene.road_users(), self._clusters)
         link = Link(*ends, self._v2x.carrier, clusters, motions, self._rain_rate)
         found = self._scheme.propagate(link)
         antennas = (

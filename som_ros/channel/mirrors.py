@@ -19,9 +19,7 @@ from som_ros.core.site import Site
 from som_ros.propagation.tracer import TERRAIN_ID, Paths, Tracer, compile_tracer
 from som_ros.world.geometry import Geometry
 from som_ros.world.placed_scan import PlacedScan
-from som_ros.world.scene import Scene
 from som_ros.world.sight import is_along_a_ray, is_seen_empty
-from som_ros.world.warm_up import compile_scene
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
 _OWN_VEHICLE = 3.0  # m from an antenna in which its LiDAR's rings may not reach round the direct ray
@@ -31,24 +29,20 @@ _SAME_MOMENT_NS = 40_000_000  # Links this close in time share a geometry. Traff
 class Mirrors(ChannelScheme):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
-        self.scene = Scene(remember=not self.v2x.independent_scans)
         self._tracer: Tracer | None = None
         self._traced_ns, self._traced_ends = 0, set[str]()
 
     def compile(self) -> None:
-        compile_scene()
         compile_tracer(self.v2x.carrier)
         scheme, link = Mirrors(self.site, None), made_up_link(self.v2x.carrier)
-        scheme.observe(link.tx)
-        scheme.observe(link.rx)
+        scheme.scene.update(link.tx)
+        scheme.scene.update(link.rx)
         scheme.propagate(link)
 
     def observe(self, scan: LidarFeatures) -> None:
-        self.scene.update(scan)
         self._tracer = None
 
     def forget(self, vehicle_id: str) -> None:
-        self.scene.forget(vehicle_id)
         self._tracer = None
 
     def propagate(self, link: Link) -> Propagation:

@@ -13,11 +13,12 @@ import numpy as np
 from scipy.constants import speed_of_light
 
 from som_ros.channel.ground_planes import ground_under, sees_ground
+from som_ros.channel.motions import Motions
 from som_ros.core.geometry import Array
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.site import Site
 from som_ros.world.clustering import Clusters
-from som_ros.world.tracking import Motions
+from som_ros.world.scene import Scene
 
 
 class Route(IntEnum):
@@ -124,12 +125,13 @@ class ChannelScheme(ABC):
     def __init__(self, site: Site, model: Path | None) -> None:
         """Raise SomError if the site or the model will not do."""
         self.site, self.v2x = site, site.need_v2x()
+        self.scene = Scene(remember=not self.v2x.independent_scans)  # The stage keeps it up to date.
 
     def compile(self) -> None:  # noqa: B027
         """Do what would make the first answer slow. It is called once, before the first scan."""
 
     def observe(self, scan: LidarFeatures) -> None:  # noqa: B027
-        """Take in each vehicle's scan once, before any link that uses it."""
+        """Take in each vehicle's scan once, after the scene and before any link that uses it."""
 
     @abstractmethod
     def propagate(self, link: Link) -> Propagation:

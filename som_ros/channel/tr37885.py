@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.constants import speed_of_light
 
-from som_ros.channel.laws import blocker_height
+from som_ros.channel.laws import VEHICLE_HEIGHT, blocker_height
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.core.geometry import azimuth_elevation, directions_of
-from som_ros.world.tracking import VEHICLE_HEIGHT
 
 _RAYS = 20
 _CLUSTER_SHADOWING = 4.0  # dB

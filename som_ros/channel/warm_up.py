@@ -6,11 +6,11 @@ import numpy as np
 
 from som_ros.channel.clusters import find_clusters, owners_of
 from som_ros.channel.link import LinkModel
+from som_ros.channel.motions import Motions
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.core.site import Site
-from som_ros.world.tracking import Motions
-from som_ros.world.warm_up import made_up_scans
+from som_ros.world.warm_up import compile_scene, made_up_scans
 
 
 def made_up_link(carrier: float) -> Link:
@@ -34,7 +34,8 @@ class _Echo(ChannelScheme):
 
 
 def compile_link_model(site: Site) -> None:
-    """Compile all that a `LinkModel` runs, other than its scheme, and the placement that schemes share."""
+    """Compile the scene, all that a `LinkModel` runs but its scheme, and the placement that schemes share."""
+    compile_scene()
     v2x = site.need_v2x()
     link = made_up_link(v2x.carrier)
     LinkModel(v2x, _Echo(site, None)).step(link.tx, link.rx, 0)

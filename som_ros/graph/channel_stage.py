@@ -97,6 +97,7 @@ class ChannelStage(Stage):
         self._scans[name], self._heard_ns[name] = scan, now_ns
         self._first_ns = now_ns if self._first_ns is None else self._first_ns
         if scan.status != Status.INVALID:
+            self._scheme.scene.update(scan)
             self._scheme.observe(scan)
         for pair in self._links_of(name):
             leader, other = self._roles(pair)
@@ -110,6 +111,7 @@ class ChannelStage(Stage):
         outputs = self._answer(lambda pair: self._deadlines_ns[pair] <= now_ns)
         for name in [name for name, heard_ns in self._heard_ns.items() if now_ns - heard_ns > _GONE_NS]:
             del self._scans[name], self._heard_ns[name]
+            self._scheme.scene.forget(name)
             self._scheme.forget(name)
             self._models = {pair: model for pair, model in self._models.items() if name not in pair}
         return outputs

@@ -51,6 +51,7 @@ from som_ros.world.solids import (
     LENGTH,
     MOVING,
     SEEN,
+    SLOWEST,
     TALLEST_CAR,
     TALLEST_VAN,
     TIME,
@@ -64,7 +65,7 @@ from som_ros.world.solids import (
 )
 
 _SMALLEST, _WIDEST_CAR, _WIDEST_BODY = 0.25, 2.1, 2.6  # m. The last is the law's limit.
-_SLOWEST, _STEERED, _FASTEST = 0.5, 2.0, 70.0  # m/s: of what moves, what is faster than a walk, and any
+_STEERED, _FASTEST = 2.0, 70.0  # m/s: of what is faster than a walk, and of any
 _RIGID = 15  # scans that show both ends, after which more returns are a neighbour's
 _POINTING = 0.002  # rad by which registered scans disagree
 _SWEEP = 0.03  # s: the deviation of a return's time within a sweep of 0.1 s
@@ -242,7 +243,7 @@ def _settle_velocity(box: Array) -> None:
         correct(box, (0.0, 0.0, -sin, cos, 0.0, 0.0), box[VX] * sin - box[VY] * cos, noise, 1.0)
     speed = max(math.hypot(box[VX], box[VY]), 1e-9)
     variance = variance_of(box, (0.0, 0.0, box[VX] / speed, box[VY] / speed, 0.0, 0.0))
-    box[MOVING] = _SLOWEST < speed < _FASTEST and speed**2 > (1.0 if box[MOVING] else OUTLIER) * variance
+    box[MOVING] = SLOWEST < speed < _FASTEST and speed**2 > (1.0 if box[MOVING] else OUTLIER) * variance
     if speed > _FASTEST:
         box[VX] = box[VY] = 0
 

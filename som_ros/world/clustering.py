@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -25,6 +25,8 @@ class Clusters:
     labels: Array  # (n,) each point's cluster, or -1
     cuboids: Array  # (m, 7)
     seen_by: Array | None = None  # (n,) if they are of several scans: bit k is set where scan k has a return
+    # (n,) for each point, the index of one voxel that went into it, among those of all the scans in turn
+    voxels: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -32,10 +34,10 @@ class Clusters:
         )
 
     @classmethod
-    def boxed(cls, points: Array, labels: Array, seen_by: Array | None = None) -> Clusters:
-        """With the cuboids of `cuboids_of`."""
+    def boxed(cls, points: Array, labels: Array, **sources: Array) -> Clusters:
+        """With the cuboids of `cuboids_of`. The `sources` are `seen_by` and `voxels`."""
         points, members = plain(points).reshape(len(labels), 3), members_of(plain(labels, np.int64))
-        clusters = cls(points, labels, _cuboids(points, *members), seen_by)
+        clusters = cls(points, labels, _cuboids(points, *members), **sources)
         vars(clusters)["members"] = members
         return clusters
 

@@ -49,10 +49,12 @@ class Obstacles:
         self._road_users, self._statics = RoadUsers(), Statics()
         self._own: dict[str, Array] = {}
         self._start_ns: int | None = None
+        self.owners: dict[str, tuple[int, Array]] = {}  # A sensor's last stamp, and its points' road users.
 
     def forget(self, name: str) -> None:
         """A vehicle that no longer says where it is. Others' scans will show it."""
         self._own.pop(name, None)
+        self.owners.pop(name, None)
 
     def update(self, scan: PlacedScan, is_loose: Array, terrain: Terrain) -> None:
         """`is_loose` marks the scan's points that are no wall's."""
@@ -69,22 +71,25 @@ class Obstacles:
             lowest = scan.points[:, 2].min(initial=scan.view.origin[2])
             terrain = Terrain(0.0, 0.0, 1.0, np.full((2, 2), lowest - 2 * _LOWEST))
         own = self._own_solids()
-        kept, places = _free_returns(scan.points, is_loose, scan.view.origin, terrain, own, time)
+        kept, places, owners = _free_returns(scan.points, is_loose, scan.view.origin, terrain, own, time)
         returns = Returns(scan.points.take(kept, 0), places, scan.view, scan.voxel_size, ring_step(scan.view))
-        is_taken = self._road_users.update(time, returns, terrain, own, first_id + 1)
+        owners[kept] = taken = self._road_users.update(time, returns, terrain, own, first_id + 1)
+        self.owners[scan.name] = scan.stamp_ns, owners
         if scan.is_surveyed:
-            rest = np.flatnonzero(~is_taken)
+            rest = np.flatnonzero(taken < 0)
             returns = returns._replace(points=returns.points.take(rest, 0), places=places.take(rest, 0))
             shapes = fit_shapes(returns, scan.labels[kept[rest]], _are_walls(scan.segments, terrain))
             self._statics.add(time, shapes, first_id + MAX_SHAPES)
         hulls = np.concatenate([own, self._road_users.rows[:, :SOLID_COLUMNS]])
         self._statics.check(time, scan.view, terrain, hulls)
 
+    def road_users(self) -> Array:
+        """As solids, each at its own time, with the links' own vehicles."""
+        return np.concatenate([self._own_solids(), self._road_users.rows[:, :SOLID_COLUMNS]])
+
     def geometry(self, stamp_ns: int, antennas: Array) -> Geometry:
         """As it stands at a time. No obstacle holds one of the (k, 3) antennas."""
-        solids = np.concatenate(
-            [self._own_solids(), self._road_users.rows[:, :SOLID_COLUMNS], self._statics.rows]
-        )
+        solids = np.concatenate([self.road_users(), self._statics.rows])
         time = (stamp_ns - (stamp_ns if self._start_ns is None else self._start_ns)) / NANOSECONDS
         return solid_geometry(solids, time, np.array(antennas, float, order="C").reshape(-1, 3))
 
@@ -107,8 +112,8 @@ def _are_walls(segments: Array, terrain: Terrain) -> Array:
 @kernel
 def _free_returns(
     points: Array, is_loose: Array, origin: Array, terrain: Terrain, own: Array, time: float
-) -> tuple[Array, Array]:
-    """The loose points that are off the ground and on no known vehicle, and their places.
+) -> tuple[Array, Array, Array]:
+    """The loose points that are off the ground and on no known vehicle, their places, and all points' hulls.
 
     The vehicles are moved to the time, or out of the way if they have been silent for too long.
     """
@@ -117,6 +122,7 @@ def _free_returns(
         move_on(solid, time)
         solid[X] += np.inf if is_overdue(solid, time) else 0.0
     kept, places, count = np.empty(len(points), np.int64), np.empty((len(points), 3)), 0
+    owners = np.full(len(points), -1)
     for point in range(len(points)):
         if not is_loose[point]:
             continue
@@ -124,9 +130,10 @@ def _free_returns(
         height = z - height_at(terrain, x, y)
         is_free = _LOWEST < height < np.inf and abs(x - origin[0]) + abs(y - origin[1]) < _FARTHEST
         for hull in range(len(own) if height < 2 * TALLEST_VEHICLE else 0):
-            if abs(own[hull, X] - x) + abs(own[hull, Y] - y) < own[hull, LENGTH] + 1:
-                is_free &= not holds(own[hull], x, y, z, _OWN_MARGIN)
+            is_near = abs(own[hull, X] - x) + abs(own[hull, Y] - y) < own[hull, LENGTH] + 1
+            if is_near and holds(own[hull], x, y, z, _OWN_MARGIN):
+                is_free, owners[point] = False, own[hull, ID]
         if is_free:
             places[count, 0], places[count, 1], places[count, 2] = x - origin[0], y - origin[1], height
             kept[count], count = point, count + 1
-    return kept[:count], places[:count]
+    return kept[:count], places[:count], owners

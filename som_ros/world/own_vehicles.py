@@ -21,9 +21,11 @@ from som_ros.world.solids import (
     ROOF_WIDTH,
     SEEN,
     SHAPE,
+    SHIFT,
     SHOULDER,
     SLOPE_X,
     SLOPE_Y,
+    SLOWEST,
     SOLID_COLUMNS,
     TALLEST_CAR,
     TIME,
@@ -65,6 +67,9 @@ def own_solid(scan: PlacedScan, time: float, last: Array | None = None) -> Array
     if solid is not None:
         solid[MOVING], solid[TIME], solid[SEEN], solid[MATERIAL] = 1, time, time, Material.METAL
         solid[VX], solid[VY], solid[VZ] = scan.velocity.tolist()
+        if last is not None:
+            speed = math.hypot(solid[VX], solid[VY])
+            solid[SHIFT] = last[SHIFT] + speed * abs(time - last[SEEN]) * (speed > SLOWEST)
     return solid if solid is not None and np.isfinite(solid).all() else None
 
 

@@ -57,6 +57,7 @@ from som_ros.world.solids import (
     NARROWEST_CAR,
     SEEN,
     SHAPE,
+    SHIFT,
     SHOULDER,
     SINCE,
     SLOPE_X,
@@ -96,7 +97,7 @@ class RoadUsers:
         self._latest = -np.inf
 
     def update(self, time: float, returns: Returns, terrain: Terrain, known: Array, first_id: int) -> Array:
-        """Which returns are road users'. The `known` solids need no box."""
+        """The id of each return's road user, or -1. The `known` solids need no box."""
         order, starts, by_size = largest_first(low_clusters(returns))
         boxes = np.zeros((len(self.rows) + _NEW_BOXES, BOX_COLUMNS))
         count = _predict_all(self.rows, boxes, time, min(max(time - self._latest, 0.0), 1.0))
@@ -105,9 +106,10 @@ class RoadUsers:
         owners, count = _associate(boxes, count, returns, order, starts, by_size, terrain, time, first_id)
         boxes = boxes[:count]
         _correct_all(boxes, returns, *members_of(owners), terrain, time)
+        ids = np.append(boxes[:, ID], -1).astype(np.int64).take(owners)
         _drop_doubles(boxes, known, time)
         self.rows = latest(boxes.compress(boxes[:, ID] != _GONE, axis=0), MAX_BOXES, SEEN, SPAN)
-        return np.asarray(owners >= 0)
+        return ids
 
 
 @kernel
@@ -216,6 +218,7 @@ def _correct(box: Array, returns: Returns, members: Array, time: float) -> None:
     x, y = box[X], box[Y]
     measure(box, returns, members)
     box[Z] += box[SLOPE_X] * (box[X] - x) + box[SLOPE_Y] * (box[Y] - y)
+    box[SHIFT] += box[MOVING] * math.hypot(box[VX], box[VY]) * max(time - box[SEEN], 0.0)
     box[SEEN], box[SINCE] = time, time if box[MOVING] else box[SINCE]
     long, short = max(box[LENGTH], box[WIDTH]), min(box[LENGTH], box[WIDTH])
     # Part of a low building would do as well, unless all of it was seen or it is just a bus's length.

@@ -15,6 +15,7 @@ from som_ros.world.levels import Levels
 from som_ros.world.obstacles import Obstacles
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.registration import Registration
+from som_ros.world.solids import ID
 from som_ros.world.wall_geometry import off_walls, wall_geometry
 from som_ros.world.walls import Walls
 
@@ -91,6 +92,17 @@ class Scene:
 
     def fresh_scans(self, stamp_ns: int) -> list[PlacedScan]:
         return [scan for scan in self.scans.values() if abs(scan.stamp_ns - stamp_ns) <= FRESH_NS]
+
+    def road_users(self) -> Array:
+        """(n, SOLID_COLUMNS), with the links' own vehicles, in the order of their ids."""
+        solids = self._obstacles.road_users()
+        return solids.take(solids[:, ID].argsort(), axis=0)
+
+    def road_users_in(self, scan: LidarFeatures) -> Array:
+        """The id of the road user that each voxel lies on, or -1. Only a sensor's last scan has any."""
+        stamp_ns, owners = self._obstacles.owners.get(scan.vehicle_id, (None, np.zeros(0, np.int64)))
+        is_known = stamp_ns == scan.stamp_ns and len(owners) == len(scan.voxels)
+        return owners if is_known else np.full(len(scan.voxels), -1)
 
     def covers(self, antennas: Array) -> bool:
         """Whether the last geometry's ground reaches round (k, 3) antennas."""

@@ -19,7 +19,10 @@ ID, SHAPE, MATERIAL, MOVING, TIME, SEEN, SINCE = range(12, 19)
 SHOULDER, BACK_INSET, FRONT_INSET, ROOF_WIDTH, RAKE = range(19, 24)
 # Of a static shape: its number of returns, and 1 if its rims were seen against empty space.
 RETURNS, TOP_IS_FREE, BOTTOM_IS_FREE, BACK_IS_FREE, FRONT_IS_FREE = range(24, 29)
-SOLID_COLUMNS = 29
+SHIFT = 29  # m that a road user has been seen to move, at any speed
+SOLID_COLUMNS = 30
+
+SLOWEST = 0.5  # m/s of what moves
 
 TALLEST_VEHICLE = 4.7  # m: a double-decker, and the error of the ground under it
 HEADROOM = 2.3  # m over the ground: what begins higher may hang, and no person is taller

@@ -5,12 +5,12 @@ import pytest
 from helpers import box, scan
 
 from som_ros.channel.clusters import REACH, VOXEL, find_clusters, owners_of
+from som_ros.channel.motions import Motions
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import Link
 from som_ros.core.geometry import cuboid_distances, make_cuboids
 from som_ros.core.voxels import VoxelGrid
 from som_ros.world.clustering import Clusters, cuboids_of
-from som_ros.world.tracking import Motions
 
 
 @pytest.mark.parametrize("shift", [(0, 0, 0), (5e5, 5.4e6, 300)])

@@ -51,16 +51,17 @@ def test_a_scheme_that_gives_only_rays_has_the_rest_worked_out():
     def propagate(link, step):
         return echoes(link, [(0, 9, 2), (0, -5, 2)], [0, -1])
 
-    *_, (_, before), (_, paths) = answers(
-        propagate, 4, lambda time: box((0, 9 + 4 * time)), velocity=(2, 0, 0)
+    *_, (_, before), (scatterers, paths) = answers(
+        propagate, 4, lambda time: box((0, 9 + 4 * time), (1.8, 4.5, 1.5)), velocity=(2, 0, 0)
     )
     assert (paths.status, paths.reason) == (Status.OK, "")
     assert np.isnan([paths.los_probability, paths.gain_std_db]).all()
     assert paths.kinds.tolist() == [PathKind.DYNAMIC, PathKind.STATIC]
-    assert paths.objects.tolist() == [0, -1]
+    assert paths.objects.tolist() == [scatterers.cluster_ids[0], -1]
     assert paths.ids.tolist() == before.ids.tolist() == [0, 1]
     # The transmitter closes in on both points, and the first one draws away from both ends.
-    assert paths.dopplers * WAVELENGTH == pytest.approx([2 * 12 / 15 - 2 * 4 * 9 / 15, 2 * 12 / 13], abs=0.01)
+    assert (speed := scatterers.velocities[0, 1]) == pytest.approx(4, abs=0.2)
+    assert paths.dopplers * WAVELENGTH == pytest.approx([2 * 12 / 15 - 2 * speed * 9 / 15, 2 * 12 / 13])
     assert paths.departures[0] == pytest.approx([np.arctan2(9, 12), 0])
     assert paths.arrivals[1] == pytest.approx([np.arctan2(-5, -12), 0])
 

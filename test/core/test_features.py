@@ -17,6 +17,7 @@ from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_si
 from som_ros.beam.site_model import Road, box_features
 from som_ros.channel.features import cluster_features
 from som_ros.channel.learned import network_inputs
+from som_ros.channel.motions import Motions
 from som_ros.channel.paper import paper_features
 from som_ros.channel.scheme import Link, Propagation, Rays, Route
 from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES
@@ -24,7 +25,6 @@ from som_ros.core.geometry import Pose
 from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures
 from som_ros.radio.echo import clean_echo, echo_features
 from som_ros.world.clustering import Clusters
-from som_ros.world.tracking import Motions
 
 TOLERANCE = 1e-3
 FUSION = Fusion(Pose(), np.array([11.0, 0, 0]))

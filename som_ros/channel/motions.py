@@ -1,0 +1,77 @@
+"""The ids and the motion of a link's clusters, from the scene's road users."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.channel.identities import Identities
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.world.clustering import Clusters
+from som_ros.world.solids import ID, LENGTH, MOVING, SHIFT, VX, VY, WIDTH
+
+FIRST_ROAD_USER = 2**40  # Ids from here up are road users', and the same in every link.
+
+_LEAST_SHIFT, _SHORTEST_VEHICLE = 0.6, 1.0  # m: more than a change of view explains, and more than a person
+_REACH, _REACH_A_LENGTH = 2.5, 0.4  # m, and m a metre of length, by which a cuboid changes with the view
+
+
+class Motions(NamedTuple):
+    ids: Array
+    velocities: Array  # (m, 3)
+    dynamic: Array
+
+
+def motions_of(clusters: Clusters, owners: Array, road_users: Array, others: Identities) -> Motions:
+    """`owners` are the ids of the points' road users, or -1, and `road_users` solids in the order of ids.
+
+    A cluster that is mostly road users' moves as the one with most of its points. A road user's largest
+    cluster has its id. Any other cluster is the same as one that was near it the last time.
+    """
+    ids, velocities, dynamic = _on_road_users(*clusters.members, owners, road_users)
+    is_other = ids < 0
+    cuboids = clusters.cuboids.compress(is_other, axis=0)
+    reaches = _REACH + _REACH_A_LENGTH * cuboids[:, 3]
+    ids[is_other], _ = others.update(np.zeros(len(cuboids), np.int64), cuboids[:, :3], reaches)
+    return Motions(ids, velocities, dynamic)
+
+
+@kernel
+def _row_of(road_users: Array, number: int) -> int:
+    """By bisection. It is -1 if none has that id."""
+    low, high = 0, len(road_users)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if road_users[middle, ID] < number else (low, middle)
+    return low if low < len(road_users) and road_users[low, ID] == number else -1
+
+
+@kernel
+def _on_road_users(
+    order: Array, starts: Array, owners: Array, road_users: Array
+) -> tuple[Array, Array, Array]:
+    count = len(starts) - 1
+    ids, velocities, dynamic = np.full(count, -1), np.zeros((count, 3)), np.zeros(count, np.bool_)
+    largest, sizes = np.full(len(road_users), -1), np.zeros(len(road_users), np.int64)
+    for cluster in range(count):
+        votes, best, total = np.zeros(len(road_users), np.int64), 0, 0
+        for point in order[starts[cluster] : starts[cluster + 1]]:
+            row = _row_of(road_users, owners[point]) if owners[point] >= 0 else -1
+            if row >= 0:
+                votes[row], total = votes[row] + 1, total + 1
+                best = row if votes[row] > votes[best] else best
+        if 2 * total <= starts[cluster + 1] - starts[cluster]:
+            continue
+        if votes[best] > sizes[best]:
+            largest[best], sizes[best] = cluster, votes[best]
+        solid = road_users[best]
+        if solid[SHIFT] > _LEAST_SHIFT and max(solid[LENGTH], solid[WIDTH]) > _SHORTEST_VEHICLE:
+            dynamic[cluster] = True
+            velocities[cluster, 0] = solid[VX] * solid[MOVING]
+            velocities[cluster, 1] = solid[VY] * solid[MOVING]
+    for row in range(len(road_users)):
+        if largest[row] >= 0:
+            ids[largest[row]] = FIRST_ROAD_USER + int(road_users[row, ID])
+    return ids, velocities, dynamic
