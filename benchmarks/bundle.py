@@ -15,11 +15,11 @@ from recordings import OUT, recordings
 from som_ros.core.files import MODELS, RECORDINGS
 
 # In this order, as mmff-geo learns from the bundled detector's boxes.
-_MODELS = {
-    "detector": ("detector", "street"),
-    "mmff-geo": ("beam", "street"),
-    "dl-pb": ("beam", "street"),
-    "mirrors-net": ("scatterers", "crossroad"),
+_MODELS = {  # The kind, the set that trains it, and any that validates it.
+    "detector": ("detector", "street-train", "street-validation"),
+    "mmff-geo": ("beam", "mmff-geo-train", ""),
+    "dl-pb": ("beam", "street-train", "street-validation"),
+    "mirrors-net": ("scatterers", "crossroad-train", "crossroad-validation"),
 }
 
 
@@ -29,11 +29,12 @@ def bundle(part: str) -> None:
             shutil.rmtree(RECORDINGS / name, ignore_errors=True)
             shutil.copytree(made, RECORDINGS / name)
         return
-    kind, scenario = _MODELS[part]
+    kind, training, validation = _MODELS[part]
     model = OUT / "models" / f"{part}.onnx"
     if not model.exists():
-        held_out = [word for path in recordings(f"{scenario}-validation") for word in ("--validate", path)]
-        trained(part, kind, recordings(f"{scenario}-train"), "--scheme", part, *held_out)
+        paths = recordings(validation) if validation else []
+        held_out = [word for path in paths for word in ("--validate", path)]
+        trained(part, kind, recordings(training), "--scheme", part, *held_out)
     shutil.copy(model, MODELS)
 
 

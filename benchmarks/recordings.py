@@ -32,6 +32,7 @@ def _crossroads(sites: Iterable[int], frames: int, **options: Any) -> list[dict[
 
 SETS = {
     "street-train": _streets(range(1, 49), 40, 7) + _paper(range(49, 57), 100),
+    "mmff-geo-train": _paper(range(49, 52), 80) + _streets(range(1, 13), 50, 7),
     "street-validation": _streets(range(100, 106), 60, 4) + _paper(range(106, 108), 150),
     "street-test": _streets(range(200, 208), 100, 4),
     "shuttle-test": [run | {"shuttle": True, "seed": 1} for run in _streets(range(200, 208), 128, 1)],

@@ -2,33 +2,70 @@
 
 from __future__ import annotations
 
+import math
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from som_ros.beam.fusion import Fused
+from som_ros.beam.forecast_context import context_of
 from som_ros.beam.geometric import Geometric
-from som_ros.beam.scheme import SENSORS
+from som_ros.beam.innovations import Innovations
+from som_ros.beam.scheme import SENSORS, Estimate
 from som_ros.core.files import MODELS
+from som_ros.core.geometry import Array
+from som_ros.core.messages import Stamped
 from som_ros.core.models import load_model
 from som_ros.core.site import Site
 
-_LEAST_DEVIATION = 0.0008  # rad; the network is overconfident about its best slots at a new site
+BUNDLED_MODEL = MODELS / "mmff-geo.onnx"
+NAME = "mmff-geo"
 
 
-class MmffGeo(Geometric):
+class WatchedGeometric(Geometric):
+    """It answers as `geometric` does, and gathers the network's inputs."""
+
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
-        self._model = load_model(model or MODELS / "mmff-geo.onnx", "mmff-geo", site, "rsu")
+        self._innovations = Innovations(self.tracker)
 
-    def refine(self, fused: Fused) -> Fused:
-        if not fused.samples[SENSORS.index("csi")].any():
-            return fused  # Training has next to no vehicles without CSI, and the network harms those.
-        shift, log_scales, weights = self._model.run(
-            samples=fused.samples[None].astype(np.float32), context=fused.context[None].astype(np.float32)
-        )
-        return fused._replace(
-            angle=min(max(fused.angle + float(shift[0]) * fused.deviation, -1.55), 1.55),
-            deviation=float(np.hypot(fused.deviation * np.exp(log_scales[0, 0]), _LEAST_DEVIATION)),
-            weights=weights[0].astype(float),
+    def sense(self, sensor: str, message: Stamped) -> None:
+        if sensor in self.tracker.installation.devices:
+            with self._innovations.noting(sensor, self.time_of(message.stamp_ns, sensor), message):
+                super().sense(sensor, message)
+
+    def forget(self, vehicle_id: str) -> None:
+        super().forget(vehicle_id)
+        self._innovations.forget(vehicle_id)
+
+    def network_inputs(
+        self, vehicle_id: str, stamp_ns: int, target_ns: int, plain: Estimate
+    ) -> dict[str, Array] | None:
+        """For `geometric`'s answer. None if the vehicle has no CSI, or a sensor is being calibrated again."""
+        now = self.time_of(stamp_ns)
+        samples = self._innovations.samples(vehicle_id, now, plain.angle_std)
+        if plain.alarm or not samples[SENSORS.index("csi")].any():
+            return None
+        context = context_of(self.tracker, vehicle_id, now, self.time_of(target_ns))
+        return {"samples": samples, "context": context}
+
+
+class MmffGeo(WatchedGeometric):
+    def __init__(self, site: Site, model: Path | None) -> None:
+        self._model = load_model(model or BUNDLED_MODEL, NAME, site, "rsu")
+        super().__init__(site, model)
+
+    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
+        plain = super().predict(vehicle_id, stamp_ns, target_ns)
+        if not (inputs := self.network_inputs(vehicle_id, stamp_ns, target_ns, plain)):
+            return plain
+        outputs = self._model.run(**{name: values[None] for name, values in inputs.items()})
+        shift, log_scales, shares, novelty = (output[0] for output in outputs)
+        if not novelty < 1:
+            return plain
+        weights = plain.weights.copy()
+        weights[: len(SENSORS)] = shares * weights[: len(SENSORS)].sum()
+        return replace(
+            plain,
+            angle=min(max(plain.angle + float(shift) * plain.angle_std, -math.pi / 2), math.pi / 2),
+            angle_std=plain.angle_std * math.exp(log_scales[0]),
+            weights=weights,
         )

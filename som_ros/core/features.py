@@ -18,17 +18,19 @@ def _names(text: str, prefix: str = "") -> tuple[str, ...]:
     return tuple(prefix + name for name in text.split())
 
 
-_SAMPLE = "present age angle_residual noise weight range_residual"
+_SAMPLE = "present age step rate_step narrowing"
 _MMFF_GEO = {
     "samples": (
-        *_names(f"{_SAMPLE} power crowding pull path_count", "csi."),
-        *_names(f"{_SAMPLE} length height score cut_below", "camera."),
-        *_names(f"{_SAMPLE} length width height roof_offset", "depth."),
+        *_names(f"{_SAMPLE} innovation path_deviation clear_odds", "csi."),
+        *_names(f"{_SAMPLE} innovation widening box_score", "camera."),
+        *_names(f"{_SAMPLE} antenna_offset seen_share body_height", "depth."),
     ),
     "context": _names(
-        "angle along_speed across_speed distance deviation newest_age turn range_sensitivity jumping seen"
+        "angle angular_rate bend range speed approach horizon forecast_deviation chance known_for has_range "
+        "installation_share other_sensors broadcasts reports"
     ),
 }
+SAMPLE_COLUMNS = len(_MMFF_GEO["samples"]) // 3  # of each of its branches
 
 CLUSTER_FEATURES = _names(
     "length width height points bottom top excess_length excess_rank near_arm far_arm arms_cosine "

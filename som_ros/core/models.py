@@ -23,6 +23,7 @@ from som_ros.core.site import Site
 
 FORMAT_VERSION = 2  # Format 1 has no `features`.
 METADATA_KEY = "som_ros"
+MIGRATED = "mirrors-net", "mmff-geo"  # The schemes whose features have changed, which `som migrate` takes.
 
 _PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider"}
 _METADATA_PROPS = 14  # The field of ModelProto, in onnx.proto.
@@ -169,7 +170,7 @@ def load_model(path: Path | None, scheme: str, site: Site, section: str) -> Mode
     if mismatch := feature_mismatch(scheme, card.features):
         remedy = (
             f"run `som migrate {shlex.quote(str(path))} -o NEW [BAG...]`"
-            if scheme == "mirrors-net"
+            if scheme in MIGRATED
             else f"train it again with `som train --scheme {scheme}`"
         )
         raise SomError(f"{path} was trained on other features than {scheme} has now ({mismatch}); {remedy}")

@@ -12,7 +12,7 @@ from som_ros.evaluate.pole_truth import is_traced
 from som_ros.evaluate.replays import is_swept, score_bag
 from som_ros.evaluate.results import Evaluation
 from som_ros.evaluate.trial import BEAM_NODE, Trial
-from som_ros.graph.schemes import BASELINES, DEFAULT, node_for, same_scheme
+from som_ros.graph.schemes import BASELINES, DEFAULT, node_for, stands_for
 from som_ros.recording.bag import Bag
 from som_ros.recording.sweeps import sweep_topic
 
@@ -24,7 +24,7 @@ def evaluate(bags: Sequence[Bag], trial: Trial, spread: Spread = in_turn) -> Eva
     beam_names = [name for name in schemes if name in BASELINES or node_for(name) == BEAM_NODE]
     channel_names = [name for name in schemes if name == DEFAULT or name not in beam_names]
     for path, card in trial.cards.items():
-        if not any(same_scheme(name, card.scheme) for name in schemes):
+        if not any(stands_for(name, card.scheme) for name in schemes):
             raise SomError(f"{path} is a model for {card.scheme}: add --scheme {card.scheme}")
 
     work = []

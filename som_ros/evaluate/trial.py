@@ -10,7 +10,7 @@ from pathlib import Path
 from som_ros.core.errors import SomError
 from som_ros.core.models import Model, ModelCard
 from som_ros.graph.graphs import NodeSpec, Parameters, replay_graph, with_scheme
-from som_ros.graph.schemes import BEAM_SCHEMES, CHANNEL_SCHEMES, DEFAULT, TRUTH_SCHEMES, same_scheme
+from som_ros.graph.schemes import BEAM_SCHEMES, CHANNEL_SCHEMES, DEFAULT, TRUTH_SCHEMES, stands_for
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment
 
@@ -39,7 +39,7 @@ class Trial:
         fitting = [
             path
             for path, card in self.cards.items()
-            if same_scheme(scheme, card.scheme) and (card.scheme in known or ":" in scheme)
+            if stands_for(scheme, card.scheme) and (card.scheme in known or ":" in scheme)
         ]
         fitting.sort(key=lambda path: (self.cards[path].bound_to or {}).get("name") != bag.site.name)
         return fitting[0] if fitting else None
@@ -66,4 +66,5 @@ def implied_schemes(parameters: Parameters, models: Sequence[Path]) -> list[str]
     """What to score when no scheme is named: those of the models and parameters, or the default."""
     named = [values["scheme"] for values in parameters.values() if "scheme" in values]
     named += [Model(path).card.scheme for path in models]
-    return [DEFAULT if same_scheme(DEFAULT, name) else name for name in named] or [DEFAULT]
+    # Scores of `geometric` go under its own name, beside those of a model that corrects it.
+    return [DEFAULT if stands_for(DEFAULT, n) and n != "geometric" else n for n in named] or [DEFAULT]

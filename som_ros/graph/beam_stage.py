@@ -43,7 +43,7 @@ from som_ros.graph.feeds import (
     Rhythm,
     feeds_of,
 )
-from som_ros.graph.schemes import beam_scheme
+from som_ros.graph.schemes import beam_scheme, meant_beam_scheme
 from som_ros.graph.slots import Slots, TrackSlots
 from som_ros.graph.stage import Outputs, Stage
 from som_ros.radio.direct_path import has_aliases
@@ -105,7 +105,7 @@ class BeamStage(Stage):
         rsu = site.need_rsu()
         self._site, self._settings, self._station = site, settings, np.array(rsu.beam_array.position)
         self._messages = BeamMessages(site, settings.horizon_ns(site), settings.max_angle_std)
-        self._scheme = (scheme or beam_scheme(settings.scheme))(
+        self._scheme = (scheme or beam_scheme(meant_beam_scheme(settings.scheme, settings.model)))(
             site, Path(settings.model) if settings.model else None
         )
         self._slot_ns, self._wait_ns = (round(s * NANOSECONDS) for s in (rsu.slot, settings.max_wait))

@@ -27,7 +27,7 @@ from som_ros.graph.lidar_stage import LidarStage
 from som_ros.graph.parameter_file import ANY_TERMINAL, ParameterFile
 from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage, ScanStage
 from som_ros.graph.runner import Runner
-from som_ros.graph.schemes import DEFAULT, beam_scheme, node_for, same_scheme
+from som_ros.graph.schemes import DEFAULT, beam_scheme, meant_beam_scheme, node_for, stands_for
 from som_ros.graph.stage import Stage
 
 STAGES: dict[str, type[Stage]] = {
@@ -317,7 +317,10 @@ def configured(build: Callable[[Parameters], list[NodeSpec]], path: Path | None,
 def with_scheme(parameters: Parameters, node: str, scheme: str, model: Path | None) -> Parameters:
     """Parameters with a node's scheme and model replaced, where those are given."""
     values = dict(parameters.get(node, {}))
-    if scheme and not same_scheme(scheme, values.get("scheme", DEFAULT)):
+    chosen = values.get("scheme", DEFAULT)
+    if node == "beam_predictor":
+        chosen = meant_beam_scheme(chosen, values.get("model"))
+    if scheme and (model or not stands_for(scheme, chosen)):
         # A model in the parameter file is for the file's scheme, or for a plug-in.
         values |= {"scheme": scheme} | ({} if ":" in scheme else {"model": ""})
     if model:

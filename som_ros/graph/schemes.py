@@ -11,6 +11,7 @@ from som_ros.channel.scheme import ChannelScheme
 from som_ros.core.errors import SomError
 
 DEFAULT = "default"
+_LEARNED_BEAMS = "mmff-geo"  # The default's learned form, which a model selects.
 BEAM_SCHEMES = {
     DEFAULT: "som_ros.beam.geometric:Geometric",
     "mmff-geo": "som_ros.beam.mmff_geo:MmffGeo",
@@ -66,6 +67,16 @@ def same_scheme(first: str, second: str) -> bool:
     """Whether two names mean one scheme, as `default` and the default's own name do."""
     tables = BEAM_SCHEMES, CHANNEL_SCHEMES
     return first == second or any(first in t and t[first] == t.get(second) for t in tables)
+
+
+def meant_beam_scheme(name: str, model: object) -> str:
+    """`default` takes no model, so with one it means the scheme that corrects it."""
+    return _LEARNED_BEAMS if name == DEFAULT and model else name
+
+
+def stands_for(name: str, other: str) -> bool:
+    """Whether a name leaves in place a scheme that a model or a parameter file has chosen."""
+    return same_scheme(name, other) or (name, other) == (DEFAULT, _LEARNED_BEAMS)
 
 
 def load_class(reference: str) -> type:

@@ -1,21 +1,22 @@
-"""A `mirrors-net` model of other features, made into one of today's.
+"""A `mirrors-net` or `mmff-geo` model of other features, made into one of today's.
 
-Its network cannot be kept: it counted from a hidden layer that was fed with candidate rays, and
-nothing makes those any more. Its laws and its recipe can.
+Its network cannot be kept, as nothing makes its inputs any more. Its recipe and any laws can.
 """
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 
 from pydantic import Field
 
-from som_ros.channel.laws import Laws, laws_of
-from som_ros.channel.learned import BUNDLED_MODEL, NAME
+from som_ros.beam import mmff_geo
+from som_ros.channel import learned
+from som_ros.channel.laws import laws_of
 from som_ros.core.errors import SomError
 from som_ros.core.features import feature_mismatch
-from som_ros.core.models import Model, copy_with_card
+from som_ros.core.models import MIGRATED, Model, copy_with_card
 from som_ros.core.settings import Settings, validate
 from som_ros.learn.job import Job
 from som_ros.learn.recipe import Recipe
@@ -36,16 +37,36 @@ def migrate(path: Path, output: Path, bags: Sequence[Bag]) -> str:
     """Write the new model, and say where its parts come from."""
     old = Model(path)
     card = old.card
-    if card.scheme != NAME:
-        raise SomError(f"{path} is a model for {card.scheme}; only those of {NAME} have anything to migrate")
-    laws = laws_of(old)
+    if card.scheme not in MIGRATED:
+        raise SomError(f"{path} is a model for {card.scheme}; only {' and '.join(MIGRATED)} need migrating")
+    if not bags and not feature_mismatch(card.scheme, card.features):
+        raise SomError(f"{path} works as it is; give bags to train its network again")
+    return (_beam_model if card.scheme == mmff_geo.NAME else _scatterer_model)(old, output, bags)
+
+
+def _beam_model(old: Model, output: Path, bags: Sequence[Bag]) -> str:
     if bags:
-        recipe = Recipe(**validate(_StoredRecipe, card.recipe, f"{path}, recipe").model_dump())
-        _retrain(Job(NAME, bags, [], output, recipe.epochs), recipe, laws, card.trained_on)
+        from som_ros.learn.mmff_geo import train_mmff_geo
+
+        _retrain(old, output, bags, train_mmff_geo)
+        return f"Its network is learned from the bags, by the recipe of {old.path}."
+    bundled = Model(mmff_geo.BUNDLED_MODEL)
+    changes = {"recipe": old.card.recipe, "constants": {"network_from": "the bundled model"}}
+    copy_with_card(bundled, bundled.card.model_copy(update=changes), output)
+    return (
+        f"It has the recipe of {old.path}. Its corrections now come from the bundled network, which learned "
+        "simulated streets and none of your bags. To learn them from your own, run this again with the bags."
+    )
+
+
+def _scatterer_model(old: Model, output: Path, bags: Sequence[Bag]) -> str:
+    path, card, laws = old.path, old.card, laws_of(old)
+    if bags:
+        from som_ros.learn.mirrors_net import train_mirrors_net
+
+        _retrain(old, output, bags, partial(train_mirrors_net, kept=(laws, card.trained_on)))
         return f"It has the laws of {path}, and its counts of scatterers are learned from the bags."
-    if not feature_mismatch(NAME, card.features):
-        raise SomError(f"{path} works as it is; give bags to train its counts again")
-    bundled = Model(BUNDLED_MODEL)
+    bundled = Model(learned.BUNDLED_MODEL)
     changes = {
         "trained_on": tuple(dict.fromkeys([*card.trained_on, *bundled.card.trained_on])),
         "recipe": card.recipe,
@@ -61,11 +82,11 @@ def migrate(path: Path, output: Path, bags: Sequence[Bag]) -> str:
     )
 
 
-def _retrain(job: Job, recipe: Recipe, laws: Laws, sites: Sequence[str]) -> None:
-    from som_ros.learn.mirrors_net import train_mirrors_net
-
+def _retrain(old: Model, output: Path, bags: Sequence[Bag], train: Callable[[Job, Recipe], None]) -> None:
+    recipe = Recipe(**validate(_StoredRecipe, old.card.recipe, f"{old.path}, recipe").model_dump())
+    job = Job(old.card.scheme, bags, [], output, recipe.epochs)
     try:
-        train_mirrors_net(job, recipe, (laws, sites))
+        train(job, recipe)
     except SomError:
         if not job.has_progress:
             job.finish()

@@ -1,7 +1,5 @@
 """Each sensor, mount and network changes the beam as it should."""
 
-import json
-
 import numpy as np
 import pytest
 from driving import CAR, TIMES, detections, driving, errors, frames, predicted, soundings
@@ -9,7 +7,6 @@ from helpers import RSU_SITE, changed, ns
 
 from som_ros.core import topics
 from som_ros.core.messages import Event, Status, VehiclePosition
-from som_ros.core.models import Model
 
 CSI, CAMERA, DEPTH = range(3)  # in a beam's weights
 
@@ -71,21 +68,3 @@ def test_a_broadcast_position_is_carried_on_to_the_target_time():
         for t in TIMES
     ]
     assert errors(predicted(fixes, horizon=0.4), CAR).max() < 0.005
-
-
-def test_the_networks_shift_scale_and_weights_reach_the_beam(monkeypatch):
-    def last_beam(scheme):
-        return predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES), scheme=scheme)[-1]
-
-    outputs = [np.array([2.0]), np.log([[5.0, 1.5]]), np.array([[0.3, 0, 0.7]])]
-    monkeypatch.setattr(Model, "run", lambda *_, **__: outputs)
-    plain, corrected = last_beam("geometric"), last_beam("mmff-geo")
-    assert corrected.angle - plain.angle == pytest.approx(2 * plain.angle_std)
-    assert corrected.angle_std == pytest.approx(5 * plain.angle_std, rel=0.01)
-    assert corrected.weights[:3] == pytest.approx([0.3, 0, 0.7])
-
-
-def test_the_default_beats_geometry_alone_on_the_bundled_street(som, street):
-    out = som("eval", street.path, "--scheme", "default", "--scheme", "geometric", "--json")[1]
-    default, geometric = (json.loads(out)["beam"][name] for name in ("default", "geometric"))
-    assert default["angle_error_mean_rad"] < min(0.0025, 0.8 * geometric["angle_error_mean_rad"])

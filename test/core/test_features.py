@@ -5,15 +5,15 @@ If one must change, give the feature a new name, so that the models which learne
 
 from dataclasses import replace
 from itertools import combinations
-from math import asin, asinh, atan2, cos, exp, hypot, log, pi, sin, sqrt, tan, tanh
+from math import asin, asinh, atan2, cos, hypot, log, pi, sin, sqrt, tanh
 
 import numpy as np
 import pytest
-from helpers import scan
+from helpers import RSU_SITE, changed, scan
 
 from som_ros.beam.fixes import Whereabouts
-from som_ros.beam.fusion import Fusion
-from som_ros.beam.sightings import Bearing, Sighting, camera_sightings, depth_sightings, direct_path
+from som_ros.beam.forecast_context import context_of
+from som_ros.beam.innovations import Innovations
 from som_ros.beam.site_model import Road, box_features
 from som_ros.channel.features import cluster_features
 from som_ros.channel.learned import network_inputs
@@ -21,13 +21,16 @@ from som_ros.channel.motions import Motions
 from som_ros.channel.paper import paper_features
 from som_ros.channel.scheme import Link, Propagation, Rays, Route
 from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES
-from som_ros.core.geometry import Pose
 from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures
+from som_ros.radio.direct_path import direct_path
 from som_ros.radio.echo import clean_echo, echo_features
 from som_ros.world.clustering import Clusters
+from som_ros.world.tracker import state
+from som_ros.world.tracker.box_frame import BoxFrame
+from som_ros.world.tracker.identities import Vehicle
+from som_ros.world.tracker.tracker import Tracker
 
 TOLERANCE = 1e-3
-FUSION = Fusion(Pose(), np.array([11.0, 0, 0]))
 
 
 def assert_pinned(names, values, expected, tolerance=TOLERANCE):
@@ -41,84 +44,108 @@ def assert_no_swap_can_hide(expected, tolerance=TOLERANCE):
     ]
 
 
-def test_the_samples_of_mmff_geo():
-    # One instant, 0.1 s before the target, so that each fit is a mean weighted by inverse variances.
-    paths = np.array([[0.25, 0.001, 0, 0.8], [0.30, 0.01, 25e-9, 0.2]])
-    bearing = direct_path(CsiFeatures(stamp_ns=0, vehicle_id="car", paths=paths), 0.0)._replace(
-        deviation=0.004
-    )
-    # A level camera 6 m up sees the box's foot 0.5 down and its middle 0.4 down, 0.25 to the left.
-    seen = CameraFeatures(
-        stamp_ns=0,
-        width=640,
-        height=402,
-        intrinsics=np.array([400, 400, 319.5, 199.5]),
-        boxes=np.array([[130.0, 320, 310, 400]]),
-        scores=np.array([0.55]),
-    )
-    (box,) = camera_sightings(seen, 0.0, Pose(), Pose(np.array([0, 0, 6.0])), 0.0)
-    assert box.point == pytest.approx([12.9, 12.9 * 0.25, 2 * (6 - 0.4 * 12.9) + 0.1])
-    cuboid, roof = np.array([[12, 3.4, 1, 4.0, 2.1, 2.05, 0]]), np.array([[12, 3.0, -0.1]])
-    depth = DepthFeatures(stamp_ns=0, cuboids=cuboid, roofs=roof, clipped=np.zeros(1))
-    fused = FUSION.fuse([bearing], [[box], depth_sightings(depth, 0.0, Pose())], 0.1)
+def tracked():
+    """All sensors look along x from an antenna's height. At 1 s it is 12 m out and 5 m left, to 0.13 m."""
+    rsu = RSU_SITE.rsu.model_dump()
+    exact = {"position": (0, 0, 1.6), "rpy": (0, 0, 0), "position_accuracy": 0, "rpy_accuracy": 0}
+    mounts = {name: rsu[name] | exact for name in ("camera", "depth", "csi_array", "beam_array")}
+    mounts["beam_array"]["rpy_accuracy"] = 0.0075  # With the track's own 0.01 rad, that makes 0.0125.
+    tracker = Tracker(changed(RSU_SITE, "rsu", road_height=0, **mounts))
+    bank = tracker.bank
+    for row in 1, 2:  # Two hypotheses that agree.
+        bank.means[row, [state.X, state.Y, state.VX, state.VY, state.YAW]] = 12, 4, -3, 4, pi / 2
+        bank.means[row, [state.LENGTH, state.WIDTH, state.HEIGHT]] = 4, 1.8, 1.5
+        bank.means[row, [state.ANTENNA_AHEAD, state.ANTENNA_UP]] = 1, 0.1
+        bank.covariances[row, [state.X, state.Y], [state.X, state.Y]] = 0.13**2
+    bank.facts["time"], bank.facts["span"], bank.facts["log_odds"][1], bank.heard[:] = 1, 2.6, log(9), -np.inf
+    tracker.identities.vehicles["car"] = Vehicle([1, 2], first_time=0.5)
+    return tracker
 
-    ranges = {"camera": hypot(12.9, 1.78), "depth": 12.0}
-    distance = np.average(list(ranges.values()), weights=[1 / 0.7525, 1 / 0.0277])
-    ranges["csi"] = distance
-    alongs = {"csi": distance * tan(asin(0.25)), "camera": 3.225, "depth": 3.0}
-    slope = distance / cos(asin(0.25)) ** 3
-    variances = {"csi": (0.004**2 + 0.001**2 + 0.0005**2) * slope**2, "camera": 0.1405, "depth": 0.0452}
-    weights = {
-        name: 1 / variance / sum(1 / v for v in variances.values()) for name, variance in variances.items()
-    }
-    along = sum(weights[name] * alongs[name] for name in alongs)
-    closeness = exp(-((0.05 / 0.25) ** 2) - 1)
-    qualities = {
+
+def test_the_samples_of_mmff_geo():
+    tracker, paths = tracked(), np.array([[0.4, 0.003, 0, 1.0]])
+    camera = {"stamp_ns": 0, "width": 2, "height": 2, "intrinsics": np.array([1, 1, -0.5, -0.5])}
+    observer = tracker.installation.observer("camera")
+    edges = BoxFrame("camera", 1.0, CameraFeatures(**camera, boxes=np.zeros((0, 4)))).expected(
+        tracker.bank, np.array([1]), observer
+    )
+    left, _, right, _ = np.arctan(edges[0])
+    boxes = np.tan(np.arctan(edges) + np.array([[1, 0, 1, 0], [-0.04, 0, -0.02, 0]]))
+    path, before, after = direct_path(paths), atan2(5, 12), atan2(5.1, 12)
+    own = {
         "csi": {
-            "power": log(0.8) / 3,
-            "crowding": sqrt(closeness * 0.2 / 0.8),
-            "pull": asinh(200 * 0.05 * 0.2 * closeness / (0.8 + 0.2 * closeness)) / 2,
-            "path_count": 2 / 3 - 1,
+            "innovation": asinh((asin(0.4) - before) / 0.02),
+            "path_deviation": log(hypot(1.35 * 0.003, 0.0002) / 0.002) / 2,
+            "clear_odds": log(path.clear_odds) / 2,
         },
-        "camera": {"length": 0.45 * 12.9 / 5 - 1, "height": 0.08, "score": -0.25, "cut_below": 1},
-        "depth": {"length": -0.2, "width": 0.3, "height": 0.45, "roof_offset": 0.4},
+        "camera": {
+            "innovation": asinh(0.03 / 0.02),
+            "widening": asinh(0.1 / (right - left)),
+            "box_score": -0.4,
+        },
+        "depth": {
+            "antenna_offset": asinh((after - atan2(4.1, 12)) / 0.02),
+            "seen_share": 0.65,
+            "body_height": -0.25,
+        },
     }
-    for sensor, quality in qualities.items():
-        residual = atan2(alongs[sensor], distance) - atan2(along, distance)
-        noise = sqrt(variances[sensor]) * distance / (along**2 + distance**2)
-        expected = quality | {
-            "age": 0.1,
-            "angle_residual": asinh(residual / fused.deviation),
-            "noise": log(noise / fused.deviation) / 2,
-            "weight": weights[sensor],
-            "range_residual": asinh(10 * (ranges[sensor] - distance)),
+    messages = {
+        "csi": CsiFeatures(stamp_ns=0, vehicle_id="car", paths=paths),
+        "camera": CameraFeatures(**camera, boxes=boxes, scores=np.array([0.9, 0.3])),
+        "depth": DepthFeatures(stamp_ns=0),
+    }
+    for branch, (sensor, message) in enumerate(messages.items()):
+        tracker = tracked()
+        innovations, bank = Innovations(tracker), tracker.bank
+        with innovations.noting(
+            sensor, 1.0, message
+        ):  # It moves the vehicle, speeds it up and halves its doubt.
+            bank.means[:, [state.Y, state.VY]] += 0.1, 1
+            bank.covariances[:] /= 4
+            bank.heard[:, tracker.installation.devices[sensor].number] = 1.0
+        squared = 12**2 + 5.1**2
+        expected = own[sensor] | {
+            "present": 1,
+            "age": 0.15,
+            "step": asinh((after - before) / 0.02),
+            "rate_step": asinh(0.1 * ((12 * 5 + 5.1 * 3) / squared - (12 * 4 + 5 * 3) / 169) / 0.02),
+            "narrowing": log(0.0125 / hypot(0.065 / sqrt(squared), 0.0075)),
         }
         assert_no_swap_can_hide(expected, 2 * TOLERANCE)
-        expected = {f"{sensor}.{name}": value for name, value in (expected | {"present": 1}).items()}
-        assert_pinned(FEATURES["mmff-geo"]["samples"], fused.samples[:, -1], expected)
-    assert not fused.samples[:, :-1].any()
+        samples = innovations.samples("car", 1.15, 0.02)
+        expected = {f"{sensor}.{name}": value for name, value in expected.items()}
+        assert_pinned(FEATURES["mmff-geo"]["samples"], samples[:, -1], expected)
+        assert np.argwhere(samples.any(axis=2)).tolist() == [[branch, 7]]
+        assert not innovations.samples("car", 2.3, 0.02).any()
 
 
 def test_the_context_of_mmff_geo():
-    # At the target the vehicle is 15 m out and 8 m along, at 1.5 and 12 m/s. It was last seen 0.2 s before.
-    times = np.arange(-1.2, -0.15, 0.1)
-    seen = [Sighting(t, np.array([15 + 1.5 * t, 8 + 12 * t, 0]), False, np.zeros(4)) for t in times]
-    heard = [Bearing(s.time, s.point[1] / np.linalg.norm(s.point), 0.002, np.zeros(4)) for s in seen]
-    fused = FUSION.fuse(heard, [[], seen], 0.0)
+    tracker, names = tracked(), FEATURES["mmff-geo"]["context"]
+    # Half a second before the target it is at (13.5, 3).
+    bend = atan2(5, 12) - atan2(3, 13.5) - 0.5 * (13.5 * 4 + 3 * 3) / (13.5**2 + 3**2)
     expected = {
-        "angle": atan2(8, 15),
-        "along_speed": 1.2,
-        "across_speed": 0.5,
-        "distance": log(15 / 12),
-        "deviation": log(fused.deviation / 0.005) / 2,
-        "newest_age": log(2.05) / 2,
-        "turn": asinh(0.02 * 12 * 15 / 17**2 / fused.deviation),
-        "range_sensitivity": asinh(0.1 * 8 / 17**2 / fused.deviation),
-        "jumping": 0,
-        "seen": 1,
+        "angle": atan2(5, 12),
+        "angular_rate": asinh(2 * (12 * 4 + 5 * 3) / 169),
+        "bend": asinh(bend / 0.0125),
+        "range": log(13 / 15),
+        "speed": -0.5,
+        "approach": 0.6,
+        "horizon": log(5) / 2,
+        "forecast_deviation": log(0.0125 / 0.005) / 2,
+        "chance": 0.9,
+        "known_for": -1,
+        "has_range": 1,
+        "installation_share": 0.36,
     }
-    assert_no_swap_can_hide(expected, 0.008)
-    assert_pinned(FEATURES["mmff-geo"]["context"], fused.context, expected, 0.004)
+    assert_no_swap_can_hide(expected)
+    assert_pinned(names, context_of(tracker, "car", 0.5, 1.0), expected)
+    flags = {"other_sensors": "detections", "broadcasts": "position", "reports": "report"}
+    for flag, sensor in flags.items():
+        tracker.bank.heard[:] = -np.inf
+        tracker.bank.heard[:, tracker.installation.devices[sensor].number] = 0.4
+        assert_pinned(
+            names, context_of(tracker, "car", 0.5, 1.0), {name: float(name == flag) for name in flags}
+        )
 
 
 def link():

@@ -7,7 +7,7 @@ from release.reading import BAGS, unpacked
 from som_ros.core.errors import SomError
 from som_ros.core.features import FEATURES
 from som_ros.core.files import MODELS
-from som_ros.core.models import METADATA_KEY, Model, ModelCard, copy_with_card, load_model
+from som_ros.core.models import METADATA_KEY, MIGRATED, Model, ModelCard, copy_with_card, load_model
 from som_ros.recording.bag import Bag
 
 
@@ -24,7 +24,7 @@ def swapped(scheme):
     return {**FEATURES[scheme], name: (second, first, *rest)}
 
 
-@pytest.mark.parametrize("scheme", [name for name in FEATURES if name != "mirrors-net"])
+@pytest.mark.parametrize("scheme", [name for name in FEATURES if name not in MIGRATED])
 def test_a_file_without_feature_names_serves_only_while_the_features_are_the_releases(
     scheme, tmp_path, monkeypatch
 ):
@@ -41,7 +41,7 @@ def test_a_file_without_feature_names_serves_only_while_the_features_are_the_rel
         (swapped("mmff-geo"), "column 0 of samples was csi.age, and is now csi.present"),
         (
             {**FEATURES["mmff-geo"], "context": FEATURES["mmff-geo"]["context"][:-1]},
-            "was nothing, and is now seen",
+            "was nothing, and is now reports",
         ),
         ({**FEATURES["mmff-geo"], "weather": ("rain",)}, "was rain, and is now nothing"),
         ({}, "column 0 of context"),

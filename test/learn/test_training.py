@@ -137,11 +137,11 @@ def test_the_default_beam_model_trains_and_is_used(som, street, tmp_path, cache)
     assert (
         som("train", "beam", street.path, "-o", tmp_path / "m.onnx", "--epochs", 2, "--cache", cache)[0] == 0
     )
-    ours, bundled = (
+    ours, plain = (
         json.loads(som("eval", street.path, "--json", "--cache", cache, *model)[1])["beam"]["default"]
         for model in (["--model", tmp_path / "m.onnx"], [])
     )
-    assert bundled["angle_error_mean_rad"] != ours["angle_error_mean_rad"] < 0.03
+    assert plain["angle_error_mean_rad"] != ours["angle_error_mean_rad"] < 0.01
     assert Model(tmp_path / "m.onnx").card.features == FEATURES["mmff-geo"]
 
 

@@ -219,7 +219,7 @@ def test_a_node_refuses_a_bad_parameter_by_name(parameter, word):
 
 
 def test_the_nodes_import_no_heavy_library():
-    modules = "som_ros.nodes.live, som_ros.beam.mmff_geo, som_ros.channel.learned"
+    modules = "som_ros.nodes.live, som_ros.beam.geometric, som_ros.beam.mmff_geo, som_ros.channel.learned"
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run(
         [sys.executable, "-c", code], capture_output=True, text=True, check=True

@@ -1,4 +1,4 @@
-"""The release's `mirrors-net` has other features. It is never run, and one command makes it usable."""
+"""The release's `mirrors-net` and `mmff-geo` have other features. They are refused until migrated."""
 
 import json
 import sys
@@ -9,6 +9,7 @@ from release import reading
 from release.answers import ANSWERS
 from release.reading import BAGS
 
+from som_ros.beam import mmff_geo
 from som_ros.channel.learned import BUNDLED_MODEL
 from som_ros.core.features import CLUSTER_FEATURES, FEATURES
 from som_ros.core.models import Model, copy_with_card
@@ -89,3 +90,55 @@ def test_its_laws_still_serve_the_baselines(old, monkeypatch, scheme):
     monkeypatch.setitem(reading.SCHEMES, scheme, reading.SCHEMES["mirrors-net"])
     ours = reading.scheme_answers(scheme, old)
     assert ours == reading.scheme_answers(scheme, new) != reading.scheme_answers(scheme, BUNDLED_MODEL)
+
+
+@pytest.fixture
+def old_beams(tmp_path):
+    return reading.unpacked("mmff-geo", tmp_path)
+
+
+@pytest.mark.parametrize("command", ["replay", "eval"])
+def test_a_beam_model_is_refused_with_the_command_to_run(som, old_beams, command):
+    parameters = old_beams.with_name("parameters.yaml")
+    parameters.write_text(f"beam_predictor: {{ros__parameters: {{model: {old_beams}}}}}")
+    for options in (
+        ["--model", old_beams],
+        ["--scheme", "default", "--model", old_beams],
+        ["--params", parameters],
+    ):
+        result = som(command, BAGS / "street", *options)
+        assert_refused(result, "other features", f"som migrate {old_beams} -o NEW [BAG...]")
+
+
+def test_without_bags_or_the_train_extra_a_beam_model_takes_the_bundled_network(som, old_beams, monkeypatch):
+    new, stored, bundled = old_beams.with_name("new.onnx"), old_beams.read_bytes(), mmff_geo.BUNDLED_MODEL
+    with monkeypatch.context() as patch:
+        for name in "torch", "onnx":
+            patch.setitem(sys.modules, name, None)
+        status, out, _ = som("migrate", old_beams, "-o", new)
+    assert status == 0
+    assert "come from the bundled network" in out
+    assert old_beams.read_bytes() == stored
+    card = Model(new).card
+    assert (card.recipe, card.trained_on) == (Model(old_beams).card.recipe, Model(bundled).card.trained_on)
+    assert reading.network_outputs(new) == reading.network_outputs(bundled)
+    assert reading.scheme_answers("mmff-geo", new) == reading.scheme_answers("mmff-geo", bundled)
+    assert_refused(som("migrate", new, "-o", new.with_name("again.onnx")), "works as it is")
+
+
+def test_with_bags_a_beam_model_learns_by_its_recipe(som, old_beams):
+    pytest.importorskip("torch")
+    new, bag = old_beams.with_name("new.onnx"), BAGS / "street"
+    assert som("migrate", old_beams, "-o", new, bag)[0] == 0
+    card, then = Model(new).card, Model(old_beams).card
+    assert (card.recipe, card.trained_on, card.features) == (
+        then.recipe,
+        then.trained_on,
+        FEATURES["mmff-geo"],
+    )
+    assert set(new.parent.iterdir()) == {old_beams, new}
+    ours, plain = (
+        json.loads(som("eval", bag, *options, "--json")[1])["beam"]["default"]["angle_error_mean_rad"]
+        for options in (["--model", new], [])
+    )
+    assert ours < plain

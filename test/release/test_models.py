@@ -9,7 +9,7 @@ from release import reading
 from release.answers import ANSWERS, assert_same
 from release.reading import BAGS
 
-from som_ros.core.models import Model
+from som_ros.core.models import MIGRATED, Model
 from som_ros.core.site import load_site, save_site
 
 # Processors differ in the last digits of single precision, and no more is allowed for.
@@ -40,7 +40,7 @@ def test_a_model_gives_the_same_outputs_and_its_scheme_the_same_answers(model):
     outputs = reading.network_outputs(model)
     for index, values in ANSWERS["networks"][scheme].items():
         np.testing.assert_allclose(outputs[index], values, rtol=1e-3, atol=1e-4)
-    if scheme == "mirrors-net":  # Its features are no longer made: see test_migration.py.
+    if scheme in MIGRATED:  # Its features are no longer made: see test_migration.py.
         return
     now, then = reading.scheme_answers(scheme, model), ANSWERS["schemes"][scheme]
     assert_same(now, then, {key: value for key, value in SCHEME_TOLERANCES.items() if key in then})

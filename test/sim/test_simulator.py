@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 from scipy.constants import speed_of_light
 
-from som_ros.beam.sightings import direct_path
 from som_ros.beam.truth import courses
 from som_ros.cli.main import main
 from som_ros.core import topics
@@ -14,6 +13,7 @@ from som_ros.core.messages import Csi, PathTruth, VehicleTruth
 from som_ros.core.sensors import CameraInfo, Cloud, DepthImage, Odometry
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.radio.arrays import angle_to
+from som_ros.radio.direct_path import direct_path
 from som_ros.recording.bag import Bag
 from som_ros.sim.town import Road
 from som_ros.sim.traffic import CrossroadTraffic, PaperTraffic, StreetTraffic
@@ -115,7 +115,7 @@ def test_sionnas_array_and_ours_agree_on_the_angle(street):
     errors = []
     for csi in street.read(topics.CSI, Csi):
         sine = np.sin(angle_to(array.pose, truth[csi.vehicle_id].at(csi.stamp_ns)))
-        if 0.2 < abs(sine) < 0.8 and (bearing := direct_path(frontend.step(csi), 0)):
+        if 0.2 < abs(sine) < 0.8 and (bearing := direct_path(frontend.step(csi).paths)):
             errors.append(abs(bearing.sine - sine))
     assert np.median(errors) < 0.005
 
