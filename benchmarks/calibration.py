@@ -1,33 +1,37 @@
 """How much of a wrong installation `som calibrate` undoes: `python benchmarks/calibration.py`.
 
-A site's recordings are given the same faults. One is calibrated, and ordinary traffic is replayed with
-the result. Truth serves only to score the beams and to make the beam reports: full sweeps of the nominal
-patterns, with 1 dB of noise. The replay takes no reports, so they cannot mend the beams themselves.
+A street's recordings are given the same faults. One is calibrated, and ordinary traffic is replayed with the
+result. Truth serves only to score, and to make a street's beam reports: full sweeps of the nominal patterns,
+with 1 dB of noise. A junction is calibrated on its first seconds, and scored on the next.
 """
 
 from __future__ import annotations
 
 import sys
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from copy import copy
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from common import bags, table
+from street_bags import make_missing, recipes
 
 from som_ros.beam.truth import courses
+from som_ros.calibration.findings import Calibration
+from som_ros.calibration.procedure import calibrate
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, BeamReport, Csi, Event, VehicleTruth
+from som_ros.core.mounts import mounts_of
 from som_ros.core.site import Site
 from som_ros.core.spread import spread_over
-from som_ros.evaluate.beam_scores import beam_slots
-from som_ros.evaluate.calibration.findings import Calibration
-from som_ros.evaluate.calibration.procedure import calibrate
+from som_ros.evaluate.beam_scores import WARM_UP_NS, beam_slots, summarise_beams
+from som_ros.evaluate.report import number
 from som_ros.graph.graphs import external_inputs
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.rsu_frontends import CameraStage
@@ -35,166 +39,193 @@ from som_ros.radio.arrays import angle_to
 from som_ros.radio.codebook import Codebook
 from som_ros.radio.metrics import decibels
 from som_ros.recording.bag import Bag, write_bag
-from som_ros.recording.replay import graph_for, read_events, replay
+from som_ros.recording.impairments import Impairment
+from som_ros.recording.replay import front_end_events, graph_for, read_events
+from som_ros.recording.true_site import true_site
 
-YAW = np.radians(3)
-TARGET = 0.3  # degrees
-
-
-@dataclass(frozen=True)
-class Faults:
-    title: str
-    phases: bool = False
-    everything: bool = False  # The wiring at random, the cameras 0.5 m and 5 degrees off, the mmWave yaw.
+STREETS, JUNCTIONS = 6, 3
+CALIBRATED, SCORED = 8, 12  # s from a junction's start, at which each part ends
+SCORES = "angle_error_mean_rad", "angle_std_mean_rad", "interval_95", "probes_mean", "coverage"
+PARAMETERS = {"beam_predictor": {"scheme": "geometric", "send_tracks": False}}
+COPIED = topics.DEPTH, topics.DEPTH_INFO, topics.POINTS, topics.POSITION, topics.REPORT
 
 
-CASES = (
-    Faults("3° yaw"),
-    Faults("3° yaw, random phases", True),
-    Faults("Every fault, with reports", True, True),
-)
+class Faults(NamedTuple):
+    csi_yaw: float = 0.0  # degrees
+    others: bool = False
+
+
+CASES = {"3° yaw": Faults(3), "Every fault": Faults(30, others=True)}
 
 
 class Outcome(NamedTuple):
-    errors: Array  # Of each slot's beam in degrees, NaN if it is invalid.
-    misses: dict[str, tuple[float, float]]  # Each estimate's error and stated deviation.
+    title: str
+    slots: Array
+    misses: dict[str, list[tuple[float, float]]]  # Errors and stated deviations, by what they are of.
     is_refused: bool = False
 
 
-def spoil(bag: Bag, faults: Faults, path: Path) -> tuple[Bag, dict[str, float]]:
-    """A copy with faults and without the truth, and the right value of some estimates."""
-    rng, rsu = np.random.default_rng(bag.site.source.site_id), bag.site.need_rsu()
-    assert rsu.depth
-    array, values, signs = rsu.need_csi_array(), bag.site.model_dump(), rng.choice([-1, 1], 4)
-    phases = np.exp(1j * faults.phases * rng.uniform(-np.pi, np.pi, array.antennas))
-    is_reversed, is_conjugated = rng.random(2) < 0.5 * faults.everything
+class Recording:
+    """Its boxes depend on no mount, so they are found once."""
+
+    def __init__(self, bag: Bag, folder: Path, seconds: float = 1e3) -> None:
+        self._bag, self._folder, self.truth = bag, folder, true_site(bag)
+        self.start_ns = next(bag.records(bag.types)).time_ns
+        self._courses = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
+        nodes = [node for node in graph_for(bag, {}) if node.stage is CameraStage]
+        images = (e for e in read_events(bag, external_inputs(nodes)) if e.time_ns < self.at(seconds))
+        self._boxes = list(Pipeline(bag.site, nodes).run(images))
+
+    def at(self, seconds: float) -> int:
+        return self.start_ns + round(seconds * NANOSECONDS)
+
+    def spoilt(self, faults: Faults, start: float = 0, end: float = 1e3, *, sweeps: bool = False) -> Bag:
+        """A part of the pole's recording, with faults and without the truth."""
+        bag, (site, wiring) = self._bag, spoil(self._bag.site, faults)
+        kept, path = range(self.at(start), self.at(end)), Path(tempfile.mkdtemp(dir=self._folder), "bag")
+        soundings = (e._replace(message=wiring.applied(e)) for e in read_events(bag, {topics.CSI: Csi}))
+        with write_bag(path, site) as writer:
+            for record in bag.records(list(filter(None, map(bag.stream_of, COPIED)))):
+                if record.time_ns in kept:
+                    writer.copy(record)
+            for event in chain(self._boxes, soundings, self._sweeps() if sweeps else ()):
+                if event.time_ns in kept:
+                    writer.write(*event)
+        return Bag(path)
+
+    def _sweeps(self) -> Iterator[Event]:
+        array, rng = self.truth.need_rsu().beam_array, np.random.default_rng(0)
+        codebook = Codebook.of(array)
+        for name, course in (item for item in self._courses.items() if item[1].connected):
+            powers = rng.normal(decibels(codebook.gains(angle_to(array.pose, course.antennas)) + 0.01), 1.0)
+            for stamp_ns, row in zip(course.stamps_ns.tolist(), powers, strict=True):
+                report = BeamReport(stamp_ns=stamp_ns, vehicle_id=name, beams=codebook.ids, powers_db=row)
+                yield Event(topics.REPORT, stamp_ns, report)
+
+    def slots(self, bag: Bag, site: Site, start: float, end: float, reports: Iterable[bool]) -> list[Array]:
+        """Those of a replay between two times, with or without that part's reports."""
+        bag, rsu, found = copy(bag), self.truth.need_rsu(), []
+        bag.site, nodes = site, graph_for(bag, PARAMETERS)
+        events = front_end_events(bag, nodes, Impairment())
+        for has_reports in reports:
+            given = (
+                e for e in events if has_reports or e.topic != topics.REPORT or e.time_ns < self.at(start)
+            )
+            sent = Pipeline(site, [node for node in nodes if not node.is_frontend]).run(given)
+            beams = [event.message for event in sent if isinstance(event.message, BeamPrediction)]
+            slots = beam_slots(rsu, self._courses, beams, round(rsu.slot * NANOSECONDS))
+            times = slots["target_ns"]
+            found.append(slots[(times >= self.at(start) + WARM_UP_NS) & (times < self.at(end))])
+        return found
+
+
+class Wiring(NamedTuple):
+    phases: Array
+    is_reversed: bool
+    is_conjugated: bool
+
+    def applied(self, event: Event) -> Csi:
+        csi = event.message
+        assert isinstance(csi, Csi)
+        response = csi.response.reshape(-1, csi.antennas)[:, :: -1 if self.is_reversed else 1]
+        return replace(
+            csi, response=(self.phases * (response.conj() if self.is_conjugated else response)).ravel()
+        )
+
+
+def spoil(site: Site, faults: Faults) -> tuple[Site, Wiring]:
+    rng, values = (
+        np.random.default_rng(site.source.site_id),
+        site.model_copy(update={"v2x": None}).model_dump(),
+    )
+    signs, antennas = rng.choice([-1, 1], 4), site.need_rsu().need_csi_array().antennas
 
     def shift(name: str, key: str, index: int, amount: float) -> None:
         values["rsu"][name][key] = (values["rsu"][name][key] + amount * np.eye(3)[index]).tolist()
 
-    shift("csi_array", "rpy", 2, signs[0] * YAW)
-    if faults.everything:
-        shift("beam_array", "rpy", 2, signs[1] * YAW)
-        for name in "camera", "depth":
-            shift(name, "position", 2, signs[2] * 0.5)
-            shift(name, "rpy", 1, signs[3] * np.radians(5))
-    with write_bag(path, Site.model_validate(values)) as writer:
-        for record in bag.records(bag.types.keys() - {topics.CSI, topics.TRUTH_VEHICLES}):
-            writer.copy(record)
-        for csi in bag.read(topics.CSI, Csi):
-            response = csi.response.reshape(-1, array.antennas)[:, :: -1 if is_reversed else 1]
-            response = phases * (response.conj() if is_conjugated else response)
-            writer.write(topics.CSI, csi.stamp_ns, replace(csi, response=response.ravel()))
-        for report in sweeps(bag, rng) if faults.everything else ():
-            writer.write(topics.REPORT, report.stamp_ns, report)
-    return Bag(path), {
-        "depth height": rsu.depth.position[2] - rsu.road_height,
-        "depth pitch": rsu.depth.rpy[1],
-        "csi_array yaw": array.rpy[2],
-        "beam_array yaw": rsu.beam_array.rpy[2],
-        "csi_array reversed": float(is_reversed),
-        "csi_array conjugated": float(is_conjugated),
-    }
+    shift("csi_array", "rpy", 2, signs[0] * np.radians(faults.csi_yaw))
+    shift("beam_array", "rpy", 2, signs[1] * np.radians(20) * faults.others)
+    for name in "camera", "depth":
+        shift(name, "position", 2, signs[2] * 1.5 * faults.others)
+        shift(name, "rpy", 1, signs[3] * np.radians(20) * faults.others)
+    phases = np.exp(1j * faults.others * rng.uniform(-np.pi, np.pi, antennas))
+    return Site.model_validate(values), Wiring(phases, *(rng.random(2) < 0.5 * faults.others).tolist())
 
 
-def sweeps(bag: Bag, rng: np.random.Generator) -> Iterator[BeamReport]:
-    array = bag.site.need_rsu().beam_array
-    codebook = Codebook.of(array)
-    for name, course in courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth)).items():
-        powers = decibels(codebook.gains(angle_to(array.pose, course.antennas)) + 0.01)
-        for stamp_ns, row in zip(course.stamps_ns.tolist(), powers, strict=True) if course.connected else ():
-            yield BeamReport(
-                stamp_ns=stamp_ns, vehicle_id=name, beams=codebook.ids, powers_db=rng.normal(row, 1.0)
-            )
+def calibrated(bag: Bag, truth: Site) -> tuple[Site, dict[str, list[tuple[float, float]]]]:
+    """The corrected site, and how far its estimates are off. A refusal leaves the site, and has none."""
+    try:
+        found = calibrate(bag)
+    except SomError as error:
+        print(f"{bag.site.name}: {error}", file=sys.stderr)
+        found = Calibration(bag.site)
+    misses: dict[str, list[tuple[float, float]]] = {}
+    for name, (_, mount) in mounts_of(truth).items():
+        right = *np.subtract(mount.position, [0, 0, bag.site.need_rsu().road_height]), *mount.rpy
+        for axis, value in zip(("x", "y", "height", "roll", "pitch", "yaw"), right, strict=True):
+            if (one := found.estimates.get(f"{name} {axis}")) and name != "camera":
+                miss = (one.value - value + np.pi) % (2 * np.pi) - np.pi
+                kind = f"{name} yaw" if axis == "yaw" else "Tilts" if one.unit == "rad" else "Positions"
+                misses.setdefault(f"{kind}, {one.unit}", []).append((miss, one.deviation or 0.0))
+    for name, offset in (truth.need_rsu().clock_offsets or {}).items():
+        if one := found.estimates.get(f"{name} clock"):
+            misses.setdefault("Clocks, s", []).append((one.value - offset, one.deviation or 0.0))
+    return found.site, misses
 
 
-class Scorer:
-    """Beam errors against one recording's true site. Its boxes depend on no mount, so they are found once."""
-
-    def __init__(self, bag: Bag) -> None:
-        nodes, self._rsu = graph_for(bag, {}), bag.site.need_rsu()
-        self._boxes = list(replay(bag, [node for node in nodes if node.stage is CameraStage]))
-        self._nodes = [node for node in nodes if node.stage is not CameraStage]
-        self._courses = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
-
-    def errors(self, bag: Bag, site: Site) -> Array:
-        inputs = {
-            topic: kind for topic, kind in external_inputs(self._nodes).items() if topic != topics.REPORT
-        }
-        events: list[Event] = sorted([*self._boxes, *read_events(bag, inputs)], key=lambda e: e.time_ns)
-        sent = (event.message for event in Pipeline(site, self._nodes).run(events))
-        beams = [message for message in sent if isinstance(message, BeamPrediction)]
-        slots = beam_slots(self._rsu, self._courses, beams, round(self._rsu.slot * NANOSECONDS))
-        return np.asarray(np.degrees(np.abs(slots["angle"] - slots["truth"])))
+def street(shuttle: Bag, traffic: Bag) -> list[Outcome]:
+    with tempfile.TemporaryDirectory() as folder:
+        drive, scored = Recording(shuttle, Path(folder)), Recording(traffic, Path(folder))
+        right = scored.spoilt(Faults())
+        outcomes = [Outcome("No fault", scored.slots(right, right.site, 0, 1e3, [False])[0], {})]
+        for title, faults in CASES.items():
+            site, misses = calibrated(drive.spoilt(faults, sweeps=faults.others), drive.truth)
+            (slots,) = scored.slots(scored.spoilt(faults), site, 0, 1e3, [False])
+            outcomes.append(Outcome(f"{title}, calibrated", slots, misses, not misses))
+    return outcomes
 
 
-def outcomes(drive: Bag, bag: Bag) -> Iterator[tuple[str, Outcome]]:
-    scorer = Scorer(bag)
-    yield "No fault", Outcome(scorer.errors(bag, bag.site), {})
-    for faults in CASES:
-        with tempfile.TemporaryDirectory() as folder:
-            spoilt, right = spoil(bag, faults, Path(folder, "bag"))
-            if not faults.everything:  # With every fault there is hardly a beam to score.
-                yield f"{faults.title}: as it is", Outcome(scorer.errors(spoilt, spoilt.site), {})
-            try:
-                found = calibrate(spoil(drive, faults, Path(folder, "drive"))[0])
-            except SomError as error:
-                print(f"{bag.path.name}, {faults.title}: {error}", file=sys.stderr)
-                found = Calibration(spoilt.site)
-            misses = {
-                name: (one.value - right[name], one.deviation or 0.0)
-                for name, one in found.estimates.items()
-                if name in right
-            }
-            outcome = Outcome(scorer.errors(spoilt, found.site), misses, "csi_array yaw" not in misses)
-            yield f"{faults.title}: calibrated", outcome
+def junction(bag: Bag) -> list[Outcome]:
+    with tempfile.TemporaryDirectory() as folder:
+        whole, outcomes = Recording(bag, Path(folder), SCORED), []
+        site, misses = calibrated(whole.spoilt(Faults(), 0, CALIBRATED), whole.truth)
+        later, both = whole.spoilt(Faults(), CALIBRATED, SCORED), whole.spoilt(Faults(), 0, SCORED)
+        for title, part, used in (
+            ("Tape measure", later, later.site),
+            ("Calibrated", later, site),
+            ("Running from the start", both, both.site),
+        ):
+            without, with_reports = whole.slots(part, used, CALIBRATED, SCORED, [False, True])
+            own, is_refused = misses if title == "Calibrated" else {}, title == "Calibrated" and not misses
+            outcomes.append(Outcome(title, without, own, is_refused))
+            outcomes.append(Outcome(f"{title}, with reports", with_reports, {}, is_refused))
+    return outcomes
 
 
-def beam_row(title: str, runs: list[Outcome]) -> list[str]:
-    pooled = np.concatenate([run.errors for run in runs])
-    means = np.array([np.nanmean(run.errors) if np.isfinite(run.errors).any() else np.inf for run in runs])
-    return [
-        title,
-        f"{np.nanmean(pooled):.3f}",
-        f"{means.max():.3f}",
-        f"{np.count_nonzero(means <= TARGET)} of {len(runs)}",
-        f"{np.isfinite(pooled).mean():.3f}",
-        str(sum(run.is_refused for run in runs)),
-    ]
-
-
-def estimate_rows(title: str, runs: list[Outcome]) -> Iterator[list[str]]:
-    for name in dict.fromkeys(name for run in runs for name in run.misses):
-        errors, deviations = np.array([run.misses[name] for run in runs if name in run.misses]).T
-        scale, unit = (1, " m") if "height" in name else (np.degrees(1), "°")
-        sizes = [f"{scale * np.sqrt(np.mean(values**2)):.3f}{unit}" for values in (errors, deviations)]
-        right = f"{np.count_nonzero(np.abs(errors) <= 2 * deviations)} of {len(errors)}"
-        yield [title, name, *(sizes if deviations.any() else ["", ""]), right]
-
-
-def all_outcomes(drive: Bag, bag: Bag) -> list[tuple[str, Outcome]]:
-    return list(outcomes(drive, bag))
+def show(name: str, outcomes: Iterable[list[Outcome]]) -> None:
+    cases: dict[str, list[Outcome]] = {}
+    for outcome in chain.from_iterable(outcomes):
+        cases.setdefault(outcome.title, []).append(outcome)
+    beams, estimates = [], []
+    for title, runs in cases.items():
+        scores = summarise_beams(np.concatenate([run.slots for run in runs]))
+        beams.append([title, *(number(scores[key]) for key in SCORES), str(sum(r.is_refused for r in runs))])
+        for kind in dict.fromkeys(kind for run in runs for kind in run.misses):
+            errors, deviations = np.array([miss for run in runs for miss in run.misses.get(kind, ())]).T
+            within = f"{np.count_nonzero(np.abs(errors) <= 2 * deviations)} of {len(errors)}"
+            sizes = (f"{np.sqrt(np.mean(values**2)):.4f}" for values in (errors, deviations))
+            estimates.append([title, kind, *sizes, within])
+    table(f"Calibration {name}: beams", ["Case", *(f"`{key}`" for key in SCORES), "Refused"], beams)
+    header = ["Case", "Estimate", "RMS error", "Stated deviation", "Within two of them"]
+    table(f"Calibration {name}: estimates", header, estimates)
 
 
 def main() -> None:
-    for name, drives in (
-        ("four passes of one car", "shuttle-test"),
-        ("10 s of the scored traffic", "street-test"),
-    ):
-        cases: dict[str, list[Outcome]] = {}
-        pairs = list(zip(bags(drives), bags("street-test"), strict=True))
-        for title, outcome in chain.from_iterable(spread_over(None, None)(all_outcomes, pairs)):
-            cases.setdefault(title, []).append(outcome)
-        table(
-            f"Calibration on {name}: beam error in degrees",
-            ["Case", "Mean", "Worst site", f"Sites within {TARGET}°", "Coverage", "Refused"],
-            (beam_row(*case) for case in cases.items()),
-        )
-        table(
-            f"Calibration on {name}: the estimates",
-            ["Case", "Estimate", "RMS error", "Stated deviation", "Within two of them, or right"],
-            (row for case in cases.items() for row in estimate_rows(*case)),
-        )
+    spread = spread_over(None, None)
+    pairs = list(zip(bags("shuttle-test"), bags("street-test"), strict=True))
+    show("on streets", spread(street, pairs[:STREETS]))
+    make_missing(wanted := recipes(Path(), validation=False)["junctions"][:JUNCTIONS], spread)
+    show("at junctions", spread(junction, [(Bag(recipe.path),) for recipe in wanted]))
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ rsu:
     # elements: [[0, 0, 0], [0, 0, 0], [0, 0.5, 0], [0, 0.5, 0], [0, 1, 0], [0, 1, 0], [0, 1.5, 0], [0, 1.5, 0]]
     # slants: [0.785, -0.785, 0.785, -0.785, 0.785, -0.785, 0.785, -0.785]
     # phase_accuracy: 0.35          # The deviation of each antenna's phase error.
-    # `som calibrate` finds these, the arrays' yaw, and the cameras' height and tilt.
+    # `som calibrate` finds these, and corrects the mounts and the clocks.
     # phase_offsets: [0, 0, 0, 0, 0, 0, 0, 0]
     # reversed: true                # Antenna 0 is on the left, looking along broadside.
     # conjugated: true

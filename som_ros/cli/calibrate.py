@@ -13,9 +13,7 @@ from som_ros.cli.tables import print_table
 
 
 def calibrate(
-    bag: Annotated[
-        Path, Argument(help="A roadside unit's recording of a few passes, best in both directions.")
-    ],
+    bag: Annotated[Path, Argument(help="A roadside unit's recording of traffic, best in both directions.")],
     output: Annotated[
         Path | None,
         Option("--output", "-o", metavar="SITE_FILE", help="The corrected site file, which must not exist."),
@@ -24,9 +22,10 @@ def calibrate(
     pole: Pole = "",
     as_json: AsJson = False,
 ) -> None:
-    """Estimate the cameras' height and tilt, the arrays' yaw, and the CSI's phases and wiring."""
+    """Estimate a pole's mounts and clock offsets, and the CSI's phases and wiring."""
+    from som_ros.calibration import procedure
+    from som_ros.calibration.draft import save_corrected
     from som_ros.core.files import refuse_existing
-    from som_ros.evaluate.calibration import procedure
     from som_ros.recording.bag import Bag
 
     if output:
@@ -34,7 +33,7 @@ def calibrate(
     recording = Bag(bag, site)
     found = procedure.calibrate(recording, pole)
     if output:
-        procedure.save_corrected(found.site, recording.site_file, output)
+        save_corrected(found.site, recording.site_file, output)
     if as_json:
         print(json.dumps(asdict(found) | {"site": output and str(output)}, indent=2))
         return
@@ -61,4 +60,6 @@ def _shown(value: float | None, unit: str) -> str:
         return "-"
     if not unit:
         return "yes" if value else "no"
+    if unit == "s":
+        return f"{1e3 * value:.1f} ms"
     return f"{math.degrees(value):.2f} deg" if unit == "rad" else f"{value:.3f} {unit}"

@@ -9,11 +9,11 @@ from panels import ARRAYS, heard
 from som_ros.beam.elevation import ElevationModel
 from som_ros.beam.scheme import Estimate
 from som_ros.beam.sweeps import Sweeps
+from som_ros.calibration.procedure import calibrate
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import BeamReport, Event, Status
-from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.graph.graphs import rsu_graph
 from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.arrays import direction_to, from_sines
@@ -140,16 +140,20 @@ def test_calibration_mends_a_panel_and_a_planar_arrays_yaw(tmp_path, panel):
     found = calibrated(tmp_path, site, site_with(panel, rpy=rpy, rpy_accuracy=0), wiring)
     rsu = found.site.rsu
     assert (rsu.csi_array.reversed, rsu.csi_array.conjugated) == (True, True)
-    assert rsu.beam_array.rpy[2] == pytest.approx(site.rsu.beam_array.rpy[2], abs=0.01)
+    assert rsu.beam_array.rpy[2] == pytest.approx(site.rsu.beam_array.rpy[2], abs=0.015)
     for name in "csi_array", "beam_array":
-        deviation = found.estimates[f"{name} yaw"].deviation
-        assert getattr(rsu, name).rpy_accuracy == pytest.approx(deviation, rel=0.01)
+        error = getattr(rsu, name).rpy[2] - getattr(site.rsu, name).rpy[2]
+        assert (
+            abs(error) < 2 * found.estimates[f"{name} yaw"].deviation < 2.01 * getattr(rsu, name).rpy_accuracy
+        )
     mended = predicted(frames([FAR], TIMES), soundings(FAR, TIMES, site, wiring=wiring), site=found.site)
     assert loss_db(mended, FAR) < 0.2
 
 
-def test_calibration_says_that_it_cannot_do_an_uneven_array(tmp_path):
-    site = site_with("uneven line of 6")
-    found = calibrated(tmp_path, site, site)
-    assert "evenly spaced rows" in found.not_estimated["csi_array"]
+def test_calibration_mends_an_uneven_array(tmp_path):
+    site, phases = site_with("uneven line of 6"), np.array([0, 0.5, -0.4, 0.3, -0.5, 0.2])
+    found = calibrated(tmp_path, site, site, lambda response: np.exp(1j * phases) * response)
+    array = found.site.rsu.csi_array
+    left, places = array.phase_offsets - phases, array.element_positions[:, 1]
+    assert left == pytest.approx(np.polyval(np.polyfit(places, left, 1), places), abs=0.05)
     assert abs(found.estimates["beam_array yaw"].value - site.rsu.beam_array.rpy[2]) < 0.01

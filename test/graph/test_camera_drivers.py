@@ -11,6 +11,7 @@ from foreign_bags import record
 from helpers import RSU_SITE, SECOND, beams_in, changed, copy_bag, first_frames, ns, of_type
 from scipy.spatial.transform import Rotation
 
+from som_ros.calibration.procedure import calibrate
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
@@ -19,7 +20,6 @@ from som_ros.core.mounts import view_of
 from som_ros.core.sensors import OPTICAL_AXES, CameraInfo, ColourImage, DepthImage, Odometry, Transforms
 from som_ros.core.site import save_site
 from som_ros.core.transforms import TransformTree, mount_values
-from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.frontends.calibration import LensSettings, calibration_for
 from som_ros.graph.graphs import external_inputs, replay_graph
 from som_ros.graph.pipeline import Pipeline

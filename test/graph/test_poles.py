@@ -5,6 +5,7 @@ import pytest
 from foreign_bags import tf
 from helpers import by_topic, first_frames
 
+from som_ros.calibration.procedure import calibrate
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
@@ -12,7 +13,6 @@ from som_ros.core.messages import Csi
 from som_ros.core.mounts import mount_links
 from som_ros.core.settings import validate
 from som_ros.core.site import Site, load_site, save_site
-from som_ros.evaluate.calibration.procedure import calibrate
 from som_ros.graph.graphs import graph_outputs
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.placement import depends_on_tf, placed_site

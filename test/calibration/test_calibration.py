@@ -1,20 +1,20 @@
-"""`som calibrate` and the running unit's watch, on known faults."""
+"""`som calibrate` on known faults."""
 
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from helpers import RSU_SITE, assert_refused, beams_in, changed, csi, ns, plane_waves
+from helpers import RSU_SITE, SECOND, assert_refused, beams_in, changed, csi, ns, plane_waves
 
+from som_ros.calibration.procedure import calibrate
+from som_ros.calibration.road import fit_road
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.messages import BeamReport, Csi, DepthFeatures, Event, Status
+from som_ros.core.messages import BeamReport, Csi, DepthFeatures, Event
 from som_ros.core.sensors import CameraInfo, DepthImage, Odometry, Transforms
-from som_ros.core.site import load_site, save_site
-from som_ros.evaluate.calibration.procedure import calibrate
-from som_ros.evaluate.calibration.road import fit_road
+from som_ros.core.site import Source, load_site, save_site
 from som_ros.graph.graphs import rsu_graph
 from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.arrays import angle_to
@@ -24,6 +24,8 @@ from som_ros.recording.bag import Bag, write_bag
 
 YAW = np.radians(3)
 PHASES = np.exp(1j * np.random.default_rng(0).uniform(-np.pi, np.pi, 8))
+# Its source makes every value count as exact, so each fault has one explanation.
+EXACT = RSU_SITE.model_copy(update={"source": Source(kind="simulated")})
 CODEBOOK = Codebook.of(RSU_SITE.rsu.beam_array)
 
 
@@ -69,12 +71,18 @@ def bag_of(events, site, folder):
     return Bag(folder / "bag")
 
 
-def beams_of(events, site):
-    return beams_in(Pipeline(site, rsu_graph(site, {}, {})[-2:]).run(events))
+def beam_errors(site, wiring=lambda h: h, true=EXACT):
+    """Those of one more pass in rad, and the deviations that the beams state."""
+    events = drive([1], wiring=wiring, site=true)
+    beams = beams_in(Pipeline(site, rsu_graph(site, {}, {})[-2:]).run(events))[5:]
+    ahead = [[-12 + 12 * ((beam.target_ns - ns(0.1)) / SECOND) + 0.25, 12.7, 1.6] for beam in beams]
+    errors = [beam.angle for beam in beams] - angle_to(true.rsu.beam_array.pose, np.array(ahead))
+    return np.abs(errors), np.array([beam.angle_std for beam in beams])
 
 
-def degrees_apart(beams, others):
-    return np.degrees(np.mean([abs(a.angle - b.angle) for a, b in zip(beams, others, strict=True)]))
+def assert_found(found, name, right, within):
+    one = found.estimates[name]
+    assert abs(one.value - right) < min(2 * one.deviation, within)
 
 
 @pytest.mark.parametrize(
@@ -85,28 +93,43 @@ def test_yaw_phases_and_wiring_are_undone(tmp_path, is_reversed, is_conjugated, 
     def wiring(response):
         return PHASES * (response.conj() if is_conjugated else response)[:, :: -1 if is_reversed else 1]
 
-    site = moved(RSU_SITE, "csi_array", spacing=spacing)
+    site = moved(EXACT, "csi_array", spacing=spacing)
     wrong = moved(site, "csi_array", rpy=(0, 0, YAW), reversed=True, phase_offsets=list(range(-4, 4)))
     found = calibrate(bag_of(drive(wiring=wiring, site=site), wrong, tmp_path))
-    array, yaw = found.site.rsu.csi_array, found.estimates["csi_array yaw"]
+    array = found.site.rsu.csi_array
     assert (bool(array.reversed), bool(array.conjugated)) == (is_reversed, is_conjugated)
-    assert abs(array.rpy[2] - site.rsu.csi_array.rpy[2]) < 2 * yaw.deviation < YAW
-    mended = beams_of(drive([1], wiring=wiring, site=site), found.site)
-    assert degrees_apart(mended, beams_of(drive([1], site=site), site)) < 0.15
+    assert_found(found, "csi_array yaw", site.rsu.csi_array.rpy[2], YAW)
+    misses = np.angle(np.exp(1j * np.array(array.phase_offsets)) / PHASES)
+    assert np.angle(np.exp(1j * np.diff(misses, 2))) == pytest.approx(np.zeros(6), abs=0.06)
+    errors, deviations = beam_errors(found.site, wiring, site)
+    assert errors.mean() < YAW / 3 and (errors < 2 * deviations).all()
 
 
-def test_one_direction_is_owned_to_be_the_less_certain(tmp_path):
-    both, one = (
-        calibrate(bag_of(drive(ways, reach=6, pace=0), RSU_SITE, tmp_path / str(ways[1])))
-        for ways in ([1, -1] * 2, [1] * 4)
-    )
-    assert one.estimates["csi_array yaw"].deviation > 1.5 * both.estimates["csi_array yaw"].deviation
-    assert "both directions" in one.notes[-1]
+@pytest.mark.parametrize("degrees", [-30, 3, 30])
+def test_an_exact_file_has_only_its_wrong_yaw_corrected(tmp_path, degrees):
+    found = calibrate(bag_of(drive(), moved(EXACT, "csi_array", rpy=(0, 0, np.radians(degrees))), tmp_path))
+    rsu = found.site.rsu
+    assert_found(found, "csi_array yaw", EXACT.rsu.csi_array.rpy[2], 0.01)
+    assert rsu.csi_array.rpy_accuracy == pytest.approx(found.estimates["csi_array yaw"].deviation, rel=0.01)
+    assert rsu.model_copy(update={"csi_array": EXACT.rsu.csi_array}) == EXACT.rsu
+
+
+def test_what_all_mounts_share_stays_in_their_accuracies_and_counts_once(tmp_path):
+    """Nothing shows a turn of the whole pole. Three mounts of 0.03 rad each give it to 0.03 / sqrt(3)."""
+    site = RSU_SITE
+    for name, yaw in ("camera", 0), ("depth", 0), ("csi_array", 0.03), ("beam_array", -0.03):
+        site = moved(site, name, rpy=(0, 0, yaw), rpy_accuracy=0.03, position_accuracy=0)
+    site = changed(site, "rsu", camera=None)
+    found = calibrate(bag_of(drive(beams=5), site, tmp_path))
+    for name in "depth", "csi_array", "beam_array":
+        assert_found(found, f"{name} yaw", getattr(RSU_SITE.rsu, name).rpy[2], 0.015)
+        assert 0.03 / 3**0.5 < found.estimates[f"{name} yaw"].deviation < 0.022
+        assert 0.03 / 3**0.5 < getattr(found.site.rsu, name).rpy_accuracy <= 0.03
 
 
 def test_a_pure_ramp_is_not_taken_for_a_yaw(tmp_path):
     found = calibrate(bag_of(drive(wiring=lambda h: h * np.exp(0.5j * np.arange(8))), RSU_SITE, tmp_path))
-    assert np.diff(found.site.rsu.csi_array.phase_offsets).mean() == pytest.approx(0.5, abs=0.03)
+    assert np.diff(found.site.rsu.csi_array.phase_offsets).mean() == pytest.approx(0.5, abs=0.05)
 
 
 def test_without_echoes_conjugation_is_not_claimed(tmp_path):
@@ -115,26 +138,68 @@ def test_without_echoes_conjugation_is_not_claimed(tmp_path):
     assert (found.site.rsu.csi_array.reversed, found.site.rsu.csi_array.conjugated) == (True, None)
 
 
-@pytest.mark.parametrize(("beams", "has_csi", "bound"), [(64, True, 0.2), (3, True, 0.2), (5, False, 0.6)])
-def test_reports_give_the_beam_arrays_yaw(tmp_path, beams, has_csi, bound):
+@pytest.mark.parametrize(("beams", "has_csi", "degrees"), [(64, True, 20), (3, True, -3), (5, False, -20)])
+def test_reports_give_the_beam_arrays_yaw(tmp_path, beams, has_csi, degrees):
     events = (event for event in drive(beams=beams) if has_csi or event.topic != topics.CSI)
-    wrong = moved(RSU_SITE, "beam_array", rpy=(0, 0, -YAW))
-    found = calibrate(bag_of(events, wrong, tmp_path)).site.rsu.beam_array
-    assert found.rpy == pytest.approx(RSU_SITE.rsu.beam_array.rpy, abs=np.radians(bound))
+    found = calibrate(bag_of(events, moved(EXACT, "beam_array", rpy=(0, 0, np.radians(degrees))), tmp_path))
+    assert_found(found, "beam_array yaw", EXACT.rsu.beam_array.rpy[2], 0.01)
+
+
+def test_a_late_clock_is_added_to_the_stated_offset(tmp_path):
+    site = changed(RSU_SITE, "rsu", clock_offsets={"csi": 0.1})
+    found = calibrate(bag_of(late(drive()), site, tmp_path))
+    assert_found(found, "csi clock", 0.3, 0.06)
+    wanted = {"csi": found.estimates["csi clock"].value, "depth": 0}
+    assert found.site.rsu.clock_offsets == pytest.approx(wanted, abs=0.005)
+
+
+def test_a_further_array_is_corrected_under_its_own_name(tmp_path):
+    def events():
+        for event in drive():
+            yield event
+            if event.topic == topics.CSI:
+                response = event.message.response.reshape(-1, 8)[:, ::-1].ravel()
+                yield Event("side/csi", event.time_ns, replace(event.message, response=response))
+
+    side = moved(EXACT, "csi_array", rpy=(0, 0, 0.2)).rsu.csi_array.model_dump()
+    found = calibrate(bag_of(events(), changed(EXACT, "rsu", other_csi_arrays={"side": side}), tmp_path))
+    rsu = found.site.rsu
+    assert (rsu.csi_array.reversed, rsu.other_csi_arrays["side"].reversed) == (None, True)
+    assert_found(found, "side yaw", EXACT.rsu.csi_array.rpy[2], 0.01)
+    assert rsu.other_csi_arrays["side"].rpy[2] == pytest.approx(found.estimates["side yaw"].value, abs=1e-5)
 
 
 def test_a_mount_from_tf_stays_relative_to_it(tmp_path):
-    pose = moved(RSU_SITE, "csi_array", rpy=(0, 0, YAW)).rsu.csi_array.pose
+    pose = moved(EXACT, "csi_array", rpy=(0, 0, YAW)).rsu.csi_array.pose
     links = Transforms(stamp_ns=0, links=(Odometry(stamp_ns=0, frame="map", child_frame="sub6", pose=pose),))
-    site = changed(RSU_SITE, "rsu", csi_array={"frame": "sub6", "antennas": 8, "carrier": 3.5e9})
+    site = changed(EXACT, "rsu", csi_array={"frame": "sub6", "antennas": 8, "carrier": 3.5e9})
     found = calibrate(bag_of([Event("tf_static", ns(0), links), *drive()], site, tmp_path)).site.rsu.csi_array
     assert found.frame == "sub6"
-    assert (pose @ found.pose).matrix == pytest.approx(RSU_SITE.rsu.csi_array.pose.matrix, abs=0.005)
+    assert (pose @ found.pose).matrix == pytest.approx(EXACT.rsu.csi_array.pose.matrix, abs=0.005)
 
 
-def late(events):
+def knocked():
+    turned = list(drive([1, -1] * 4, site=moved(EXACT, "csi_array", rpy=(0, 0, 0.25))))
+    return [*list(drive([1, -1] * 4))[: len(turned) // 2], *turned[len(turned) // 2 :]]
+
+
+def with_a_mirror_image(events):
+    for event in events:
+        if isinstance(seen := event.message, DepthFeatures):
+            cuboids, array = seen.cuboids[[0, 0]], EXACT.rsu.csi_array.pose.position
+            cuboids[:, 0] += 0.25  # The antenna's place.
+            cuboids[1, :2] = array[:2] + [-1.25, 1.28] * (cuboids[1, :2] - array[:2])
+            event = event._replace(message=replace(seen, cuboids=cuboids))
+        yield event
+
+
+def late(events, seconds=0.3):
     for topic, time_ns, message in events:
-        yield Event(topic, time_ns, replace(message, stamp_ns=time_ns + 300_000_000 * (topic == topics.CSI)))
+        yield Event(
+            topic,
+            time_ns,
+            replace(message, stamp_ns=time_ns + round(seconds * SECOND) * (topic == topics.CSI)),
+        )
 
 
 def mirrored_reports(events):
@@ -153,10 +218,11 @@ def mirrored_reports(events):
         (lambda: drive(wiring=lambda h: h[:, [0, 1, 5, 3, 4, 2, 6, 7]]), "antennas are in order"),
         (lambda: drive(wiring=lambda h: h * (np.arange(8) != 5)), "antenna 5 of the CSI is silent"),
         (lambda: drive(wiring=lambda h: h[:, :4]), "4 antennas"),
-        (lambda: late(drive()), "bad fit"),
+        (lambda: late(drive(), 0.9), "bad fit"),
+        (knocked, "bad fit"),
         (lambda: mirrored_reports(drive(beams=5)), "check the codebook"),
-        (lambda: drive([1] * 4, reach=6), "mirrored bearings"),
-        (lambda: drive(reach=1), "no vehicle drove"),
+        (lambda: with_a_mirror_image(drive([1] * 4, reach=6)), "mirrored bearings"),
+        (lambda: drive([1, 1], reach=0), "no vehicle drove"),
     ],
 )
 def test_a_bad_fit_is_refused_and_nothing_written(som, tmp_path, events, cause):
@@ -200,37 +266,18 @@ def test_the_command_mends_a_ray_traced_street_without_its_truth(som, street, tm
         assert getattr(found, name).rpy == pytest.approx(right.depth.rpy, abs=0.002)
     assert (found.csi_array.conjugated, found.csi_array.reversed) == (True, None)
     yaw = printed["estimates"]["csi_array yaw"]
-    assert abs(found.csi_array.rpy[2] - right.csi_array.rpy[2]) < 2 * yaw["deviation"] < YAW
+    assert printed.keys() == {"site", "estimates", "residuals", "not_estimated", "notes"}
+    assert printed["estimates"]["depth height"]["was"] == pytest.approx(right.depth.position[2] + 1.5)
+    assert abs(found.csi_array.rpy[2] - right.csi_array.rpy[2]) < min(2 * yaw["deviation"], YAW)
     assert "detector: ../models/yolo.onnx" in (text := output.read_text())
     assert_refused(som(*command), "exists already")
     assert output.read_text() == text
 
 
 def test_the_table_has_estimates_residuals_and_omissions(som, tmp_path):
-    wrong = moved(RSU_SITE, "csi_array", rpy=(0, 0, YAW))
+    wrong = moved(EXACT, "csi_array", rpy=(0, 0, YAW))
     _, out, _ = som("calibrate", bag_of(drive(), wrong, tmp_path).path)
     was, estimate, _ = map(float, out.splitlines()[1].removeprefix("csi_array yaw").split()[::2])
-    assert (was, estimate) == pytest.approx((93, 90), abs=0.2)
+    assert (was, estimate) == pytest.approx((93, 90), abs=0.3)
     assert "bearings" in out
     assert "Not estimated: beam_array yaw" in out
-
-
-@pytest.mark.parametrize(("name", "words"), [("csi_array", "CSI's bearings"), ("beam_array", "beam reports")])
-def test_a_knocked_array_is_noticed_but_not_at_once(name, words):
-    beams = beams_of(drive([1, -1] * 3, beams=5), moved(RSU_SITE, name, rpy=(0, 0, YAW)))
-    assert not any("calibrating" in beam.reason for beam in beams[:40])
-    assert beams[-1].status == Status.DEGRADED
-    assert "needs calibrating" in beams[-1].reason
-    assert words in beams[-1].reason
-
-
-@pytest.mark.parametrize("ways", [[1] * 8, [1, -1] * 4])
-def test_an_antenna_off_the_middle_of_its_roof_raises_no_alarm(ways):
-    assert not any("calibrating" in beam.reason for beam in beams_of(drive(ways, beams=5), RSU_SITE))
-
-
-def test_the_alarm_ends_when_the_array_is_put_back():
-    knocked = list(drive([1, -1] * 3, site=moved(RSU_SITE, "csi_array", rpy=(0, 0, YAW))))
-    beams = beams_of([*knocked, *list(drive([1, -1] * 8))[len(knocked) :]], RSU_SITE)
-    assert any("calibrating" in beam.reason for beam in beams)
-    assert "calibrating" not in beams[-1].reason

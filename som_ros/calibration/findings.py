@@ -4,15 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from som_ros.core.errors import SomError
 from som_ros.core.site import Site
-
-# Only a moving vehicle in view is placed. The signals of any other look like a bad fit.
-DRIVING = "that most connected vehicles drive through the view, and do not queue or stay far off"
-
-
-class NotEstimableError(SomError):
-    """The recording does not hold what one step needs. The others go on, as they do not after a bad fit."""
 
 
 @dataclass(frozen=True)

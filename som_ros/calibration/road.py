@@ -9,10 +9,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from som_ros.calibration.findings import Residual
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.sensors import CameraInfo, DepthImage
-from som_ros.evaluate.calibration.findings import Residual
 from som_ros.frontends.calibration import calibration_for
 from som_ros.frontends.depth import DepthSettings
 

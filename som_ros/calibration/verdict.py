@@ -1,0 +1,66 @@
+"""Whether a fit can be trusted, and of which devices it tells anything."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from som_ros.calibration.findings import Calibration
+from som_ros.calibration.passes import Fit, Passes
+from som_ros.calibration.priors import YAW
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.mounts import mount_name
+from som_ros.world.tracker.installation import POSITION, REPORT
+
+_LEAST_SAMPLES = 12
+# At validation junctions, where buses block links, good fits explain over half.
+_LEAST_EXPLAINED = 0.4
+_MOST_YAW = np.radians(45)
+_CAUSES = {
+    "csi": "check the clocks and the array's mount, and that most connected vehicles drive through the view",
+    REPORT: "check the codebook, the clocks and the array's mount",
+}
+
+
+def judge(fit: Fit, passes: Passes, result: Calibration) -> set[str]:
+    """The devices that are calibrated. `result` is told why others are not. A bad fit raises SomError."""
+    found, used = fit.installation, set[str]()
+    if REPORT not in passes.heard:
+        result.not_estimated["beam_array yaw"] = (
+            f"the bag has no report of two or more beams on {topics.REPORT}"
+        )
+    for name in (*passes.draft.placed.need_rsu().all_sensors, REPORT):
+        kind, residual = found.devices[name].kind, fit.witness.residual(name)
+        label = "beam_array yaw" if name == REPORT else mount_name(name)
+        if name not in passes.heard:
+            if name in passes.faults or kind not in ("depth", "csi", REPORT):
+                result.not_estimated[label] = passes.faults.get(name, "the bag has none of its messages")
+        elif not fit.witness.has_traffic:
+            result.not_estimated[label] = "no vehicle drove through the view"
+        elif kind in _CAUSES and residual.samples >= _LEAST_SAMPLES:
+            what = "beam reports" if name == REPORT else "bearings" if name == "csi" else f"{name} bearings"
+            if residual.explained < _LEAST_EXPLAINED:
+                raise SomError(
+                    f"bad fit: {residual.explained:.0%} of the {what} match a vehicle; {_CAUSES[kind]}"
+                )
+            if abs(yaw := found.values[found.devices[name].columns[YAW]]) > _MOST_YAW:
+                raise SomError(
+                    f"bad fit: the {what} would need a turn of {np.degrees(yaw):.0f} degrees; {_CAUSES[kind]}"
+                )
+            result.residuals[what] = residual
+            used.add(name)
+        elif kind in _CAUSES:
+            result.not_estimated[label] = "too few of its measurements are of a vehicle that is in clear view"
+        elif found.is_in_use(name) or residual.samples:
+            used.add(name)
+            if residual.explained * residual.samples >= _LEAST_SAMPLES:
+                result.residuals[f"{name} tracks"] = residual
+        else:
+            result.not_estimated[label] = "it saw no vehicle drive"
+    if moved := [mount_name(name) for name in fit.moved if name != REPORT]:
+        raise SomError(f"bad fit: no one mount of {', '.join(moved)} fits the whole recording; did it move?")
+    result.notes += [
+        f"{name} measures in the site's frame, which no mount corrects. The others are aligned with it."
+        for name in sorted(passes.draft.held & used)
+    ]
+    return used | ({POSITION} & passes.heard if used else set())
