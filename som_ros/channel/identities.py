@@ -44,13 +44,18 @@ class Identities:
 @kernel
 def _costs(places: Array, rows: Array, old_places: Array, columns: Array, reaches: Array) -> Array:
     """The distances between some places and some old ones, as shares of the reaches."""
-    costs = np.empty((len(rows), len(columns)))
-    for row in range(len(rows)):
+    costs, old = np.zeros((len(rows), len(columns))), np.empty((places.shape[1], len(columns)))
+    for axis in range(len(old)):  # An axis is then contiguous, and the loops over it are vectorised.
         for column in range(len(columns)):
-            square = 0.0
-            for axis in range(places.shape[1]):
-                square += (places[rows[row], axis] - old_places[columns[column], axis]) ** 2
-            costs[row, column] = math.sqrt(square) / reaches[rows[row]]
+            old[axis, column] = old_places[columns[column], axis]
+    for row in range(len(rows)):
+        for axis in range(len(old)):
+            place = places[rows[row], axis]
+            for column in range(len(columns)):
+                costs[row, column] += (place - old[axis, column]) ** 2
+        reach = reaches[rows[row]]
+        for column in range(len(columns)):
+            costs[row, column] = math.sqrt(costs[row, column]) / reach
     return costs
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from som_ros.channel.identities import Identities
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.clustering import Clusters
 from som_ros.world.solids import ID, LENGTH, MOVING, SHIFT, VX, VY, WIDTH
 
@@ -25,7 +26,7 @@ class Motions(NamedTuple):
 
 
 def motions_of(clusters: Clusters, owners: Array, road_users: Array, others: Identities) -> Motions:
-    """`owners` are the ids of the points' road users, or -1, and `road_users` solids in the order of ids.
+    """`owners` are the ids of the points' road users, or -1, and `road_users` are solids.
 
     A cluster that is mostly road users' moves as the one with most of its points. A road user's largest
     cluster has its id. Any other cluster is the same as one that was near it the last time.
@@ -38,14 +39,12 @@ def motions_of(clusters: Clusters, owners: Array, road_users: Array, others: Ide
     return Motions(ids, velocities, dynamic)
 
 
-@kernel
+@bare_kernel
 def _row_of(road_users: Array, number: int) -> int:
-    """By bisection. It is -1 if none has that id."""
-    low, high = 0, len(road_users)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if road_users[middle, ID] < number else (low, middle)
-    return low if low < len(road_users) and road_users[low, ID] == number else -1
+    for row in range(len(road_users) * (number >= 0)):
+        if road_users[row, ID] == number:
+            return row
+    return -1
 
 
 @kernel
@@ -55,10 +54,13 @@ def _on_road_users(
     count = len(starts) - 1
     ids, velocities, dynamic = np.full(count, -1), np.zeros((count, 3)), np.zeros(count, np.bool_)
     largest, sizes = np.full(len(road_users), -1), np.zeros(len(road_users), np.int64)
+    votes, number, row = np.zeros(len(road_users), np.int64), -1, -1
     for cluster in range(count):
-        votes, best, total = np.zeros(len(road_users), np.int64), 0, 0
-        for point in order[starts[cluster] : starts[cluster + 1]]:
-            row = _row_of(road_users, owners[point]) if owners[point] >= 0 else -1
+        votes[:], best, total = 0, 0, 0
+        for member in range(starts[cluster], starts[cluster + 1]):
+            if owners[order[member]] != number:  # Neighbours seldom differ.
+                number = owners[order[member]]
+                row = _row_of(road_users, number)
             if row >= 0:
                 votes[row], total = votes[row] + 1, total + 1
                 best = row if votes[row] > votes[best] else best

@@ -49,19 +49,21 @@ class Obstacles:
         self._road_users, self._statics = RoadUsers(), Statics()
         self._own: dict[str, Array] = {}
         self._start_ns: int | None = None
+        self._hulls: Array | None = None  # until the next scan
         self.owners: dict[str, tuple[int, Array]] = {}  # A sensor's last stamp, and its points' road users.
 
     def forget(self, name: str) -> None:
         """A vehicle that no longer says where it is. Others' scans will show it."""
         self._own.pop(name, None)
         self.owners.pop(name, None)
+        self._hulls = None
 
     def update(self, scan: PlacedScan, is_loose: Array, terrain: Terrain) -> None:
         """`is_loose` marks the scan's points that are no wall's."""
         self._start_ns = scan.stamp_ns if self._start_ns is None else self._start_ns
         time = (scan.stamp_ns - self._start_ns) / NANOSECONDS
         first_id, self._next_id = self._next_id, self._next_id + _IDS_A_SCAN
-        last = self._own.pop(scan.name, None)
+        last, self._hulls = self._own.pop(scan.name, None), None
         if (solid := own_solid(scan, time, last)) is not None:
             solid[ID] = first_id if last is None else last[ID]
             self._own[scan.name] = solid
@@ -83,13 +85,16 @@ class Obstacles:
         hulls = np.concatenate([own, self._road_users.rows[:, :SOLID_COLUMNS]])
         self._statics.check(time, scan.view, terrain, hulls)
 
+    @property
     def road_users(self) -> Array:
-        """As solids, each at its own time, with the links' own vehicles."""
-        return np.concatenate([self._own_solids(), self._road_users.rows[:, :SOLID_COLUMNS]])
+        """As solids, each at its own time. The links' own vehicles come first."""
+        if self._hulls is None:
+            self._hulls = np.concatenate([self._own_solids(), self._road_users.rows[:, :SOLID_COLUMNS]])
+        return self._hulls
 
     def geometry(self, stamp_ns: int, antennas: Array) -> Geometry:
         """As it stands at a time. No obstacle holds one of the (k, 3) antennas."""
-        solids = np.concatenate([self.road_users(), self._statics.rows])
+        solids = np.concatenate([self.road_users, self._statics.rows])
         time = (stamp_ns - (stamp_ns if self._start_ns is None else self._start_ns)) / NANOSECONDS
         return solid_geometry(solids, time, np.array(antennas, float, order="C").reshape(-1, 3))
 

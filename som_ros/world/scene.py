@@ -15,7 +15,6 @@ from som_ros.world.levels import Levels
 from som_ros.world.obstacles import Obstacles
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.registration import Registration
-from som_ros.world.solids import ID
 from som_ros.world.wall_geometry import off_walls, wall_geometry
 from som_ros.world.walls import Walls
 
@@ -94,9 +93,8 @@ class Scene:
         return [scan for scan in self.scans.values() if abs(scan.stamp_ns - stamp_ns) <= FRESH_NS]
 
     def road_users(self) -> Array:
-        """(n, SOLID_COLUMNS), with the links' own vehicles, in the order of their ids."""
-        solids = self._obstacles.road_users()
-        return solids.take(solids[:, ID].argsort(), axis=0)
+        """(n, SOLID_COLUMNS), with the links' own vehicles. They are not to be changed."""
+        return self._obstacles.road_users
 
     def road_users_in(self, scan: LidarFeatures) -> Array:
         """The id of the road user that each voxel lies on, or -1. Only a sensor's last scan has any."""
