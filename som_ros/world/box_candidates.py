@@ -8,10 +8,17 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.box_filter import CAR, HEAVY, LONGEST, PERSON, VAN, WIDEST
 from som_ros.world.outlines import ON_SIDE, Returns, clustered, extents, fit_sides, levels
 from som_ros.world.rays import first_clear
 from som_ros.world.solids import HEADROOM, TALLEST_CAR, TALLEST_VAN, TALLEST_VEHICLE
+from som_ros.world.tracker.shapes import (
+    CAR,
+    HEAVY,
+    LONGEST,
+    PERSON,
+    VAN,
+    WIDEST,
+)
 from som_ros.world.views import seen_beyond
 
 # What a cluster may be: too large for one road user; a part of one; a part of a tall one, but more likely of

@@ -6,10 +6,23 @@ import math
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.box_filter import BOUNDED, HIGH, KIND, LONGEST, SPAN, WIDEST, side_row, variance_of
 from som_ros.world.box_measurement import clear_at
+from som_ros.world.box_tracks import (
+    variance_of,
+)
+from som_ros.world.boxes import (
+    BOUNDED,
+    HIGH,
+    KIND,
+    SPAN,
+    side_weights,
+)
 from som_ros.world.outlines import Returns, extents, placed
 from som_ros.world.solids import HEIGHT, LENGTH, VX, VY, WIDTH, YAW, X, Y
+from som_ros.world.tracker.shapes import (
+    LONGEST,
+    WIDEST,
+)
 
 INSIDE = 0.7  # The fit of what is all but within a box.
 TIGHT = 0.35  # m of the least margin round a box
@@ -24,10 +37,10 @@ GATE_COLUMNS = 5
 
 
 @kernel
-def open_gate(box: Array, gate: Array) -> None:
+def open_gate(box: Array, covariance: Array, gate: Array) -> None:
     along = across = 0.0
     for side in range(4):
-        deviation = math.sqrt(max(variance_of(box, side_row(box, side)), 0.0))
+        deviation = math.sqrt(max(variance_of(covariance, side_weights(box, side)), 0.0))
         along, across = max(along, deviation * (1 - side % 2)), max(across, deviation * (side % 2))
     gate[_COS], gate[_SIN] = math.cos(box[YAW]), math.sin(box[YAW])
     gate[_ALONG] = min(2 * TIGHT + 2.5 * along + 0.05 * math.hypot(box[VX], box[VY]), _LOOSE)

@@ -8,22 +8,17 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.box_filter import (
+from som_ros.world.boxes import (
     BACK_HIGH,
     FINE_VOXEL,
     FRONT_HIGH,
-    HEAVY,
     HIGH,
     KIND,
-    LONGEST,
     LOW,
     OUTLIER,
-    PERSON,
     SPAN,
     TOP,
     TOP_VARIANCE,
-    TYPICAL,
-    WIDEST,
     has_moved,
 )
 from som_ros.world.outlines import ON_SIDE, Returns
@@ -43,6 +38,13 @@ from som_ros.world.solids import (
     height_in,
     set_lorry_profile,
     set_typical_profile,
+)
+from som_ros.world.tracker.shapes import (
+    HEAVY,
+    LONGEST,
+    PERSON,
+    TYPICAL,
+    WIDEST,
 )
 
 _FORGETTING = 0.002  # m by which the bounds on a top loosen with each scan

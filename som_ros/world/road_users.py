@@ -9,26 +9,6 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.box_candidates import ENOUGH, HIGH_PART, SEVERAL, judge, low_clusters
-from som_ros.world.box_filter import (
-    BACK_HIGH,
-    BOUNDED,
-    BOX_COLUMNS,
-    CAR,
-    CYCLIST,
-    FRONT_HIGH,
-    HIGH,
-    KIND,
-    LONGEST,
-    LOW,
-    PERSON,
-    SPAN,
-    TOP,
-    TOP_VARIANCE,
-    WIDEST_CYCLIST,
-    begin,
-    has_moved,
-    predict,
-)
 from som_ros.world.box_gates import (
     ACROSS,
     GATE_COLUMNS,
@@ -40,6 +20,27 @@ from som_ros.world.box_gates import (
     without_bystanders,
 )
 from som_ros.world.box_measurement import clear_at, measure
+from som_ros.world.box_tracks import (
+    begin,
+    follow,
+    halt,
+    state_of,
+)
+from som_ros.world.boxes import (
+    BACK_HIGH,
+    BOUNDED,
+    BOX_COLUMNS,
+    FRONT_HIGH,
+    HIGH,
+    KIND,
+    LATE,
+    LOW,
+    SPAN,
+    TOP,
+    TOP_VARIANCE,
+    TRACK_ROW,
+    has_moved,
+)
 from som_ros.world.clustering import members_of
 from som_ros.world.cuboid_fit import OPEN, seen_through
 from som_ros.world.footing import ground_plane
@@ -76,8 +77,19 @@ from som_ros.world.solids import (
     Z,
     is_overdue,
     latest,
-    local,
 )
+from som_ros.world.tracker import state
+from som_ros.world.tracker.motion import predict
+from som_ros.world.tracker.road import Road
+from som_ros.world.tracker.shapes import (
+    CAR,
+    CYCLIST,
+    LONGEST,
+    PERSON,
+    WIDEST_CYCLIST,
+    overlap,
+)
+from som_ros.world.tracker.update import SENSOR_PARAMETERS, Observer
 
 MAX_BOXES = 256  # A busy junction has about 100 within reach. Those seen longest ago give way.
 
@@ -90,41 +102,64 @@ _STALE = 0.25  # s unseen, after which a box gives way to a new one in its place
 _MISSED = 1.0  # s for which all rays may pass beside a thin thing that is still there
 _GONE = -1  # in the ID column
 
+_OBSERVER = Observer(np.zeros(3), np.eye(3), np.zeros(SENSOR_PARAMETERS, np.int64), 0, 0.0)  # An exact one.
+_EXACT = Terrain(0.0, 0.0, 1.0, np.zeros((2, 2)))  # The road's deviation. A box has a foot of its own.
+
 
 class RoadUsers:
     def __init__(self) -> None:
-        self.rows = np.zeros((0, BOX_COLUMNS))
-        self._latest = -np.inf
+        self.rows, self._filters = np.zeros((0, BOX_COLUMNS)), state.Filters(parameters=1, sensors=1)
 
     def update(self, time: float, returns: Returns, terrain: Terrain, known: Array, first_id: int) -> Array:
         """The id of each return's road user, or -1. The `known` solids need no box."""
         order, starts, by_size = largest_first(low_clusters(returns))
         boxes = np.zeros((len(self.rows) + _NEW_BOXES, BOX_COLUMNS))
-        count = _predict_all(self.rows, boxes, time, min(max(time - self._latest, 0.0), 1.0))
-        self._latest = time if time < self._latest - 1 else max(time, self._latest)
+        boxes[len(self.rows) :, TRACK_ROW] = self._filters.free_rows(_NEW_BOXES)
+        bank = self._filters.bank
+        count = _predict_all(self.rows, boxes, bank, Road(terrain, _EXACT), time)
         returns = returns._replace(places=_upright(returns.points, returns.places, order, starts, terrain))
-        owners, count = _associate(boxes, count, returns, order, starts, by_size, terrain, time, first_id)
+        owners, count = _associate(
+            boxes, bank, _OBSERVER, count, returns, order, starts, by_size, terrain, time, first_id
+        )
         boxes = boxes[:count]
-        _correct_all(boxes, returns, *members_of(owners), terrain, time)
+        _correct_all(boxes, bank, _OBSERVER, returns, *members_of(owners), terrain, time)
         ids = np.append(boxes[:, ID], -1).astype(np.int64).take(owners)
         _drop_doubles(boxes, known, time)
         self.rows = latest(boxes.compress(boxes[:, ID] != _GONE, axis=0), MAX_BOXES, SEEN, SPAN)
+        roles = self._filters.facts["role"]
+        roles[:] = state.FREE
+        roles[self.rows[:, TRACK_ROW].astype(np.int64)] = state.TRACK
         return ids
 
 
 @kernel
-def _predict_all(earlier: Array, boxes: Array, time: float, ahead: float) -> int:
-    """Fill in boxes from the earlier ones that are not overdue, and say how many."""
-    count = 0
+def _predict_all(earlier: Array, boxes: Array, bank: state.Bank, road: Road, time: float) -> int:
+    """Fill in boxes from the earlier ones that are not overdue, and say how many.
+
+    The free boxes take over the rows that the others had in the bank.
+    """
+    count, end, rows = 0, len(earlier), np.empty(len(earlier), np.int64)
     for index in range(len(earlier)):
         old = earlier[index]
-        if not is_overdue(old, time):
-            box, count = boxes[count], count + 1
-            for column in range(BOX_COLUMNS):
-                box[column] = old[column]
-            if not box[MOVING] and abs(time - box[SEEN]) > _AT_REST:
-                box[VX] = box[VY] = 0
-            predict(box, time, ahead)
+        if is_overdue(old, time):
+            end -= 1
+            boxes[end, TRACK_ROW] = old[TRACK_ROW]
+            continue
+        box, rows[count], count = boxes[count], old[TRACK_ROW], count + 1
+        for column in range(BOX_COLUMNS):
+            box[column] = old[column]
+        if not box[MOVING] and abs(time - box[SEEN]) > _AT_REST:
+            halt(box, bank.means[int(box[TRACK_ROW])])
+    predict(bank, rows[:count], road, time)
+    for index in range(count):
+        box, row = boxes[index], rows[index]
+        yaw, box[TIME], box[LATE] = box[YAW], time, bank.facts[row]["time"] - time
+        follow(box, bank.means[row])
+        quarters = round((box[YAW] - yaw) / (np.pi / 2)) % 4  # It may have been turned to where it drives.
+        if quarters == 2:
+            box[FRONT_HIGH], box[BACK_HIGH] = box[BACK_HIGH], box[FRONT_HIGH]
+        elif quarters:
+            box[BOUNDED] = 0
     return count
 
 
@@ -144,6 +179,8 @@ def _upright(points: Array, places: Array, order: Array, starts: Array, terrain:
 @kernel
 def _associate(
     boxes: Array,
+    bank: state.Bank,
+    observer: Observer,
     count: int,
     returns: Returns,
     order: Array,
@@ -155,11 +192,12 @@ def _associate(
 ) -> tuple[Array, int]:
     """Each return's box or -1, and how many there now are. A new box takes the fragments in its shadow."""
     owners, origin = np.full(len(returns.places), -1), returns.image.origin
+    covariances = bank.covariances
     gates, taken = np.empty((len(boxes), GATE_COLUMNS)), np.zeros((len(boxes), 4))
     for index in range(len(boxes)):
         taken[index, 0] = 1
         if index < count:
-            open_gate(boxes[index], gates[index])
+            open_gate(boxes[index], covariances[int(boxes[index, TRACK_ROW])], gates[index])
     for cluster in by_size:
         members = order[starts[cluster] : starts[cluster + 1]]
         verdict = judge(returns, members)
@@ -178,18 +216,20 @@ def _associate(
             best = -1
         if best < 0 and verdict == ENOUGH and count < len(boxes):
             best, box, count = count, boxes[count], count + 1
-            begin(box)
             box[X], box[Y] = returns.points[members[0], 0], returns.points[members[0], 1]
             box[ID], box[TIME], box[SINCE] = first_id + best, time, time
+            row = int(box[TRACK_ROW])
+            begin(box, bank, row)
             box[Z], box[SLOPE_X], box[SLOPE_Y] = ground_plane(terrain, box[X], box[Y])
-            _correct(box, returns, members, time)
+            measure(box, bank, observer, returns, members)
+            _note_seen(box, time)
             is_unknown = box[MATERIAL] != Material.METAL.value and box[MATERIAL] != Material.BODY.value
             if is_unknown and seen_through(box, returns.image, ON_SIDE) > OPEN:  # It has not a box's shape.
                 for column in range(BOX_COLUMNS):
-                    box[column] = 0
+                    box[column] = row if column == TRACK_ROW else 0
                 count -= 1
                 continue
-            open_gate(box, gates[best])
+            open_gate(box, covariances[row], gates[best])
             gates[best, ACROSS] = TIGHT
             joins(box, taken[best], returns, members)
         for point in members:
@@ -214,10 +254,8 @@ def _stand(box: Array, terrain: Terrain, gain: float) -> None:
 
 
 @kernel
-def _correct(box: Array, returns: Returns, members: Array, time: float) -> None:
-    x, y = box[X], box[Y]
-    measure(box, returns, members)
-    box[Z] += box[SLOPE_X] * (box[X] - x) + box[SLOPE_Y] * (box[Y] - y)
+def _note_seen(box: Array, time: float) -> None:
+    """And choose its material."""
     box[SHIFT] += box[MOVING] * math.hypot(box[VX], box[VY]) * max(time - box[SEEN], 0.0)
     box[SEEN], box[SINCE] = time, time if box[MOVING] else box[SINCE]
     long, short = max(box[LENGTH], box[WIDTH]), min(box[LENGTH], box[WIDTH])
@@ -234,13 +272,21 @@ def _correct(box: Array, returns: Returns, members: Array, time: float) -> None:
 
 @kernel
 def _correct_all(
-    boxes: Array, returns: Returns, order: Array, starts: Array, terrain: Terrain, time: float
+    boxes: Array,
+    bank: state.Bank,
+    observer: Observer,
+    returns: Returns,
+    order: Array,
+    starts: Array,
+    terrain: Terrain,
+    time: float,
 ) -> None:
     for index in range(len(boxes)):
         box = boxes[index]
         _stand(box, terrain, _SETTLING * (2 if box[MOVING] else 1))
         if index + 1 < len(starts) and starts[index + 1] > starts[index]:
-            _correct(box, returns, order[starts[index] : starts[index + 1]], time)
+            measure(box, bank, observer, returns, order[starts[index] : starts[index + 1]])
+            _note_seen(box, time)
         elif (resolves(returns.image, box) or time - box[SEEN] > _MISSED) and clear_at(
             box, returns, box[X], box[Y]
         ):
@@ -252,17 +298,6 @@ def _correct_all(
 
 
 @kernel
-def _overlap(large: Array, small: Array) -> bool:
-    """Whether two footprints share more than neighbours' errors explain."""
-    ahead, left = local(large, small[X], small[Y])
-    cos, sin = abs(math.cos(large[YAW] - small[YAW])), abs(math.sin(large[YAW] - small[YAW]))
-    along = (cos * small[LENGTH] + sin * small[WIDTH]) / 2
-    across = (sin * small[LENGTH] + cos * small[WIDTH]) / 2
-    is_deep = large[LENGTH] / 2 + along - abs(ahead) > min(along, 1.5)
-    return bool(is_deep and large[WIDTH] / 2 + across - abs(left) > min(across, 0.7) + max(across - 1.5, 0))
-
-
-@kernel
 def _drop_doubles(boxes: Array, known: Array, time: float) -> None:
     """Of two boxes in one place, the one of which more has been seen stays. A vehicle that is known wins."""
     for index in range(len(boxes)):
@@ -270,7 +305,11 @@ def _drop_doubles(boxes: Array, known: Array, time: float) -> None:
         x, y, length = box[X], box[Y], box[LENGTH]
         for other in range(len(known)):
             is_near = abs(known[other, X] - x) + abs(known[other, Y] - y) < known[other, LENGTH] + length
-            if is_near and known[other, SHAPE] == Shape.HULL.value and _overlap(known[other], box):
+            if (
+                is_near
+                and known[other, SHAPE] == Shape.HULL.value
+                and overlap(state_of(known[other]), state_of(box))
+            ):
                 box[ID] = _GONE
         for other in range(index):
             is_near = abs(boxes[other, X] - x) + abs(boxes[other, Y] - y) < boxes[other, LENGTH] + length
@@ -278,5 +317,5 @@ def _drop_doubles(boxes: Array, known: Array, time: float) -> None:
                 old = boxes[other]
                 is_stale = time - old[SEEN] > _STALE and box[SPAN] > LONGEST[PERSON]
                 winner, loser = (box, old) if box[SPAN] > old[SPAN] + 1.0 or is_stale else (old, box)
-                if _overlap(winner, loser):
+                if overlap(state_of(winner), state_of(loser)):
                     loser[ID] = _GONE

@@ -75,6 +75,20 @@ def test_a_body_moves_on_with_its_velocity_and_keeps_its_ids(speed):
     assert solids(seen) == solids(Seen(*scans[:2]))
 
 
+def test_a_scan_that_comes_late_is_applied_at_its_own_time():
+    late, times = [(A, 0.0), (B, -0.15)], np.arange(10, 22) / 10
+    scans = [sensor.scan(bus(12 + 12 * (t + lag), 5), t + lag) for t in times for sensor, lag in late]
+    seen = Seen(*scans, time=2.1)
+    assert len(solids(seen)) == 1
+    assert seen.bounds(slice(None))[:, 0] == pytest.approx(12 + 12 * 2.1 + np.array([-5.5, 5.5]), abs=0.3)
+    assert np.abs(seen.faces.velocities @ MAP.matrix - (12, 0, 0)).max() < 0.4
+
+
+def test_the_velocity_of_a_bus_that_brakes_does_not_lag():
+    seen = Seen(*(A.scan(bus(5 + 12 * time - 1.5 * time**2, 6), time) for time in np.arange(21) / 10))
+    assert np.abs(seen.faces.velocities @ MAP.matrix - (6, 0, 0)).max() < 0.5
+
+
 def test_a_parked_car_does_not_move_as_its_sensor_does():
     passing = Sensor(speed=12)
     seen = Seen(*(passing.scan(car(6, 4), time) for time in TIMES))

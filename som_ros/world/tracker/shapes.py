@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
 from som_ros.world.solids import LONGEST_VAN, LONGEST_VEHICLE, TALLEST_CAR, TALLEST_VAN
+from som_ros.world.tracker.state import LENGTH, WIDTH, YAW, X, Y
 
 PERSON, CYCLIST, CAR, VAN, HEAVY = range(5)
 # For each kind, in m: its usual length and width, their deviations, and the range of its usual heights.
@@ -31,3 +35,19 @@ def vehicle_kind(height: float, length: float) -> int:
     if height > TALLEST_VAN or length > LONGEST[VAN]:
         return HEAVY
     return VAN if height > TALLEST_CAR or length > LONGEST[CAR] else CAR
+
+
+@kernel
+def overlap(winner: Array, loser: Array) -> bool:
+    """Whether two footprints share more than neighbours' errors explain."""
+    cos, sin, x, y = math.cos(winner[YAW]), math.sin(winner[YAW]), loser[X] - winner[X], loser[Y] - winner[Y]
+    turn_cos, turn_sin = abs(math.cos(winner[YAW] - loser[YAW])), abs(math.sin(winner[YAW] - loser[YAW]))
+    along, across = (
+        (turn_cos * loser[LENGTH] + turn_sin * loser[WIDTH]) / 2,
+        (turn_sin * loser[LENGTH] + turn_cos * loser[WIDTH]) / 2,
+    )
+    is_deep = winner[LENGTH] / 2 + along - abs(x * cos + y * sin) > min(along, 1.5)
+    return bool(
+        is_deep
+        and winner[WIDTH] / 2 + across - abs(y * cos - x * sin) > min(across, 0.7) + max(across - 1.5, 0)
+    )

@@ -18,6 +18,7 @@ from som_ros.world.tracker.knocks import Knock, LeaningInnovations, turn_columns
 from som_ros.world.tracker.measurement import AntennaMeasurement, Detections
 from som_ros.world.tracker.motion import STANDING, predict
 from som_ros.world.tracker.road import RoadSurvey, lay_on, plane_road
+from som_ros.world.tracker.shapes import overlap
 from som_ros.world.tracker.state import (
     FREE,
     LENGTH,
@@ -26,8 +27,6 @@ from som_ros.world.tracker.state import (
     TRACK,
     VX,
     VY,
-    WIDTH,
-    YAW,
     Bank,
     Filters,
     X,
@@ -214,7 +213,7 @@ def _delete(bank: Bank, tracks: Array, time: float) -> None:
                     if _standing(bank, row, time) > _standing(bank, other, time)
                     else (other, row)
                 )
-                if _overlap(means[winner], means[loser]):
+                if overlap(means[winner], means[loser]):
                     facts[loser]["role"] = FREE
     for row in range(len(facts)):
         if facts[row]["track"] != NONE and facts[facts[row]["track"]]["role"] != TRACK:
@@ -232,20 +231,4 @@ def _standing(bank: Bank, row: int, time: float) -> float:
         + 0.15 * min(fact["hits"], 10)
         - 3 * lately
         + 0.5 * fact["has_heading"]
-    )
-
-
-@kernel
-def _overlap(winner: Array, loser: Array) -> bool:
-    """Whether two footprints share more than neighbours' errors explain."""
-    cos, sin, x, y = math.cos(winner[YAW]), math.sin(winner[YAW]), loser[X] - winner[X], loser[Y] - winner[Y]
-    turn_cos, turn_sin = abs(math.cos(winner[YAW] - loser[YAW])), abs(math.sin(winner[YAW] - loser[YAW]))
-    along, across = (
-        (turn_cos * loser[LENGTH] + turn_sin * loser[WIDTH]) / 2,
-        (turn_sin * loser[LENGTH] + turn_cos * loser[WIDTH]) / 2,
-    )
-    is_deep = winner[LENGTH] / 2 + along - abs(x * cos + y * sin) > min(along, 1.5)
-    return bool(
-        is_deep
-        and winner[WIDTH] / 2 + across - abs(y * cos - x * sin) > min(across, 0.7) + max(across - 1.5, 0)
     )
