@@ -127,12 +127,14 @@ class Witness(Geometric):
         return np.zeros((0, 6))
 
     def report(self, report: BeamReport) -> None:
-        """Its residual is what its strongest beam loses towards the vehicle, against the best."""
-        if forecast := self._placed(report.vehicle_id, self.time_of(report.stamp_ns, REPORT), REPORT):
+        """A clear link's residual is what its strongest beam loses towards the vehicle, against the best."""
+        name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
+        if (forecast := self._placed(name, time, REPORT)) and self._sight_odds(name, time) > 1:
             direction = from_sines(*np.sin(forecast.angles))
             gains = self._codebook.gains_towards(direction) + _NULL
             strongest = self._codebook.columns(report.beams)[report.powers_db.argmax()]
-            self._misses[REPORT].append(float(decibels(gains.max() / gains[strongest])))
+            looks = self._looks[REPORT][name, round(direction[1] / CELL)]
+            looks.append(float(decibels(gains.max() / gains[strongest])))
         super().report(report)
 
     def introduce(self, report: BeamReport) -> None:
@@ -210,7 +212,8 @@ class Witness(Geometric):
     def residual(self, name: str) -> Residual:
         """Its median is of those that are explained."""
         unit, limit = _LIMITS.get(self.tracker.installation.devices[name].kind, _OF_BODIES)
-        misses = np.array(self._bearings_in_view(name) if name in self._periods else self._misses[name])
+        others = self._misses[name] or [median_low(look) for look in self._looks[name].values()]
+        misses = np.array(self._bearings_in_view(name) if name in self._periods else others)
         near = misses[misses < limit]
         return Residual(
             float(np.median(near)) if len(near) else limit, unit, len(misses), len(near) / max(len(misses), 1)
