@@ -18,6 +18,9 @@ from som_ros.core.site import Site
 
 BUNDLED_MODEL = MODELS / "mmff-geo.onnx"
 NAME = "mmff-geo"
+# The least chance of a vehicle's best hypothesis. Below it the deviation is the rivals', and at validation
+# corners the network narrowed it wrongly.
+_IDENTIFIED = 0.95
 
 
 class WatchedGeometric(Geometric):
@@ -39,10 +42,13 @@ class WatchedGeometric(Geometric):
     def network_inputs(
         self, vehicle_id: str, stamp_ns: int, target_ns: int, plain: Estimate
     ) -> dict[str, Array] | None:
-        """For `geometric`'s answer. None if the vehicle has no CSI, or a sensor is being calibrated again."""
+        """For `geometric`'s answer. None without CSI, or if the vehicle's track or a mount is in doubt."""
+        identities = self.tracker.identities
+        if plain.alarm or identities.chances(identities.vehicles[vehicle_id]).max() < _IDENTIFIED:
+            return None
         now = self.time_of(stamp_ns)
         samples = self._innovations.samples(vehicle_id, now, plain.angle_std)
-        if plain.alarm or not samples[SENSORS.index("csi")].any():
+        if not samples[SENSORS.index("csi")].any():
             return None
         context = context_of(self.tracker, vehicle_id, now, self.time_of(target_ns))
         return {"samples": samples, "context": context}

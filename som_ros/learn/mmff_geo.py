@@ -38,7 +38,8 @@ from som_ros.recording.true_site import true_pole
 RECIPE = Recipe(epochs=10, batch=256, rate=4e-3, weight_decay=0.1, clip=1.0)
 _WIDTH = 16
 _QUANTILE = 0.96  # On the training sites, which leaves about 0.95 on new ones.
-_MOST_SHIFT = 2.0  # geometric deviations, so that the answer stays within that scheme's 95% interval
+_MOST_SHIFT = 2.0  # geometric deviations: the likeliest angle is sought within that scheme's 95% interval
+_SHRINKAGE = 0.6  # The share of that shift which is applied. All of it harmed two of nine validation sites.
 _RARE = 0.005  # The share of training slots beyond each end of a context feature's familiar range,
 _MARGIN = 0.05  # which is then widened by this, in the feature's units.
 _CONTEXT = FEATURES["mmff-geo"]["context"]
@@ -47,7 +48,8 @@ _ODD_CONTEXT = [_CONTEXT.index(name) for name in ("angle", "angular_rate", "bend
 _ODD_SAMPLES = [
     FEATURES["mmff-geo"]["samples"].index(f"csi.{n}") for n in ("step", "rate_step", "innovation")
 ]
-_BLURRED = [_CONTEXT.index(name) for name in ("angle", "angular_rate", "range", "speed", "approach")]
+# The deviations of the noise that hides a training pass's identity, in each feature's units.
+_BLUR = {"angle": 0.7, "angular_rate": 0.7, "range": 0.1, "speed": 0.1, "approach": 0.1}
 _LOST = ("depth",), ("camera",), (), ("depth",), ("camera", "depth")  # With none lost, some are slow.
 _Row = tuple[Array, Array, float]  # samples, context, and the error in geometric deviations
 
@@ -82,7 +84,7 @@ class MmffGeoNet(nn.Module):
         features, present = torch.stack(branches, dim=1), samples[:, :, -1, 0]
         weights = torch.sigmoid(self.weighting(torch.cat([features.flatten(1), context], dim=1))) * present
         output = self.head(torch.cat([(features * weights[..., None]).flatten(1), context], dim=1))
-        shift = _MOST_SHIFT * torch.tanh(output[:, 0] / _MOST_SHIFT)
+        shift = _SHRINKAGE * _MOST_SHIFT * torch.tanh(output[:, 0] / _MOST_SHIFT)
         novelty = ((context - self.middle).abs() / self.reach).max(dim=1).values
         return shift, output[:, 1:].clamp(-3, 5), weights / weights.sum(dim=1, keepdim=True), novelty
 
@@ -132,7 +134,7 @@ def train_mmff_geo(job: Job, recipe: Recipe = RECIPE) -> None:
     def loss_of(samples: torch.Tensor, context: torch.Tensor, errors: torch.Tensor) -> torch.Tensor:
         shift, log_scales, *_ = network(samples, context)
         stated, usual = log_scales.T
-        surprise = (errors - shift) / (TAIL_SCALE * usual.exp())
+        surprise = (errors - shift / _SHRINKAGE) / (TAIL_SCALE * usual.exp())
         likelihood = usual + (TAIL_DEGREES + 1) / 2 * torch.log1p(surprise**2 / TAIL_DEGREES)
         # How heavy the tails are varies, so the interval is fitted as a quantile in its own right.
         excess = torch.log((errors - shift.detach()).abs() / 1.96 + 1e-3) - stated
@@ -158,7 +160,7 @@ def _augment(samples: torch.Tensor, context: torch.Tensor, errors: torch.Tensor)
     samples[..., _ODD_SAMPLES] *= signs[:, None, None, None]
     context[:, _ODD_CONTEXT] *= signs[:, None]
     samples[:, 2, :, -1] += 0.1 * torch.randn_like(samples[:, 2, :1, -1]) * samples[:, 2, :, 0]
-    context[:, _BLURRED] += 0.1 * torch.randn_like(context[:, _BLURRED])
+    context += tensor(np.array([_BLUR.get(name, 0.0) for name in _CONTEXT])) * torch.randn_like(context)
     return samples, context, signs * errors
 
 

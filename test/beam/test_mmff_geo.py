@@ -14,6 +14,7 @@ from som_ros.core.models import Model
 from som_ros.evaluate.trial import implied_schemes
 from som_ros.graph.graphs import with_scheme
 from som_ros.graph.schemes import meant_beam_scheme
+from som_ros.world.tracker.identities import Identities
 
 
 def beams(**settings):
@@ -43,6 +44,13 @@ def test_the_networks_shift_scale_and_weights_reach_the_beam(monkeypatch, settin
 @pytest.mark.parametrize("novelty", [1.1, np.nan])
 def test_on_novel_inputs_every_answer_is_exactly_that_of_geometric(monkeypatch, novelty):
     network_says(monkeypatch, novelty)
+    np.testing.assert_equal(answers(scheme="mmff-geo"), answers(scheme="geometric"))
+
+
+def test_a_vehicle_whose_track_is_in_doubt_keeps_the_answer_of_geometric(monkeypatch):
+    network_says(monkeypatch, 0.0)
+    chances = Identities.chances
+    monkeypatch.setattr(Identities, "chances", lambda *arguments: 0.9 * chances(*arguments))
     np.testing.assert_equal(answers(scheme="mmff-geo"), answers(scheme="geometric"))
 
 

@@ -126,17 +126,19 @@ def test_without_bags_or_the_train_extra_a_beam_model_takes_the_bundled_network(
     assert_refused(som("migrate", new, "-o", new.with_name("again.onnx")), "works as it is")
 
 
-def test_with_bags_a_beam_model_learns_by_its_recipe(som, old_beams):
+def test_with_bags_a_beam_model_learns_by_its_recipe(som, old_beams, street):
     pytest.importorskip("torch")
-    new, bag = old_beams.with_name("new.onnx"), BAGS / "street"
-    assert som("migrate", old_beams, "-o", new, bag)[0] == 0
-    card, then = Model(new).card, Model(old_beams).card
+    new, bag = old_beams.with_name("new.onnx"), street.path
+    recipe = ANSWERS["cards"]["mmff-geo"]["recipe"] | {"epochs": 40, "batch": 32, "rate": 0.01}
+    path = with_card(old_beams, recipe=recipe)
+    assert som("migrate", path, "-o", new, bag)[0] == 0
+    card = Model(new).card
     assert (card.recipe, card.trained_on, card.features) == (
-        then.recipe,
-        then.trained_on,
+        recipe,
+        (street.site.name,),
         FEATURES["mmff-geo"],
     )
-    assert set(new.parent.iterdir()) == {old_beams, new}
+    assert set(new.parent.iterdir()) == {old_beams, path, new}
     ours, plain = (
         json.loads(som("eval", bag, *options, "--json")[1])["beam"]["default"]["angle_error_mean_rad"]
         for options in (["--model", new], [])
