@@ -31,9 +31,9 @@ def _streets_equipment(pole: Rsu) -> Rsu:
     return Rsu.model_validate(values)
 
 
-def simulate_corner(path: Path, site_id: int, frames: int) -> None:
+def simulate_corner(path: Path, site_id: int, frames: int, tracks: Path | None = None) -> None:
     run = Run("junction", site_id, 0)
-    place = make_place(run, frames, 1, None, None)
+    place = make_place(run, frames, 1, tracks, None)
     (traffic, connected), rsu = (
         place.traffic,
         _streets_equipment(equip(place.stands[0], "rsu", run.site_rng())),

@@ -11,9 +11,10 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.tracker.measurement import AntennaMeasurement
-from som_ros.world.tracker.motion import decay, restart
+from som_ros.world.tracker.motion import decay, restart, transform
 from som_ros.world.tracker.shapes import MAST
 from som_ros.world.tracker.state import (
+    ACCELERATION,
     ANTENNA_AHEAD,
     ANTENNA_LEFT,
     ANTENNA_UP,
@@ -36,13 +37,16 @@ from som_ros.world.tracker.update import (
     Observer,
     body_gradient,
     correct,
+    leaning,
     state_at,
     states_at,
     variance_of,
 )
 
 ANYWHERE = 6.0  # m: a normal distribution this wide is as dense at its middle as vehicles are on a street
-USUAL_RANGE = 14.0  # m, at which a vehicle is put if only its direction is known
+# If only a vehicle's direction is known it is put so far in front of the array, but within these ranges, in m.
+_USUAL_OFFSET, _USUAL_RANGE, _FAR = 13.0, 18.0, 45.0
+_UNKNOWN_RISE, _RISING = 2.0, 0.02  # m of deviation of its height there, and the share that returns with each bearing
 _ACROSS, _UP = 1, 2  # An array's axes.
 _FIX_CLUTTER = 0.01  # 1/m on each axis: a fix in fifty jumps by metres
 _GATE = 3.5  # deviations
@@ -50,17 +54,7 @@ _GATE = 3.5  # deviations
 
 @kernel
 def antenna_of(state: Array) -> tuple[float, float, float]:
-    cos, sin, ahead, left = (
-        math.cos(state[YAW]),
-        math.sin(state[YAW]),
-        state[ANTENNA_AHEAD],
-        state[ANTENNA_LEFT],
-    )
-    return (
-        state[X] + ahead * cos - left * sin,
-        state[Y] + ahead * sin + left * cos,
-        state[Z] + state[HEIGHT] + state[ANTENNA_UP],
-    )
+    return leaning(state, state[ANTENNA_AHEAD], state[ANTENNA_LEFT], state[HEIGHT] + state[ANTENNA_UP])
 
 
 @kernel
@@ -172,17 +166,13 @@ class Direction(AntennaMeasurement):
         )
 
     def initiate(self, bank: Bank, row: int, observer: Observer) -> bool:
-        """On the cone of its sine, in front of the array."""
         sine = wrapped(float(self.sines[0] - bank.parameters[observer.columns[OFFSET]]), self.period)
-        drop = antenna_of(state_at(bank, row, self.time))[2] - observer.origin[2]
-        reach = max(USUAL_RANGE, 2 * abs(drop))
-        (ax, ay, az), ahead = observer.axes[:, _ACROSS], observer.axes[:2, 0]
-        level = max(math.hypot(ax, ay), 1e-3)
-        turn = math.acos(min(max((sine * math.hypot(reach, drop) - az * drop) / (reach * level), -1), 1))
-        bearing = math.atan2(ay, ax) + turn * (1 if ax * ahead[1] > ay * ahead[0] else -1)
-        for axis, along in (X, math.cos(bearing)), (Y, math.sin(bearing)):
-            restart(bank, row, axis, observer.origin[axis] + reach * along, ANYWHERE)
+        for axis, value in enumerate(_on_cone(state_at(bank, row, self.time), observer, sine)):
+            restart(bank, row, axis, value, ANYWHERE)
         return True
+
+    def hold_range(self, bank: Bank, row: int, observer: Observer) -> None:
+        _hold_range(bank, row, observer)
 
     def expected(self, bank: Bank, rows: Array, observer: Observer) -> Array:
         """(rows, 4): the first sine, its rate and its deviation, and the range, which is negative behind the array."""
@@ -196,6 +186,34 @@ class Direction(AntennaMeasurement):
             tracks, LENGTH
         ] / (2 * ranges)
         return np.asarray((np.abs(misses) < reach) & (ranges > 0))
+
+
+@kernel
+def _on_cone(state: Array, observer: Observer, sine: float) -> tuple[float, float]:
+    """The x and y in front of an array at which an antenna of this height has a sine, at the usual range."""
+    drop, axes = antenna_of(state)[2] - observer.origin[2], observer.axes
+    reach = max(min(_USUAL_OFFSET / math.sqrt(max(1 - sine * sine, 1e-6)), _FAR), _USUAL_RANGE, 1.5 * abs(drop))
+    x, y = axes[0, _ACROSS], axes[1, _ACROSS]
+    along = (sine * math.hypot(reach, drop) - axes[2, _ACROSS] * drop) / (reach * max(math.hypot(x, y), 1e-3))
+    bearing = math.atan2(y, x) + math.copysign(math.acos(min(max(along, -0.999), 0.999)), x * axes[1, 0] - y * axes[0, 0])
+    return observer.origin[0] + reach * math.cos(bearing), observer.origin[1] + reach * math.sin(bearing)
+
+
+@kernel
+def _hold_range(bank: Bank, row: int, observer: Observer) -> None:
+    """Directions show a path only up to its scale. That is chosen here, so that it cannot drift."""
+    mean, state, matrix = bank.means[row], state_at(bank, row, bank.facts[row]["time"]), np.eye(ACCELERATION + 1)
+    x, y = mean[X] - observer.origin[0], mean[Y] - observer.origin[1]
+    mean[X], mean[Y] = _on_cone(state, observer, component(state, observer, _ACROSS)[0])
+    scale = math.hypot(mean[X] - observer.origin[0], mean[Y] - observer.origin[1]) / max(math.hypot(x, y), 1.0)
+    for index, value in enumerate((x, y, mean[VX], mean[VY], mean[ACCELERATION])):
+        matrix[index, X] -= value * x / max(x * x + y * y, 1.0)
+        matrix[index, Y] -= value * y / max(x * x + y * y, 1.0)
+        mean[index] *= scale if index >= VX else 1.0
+        matrix[index] *= scale
+    transform(bank, row, matrix)
+    # Its height stands for its elevation, which beam reports may show.
+    bank.covariances[row, HEIGHT, HEIGHT] += _RISING * max(_UNKNOWN_RISE**2 - bank.covariances[row, HEIGHT, HEIGHT], 0.0)
 
 
 @kernel

@@ -14,6 +14,10 @@ from som_ros.world.tracker.state import VX, VY, YAW_RATE, Bank, X, Y
 from som_ros.world.tracker.update import Observer, state_at, variance_of
 
 
+_NEARNESS = 0.028  # 1/m: the deviation of one over the range, when nothing measures it
+_BLENDED = 4.0  # deviations between two hypotheses, within which an angle between them is better than either
+
+
 class Forecast(NamedTuple):
     """A vehicle's antenna by its likeliest hypothesis. The deviations cover the others, and the installation."""
 
@@ -26,14 +30,15 @@ class Forecast(NamedTuple):
     has_range: bool = True
 
 
-def forecast_of(bank: Bank, rows: Array, chances: Array, time: float, array: Observer) -> Forecast:
-    row, table, is_in_front = _forecast(bank, rows, chances, time, array)
+def forecast_of(bank: Bank, rows: Array, chances: Array, time: float, array: Observer, baseline: float) -> Forecast:
+    """`baseline` is from the array to that which hears directions, in m."""
+    row, table, is_in_front = _forecast(bank, rows, chances, time, array, baseline)
     return Forecast(row, table[0], table[1], table[2, :2], table[3, :2], is_in_front)
 
 
 @kernel
 def _forecast(
-    bank: Bank, rows: Array, chances: Array, time: float, array: Observer
+    bank: Bank, rows: Array, chances: Array, time: float, array: Observer, baseline: float
 ) -> tuple[int, Array, bool]:
     best, table, angles, variances = (
         chances.argmax(),
@@ -46,14 +51,19 @@ def _forecast(
         for axis in range(2):
             sine, gradient = component(state, array, 1 + axis)
             angles[index, axis] = math.asin(min(max(sine, -1.0), 1.0))
-            variances[index, axis] = variance_of(bank, rows[index], time, array, state, gradient) / max(
-                1 - sine * sine, 0.01
-            )
+            variance = variance_of(bank, rows[index], time, array, state, gradient) / max(1 - sine * sine, 0.01)
+            is_unranged = bank.facts[rows[index]]["seen"] == -np.inf and not bank.facts[rows[index]]["bias_deviation"]
+            variances[index, axis] = variance + is_unranged * (baseline * _NEARNESS) ** 2 * (1 - sine * sine)
     for axis in range(2):
-        table[2, axis] = angles[best, axis]
+        near = 0.0
+        for index in range(len(rows)):
+            apart = angles[index, axis] - angles[best, axis]
+            weight = chances[index] * math.exp(-apart * apart / (_BLENDED**2 * (variances[index, axis] + variances[best, axis])))
+            table[2, axis], near = table[2, axis] + weight * angles[index, axis], near + weight
+        table[2, axis] /= near
         for index in range(len(rows)):
             table[3, axis] += chances[index] * (
-                variances[index, axis] + (angles[index, axis] - angles[best, axis]) ** 2
+                variances[index, axis] + (angles[index, axis] - table[2, axis]) ** 2
             )
         table[3, axis] = math.sqrt(table[3, axis])
     state, fact = state_at(bank, rows[best], time), bank.facts[rows[best]]

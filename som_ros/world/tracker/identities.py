@@ -15,7 +15,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.tracker.antennas import ANYWHERE, USUAL_RANGE
+from som_ros.world.tracker.antennas import ANYWHERE
 from som_ros.world.tracker.loops import copy_into
 from som_ros.world.tracker.measurement import AntennaMeasurement
 from som_ros.world.tracker.motion import STANDING, clear, predict, restart
@@ -62,7 +62,7 @@ _USUAL_ROOF, _ROOF_DEVIATION = 1.75, 0.5  # m; cars' are 1.4 to 1.8, and a bus's
 
 # Natural logarithms of odds.
 _HOPELESS, _OUTDONE, _SETTLED = -4.0, 9.0, 6.0
-_FOR_A_TRACK = 0.1  # with each measurement, as most vehicles that are near a track are that track
+_FOR_A_TRACK, _FOR_A_RANGE = 0.1, 0.35  # with each measurement, as most vehicles that are near a track are that track
 _MOST_FROM_MOTION, _PER_METRE, _WHILE_STANDING = 8.0, 0.4, 1.0  # Things that stand agree whoever they are.
 _MOVING_ALIKE, _TOO_SMALL = 1.5, -4.0
 _MOST_WHEN_LOST, _FADING = 5.0, 0.1  # and what that loses in a second
@@ -100,10 +100,13 @@ class Identities:
         predict(bank, rows, road, time)
         fits = measurement.correct(bank, rows, self._observer(measurement.sensor))
         if vehicle.outliers or vehicle.recent:
-            _weigh(bank.facts, rows, fits[:, 0].copy())
+            _weigh(bank.facts, rows, fits[:, 0].copy(), _FOR_A_TRACK if vehicle.ranged > -np.inf else _FOR_A_RANGE)
         vehicle.heard = max(vehicle.heard, time)
         vehicle.ranged = max(vehicle.ranged, time) if measurement.gives_range else vehicle.ranged
-        if measurement.gives_range or not self.has_range(vehicle, vehicle.rows[0], time):
+        is_unranged = not self.has_range(vehicle, vehicle.rows[0], time)
+        if is_unranged and vehicle.ranged == -np.inf:
+            measurement.hold_range(bank, vehicle.rows[0], self._observer(measurement.sensor))
+        if measurement.gives_range or is_unranged:
             vehicle.outliers = 0 if fits[0, 1] > 0.5 else vehicle.outliers + 1
         vehicle.recent = [
             *(m for m in vehicle.recent[1 - _MOST_RECENT :] if m.time > time - _RECENT),
@@ -115,13 +118,11 @@ class Identities:
         return certainty
 
     def _has_strayed(self, vehicle: Vehicle, measurement: AntennaMeasurement) -> bool:
-        """Whether the first hypothesis is better started again. From directions alone its range may drift."""
-        row, bank = vehicle.rows[0], self._filters.bank
-        if self.has_range(vehicle, row, measurement.time):
-            return measurement.gives_range and vehicle.outliers >= _OUTLIERS
-        reach = np.hypot(*(bank.means[row, :2] - self._observer(measurement.sensor).origin[:2]))
-        is_adrift = not USUAL_RANGE / 4 < reach < 10 * USUAL_RANGE
-        return measurement.gives_range or vehicle.outliers >= _OUTLIERS or is_adrift
+        """Whether the first hypothesis is better started again."""
+        is_lost = vehicle.outliers >= _OUTLIERS
+        if self.has_range(vehicle, vehicle.rows[0], measurement.time):
+            return measurement.gives_range and is_lost
+        return measurement.gives_range or is_lost
 
     def _start(self, row: int, measurement: AntennaMeasurement, road: Road) -> bool:
         bank, observer = self._filters.bank, self._observer(measurement.sensor)
@@ -246,8 +247,8 @@ def _graft(bank: Bank, track: int, parent: int, row: int) -> None:
     fact, mean = bank.facts[row], bank.means[row]
     fact["track"], fact["id"], fact["travelled"] = track, bank.facts[track]["id"], 0.0
     length = np.sqrt(mean[LENGTH] ** 2 + bank.covariances[row, LENGTH, LENGTH])
-    restart(bank, row, ANTENNA_AHEAD, 0.0, ANTENNA_AHEAD_SHARES[fact["kind"]] * length)
-    restart(bank, row, ANTENNA_LEFT, 0.0, ANTENNA_LEFT_SHARE * mean[WIDTH])
+    restart(bank, row, ANTENNA_AHEAD, 0.0, np.hypot(ANTENNA_AHEAD_SHARES[fact["kind"]] * length, fact["slack"][0]))
+    restart(bank, row, ANTENNA_LEFT, 0.0, np.hypot(ANTENNA_LEFT_SHARE * mean[WIDTH], fact["slack"][1]))
     restart(bank, row, ANTENNA_UP, MAST, ANTENNA_UP_DEVIATIONS[fact["kind"]])
     _inherit_bias(bank, parent, row)
 
@@ -307,13 +308,13 @@ def _is_settled(facts: Array, rows: Array) -> bool:
 
 
 @kernel
-def _weigh(facts: Array, rows: Array, log_likelihoods: Array) -> None:
+def _weigh(facts: Array, rows: Array, log_likelihoods: Array, bonus: float) -> None:
     """The leader is held to what its motion can prove, and those that trail it keep their distance."""
     excess = 0.0
     for index in range(1, len(rows)):
         fact = facts[rows[index]]
         fact["log_odds"] += (
-            log_likelihoods[index] - log_likelihoods[0] + _FOR_A_TRACK * (fact["track"] != NONE)
+            log_likelihoods[index] - log_likelihoods[0] + bonus * (fact["track"] != NONE)
         )
         most = fact["ceiling"] + min(_PER_METRE * fact["travelled"], _MOST_FROM_MOTION)
         most = min(most, _OUTDONE + 3) if fact["track"] != NONE else min(fact["ceiling"], _MOST_WHEN_LOST)

@@ -25,7 +25,7 @@ _SLOPE = 0.03  # The deviation of a street's gradient. Steep ones reach 0.1.
 _MEMORY = 600.0  # s of traffic, after which evidence counts 1 / e
 # The weights of each kind's innovations. Their errors last for several frames, and are alike on one vehicle.
 _TRUST = {
-    "camera": 0.1,
+    "camera": 0.03,
     "depth": 0.1,
     "lidar": 0.1,
     "detections": 0.1,

@@ -16,7 +16,7 @@ from som_ros.core.geometry import Array
 from som_ros.world.tracker.installation import RANGE_SENSORS, REPORT, Installation
 from som_ros.world.tracker.update import CLOCK, OFFSET, TURN
 
-_WINDOW = 3.0  # s over which innovations and votes are forgotten
+_WINDOW = 4.0  # s over which innovations and votes are forgotten
 _LOOKS = 0.5  # s between tests
 _SIGNIFICANT = 30.0  # Twice the log-likelihood ratio of a change.
 _FOR_RANGE_SENSORS = (
@@ -49,6 +49,8 @@ class LeaningInnovations:
             np.zeros_like(installation.evidence),
             0.0,
         )
+        self._suspicion: Knock | None = None
+        self._suspected = self._elapsed = 0.0
         self._suspects = {
             name: (columns, _FOR_RANGE_SENSORS if device.kind in RANGE_SENSORS else 1.0)
             for name, device in installation.devices.items()
@@ -57,7 +59,8 @@ class LeaningInnovations:
 
     def add(self, evidence: Array, elapsed: float) -> Knock | None:
         self._recent = self._recent * math.exp(-elapsed / _WINDOW) + evidence
-        self._waited += elapsed
+        self._waited, self._elapsed = self._waited + elapsed, self._elapsed + elapsed
+        self._suspicion = self._suspicion if self._elapsed - self._suspected < 2 * _WINDOW else None
         if self._waited < _LOOKS:
             return None
         self._waited, found, best = 0.0, None, _SIGNIFICANT
@@ -69,10 +72,15 @@ class LeaningInnovations:
             effect = math.sqrt(max(changes @ block @ changes, 0.0) / max(block.diagonal().max(), 1e-9))
             if (ratio := factor * changes @ pull[columns]) > best and effect > _LEAST_TURN:
                 found, best = Knock(name, columns, changes), ratio
-        return found
+        if found is None:
+            return None
+        # One vehicle that is taken for another can make a lean, so fresh evidence must show it again.
+        earlier, self._suspicion, self._suspected = self._suspicion, found, self._elapsed
+        self._recent[:] = 0
+        return found if earlier and earlier.sensor == found.sensor and earlier.changes @ found.changes > 0 else None
 
     def clear(self) -> None:
-        self._recent[:] = 0
+        self._recent[:], self._suspicion = 0, None
 
 
 class Peak(NamedTuple):

@@ -24,6 +24,7 @@ from som_ros.world.tracker.state import (
     FREE,
     LENGTH,
     MOTION_STATES,
+    NONE,
     SINE_ERROR,
     STATES,
     TRACK,
@@ -49,9 +50,11 @@ _DRIVING, _WALKING, _UNDIRECTED = 0.01, 0.3, 1.0  # m^2/s^3 of acceleration on e
 _ACCELERATION_TIME, _TURN_TIME = 2.0, 3.0  # s in which each decays
 _FIRST_ACCELERATION, _FIRST_YAW_RATE = 1.2, 0.12  # m/s^2 and rad/s
 _RESHAPING = 0.02**2  # m^2 a metre travelled, of the size, as other parts of a body come into view
+_UNRANGED_SLACK = 0.6  # m by which a box is off that only a camera or a radar has given
+_VIEW_LENGTH, _VIEW_TIME = 15.0, 15.0  # m and s in which a partial view changes, and a box shifts under its antenna
 _ROAD_LENGTH = 25.0  # m over which the road's deviation from its model changes
 _BIAS_TIME = 30.0  # s in which a satellite receiver's error changes, as multipath and the ionosphere do
-_ECHO_TIME, _ECHO_LENGTH = 8.0, 3.0  # s and m in which the error of a bearing changes
+_ECHO_TIME, _ECHO_LENGTH = 30.0, 3.0  # s and m in which the error of a bearing changes
 _REAR_AXLE, _AXLE_DEVIATION = 0.2, 0.15  # of the length, behind the middle. It does not slip.
 _SLIP = 0.015  # m/s times the root of a second
 _MOVING = 1.2  # m/s, from which a velocity that is three deviations long gives a heading
@@ -148,7 +151,7 @@ def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
         ):
             mean[VX] = mean[VY] = mean[ACCELERATION] = mean[YAW_RATE] = 0.0
             continue
-        _transform(bank, row, transition(mean, step))
+        transform(bank, row, transition(mean, step))
         noise = process_noise(bank.facts, row, mean, step)
         for i in range(MOTION_STATES):
             for j in range(MOTION_STATES):
@@ -158,6 +161,9 @@ def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
         fact["travelled"] += distance * (distance > STANDING * step)
         covariance[LENGTH, LENGTH] += _RESHAPING * distance
         covariance[WIDTH, WIDTH] += _RESHAPING * distance
+        for axis in range(2 if fact["track"] != NONE else 0):
+            shifting = distance / _VIEW_LENGTH + step / _VIEW_TIME
+            covariance[ANTENNA_AHEAD + axis, ANTENNA_AHEAD + axis] += shifting * fact["slack"][axis] ** 2
         deviation = lay_on(bank.facts, row, road, mean[X], mean[Y])
         decay(bank, row, Z, math.exp(-distance / _ROAD_LENGTH), deviation)
         if fact["bias_deviation"]:
@@ -177,7 +183,7 @@ def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
 
 
 @kernel
-def _transform(bank: Bank, row: int, matrix: Array) -> None:
+def transform(bank: Bank, row: int, matrix: Array) -> None:
     """Apply a square matrix to a row's first states, in its covariance and sensitivity."""
     size, covariance = len(matrix), bank.covariances[row]
     for turn in range(3):
@@ -227,6 +233,7 @@ def clear(bank: Bank, row: int, role: int, time: float) -> None:
         0.0
     )
     fact["log_odds"] = fact["ceiling"] = fact["rivalry"] = 0.0
+    fact["slack"][0] = fact["slack"][1] = _UNRANGED_SLACK
     bank.heard[row], bank.gains[row] = -np.inf, 0.0
     bank.means[row], bank.covariances[row], bank.sensitivities[row], bank.evidence[row] = 0.0, 0.0, 0.0, 0.0
     for state in VX, VY:
@@ -254,7 +261,7 @@ def _orient(bank: Bank, row: int) -> None:
     matrix[LENGTH, WIDTH] = matrix[WIDTH, LENGTH] = odd
     matrix[ANTENNA_AHEAD, ANTENNA_AHEAD] = matrix[ANTENNA_LEFT, ANTENNA_LEFT] = cos
     matrix[ANTENNA_AHEAD, ANTENNA_LEFT], matrix[ANTENNA_LEFT, ANTENNA_AHEAD] = sin, -sin
-    _transform(bank, row, matrix)
+    transform(bank, row, matrix)
     before = mean.copy()
     for i in range(STATES):
         mean[i] = dot(matrix[i], before)

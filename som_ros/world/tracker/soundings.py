@@ -21,12 +21,14 @@ from som_ros.world.tracker.update import OFFSET
 # All were chosen on validation sites. A path that bends round a bus is off by a few hundredths, for seconds.
 _WHITE, _LASTING = 0.6, 0.8  # of a clear path's deviation: new in each sounding, and lasting
 _BENT_WHITE, _BENT_LASTING, _MOST_LASTING = 0.003, 0.015, 0.06  # in sines, at even odds of a line of sight
+_STEADY, _MOST_STEADY = 1.0, 0.003
 _DETOURS = 1.0  # Their density over sines, at even odds.
 _ODDS_RATE, _DEVIATION_RATE = 0.5, 0.3  # of each new value in those that are kept
 _CELL, _CELLS = 0.02, 100  # of the vote on the offset of all sines, which repeat after 2
-_SWEEP = 0.3  # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
+_SWEEP = 0.75  # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
+_PLACED = 2.0  # The weight of a vehicle whose position is known, and so cannot be mistaken for another.
 _IN_STEP, _LEAST_RATE = 0.35, 0.03  # The share by which their rates may differ, and 1/s.
-_VOTING = 0.09  # s between one vehicle's votes
+_VOTING = 0.19  # s between one vehicle's votes
 
 
 @dataclass
@@ -73,7 +75,7 @@ class Soundings:
         link.deviation += _DEVIATION_RATE * (path.deviation - link.deviation)
         link.time, link.sine, link.is_ambiguous = time, path.sine, path.is_ambiguous
         odds, sign = math.exp(link.log_odds), -1 if self._sensor in self._tracker.installation.mirrored else 1
-        lasting = math.sqrt((_LASTING * link.deviation) ** 2 + min(_BENT_LASTING**2 / odds, _MOST_LASTING**2))
+        lasting = math.sqrt((_LASTING * link.deviation) ** 2 + min(link.deviation * _STEADY, _MOST_STEADY) ** 2 + min(_BENT_LASTING**2 / odds, _MOST_LASTING**2))
         variance = (
             (_WHITE * path.deviation) ** 2 + _BENT_WHITE**2 / odds + (2 * lasting) ** 2 * (not self._is_first)
         )
@@ -84,7 +86,7 @@ class Soundings:
         )
         self._tracker.update_vehicle(name, direction)
         if not path.is_ambiguous and abs(time - link.voted) > _VOTING:
-            self._cast_votes(name, direction, min(abs(time - link.voted), 3 * _VOTING) * min(odds, 1.0))
+            self._cast_votes(name, direction, min(abs(time - link.voted), 2 * _VOTING) * min(odds, 1.0))
             link.voted = time
 
     def _cast_votes(self, name: str, direction: Direction, interval: float) -> None:
@@ -98,7 +100,7 @@ class Soundings:
         moving = (
             (facts["role"] == TRACK)
             & (facts["has_heading"] > 0)
-            & (facts["seen"] > direction.time - 3 * _VOTING)
+            & (facts["seen"] > direction.time - _VOTING)
         )
         rows = np.array([own, own]) if is_placed else np.append(own, moving.nonzero()[0])
         sines, rates, _, ranges = direction.expected(tracker.bank, rows, observer).T
@@ -108,7 +110,7 @@ class Soundings:
             is_in_step = np.abs((1 if is_placed else signs) * rates[0] - rates[1:]) < _IN_STEP * abs(rates[0])
             variants, bodies = np.broadcast_to(is_in_step & (ranges[1:] > 0), (2, len(rows) - 1)).nonzero()
             cells = self._cell(signs[variants, 0] * direction.sines[0] - sines[1:][bodies])
-            sweep = abs(rates[0]) * interval
+            sweep = abs(rates[0]) * interval * (_PLACED if is_placed else 1)
             self._vote.add((variants, cells), np.full(len(cells), sweep), sweep)
         if peak := self._vote.count(direction.time, (0, int(self._cell(offset)))):
             self._adopt(is_mirrored=bool(peak.cell[0]), change=(peak.cell[1] * _CELL + 1) % 2 - 1 - offset)

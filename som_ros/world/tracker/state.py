@@ -20,6 +20,7 @@ Z, LENGTH, WIDTH, HEIGHT = range(7, 11)
 ANTENNA_AHEAD, ANTENNA_LEFT, ANTENNA_UP, BIAS_X, BIAS_Y = range(11, 16)
 SINE_ERROR = 16  # The part of its bearing's error that lasts, as that from an echo does while all stands.
 MOTION_STATES, STATES = Z, SINE_ERROR + 1
+SLOPE_X, SLOPE_Y = STATES, STATES + 1  # of the road under it, which `state_at` adds
 
 FREE, TRACK, HYPOTHESIS = range(3)
 NONE = -1
@@ -39,6 +40,7 @@ FACTS = np.dtype(
         ("ranged", "f8"),  # and when by a sensor that gives a range
         ("range_noise", "f8"),  # m, of the best such sensor that has lately
         ("span", "f8"),  # m of its length that was last seen
+        ("slack", "f8", 2),  # m, along and across: the error that a partial view leaves in its box for good
         ("still_since", "f8"),  # Its outline has had the same extents since then:
         ("still_extents", "f8", 4),
         ("shared", "f8"),  # and when by two sensors in turn

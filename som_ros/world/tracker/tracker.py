@@ -57,6 +57,7 @@ class Tracker:
         self.filters = Filters(len(installation.values), len(installation.devices))
         self.identities = Identities(self.filters, installation.observer)
         pole = np.array(rsu.beam_array.position)
+        self._baseline = math.dist(pole, (rsu.csi_array or rsu.beam_array).position)
         self.road = plane_road(pole, rsu.road_height, is_exact=installation.is_road_exact)
         self.bank.road_columns[:], self.bank.road_pivot[:] = installation.road_columns, pole[:2]
         installation.apply_to(self.bank)
@@ -85,7 +86,8 @@ class Tracker:
         bank.facts["missed"][missed[frame.in_view(bank, missed, observer)]] += interval
         self.frame_times[frame.sensor], self.time = frame.time, max(self.time, frame.time)
         _delete(bank, filters.rows(TRACK), self.time)
-        self._settle()
+        if self.time - self._settled > _SETTLING or (bank.facts["hits"][rows] == 1).any():
+            self._settle()
 
     def update_vehicle(self, name: str, measurement: AntennaMeasurement) -> float:
         """Take a connected vehicle's measurement. Gives the chance that it is no outlier."""
@@ -98,7 +100,7 @@ class Tracker:
     def forecast(self, name: str, time: float, array: str = BEAM_ARRAY) -> Forecast:
         vehicle, observer = self.identities.vehicles[name], self.installation.observer(array)
         found = forecast_of(
-            self.bank, np.array(vehicle.rows), self.identities.chances(vehicle), time, observer
+            self.bank, np.array(vehicle.rows), self.identities.chances(vehicle), time, observer, self._baseline
         )
         return (
             found if self.identities.has_range(vehicle, found.row, time) else found._replace(has_range=False)

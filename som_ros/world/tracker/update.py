@@ -20,6 +20,8 @@ from som_ros.world.tracker.state import (
     LENGTH,
     MOTION_STATES,
     SHARED,
+    SLOPE_X,
+    SLOPE_Y,
     STATES,
     TRACK,
     VX,
@@ -39,6 +41,8 @@ SHIFT, TURN, CLOCK, OFFSET, SENSOR_PARAMETERS = 0, 3, 6, 7, 8
 
 _DEGREES = 4.0  # of freedom, of the Student's t that innovations are taken to have
 _T_PEAK = 0.375  # Its density at zero.
+# What stands repeats its errors, so it teaches only this share of what it would at that speed, in m/s.
+_STANDING_BODY, _STANDING_ANTENNA, _FRESH_SPEED = 0.03, 0.3, 6.0
 _GAIN_MEMORY = 0.3  # s
 _IN_TURN = 0.6  # s within which two sensors' measurements of a track are compared
 
@@ -63,19 +67,19 @@ class Innovation(NamedTuple):
 def state_at(bank: Bank, row: int, time: float) -> Array:
     """A row's mean at any time near its own, with Z in the site's frame."""
     fact = bank.facts[row]
-    state = moved(bank.means[row], time - fact["time"])
+    state = np.empty(SLOPE_Y + 1)
+    copy_into(state, moved(bank.means[row], time - fact["time"]))
     rise, about_x, about_y = bank.road_columns[0], bank.road_columns[1], bank.road_columns[2]
-    state[Z] += (
-        fact["ground"] + fact["slope_x"] * state[X] + fact["slope_y"] * state[Y] + bank.parameters[rise]
-    )
-    state[Z] += bank.parameters[about_x] * (state[Y] - bank.road_pivot[1])
-    state[Z] -= bank.parameters[about_y] * (state[X] - bank.road_pivot[0])
+    tilt_x, tilt_y = -bank.parameters[about_y], bank.parameters[about_x]
+    state[SLOPE_X], state[SLOPE_Y] = fact["slope_x"] + tilt_x, fact["slope_y"] + tilt_y
+    state[Z] += fact["ground"] + bank.parameters[rise] - tilt_x * bank.road_pivot[0] - tilt_y * bank.road_pivot[1]
+    state[Z] += state[SLOPE_X] * state[X] + state[SLOPE_Y] * state[Y]
     return state
 
 
 @kernel
 def states_at(bank: Bank, rows: Array, time: float) -> Array:
-    states = np.empty((len(rows), STATES))
+    states = np.empty((len(rows), SLOPE_Y + 1))
     for index in range(len(rows)):
         copy_into(states[index], state_at(bank, rows[index], time))
     return states
@@ -84,17 +88,16 @@ def states_at(bank: Bank, rows: Array, time: float) -> Array:
 @kernel
 def body_point(state: Array, ahead: float, left: float, up: float) -> tuple[float, float, float]:
     """The place at some shares of the length and the width from the middle, and of the height."""
-    cos, sin, along, across = (
-        math.cos(state[YAW]),
-        math.sin(state[YAW]),
-        ahead * state[LENGTH],
-        left * state[WIDTH],
-    )
-    return (
-        state[X] + along * cos - across * sin,
-        state[Y] + along * sin + across * cos,
-        state[Z] + up * state[HEIGHT],
-    )
+    return leaning(state, ahead * state[LENGTH], left * state[WIDTH], up * state[HEIGHT])
+
+
+@kernel
+def leaning(state: Array, ahead: float, left: float, up: float) -> tuple[float, float, float]:
+    """The same for m. A body stands square on the road."""
+    cos, sin = math.cos(state[YAW]), math.sin(state[YAW])
+    x, y, rise = ahead * cos - left * sin, ahead * sin + left * cos, up - state[HEIGHT] / 2
+    z = state[Z] + up + state[SLOPE_X] * x + state[SLOPE_Y] * y
+    return state[X] + x - state[SLOPE_X] * rise, state[Y] + y - state[SLOPE_Y] * rise, z
 
 
 @kernel
@@ -113,10 +116,9 @@ def _linearise(
     bank: Bank, row: int, time: float, observer: Observer, state: Array, gradient: Array
 ) -> tuple[Array, Array, float]:
     """As `projected`, for a gradient over the state at a time, and the variance given the parameters."""
-    fact, step = bank.facts[row], time - bank.facts[row]["time"]
-    own, added = gradient.copy(), 0.0
-    own[X] += gradient[Z] * (fact["slope_x"] - bank.parameters[bank.road_columns[2]])
-    own[Y] += gradient[Z] * (fact["slope_y"] + bank.parameters[bank.road_columns[1]])
+    own, added, step = gradient.copy(), 0.0, time - bank.facts[row]["time"]
+    own[X] += gradient[Z] * state[SLOPE_X]
+    own[Y] += gradient[Z] * state[SLOPE_Y]
     if step:
         jacobian, noise = transition(bank.means[row], step), process_noise(bank.facts, row, state, step)
         later = own[:MOTION_STATES].copy()
@@ -184,10 +186,11 @@ def correct(
     # A heavy tail is a normal one whose noise is greater the further out the measurement lies.
     variance += innovation.variance * max(squared - 1, 0.0) / (_DEGREES + 1)
     if teaches:
-        evidence = bank.evidence[SHARED if bank.facts[row]["role"] == TRACK else row]
+        is_track = bank.facts[row]["role"] == TRACK
+        evidence, standing = bank.evidence[SHARED if is_track else row], _STANDING_BODY if is_track else _STANDING_ANTENNA
         speed = math.hypot(state[VX], state[VY])
         weight = (
-            observer.trust * certainty * min(0.3 + speed / 5, 1.0) / variance / max(squared / _DEGREES, 1.0)
+            observer.trust * certainty * min(standing + speed / _FRESH_SPEED, 1.0) / variance / max(squared / _DEGREES, 1.0)
         )
         explained = innovation.value + dot(through, bank.parameters)
         for i in range(len(through)):
