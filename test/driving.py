@@ -3,7 +3,7 @@
 from itertools import product
 
 import numpy as np
-from helpers import RSU_SITE, SECOND, beams_in, csi, ns, plane_waves
+from helpers import EXACT_SITE, RSU_SITE, SECOND, beams_in, csi, ns, plane_waves
 
 from som_ros.core import topics
 from som_ros.core.messages import CameraFeatures, DepthFeatures, Event
@@ -63,7 +63,7 @@ def soundings(name, course, times, array=RSU_SITE.rsu.csi_array, echo=0.0):
         yield Event(topics.CSI, ns(time), csi(response, ns(time), name))
 
 
-def predicted(*streams, site=RSU_SITE, **settings):
+def predicted(*streams, site=EXACT_SITE, **settings):
     events = sorted((event for stream in streams for event in stream), key=lambda event: event.time_ns)
     return beams_in(Pipeline(site, rsu_graph(site, {"beam_predictor": settings}, {})[-2:]).run(events))
 

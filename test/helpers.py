@@ -9,7 +9,7 @@ from som_ros.core import topics
 from som_ros.core.files import CONFIG
 from som_ros.core.geometry import Pose, azimuth_elevation
 from som_ros.core.messages import RANGE_UNIT, BeamPrediction, ChannelPaths, Csi, LidarFeatures, Scatterers
-from som_ros.core.site import Site, load_site
+from som_ros.core.site import Site, Source, load_site
 from som_ros.graph.channel_stage import ChannelSettings, ChannelStage
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.clouds import decode_sweep
@@ -17,6 +17,7 @@ from som_ros.recording.clouds import decode_sweep
 SECOND = 1_000_000_000
 SUBCARRIERS = np.arange(32) * 1.25e6
 RSU_SITE = load_site(CONFIG / "rsu.site.yaml")
+EXACT_SITE = RSU_SITE.model_copy(update={"source": Source(kind="simulated")})
 V2X_SITE = load_site(CONFIG / "vehicle.site.yaml")
 
 

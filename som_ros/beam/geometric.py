@@ -17,7 +17,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures, Outlines, Stamped, Tracks
 from som_ros.core.sensors import Detections3D
-from som_ros.core.site import LinearArray, Mount, Site
+from som_ros.core.site import LinearArray, Site
 from som_ros.radio.direct_path import direct_path
 from som_ros.radio.jumps import JUMPING
 from som_ros.world.tracker import findings
@@ -46,13 +46,12 @@ _CONTRADICTED = "the CSI matches no vehicle in view; its antenna order, phase si
 
 
 class Geometric(BeamScheme):
-    mounts: ClassVar[Mapping[str, Mount]] = {}  # Of the sensors among a subclass's `inputs`.
     tracker_type: ClassVar[type[Tracker]] = Tracker
 
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
         compile_kernels()
-        self.tracker = tracker = self.tracker_type(site, dict(self.mounts))
+        self.tracker = tracker = self.tracker_type(site)
         sensors = self.rsu.all_sensors
         arrays = {name: mount for name, (_, mount) in sensors.items() if isinstance(mount, LinearArray)}
         self._arrays = {

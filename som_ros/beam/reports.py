@@ -17,11 +17,13 @@ from som_ros.world.tracker.tracker import Tracker
 
 _FLOOR = 0.02  # Of the full gain. No real array has its nominal nulls.
 _LEVEL_NOISE, _PATTERN_ERROR = 1.0, 0.15  # dB, and dB for each dB under a beam's peak
-_GRIDS = np.linspace(-3.2, 3.2, 49), np.linspace(-3.2, 3.2, 21)  # deviations about the forecast, each way
+_REACH, _STEPS_PER_BEAM = 3.2, 16  # deviations about the forecast that are tried, and how finely
+_MOST_STEPS = 301, 41  # in azimuth and in elevation
 _OPENNESS = 0.3  # of a beam's width, added to those deviations so that the forecast does not answer itself
 _LEAST_ERROR, _BENT = 0.03, 0.1  # of a beam's width: from echoes, and at even odds of a line of sight
 _DETOURS = 0.5  # Their density over sines, at even odds.
 _POOR_FIT = 0.01  # of the likelihood of powers that are just as expected
+_FAR_TURN = 0.12  # rad of deviation, of an array whose reports all fit nothing
 _ASTRAY_RATE, _MOST_ASTRAY = (
     0.04,
     0.7,
@@ -51,7 +53,9 @@ class Reports:
     def _fit(self, report: BeamReport, centre: Array, spreads: Array) -> tuple[Array, Array, float]:
         """The normal likelihood that would do to a normal prior what the powers do, and how well they fit."""
         beams, powers_db = strongest(report)
-        steps = _GRIDS[0], np.zeros(1) if self._codebook.is_line else _GRIDS[1]
+        counts = np.minimum(2 * _REACH * _STEPS_PER_BEAM * spreads / self._widths, _MOST_STEPS).astype(int)
+        steps = [np.linspace(-_REACH, _REACH, count) for count in counts]
+        steps[1] = np.zeros(1) if self._codebook.is_line else steps[1]
         grids = [
             np.clip(c + spread * step, -1, 1) for c, spread, step in zip(centre, spreads, steps, strict=True)
         ]
@@ -80,5 +84,5 @@ class Reports:
         if self._astray > _MOST_ASTRAY:
             self._astray, columns = 0.0, turn_columns(self._tracker.installation, REPORT)
             self._tracker.recalibrate(
-                Knock("beam_array", columns, np.zeros(3)), was_followed=False, deviation=self._widths[0]
+                Knock("beam_array", columns, np.zeros(3)), was_followed=False, deviation=_FAR_TURN
             )

@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import numpy as np
 
+from som_ros.core.geometry import Array, azimuth_elevation
 from som_ros.core.messages import CameraFeatures
 from som_ros.world.tracker.box_frame import BoxFrame
 from som_ros.world.tracker.knocks import Knock, Vote, turn_columns
 from som_ros.world.tracker.shapes import CAR
-from som_ros.world.tracker.state import FREE
+from som_ros.world.tracker.state import FREE, VX, VY
 from som_ros.world.tracker.tracker import Tracker
 
 _CELL, _CELLS = 0.0125, 64  # rad, and how many each way
 _SIGHTINGS = 2.5  # s for which boxes must lie off their bodies in one way, summed over the boxes
 _SAME_SIZE = 0.3  # The share by which a box's width and height may differ from those expected.
+_DRIVING = 1.5  # m/s
 _VOTING, _LATELY = 0.19, 0.4  # s between votes, and since another sensor placed a body
 
 
@@ -34,27 +36,30 @@ class Camera:
         tracker, facts = self._tracker, self._tracker.filters.facts
         observer = tracker.installation.observer(self._sensor)
         is_placed = (facts["role"] != FREE) & (facts["track"] < 0) & (facts["ranged"] > frame.time - _LATELY)
-        expected = frame.expected(tracker.bank, (is_placed & (facts["kind"] >= CAR)).nonzero()[0], observer)
-        boxes_low, boxes_high, low, high = (
-            frame.boxes[:, None, :2],
-            frame.boxes[:, None, 2:],
-            expected[:, :2],
-            expected[:, 2:],
-        )
-        sizes = boxes_high - boxes_low
-        shifts = np.arctan((boxes_low + boxes_high) / 2) - np.arctan((low + high) / 2)
-        is_pair = (np.abs(sizes - (high - low)) < _SAME_SIZE * sizes) & (np.abs(shifts) < _CELL * _CELLS / 2)
+        rows = (is_placed & (facts["kind"] >= CAR)).nonzero()[0]
+        expected = frame.expected(tracker.bank, rows, observer)
+        sizes, expected_sizes = (boxes[:, 2:] - boxes[:, :2] for boxes in (frame.boxes, expected))
+        shifts = _directions(expected, observer.axes) - _directions(frame.boxes, observer.axes)[:, None]
+        shifts = (shifts + np.pi) % (2 * np.pi) - np.pi
+        is_pair = np.abs(sizes[:, None] - expected_sizes) < _SAME_SIZE * sizes[:, None]
+        is_pair &= np.abs(shifts) < _CELL * _CELLS / 2
         is_pair = is_pair.all(axis=2)
-        cells = np.rint(shifts[is_pair] / _CELL).astype(int) % _CELLS
-        self._vote.add(
-            tuple(cells.T), np.full(len(cells), interval), interval * np.count_nonzero(is_pair.any(axis=1))
-        )
+        cells = np.rint(shifts[is_pair] / _CELL).astype(int)
+        # Two bodies that stand are apart in one way for good, so those only vote for things as they are.
+        is_moving = np.hypot(*tracker.bank.means[rows, VX : VY + 1].T)[is_pair.nonzero()[1]] > _DRIVING
+        weights = interval * (is_moving | (np.abs(cells) <= 1).all(axis=1))
+        self._vote.add(tuple(cells.T % _CELLS), weights, interval * len(set(is_pair.nonzero()[0][weights > 0])))
         if peak := self._vote.count(frame.time, (0, 0)):
-            right, down = _CELL * ((np.array(peak.cell) + _CELLS // 2) % _CELLS - _CELLS // 2)
-            # Bodies appear further right when the camera turns left, and lower when it turns up.
-            turn = right * observer.axes[:, 2] - down * observer.axes[:, 1]
+            left, up = _CELL * ((np.array(peak.cell) + _CELLS // 2) % _CELLS - _CELLS // 2)
+            turn = np.array([0, 0, left]) - up * observer.axes[:, 1]
             columns = turn_columns(tracker.installation, self._sensor)
             is_foreseen = turn @ turn < 9 * tracker.installation.covariance[columns, columns].sum()
             tracker.recalibrate(
-                Knock(self._sensor, columns, turn), was_followed=False, is_news=not is_foreseen
+                Knock(self._sensor, columns, turn), was_followed=False, is_news=peak.is_change or not is_foreseen
             )
+
+
+def _directions(boxes: Array, axes: Array) -> Array:
+    """The azimuths and elevations of (n, 4) boxes' middles, in the site's frame."""
+    middles = (boxes[:, :2] + boxes[:, 2:]) / 2
+    return azimuth_elevation(axes[:, 0] - middles @ axes[:, 1:].T)

@@ -10,12 +10,14 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.tracker.antennas import antenna_of, component
+from som_ros.world.tracker.motion import is_unranged
 from som_ros.world.tracker.state import VX, VY, YAW_RATE, Bank, X, Y
 from som_ros.world.tracker.update import Observer, state_at, variance_of
 
 
 _NEARNESS = 0.028  # 1/m: the deviation of one over the range, when nothing measures it
-_BLENDED = 4.0  # deviations between two hypotheses, within which an angle between them is better than either
+_WITHOUT_RANGE = 0.1  # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
+_BLENDED = 3.0  # deviations between two hypotheses, within which an angle between them is better than either
 
 
 class Forecast(NamedTuple):
@@ -40,31 +42,26 @@ def forecast_of(bank: Bank, rows: Array, chances: Array, time: float, array: Obs
 def _forecast(
     bank: Bank, rows: Array, chances: Array, time: float, array: Observer, baseline: float
 ) -> tuple[int, Array, bool]:
-    best, table, angles, variances = (
-        chances.argmax(),
-        np.zeros((4, 3)),
-        np.empty((len(rows), 2)),
-        np.empty((len(rows), 2)),
-    )
-    for index in range(len(rows)):
-        state = state_at(bank, rows[index], time)
+    angles, variances, weights = np.empty((len(rows), 2)), np.empty((len(rows), 2)), chances.copy()
+    for index, row in enumerate(rows):
+        state, lacks_range = state_at(bank, row, time), is_unranged(bank.facts, row)
+        weights[index] *= _WITHOUT_RANGE if lacks_range else 1.0
         for axis in range(2):
             sine, gradient = component(state, array, 1 + axis)
+            cosine = math.sqrt(max(1 - sine * sine, 0.01))
             angles[index, axis] = math.asin(min(max(sine, -1.0), 1.0))
-            variance = variance_of(bank, rows[index], time, array, state, gradient) / max(1 - sine * sine, 0.01)
-            is_unranged = bank.facts[rows[index]]["seen"] == -np.inf and not bank.facts[rows[index]]["bias_deviation"]
-            variances[index, axis] = variance + is_unranged * (baseline * _NEARNESS) ** 2 * (1 - sine * sine)
+            variances[index, axis] = variance_of(bank, row, time, array, state, gradient) / cosine**2
+            variances[index, axis] += lacks_range * (baseline * _NEARNESS * cosine) ** 2
+    best, table = weights.argmax(), np.zeros((4, 3))
     for axis in range(2):
-        near = 0.0
+        angle, variance, total = angles[:, axis], variances[:, axis], 0.0
         for index in range(len(rows)):
-            apart = angles[index, axis] - angles[best, axis]
-            weight = chances[index] * math.exp(-apart * apart / (_BLENDED**2 * (variances[index, axis] + variances[best, axis])))
-            table[2, axis], near = table[2, axis] + weight * angles[index, axis], near + weight
-        table[2, axis] /= near
+            apart = (angle[index] - angle[best]) ** 2 / (variance[index] + variance[best])
+            weight = weights[index] * math.exp(-apart / _BLENDED**2)
+            table[2, axis], total = table[2, axis] + weight * angle[index], total + weight
+        table[2, axis] /= total
         for index in range(len(rows)):
-            table[3, axis] += chances[index] * (
-                variances[index, axis] + (angles[index, axis] - table[2, axis]) ** 2
-            )
+            table[3, axis] += chances[index] * (variance[index] + (angle[index] - table[2, axis]) ** 2)
         table[3, axis] = math.sqrt(table[3, axis])
     state, fact = state_at(bank, rows[best], time), bank.facts[rows[best]]
     x, y, z = antenna_of(state)

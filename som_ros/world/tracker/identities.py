@@ -57,15 +57,16 @@ _RETRY, _NEWCOMER = 0.25, 0.5  # s between searches for tracks, and for which th
 _LOST = 0.5  # s unseen, after which a hypothesis leaves its track
 _MOST_CANDIDATES, _MOST_HYPOTHESES = 8, 5
 _OUTLIERS = 3  # in a row, after which the first hypothesis starts afresh
+_LONGEST_DETOUR, _COASTING = 10.0, 1.0  # s for which a track is trusted over the bearings, and unseen
 _RANGE_LASTS = 3.0  # s after a fix
 _USUAL_ROOF, _ROOF_DEVIATION = 1.75, 0.5  # m; cars' are 1.4 to 1.8, and a bus's over 3
 
 # Natural logarithms of odds.
-_HOPELESS, _OUTDONE, _SETTLED = -4.0, 9.0, 6.0
-_FOR_A_TRACK, _FOR_A_RANGE = 0.1, 0.35  # with each measurement, as most vehicles that are near a track are that track
+_HOPELESS, _CONVINCED, _SETTLED, _OUTDONE = -4.0, 4.5, 6.0, 9.0
+_FOR_A_TRACK, _FOR_A_RANGE = 0.1, 0.6  # with each measurement, as most vehicles that are near a track are that track
 _MOST_FROM_MOTION, _PER_METRE, _WHILE_STANDING = 8.0, 0.4, 1.0  # Things that stand agree whoever they are.
 _MOVING_ALIKE, _TOO_SMALL = 1.5, -4.0
-_MOST_WHEN_LOST, _FADING = 5.0, 0.1  # and what that loses in a second
+_MOST_WHEN_LOST, _FADING = 3.0, 0.1  # and what that loses in a second
 
 
 @dataclass
@@ -76,6 +77,7 @@ class Vehicle:
     heard: float = -np.inf
     searched: float = -np.inf
     ranged: float = -np.inf  # When a measurement last gave its range.
+    detoured: float = -np.inf  # Since when its bearings have come by a reflection.
     outliers: int = 0
 
 
@@ -95,11 +97,14 @@ class Identities:
             vehicle = self.vehicles[name] = Vehicle([row], time)
         elif self._has_strayed(vehicle, measurement):
             vehicle.outliers = 0
+            if not measurement.gives_range and self._filters.facts["log_odds"][self.best(vehicle)] > _CONVINCED:
+                vehicle.detoured = time
             self._start(vehicle.rows[0], measurement, road)
         bank, rows = self._filters.bank, np.array(vehicle.rows)
         predict(bank, rows, road, time)
         fits = measurement.correct(bank, rows, self._observer(measurement.sensor))
-        if vehicle.outliers or vehicle.recent:
+        is_detoured = self._is_detoured(vehicle, fits[:, 1], time)
+        if vehicle.recent and not is_detoured:
             _weigh(bank.facts, rows, fits[:, 0].copy(), _FOR_A_TRACK if vehicle.ranged > -np.inf else _FOR_A_RANGE)
         vehicle.heard = max(vehicle.heard, time)
         vehicle.ranged = max(vehicle.ranged, time) if measurement.gives_range else vehicle.ranged
@@ -116,6 +121,15 @@ class Identities:
         if time - vehicle.first_time < _NEWCOMER / 2:
             self._search(vehicle, road, time)
         return certainty
+
+    def _is_detoured(self, vehicle: Vehicle, certainties: Array, time: float) -> bool:
+        """Bearings that leap away from a well-proven track come by a reflection. A wrong track would drift off."""
+        if abs(time - vehicle.detoured) < _LONGEST_DETOUR:
+            best = int(self.chances(vehicle).argmax())
+            if certainties[best] < 0.5 and time - self._filters.facts["seen"][vehicle.rows[best]] < _COASTING:
+                return True
+        vehicle.detoured = -np.inf
+        return False
 
     def _has_strayed(self, vehicle: Vehicle, measurement: AntennaMeasurement) -> bool:
         """Whether the first hypothesis is better started again."""
@@ -182,7 +196,7 @@ class Identities:
     def _search(self, vehicle: Vehicle, road: Road, time: float) -> None:
         """Try the tracks near a vehicle on its recent measurements, against the same for a vehicle anywhere."""
         vehicle.searched, facts, rows = time, self._filters.facts, np.array(vehicle.rows)
-        if not vehicle.recent or time - vehicle.recent[-1].time > _RECENT or _is_settled(facts, rows):
+        if not vehicle.recent or time - vehicle.recent[-1].time > _RECENT or vehicle.detoured > -np.inf or _is_settled(facts, rows):
             return
         recent = sorted(vehicle.recent, key=lambda each: (not each.gives_range, -each.time))
         tracks = _untried(facts, rows, time)

@@ -45,8 +45,7 @@ class Device(NamedTuple):
 class Installation:
     """A normal distribution over the parameters, kept as the prior and the evidence's normal equations."""
 
-    def __init__(self, site: Site, others: dict[str, Mount] | None = None) -> None:
-        """`others` are the mounts of sensors that the site file has no kind for."""
+    def __init__(self, site: Site) -> None:
         rsu, self._unstated = site.need_rsu(), site.unstated_accuracy
         self.devices: dict[str, Device] = {}
         self._deviations, self._housings = [0.0], dict[tuple[float, ...], Array]()
@@ -54,7 +53,6 @@ class Installation:
         level = Mount(position=rsu.beam_array.position, rpy=(0, 0, 0))
         sensors = {name: (kind, mount or level) for name, (kind, mount) in rsu.all_sensors.items()}
         sensors = {"detections": ("detections", level)} | sensors
-        sensors |= {name: ("other", mount) for name, mount in (others or {}).items()}
         for name, (kind, mount) in sensors.items():
             self._add(name, kind, mount, clock)
         self._add(
@@ -109,7 +107,7 @@ class Installation:
             values = self.values[columns]
             stated = self.knocks[name] @ pose.matrix if name in self.knocks else pose.matrix.copy()
             origin, axes = pose.position + values[SHIFT:TURN], _turned(values[TURN:CLOCK], stated)
-            self._observers[name] = Observer(origin, axes, columns, number, _TRUST.get(kind, 0.1))
+            self._observers[name] = Observer(origin, axes, columns, number, _TRUST.get(kind, _TRUST[REPORT]))
         return self._observers[name]
 
     def turn(self, name: str) -> Rotation:

@@ -85,8 +85,8 @@ class LeaningInnovations:
 
 class Peak(NamedTuple):
     cell: tuple[int, ...]
-    votes: float
     is_sure: bool
+    is_change: bool  # The present estimate had been borne out before.
 
 
 class Vote:
@@ -95,7 +95,7 @@ class Vote:
     def __init__(self, shape: tuple[int, ...], blur: tuple[float, ...], enough: float) -> None:
         """`blur` is a vote's deviation in cells, and `enough` the votes that make a peak sure."""
         self._votes, self._blur, self._enough = np.zeros(shape), blur, enough
-        self._cast, self._time = 0.0, -np.inf
+        self._cast, self._time, self._was_borne_out = 0.0, -np.inf, False
         self.peak: Peak | None = None  # One that has clearly more votes than the present estimate.
 
     def add(self, cells: tuple[Array, ...], weights: Array, cast: float) -> None:
@@ -111,9 +111,10 @@ class Vote:
         gain = math.prod(math.sqrt(2 * math.pi) * blur for blur in self._blur if blur)
         votes = gain * gaussian_filter(self._votes, self._blur, mode="wrap", truncate=2.5)
         cell = tuple(map(int, np.unravel_index(votes.argmax(), votes.shape)))
+        self._was_borne_out |= bool(votes[present] > self._enough)
         is_ahead = votes[cell] > max(_MARGIN * votes[present], _MAJORITY * self._cast, self._enough / 5)
         self.peak = peak = (
-            Peak(cell, float(votes[cell]), bool(votes[cell] > self._enough)) if is_ahead else None
+            Peak(cell, bool(votes[cell] > self._enough), self._was_borne_out) if is_ahead else None
         )
         if peak and peak.is_sure:
             kept, self.peak = 0.0, None

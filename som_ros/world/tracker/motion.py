@@ -48,6 +48,8 @@ _SWERVE = 4.0  # m^2/s^5 across it, which bounds the yaw's acceleration at speed
 _STEERING = 0.003  # 1/(m^2 s) of the path's curvature, which bounds it when slow
 _DRIVING, _WALKING, _UNDIRECTED = 0.01, 0.3, 1.0  # m^2/s^3 of acceleration on each axis
 _ACCELERATION_TIME, _TURN_TIME = 2.0, 3.0  # s in which each decays
+_AT_REST, _STARTING = 0.02, 1.0  # The share of those that a hidden vehicle has at rest, and m/s from which it has all.
+_UNRANGED, _UNRANGED_AT_REST = 2.0, 0.2  # The same for one of unknown range, which may be nearer than it is put.
 _FIRST_ACCELERATION, _FIRST_YAW_RATE = 1.2, 0.12  # m/s^2 and rad/s
 _RESHAPING = 0.02**2  # m^2 a metre travelled, of the size, as other parts of a body come into view
 _UNRANGED_SLACK = 0.6  # m by which a box is off that only a camera or a radar has given
@@ -105,11 +107,21 @@ def transition(mean: Array, step: float) -> Array:
 
 
 @kernel
+def is_unranged(facts: Array, row: int) -> bool:
+    """Whether nothing but its direction has ever been measured."""
+    return bool(facts[row]["role"] != TRACK and facts[row]["seen"] == -np.inf and not facts[row]["bias_deviation"])
+
+
+@kernel
 def process_noise(facts: Array, row: int, mean: Array, step: float) -> Array:
     """Its covariance over the first MOTION_STATES, for a step either way."""
     fact, noise, span = facts[row], np.zeros((MOTION_STATES, MOTION_STATES)), abs(step)
     white = _DRIVING if fact["has_heading"] else _WALKING if fact["kind"] == PERSON else _UNDIRECTED
-    white *= fact["agitation"]
+    scale = 1.0
+    if fact["role"] != TRACK and fact["track"] == NONE:
+        scale = min(_AT_REST + (mean[VX] ** 2 + mean[VY] ** 2) / _STARTING**2, 1.0)
+        scale = max(scale, _UNRANGED_AT_REST) * _UNRANGED if is_unranged(facts, row) else scale
+    white *= scale
     for axis in range(2):
         noise[X + axis, X + axis], noise[VX + axis, VX + axis] = white * span**3 / 3, white * span
         noise[X + axis, VX + axis] = noise[VX + axis, X + axis] = white * span * step / 2
@@ -131,7 +143,7 @@ def process_noise(facts: Array, row: int, mean: Array, step: float) -> Array:
     for i in range(MOTION_STATES):
         for j in range(MOTION_STATES):
             both = _JERK * factors[0, i] * factors[0, j] + yawing * factors[1, i] * factors[1, j]
-            noise[i, j] += fact["agitation"] * both * span / (orders[i] + orders[j] + 1)
+            noise[i, j] += scale * both * span / (orders[i] + orders[j] + 1)
     return noise
 
 
@@ -224,7 +236,7 @@ def restart(bank: Bank, row: int, state: int, value: float, deviation: float) ->
 def clear(bank: Bank, row: int, role: int, time: float) -> None:
     """Make a row a standing car of which nothing is known, not even how well."""
     fact = bank.facts[row]
-    fact["role"], fact["kind"], fact["time"], fact["agitation"] = role, CAR, time, 1.0
+    fact["role"], fact["kind"], fact["time"] = role, CAR, time
     fact["has_heading"] = fact["hits"] = 0
     fact["sensor"] = fact["track"] = -1
     fact["seen"] = fact["ranged"] = fact["shared"] = -np.inf
@@ -315,7 +327,7 @@ def apply_gain(
     `certainty` is the chance that the measurement is of this row, as in probabilistic data association.
     """
     mean, covariance, sensitivity = bank.means[row], bank.covariances[row], bank.sensitivities[row]
-    shrinking = max(certainty * (1 - (1 - certainty) * innovation**2 / variance), -1.0)
+    shrinking = max(certainty * (1 - (1 - certainty) * innovation**2 / variance), 0.0)
     for state in range(STATES):
         gain = shared[state] / variance
         if gain:

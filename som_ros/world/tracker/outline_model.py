@@ -64,7 +64,7 @@ _COARSER, _LATELY = (
     2.0,
     0.5,
 )  # A sensor so much noisier than one that has seen a body within s cannot reshape it.
-_UNSEEN_SHARE, _UNTURNED_SHARE = 0.5, 0.15  # A box is off by these of what is hidden, and of its length if its yaw is a guess.
+_UNSEEN_SHARE, _UNTURNED_SHARE = 0.25, 0.15  # A box is off by these of what is hidden, and of its length if its yaw is a guess.
 _HULL_SWELL = 1.5  # deviations of a range, by which the extreme of many lies out
 _CORNER = 0.4  # m from the end of what is seen, within which a side may only seem to be one
 _WAIST = 0.55  # of a car's height. Over it the cabin is shorter and narrower than the box.

@@ -6,7 +6,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from som_ros.core.geometry import Array
+from som_ros.core.geometry import Array, Pose
 from som_ros.world.assignment import assign
 from som_ros.world.tracker.measurement import Detections
 from som_ros.world.tracker.motion import clear, restart
@@ -23,12 +23,15 @@ _OUTLIERS = 0.005  # for each deviation
 
 
 class PointDetections(Detections):
-    """Subclass this with `expected` and `places`. Both work in the sensor's own frame, on its stated mount."""
+    """Subclass this with `expected` and `places`. Both work in the sensor's own frame."""
 
-    def __init__(self, sensor: str, time: float, values: Array, deviations: Array) -> None:
-        """`values` is (detections, m), and `deviations` the (m,) noise of each."""
+    def __init__(self, sensor: str, time: float, mount: Pose, values: Array, deviations: Array) -> None:
+        """`sensor` is listed under the site file's `detections`, with this mount.
+
+        `values` is (detections, m), and `deviations` the (m,) noise of each.
+        """
         self.sensor, self.time, self.values = sensor, time, np.asarray(values, float)
-        self._variances = np.square(deviations, dtype=float)
+        self._stated, self._variances = mount.matrix, np.square(deviations, dtype=float)
 
     @abstractmethod
     def expected(self, points: Array, velocities: Array) -> Array:
@@ -48,7 +51,8 @@ class PointDetections(Detections):
             -1, len(_MOVED)
         )
         points = trials[:, :3] + np.repeat(states[:, HEIGHT] / 2, len(_MOVED) + 1)[:, None] * [0, 0, 1]
-        values = self.expected((points - observer.origin) @ observer.axes, trials[:, 3:] @ observer.axes[:2])
+        axes = observer.axes @ self._stated
+        values = self.expected((points - observer.origin) @ axes, trials[:, 3:] @ axes[:2])
         values = values.reshape(len(rows), len(_MOVED) + 1, len(self._variances))
         gradients = np.zeros((len(rows), len(self._variances), STATES))
         gradients[:, :, _MOVED] = (values[:, 1:] - values[:, :1]).swapaxes(1, 2) / _NUDGE
@@ -68,7 +72,7 @@ class PointDetections(Detections):
 
     def initiate(self, bank: Bank, owners: Array, free: Array, observer: Observer, road: Road) -> None:
         length, width, length_deviation, width_deviation, lowest, highest = TYPICAL[CAR]
-        places = self.places() @ observer.axes.T + observer.origin
+        places = self.places() @ (observer.axes @ self._stated).T + observer.origin
         for index, row in zip((owners == NONE).nonzero()[0].tolist(), free.tolist(), strict=False):
             x, y, _ = places[index].tolist()
             clear(bank, row, TRACK, self.time)

@@ -12,22 +12,24 @@ from som_ros.core.site import LinearArray
 from som_ros.radio.direct_path import DirectPath
 from som_ros.radio.jumps import ALIASES
 from som_ros.radio.panel import Panel
-from som_ros.world.tracker.antennas import Direction
+from som_ros.world.tracker.antennas import Direction, wrapped
 from som_ros.world.tracker.knocks import Knock, Vote, turn_columns
 from som_ros.world.tracker.state import TRACK
 from som_ros.world.tracker.tracker import Tracker
 from som_ros.world.tracker.update import OFFSET
 
 # All were chosen on validation sites. A path that bends round a bus is off by a few hundredths, for seconds.
-_WHITE, _LASTING = 0.6, 0.8  # of a clear path's deviation: new in each sounding, and lasting
-_BENT_WHITE, _BENT_LASTING, _MOST_LASTING = 0.003, 0.015, 0.06  # in sines, at even odds of a line of sight
-_STEADY, _MOST_STEADY = 1.0, 0.003
+_WHITE, _LASTING = 1.2, 0.6  # of a clear path's deviation: new in each sounding, and lasting
+_BENT_WHITE, _BENT_LASTING, _MOST_LASTING = 0.006, 0.015, 0.06  # in sines, at even odds of a line of sight
+_MOST_DOUBLED = 0.005  # A deviation lasts once more up to this: an echo that merges with the path does not show.
 _DETOURS = 1.0  # Their density over sines, at even odds.
 _ODDS_RATE, _DEVIATION_RATE = 0.5, 0.3  # of each new value in those that are kept
 _CELL, _CELLS = 0.02, 100  # of the vote on the offset of all sines, which repeat after 2
 _SWEEP = 0.75  # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
 _PLACED = 2.0  # The weight of a vehicle whose position is known, and so cannot be mistaken for another.
 _IN_STEP, _LEAST_RATE = 0.35, 0.03  # The share by which their rates may differ, and 1/s.
+_LEAP, _LEAST_LEAP = 0.45, 0.015  # s within which all must leap, and sines
+_MOST_LINKS, _ALIKE = 0.6, 0.45  # The share of the clear links that must, and by which their leaps may differ.
 _VOTING = 0.19  # s between one vehicle's votes
 
 
@@ -37,6 +39,9 @@ class _Link:
     deviation: float
     time: float = -np.inf
     voted: float = -np.inf
+    fitted: float = -np.inf  # When a bearing was last no outlier,
+    outliers: int = 0  # how many have been since,
+    miss: float = 0.0  # and by how much the last was off.
     sine: float = 0.0
     is_ambiguous: bool = False
 
@@ -75,7 +80,7 @@ class Soundings:
         link.deviation += _DEVIATION_RATE * (path.deviation - link.deviation)
         link.time, link.sine, link.is_ambiguous = time, path.sine, path.is_ambiguous
         odds, sign = math.exp(link.log_odds), -1 if self._sensor in self._tracker.installation.mirrored else 1
-        lasting = math.sqrt((_LASTING * link.deviation) ** 2 + min(link.deviation * _STEADY, _MOST_STEADY) ** 2 + min(_BENT_LASTING**2 / odds, _MOST_LASTING**2))
+        lasting = math.sqrt((_LASTING * link.deviation) ** 2 + min(link.deviation, _MOST_DOUBLED) ** 2 + min(_BENT_LASTING**2 / odds, _MOST_LASTING**2))
         variance = (
             (_WHITE * path.deviation) ** 2 + _BENT_WHITE**2 / odds + (2 * lasting) ** 2 * (not self._is_first)
         )
@@ -84,10 +89,27 @@ class Soundings:
         direction = Direction(
             self._sensor, time, sines, variances, _DETOURS / odds, period, lasting * self._is_first
         )
-        self._tracker.update_vehicle(name, direction)
+        is_outlier = self._tracker.update_vehicle(name, direction) < 0.5
+        link.fitted, link.outliers = (link.fitted, link.outliers + 1) if is_outlier else (time, 0)
+        if is_outlier and not path.is_ambiguous and time - link.fitted < _LEAP:
+            self._check_for_a_leap(name, direction)
         if not path.is_ambiguous and abs(time - link.voted) > _VOTING:
             self._cast_votes(name, direction, min(abs(time - link.voted), 2 * _VOTING) * min(odds, 1.0))
             link.voted = time
+
+    def _check_for_a_leap(self, name: str, direction: Direction) -> None:
+        """Whether the bearings of most vehicles have leapt at once and alike."""
+        tracker, observer = self._tracker, self._tracker.installation.observer(self._sensor)
+        if not (vehicle := tracker.identities.vehicles.get(name)):
+            return
+        expected = direction.expected(tracker.bank, np.array([tracker.identities.best(vehicle)]), observer)[0, 0]
+        offset = tracker.installation.values[observer.columns[OFFSET]]
+        self._links[name].miss = wrapped(float(direction.sines[0] - expected - offset), direction.period)
+        links = [link for link in self._links.values() if direction.time - link.fitted < _LEAP and link.log_odds > 0]
+        misses = np.array([link.miss for link in links if link.outliers >= 2])
+        if len(misses) >= 2 and abs(leap := float(np.median(misses))) > _LEAST_LEAP:
+            if np.count_nonzero(np.abs(misses / leap - 1) < _ALIKE) >= max(_MOST_LINKS * len(links), 2):
+                self._adopt(is_mirrored=False, change=leap, is_change=True)
 
     def _cast_votes(self, name: str, direction: Direction, interval: float) -> None:
         """For the offset and the sign that would put this bearing on each body that turns in step with it."""
@@ -113,13 +135,13 @@ class Soundings:
             sweep = abs(rates[0]) * interval * (_PLACED if is_placed else 1)
             self._vote.add((variants, cells), np.full(len(cells), sweep), sweep)
         if peak := self._vote.count(direction.time, (0, int(self._cell(offset)))):
-            self._adopt(is_mirrored=bool(peak.cell[0]), change=(peak.cell[1] * _CELL + 1) % 2 - 1 - offset)
+            self._adopt(is_mirrored=bool(peak.cell[0]), change=(peak.cell[1] * _CELL + 1) % 2 - 1 - offset, is_change=peak.is_change)
 
     @staticmethod
     def _cell(offsets: Array) -> Array:
         return np.asarray(np.rint(offsets / _CELL).astype(int) % _CELLS)
 
-    def _adopt(self, *, is_mirrored: bool, change: float) -> None:
+    def _adopt(self, *, is_mirrored: bool, change: float, is_change: bool) -> None:
         tracker, installation = self._tracker, self._tracker.installation
         columns = turn_columns(installation, self._sensor)
         is_foreseen = (
@@ -129,7 +151,8 @@ class Soundings:
         tracker.recalibrate(
             Knock(self._sensor, columns, np.array([0, 0, 0, change])),
             was_followed=False,
-            is_news=not is_foreseen,
+            is_news=is_change or not is_foreseen,
         )
-        for name in self._links:
+        for name, link in self._links.items():
+            link.fitted = -np.inf
             tracker.identities.drop_directions(name, self._sensor, tracker.time)

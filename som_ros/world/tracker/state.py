@@ -47,7 +47,6 @@ FACTS = np.dtype(
         ("missed", "f8"),  # s for which it has been in view, and not detected
         ("misfit", "f8"),  # The recent share of outliers among its measurements.
         ("travelled", "f8"),  # m
-        ("agitation", "f8"),  # The factor on its process noise.
         ("bias_deviation", "f8"),  # m, as the vehicle states it
         ("sine_deviation", "f8"),  # of SINE_ERROR
         ("log_odds", "f8"),  # of a hypothesis, against that which takes no track's detections

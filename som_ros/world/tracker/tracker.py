@@ -9,7 +9,6 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.site import Site
-from som_ros.core.site_values import Mount
 from som_ros.world.tracker.antennas import antenna_of
 from som_ros.world.tracker.forecast import Forecast, forecast_of
 from som_ros.world.tracker.identities import Identities
@@ -50,10 +49,10 @@ _VAGUEST = 4.0  # m of deviation of a position
 
 
 class Tracker:
-    def __init__(self, site: Site, others: dict[str, Mount] | None = None) -> None:
-        """`others` are the mounts of sensors that the site file has no kind for. Times are in s from any zero."""
+    def __init__(self, site: Site) -> None:
+        """Times are in s from any zero."""
         rsu = site.need_rsu()
-        self.installation = installation = Installation(site, others)
+        self.installation = installation = Installation(site)
         self.filters = Filters(len(installation.values), len(installation.devices))
         self.identities = Identities(self.filters, installation.observer)
         pole = np.array(rsu.beam_array.position)

@@ -16,6 +16,8 @@ from som_ros.core.geometry import Array
 from som_ros.world.tracker.loops import copy_into, dot
 from som_ros.world.tracker.motion import apply_gain, moved, process_noise, projected, transition
 from som_ros.world.tracker.state import (
+    ANTENNA_AHEAD,
+    ANTENNA_LEFT,
     HEIGHT,
     LENGTH,
     MOTION_STATES,
@@ -40,7 +42,7 @@ from som_ros.world.tracker.state import (
 SHIFT, TURN, CLOCK, OFFSET, SENSOR_PARAMETERS = 0, 3, 6, 7, 8
 
 _DEGREES = 4.0  # of freedom, of the Student's t that innovations are taken to have
-_T_PEAK = 0.375  # Its density at zero.
+_STATES_TAILS = 0.2  # The share of the state's variance that counts as such noise.
 # What stands repeats its errors, so it teaches only this share of what it would at that speed, in m/s.
 _STANDING_BODY, _STANDING_ANTENNA, _FRESH_SPEED = 0.03, 0.3, 6.0
 _GAIN_MEMORY = 0.3  # s
@@ -131,7 +133,8 @@ def _linearise(
 
     gx, gy, gz, columns = gradient[X], gradient[Y], gradient[Z], observer.columns
     x, y = state[X] - observer.origin[0], state[Y] - observer.origin[1]
-    z = state[Z] + state[HEIGHT] / 2 - observer.origin[2]
+    is_antenna = gradient[ANTENNA_AHEAD] != 0 or gradient[ANTENNA_LEFT] != 0
+    z = state[Z] + state[HEIGHT] * (1.0 if is_antenna else 0.5) - observer.origin[2]
     for axis, value in enumerate((gx, gy, gz, y * gz - z * gy, z * gx - x * gz, x * gy - y * gx)):
         through[columns[SHIFT + axis]] -= value
     through[columns[TURN + 2]] -= gradient[YAW] + state[VX] * gradient[VY] - state[VY] * gradient[VX]
@@ -181,7 +184,9 @@ def correct(
     variance += innovation.variance
     total = variance + _from_parameters(bank.parameter_covariance, through)
     squared = innovation.value**2 / total
-    density = _T_PEAK / math.sqrt(total) * (1 + squared / _DEGREES) ** (-(_DEGREES + 1) / 2)
+    # The noise has heavy tails. What is unknown of the state has much lighter ones.
+    degrees = _DEGREES * total / (innovation.variance + _STATES_TAILS * (total - innovation.variance))
+    density = (1 - 0.24 / degrees) / math.sqrt(2 * np.pi * total) * (1 + squared / degrees) ** (-(degrees + 1) / 2)
     certainty = density / (density + innovation.clutter)
     # A heavy tail is a normal one whose noise is greater the further out the measurement lies.
     variance += innovation.variance * max(squared - 1, 0.0) / (_DEGREES + 1)
