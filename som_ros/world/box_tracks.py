@@ -27,7 +27,7 @@ from som_ros.world.solids import LENGTH, SLOPE_X, SLOPE_Y, TIME, VX, VY, WIDTH, 
 from som_ros.world.tracker import state
 from som_ros.world.tracker.motion import clear, moved, restart
 from som_ros.world.tracker.shapes import TYPICAL
-from som_ros.world.tracker.update import Innovation, Observer, correct
+from som_ros.world.tracker.update import Innovation, Observer, correct, state_at
 
 _STATES = state.X, state.Y, state.VX, state.VY, state.LENGTH, state.WIDTH  # in the order of Weights
 _FIRST_YAW = 1.0  # rad: its deviation before any is measured
@@ -113,7 +113,7 @@ def correct_box(box: Array, bank: state.Bank, observer: Observer, measurement: M
     gradient[state.YAW] = measurement.yaw_weight
     before = covariance.copy() if measurement.is_bound else covariance
     innovation = Innovation(measurement.innovation, measurement.variance, 0.0)
-    correct(bank, row, box[TIME], observer, mean, gradient, innovation, False)
+    correct(bank, row, box[TIME], observer, state_at(bank, row, box[TIME]), gradient, innovation, False)
     for i in range(state.STATES * measurement.is_bound):
         for j in range(state.STATES):
             covariance[i, j] = before[i, j]

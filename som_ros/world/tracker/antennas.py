@@ -11,7 +11,7 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.tracker.measurement import AntennaMeasurement
-from som_ros.world.tracker.motion import decay, restart, transform
+from som_ros.world.tracker.motion import STANDING, decay, restart, transform
 from som_ros.world.tracker.shapes import MAST
 from som_ros.world.tracker.state import (
     ACCELERATION,
@@ -46,15 +46,23 @@ from som_ros.world.tracker.update import (
 ANYWHERE = 6.0  # m: a normal distribution this wide is as dense at its middle as vehicles are on a street
 # If only a vehicle's direction is known it is put so far in front of the array, but within these ranges, in m.
 _USUAL_OFFSET, _USUAL_RANGE, _FAR = 13.0, 18.0, 45.0
+_USUAL_WEIGHT = 0.2  # of that, against the range of a track that it may be
 _UNKNOWN_RISE, _RISING = 2.0, 0.02  # m of deviation of its height there, and the share that returns with each bearing
 _ACROSS, _UP = 1, 2  # An array's axes.
 _FIX_CLUTTER = 0.01  # 1/m on each axis: a fix in fifty jumps by metres
+_WHILE_STANDING = 0.6  # The share by which the lasting error of a bearing is greater then.
 _GATE = 3.5  # deviations
 
 
 @kernel
 def antenna_of(state: Array) -> tuple[float, float, float]:
     return leaning(state, state[ANTENNA_AHEAD], state[ANTENNA_LEFT], state[HEIGHT] + state[ANTENNA_UP])
+
+
+@kernel
+def stillness(state: Array) -> float:
+    """From 1 for a vehicle that stands to 0 for one that drives."""
+    return float(1 / (1 + (state[VX] ** 2 + state[VY] ** 2) / (2 * STANDING) ** 2))
 
 
 @kernel
@@ -167,12 +175,13 @@ class Direction(AntennaMeasurement):
 
     def initiate(self, bank: Bank, row: int, observer: Observer) -> bool:
         sine = wrapped(float(self.sines[0] - bank.parameters[observer.columns[OFFSET]]), self.period)
-        for axis, value in enumerate(_on_cone(state_at(bank, row, self.time), observer, sine)):
+        height = antenna_of(state_at(bank, row, self.time))[2]
+        for axis, value in enumerate(_on_cone(observer, sine, _usual_range(sine), height)):
             restart(bank, row, axis, value, ANYWHERE)
         return True
 
-    def hold_range(self, bank: Bank, row: int, observer: Observer) -> None:
-        _hold_range(bank, row, observer)
+    def hold_range(self, bank: Bank, rows: Array, chances: Array, observer: Observer) -> None:
+        _hold_range(bank, rows, chances, observer)
 
     def expected(self, bank: Bank, rows: Array, observer: Observer) -> Array:
         """(rows, 4): the first sine, its rate and its deviation, and the range, which is negative behind the array."""
@@ -189,22 +198,34 @@ class Direction(AntennaMeasurement):
 
 
 @kernel
-def _on_cone(state: Array, observer: Observer, sine: float) -> tuple[float, float]:
-    """The x and y in front of an array at which an antenna of this height has a sine, at the usual range."""
-    drop, axes = antenna_of(state)[2] - observer.origin[2], observer.axes
-    reach = max(min(_USUAL_OFFSET / math.sqrt(max(1 - sine * sine, 1e-6)), _FAR), _USUAL_RANGE, 1.5 * abs(drop))
-    x, y = axes[0, _ACROSS], axes[1, _ACROSS]
+def _usual_range(sine: float) -> float:
+    return max(min(_USUAL_OFFSET / math.sqrt(max(1 - sine * sine, 1e-6)), _FAR), _USUAL_RANGE)
+
+
+@kernel
+def _on_cone(observer: Observer, sine: float, reach: float, height: float) -> tuple[float, float]:
+    """The x and y in front of an array at which an antenna at this z has a sine, so far off along the ground."""
+    drop, axes = height - observer.origin[2], observer.axes
+    reach, x, y = max(reach, abs(drop)), axes[0, _ACROSS], axes[1, _ACROSS]
     along = (sine * math.hypot(reach, drop) - axes[2, _ACROSS] * drop) / (reach * max(math.hypot(x, y), 1e-3))
-    bearing = math.atan2(y, x) + math.copysign(math.acos(min(max(along, -0.999), 0.999)), x * axes[1, 0] - y * axes[0, 0])
+    turn = math.acos(min(max(along, -0.999), 0.999))
+    bearing = math.atan2(y, x) + math.copysign(turn, x * axes[1, 0] - y * axes[0, 0])
     return observer.origin[0] + reach * math.cos(bearing), observer.origin[1] + reach * math.sin(bearing)
 
 
 @kernel
-def _hold_range(bank: Bank, row: int, observer: Observer) -> None:
+def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer) -> None:
     """Directions show a path only up to its scale. That is chosen here, so that it cannot drift."""
-    mean, state, matrix = bank.means[row], state_at(bank, row, bank.facts[row]["time"]), np.eye(ACCELERATION + 1)
+    row, matrix = rows[0], np.eye(ACCELERATION + 1)
+    mean, state = bank.means[row], state_at(bank, row, bank.facts[row]["time"])
+    sine, total = component(state, observer, _ACROSS)[0], _USUAL_WEIGHT * chances[0]
+    nearness = total / _usual_range(sine)
+    for index in range(1, len(rows)):
+        other = bank.means[rows[index]]
+        nearness += chances[index] / max(math.hypot(other[X] - observer.origin[0], other[Y] - observer.origin[1]), 1.0)
+        total += chances[index]
     x, y = mean[X] - observer.origin[0], mean[Y] - observer.origin[1]
-    mean[X], mean[Y] = _on_cone(state, observer, component(state, observer, _ACROSS)[0])
+    mean[X], mean[Y] = _on_cone(observer, sine, total / nearness, antenna_of(state)[2])
     scale = math.hypot(mean[X] - observer.origin[0], mean[Y] - observer.origin[1]) / max(math.hypot(x, y), 1.0)
     for index, value in enumerate((x, y, mean[VX], mean[VY], mean[ACCELERATION])):
         matrix[index, X] -= value * x / max(x * x + y * y, 1.0)
@@ -250,10 +271,10 @@ def _correct_directions(
     for index in range(len(rows)):
         fits[index, 1], fact = 1.0, bank.facts[rows[index]]
         if lasting:
-            before = fact["sine_deviation"]
-            decay(bank, rows[index], SINE_ERROR, lasting / max(before, lasting), 0.0)
-            bank.covariances[rows[index], SINE_ERROR, SINE_ERROR] += max(lasting**2 - before**2, 0.0)
-            fact["sine_deviation"] = lasting
+            before, now = fact["sine_deviation"], lasting * (1 + _WHILE_STANDING * stillness(bank.means[rows[index]]))
+            decay(bank, rows[index], SINE_ERROR, now / max(before, now), 0.0)
+            bank.covariances[rows[index], SINE_ERROR, SINE_ERROR] += max(now**2 - before**2, 0.0)
+            fact["sine_deviation"] = now
         for axis in range(2):
             if variances[axis] == np.inf or fits[index, 1] < 0.5:
                 continue

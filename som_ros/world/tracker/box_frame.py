@@ -40,7 +40,7 @@ _CLUTTER = 0.05  # outliers for each box's size
 _SILL, _WAIST, _CAR_ROOF, _ROOF_WIDTH = 0.1, 0.55, 0.25, 0.42  # as shares of a body's size
 _NEAREST, _FARTHEST = 1.0, 70.0  # m: in front of the lens, and to where a box gives a usable range
 _RANGED = 0.3  # s for which a range sensor's measurement makes a box's of little account
-_BESIDE_RANGES = 4.0  # The factor on its variance then.
+_BESIDE_RANGES = 10.0  # The factor on its variance then.
 _SURE = 0.5  # The least score that starts a track.
 
 

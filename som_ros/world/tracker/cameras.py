@@ -54,9 +54,7 @@ class Camera:
             turn = np.array([0, 0, left]) - up * observer.axes[:, 1]
             columns = turn_columns(tracker.installation, self._sensor)
             is_foreseen = turn @ turn < 9 * tracker.installation.covariance[columns, columns].sum()
-            tracker.recalibrate(
-                Knock(self._sensor, columns, turn), was_followed=False, is_news=peak.is_change or not is_foreseen
-            )
+            tracker.recalibrate(Knock(self._sensor, columns, turn), was_followed=False, is_news=peak.is_change or not is_foreseen)
 
 
 def _directions(boxes: Array, axes: Array) -> Array:

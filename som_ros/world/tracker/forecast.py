@@ -9,14 +9,15 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.tracker.antennas import antenna_of, component
+from som_ros.world.tracker.antennas import antenna_of, component, stillness
 from som_ros.world.tracker.motion import is_unranged
 from som_ros.world.tracker.state import VX, VY, YAW_RATE, Bank, X, Y
 from som_ros.world.tracker.update import Observer, state_at, variance_of
 
 
 _NEARNESS = 0.028  # 1/m: the deviation of one over the range, when nothing measures it
-_WITHOUT_RANGE = 0.1  # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
+_WITHOUT_RANGE = 0.5  # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
+_STUCK, _MOST_STUCK = 0.3, 0.008  # of a bearing's lasting deviation, and rad
 _BLENDED = 3.0  # deviations between two hypotheses, within which an angle between them is better than either
 
 
@@ -51,7 +52,9 @@ def _forecast(
             cosine = math.sqrt(max(1 - sine * sine, 0.01))
             angles[index, axis] = math.asin(min(max(sine, -1.0), 1.0))
             variances[index, axis] = variance_of(bank, row, time, array, state, gradient) / cosine**2
-            variances[index, axis] += lacks_range * (baseline * _NEARNESS * cosine) ** 2
+            variances[index, axis] += lacks_range * chances[index] * (baseline * _NEARNESS * cosine) ** 2
+        # What stands may have any error of the tails for good, and nothing averages it out.
+        variances[index, 0] += stillness(state) * min(_STUCK * bank.facts[row]["sine_deviation"], _MOST_STUCK) ** 2
     best, table = weights.argmax(), np.zeros((4, 3))
     for axis in range(2):
         angle, variance, total = angles[:, axis], variances[:, axis], 0.0

@@ -62,8 +62,8 @@ _RANGE_LASTS = 3.0  # s after a fix
 _USUAL_ROOF, _ROOF_DEVIATION = 1.75, 0.5  # m; cars' are 1.4 to 1.8, and a bus's over 3
 
 # Natural logarithms of odds.
-_HOPELESS, _CONVINCED, _SETTLED, _OUTDONE = -4.0, 4.5, 6.0, 9.0
-_FOR_A_TRACK, _FOR_A_RANGE = 0.1, 0.6  # with each measurement, as most vehicles that are near a track are that track
+_HOPELESS, CONVINCED, _SETTLED, _OUTDONE = -4.0, 4.5, 6.0, 9.0
+_FOR_A_TRACK, _FOR_A_RANGE = 0.1, 0.35  # with each measurement, as most vehicles that are near a track are that track
 _MOST_FROM_MOTION, _PER_METRE, _WHILE_STANDING = 8.0, 0.4, 1.0  # Things that stand agree whoever they are.
 _MOVING_ALIKE, _TOO_SMALL = 1.5, -4.0
 _MOST_WHEN_LOST, _FADING = 3.0, 0.1  # and what that loses in a second
@@ -97,7 +97,7 @@ class Identities:
             vehicle = self.vehicles[name] = Vehicle([row], time)
         elif self._has_strayed(vehicle, measurement):
             vehicle.outliers = 0
-            if not measurement.gives_range and self._filters.facts["log_odds"][self.best(vehicle)] > _CONVINCED:
+            if not measurement.gives_range and self._filters.facts["log_odds"][self.best(vehicle)] > CONVINCED:
                 vehicle.detoured = time
             self._start(vehicle.rows[0], measurement, road)
         bank, rows = self._filters.bank, np.array(vehicle.rows)
@@ -110,7 +110,7 @@ class Identities:
         vehicle.ranged = max(vehicle.ranged, time) if measurement.gives_range else vehicle.ranged
         is_unranged = not self.has_range(vehicle, vehicle.rows[0], time)
         if is_unranged and vehicle.ranged == -np.inf:
-            measurement.hold_range(bank, vehicle.rows[0], self._observer(measurement.sensor))
+            measurement.hold_range(bank, rows, self.chances(vehicle), self._observer(measurement.sensor))
         if measurement.gives_range or is_unranged:
             vehicle.outliers = 0 if fits[0, 1] > 0.5 else vehicle.outliers + 1
         vehicle.recent = [

@@ -24,15 +24,7 @@ RANGE_SENSORS = "depth", "lidar", "detections"
 _SLOPE = 0.03  # The deviation of a street's gradient. Steep ones reach 0.1.
 _MEMORY = 600.0  # s of traffic, after which evidence counts 1 / e
 # The weights of each kind's innovations. Their errors last for several frames, and are alike on one vehicle.
-_TRUST = {
-    "camera": 0.03,
-    "depth": 0.1,
-    "lidar": 0.1,
-    "detections": 0.1,
-    "csi": 0.3,
-    POSITION: 0.7,
-    REPORT: 0.5,
-}
+_TRUST = {"camera": 0.02, "csi": 0.2, POSITION: 0.4, REPORT: 0.3} | dict.fromkeys(RANGE_SENSORS, 0.06)
 
 
 class Device(NamedTuple):
@@ -107,7 +99,7 @@ class Installation:
             values = self.values[columns]
             stated = self.knocks[name] @ pose.matrix if name in self.knocks else pose.matrix.copy()
             origin, axes = pose.position + values[SHIFT:TURN], _turned(values[TURN:CLOCK], stated)
-            self._observers[name] = Observer(origin, axes, columns, number, _TRUST.get(kind, _TRUST[REPORT]))
+            self._observers[name] = Observer(origin, axes, columns, number, _TRUST.get(kind, 0.0))
         return self._observers[name]
 
     def turn(self, name: str) -> Rotation:

@@ -54,8 +54,8 @@ class AntennaMeasurement(ABC):
         """Put a cleared row roughly where this alone says, if it can."""
         return False
 
-    def hold_range(self, bank: Bank, row: int, observer: Observer) -> None:  # noqa: B027
-        """Keep a row whose range nothing measures at a usual one."""
+    def hold_range(self, bank: Bank, rows: Array, chances: Array, observer: Observer) -> None:  # noqa: B027
+        """Keep the first of a vehicle's hypotheses, whose range nothing measures, at the others' or a usual one."""
 
     def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
         """Which tracks are near enough to be worth a hypothesis."""

@@ -13,6 +13,7 @@ from som_ros.radio.direct_path import DirectPath
 from som_ros.radio.jumps import ALIASES
 from som_ros.radio.panel import Panel
 from som_ros.world.tracker.antennas import Direction, wrapped
+from som_ros.world.tracker.identities import CONVINCED
 from som_ros.world.tracker.knocks import Knock, Vote, turn_columns
 from som_ros.world.tracker.state import TRACK
 from som_ros.world.tracker.tracker import Tracker
@@ -21,11 +22,13 @@ from som_ros.world.tracker.update import OFFSET
 # All were chosen on validation sites. A path that bends round a bus is off by a few hundredths, for seconds.
 _WHITE, _LASTING = 1.2, 0.6  # of a clear path's deviation: new in each sounding, and lasting
 _BENT_WHITE, _BENT_LASTING, _MOST_LASTING = 0.006, 0.015, 0.06  # in sines, at even odds of a line of sight
-_MOST_DOUBLED = 0.005  # A deviation lasts once more up to this: an echo that merges with the path does not show.
+_MOST_DOUBLED = 0.003  # A deviation lasts once more up to this: an echo that merges with the path does not show.
+_CLEARING = 1.0  # Their variances fall as the odds, and from about one over this as their square.
 _DETOURS = 1.0  # Their density over sines, at even odds.
 _ODDS_RATE, _DEVIATION_RATE = 0.5, 0.3  # of each new value in those that are kept
 _CELL, _CELLS = 0.02, 100  # of the vote on the offset of all sines, which repeat after 2
 _SWEEP = 0.75  # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
+_LEAST_CHANGE = 0.1  # in sines. An antenna off the middle of a near roof explains less.
 _PLACED = 2.0  # The weight of a vehicle whose position is known, and so cannot be mistaken for another.
 _IN_STEP, _LEAST_RATE = 0.35, 0.03  # The share by which their rates may differ, and 1/s.
 _LEAP, _LEAST_LEAP = 0.45, 0.015  # s within which all must leap, and sines
@@ -80,9 +83,10 @@ class Soundings:
         link.deviation += _DEVIATION_RATE * (path.deviation - link.deviation)
         link.time, link.sine, link.is_ambiguous = time, path.sine, path.is_ambiguous
         odds, sign = math.exp(link.log_odds), -1 if self._sensor in self._tracker.installation.mirrored else 1
-        lasting = math.sqrt((_LASTING * link.deviation) ** 2 + min(link.deviation, _MOST_DOUBLED) ** 2 + min(_BENT_LASTING**2 / odds, _MOST_LASTING**2))
+        bending = odds * (1 + odds * _CLEARING) / (1 + _CLEARING)
+        lasting = math.sqrt((_LASTING * link.deviation) ** 2 + min(link.deviation, _MOST_DOUBLED) ** 2 + min(_BENT_LASTING**2 / bending, _MOST_LASTING**2))
         variance = (
-            (_WHITE * path.deviation) ** 2 + _BENT_WHITE**2 / odds + (2 * lasting) ** 2 * (not self._is_first)
+            (_WHITE * path.deviation) ** 2 + _BENT_WHITE**2 / bending + (2 * lasting) ** 2 * (not self._is_first)
         )
         period = self._period / ALIASES if path.is_ambiguous else self._period
         sines, variances = np.array([sign * path.sine, 0.0]), np.array([variance, np.inf])
@@ -125,6 +129,8 @@ class Soundings:
             & (facts["seen"] > direction.time - _VOTING)
         )
         rows = np.array([own, own]) if is_placed else np.append(own, moving.nonzero()[0])
+        best = tracker.identities.best(vehicle)
+        is_proven = not is_placed and not self._links[name].outliers and facts["log_odds"][best] > CONVINCED
         sines, rates, _, ranges = direction.expected(tracker.bank, rows, observer).T
         offset = tracker.installation.values[observer.columns[OFFSET]]
         if len(rows) > 1 and abs(rates[0]) > _LEAST_RATE and ranges[0] > 0:
@@ -133,9 +139,13 @@ class Soundings:
             variants, bodies = np.broadcast_to(is_in_step & (ranges[1:] > 0), (2, len(rows) - 1)).nonzero()
             cells = self._cell(signs[variants, 0] * direction.sines[0] - sines[1:][bodies])
             sweep = abs(rates[0]) * interval * (_PLACED if is_placed else 1)
+            if is_proven:  # Whoever else keeps step with it does so by chance.
+                variants, cells = np.zeros(1, int), self._cell(np.array([offset]))
             self._vote.add((variants, cells), np.full(len(cells), sweep), sweep)
         if peak := self._vote.count(direction.time, (0, int(self._cell(offset)))):
-            self._adopt(is_mirrored=bool(peak.cell[0]), change=(peak.cell[1] * _CELL + 1) % 2 - 1 - offset, is_change=peak.is_change)
+            change = wrapped(peak.cell[1] * _CELL - offset, min(self._period, 2.0))
+            if peak.cell[0] or abs(change) > _LEAST_CHANGE:
+                self._adopt(is_mirrored=bool(peak.cell[0]), change=change, is_change=peak.is_change)
 
     @staticmethod
     def _cell(offsets: Array) -> Array:
@@ -147,11 +157,12 @@ class Soundings:
         is_foreseen = (
             not is_mirrored and change**2 < 9 * installation.covariance[columns[-2:], columns[-2:]].sum()
         )
+        if is_foreseen and not is_change:  # The filters will get there by themselves.
+            return
         installation.mirrored ^= {self._sensor} if is_mirrored else set()
         tracker.recalibrate(
             Knock(self._sensor, columns, np.array([0, 0, 0, change])),
             was_followed=False,
-            is_news=is_change or not is_foreseen,
         )
         for name, link in self._links.items():
             link.fitted = -np.inf

@@ -42,7 +42,7 @@ from som_ros.world.tracker.state import (
 SHIFT, TURN, CLOCK, OFFSET, SENSOR_PARAMETERS = 0, 3, 6, 7, 8
 
 _DEGREES = 4.0  # of freedom, of the Student's t that innovations are taken to have
-_STATES_TAILS = 0.2  # The share of the state's variance that counts as such noise.
+_STATES_TAILS = 0.5  # The share of the state's variance that counts as such noise.
 # What stands repeats its errors, so it teaches only this share of what it would at that speed, in m/s.
 _STANDING_BODY, _STANDING_ANTENNA, _FRESH_SPEED = 0.03, 0.3, 6.0
 _GAIN_MEMORY = 0.3  # s
