@@ -34,6 +34,8 @@ class WithRadar(Geometric):
     def sense(self, sensor: str, message: Stamped) -> None:
         if isinstance(message, Cloud) and (mount := self.rsu.all_sensors["radar"].mount):
             time = self.time_of(message.stamp_ns, "radar")
-            self.tracker.update(RadarTargets("radar", time, mount.pose, range_and_azimuth(message.points), NOISE))
+            self.tracker.update(
+                RadarTargets("radar", time, mount.pose, range_and_azimuth(message.points), NOISE)
+            )
         else:
             super().sense(sensor, message)

@@ -108,7 +108,9 @@ class Pole:
             best = np.argsort(-gains)[:4]
             powers = self._rng.normal(10 * np.log10(gains[best] + 0.005), 0.7)
             if abs(direction[1]) < 0.85:
-                self.scheme.report(BeamReport(stamp_ns=ns(time), vehicle_id=car.name, beams=best, powers_db=powers))
+                self.scheme.report(
+                    BeamReport(stamp_ns=ns(time), vehicle_id=car.name, beams=best, powers_db=powers)
+                )
 
     def beam(self, car, time, horizon=0.1):
         """The estimate, and its angle less the true one."""
@@ -134,5 +136,3 @@ class Pole:
 
     def tracks(self, time):
         return self.scheme.tracks(ns(time))
-
-

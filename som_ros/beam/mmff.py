@@ -8,7 +8,6 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from som_ros.beam.scheme import SENSORS, BeamScheme, Estimate, Features
-from som_ros.radio.direct_path import has_aliases
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import THUMBNAIL, CameraFeatures, CsiFeatures, DepthFeatures
@@ -17,6 +16,7 @@ from som_ros.core.sensors import CameraInfo
 from som_ros.core.site import Rsu, Site
 from som_ros.frontends.camera import field_of_view
 from som_ros.radio.arrays import angle_to, dft_sines
+from som_ros.radio.direct_path import has_aliases
 from som_ros.radio.jumps import JUMPING
 
 VARIANTS = {

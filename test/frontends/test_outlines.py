@@ -34,11 +34,17 @@ def hulls(seen):
 def test_each_vehicle_is_one_outline_on_any_road_and_houses_and_posts_are_none(profile):
     street = Street(HOUSES, profile).standing(12, 0, CAR).standing(-16, 3, BUS).standing(5, 7, (0.3, 0.3, 9))
     seen = outlines_of(street)
-    large = [index for index, hull in enumerate(hulls(seen)) if np.ptp(hull, axis=0).max() > 1 and abs(hull[:, 1]).max() < 8]
+    large = [
+        index
+        for index, hull in enumerate(hulls(seen))
+        if np.ptp(hull, axis=0).max() > 1 and abs(hull[:, 1]).max() < 8
+    ]
     bus, car = sorted(large, key=lambda index: hulls(seen)[index][0, 0])
     for index, (x, y), size in (car, (12, 0), CAR), (bus, (-16, 3), BUS):
         hull, (ground, _, top) = hulls(seen)[index], seen.levels[index]
-        assert [hull[:, 0].min(), hull[:, 0].max(), hull[:, 1].min()] == pytest.approx([x - size[0] / 2, x + size[0] / 2, y - size[1] / 2], abs=0.35)
+        assert [hull[:, 0].min(), hull[:, 0].max(), hull[:, 1].min()] == pytest.approx(
+            [x - size[0] / 2, x + size[0] / 2, y - size[1] / 2], abs=0.35
+        )
         assert ground + top == pytest.approx(street.road(x) + size[2], abs=0.6)
         assert seen.free_sides[index].all()
 
@@ -53,7 +59,9 @@ def test_the_rays_spacing_is_measured():
     assert np.degrees(ray_steps(10 * RAYS)) == pytest.approx([0.4, 40 / 63], rel=0.02)
 
 
-@pytest.mark.parametrize(("points", "words"), [(np.zeros((9, 3)), "empty"), (5 * RAYS[RAYS[:, 2] > 0], "no ground")])
+@pytest.mark.parametrize(
+    ("points", "words"), [(np.zeros((9, 3)), "empty"), (5 * RAYS[RAYS[:, 2] > 0], "no ground")]
+)
 def test_a_scan_that_shows_no_street_says_so(points, words):
     with pytest.raises(SomError, match=words):
         ScanFrontend("map", ScanSettings()).step(Cloud(stamp_ns=0, points=points), POLE)
@@ -75,10 +83,13 @@ def test_a_vehicle_that_waits_for_minutes_stays_in_the_depth(profile):
 
 @pytest.mark.parametrize("knock", [(0, 0, 0.03), (0.02, -0.05, -0.2)], ids=str)
 def test_a_knocked_lidar_is_named_and_its_tracks_stay_where_they_are(knock):
-    street = Street(((( -30, 9, -1), (-4, 20, 12)), ((3, 12, -1), (40, 20, 12)), HOUSES[1]))
+    street = Street((((-30, 9, -1), (-4, 20, 12)), ((3, 12, -1), (40, 20, 12)), HOUSES[1]))
     street = street.standing(12, 0, CAR).standing(-16, 3, BUS)
     scheme = Geometric(changed(RSU_SITE, "rsu", camera=None, depth=None, lidar=MOUNT), None)
-    before, after = outlines_of(street), outlines_of(street, Pose.from_rpy(POLE.position, np.add(MOUNT["rpy"], knock)))
+    before, after = (
+        outlines_of(street),
+        outlines_of(street, Pose.from_rpy(POLE.position, np.add(MOUNT["rpy"], knock))),
+    )
     places = []
     for frame in range(40):
         scheme.sense("lidar", replace(before if frame < 20 else after, stamp_ns=ns(frame / 10)))

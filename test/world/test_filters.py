@@ -44,7 +44,11 @@ def test_a_sines_gradient_is_right():
 @pytest.mark.parametrize("parameter", range(CLOCK + 1))
 def test_a_wrong_mount_or_clock_moves_a_sine_as_the_filter_takes_it_to(parameter):
     tracker, (row,) = tracker_with(0)
-    bank, array, change = tracker.bank, tracker.installation.observer("csi"), 1e-6 * np.eye(CLOCK + 1)[parameter]
+    bank, array, change = (
+        tracker.bank,
+        tracker.installation.observer("csi"),
+        1e-6 * np.eye(CLOCK + 1)[parameter],
+    )
     bank.parameter_covariance[:] = 0
     bank.parameter_covariance[array.columns[parameter], array.columns[parameter]] = 1
     state = state_at(bank, row, 0.0)
@@ -65,7 +69,16 @@ def test_tracks_and_a_shared_offset_come_out_as_from_one_joint_filter():
     observer, misses, noise = installation.observer("camera")._replace(trust=1.0), (0.3, 0.4), 0.2**2
     for row, miss in zip(rows, misses, strict=True):
         state = state_at(bank, row, 0.0)
-        correct(bank, row, 0.0, observer, state, antenna_gradient(state, 1.0, 0.0, 0.0), Innovation(miss, noise, 0.0), True)
+        correct(
+            bank,
+            row,
+            0.0,
+            observer,
+            state,
+            antenna_gradient(state, 1.0, 0.0, 0.0),
+            Innovation(miss, noise, 0.0),
+            True,
+        )
     installation.learn(bank.evidence[rows].sum(axis=0), 0.0)
     installation.apply_to(bank)
 

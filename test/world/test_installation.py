@@ -11,7 +11,9 @@ from som_ros.core.errors import SomError
 
 CARS = passing(45)
 ALL = "bodies", "boxes", "csi", "positions", "reports"
-CROOKED = turned(turned(turned(EXACT, "csi_array", (0, 0, 0.035)), "beam_array", (0, 0, -0.04)), "camera", (0, 0.03, 0.03))
+CROOKED = turned(
+    turned(turned(EXACT, "csi_array", (0, 0, 0.035)), "beam_array", (0, 0, -0.04)), "camera", (0, 0.03, 0.03)
+)
 
 
 def held(beams):
@@ -47,7 +49,10 @@ def test_only_a_simulated_site_that_states_nothing_is_exact():
 
 def test_the_estimates_say_how_each_sensor_is_turned(calibrated):
     shown = calibrated[0].scheme.estimates()
-    yaws = {name: float(shown[f"{name} turn_deg"].split(", ")[2].split()[0]) for name in ("camera", "detections", "beam_array")}
+    yaws = {
+        name: float(shown[f"{name} turn_deg"].split(", ")[2].split()[0])
+        for name in ("camera", "detections", "beam_array")
+    }
     assert yaws["beam_array"] - yaws["detections"] == pytest.approx(np.degrees(-0.04), abs=0.7)
     assert yaws["camera"] - yaws["detections"] == pytest.approx(np.degrees(0.03), abs=0.3)
 
@@ -60,7 +65,9 @@ def test_a_clock_that_runs_ahead_is_learned():
 
     pole.run(CARS, 0, 15, early, "csi", "positions")
     installation = pole.scheme.tracker.installation
-    assert installation.clock("detections") - installation.clock("csi") == pytest.approx(0.06, abs=0.03)  # An antenna further ahead looks much the same.
+    assert installation.clock("detections") - installation.clock("csi") == pytest.approx(
+        0.06, abs=0.03
+    )  # An antenna further ahead looks much the same.
 
 
 def test_a_restart_goes_on_from_the_estimates(calibrated):
@@ -88,7 +95,11 @@ def test_damaged_estimates_are_refused_and_change_nothing(calibrated, damage):
     learned, scheme = calibrated[0].scheme.learned(), Pole(TAPE).scheme
     evidence = np.array(learned["evidence"])
     if isinstance(damage, str):
-        damage = {"evidence": (-evidence if damage == "negated" else evidence * [*[1] * len(evidence), 1e6]).tolist()}
+        damage = {
+            "evidence": (
+                -evidence if damage == "negated" else evidence * [*[1] * len(evidence), 1e6]
+            ).tolist()
+        }
     before = scheme.learned()
     with pytest.raises(SomError, match="saved installation"):
         scheme.resume(learned | damage)
@@ -97,7 +108,9 @@ def test_damaged_estimates_are_refused_and_change_nothing(calibrated, damage):
 
 @pytest.mark.parametrize("site", [EXACT, TAPE], ids=["exact", "tape"])
 @pytest.mark.parametrize("degrees", [3, 12])
-@pytest.mark.parametrize(("mount", "name"), [("csi_array", "csi"), ("beam_array", "beam_array"), ("camera", "camera")])
+@pytest.mark.parametrize(
+    ("mount", "name"), [("csi_array", "csi"), ("beam_array", "beam_array"), ("camera", "camera")]
+)
 def test_a_knocked_sensor_is_named_within_ten_seconds_and_learned_again(site, degrees, mount, name):
     pole = Pole(site)
     assert not pole.run(CARS, 0, 12, *ALL)[1]
@@ -110,7 +123,9 @@ def test_a_knocked_sensor_is_named_within_ten_seconds_and_learned_again(site, de
 
 
 @pytest.mark.parametrize("others", [("bodies",), ("positions",)])
-@pytest.mark.parametrize("heard", [lambda sine: -sine, lambda sine: (sine + 1.55) % 2 - 1], ids=["mirrored", "ramp"])
+@pytest.mark.parametrize(
+    "heard", [lambda sine: -sine, lambda sine: (sine + 1.55) % 2 - 1], ids=["mirrored", "ramp"]
+)
 def test_miswired_csi_is_put_right(others, heard):
     pole = Pole(TAPE)
 

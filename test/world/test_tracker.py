@@ -72,13 +72,18 @@ def test_a_hidden_vehicle_keeps_the_bias_that_was_learned_of_its_positions():
     car, seen, unseen = Car("car", -14, 14, 0, 6, bias=(1.2, 0)), Pole(), Pole()
     seen.run([car], 0, 2, "bodies", "csi", "positions")
     unseen.run([car], 0, 2, "positions")
-    after, never = (pole.run([car], 2, 4, lambda _, t, p=pole: p.bodies([], t), "positions")[0] for pole in (seen, unseen))
+    after, never = (
+        pole.run([car], 2, 4, lambda _, t, p=pole: p.bodies([], t), "positions")[0] for pole in (seen, unseen)
+    )
     assert np.abs(after[:, 1]).mean() < 0.015 < 0.05 < np.abs(never[:, 1]).mean()
     assert (np.abs(after[:, 1]) < 2 * after[:, 2]).all()
 
 
 def test_each_vehicle_in_a_queue_keeps_its_own_body_and_id():
-    queue = [Car(f"car{n}", -4 - 7 * n + 7, 14 + 3.3 * (n % 2), 0, 6, acceleration=-2.5, bias=(1, -0.8)) for n in range(4)]
+    queue = [
+        Car(f"car{n}", -4 - 7 * n + 7, 14 + 3.3 * (n % 2), 0, 6, acceleration=-2.5, bias=(1, -0.8))
+        for n in range(4)
+    ]
     pole = Pole()
     pole.run(queue, 0, 2, "bodies", "csi", "positions")
     before = pole.tracks(1.9)
@@ -105,7 +110,9 @@ def test_two_ids_that_are_swapped_are_put_right_when_the_vehicles_part():
 def test_csi_that_comes_by_a_reflection_does_not_drag_the_beam(sensors):
     pole = Pole()
     pole.run([STEADY], 0, 1.5, *sensors, "csi")
-    beams, _ = pole.run([STEADY], 1.5, 2.5, *sensors, lambda near, t: pole.csi(near, t, lambda sine: 0.5 - sine / 3))
+    beams, _ = pole.run(
+        [STEADY], 1.5, 2.5, *sensors, lambda near, t: pole.csi(near, t, lambda sine: 0.5 - sine / 3)
+    )
     assert np.abs(beams[:, 1]).max() < 0.02
 
 
@@ -133,12 +140,25 @@ def test_the_example_radar_takes_the_bias_out_of_the_positions(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "examples")
     mount = {"position": (0.5, 0, 4), "rpy": (0, 0.1, 1.4)}
     site = changed(EXACT, "rsu", camera=None, csi_array=None, detections={"radar": mount})
-    car, radar, rng = Car("car", -12, 20, 0, 8, bias=(1.5, 0)), site.rsu.all_sensors["radar"].mount.pose, np.random.default_rng(0)
+    car, radar, rng = (
+        Car("car", -12, 20, 0, 8, bias=(1.5, 0)),
+        site.rsu.all_sensors["radar"].mount.pose,
+        np.random.default_rng(0),
+    )
     events = []
     for time in np.arange(30) / 10:
         target = radar.to_local(car.at(time) - [0, 0, 0.85]) + rng.normal(0, 0.15, (1, 3))
-        fix = VehiclePosition(stamp_ns=ns(time), frame="map", vehicle_id="car", position=car.at(time) + [*car.bias, 0], accuracy=1.5)
-        events += [Event("radar/points", ns(time), Cloud(stamp_ns=ns(time), points=target)), Event(topics.POSITION, ns(time), fix)]
+        fix = VehiclePosition(
+            stamp_ns=ns(time),
+            frame="map",
+            vehicle_id="car",
+            position=car.at(time) + [*car.bias, 0],
+            accuracy=1.5,
+        )
+        events += [
+            Event("radar/points", ns(time), Cloud(stamp_ns=ns(time), points=target)),
+            Event(topics.POSITION, ns(time), fix),
+        ]
 
     def last_beams(scheme):
         nodes = rsu_graph(site, {"beam_predictor": {"scheme": scheme}}, {})

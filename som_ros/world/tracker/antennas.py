@@ -29,7 +29,6 @@ from som_ros.world.tracker.state import (
     Bank,
     X,
     Y,
-    Z,
 )
 from som_ros.world.tracker.update import (
     OFFSET,
@@ -47,7 +46,10 @@ ANYWHERE = 6.0  # m: a normal distribution this wide is as dense at its middle a
 # If only a vehicle's direction is known it is put so far in front of the array, but within these ranges, in m.
 _USUAL_OFFSET, _USUAL_RANGE, _FAR = 13.0, 18.0, 45.0
 _USUAL_WEIGHT = 0.2  # of that, against the range of a track that it may be
-_UNKNOWN_RISE, _RISING = 2.0, 0.02  # m of deviation of its height there, and the share that returns with each bearing
+_UNKNOWN_RISE, _RISING = (
+    2.0,
+    0.02,
+)  # m of deviation of its height there, and the share that returns with each bearing
 _ACROSS, _UP = 1, 2  # An array's axes.
 _FIX_CLUTTER = 0.01  # 1/m on each axis: a fix in fifty jumps by metres
 _WHILE_STANDING = 0.6  # The share by which the lasting error of a bearing is greater then.
@@ -222,11 +224,15 @@ def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer) -> 
     nearness = total / _usual_range(sine)
     for index in range(1, len(rows)):
         other = bank.means[rows[index]]
-        nearness += chances[index] / max(math.hypot(other[X] - observer.origin[0], other[Y] - observer.origin[1]), 1.0)
+        nearness += chances[index] / max(
+            math.hypot(other[X] - observer.origin[0], other[Y] - observer.origin[1]), 1.0
+        )
         total += chances[index]
     x, y = mean[X] - observer.origin[0], mean[Y] - observer.origin[1]
     mean[X], mean[Y] = _on_cone(observer, sine, total / nearness, antenna_of(state)[2])
-    scale = math.hypot(mean[X] - observer.origin[0], mean[Y] - observer.origin[1]) / max(math.hypot(x, y), 1.0)
+    scale = math.hypot(mean[X] - observer.origin[0], mean[Y] - observer.origin[1]) / max(
+        math.hypot(x, y), 1.0
+    )
     for index, value in enumerate((x, y, mean[VX], mean[VY], mean[ACCELERATION])):
         matrix[index, X] -= value * x / max(x * x + y * y, 1.0)
         matrix[index, Y] -= value * y / max(x * x + y * y, 1.0)
@@ -234,7 +240,9 @@ def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer) -> 
         matrix[index] *= scale
     transform(bank, row, matrix)
     # Its height stands for its elevation, which beam reports may show.
-    bank.covariances[row, HEIGHT, HEIGHT] += _RISING * max(_UNKNOWN_RISE**2 - bank.covariances[row, HEIGHT, HEIGHT], 0.0)
+    bank.covariances[row, HEIGHT, HEIGHT] += _RISING * max(
+        _UNKNOWN_RISE**2 - bank.covariances[row, HEIGHT, HEIGHT], 0.0
+    )
 
 
 @kernel
@@ -271,7 +279,10 @@ def _correct_directions(
     for index in range(len(rows)):
         fits[index, 1], fact = 1.0, bank.facts[rows[index]]
         if lasting:
-            before, now = fact["sine_deviation"], lasting * (1 + _WHILE_STANDING * stillness(bank.means[rows[index]]))
+            before, now = (
+                fact["sine_deviation"],
+                lasting * (1 + _WHILE_STANDING * stillness(bank.means[rows[index]])),
+            )
             decay(bank, rows[index], SINE_ERROR, now / max(before, now), 0.0)
             bank.covariances[rows[index], SINE_ERROR, SINE_ERROR] += max(now**2 - before**2, 0.0)
             fact["sine_deviation"] = now

@@ -48,13 +48,19 @@ class Camera:
         # Two bodies that stand are apart in one way for good, so those only vote for things as they are.
         is_moving = np.hypot(*tracker.bank.means[rows, VX : VY + 1].T)[is_pair.nonzero()[1]] > _DRIVING
         weights = interval * (is_moving | (np.abs(cells) <= 1).all(axis=1))
-        self._vote.add(tuple(cells.T % _CELLS), weights, interval * len(set(is_pair.nonzero()[0][weights > 0])))
+        self._vote.add(
+            tuple(cells.T % _CELLS), weights, interval * len(set(is_pair.nonzero()[0][weights > 0]))
+        )
         if peak := self._vote.count(frame.time, (0, 0)):
             left, up = _CELL * ((np.array(peak.cell) + _CELLS // 2) % _CELLS - _CELLS // 2)
             turn = np.array([0, 0, left]) - up * observer.axes[:, 1]
             columns = turn_columns(tracker.installation, self._sensor)
             is_foreseen = turn @ turn < 9 * tracker.installation.covariance[columns, columns].sum()
-            tracker.recalibrate(Knock(self._sensor, columns, turn), was_followed=False, is_news=peak.is_change or not is_foreseen)
+            tracker.recalibrate(
+                Knock(self._sensor, columns, turn),
+                was_followed=False,
+                is_news=peak.is_change or not is_foreseen,
+            )
 
 
 def _directions(boxes: Array, axes: Array) -> Array:

@@ -14,9 +14,10 @@ from som_ros.world.tracker.motion import is_unranged
 from som_ros.world.tracker.state import VX, VY, YAW_RATE, Bank, X, Y
 from som_ros.world.tracker.update import Observer, state_at, variance_of
 
-
 _NEARNESS = 0.028  # 1/m: the deviation of one over the range, when nothing measures it
-_WITHOUT_RANGE = 0.5  # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
+_WITHOUT_RANGE = (
+    0.5  # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
+)
 _STUCK, _MOST_STUCK = 0.3, 0.008  # of a bearing's lasting deviation, and rad
 _BLENDED = 3.0  # deviations between two hypotheses, within which an angle between them is better than either
 
@@ -33,7 +34,9 @@ class Forecast(NamedTuple):
     has_range: bool = True
 
 
-def forecast_of(bank: Bank, rows: Array, chances: Array, time: float, array: Observer, baseline: float) -> Forecast:
+def forecast_of(
+    bank: Bank, rows: Array, chances: Array, time: float, array: Observer, baseline: float
+) -> Forecast:
     """`baseline` is from the array to that which hears directions, in m."""
     row, table, is_in_front = _forecast(bank, rows, chances, time, array, baseline)
     return Forecast(row, table[0], table[1], table[2, :2], table[3, :2], is_in_front)
@@ -54,7 +57,9 @@ def _forecast(
             variances[index, axis] = variance_of(bank, row, time, array, state, gradient) / cosine**2
             variances[index, axis] += lacks_range * chances[index] * (baseline * _NEARNESS * cosine) ** 2
         # What stands may have any error of the tails for good, and nothing averages it out.
-        variances[index, 0] += stillness(state) * min(_STUCK * bank.facts[row]["sine_deviation"], _MOST_STUCK) ** 2
+        variances[index, 0] += (
+            stillness(state) * min(_STUCK * bank.facts[row]["sine_deviation"], _MOST_STUCK) ** 2
+        )
     best, table = weights.argmax(), np.zeros((4, 3))
     for axis in range(2):
         angle, variance, total = angles[:, axis], variances[:, axis], 0.0

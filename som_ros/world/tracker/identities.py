@@ -63,7 +63,10 @@ _USUAL_ROOF, _ROOF_DEVIATION = 1.75, 0.5  # m; cars' are 1.4 to 1.8, and a bus's
 
 # Natural logarithms of odds.
 _HOPELESS, CONVINCED, _SETTLED, _OUTDONE = -4.0, 4.5, 6.0, 9.0
-_FOR_A_TRACK, _FOR_A_RANGE = 0.1, 0.35  # with each measurement, as most vehicles that are near a track are that track
+_FOR_A_TRACK, _FOR_A_RANGE = (
+    0.1,
+    0.35,
+)  # with each measurement, as most vehicles that are near a track are that track
 _MOST_FROM_MOTION, _PER_METRE, _WHILE_STANDING = 8.0, 0.4, 1.0  # Things that stand agree whoever they are.
 _MOVING_ALIKE, _TOO_SMALL = 1.5, -4.0
 _MOST_WHEN_LOST, _FADING = 3.0, 0.1  # and what that loses in a second
@@ -97,7 +100,10 @@ class Identities:
             vehicle = self.vehicles[name] = Vehicle([row], time)
         elif self._has_strayed(vehicle, measurement):
             vehicle.outliers = 0
-            if not measurement.gives_range and self._filters.facts["log_odds"][self.best(vehicle)] > CONVINCED:
+            if (
+                not measurement.gives_range
+                and self._filters.facts["log_odds"][self.best(vehicle)] > CONVINCED
+            ):
                 vehicle.detoured = time
             self._start(vehicle.rows[0], measurement, road)
         bank, rows = self._filters.bank, np.array(vehicle.rows)
@@ -105,7 +111,12 @@ class Identities:
         fits = measurement.correct(bank, rows, self._observer(measurement.sensor))
         is_detoured = self._is_detoured(vehicle, fits[:, 1], time)
         if vehicle.recent and not is_detoured:
-            _weigh(bank.facts, rows, fits[:, 0].copy(), _FOR_A_TRACK if vehicle.ranged > -np.inf else _FOR_A_RANGE)
+            _weigh(
+                bank.facts,
+                rows,
+                fits[:, 0].copy(),
+                _FOR_A_TRACK if vehicle.ranged > -np.inf else _FOR_A_RANGE,
+            )
         vehicle.heard = max(vehicle.heard, time)
         vehicle.ranged = max(vehicle.ranged, time) if measurement.gives_range else vehicle.ranged
         is_unranged = not self.has_range(vehicle, vehicle.rows[0], time)
@@ -196,7 +207,12 @@ class Identities:
     def _search(self, vehicle: Vehicle, road: Road, time: float) -> None:
         """Try the tracks near a vehicle on its recent measurements, against the same for a vehicle anywhere."""
         vehicle.searched, facts, rows = time, self._filters.facts, np.array(vehicle.rows)
-        if not vehicle.recent or time - vehicle.recent[-1].time > _RECENT or vehicle.detoured > -np.inf or _is_settled(facts, rows):
+        if (
+            not vehicle.recent
+            or time - vehicle.recent[-1].time > _RECENT
+            or vehicle.detoured > -np.inf
+            or _is_settled(facts, rows)
+        ):
             return
         recent = sorted(vehicle.recent, key=lambda each: (not each.gives_range, -each.time))
         tracks = _untried(facts, rows, time)
@@ -261,7 +277,9 @@ def _graft(bank: Bank, track: int, parent: int, row: int) -> None:
     fact, mean = bank.facts[row], bank.means[row]
     fact["track"], fact["id"], fact["travelled"] = track, bank.facts[track]["id"], 0.0
     length = np.sqrt(mean[LENGTH] ** 2 + bank.covariances[row, LENGTH, LENGTH])
-    restart(bank, row, ANTENNA_AHEAD, 0.0, np.hypot(ANTENNA_AHEAD_SHARES[fact["kind"]] * length, fact["slack"][0]))
+    restart(
+        bank, row, ANTENNA_AHEAD, 0.0, np.hypot(ANTENNA_AHEAD_SHARES[fact["kind"]] * length, fact["slack"][0])
+    )
     restart(bank, row, ANTENNA_LEFT, 0.0, np.hypot(ANTENNA_LEFT_SHARE * mean[WIDTH], fact["slack"][1]))
     restart(bank, row, ANTENNA_UP, MAST, ANTENNA_UP_DEVIATIONS[fact["kind"]])
     _inherit_bias(bank, parent, row)
@@ -327,9 +345,7 @@ def _weigh(facts: Array, rows: Array, log_likelihoods: Array, bonus: float) -> N
     excess = 0.0
     for index in range(1, len(rows)):
         fact = facts[rows[index]]
-        fact["log_odds"] += (
-            log_likelihoods[index] - log_likelihoods[0] + bonus * (fact["track"] != NONE)
-        )
+        fact["log_odds"] += log_likelihoods[index] - log_likelihoods[0] + bonus * (fact["track"] != NONE)
         most = fact["ceiling"] + min(_PER_METRE * fact["travelled"], _MOST_FROM_MOTION)
         most = min(most, _OUTDONE + 3) if fact["track"] != NONE else min(fact["ceiling"], _MOST_WHEN_LOST)
         if fact["track"] == NONE:

@@ -77,7 +77,11 @@ class LeaningInnovations:
         # One vehicle that is taken for another can make a lean, so fresh evidence must show it again.
         earlier, self._suspicion, self._suspected = self._suspicion, found, self._elapsed
         self._recent[:] = 0
-        return found if earlier and earlier.sensor == found.sensor and earlier.changes @ found.changes > 0 else None
+        return (
+            found
+            if earlier and earlier.sensor == found.sensor and earlier.changes @ found.changes > 0
+            else None
+        )
 
     def clear(self) -> None:
         self._recent[:], self._suspicion = 0, None

@@ -48,12 +48,21 @@ _SWERVE = 4.0  # m^2/s^5 across it, which bounds the yaw's acceleration at speed
 _STEERING = 0.003  # 1/(m^2 s) of the path's curvature, which bounds it when slow
 _DRIVING, _WALKING, _UNDIRECTED = 0.02, 0.3, 1.0  # m^2/s^3 of acceleration on each axis
 _ACCELERATION_TIME, _TURN_TIME = 2.0, 3.0  # s in which each decays
-_AT_REST, _STARTING = 0.02, 1.0  # The share of those that a hidden vehicle has at rest, and m/s from which it has all.
-_UNRANGED, _UNRANGED_AT_REST = 1.0, 0.2  # The same for one of unknown range, which may be nearer than it is put.
+_AT_REST, _STARTING = (
+    0.02,
+    1.0,
+)  # The share of those that a hidden vehicle has at rest, and m/s from which it has all.
+_UNRANGED, _UNRANGED_AT_REST = (
+    1.0,
+    0.2,
+)  # The same for one of unknown range, which may be nearer than it is put.
 _FIRST_ACCELERATION, _FIRST_YAW_RATE = 1.2, 0.12  # m/s^2 and rad/s
 _RESHAPING = 0.02**2  # m^2 a metre travelled, of the size, as other parts of a body come into view
 _UNRANGED_SLACK = 0.4  # m by which a box is off that only a camera or a radar has given
-_VIEW_LENGTH, _VIEW_TIME = 15.0, 15.0  # m and s in which a partial view changes, and a box shifts under its antenna
+_VIEW_LENGTH, _VIEW_TIME = (
+    15.0,
+    15.0,
+)  # m and s in which a partial view changes, and a box shifts under its antenna
 _ROAD_LENGTH = 25.0  # m over which the road's deviation from its model changes
 _BIAS_TIME = 30.0  # s in which a satellite receiver's error changes, as multipath and the ionosphere do
 _ECHO_TIME, _ECHO_LENGTH = 30.0, 3.0  # s and m in which the error of a bearing changes
@@ -110,7 +119,9 @@ def transition(mean: Array, step: float) -> Array:
 @kernel
 def is_unranged(facts: Array, row: int) -> bool:
     """Whether nothing but its direction has ever been measured."""
-    return bool(facts[row]["role"] != TRACK and facts[row]["seen"] == -np.inf and not facts[row]["bias_deviation"])
+    return bool(
+        facts[row]["role"] != TRACK and facts[row]["seen"] == -np.inf and not facts[row]["bias_deviation"]
+    )
 
 
 @kernel

@@ -64,7 +64,10 @@ _COARSER, _LATELY = (
     2.0,
     0.5,
 )  # A sensor so much noisier than one that has seen a body within s cannot reshape it.
-_UNSEEN_SHARE, _UNTURNED_SHARE = 0.25, 0.15  # A box is off by these of what is hidden, and of its length if its yaw is a guess.
+_UNSEEN_SHARE, _UNTURNED_SHARE = (
+    0.25,
+    0.15,
+)  # A box is off by these of what is hidden, and of its length if its yaw is a guess.
 _HULL_SWELL = 1.5  # deviations of a range, by which the extreme of many lies out
 _CORNER = 0.4  # m from the end of what is seen, within which a side may only seem to be one
 _WAIST = 0.55  # of a car's height. Over it the cabin is shorter and narrower than the box.
@@ -294,11 +297,15 @@ def measure(bank: Bank, row: int, observer: Observer, outline: Outline) -> None:
             _measure_sides(bank, row, observer, outline, teaches)
         return
     fact["ranged"], fact["range_noise"], fact["span"] = max(fact["ranged"], time), outline.noise, along
-    hidden = 1.0 - 0.4 * (outline.free[_RIGHT] + outline.free[_LEFT]) - 0.15 * outline.free[_NEAR] + is_several
+    hidden = (
+        1.0 - 0.4 * (outline.free[_RIGHT] + outline.free[_LEFT]) - 0.15 * outline.free[_NEAR] + is_several
+    )
     for axis, seen in enumerate((along, across)):
         unseen = max(state[LENGTH + axis] - seen, 0.0) * (not outline.is_whole)
         turned = state[LENGTH] * (outline.straight < 2 * _SHORTEST_SIDE and not fact["has_heading"])
-        slack = hidden * (_UNSEEN_SHARE * unseen + _UNTURNED_SHARE * turned + 2 * _SIDE_NOISE) + outline.noise * (not outline.is_whole)
+        slack = hidden * (
+            _UNSEEN_SHARE * unseen + _UNTURNED_SHARE * turned + 2 * _SIDE_NOISE
+        ) + outline.noise * (not outline.is_whole)
         fact["slack"][axis] += (slack - fact["slack"][axis]) * (_MISFIT_RATE if fact["hits"] > 1 else 1.0)
     _measure_stillness(bank, row, observer, outline)
     if not is_several:

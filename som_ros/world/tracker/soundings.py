@@ -22,17 +22,24 @@ from som_ros.world.tracker.update import OFFSET
 # All were chosen on validation sites. A path that bends round a bus is off by a few hundredths, for seconds.
 _WHITE, _LASTING = 1.2, 0.6  # of a clear path's deviation: new in each sounding, and lasting
 _BENT_WHITE, _BENT_LASTING, _MOST_LASTING = 0.006, 0.015, 0.06  # in sines, at even odds of a line of sight
-_MOST_DOUBLED = 0.003  # A deviation lasts once more up to this: an echo that merges with the path does not show.
+_MOST_DOUBLED = (
+    0.003  # A deviation lasts once more up to this: an echo that merges with the path does not show.
+)
 _CLEARING = 1.0  # Their variances fall as the odds, and from about one over this as their square.
 _DETOURS = 1.0  # Their density over sines, at even odds.
 _ODDS_RATE, _DEVIATION_RATE = 0.5, 0.3  # of each new value in those that are kept
 _CELL, _CELLS = 0.02, 100  # of the vote on the offset of all sines, which repeat after 2
-_SWEEP = 0.75  # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
+_SWEEP = (
+    0.75  # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
+)
 _LEAST_CHANGE = 0.1  # in sines. An antenna off the middle of a near roof explains less.
 _PLACED = 2.0  # The weight of a vehicle whose position is known, and so cannot be mistaken for another.
 _IN_STEP, _LEAST_RATE = 0.35, 0.03  # The share by which their rates may differ, and 1/s.
 _LEAP, _LEAST_LEAP = 0.45, 0.015  # s within which all must leap, and sines
-_MOST_LINKS, _ALIKE = 0.6, 0.45  # The share of the clear links that must, and by which their leaps may differ.
+_MOST_LINKS, _ALIKE = (
+    0.6,
+    0.45,
+)  # The share of the clear links that must, and by which their leaps may differ.
 _VOTING = 0.19  # s between one vehicle's votes
 
 
@@ -84,9 +91,15 @@ class Soundings:
         link.time, link.sine, link.is_ambiguous = time, path.sine, path.is_ambiguous
         odds, sign = math.exp(link.log_odds), -1 if self._sensor in self._tracker.installation.mirrored else 1
         bending = odds * (1 + odds * _CLEARING) / (1 + _CLEARING)
-        lasting = math.sqrt((_LASTING * link.deviation) ** 2 + min(link.deviation, _MOST_DOUBLED) ** 2 + min(_BENT_LASTING**2 / bending, _MOST_LASTING**2))
+        lasting = math.sqrt(
+            (_LASTING * link.deviation) ** 2
+            + min(link.deviation, _MOST_DOUBLED) ** 2
+            + min(_BENT_LASTING**2 / bending, _MOST_LASTING**2)
+        )
         variance = (
-            (_WHITE * path.deviation) ** 2 + _BENT_WHITE**2 / bending + (2 * lasting) ** 2 * (not self._is_first)
+            (_WHITE * path.deviation) ** 2
+            + _BENT_WHITE**2 / bending
+            + (2 * lasting) ** 2 * (not self._is_first)
         )
         period = self._period / ALIASES if path.is_ambiguous else self._period
         sines, variances = np.array([sign * path.sine, 0.0]), np.array([variance, np.inf])
@@ -106,10 +119,16 @@ class Soundings:
         tracker, observer = self._tracker, self._tracker.installation.observer(self._sensor)
         if not (vehicle := tracker.identities.vehicles.get(name)):
             return
-        expected = direction.expected(tracker.bank, np.array([tracker.identities.best(vehicle)]), observer)[0, 0]
+        expected = direction.expected(tracker.bank, np.array([tracker.identities.best(vehicle)]), observer)[
+            0, 0
+        ]
         offset = tracker.installation.values[observer.columns[OFFSET]]
         self._links[name].miss = wrapped(float(direction.sines[0] - expected - offset), direction.period)
-        links = [link for link in self._links.values() if direction.time - link.fitted < _LEAP and link.log_odds > 0]
+        links = [
+            link
+            for link in self._links.values()
+            if direction.time - link.fitted < _LEAP and link.log_odds > 0
+        ]
         misses = np.array([link.miss for link in links if link.outliers >= 2])
         if len(misses) >= 2 and abs(leap := float(np.median(misses))) > _LEAST_LEAP:
             if np.count_nonzero(np.abs(misses / leap - 1) < _ALIKE) >= max(_MOST_LINKS * len(links), 2):
@@ -124,9 +143,7 @@ class Soundings:
             tracker.identities.has_range(vehicle, vehicle.rows[0], direction.time),
         )
         moving = (
-            (facts["role"] == TRACK)
-            & (facts["has_heading"] > 0)
-            & (facts["seen"] > direction.time - _VOTING)
+            (facts["role"] == TRACK) & (facts["has_heading"] > 0) & (facts["seen"] > direction.time - _VOTING)
         )
         rows = np.array([own, own]) if is_placed else np.append(own, moving.nonzero()[0])
         best = tracker.identities.best(vehicle)

@@ -99,7 +99,12 @@ class Tracker:
     def forecast(self, name: str, time: float, array: str = BEAM_ARRAY) -> Forecast:
         vehicle, observer = self.identities.vehicles[name], self.installation.observer(array)
         found = forecast_of(
-            self.bank, np.array(vehicle.rows), self.identities.chances(vehicle), time, observer, self._baseline
+            self.bank,
+            np.array(vehicle.rows),
+            self.identities.chances(vehicle),
+            time,
+            observer,
+            self._baseline,
         )
         return (
             found if self.identities.has_range(vehicle, found.row, time) else found._replace(has_range=False)

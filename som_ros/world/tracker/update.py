@@ -74,7 +74,9 @@ def state_at(bank: Bank, row: int, time: float) -> Array:
     rise, about_x, about_y = bank.road_columns[0], bank.road_columns[1], bank.road_columns[2]
     tilt_x, tilt_y = -bank.parameters[about_y], bank.parameters[about_x]
     state[SLOPE_X], state[SLOPE_Y] = fact["slope_x"] + tilt_x, fact["slope_y"] + tilt_y
-    state[Z] += fact["ground"] + bank.parameters[rise] - tilt_x * bank.road_pivot[0] - tilt_y * bank.road_pivot[1]
+    state[Z] += (
+        fact["ground"] + bank.parameters[rise] - tilt_x * bank.road_pivot[0] - tilt_y * bank.road_pivot[1]
+    )
     state[Z] += state[SLOPE_X] * state[X] + state[SLOPE_Y] * state[Y]
     return state
 
@@ -186,16 +188,25 @@ def correct(
     squared = innovation.value**2 / total
     # The noise has heavy tails. What is unknown of the state has much lighter ones.
     degrees = _DEGREES * total / (innovation.variance + _STATES_TAILS * (total - innovation.variance))
-    density = (1 - 0.24 / degrees) / math.sqrt(2 * np.pi * total) * (1 + squared / degrees) ** (-(degrees + 1) / 2)
+    density = (
+        (1 - 0.24 / degrees) / math.sqrt(2 * np.pi * total) * (1 + squared / degrees) ** (-(degrees + 1) / 2)
+    )
     certainty = density / (density + innovation.clutter)
     # A heavy tail is a normal one whose noise is greater the further out the measurement lies.
     variance += innovation.variance * max(squared - 1, 0.0) / (_DEGREES + 1)
     if teaches:
         is_track = bank.facts[row]["role"] == TRACK
-        evidence, standing = bank.evidence[SHARED if is_track else row], _STANDING_BODY if is_track else _STANDING_ANTENNA
+        evidence, standing = (
+            bank.evidence[SHARED if is_track else row],
+            _STANDING_BODY if is_track else _STANDING_ANTENNA,
+        )
         speed = math.hypot(state[VX], state[VY])
         weight = (
-            observer.trust * certainty * min(standing + speed / _FRESH_SPEED, 1.0) / variance / max(squared / _DEGREES, 1.0)
+            observer.trust
+            * certainty
+            * min(standing + speed / _FRESH_SPEED, 1.0)
+            / variance
+            / max(squared / _DEGREES, 1.0)
         )
         explained = innovation.value + dot(through, bank.parameters)
         for i in range(len(through)):
