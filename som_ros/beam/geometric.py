@@ -35,6 +35,7 @@ from som_ros.world.tracker.warm_up import compile_kernels
 _FRESH = 0.25  # s; a sensor that has not seen a vehicle for longer counts as missing
 _SLOWEST = 3.5  # s by which a working sensor's last frame may be behind
 _UNSEEN, _UNHEARD = 0.5, 1.2  # s without any measurement, or any fix: a standing car sends a CAM each second
+_MISSED_POSITIONS = 600.0  # s after the last, for which a pole that had positions says that it has none
 _ALARM = 15.0  # s for which a sensor that has moved is named
 # The chance of a line of sight if no range sensor shows, if all its rays stop short, and if all get there.
 _IN_SIGHT, _HIDDEN, _UNHIDDEN = 0.7, 0.1, 0.95
@@ -81,6 +82,7 @@ class Geometric(BeamScheme):
             [MODALITIES.index(modalities.get(n, REPORT)) for n in range(len(devices))]
         )
         self._epoch_ns: int | None = None
+        self._last_fix = -np.inf
 
     def time_of(self, stamp_ns: int, sensor: str = "") -> float:
         """In the tracker's seconds, and with a sensor's clock corrected."""
@@ -113,7 +115,7 @@ class Geometric(BeamScheme):
             )
 
     def locate(self, vehicle_id: str, fix: Fix) -> None:
-        time = self.time_of(fix.stamp_ns, POSITION)
+        time = self._last_fix = self.time_of(fix.stamp_ns, POSITION)
         self.tracker.update_vehicle(
             vehicle_id, self._broadcasts[vehicle_id].position(time, fix.place, fix.accuracy)
         )
@@ -137,12 +139,6 @@ class Geometric(BeamScheme):
         forecast = self.tracker.forecast(vehicle_id, self.time_of(target_ns))
         ages = now - self.tracker.bank.heard[forecast.row]
         self._check(vehicle_id, now, forecast, ages)
-        lags = [now - self.tracker.frame_times.get(name, now) for name in self._declared]
-        missing = (
-            name
-            for (name, number), lag in zip(self._declared.items(), lags, strict=True)
-            if ages[number] > _FRESH + lag * (0 < lag < _SLOWEST)
-        )
         is_placed = 1.0 if forecast.has_range else np.nan
         has_elevation = (
             forecast.has_range or ages[self.tracker.installation.devices[REPORT].number] < _UNHEARD
@@ -154,11 +150,19 @@ class Geometric(BeamScheme):
             position=is_placed * forecast.position,
             velocity=is_placed * forecast.velocity,
             weights=self._weights(forecast.row, ages),
-            missing=tuple(missing),
+            missing=self._missing(now, ages),
             elevation=float(forecast.angles[1]) if has_elevation else np.nan,
             elevation_std=float(forecast.deviations[1]) if has_elevation else np.nan,
             alarm=f"{', '.join(moved)}: moved or miswired, and being calibrated again" if moved else "",
         )
+
+    def _missing(self, now: float, ages: Array) -> tuple[str, ...]:
+        """The declared sensors that do not see a vehicle, and the positions if all of those have stopped."""
+        missing = []
+        for name, number in self._declared.items():
+            lag = now - self.tracker.frame_times.get(name, now)
+            missing += [name] if ages[number] > _FRESH + (lag if 0 < lag < _SLOWEST else 0) else []
+        return (*missing, POSITION) if _UNHEARD < now - self._last_fix < _MISSED_POSITIONS else tuple(missing)
 
     def _check(self, name: str, now: float, forecast: Forecast, ages: Array) -> None:
         """Raise SomError if the forecast is no answer."""

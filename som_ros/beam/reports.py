@@ -10,7 +10,7 @@ from som_ros.core.messages import BeamReport
 from som_ros.core.site import BeamArray
 from som_ros.radio.codebook import Codebook
 from som_ros.radio.metrics import decibels
-from som_ros.world.tracker.antennas import Direction
+from som_ros.world.tracker.directions import Direction
 from som_ros.world.tracker.installation import REPORT
 from som_ros.world.tracker.knocks import Knock, turn_columns
 from som_ros.world.tracker.tracker import Tracker

@@ -24,7 +24,7 @@ from som_ros.radio.codebook import Codebook
 from som_ros.radio.direct_path import direct_path
 from som_ros.radio.metrics import decibels
 from som_ros.radio.panel import Panel
-from som_ros.world.tracker.antennas import Direction
+from som_ros.world.tracker.directions import Direction
 from som_ros.world.tracker.forecast import Forecast
 from som_ros.world.tracker.installation import POSITION, REPORT
 from som_ros.world.tracker.knocks import Knock

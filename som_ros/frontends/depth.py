@@ -135,7 +135,7 @@ class DepthFrontend:
 def _candidates(
     found: Outlined, rays: Rays, depth: Array, nearer: Array, cut: float | None
 ) -> Iterator[list[float]]:
-    """For each object of a vehicle's size: its box and roof from the sensor, foreground share and clipping."""
+    """For each object of a vehicle's size: its box and roof from the sensor, and the other fields."""
     ground, bottoms, tops = found.fields["levels"].T
     for index in np.flatnonzero((tops > _LOWEST_ROOF) & (bottoms < _HIGHEST_FLOOR)).tolist():
         members = found.members(index)

@@ -30,7 +30,7 @@ def denoised(metres: Array, stride: int) -> tuple[Array, Array]:
 
 
 def _noise(depth: Array) -> Array:
-    """Along a row most surfaces' depths are straight, so what bends them is noise. It grows as depth squared."""
+    """Along a row most depths are straight, so what bends them is noise. It grows as depth squared."""
     samples = depth[::_WINDOW, ::_SPAN]
     left, middle, right = samples[:, :-2], samples[:, 1:-1], samples[:, 2:]
     known = (left > 0) & (middle > 0) & (right > 0)

@@ -47,7 +47,7 @@ class Segmenter:
 def _low_cells(
     points: Array, heights: Array, raised: Array, grid: Array, ring_step: float
 ) -> tuple[Array, Array, Array]:
-    """The returns that are no part of anything taller than a vehicle, each one's cell, and the cells' x, y and top."""
+    """The returns that are no part of anything tall, each one's cell, and the cells' x, y and top."""
     owners, places = np.empty(len(raised), np.int64), np.empty((len(raised) + 1, 2), np.int64)
     masks, count, centre = np.zeros(len(raised) + 1, np.int64), 0, len(grid) // 2
     for index in range(len(raised)):
@@ -98,7 +98,7 @@ def _foot_of_the_tall(mask: int, hole: float) -> float:
 
 @kernel
 def _linked(cells: Array, grid: Array, step: float) -> Array:
-    """A label for each of some cells (x, y, top), from 0 up. Rays that graze a side land far apart along it."""
+    """A label for each of some cells (x, y, top). Rays that graze a side land far apart along it."""
     parents, centre = np.arange(len(cells)), len(grid) // 2
     for cell in range(len(cells)):
         x, y = cells[cell, 0], cells[cell, 1]

@@ -25,7 +25,8 @@ from som_ros.world.boxes import (
 )
 from som_ros.world.solids import LENGTH, SLOPE_X, SLOPE_Y, TIME, VX, VY, WIDTH, YAW, X, Y, Z
 from som_ros.world.tracker import state
-from som_ros.world.tracker.motion import clear, moved, restart
+from som_ros.world.tracker.kalman import restart
+from som_ros.world.tracker.motion import clear, moved
 from som_ros.world.tracker.shapes import TYPICAL
 from som_ros.world.tracker.update import Innovation, Observer, correct, state_at
 

@@ -6,7 +6,8 @@ from scipy.spatial.transform import Rotation
 from traffic import TAPE
 
 from som_ros.world.tracker.antennas import antenna_gradient, antenna_of, component
-from som_ros.world.tracker.motion import clear, moved, restart, transition
+from som_ros.world.tracker.kalman import restart
+from som_ros.world.tracker.motion import clear, moved, transition
 from som_ros.world.tracker.state import HYPOTHESIS, MOTION_STATES, STATES, X, Y
 from som_ros.world.tracker.tracker import Tracker
 from som_ros.world.tracker.update import CLOCK, SHIFT, TURN, Innovation, correct, state_at, variance_of

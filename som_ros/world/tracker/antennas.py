@@ -3,57 +3,26 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
-from typing import ClassVar
-
-import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.tracker.measurement import AntennaMeasurement
-from som_ros.world.tracker.motion import STANDING, decay, restart, transform
-from som_ros.world.tracker.shapes import MAST
+from som_ros.world.tracker.motion import STANDING
 from som_ros.world.tracker.state import (
-    ACCELERATION,
     ANTENNA_AHEAD,
     ANTENNA_LEFT,
     ANTENNA_UP,
-    BIAS_X,
     HEIGHT,
     LENGTH,
-    SINE_ERROR,
     VX,
     VY,
     WIDTH,
     YAW,
-    Bank,
-    X,
-    Y,
 )
 from som_ros.world.tracker.update import (
-    OFFSET,
-    Innovation,
     Observer,
     body_gradient,
-    correct,
     leaning,
-    state_at,
-    states_at,
-    variance_of,
 )
-
-ANYWHERE = 6.0  # m: a normal distribution this wide is as dense at its middle as vehicles are on a street
-# If only a vehicle's direction is known it is put so far in front of the array, but within these ranges, in m.
-_USUAL_OFFSET, _USUAL_RANGE, _FAR = 13.0, 18.0, 45.0
-_USUAL_WEIGHT = 0.2  # of that, against the range of a track that it may be
-_UNKNOWN_RISE, _RISING = (
-    2.0,
-    0.02,
-)  # m of deviation of its height there, and the share that returns with each bearing
-_ACROSS, _UP = 1, 2  # An array's axes.
-_FIX_CLUTTER = 0.01  # 1/m on each axis: a fix in fifty jumps by metres
-_WHILE_STANDING = 0.6  # The share by which the lasting error of a bearing is greater then.
-_GATE = 3.5  # deviations
 
 
 @kernel
@@ -96,208 +65,3 @@ def component(state: Array, observer: Observer, axis: int) -> tuple[float, Array
         along[2] - value * z / distance,
     )
     return value, antenna_gradient(state, x / distance, y / distance, z / distance)
-
-
-@dataclass(frozen=True)
-class Position(AntennaMeasurement):
-    """A broadcast fix. Most of its error is a bias that drifts."""
-
-    gives_range: ClassVar[bool] = True
-    sensor: str
-    time: float
-    place: Array  # x and y
-    accuracy: float  # m on each axis
-    jitter: float  # m of that, which is new in each fix
-
-    def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:
-        return _correct_positions(bank, rows, self.time, observer, self.place, self.accuracy, self.jitter)
-
-    def initiate(self, bank: Bank, row: int, observer: Observer) -> bool:
-        for axis in X, Y:
-            restart(bank, row, axis, float(self.place[axis]), ANYWHERE)
-        return True
-
-    def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
-        states = states_at(bank, tracks, self.time)
-        reach = np.hypot(*(self.place - observer.origin[:2]))
-        turning = bank.parameter_covariance.diagonal().max(initial=0.0) > 0
-        deviation = math.hypot(self.accuracy, 0.02 * reach * turning)
-        return np.asarray(
-            np.hypot(*(states[:, :2] - self.place).T) < _GATE * deviation + 0.4 * states[:, LENGTH]
-        )
-
-
-@kernel
-def _correct_positions(
-    bank: Bank, rows: Array, time: float, observer: Observer, place: Array, accuracy: float, jitter: float
-) -> Array:
-    fits = np.zeros((len(rows), 2))
-    for index in range(len(rows)):
-        row = rows[index]
-        is_first, bank.facts[row]["bias_deviation"] = not bank.facts[row]["bias_deviation"], accuracy
-        for axis in range(2):
-            if is_first:
-                restart(bank, row, BIAS_X + axis, 0.0, accuracy)
-            state = state_at(bank, row, time)
-            gradient = antenna_gradient(state, 1.0 - axis, float(axis), 0.0)
-            gradient[BIAS_X + axis] = 1.0
-            miss = place[axis] - antenna_of(state)[axis] - state[BIAS_X + axis]
-            likelihood, certainty = correct(
-                bank, row, time, observer, state, gradient, Innovation(miss, jitter**2, _FIX_CLUTTER), True
-            )
-            fits[index, 0] += math.log(likelihood)
-            fits[index, 1] += certainty / 2
-    return fits
-
-
-@dataclass(frozen=True)
-class Direction(AntennaMeasurement):
-    """The components, along an array's y and z axes, of the direction in which it hears the antenna."""
-
-    sensor: str
-    time: float
-    sines: Array  # (2,)
-    variances: Array  # (2,) infinite for one that is not measured
-    clutter: float  # The density over sines of paths that come another way, times their odds.
-    period: float = np.inf  # Sines that are so far apart look alike.
-    lasting: float = 0.0  # The deviation of an error of the first that lasts, beside its variance.
-
-    def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:
-        return _correct_directions(
-            bank,
-            rows,
-            self.time,
-            observer,
-            self.sines,
-            self.variances,
-            self.clutter,
-            self.period,
-            self.lasting,
-        )
-
-    def initiate(self, bank: Bank, row: int, observer: Observer) -> bool:
-        sine = wrapped(float(self.sines[0] - bank.parameters[observer.columns[OFFSET]]), self.period)
-        height = antenna_of(state_at(bank, row, self.time))[2]
-        for axis, value in enumerate(_on_cone(observer, sine, _usual_range(sine), height)):
-            restart(bank, row, axis, value, ANYWHERE)
-        return True
-
-    def hold_range(self, bank: Bank, rows: Array, chances: Array, observer: Observer) -> None:
-        _hold_range(bank, rows, chances, observer)
-
-    def expected(self, bank: Bank, rows: Array, observer: Observer) -> Array:
-        """(rows, 4): the first sine, its rate and its deviation, and the range, which is negative behind the array."""
-        return _expected(bank, rows, self.time, observer)
-
-    def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
-        sines, _, deviations, ranges = self.expected(bank, tracks, observer).T
-        misses = self.sines[0] - sines - bank.parameters[observer.columns[OFFSET]]
-        misses -= self.period * np.rint(misses / self.period) if self.period < np.inf else 0.0
-        reach = _GATE * np.sqrt(deviations**2 + self.variances[0] + self.lasting**2) + bank.means[
-            tracks, LENGTH
-        ] / (2 * ranges)
-        return np.asarray((np.abs(misses) < reach) & (ranges > 0))
-
-
-@kernel
-def _usual_range(sine: float) -> float:
-    return max(min(_USUAL_OFFSET / math.sqrt(max(1 - sine * sine, 1e-6)), _FAR), _USUAL_RANGE)
-
-
-@kernel
-def _on_cone(observer: Observer, sine: float, reach: float, height: float) -> tuple[float, float]:
-    """The x and y in front of an array at which an antenna at this z has a sine, so far off along the ground."""
-    drop, axes = height - observer.origin[2], observer.axes
-    reach, x, y = max(reach, abs(drop)), axes[0, _ACROSS], axes[1, _ACROSS]
-    along = (sine * math.hypot(reach, drop) - axes[2, _ACROSS] * drop) / (reach * max(math.hypot(x, y), 1e-3))
-    turn = math.acos(min(max(along, -0.999), 0.999))
-    bearing = math.atan2(y, x) + math.copysign(turn, x * axes[1, 0] - y * axes[0, 0])
-    return observer.origin[0] + reach * math.cos(bearing), observer.origin[1] + reach * math.sin(bearing)
-
-
-@kernel
-def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer) -> None:
-    """Directions show a path only up to its scale. That is chosen here, so that it cannot drift."""
-    row, matrix = rows[0], np.eye(ACCELERATION + 1)
-    mean, state = bank.means[row], state_at(bank, row, bank.facts[row]["time"])
-    sine, total = component(state, observer, _ACROSS)[0], _USUAL_WEIGHT * chances[0]
-    nearness = total / _usual_range(sine)
-    for index in range(1, len(rows)):
-        other = bank.means[rows[index]]
-        nearness += chances[index] / max(
-            math.hypot(other[X] - observer.origin[0], other[Y] - observer.origin[1]), 1.0
-        )
-        total += chances[index]
-    x, y = mean[X] - observer.origin[0], mean[Y] - observer.origin[1]
-    mean[X], mean[Y] = _on_cone(observer, sine, total / nearness, antenna_of(state)[2])
-    scale = math.hypot(mean[X] - observer.origin[0], mean[Y] - observer.origin[1]) / max(
-        math.hypot(x, y), 1.0
-    )
-    for index, value in enumerate((x, y, mean[VX], mean[VY], mean[ACCELERATION])):
-        matrix[index, X] -= value * x / max(x * x + y * y, 1.0)
-        matrix[index, Y] -= value * y / max(x * x + y * y, 1.0)
-        mean[index] *= scale if index >= VX else 1.0
-        matrix[index] *= scale
-    transform(bank, row, matrix)
-    # Its height stands for its elevation, which beam reports may show.
-    bank.covariances[row, HEIGHT, HEIGHT] += _RISING * max(
-        _UNKNOWN_RISE**2 - bank.covariances[row, HEIGHT, HEIGHT], 0.0
-    )
-
-
-@kernel
-def wrapped(sine: float, period: float) -> float:
-    return sine - period * round(sine / period) if period < np.inf else sine
-
-
-@kernel
-def _expected(bank: Bank, rows: Array, time: float, observer: Observer) -> Array:
-    table = np.empty((len(rows), 4))
-    for index in range(len(rows)):
-        state = state_at(bank, rows[index], time)
-        table[index, 0], gradient = component(state, observer, _ACROSS)
-        table[index, 1] = gradient[X] * state[VX] + gradient[Y] * state[VY]
-        table[index, 2] = math.sqrt(variance_of(bank, rows[index], time, observer, state, gradient))
-        distance = math.hypot(state[X] - observer.origin[0], state[Y] - observer.origin[1])
-        table[index, 3] = math.copysign(max(distance, 1.0), component(state, observer, 0)[0])
-    return table
-
-
-@kernel
-def _correct_directions(
-    bank: Bank,
-    rows: Array,
-    time: float,
-    observer: Observer,
-    sines: Array,
-    variances: Array,
-    clutter: float,
-    period: float,
-    lasting: float,
-) -> Array:
-    fits, offset = np.zeros((len(rows), 2)), bank.parameters[observer.columns[OFFSET]]
-    for index in range(len(rows)):
-        fits[index, 1], fact = 1.0, bank.facts[rows[index]]
-        if lasting:
-            before, now = (
-                fact["sine_deviation"],
-                lasting * (1 + _WHILE_STANDING * stillness(bank.means[rows[index]])),
-            )
-            decay(bank, rows[index], SINE_ERROR, now / max(before, now), 0.0)
-            bank.covariances[rows[index], SINE_ERROR, SINE_ERROR] += max(now**2 - before**2, 0.0)
-            fact["sine_deviation"] = now
-        for axis in range(2):
-            if variances[axis] == np.inf or fits[index, 1] < 0.5:
-                continue
-            state = state_at(bank, rows[index], time)
-            state[ANTENNA_UP] -= MAST  # With its image in the roof, an antenna radiates from its foot.
-            sine, gradient = component(state, observer, _ACROSS + axis)
-            if lasting and not axis:
-                sine, gradient[SINE_ERROR] = sine + state[SINE_ERROR], 1.0
-            innovation = Innovation(wrapped(sines[axis] - sine - offset, period), variances[axis], clutter)
-            likelihood, certainty = correct(
-                bank, rows[index], time, observer, state, gradient, innovation, True
-            )
-            fits[index, 0] += math.log(likelihood) * (axis == 0)
-            fits[index, 1] *= certainty
-    return fits

@@ -1,4 +1,4 @@
-"""A camera's boxes. Each edge touches the body's projection, unless the image's border or a nearer box cuts it.
+"""A camera's boxes. Each edge touches the body's projection, unless a border or a nearer box cuts it.
 
 Edges are tangents of angles: right of the optical axis, and below it.
 """
@@ -13,32 +13,39 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.messages import CameraFeatures
 from som_ros.world.assignment import assign
+from som_ros.world.tracker.box_model import (
+    BOTTOM,
+    FARTHEST,
+    LEFT,
+    NEAREST,
+    RIGHT,
+    TOP,
+    WAIST,
+    edge_gradient,
+    edge_variance,
+    is_cut,
+    project,
+)
+from som_ros.world.tracker.kalman import restart
 from som_ros.world.tracker.loops import copy_into
 from som_ros.world.tracker.measurement import Detections
-from som_ros.world.tracker.motion import clear, restart
+from som_ros.world.tracker.motion import clear
 from som_ros.world.tracker.road import Road, lay_on
 from som_ros.world.tracker.shapes import CAR, HEAVY, TYPICAL, vehicle_kind
 from som_ros.world.tracker.state import FREE, HEIGHT, LENGTH, NONE, TRACK, WIDTH, YAW, Bank, X, Y, Z
 from som_ros.world.tracker.update import (
     Innovation,
     Observer,
-    body_gradient,
-    body_point,
     correct,
     note_detection,
     state_at,
     variance_of,
 )
 
-_LEFT, _TOP, _RIGHT, _BOTTOM = range(4)
 _BORDER = 0.006  # of the image's width, within which an edge is the image's
-_EDGE_NOISE, _EDGE_PIXELS = 0.04, 2.0  # of a box's size and in pixels. Half of it lasts from frame to frame.
 _HEADING_UNKNOWN = 0.25**2  # rad^2 of a yaw that is of no use for projecting a body
-_TURNED = 0.15  # of a box's size, by which an unknown heading moves its edges
 _GATE = 16.0  # squared deviations over four edges
 _CLUTTER = 0.05  # outliers for each box's size
-_SILL, _WAIST, _CAR_ROOF, _ROOF_WIDTH = 0.1, 0.55, 0.25, 0.42  # as shares of a body's size
-_NEAREST, _FARTHEST = 1.0, 70.0  # m: in front of the lens, and to where a box gives a usable range
 _RANGED = 0.3  # s for which a range sensor's measurement makes a box's of little account
 _BESIDE_RANGES = 10.0  # The factor on its variance then.
 _SURE = 0.5  # The least score that starts a track.
@@ -75,72 +82,11 @@ class BoxFrame(Detections):
 
 
 @kernel
-def _project(state: Array, observer: Observer) -> tuple[Array, Array]:
-    """The (4,) edges of a body's box, and for each the place that it touches, as `body_point` takes it."""
-    edges, touching = np.array([np.inf, np.inf, -np.inf, -np.inf]), np.zeros((4, 3))
-    roof = _CAR_ROOF if vehicle_kind(state[HEIGHT], state[LENGTH]) == CAR else 0.47
-    for corner in range(12):
-        ahead, left, up = ((0.5, 0.5, _SILL), (0.5, 0.5, _WAIST), (roof, _ROOF_WIDTH, 1.0))[corner // 4]
-        ahead, left = ahead * (corner % 2 * 2 - 1), left * (corner // 2 % 2 * 2 - 1)
-        depth, right, down = _optical(state, observer, ahead, left, up)
-        if depth < _NEAREST:
-            return np.full(4, np.nan), touching
-        for edge in range(4):
-            value = down if edge % 2 else right
-            if value < edges[edge] if edge < 2 else value > edges[edge]:
-                edges[edge], touching[edge, 0], touching[edge, 1], touching[edge, 2] = value, ahead, left, up
-    return edges, touching
-
-
-@kernel
-def _optical(
-    state: Array, observer: Observer, ahead: float, left: float, up: float
-) -> tuple[float, float, float]:
-    x, y, z = body_point(state, ahead, left, up)
-    x, y, z, axes = x - observer.origin[0], y - observer.origin[1], z - observer.origin[2], observer.axes
-    depth = x * axes[0, 0] + y * axes[1, 0] + z * axes[2, 0]
-    right = -(x * axes[0, 1] + y * axes[1, 1] + z * axes[2, 1]) / depth
-    return depth, right, -(x * axes[0, 2] + y * axes[1, 2] + z * axes[2, 2]) / depth
-
-
-@kernel
-def _gradient(state: Array, observer: Observer, place: Array, edge: int) -> Array:
-    depth, right, down = _optical(state, observer, place[0], place[1], place[2])
-    axes, column, value = observer.axes, 1 + edge % 2, down if edge % 2 else right
-    x, y = -(axes[0, column] + value * axes[0, 0]) / depth, -(axes[1, column] + value * axes[1, 0]) / depth
-    return body_gradient(
-        state, place[0], place[1], place[2], x, y, -(axes[2, column] + value * axes[2, 0]) / depth
-    )
-
-
-@kernel
 def _expected(bank: Bank, tracks: Array, time: float, observer: Observer) -> Array:
     edges = np.empty((len(tracks), 4))
     for index in range(len(tracks)):
-        copy_into(edges[index], _project(state_at(bank, tracks[index], time), observer)[0])
+        copy_into(edges[index], project(state_at(bank, tracks[index], time), observer)[0])
     return edges
-
-
-@kernel
-def _is_cut(boxes: Array, borders: Array, index: int, edge: int) -> bool:
-    """Whether an edge lies on the image's border, or along a box that reaches lower and so is nearer."""
-    value, other_axis = boxes[index, edge], 1 - edge % 2
-    if value <= borders[edge] if edge < 2 else value >= borders[edge]:
-        return True
-    low, high = boxes[index, other_axis], boxes[index, other_axis + 2]
-    slack = _EDGE_NOISE * (boxes[index, edge % 2 + 2] - boxes[index, edge % 2])
-    for other in range(len(boxes) if edge != _TOP else 0):
-        is_across = boxes[other, edge % 2] - slack < value < boxes[other, edge % 2 + 2] + slack
-        shared = min(high, boxes[other, other_axis + 2]) - max(low, boxes[other, other_axis])
-        if boxes[other, _BOTTOM] > boxes[index, _BOTTOM] and is_across and shared > 0.4 * (high - low):
-            return True
-    return False
-
-
-@kernel
-def _noise(box: Array, edge: int, pixel: float, is_turned: bool) -> float:
-    size = box[edge % 2 + 2] - box[edge % 2]
-    return float(((_EDGE_NOISE + _TURNED * is_turned) * size) ** 2 + (_EDGE_PIXELS * pixel) ** 2)
 
 
 @kernel
@@ -152,16 +98,14 @@ def _costs(
     for column in range(len(tracks)):
         row = tracks[column]
         state = state_at(bank, row, time)
-        edges, touching = _project(state, observer)
+        edges, touching = project(state, observer)
         is_inside = (
-            edges[_RIGHT] > borders[_LEFT]
-            and edges[_LEFT] < borders[_RIGHT]
-            and edges[_TOP] < borders[_BOTTOM]
+            edges[RIGHT] > borders[LEFT] and edges[LEFT] < borders[RIGHT] and edges[TOP] < borders[BOTTOM]
         )
         if not is_inside or bank.facts[row]["kind"] < CAR:
             continue
         for edge in range(4):
-            gradient = _gradient(state, observer, touching[edge], edge)
+            gradient = edge_gradient(state, observer, touching[edge], edge)
             variances[edge] = variance_of(bank, row, time, observer, state, gradient)
         is_turned = bank.covariances[row, YAW, YAW] > _HEADING_UNKNOWN
         for index in range(len(boxes)):
@@ -171,16 +115,14 @@ def _costs(
                     boxes[index, edge] - edges[edge],
                     boxes[index, edge % 2 + 2] - boxes[index, edge % 2],
                 )
-                variance = variances[edge] + 2 * _noise(boxes[index], edge, pixel, is_turned)
+                variance = variances[edge] + 2 * edge_variance(boxes[index], edge, pixel, is_turned)
                 squared = miss * miss / variance
                 # Things that are no box may hide a part too.
                 if 1 < squared < 100 * _GATE and (miss > 0) == (edge < 2) and cost < _GATE:
-                    squared = min(squared, 1.5 if _is_cut(boxes, borders, index, edge) else 0.4 * _GATE)
+                    squared = min(squared, 1.5 if is_cut(boxes, borders, index, edge) else 0.4 * _GATE)
                 cost += squared + 0.5 * math.log1p(variances[edge] / (0.1 * size) ** 2)
-            shared = min(boxes[index, _RIGHT], edges[_RIGHT]) - max(boxes[index, _LEFT], edges[_LEFT])
-            costs[index, column] = (
-                min(cost / _GATE, 1.0) if shared > -2 * math.sqrt(variances[_LEFT]) else 1.0
-            )
+            shared = min(boxes[index, RIGHT], edges[RIGHT]) - max(boxes[index, LEFT], edges[LEFT])
+            costs[index, column] = min(cost / _GATE, 1.0) if shared > -2 * math.sqrt(variances[LEFT]) else 1.0
     return costs
 
 
@@ -202,7 +144,7 @@ def _initiate(
         ray = np.empty(3)
         for axis in range(3):
             ray[axis] = (
-                axes[axis, 0] - (box[_LEFT] + box[_RIGHT]) / 2 * axes[axis, 1] - box[_BOTTOM] * axes[axis, 2]
+                axes[axis, 0] - (box[LEFT] + box[RIGHT]) / 2 * axes[axis, 1] - box[BOTTOM] * axes[axis, 2]
             )
         clear(bank, row, TRACK, time)
         mean, depth, deviation = bank.means[row], 0.0, 0.0
@@ -211,14 +153,14 @@ def _initiate(
             deviation = lay_on(bank.facts, row, road, mean[X], mean[Y])
             fall = bank.facts[row]["slope_x"] * ray[0] + bank.facts[row]["slope_y"] * ray[1] - ray[2]
             depth += (origin[2] + depth * ray[2] - state_at(bank, row, time)[Z]) / max(fall, 1e-3)
-        if not _NEAREST < depth < _FARTHEST or (
-            box[_BOTTOM] < borders[_BOTTOM] and _is_cut(boxes, borders, index, _BOTTOM)
+        if not NEAREST < depth < FARTHEST or (
+            box[BOTTOM] < borders[BOTTOM] and is_cut(boxes, borders, index, BOTTOM)
         ):
             bank.facts[row]["role"] = FREE
             continue
         level, bearing = math.hypot(ray[0], ray[1]), math.atan2(ray[1], ray[0])
-        seen_width = (box[_RIGHT] - box[_LEFT]) * depth / math.hypot(1, (box[_LEFT] + box[_RIGHT]) / 2)
-        height = (box[_BOTTOM] - box[_TOP]) * depth * level + 2.0 * ray[
+        seen_width = (box[RIGHT] - box[LEFT]) * depth / math.hypot(1, (box[LEFT] + box[RIGHT]) / 2)
+        height = (box[BOTTOM] - box[TOP]) * depth * level + 2.0 * ray[
             2
         ] / level  # Less the roof, seen from above.
         kind = min(vehicle_kind(height, seen_width), HEAVY)
@@ -255,19 +197,19 @@ def _correct(
         is_turned = bank.covariances[row, YAW, YAW] > _HEADING_UNKNOWN
         teaches = note_detection(bank, row, time, observer) and not is_turned
         scale = _BESIDE_RANGES if abs(time - fact["ranged"]) < _RANGED else 1.0
-        has_sides = not _is_cut(boxes, borders, index, _LEFT) and not _is_cut(boxes, borders, index, _RIGHT)
-        for edge in _BOTTOM, _LEFT, _RIGHT, _TOP:
+        has_sides = not is_cut(boxes, borders, index, LEFT) and not is_cut(boxes, borders, index, RIGHT)
+        for edge in BOTTOM, LEFT, RIGHT, TOP:
             state = state_at(bank, row, time)
-            edges, touching = _project(state, observer)
-            if _is_cut(boxes, borders, index, edge) or np.isnan(edges[edge]):
+            edges, touching = project(state, observer)
+            if is_cut(boxes, borders, index, edge) or np.isnan(edges[edge]):
                 continue
-            miss, gradient = box[edge] - edges[edge], _gradient(state, observer, touching[edge], edge)
-            variance = _noise(box, edge, pixel, is_turned)
+            miss, gradient = box[edge] - edges[edge], edge_gradient(state, observer, touching[edge], edge)
+            variance = edge_variance(box, edge, pixel, is_turned)
             if is_turned and has_sides and edge % 2 == 0:  # Its middle is right for any heading.
-                miss = (box[_LEFT] + box[_RIGHT] - edges[_LEFT] - edges[_RIGHT]) / 2
+                miss = (box[LEFT] + box[RIGHT] - edges[LEFT] - edges[RIGHT]) / 2
                 gradient, variance = (
-                    _gradient(state, observer, np.array([0, 0, _WAIST]), edge),
-                    2 * _noise(box, edge, pixel, False),
+                    edge_gradient(state, observer, np.array([0, 0, WAIST]), edge),
+                    2 * edge_variance(box, edge, pixel, False),
                 )
             if is_turned:
                 gradient[YAW] = gradient[LENGTH] = gradient[WIDTH] = 0.0

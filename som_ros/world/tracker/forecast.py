@@ -19,11 +19,12 @@ _WITHOUT_RANGE = (
     0.5  # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
 )
 _STUCK, _MOST_STUCK = 0.3, 0.008  # of a bearing's lasting deviation, and rad
+_UNCHECKED = 0.8  # of the same
 _BLENDED = 3.0  # deviations between two hypotheses, within which an angle between them is better than either
 
 
 class Forecast(NamedTuple):
-    """A vehicle's antenna by its likeliest hypothesis. The deviations cover the others, and the installation."""
+    """A vehicle's antenna by its likeliest hypothesis. The deviations cover the others and the mounts."""
 
     row: int
     position: Array
@@ -59,6 +60,10 @@ def _forecast(
         # What stands may have any error of the tails for good, and nothing averages it out.
         variances[index, 0] += (
             stillness(state) * min(_STUCK * bank.facts[row]["sine_deviation"], _MOST_STUCK) ** 2
+        )
+        # Without positions, nothing contradicts a path that comes the wrong way.
+        variances[index, 0] += (_UNCHECKED * bank.facts[row]["sine_deviation"]) ** 2 * (
+            not bank.facts[row]["bias_deviation"]
         )
     best, table = weights.argmax(), np.zeros((4, 3))
     for axis in range(2):

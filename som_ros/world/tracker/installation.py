@@ -6,7 +6,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg.lapack import dposv
 from scipy.spatial.transform import Rotation
 
 from som_ros.core.compiled import kernel
@@ -29,7 +28,7 @@ _TRUST = {"camera": 0.02, "csi": 0.2, POSITION: 0.4, REPORT: 0.3} | dict.fromkey
 
 class Device(NamedTuple):
     kind: str
-    pose: Pose  # As the site file gives it. That of a sensor which gives places in the site's frame is not turned.
+    pose: Pose  # As stated, but not turned if the sensor gives places in the site's frame.
     columns: Array  # (SENSOR_PARAMETERS,)
     number: int
 
@@ -128,8 +127,7 @@ class Installation:
 
     def solve(self) -> None:
         scales, information = self.prior_deviations, self.evidence[:, :-1]
-        identity = np.eye(len(scales))
-        _, inverse, _ = dposv(identity + scales[:, None] * information * scales, identity)
+        inverse = np.linalg.inv(np.eye(len(scales)) + scales[:, None] * information * scales)
         self.covariance = scales[:, None] * inverse * scales
         self.values = self.prior + self.covariance @ (self.evidence[:, -1] - information @ self.prior)
         self._observers.clear()

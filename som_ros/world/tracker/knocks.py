@@ -70,7 +70,7 @@ class LeaningInnovations:
             block = information[np.ix_(columns, columns)]
             changes = np.linalg.solve(block + np.eye(len(columns)) / _LARGE_TURN**2, pull[columns])
             effect = math.sqrt(max(changes @ block @ changes, 0.0) / max(block.diagonal().max(), 1e-9))
-            if (ratio := factor * changes @ pull[columns]) > best and effect > _LEAST_TURN:
+            if (ratio := factor * float(changes @ pull[columns])) > best and effect > _LEAST_TURN:
                 found, best = Knock(name, columns, changes), ratio
         if found is None:
             return None

@@ -22,7 +22,7 @@ _NOW = 0.15  # s
 
 
 def _vehicles_and_others(tracker: Tracker) -> tuple[dict[str, int], Array]:
-    """The rows of the connected vehicles whose place is known, and of the confirmed tracks that are none of them."""
+    """The rows of the connected vehicles whose place is known, and of the other confirmed tracks."""
     identities, facts = tracker.identities, tracker.filters.facts
     best = {name: identities.best(vehicle) for name, vehicle in identities.vehicles.items()}
     named = {

@@ -28,7 +28,7 @@ class Detections(ABC):
 
     @abstractmethod
     def initiate(self, bank: Bank, owners: Array, free: Array, observer: Observer, road: Road) -> None:
-        """Start tracks in `free` rows for those without an owner that deserve one, and make them the owners."""
+        """Start tracks in `free` rows for those without an owner that deserve one, as their owners."""
 
     @abstractmethod
     def correct(self, bank: Bank, owners: Array, rows: Array, tracks: Array, observer: Observer) -> None:
@@ -55,7 +55,7 @@ class AntennaMeasurement(ABC):
         return False
 
     def hold_range(self, bank: Bank, rows: Array, chances: Array, observer: Observer) -> None:  # noqa: B027
-        """Keep the first of a vehicle's hypotheses, whose range nothing measures, at the others' or a usual one."""
+        """Keep a vehicle's first hypothesis, which has no range, at the others' or at a usual one."""
 
     def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
         """Which tracks are near enough to be worth a hypothesis."""

@@ -12,13 +12,14 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.world.tracker.loops import copy_into, dot
+from som_ros.world.tracker.heading import forbid_slip, orient
+from som_ros.world.tracker.kalman import decay, restart, transform
+from som_ros.world.tracker.loops import copy_into
 from som_ros.world.tracker.road import Road, lay_on
-from som_ros.world.tracker.shapes import CAR, CYCLIST, LONGEST, PERSON, TYPICAL
+from som_ros.world.tracker.shapes import CAR, PERSON
 from som_ros.world.tracker.state import (
     ACCELERATION,
     ANTENNA_AHEAD,
-    ANTENNA_LEFT,
     BIAS_X,
     BIAS_Y,
     FREE,
@@ -26,7 +27,6 @@ from som_ros.world.tracker.state import (
     MOTION_STATES,
     NONE,
     SINE_ERROR,
-    STATES,
     TRACK,
     VX,
     VY,
@@ -56,7 +56,6 @@ _UNRANGED, _UNRANGED_AT_REST = (
     1.0,
     0.2,
 )  # The same for one of unknown range, which may be nearer than it is put.
-_FIRST_ACCELERATION, _FIRST_YAW_RATE = 1.2, 0.12  # m/s^2 and rad/s
 _RESHAPING = 0.02**2  # m^2 a metre travelled, of the size, as other parts of a body come into view
 _UNRANGED_SLACK = 0.4  # m by which a box is off that only a camera or a radar has given
 _VIEW_LENGTH, _VIEW_TIME = (
@@ -66,10 +65,6 @@ _VIEW_LENGTH, _VIEW_TIME = (
 _ROAD_LENGTH = 25.0  # m over which the road's deviation from its model changes
 _BIAS_TIME = 30.0  # s in which a satellite receiver's error changes, as multipath and the ionosphere do
 _ECHO_TIME, _ECHO_LENGTH = 30.0, 3.0  # s and m in which the error of a bearing changes
-_REAR_AXLE, _AXLE_DEVIATION = 0.2, 0.15  # of the length, behind the middle. It does not slip.
-_MOST_SPREADING = 0.5  # of what it would take off a variance, which a doubtful measurement may add
-_SLIP = 0.015  # m/s times the root of a second
-_MOVING = 1.2  # m/s, from which a velocity that is three deviations long gives a heading
 _HIDDEN = 0.3  # s unseen, after which a standing track is held where it is
 
 
@@ -201,47 +196,9 @@ def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
                 math.exp(-step / _ECHO_TIME - distance / _ECHO_LENGTH),
                 fact["sine_deviation"],
             )
-        _orient(bank, row)
+        orient(bank, row)
         if fact["has_heading"]:
-            _forbid_slip(bank, row, step)
-
-
-@kernel
-def transform(bank: Bank, row: int, matrix: Array) -> None:
-    """Apply a square matrix to a row's first states, in its covariance and sensitivity."""
-    size, covariance = len(matrix), bank.covariances[row]
-    for turn in range(3):
-        target = bank.sensitivities[row] if turn == 2 else covariance
-        before = target[:size].copy()
-        target[:size] = 0
-        for i in range(size):
-            for j in range(size):
-                if matrix[i, j]:
-                    for column in range(target.shape[1]):
-                        target[i, column] += matrix[i, j] * before[j, column]
-        for i in range(STATES if turn == 0 else 0):
-            for j in range(i):
-                covariance[i, j], covariance[j, i] = covariance[j, i], covariance[i, j]
-
-
-@kernel
-def decay(bank: Bank, row: int, state: int, kept: float, deviation: float) -> None:
-    """One step of a first-order Gauss-Markov process."""
-    covariance = bank.covariances[row]
-    bank.means[row, state] *= kept
-    for other in range(STATES):
-        covariance[state, other] *= kept
-        covariance[other, state] *= kept
-    for column in range(len(bank.parameters)):
-        bank.sensitivities[row, state, column] *= kept
-    covariance[state, state] += (1 - kept * kept) * deviation * deviation
-
-
-@kernel
-def restart(bank: Bank, row: int, state: int, value: float, deviation: float) -> None:
-    """Forget all that is known of one state."""
-    decay(bank, row, state, 0.0, deviation)
-    bank.means[row, state] = value
+            forbid_slip(bank, row, step)
 
 
 @kernel
@@ -262,89 +219,3 @@ def clear(bank: Bank, row: int, role: int, time: float) -> None:
     bank.means[row], bank.covariances[row], bank.sensitivities[row], bank.evidence[row] = 0.0, 0.0, 0.0, 0.0
     for state in VX, VY:
         restart(bank, row, state, 0.0, FIRST_SPEED)
-
-
-@kernel
-def _orient(bank: Bank, row: int) -> None:
-    """Turn a body by right angles to where it surely drives."""
-    fact, mean, covariance = bank.facts[row], bank.means[row], bank.covariances[row]
-    speed, variance = math.hypot(mean[VX], mean[VY]), max(covariance[VX, VX], covariance[VY, VY])
-    course = math.atan2(mean[VY], mean[VX])
-    quarters = round((course - mean[YAW]) / (np.pi / 2))
-    is_walking = fact["kind"] == PERSON and speed < 2 * _MOVING
-    if (
-        speed < _MOVING
-        or speed**2 < 9 * variance
-        or is_walking
-        or (fact["has_heading"] and quarters % 4 == 0)
-    ):
-        return
-    matrix, odd = np.eye(STATES), quarters % 2
-    cos, sin = math.cos(quarters * np.pi / 2), math.sin(quarters * np.pi / 2)
-    matrix[LENGTH, LENGTH] = matrix[WIDTH, WIDTH] = 1 - odd
-    matrix[LENGTH, WIDTH] = matrix[WIDTH, LENGTH] = odd
-    matrix[ANTENNA_AHEAD, ANTENNA_AHEAD] = matrix[ANTENNA_LEFT, ANTENNA_LEFT] = cos
-    matrix[ANTENNA_AHEAD, ANTENNA_LEFT], matrix[ANTENNA_LEFT, ANTENNA_AHEAD] = sin, -sin
-    transform(bank, row, matrix)
-    before = mean.copy()
-    for i in range(STATES):
-        mean[i] = dot(matrix[i], before)
-    mean[YAW] += quarters * np.pi / 2
-    spread = variance / speed**2
-    if covariance[YAW, YAW] > spread or (course - mean[YAW]) ** 2 > 9 * (spread + covariance[YAW, YAW]):
-        restart(bank, row, YAW, course, 3 * math.sqrt(spread))
-    restart(bank, row, ACCELERATION, 0.0, _FIRST_ACCELERATION)
-    restart(bank, row, YAW_RATE, 0.0, _FIRST_YAW_RATE)
-    fact["has_heading"] = 1
-    if fact["kind"] == PERSON or (odd and mean[LENGTH] < LONGEST[CYCLIST]):
-        fact["misfit"] = 1.0  # Its size was guessed for another heading, so the next detection gives it anew.
-        if fact["seen"] == -np.inf:
-            mean[LENGTH], mean[WIDTH] = TYPICAL[CAR][:2]
-
-
-@kernel
-def _forbid_slip(bank: Bank, row: int, step: float) -> None:
-    """The rear axle moves along the heading."""
-    mean, gradient = bank.means[row], np.zeros(STATES)
-    cos, sin, lever = math.cos(mean[YAW]), math.sin(mean[YAW]), _REAR_AXLE * mean[LENGTH]
-    gradient[VX], gradient[VY], gradient[YAW_RATE] = -sin, cos, -lever
-    gradient[YAW] = -mean[VX] * cos - mean[VY] * sin
-    slip = mean[VY] * cos - mean[VX] * sin - lever * mean[YAW_RATE]
-    variance = (_SLIP**2 + (_AXLE_DEVIATION * mean[LENGTH] * mean[YAW_RATE]) ** 2 / 3) / step
-    shared, through = projected(bank, row, gradient)
-    apply_gain(bank, row, shared, through, -slip, dot(shared, gradient) + variance, 1.0)
-
-
-@kernel
-def projected(bank: Bank, row: int, gradient: Array) -> tuple[Array, Array]:
-    """A weighted sum of a row's states: its covariance with each, and its sensitivity to each parameter."""
-    covariance, sensitivity = bank.covariances[row], bank.sensitivities[row]
-    shared, through = np.zeros(STATES), np.zeros(len(bank.parameters))
-    for state in range(STATES):
-        weight = gradient[state]
-        if weight:
-            for other in range(STATES):
-                shared[other] += weight * covariance[state, other]
-            for column in range(len(through)):
-                through[column] += weight * sensitivity[state, column]
-    return shared, through
-
-
-@kernel
-def apply_gain(
-    bank: Bank, row: int, shared: Array, through: Array, innovation: float, variance: float, certainty: float
-) -> None:
-    """The Kalman update, from what `projected` gives and the innovation's variance given the parameters.
-
-    `certainty` is the chance that the measurement is of this row, as in probabilistic data association.
-    """
-    mean, covariance, sensitivity = bank.means[row], bank.covariances[row], bank.sensitivities[row]
-    shrinking = max(certainty * (1 - (1 - certainty) * innovation**2 / variance), -_MOST_SPREADING)
-    for state in range(STATES):
-        gain = shared[state] / variance
-        if gain:
-            mean[state] += certainty * gain * innovation
-            for other in range(STATES):
-                covariance[state, other] -= shrinking * gain * shared[other]
-            for column in range(len(through)):
-                sensitivity[state, column] -= certainty * gain * through[column]

@@ -8,8 +8,9 @@ import numpy as np
 
 from som_ros.core.geometry import Array, Pose
 from som_ros.world.assignment import assign
+from som_ros.world.tracker.kalman import restart
 from som_ros.world.tracker.measurement import Detections
-from som_ros.world.tracker.motion import clear, restart
+from som_ros.world.tracker.motion import clear
 from som_ros.world.tracker.road import Road, lay_on
 from som_ros.world.tracker.shapes import CAR, TYPICAL
 from som_ros.world.tracker.state import HEIGHT, LENGTH, NONE, STATES, TRACK, VX, VY, WIDTH, YAW, Bank, X, Y, Z
@@ -65,7 +66,7 @@ class PointDetections(Detections):
         states, expected, gradients, variances = self._linearised(bank, tracks, observer)
         for index, value in np.ndindex(*variances.shape):
             variances[index, value] += variance_of(
-                bank, tracks[index], self.time, observer, states[index], gradients[index, value]
+                bank, int(tracks[index]), self.time, observer, states[index], gradients[index, value]
             )
         costs = ((self.values[:, None] - expected) ** 2 / variances).mean(axis=2) / _GATE
         return np.append(tracks, NONE)[assign(np.ascontiguousarray(np.fmin(costs, 1.0)))]

@@ -1,4 +1,4 @@
-"""One depth camera's or LiDAR's outlines into the tracker, with the road and the lines of sight that it shows."""
+"""A depth camera's or LiDAR's outlines into the tracker, with the road and lines of sight that it shows."""
 
 from __future__ import annotations
 

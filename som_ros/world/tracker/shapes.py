@@ -23,7 +23,7 @@ WIDEST = 3.0  # m of any vehicle with its mirrors
 WIDEST_CYCLIST = 1.1  # m, with a margin
 
 MAST = 0.1  # m from a roof up to its antenna
-# An antenna's deviation from the middle, were it anywhere on the roof: of the length by kind, and of the width.
+# An antenna's deviation from the middle, were it anywhere on the roof: of the length, and of the width.
 ANTENNA_AHEAD_SHARES = 0.2, 0.2, 0.11, 0.18, 0.27
 ANTENNA_LEFT_SHARE = 0.18
 ANTENNA_UP_DEVIATIONS = 0.1, 0.1, 0.06, 0.08, 0.3  # m by kind. A lorry's is on its cab, below its top.

@@ -12,9 +12,9 @@ from som_ros.core.site import LinearArray
 from som_ros.radio.direct_path import DirectPath
 from som_ros.radio.jumps import ALIASES
 from som_ros.radio.panel import Panel
-from som_ros.world.tracker.antennas import Direction, wrapped
-from som_ros.world.tracker.identities import CONVINCED
+from som_ros.world.tracker.directions import Direction, wrapped
 from som_ros.world.tracker.knocks import Knock, Vote, turn_columns
+from som_ros.world.tracker.odds import CONVINCED
 from som_ros.world.tracker.state import TRACK
 from som_ros.world.tracker.tracker import Tracker
 from som_ros.world.tracker.update import OFFSET
@@ -130,9 +130,10 @@ class Soundings:
             if direction.time - link.fitted < _LEAP and link.log_odds > 0
         ]
         misses = np.array([link.miss for link in links if link.outliers >= 2])
-        if len(misses) >= 2 and abs(leap := float(np.median(misses))) > _LEAST_LEAP:
-            if np.count_nonzero(np.abs(misses / leap - 1) < _ALIKE) >= max(_MOST_LINKS * len(links), 2):
-                self._adopt(is_mirrored=False, change=leap, is_change=True)
+        leap = float(np.median(misses)) if len(misses) else 0.0
+        alike = np.count_nonzero(np.abs(misses - leap) < _ALIKE * abs(leap))
+        if abs(leap) > _LEAST_LEAP and alike >= max(_MOST_LINKS * len(links), 2):
+            self._adopt(is_mirrored=False, change=leap, is_change=True)
 
     def _cast_votes(self, name: str, direction: Direction, interval: float) -> None:
         """For the offset and the sign that would put this bearing on each body that turns in step with it."""

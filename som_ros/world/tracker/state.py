@@ -1,7 +1,7 @@
 """The Kalman filters of all tracks and hypotheses, as rows of shared arrays.
 
-Each is a two-stage filter (Friedland, 1969). Its covariance holds given the installation's parameters, and its
-sensitivity says how its mean moves with them. So tracks stay independent, yet share what is unknown of a mount.
+Each is a two-stage filter (Friedland, 1969). Its covariance holds given the installation's parameters, and
+its sensitivity says how its mean moves with them. So tracks stay independent, yet share a mount's error.
 """
 
 from __future__ import annotations
@@ -16,7 +16,7 @@ from som_ros.core.geometry import Array
 X, Y, VX, VY, ACCELERATION, YAW, YAW_RATE = range(7)
 # Z is the ground under it: over the road's model in a filter, and in the site's frame from `state_at`.
 Z, LENGTH, WIDTH, HEIGHT = range(7, 11)
-# A connected vehicle's antenna, from the middle of the roof, and the bias of the positions that it broadcasts.
+# A connected vehicle's antenna, from the middle of the roof, and the bias of its broadcast positions.
 ANTENNA_AHEAD, ANTENNA_LEFT, ANTENNA_UP, BIAS_X, BIAS_Y = range(11, 16)
 SINE_ERROR = 16  # The part of its bearing's error that lasts, as that from an echo does while all stands.
 MOTION_STATES, STATES = Z, SINE_ERROR + 1
@@ -95,7 +95,7 @@ class Filters:
 
     @property
     def facts(self) -> Array:
-        return self.bank.facts
+        return np.asarray(self.bank.facts)
 
     def rows(self, role: int) -> Array:
         return (self.bank.facts["role"] == role).nonzero()[0]

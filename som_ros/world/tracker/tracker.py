@@ -56,7 +56,7 @@ class Tracker:
         self.filters = Filters(len(installation.values), len(installation.devices))
         self.identities = Identities(self.filters, installation.observer)
         pole = np.array(rsu.beam_array.position)
-        self._baseline = math.dist(pole, (rsu.csi_array or rsu.beam_array).position)
+        self.baseline = math.dist(pole, (rsu.csi_array or rsu.beam_array).position)
         self.road = plane_road(pole, rsu.road_height, is_exact=installation.is_road_exact)
         self.bank.road_columns[:], self.bank.road_pivot[:] = installation.road_columns, pole[:2]
         installation.apply_to(self.bank)
@@ -104,7 +104,7 @@ class Tracker:
             self.identities.chances(vehicle),
             time,
             observer,
-            self._baseline,
+            self.baseline,
         )
         return (
             found if self.identities.has_range(vehicle, found.row, time) else found._replace(has_range=False)
@@ -120,7 +120,7 @@ class Tracker:
     def recalibrate(
         self, knock: Knock, *, was_followed: bool, is_news: bool = True, deviation: float = _KNOCKED
     ) -> None:
-        """Learn some parameters afresh. Filters move with the change if they have `followed` the sensor's error."""
+        """Learn some parameters afresh. Filters that have followed the sensor's error move with the change."""
         self.installation.reopen(knock.columns, knock.changes, deviation)
         if not was_followed:
             self.bank.sensitivities[:, :, knock.columns] = 0
@@ -138,7 +138,7 @@ class Tracker:
         self.recalibrate(knock, was_followed=False, deviation=_TURN_ERROR)
 
     def survey(self, sensor: str, time: float, samples: Array) -> None:
-        """Take (n, 3) samples of the ground, from a sensor's stated place. The one that sees farthest is kept."""
+        """Take (n, 3) samples of the ground, from a sensor's stated place. The farthest-seeing is kept."""
         device, reach = self.installation.devices[sensor], float(np.abs(samples).max(initial=0.0))
         if sensor != self._surveyor and reach > 2 * self._survey_reach:
             self._surveyor, self._survey = sensor, RoadSurvey()
@@ -172,7 +172,7 @@ class Tracker:
 
 @kernel
 def _detected(facts: Array, owners: Array, sensor: int) -> tuple[Array, Array, Array]:
-    """The rows that take detections and whose, the tracks first; and the sensor's own tracks that it missed."""
+    """The rows that take detections and whose, the tracks first; and the sensor's missed tracks."""
     is_detected = np.zeros(len(facts), np.bool_)
     for owner in owners:
         is_detected[max(owner, SHARED)] = owner != NONE

@@ -1,7 +1,7 @@
 """One scalar measurement applied to one filter, at the measurement's own time.
 
-A measurement model gives only the gradient over the body's state. What a wrong mount or clock would do follows
-from that: a sensor that is moved one way sees what it would if the body were moved the other.
+A measurement model gives only the gradient over the body's state. What a wrong mount or clock would do
+follows from that: a sensor that is moved one way sees what it would if the body were moved the other.
 """
 
 from __future__ import annotations
@@ -13,8 +13,9 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.tracker.kalman import apply_gain, projected
 from som_ros.world.tracker.loops import copy_into, dot
-from som_ros.world.tracker.motion import apply_gain, moved, process_noise, projected, transition
+from som_ros.world.tracker.motion import moved, process_noise, transition
 from som_ros.world.tracker.state import (
     ANTENNA_AHEAD,
     ANTENNA_LEFT,
@@ -140,7 +141,8 @@ def _linearise(
     for axis, value in enumerate((gx, gy, gz, y * gz - z * gy, z * gx - x * gz, x * gy - y * gx)):
         through[columns[SHIFT + axis]] -= value
     through[columns[TURN + 2]] -= gradient[YAW] + state[VX] * gradient[VY] - state[VY] * gradient[VX]
-    through[columns[CLOCK]] -= gx * state[VX] + gy * state[VY] + gradient[YAW] * state[YAW_RATE]
+    if bank.facts[row]["has_heading"]:  # Before that its velocity is mostly noise.
+        through[columns[CLOCK]] -= gx * state[VX] + gy * state[VY] + gradient[YAW] * state[YAW_RATE]
     through[columns[OFFSET]] += 1
     through[bank.road_columns[0]] += gz
     through[bank.road_columns[1]] += gz * (state[Y] - bank.road_pivot[1])
