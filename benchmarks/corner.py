@@ -34,10 +34,8 @@ def _streets_equipment(pole: Rsu) -> Rsu:
 def simulate_corner(path: Path, site_id: int, frames: int, tracks: Path | None = None) -> None:
     run = Run("junction", site_id, 0)
     place = make_place(run, frames, 1, tracks, None)
-    (traffic, connected), rsu = (
-        place.traffic,
-        _streets_equipment(equip(place.stands[0], "rsu", run.site_rng())),
-    )
+    traffic, connected = place.traffic
+    rsu = _streets_equipment(equip(place.stands[0], "rsu", run.site_rng()))
     assert rsu.camera
     world = World(place.scenery, [passage.vehicle for passage in traffic], links.CARRIER)
     camera = RgbdCamera(rsu.camera.pose, run.rng("light"), fine_depth)

@@ -24,10 +24,8 @@ _LEAST_ERROR, _BENT = 0.03, 0.06  # of a beam's width: from echoes, and at even 
 _DETOURS = 1.5  # Their density over sines, at even odds.
 _POOR_FIT = 0.01  # of the likelihood of powers that are just as expected
 _FAR_TURN = 0.12  # rad of deviation, of an array whose reports all fit nothing
-_ASTRAY_RATE, _MOST_ASTRAY = (
-    0.04,
-    0.7,
-)  # of each clear link's report in the share that fit nothing, and its limit
+# of each clear link's report in the share that fit nothing, and its limit
+_ASTRAY_RATE, _MOST_ASTRAY = 0.04, 0.7
 
 
 class Reports:

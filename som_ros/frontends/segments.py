@@ -14,17 +14,12 @@ from som_ros.core.kernel_calls import bare_kernel
 _CELL = 0.2  # m, seen from above
 _LEVEL, _LEVELS = 0.25, 60  # m of height for each bit of a cell's mask, and how many there are
 _TALLEST = 4.6  # m: the headroom that a road must have
-_LEAST_HOLE, _HOLE_IN_RINGS = (
-    0.5,
-    1.6,
-)  # m, and rings, of empty space that part a vehicle from what is over it
+# m, and rings, of empty space that part a vehicle from what is over it
+_LEAST_HOLE, _HOLE_IN_RINGS = 0.5, 1.6
 _GAP, _GAP_IN_RAYS = 0.5, 1.5  # m, and rays, that part two objects. Buses side by side leave 0.7 m.
 _GRAZING = 7.0  # Rays that meet a side at 8 degrees land so many times further apart than they fly.
-_GRAZING_GAP, _TALL_GRAZING_GAP, _TALL = (
-    1.2,
-    1.8,
-    2.3,
-)  # m: under the gap in a queue, for cars and for what is so tall
+# m: under the gap in a queue, for cars and for what is so tall
+_GRAZING_GAP, _TALL_GRAZING_GAP, _TALL = 1.2, 1.8, 2.3
 
 
 class Segmenter:

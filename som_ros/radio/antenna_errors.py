@@ -27,10 +27,8 @@ _ECHO_RIPPLE = 0.05  # rad and Np by which echoes typically ripple a front, on r
 _ECHO_FREEDOM = 1.0  # How many measured values that typical ripple is worth.
 _CORRELATED = 0.5  # A vehicle's n looks are worth n to this power of independent ones.
 _PLANE = 0.02  # The share of a front's power that may be no plane wave, if it is to confirm the phases.
-_AGREEING, _BETTER = (
-    0.8,
-    0.3,
-)  # New phases must help this share of the looks, and leave half this share of misfit.
+# New phases must help this share of the looks, and leave half this share of misfit.
+_AGREEING, _BETTER = 0.8, 0.3
 _CHANGE = 0.12  # rad RMS, the least change that is taken for a restart
 _WITNESSES, _VEHICLES = 6, 3  # Looks, or else vehicles, that must agree on it.
 _ON_A_QUARTER = 0.12  # rad by which the bends of a jump may miss whole quarter turns

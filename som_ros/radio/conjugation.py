@@ -16,9 +16,8 @@ _MOST_VOTES = 128
 _APART = 0.75  # Resolution cells, from which two paths' order is sure.
 # The receiver's filter gives a path ghosts on both sides, within this sine and under this share of its power.
 _SAME_SINE, _GHOST = 0.1, 0.02
-_CLEAR = (
-    15.0  # One end's power over the other's, for a vote. A tenth of those are wrong at ray-traced junctions.
-)
+# One end's power over the other's, for a vote. A tenth of those are wrong at ray-traced junctions.
+_CLEAR = 15.0
 _EVERY = 8  # messages from one vote to the next, once the sign is known
 _MOST_OF_ONE = 4.0  # A vehicle may be blocked all along its way, so its votes count for about so many.
 # The lead, in deviations of a fair coin's, that confirms the present sign, turns it, and turns a known one.

@@ -24,10 +24,8 @@ _SPLIT_SINE, _SPLIT_DELAY = 0.02, 10e-9  # Paths that are so close, the delay in
 _NEAR_SINE, _NEAR_DELAY = 0.15, 16e-9  # Those that are so close pull its estimate about,
 _PULL = 0.22  # by this share of their spread in sine.
 _OWN = 1.35  # times the fit's own deviation
-_LEAST, _CROWDED = (
-    0.0002,
-    0.0023,
-)  # The least deviation, and that when more echoes came than the fit can hold.
+# The least deviation, and that when more echoes came than the fit can hold.
+_LEAST, _CROWDED = 0.0002, 0.0023
 # The odds are even for a lone path of this deviation, and fall as a power of it and rise as one of the share
 # of all power that comes from within so much of its sine.
 _EVEN_ODDS, _BY_DEVIATION, _BY_SHARE, _ALONG = 0.009, -0.85, 0.6, 0.05

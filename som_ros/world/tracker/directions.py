@@ -38,10 +38,8 @@ from som_ros.world.tracker.update import (
 # A vehicle of unknown range is put so far in front of the array, but within these ranges, in m.
 _USUAL_OFFSET, _USUAL_RANGE, _FAR = 13.0, 18.0, 45.0
 _USUAL_WEIGHT = 0.2  # of that, against the range of a track that it may be
-_UNKNOWN_RISE, _RISING = (
-    2.0,
-    0.02,
-)  # m of deviation of its height there, and the share that returns with each bearing
+# m of deviation of its height there, and the share that returns with each bearing
+_UNKNOWN_RISE, _RISING = 2.0, 0.02
 _ACROSS, _UP = 1, 2  # An array's axes.
 _WHILE_STANDING = 0.6  # The share by which the lasting error of a bearing is greater then.
 

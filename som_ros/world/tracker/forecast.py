@@ -15,9 +15,8 @@ from som_ros.world.tracker.state import VX, VY, YAW_RATE, Bank, X, Y
 from som_ros.world.tracker.update import Observer, state_at, variance_of
 
 _NEARNESS = 0.028  # 1/m: the deviation of one over the range, when nothing measures it
-_WITHOUT_RANGE = (
-    0.5  # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
-)
+# The weight of such a hypothesis. The others follow the same bearings, with less parallax.
+_WITHOUT_RANGE = 0.5
 _STUCK, _MOST_STUCK = 0.3, 0.008  # of a bearing's lasting deviation, and rad
 _UNCHECKED = 0.8  # of the same
 _BLENDED = 3.0  # deviations between two hypotheses, within which an angle between them is better than either

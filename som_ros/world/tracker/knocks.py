@@ -19,14 +19,11 @@ from som_ros.world.tracker.update import CLOCK, OFFSET, TURN
 _WINDOW = 4.0  # s over which innovations and votes are forgotten
 _LOOKS = 0.5  # s between tests
 _SIGNIFICANT = 30.0  # Twice the log-likelihood ratio of a change.
-_FOR_RANGE_SENSORS = (
-    0.6  # The factor on theirs. Their own images show most knocks, so others are blamed first.
-)
+# The factor on theirs. Their own images show most knocks, so others are blamed first.
+_FOR_RANGE_SENSORS = 0.6
 _LEAST_TURN, _LARGE_TURN = 0.012, 0.05  # rad: the least that is a knock, and the deviation of one
-_MARGIN, _MAJORITY = (
-    2.5,
-    0.4,
-)  # A peak's votes over those for the present estimate, and over all that were cast.
+# A peak's votes over those for the present estimate, and over all that were cast.
+_MARGIN, _MAJORITY = 2.5, 0.4
 
 
 class Knock(NamedTuple):

@@ -48,20 +48,13 @@ _SWERVE = 4.0  # m^2/s^5 across it, which bounds the yaw's acceleration at speed
 _STEERING = 0.003  # 1/(m^2 s) of the path's curvature, which bounds it when slow
 _DRIVING, _WALKING, _UNDIRECTED = 0.02, 0.3, 1.0  # m^2/s^3 of acceleration on each axis
 _ACCELERATION_TIME, _TURN_TIME = 2.0, 3.0  # s in which each decays
-_AT_REST, _STARTING = (
-    0.02,
-    1.0,
-)  # The share of those that a hidden vehicle has at rest, and m/s from which it has all.
-_UNRANGED, _UNRANGED_AT_REST = (
-    1.0,
-    0.2,
-)  # The same for one of unknown range, which may be nearer than it is put.
+# The share of those that a hidden vehicle has at rest, and m/s from which it has all.
+_AT_REST, _STARTING = 0.02, 1.0
+_UNRANGED_AT_REST = 0.2  # The same for one of unknown range, which may be nearer than it is put.
 _RESHAPING = 0.02**2  # m^2 a metre travelled, of the size, as other parts of a body come into view
 _UNRANGED_SLACK = 0.4  # m by which a box is off that only a camera or a radar has given
-_VIEW_LENGTH, _VIEW_TIME = (
-    15.0,
-    15.0,
-)  # m and s in which a partial view changes, and a box shifts under its antenna
+# m and s in which a partial view changes, and a box shifts under its antenna
+_VIEW_LENGTH, _VIEW_TIME = 15.0, 15.0
 _ROAD_LENGTH = 25.0  # m over which the road's deviation from its model changes
 _BIAS_TIME = 30.0  # s in which a satellite receiver's error changes, as multipath and the ionosphere do
 _ECHO_TIME, _ECHO_LENGTH = 30.0, 3.0  # s and m in which the error of a bearing changes
@@ -76,12 +69,8 @@ def moved(mean: Array, step: float) -> Array:
     if step > 0 and speed > 0 > speed + push:
         state[ACCELERATION], step, push = 0.0, step * speed / -push, -speed
     turn = mean[YAW_RATE] * _lasting(step, _TURN_TIME)
-    vx, vy, turned_cos, turned_sin = (
-        mean[VX] + push * cos,
-        mean[VY] + push * sin,
-        math.cos(turn),
-        math.sin(turn),
-    )
+    vx, vy = mean[VX] + push * cos, mean[VY] + push * sin
+    turned_cos, turned_sin = math.cos(turn), math.sin(turn)
     state[VX], state[VY] = vx * turned_cos - vy * turned_sin, vx * turned_sin + vy * turned_cos
     state[X] += step * (mean[VX] + state[VX]) / 2
     state[Y] += step * (mean[VY] + state[VY]) / 2
@@ -127,7 +116,7 @@ def process_noise(facts: Array, row: int, mean: Array, step: float) -> Array:
     scale = 1.0
     if fact["role"] != TRACK and fact["track"] == NONE:
         scale = min(_AT_REST + (mean[VX] ** 2 + mean[VY] ** 2) / _STARTING**2, 1.0)
-        scale = max(scale, _UNRANGED_AT_REST) * _UNRANGED if is_unranged(facts, row) else scale
+        scale = max(scale, _UNRANGED_AT_REST) if is_unranged(facts, row) else scale
     white *= scale
     for axis in range(2):
         noise[X + axis, X + axis], noise[VX + axis, VX + axis] = white * span**3 / 3, white * span
@@ -141,12 +130,8 @@ def process_noise(facts: Array, row: int, mean: Array, step: float) -> Array:
     factors[0, X], factors[0, Y], factors[0, ACCELERATION] = cos * step * step / 2, sin * step * step / 2, 1.0
     factors[0, VX], factors[0, VY] = cos * step, sin * step
     factors[1, X], factors[1, Y] = -mean[VY] * step * step / 2, mean[VX] * step * step / 2
-    factors[1, VX], factors[1, VY], factors[1, YAW], factors[1, YAW_RATE] = (
-        -mean[VY] * step,
-        mean[VX] * step,
-        step,
-        1.0,
-    )
+    factors[1, VX], factors[1, VY] = -mean[VY] * step, mean[VX] * step
+    factors[1, YAW], factors[1, YAW_RATE] = step, 1.0
     for i in range(MOTION_STATES):
         for j in range(MOTION_STATES):
             both = _JERK * factors[0, i] * factors[0, j] + yawing * factors[1, i] * factors[1, j]
@@ -210,9 +195,8 @@ def clear(bank: Bank, row: int, role: int, time: float) -> None:
     fact["sensor"] = fact["track"] = -1
     fact["seen"] = fact["ranged"] = fact["shared"] = -np.inf
     fact["range_noise"], fact["still_since"], fact["span"] = np.inf, np.inf, 0.0
-    fact["missed"] = fact["misfit"] = fact["travelled"] = fact["bias_deviation"] = fact["sine_deviation"] = (
-        0.0
-    )
+    fact["missed"] = fact["misfit"] = fact["travelled"] = 0.0
+    fact["bias_deviation"] = fact["sine_deviation"] = 0.0
     fact["log_odds"] = fact["ceiling"] = fact["rivalry"] = 0.0
     fact["slack"][0] = fact["slack"][1] = _UNRANGED_SLACK
     bank.heard[row], bank.gains[row] = -np.inf, 0.0

@@ -49,14 +49,10 @@ from som_ros.world.tracker.update import (
 )
 
 _STILL, _STILL_FOR, _CREEPING = 0.08, 0.25, 0.2  # m within which an outline stays, for s, and m/s
-_COARSER, _LATELY = (
-    2.0,
-    0.5,
-)  # A sensor so much noisier than one that has seen a body within s cannot reshape it.
-_UNSEEN_SHARE, _UNTURNED_SHARE = (
-    0.25,
-    0.15,
-)  # A box is off by these of what is hidden, and of its length if its yaw is a guess.
+# A sensor so much noisier than one that has seen a body within s cannot reshape it.
+_COARSER, _LATELY = 2.0, 0.5
+# A box is off by these of what is hidden, and of its length if its yaw is a guess.
+_UNSEEN_SHARE, _UNTURNED_SHARE = 0.25, 0.15
 _GROUND_NOISE, _TOP_NOISE = 0.15, 0.06  # m
 _YAW_NOISE = 0.03  # rad
 _MISFIT_RATE, _WORST_MISFIT = 0.3, 0.45

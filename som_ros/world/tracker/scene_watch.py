@@ -13,9 +13,8 @@ from som_ros.core.geometry import Array
 from som_ros.frontends.returns import turn_of
 
 _SAMPLES = 500  # cells that are compared
-_CHANGED = (
-    0.04  # The share by which a code differs when something else is there. It goes as the root of a range.
-)
+# The share by which a code differs when something else is there. It goes as the root of a range.
+_CHANGED = 0.04
 _RENEWAL, _RETRY = 1.0, 0.3  # s between reference images, and between searches
 _SUSPECT, _QUIET = 1.5, 0.05  # A mismatch is worth a search from this many times the usual one, plus that.
 _RESTORED = 0.65  # of the mismatch, which the turn must bring it under

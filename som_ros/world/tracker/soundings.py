@@ -22,24 +22,20 @@ from som_ros.world.tracker.update import OFFSET
 # All were chosen on validation sites. A path that bends round a bus is off by a few hundredths, for seconds.
 _WHITE, _LASTING = 1.2, 0.6  # of a clear path's deviation: new in each sounding, and lasting
 _BENT_WHITE, _BENT_LASTING, _MOST_LASTING = 0.006, 0.015, 0.06  # in sines, at even odds of a line of sight
-_MOST_DOUBLED = (
-    0.003  # A deviation lasts once more up to this: an echo that merges with the path does not show.
-)
+# A deviation lasts once more up to this: an echo that merges with the path does not show.
+_MOST_DOUBLED = 0.003
 _CLEARING = 1.0  # Their variances fall as the odds, and from about one over this as their square.
 _DETOURS = 1.0  # Their density over sines, at even odds.
 _ODDS_RATE, _DEVIATION_RATE = 0.5, 0.3  # of each new value in those that are kept
 _CELL, _CELLS = 0.02, 100  # of the vote on the offset of all sines, which repeat after 2
-_SWEEP = (
-    0.75  # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
-)
+# in sines: how far vehicles must move in step with the bearings, for another offset to be taken
+_SWEEP = 0.75
 _LEAST_CHANGE = 0.1  # in sines. An antenna off the middle of a near roof explains less.
 _PLACED = 2.0  # The weight of a vehicle whose position is known, and so cannot be mistaken for another.
 _IN_STEP, _LEAST_RATE = 0.35, 0.03  # The share by which their rates may differ, and 1/s.
 _LEAP, _LEAST_LEAP = 0.45, 0.015  # s within which all must leap, and sines
-_MOST_LINKS, _ALIKE = (
-    0.6,
-    0.45,
-)  # The share of the clear links that must, and by which their leaps may differ.
+# The share of the clear links that must, and by which their leaps may differ.
+_MOST_LINKS, _ALIKE = 0.6, 0.45
 _VOTING = 0.19  # s between one vehicle's votes
 
 

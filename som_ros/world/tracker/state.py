@@ -98,7 +98,7 @@ class Filters:
         return np.asarray(self.bank.facts)
 
     def rows(self, role: int) -> Array:
-        return (self.bank.facts["role"] == role).nonzero()[0]
+        return np.flatnonzero(self.bank.facts["role"] == role)
 
     def free_rows(self, count: int) -> Array:
         """Some rows that are not in use, each with a new id. One is taken by giving it a role."""

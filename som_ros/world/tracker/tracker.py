@@ -38,10 +38,8 @@ CONFIRMED = 3  # detections
 
 _SETTLING = 0.09  # s between rounds of identities and of the installation, if no frame comes
 _TAUGHT_BY = 0.7  # The chance that a hypothesis needs, for the installation to learn from it.
-_KNOCKED, _TURN_ERROR = (
-    0.035,
-    0.01,
-)  # rad that are left unknown of a turn: by other sensors, and by a range image
+# rad that are left unknown of a turn: by other sensors, and by a range image
+_KNOCKED, _TURN_ERROR = 0.035, 0.01
 _LONGEST_FRAME = 0.1  # s that one missed detection counts for
 _TENTATIVE_MISSED, _MISSED = 0.15, 0.65  # s in view without a detection
 _HIDDEN_MOVING, _HIDDEN_STANDING = 2.5, 60.0  # s out of view
@@ -120,7 +118,7 @@ class Tracker:
     def recalibrate(
         self, knock: Knock, *, was_followed: bool, is_news: bool = True, deviation: float = _KNOCKED
     ) -> None:
-        """Learn some parameters afresh. Filters that have followed the sensor's error move with the change."""
+        """Learn some parameters afresh. Filters that followed the sensor's error move with the change."""
         self.installation.reopen(knock.columns, knock.changes, deviation)
         if not was_followed:
             self.bank.sensitivities[:, :, knock.columns] = 0
@@ -176,11 +174,8 @@ def _detected(facts: Array, owners: Array, sensor: int) -> tuple[Array, Array, A
     is_detected = np.zeros(len(facts), np.bool_)
     for owner in owners:
         is_detected[max(owner, SHARED)] = owner != NONE
-    rows, followed, missed = (
-        np.empty(len(facts), np.int64),
-        np.empty(len(facts), np.int64),
-        np.empty(len(facts), np.int64),
-    )
+    rows = np.empty(len(facts), np.int64)
+    followed, missed = np.empty_like(rows), np.empty_like(rows)
     count = misses = 0
     for turn in range(2):
         for row in range(len(facts)):
@@ -214,11 +209,8 @@ def _delete(bank: Bank, tracks: Array, time: float) -> None:
             if 4 * (x * x + y * y) > (means[row, LENGTH] + means[other, LENGTH]) ** 2:
                 continue
             if facts[row]["role"] == TRACK and facts[other]["role"] == TRACK:
-                winner, loser = (
-                    (row, other)
-                    if _standing(bank, row, time) > _standing(bank, other, time)
-                    else (other, row)
-                )
+                is_stronger = _quality(bank, row, time) > _quality(bank, other, time)
+                winner, loser = (row, other) if is_stronger else (other, row)
                 if overlap(means[winner], means[loser]):
                     facts[loser]["role"] = FREE
     for row in range(len(facts)):
@@ -227,7 +219,7 @@ def _delete(bank: Bank, tracks: Array, time: float) -> None:
 
 
 @kernel
-def _standing(bank: Bank, row: int, time: float) -> float:
+def _quality(bank: Bank, row: int, time: float) -> float:
     """A track's claim to its place: measured by range, seen lately and often, and large."""
     fact = bank.facts[row]
     lately = min(time - fact["seen"], 1.0) + 0.5 * min(time - fact["ranged"], 1.0)
