@@ -5,10 +5,13 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
+from recordings import OUT
+
 from som_ros.core import topics
 from som_ros.core.messages import Csi, Stamped
 from som_ros.core.site import Rsu, Site
-from som_ros.recording.bag import write_bag
+from som_ros.core.spread import Spread
+from som_ros.recording.bag import Bag, write_bag
 from som_ros.sim import csi, links
 from som_ros.sim.camera import RgbdCamera, fine_depth
 from som_ros.sim.junction.csi import JunctionSounder
@@ -17,6 +20,8 @@ from som_ros.sim.junction.passage import TICKS
 from som_ros.sim.junction.place import make_place
 from som_ros.sim.run import FRAME, Run, frame_time, vehicle_truth
 from som_ros.sim.world import World
+
+_FRAMES = 100
 
 
 def _streets_equipment(pole: Rsu) -> Rsu:
@@ -31,9 +36,22 @@ def _streets_equipment(pole: Rsu) -> Rsu:
     return Rsu.model_validate(values)
 
 
-def simulate_corner(path: Path, site_id: int, frames: int, tracks: Path | None = None) -> None:
+def corners(data: Path, spread: Spread, *, validation: bool) -> dict[str, list[Bag]]:
+    """The bags of two sets. Those that are missing are made."""
+    folder = OUT / "bags" / ("streets-validation" if validation else "streets-test")
+    simulated, recorded = ((124, 125, 128), (108, 109)) if validation else ((204, 206, 207, 228), (208, 209))
+    tracks = dict.fromkeys(simulated) | dict.fromkeys(recorded, data / "tracks" / "crossing.csv")
+    paths = {site: folder / f"corner{site}" for site in tracks}
+    list(spread(_simulate, [(path, site, tracks[site]) for site, path in paths.items() if not path.exists()]))
+    return {
+        "Corners": [Bag(paths[site]) for site in simulated],
+        "Corners, recorded traffic": [Bag(paths[site]) for site in recorded],
+    }
+
+
+def _simulate(path: Path, site_id: int, tracks: Path | None) -> None:
     run = Run("junction", site_id, 0)
-    place = make_place(run, frames, 1, tracks, None)
+    place = make_place(run, _FRAMES, 1, tracks, None)
     traffic, connected = place.traffic
     rsu = _streets_equipment(equip(place.stands[0], "rsu", run.site_rng()))
     assert rsu.camera
@@ -44,7 +62,7 @@ def simulate_corner(path: Path, site_id: int, frames: int, tracks: Path | None =
     with write_bag(
         path, Site(format_version=1, name=run.site_name, frame=FRAME, source=source, rsu=rsu)
     ) as bag:
-        for frame in range(frames):
+        for frame in range(_FRAMES):
             now, motions = frame_time(frame, rsu.slot), [passage.at(frame * TICKS) for passage in traffic]
             world.place([motion.pose if motion else None for motion in motions])
             present = [(index, motion) for index, motion in enumerate(motions) if motion]

@@ -14,7 +14,7 @@ from som_ros.core.spread import Spread
 from som_ros.recording.bag import Bag
 from som_ros.recording.true_site import true_site
 
-_FRAMES, _CITY_FRAMES = 150, 100
+_FRAMES, _CITY_FRAMES, _LONG_FRAMES = 150, 100, 250
 _ROUTE_LINKS, _GRID_LINKS = 200, 600  # About a LiDAR's 10 Hz along the route; few of a grid's are blocked.
 
 
@@ -23,7 +23,7 @@ class Recipe(NamedTuple):
     command: tuple[object, ...]  # of `som`, less its output
 
 
-def recipes(data: Path, *, validation: bool) -> dict[str, list[Recipe]]:
+def recipes(data: Path, *, validation: bool, long: bool = False) -> dict[str, list[Recipe]]:
     """By set. Nothing is chosen on those that are reported, and they share no site with validation's."""
     first, folder = (100, "streets-validation") if validation else (200, "streets-test")
     cities = ("florence", "etoile") if validation else ("munich", "san_francisco")
@@ -43,6 +43,8 @@ def recipes(data: Path, *, validation: bool) -> dict[str, list[Recipe]]:
         cities[1]: simulated((12, 13), "--scene", cities[1], frames=_CITY_FRAMES),
         "two poles": simulated((16,), "--poles", 2),
     }
+    if long:
+        sets["long"] = simulated((20, 21), frames=_LONG_FRAMES)
     for name in projects:
         links = _GRID_LINKS if validation else _ROUTE_LINKS
         sets[name] = converted(name, "insite", f"insite/{name}", "--links", links)
