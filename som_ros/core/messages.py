@@ -180,6 +180,11 @@ class BeamPrediction(Result):
     gains_db: Array = _rows()
     elevation: float = np.nan
     elevation_std: float = np.nan
+    gain_stds_db: Array = _rows()
+    los_probability: float = np.nan
+    blockage_time: float = np.nan
+    blockage_duration: float = np.nan
+    blocker_id: int = -1
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

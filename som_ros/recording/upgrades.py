@@ -28,6 +28,11 @@ GAINED: dict[str, dict[str, Any]] = {
         "gains_db": np.zeros(0),
         "elevation": math.nan,
         "elevation_std": math.nan,
+        "gain_stds_db": np.zeros(0),
+        "los_probability": math.nan,
+        "blockage_time": math.nan,
+        "blockage_duration": math.nan,
+        "blocker_id": -1,
     },
     "som_ros/msg/DepthFeatures": {
         "origin": typestore().types["geometry_msgs/msg/Point"](math.nan, math.nan, math.nan),
