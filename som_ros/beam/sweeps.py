@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from som_ros.beam.box_owners import AGREEING, BoxOwners, Claim
 from som_ros.beam.fixes import USUAL_HEIGHT, Fix, Fixes, Whereabouts
-from som_ros.beam.offset import Offset, blurred, likelihood, quantiles, strongest, student
+from som_ros.beam.offset import CELL, ERRORS, PRIOR, Offsets, blurred, likelihood, quantiles, strongest
 from som_ros.beam.scheme import BeamScheme, Estimate, Features
 from som_ros.beam.site_model import SiteModel, box_features
 from som_ros.core.errors import SomError
@@ -19,17 +23,15 @@ from som_ros.core.models import load_model
 from som_ros.core.site import Site
 from som_ros.radio.codebook import Codebook, Ranking, ranking
 
-_CELL = 0.125
-_ERRORS = np.arange(-80, 81) * _CELL  # In units of the regressor's scale.
-_PRIOR = student(_ERRORS)
-_DRIFT, _MEMORY = 0.3 / _CELL, 1.2
 _JITTER = 0.5  # beams by which the peak moves from one sweep to the next, for no cause that we see
 _WIN = 5.0  # dB of mean loss that always picking the best beam is worth
 _BROAD_WIN = 1.0  # dB; the same under the neighbours' broad belief. Chosen on DeepSense's scenarios 1 and 3.
 _COVERING = 3
 _OFF_ROAD = 15.0  # m
-_AGREEING = 4.0  # scales of the position's own answer
 _DOUBTFUL = 0.15
+_FAR_BOX = (
+    0.4  # The chance that a box far from the position is another's. It followed DeepSense's scenario 5.
+)
 _OLDEST_BOX_NS = NANOSECONDS // 4
 
 
@@ -39,6 +41,14 @@ class _Guess(NamedTuple):
     where: Whereabouts
     boxed: bool
     doubt: float = 0.0  # The chance that the box is another vehicle's.
+
+
+class _Frame(NamedTuple):
+    stamp_ns: int
+    boxes: Array  # as `box_features`
+    places: Array
+    scales: Array
+    owners: BoxOwners
 
 
 class _Belief(NamedTuple):
@@ -60,48 +70,54 @@ class Sweeps(BeamScheme):
             raise SomError(f"{model} was trained with another codebook")
         self._model = SiteModel.of(stored.tables())
         self._knows_boxes = "box" in self._model.regressors
-        self._fixes: dict[str, Fixes] = defaultdict(Fixes)
+        self._fixes: dict[str, Fixes] = {}
         self._odds: dict[str, float] = {}  # By how much the last report favoured the position over the box.
-        self._frames: deque[CameraFeatures] = deque(maxlen=16)
+        self._frames: deque[_Frame] = deque(maxlen=16)
         # A box and a fix err for different reasons, so each kind of guess has its own offset.
-        self._offsets: dict[str, list[Offset]] = defaultdict(
-            lambda: [Offset(_PRIOR, _DRIFT, _MEMORY) for _ in range(2)]
-        )
+        self._offsets = Offsets(), Offsets()
+        _compile_kernels()
 
     def observe(self, features: Features) -> None:
         if isinstance(features, CameraFeatures) and len(features.boxes) and self._knows_boxes:
-            self._frames.append(features)
+            boxes = box_features(features)
+            places, scales = self._model.regressors["box"].predict(boxes)
+            self._frames.append(_Frame(features.stamp_ns, boxes, places, scales, BoxOwners()))
+            self._associate(self._frames[-1], self._fixes, features.stamp_ns)
 
     def locate(self, vehicle_id: str, fix: Fix) -> None:
-        self._fixes[vehicle_id].add(fix)
+        self._fixes.setdefault(vehicle_id, Fixes()).add(fix)
+        # A position may come after its frame. If the vehicle got no box, it may have one that is still free.
+        frame = self._frame_at(fix.stamp_ns)
+        for each in self._frames:
+            if (each is frame or each.stamp_ns > fix.stamp_ns) and vehicle_id not in each.owners.boxes:
+                self._associate(each, [vehicle_id], max(fix.stamp_ns, each.stamp_ns))
 
     def report(self, report: BeamReport) -> None:
         beams, powers_db = strongest(report)
         patterns, columns = self._model.patterns, self._codebook.places[self._codebook.columns(beams)]
         evidence = []
         for guess in self._guesses(report.vehicle_id, report.stamp_ns, report.stamp_ns):
-            rows = np.ix_(patterns.cells(guess.place + guess.scale * _ERRORS), columns)
+            rows = np.ix_(patterns.cells(guess.place + guess.scale * ERRORS), columns)
             fit = likelihood(powers_db, patterns.losses[rows], np.hypot(0.3, patterns.deviations[rows] / 4))
-            evidence.append(
-                self._offsets[report.vehicle_id][guess.boxed].update(report.stamp_ns, _jittered(fit, guess))
-            )
+            offsets = self._offsets[guess.boxed]
+            evidence.append(offsets.update(report.vehicle_id, report.stamp_ns, _jittered(fit, guess)))
         self._odds[report.vehicle_id] = float(np.clip(evidence[0] / max(evidence[-1], 1e-300), 0.05, 50))
 
     def _belief(self, vehicle_id: str, guesses: list[_Guess], target_ns: int) -> _Belief:
-        offsets, doubt = self._offsets[vehicle_id], guesses[-1].doubt
-        odds = doubt * self._odds.get(vehicle_id, 1.0) ** offsets[-1].trust(target_ns)
+        offsets, doubt = self._offsets, guesses[-1].doubt
+        odds = doubt * self._odds.get(vehicle_id, 1.0) ** offsets[-1].trust(vehicle_id, target_ns)
         doubt, places, chances = odds / (odds + 1 - doubt), [], []
         # The neighbours speak where there is no box, and reports hold less than half of the belief.
-        broad, untold = 0.0, 1 - 2 * offsets[0].trust(target_ns)
+        broad, untold = 0.0, 1 - 2 * offsets[0].trust(vehicle_id, target_ns)
         if untold > 0 and not guesses[-1].boxed:
             places.append(self._model.patterns.grid)
             chances.append(untold * self._model.from_neighbours(guesses[0].where))
             broad = chances[0].sum()
         for guess, share in zip(guesses[::-1], (1 - doubt, doubt), strict=False):
-            belief = offsets[guess.boxed].at(target_ns) - broad * _PRIOR
-            if offsets[guess.boxed].trust(target_ns):  # The prior's scale has the jitter in it.
+            belief = np.maximum(offsets[guess.boxed].at(vehicle_id, target_ns) - broad * PRIOR, 0)
+            if offsets[guess.boxed].trust(vehicle_id, target_ns):  # The prior's scale has the jitter in it.
                 belief = _jittered(belief, guess)
-            places.append(guess.place + guess.scale * _ERRORS)
+            places.append(guess.place + guess.scale * ERRORS)
             chances.append(share * (1 - broad) * belief / belief.sum())
         order = np.argsort(np.concatenate(places))
         return _Belief(np.concatenate(places)[order], np.concatenate(chances)[order], doubt, broad)
@@ -112,8 +128,8 @@ class Sweeps(BeamScheme):
         low, middle, high = quantiles(belief.chances, belief.places, [0.025, 0.5, 0.975])
         beams = np.arange(len(self._ids))
         pitch = np.interp(middle, beams, np.gradient(self._angles))
-        usual = guess.scale * np.ptp(quantiles(_PRIOR, _ERRORS, [0.025, 0.975]))
-        told = self._offsets[vehicle_id][guess.boxed].trust(target_ns) * (
+        usual = guess.scale * np.ptp(quantiles(PRIOR, ERRORS, [0.025, 0.975]))
+        told = self._offsets[guess.boxed].trust(vehicle_id, target_ns) * (
             1 - min((high - low) / usual, 1) ** 2
         )
         weights = np.array([0, guess.boxed * (1 - told), 0, (not guess.boxed) * (1 - told), told])
@@ -130,44 +146,57 @@ class Sweeps(BeamScheme):
         )
 
     def forget(self, vehicle_id: str) -> None:
-        for kept in self._fixes, self._offsets, self._odds:
+        for kept in self._fixes, self._odds:
             kept.pop(vehicle_id, None)
+        for offsets in self._offsets:
+            offsets.forget(vehicle_id)
+        for frame in self._frames:
+            frame.owners.forget(vehicle_id)
 
-    def _guesses(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> list[_Guess]:
-        """From the position alone, then with the vehicle's box if it has one."""
-        fixes, road = self._fixes[vehicle_id], self._model.road
-        where = fixes.at(stamp_ns, target_ns)
-        if np.linalg.norm(road.covered - where.place, axis=1).min() > _OFF_ROAD:
+    def _where(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Whereabouts:
+        where = self._fixes.get(vehicle_id, Fixes()).at(stamp_ns, target_ns)
+        if np.linalg.norm(self._model.road.covered - where.place, axis=1).min() > _OFF_ROAD:
             raise SomError("the vehicle is far from where the model has seen any")
-        place, scale = self._model.from_position(where)
-        guesses = [_Guess(place, scale, where, boxed=False)]
-        frames = [frame for frame in self._frames if 0 <= stamp_ns - frame.stamp_ns < _OLDEST_BOX_NS]
-        frame = max(frames, key=lambda frame: frame.stamp_ns, default=None)
-        if frame:
-            then = fixes.at(stamp_ns, frame.stamp_ns)
-            expected = (place, scale) if frame.stamp_ns == target_ns else self._model.from_position(then)
-            if seen := self._from_box(box_features(frame), then, *expected):
-                moved = place - expected[0]
-                guesses.append(_Guess(seen[0] + moved, np.hypot(seen[1], moved / 5), where, True, seen[2]))
-        return guesses
+        return where
 
-    def _from_box(
-        self, boxes: Array, where: Whereabouts, expected: float, scale: float
-    ) -> tuple[float, float, float] | None:
-        """The place, scale and doubt by the vehicle's own box, if one alone can be meant."""
-        places, scales = self._model.regressors["box"].predict(boxes)
+    def _frame_at(self, stamp_ns: int) -> _Frame | None:
+        frames = [frame for frame in self._frames if 0 <= stamp_ns - frame.stamp_ns < _OLDEST_BOX_NS]
+        return max(frames, key=lambda frame: frame.stamp_ns, default=None)
+
+    def _associate(self, frame: _Frame, vehicle_ids: Iterable[str], stamp_ns: int) -> None:
+        """By those vehicles' fixes up to the stamp."""
+        claims = {}
+        for name in vehicle_ids:
+            with suppress(SomError):  # Without a usable position it claims nothing.
+                claims[name] = self._claim(frame.places, self._where(name, stamp_ns, frame.stamp_ns))
+        frame.owners.share_out(claims)
+
+    def _claim(self, places: Array, where: Whereabouts) -> Claim:
+        expected, scale = self._model.from_position(where)
         apart = np.abs(places - expected) / scale
-        best, (nearest, second, *_) = np.argmin(apart), np.sort(np.append(apart, np.inf))
-        if nearest < _AGREEING:
-            found = self._model.refined("all", where, boxes[best], places[best], scales[best])
-            return (*found, 0.02 + 0.2 * (nearest / _AGREEING) ** 2) if second**2 - nearest**2 > 4 else None
-        # A GPS that is usually good is now and then metres off for a whole pass. Then it must not pull.
+        if apart.min() < AGREEING:
+            return Claim(apart, np.zeros(len(places), bool))
+        # A GPS that is usually good is now and then metres off for a whole pass.
         step = 3 * where.deviation * self._model.road.axes[:, 1]
         low, high = sorted(
             self._model.from_position(where._replace(place=where.place + s))[0] for s in (-step, step)
         )
-        possible = np.flatnonzero((low < places) & (places < high))
-        return (places[possible[0]], scales[possible[0]], 0.4) if len(possible) == 1 else None
+        return Claim(apart, (low < places) & (places < high))
+
+    def _guesses(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> list[_Guess]:
+        """From the position alone, then with the vehicle's box if it has one."""
+        where, frame = self._where(vehicle_id, stamp_ns, target_ns), self._frame_at(stamp_ns)
+        alone = _Guess(*self._model.from_position(where), where, boxed=False)
+        if frame is None or (box := frame.owners.boxes.get(vehicle_id)) is None:
+            return [alone]
+        then = self._fixes[vehicle_id].at(stamp_ns, frame.stamp_ns)
+        expected, spread = alone[:2] if frame.stamp_ns == target_ns else self._model.from_position(then)
+        place, scale, doubt = frame.places[box], frame.scales[box], _FAR_BOX
+        if (apart := abs(place - expected) / spread) < AGREEING:  # Or else the position must not pull.
+            place, scale = self._model.refined("all", then, frame.boxes[box], place, scale)
+            doubt = 0.02 + 0.2 * (apart / AGREEING) ** 2
+        moved = alone.place - expected
+        return [alone, _Guess(place + moved, np.hypot(scale, moved / 5), where, True, doubt)]
 
     def _rank(self, belief: _Belief) -> Ranking:
         """The best single beam, then those that most cut the loss of the best so far, then the likeliest."""
@@ -186,4 +215,12 @@ class Sweeps(BeamScheme):
 
 
 def _jittered(values: Array, guess: _Guess) -> Array:
-    return blurred(values, 0.75 * _JITTER / guess.scale / _CELL)
+    return blurred(values, 0.75 * _JITTER / guess.scale / CELL)
+
+
+@cache
+def _compile_kernels() -> None:
+    """So that no real message waits for one."""
+    BoxOwners().share_out({"car": Claim(np.zeros(1), np.zeros(1, bool))})
+    for fit in PRIOR, 1 / PRIOR:  # One narrows the belief, and one widens it.
+        Offsets().update("car", 0, fit)

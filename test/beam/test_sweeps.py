@@ -1,6 +1,7 @@
 """A site learned from its sweeps alone, and scored by held-out passes."""
 
 import json
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -8,11 +9,13 @@ import pytest
 from helpers import assert_refused, beams_in, changed, copy_bag
 from sweep_site import passes, write_native
 
-from som_ros.beam.fixes import Whereabouts
+from som_ros.beam.fixes import Fix, Whereabouts
 from som_ros.beam.offset import quantiles
+from som_ros.beam.sweeps import Sweeps
 from som_ros.cli.main import main
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.core.geodesy import place_of
 from som_ros.core.messages import BeamReport, CameraFeatures, Event, Status, VehiclePosition
 from som_ros.evaluate import folds
 from som_ros.evaluate.sweep_scores import summarise_swept, swept_slots
@@ -105,6 +108,52 @@ def test_of_several_boxes_the_vehicles_own_is_taken(site):
         e._replace(message=crowded(e.message)) if e.topic == topics.CAMERA_FEATURES else e for e in events
     ]
     assert summarise_swept(swept_slots(bag.site, node, events, sweeps, 0))["top1"] == scores(site)["top1"]
+
+
+def moment(site):
+    """A new scheme, a frame from the middle of a pass, and the fix of that time."""
+    bag, model = site
+    frame = list(bag.read(topics.CAMERA_FEATURES, CameraFeatures))[12]
+    (fix,) = (fix for fix in bag.read(topics.POSITION, VehiclePosition) if fix.stamp_ns == frame.stamp_ns)
+    return Sweeps(bag.site, model), frame, Fix(fix.stamp_ns, place_of(fix, bag.site), 0.0)
+
+
+def boxed(scheme, names, stamp_ns):
+    return [name for name in names if not scheme.predict(name, stamp_ns, stamp_ns).missing]
+
+
+@pytest.mark.parametrize(("gap", "owners"), [(0.0, []), (2.5, ["seen"])])
+def test_two_vehicles_never_take_one_box(site, gap, owners):
+    scheme, frame, fix = moment(site)
+    hidden = fix._replace(place=fix.place + [0, gap])
+    scheme.locate("hidden", hidden)
+    scheme.observe(frame)
+    assert boxed(scheme, ["hidden"], fix.stamp_ns) == ["hidden"]  # Alone, it would.
+    scheme.forget("hidden")
+    scheme.locate("seen", fix)
+    assert boxed(scheme, ["seen"], fix.stamp_ns) == ["seen"]  # The box is free again, for a late position.
+
+    scheme = moment(site)[0]
+    scheme.locate("hidden", hidden)
+    scheme.locate("seen", fix)
+    scheme.observe(frame)
+    assert boxed(scheme, ["hidden", "seen"], fix.stamp_ns) == owners
+
+
+def test_a_prediction_changes_nothing(site):
+    scheme, frame, fix = moment(site)
+    for name in "probed", "silent":
+        scheme.locate(name, fix._replace(place=fix.place + [0, 5 * (name == "silent")]))
+    scheme.observe(frame)
+    beams = scheme.predict("probed", fix.stamp_ns, fix.stamp_ns).ranking[0][:3]
+    scheme.report(
+        BeamReport(stamp_ns=fix.stamp_ns, vehicle_id="probed", beams=beams, powers_db=-np.arange(3.0))
+    )
+    before = pickle.dumps(vars(scheme))
+    assert boxed(scheme, ["silent", "probed"], fix.stamp_ns + 10**8) == ["probed"]
+    with pytest.raises(SomError, match="no position"):
+        scheme.predict("unknown", fix.stamp_ns, fix.stamp_ns)
+    assert pickle.dumps(vars(scheme)) == before
 
 
 def test_a_vehicle_off_the_learned_road_gets_no_beam(site):
