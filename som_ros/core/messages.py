@@ -233,6 +233,16 @@ class ChannelPaths(OfLink, Result):
     dopplers: Array = _rows()
     los_probability: float = np.nan
     gain_std_db: float = np.nan
+    target_ns: int = 0
+    blockage_probability: float = np.nan
+    blockage_time: float = np.nan
+    blockage_duration: float = np.nan
+    blocker_id: int = -1
+
+    @property
+    def holds_at_ns(self) -> int:
+        """The target or, in a message that states none, the stamp."""
+        return self.target_ns or self.stamp_ns
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -46,7 +46,15 @@ GAINED: dict[str, dict[str, Any]] = {
         "elevations": np.zeros(0, np.float32),
         "ranges": np.zeros(0, np.uint8),
     },
-    "som_ros/msg/ChannelPaths": {"los_probability": math.nan, "gain_std_db": math.nan},
+    "som_ros/msg/ChannelPaths": {
+        "los_probability": math.nan,
+        "gain_std_db": math.nan,
+        "target": typestore().types["builtin_interfaces/msg/Time"](0, 0),
+        "blockage_probability": math.nan,
+        "blockage_time": math.nan,
+        "blockage_duration": math.nan,
+        "blocker_id": -1,
+    },
     "som_ros/msg/LidarFeatures": {
         "ground_points": np.zeros(0, np.int16),
         "body_points": np.zeros(0, np.int16),
