@@ -94,6 +94,9 @@ class BeamScheme(ABC):
     def survey(self, sensor: str, scan: LidarFeatures) -> None:  # noqa: B027
         """Take in the street as a range sensor of the pole sees it or, with no name, a passing vehicle."""
 
+    def share(self, pole: str, tracks: Tracks) -> None:  # noqa: B027
+        """Take in the road users that a neighbouring pole follows. Their ids are that pole's own."""
+
     def forget(self, vehicle_id: str) -> None:  # noqa: B027
         """Drop what is kept about a vehicle that has gone."""
 
