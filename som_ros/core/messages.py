@@ -185,6 +185,7 @@ class BeamPrediction(Result):
     blockage_time: float = np.nan
     blockage_duration: float = np.nan
     blocker_id: int = -1
+    serving_pole: str = ""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -197,6 +198,24 @@ class Tracks(Stamped):
     covariances: Array = _rows(3)
     antennas: Array = _rows(3)
     unseen: Array = _rows()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PoleTracks(Tracks):
+    site: str
+    pole: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PoleLinks(Stamped):
+    site: str
+    pole: str
+    vehicle_ids: tuple[str, ...] = ()
+    snrs_db: Array = _rows(2)
+    blockages: Array = _rows(3)
+    serving_poles: tuple[str, ...] = ()
+    serving_since: Array = _rows(dtype=np.int64)
+    first_hand: Array = _rows(dtype=np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

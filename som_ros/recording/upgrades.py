@@ -33,6 +33,7 @@ GAINED: dict[str, dict[str, Any]] = {
         "blockage_time": math.nan,
         "blockage_duration": math.nan,
         "blocker_id": -1,
+        "serving_pole": "",
     },
     "som_ros/msg/DepthFeatures": {
         "origin": typestore().types["geometry_msgs/msg/Point"](math.nan, math.nan, math.nan),
