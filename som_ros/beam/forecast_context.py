@@ -33,7 +33,7 @@ def context_of(tracker: Tracker, name: str, now: float, target: float) -> Array:
     chances, deviation = tracker.identities.chances(vehicle), forecast.deviations[0]
     exact = bank._replace(parameter_covariance=np.zeros_like(bank.parameter_covariance))
     if_exact = forecast_of(
-        exact, np.array(vehicle.rows), chances, target, array, tracker.baseline
+        exact, np.array(vehicle.rows), chances, target, array, tracker.baseline(name)
     ).deviations[0]
     rate, present = angular_rate(forecast, array), tracker.forecast(name, now)
     bend = forecast.angles[0] - present.angles[0] - (target - now) * angular_rate(present, array)

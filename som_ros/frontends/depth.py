@@ -27,6 +27,7 @@ _REACH = 1.6  # A ray's length at a depth of 1, at the edge of a lens of 100 deg
 _MEASURED = 600  # An object's points are thinned to between one and two times as many.
 _LEAST_PIXELS = 15
 _LOWEST_ROOF, _HIGHEST_FLOOR = 0.9, 2.2  # m over the road, of any vehicle
+_ROWS_OVER, _SAME_SURFACE = 4, 0.1  # of the working image, and the share by which their depths may differ
 _HEIGHT_MISMATCH = 0.4  # Of the camera's stated height. A road that is seen further off means other units.
 _LONGEST_STEP = 0.2  # s that one image counts for in the background
 _HEADINGS = np.exp(1j * np.radians(np.arange(0, 90, 2.0)))
@@ -143,9 +144,10 @@ def _candidates(
 ) -> Iterator[list[float]]:
     """For each object of a vehicle's size: its box and roof from the sensor, and the other fields."""
     ground, bottoms, tops = found.fields["levels"].T
-    for index in np.flatnonzero((tops > _LOWEST_ROOF) & (bottoms < _HIGHEST_FLOOR)).tolist():
+    is_tall = tops > _LOWEST_ROOF + found.fields["range_noise"] / 2
+    for index in np.flatnonzero(is_tall & (bottoms < _HIGHEST_FLOOR)).tolist():
         members = found.members(index)
-        if len(members) < _LEAST_PIXELS:
+        if len(members) < _LEAST_PIXELS or _goes_on_upwards(depth, int(members.min())):
             continue
         members = members[:: max(len(members) // _MEASURED, 1)]
         # An object may go on outside the image, or beyond where the depth ends.
@@ -155,6 +157,13 @@ def _candidates(
         points, base = rays.points.take(members, 1).astype(float), ground[index] - found.fields["origin"][2]
         if (shape := _measure(points, base, float(found.fields["range_noise"][index]), clipped)) is not None:
             yield [*shape, np.count_nonzero(nearer.take(members)) / len(members), clipped]
+
+
+def _goes_on_upwards(depth: Array, highest: int) -> bool:
+    """Whether the pixels over an object's highest are as near, as over the foot of a wall."""
+    row, column = divmod(highest, depth.shape[1])
+    over = depth[max(row - _ROWS_OVER, 0) : row, column]
+    return bool((np.abs(over / depth[row, column] - 1) < _SAME_SURFACE).all())
 
 
 def _quantiles(values: Array, *shares: float) -> list[float]:

@@ -24,7 +24,9 @@ class BeamMessages:
         rsu = site.need_rsu()
         self._frame, self.horizon_ns = site.frame, horizon_ns
         self.codebook, self._elevations = Codebook.of(rsu.beam_array), ElevationModel(rsu)
-        self._max_std = max_angle_std or _WIDEST / rsu.beam_array.aperture[0]
+        # What is unknown of the array's own mount is the radio's to find, by its probes.
+        turn = site.unstated_accuracy.angle if (stated := rsu.beam_array.rpy_accuracy) is None else stated
+        self._max_std = max_angle_std or _WIDEST / rsu.beam_array.aperture[0] + turn
 
     def invalid(self, name: str, stamp_ns: int, reason: str) -> BeamPrediction:
         return BeamPrediction(

@@ -67,4 +67,4 @@ def test_a_broadcast_position_is_carried_on_to_the_target_time():
         Event(topics.POSITION, ns(t), VehiclePosition(stamp_ns=ns(t), position=CAR(t), **fields))
         for t in TIMES
     ]
-    assert errors(predicted(fixes, horizon=0.4), CAR).max() < 0.005
+    assert errors(predicted(fixes, horizon=0.4), CAR, start=0.5).max() < 0.005

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from driving import TIMES, driving, frames, predicted
-from helpers import RSU_SITE, SECOND, changed, csi, ns
+from helpers import EXACT_SITE, RSU_SITE, SECOND, changed, csi, ns
 from panels import ARRAYS, heard
 
 from som_ros.beam.elevation import ElevationModel
@@ -26,7 +26,7 @@ def site_with(panel="4 by 2, both slants", **fields):
     rsu = RSU_SITE.rsu.model_dump()
     planar = rsu["beam_array"] | {"antennas": 128, "rows": 8, "beams": 32, "elevation_beams": 8}
     sub6 = {key: value for key, value in rsu["csi_array"].items() if key != "antennas"} | ARRAYS[panel]
-    return changed(RSU_SITE, "rsu", beam_array=planar | fields, csi_array=sub6 | fields)
+    return changed(EXACT_SITE, "rsu", beam_array=planar | fields, csi_array=sub6 | fields)
 
 
 SITE = site_with()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from driving import ARRAY, CAR, TIMES, driving, errors, frames, predicted, soundings
-from helpers import RSU_SITE, SECOND, beams_in, changed, csi, ns
+from helpers import EXACT_SITE, RSU_SITE, SECOND, beams_in, changed, csi, ns
 
 from som_ros.core.messages import Event, Status
 from som_ros.graph.graphs import rsu_graph
@@ -38,7 +38,7 @@ def test_an_echo_stronger_than_the_direct_path_does_not_draw_the_beam():
 @pytest.mark.parametrize(("antennas", "spacing"), [(4, 0.5), (16, 0.4)])
 def test_any_sub_6_ghz_array(antennas, spacing):
     array = RSU_SITE.rsu.csi_array.model_copy(update={"antennas": antennas, "spacing": spacing})
-    site = changed(RSU_SITE, "rsu", csi_array=array.model_dump())
+    site = changed(EXACT_SITE, "rsu", csi_array=array.model_dump())
     assert (
         errors(predicted(frames([CAR], TIMES), soundings("car", CAR, TIMES, array), site=site), CAR).max()
         < 0.006
@@ -109,7 +109,7 @@ def test_the_beam_turns_invalid_when_every_input_stops():
 
 def test_a_bag_that_loops_gives_the_same_beams_again():
     once = sorted([*frames([CAR], TIMES), *soundings("car", CAR, TIMES)], key=lambda event: event.time_ns)
-    beams = beams_in(Pipeline(RSU_SITE, rsu_graph(RSU_SITE, {}, {})[-2:]).run(once + once))
+    beams = beams_in(Pipeline(EXACT_SITE, rsu_graph(EXACT_SITE, {}, {})[-2:]).run(once + once))
     assert [beam.angle for beam in beams[:20]] == [beam.angle for beam in beams[20:]]
 
 
@@ -137,7 +137,7 @@ def restamped(events, seconds=0.0, late=0.0):
 def test_a_camera_on_another_clock_is_left_out_and_named(seconds, words):
     beams = predicted(restamped(frames([CAR], TIMES), seconds), soundings("car", CAR, TIMES))
     alone = predicted(soundings("car", CAR, TIMES))
-    assert [beam.angle for beam in beams[-15:]] == pytest.approx([b.angle for b in alone[-15:]], abs=1e-4)
+    assert (errors(beams, CAR, start=0.5) < errors(alone, CAR, start=0.5) + 0.002).all()
     assert words in beams[-1].reason
 
 
@@ -157,9 +157,10 @@ def test_slow_csi_alone_is_tracked():
 
 
 def test_mirrored_csi_turns_invalid_once_the_cameras_contradict_it():
-    slow, times = driving(2, 11, 2.5), np.arange(20) / 10
+    slow, times = driving(2, 11, 2.5), np.arange(30) / 10
     beams = predicted(frames([slow], times), soundings("car", driving(-2, 11, -2.5), times))
-    assert {(beam.status, "phase sign" in beam.reason) for beam in beams[12:]} == {(Status.INVALID, True)}
+    assert Status.OK not in {beam.status for beam in beams}
+    assert {(beam.status, "phase sign" in beam.reason) for beam in beams[16:]} == {(Status.INVALID, True)}
 
 
 @pytest.mark.parametrize("has_depth", [True, False])

@@ -41,6 +41,6 @@ def test_a_restart_needs_little_scratch_memory():
         runner = node.runner(RSU_SITE)
         tracemalloc.start()
         runner.restart()
-        peak = tracemalloc.get_traced_memory()[1]
+        kept, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
-        assert peak < 2e6, node.name
+        assert peak - kept < 2e6, node.name

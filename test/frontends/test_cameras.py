@@ -67,14 +67,14 @@ def test_a_kiosk_becomes_background_while_a_car_that_stops_does_not():
         frontend.step(replace(empty if i < 5 else parked, stamp_ns=ns(0.2 * i)), INFO) for i in range(30)
     ]
     assert np.round(found[0].roofs[:, 0], 0).tolist() in ([-6], [-7])
-    assert np.round(found[-1].roofs[:, 0]).tolist() == [3]
-    assert found[-1].foreground[0] > 0.9
+    assert np.round(found[-1].roofs[:, 0]).tolist() == [-6, 3]
+    assert found[-1].foreground == pytest.approx([0, 1], abs=0.1)
 
 
 def test_what_stays_for_minutes_is_absorbed():
     background, one = Background((1,)), np.ones(1, np.float32)
     background.update(10 * one, one, 1.0)
-    nearer = [background.update(5 * one, one, 1.0)[0][0] for _ in range(130)]
+    nearer = [background.update(5 * one, one, 1.0)[0] for _ in range(130)]
     assert all(nearer[:120])
     assert not nearer[-1]
 

@@ -153,7 +153,8 @@ def test_the_predictor_survives_anything_and_its_later_beams_are_right(street, t
 
     def last_angles(messages):
         runner = node.runner(street.site)
-        beams = [beam for item in messages for beam in deliver(runner, node, *item)]
+        sent = [each for item in messages for each in deliver(runner, node, *item)]
+        beams = [each for each in sent if isinstance(each, BeamPrediction)]
         assert all(
             beam.status == Status.INVALID or np.isfinite([beam.angle, *beam.probabilities]).all()
             for beam in beams

@@ -64,10 +64,10 @@ def test_a_view_from_one_pole_is_a_bag_of_that_pole_alone(bag, street, answers):
 
 
 def test_a_scheme_is_chosen_for_every_pole(bag):
-    predictors = [node for node in graph_for(bag, {}, "geometric") if node.name == "beam_predictor"]
+    predictors = [node for node in graph_for(bag, {}, "mmff-geo") if node.name == "beam_predictor"]
     assert [(node.pole, node.settings.scheme) for node in predictors] == [
-        ("", "geometric"),
-        ("east", "geometric"),
+        ("", "mmff-geo"),
+        ("east", "mmff-geo"),
     ]
 
 

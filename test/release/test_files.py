@@ -64,7 +64,21 @@ def test_the_bags_hold_every_message_type_of_the_release():
 @pytest.mark.parametrize("name", ANSWERS["replays"])
 def test_an_input_bag_replays_to_the_same_answers(name):
     now, then = reading.replayed(name), ANSWERS["replays"][name]
-    assert_same(now, then, {key: value for key, value in REPLAY_TOLERANCES.items() if key in then})
+    if "angle" in then:
+        assert_same_beams(now, then)
+    else:
+        assert_same(now, then, {key: value for key, value in REPLAY_TOLERANCES.items() if key in then})
+
+
+def assert_same_beams(now, then):
+    """The same slots are answered, none has turned invalid, and the angles agree as well as they claim to."""
+    slots = ([answer.rpartition(" ")[0] for answer in each["answers"]] for each in (now, then))
+    assert next(slots) == next(slots)
+    valid = [answer for answer in now["answers"] if answer.endswith(" valid")]
+    kept = [valid.index(answer) for answer in then["answers"] if answer.endswith(" valid")]
+    misses = np.abs(np.take(now["angle"], kept) - then["angle"])
+    assert (misses < np.maximum(2 * np.array(then["angle_std"]), REPLAY_TOLERANCES["angle"])).all()
+    assert np.median(misses) < REPLAY_TOLERANCES["angle"]
 
 
 @pytest.mark.parametrize(

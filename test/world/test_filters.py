@@ -50,7 +50,7 @@ def test_a_wrong_mount_or_clock_moves_a_sine_as_the_filter_takes_it_to(parameter
         tracker.installation.observer("csi"),
         1e-6 * np.eye(CLOCK + 1)[parameter],
     )
-    bank.parameter_covariance[:] = 0
+    bank.parameter_covariance[:], bank.facts["has_heading"][row] = 0, 1
     bank.parameter_covariance[array.columns[parameter], array.columns[parameter]] = 1
     state = state_at(bank, row, 0.0)
     sine, gradient = component(state, array, 1)

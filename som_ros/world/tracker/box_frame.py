@@ -28,7 +28,7 @@ from som_ros.world.tracker.box_model import (
 )
 from som_ros.world.tracker.kalman import restart
 from som_ros.world.tracker.loops import copy_into
-from som_ros.world.tracker.measurement import Detections
+from som_ros.world.tracker.measurement import Detections, is_covered
 from som_ros.world.tracker.motion import clear
 from som_ros.world.tracker.road import Road, lay_on
 from som_ros.world.tracker.shapes import CAR, HEAVY, TYPICAL, vehicle_kind
@@ -75,6 +75,13 @@ class BoxFrame(Detections):
 
     def correct(self, bank: Bank, owners: Array, rows: Array, tracks: Array, observer: Observer) -> None:
         _correct(bank, owners, rows, tracks, self.time, observer, self.boxes, self._borders, self._pixel)
+
+    def in_view(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
+        """A box that reaches lower in the image is nearer, and hides what does not show over it."""
+        edges = self.expected(bank, tracks, observer)
+        is_over = self.boxes[:, TOP] < (edges[:, TOP, None] + edges[:, BOTTOM, None]) / 2
+        ranges = np.where(is_over, -self.boxes[:, BOTTOM], np.inf)
+        return ~is_covered(edges[:, [LEFT, RIGHT]], -edges[:, BOTTOM], self.boxes[:, [LEFT, RIGHT]], ranges)
 
     def expected(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
         """(tracks, 4) edges, NaN for a body that is not in front of the lens."""

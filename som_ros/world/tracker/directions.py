@@ -12,6 +12,7 @@ from som_ros.core.geometry import Array
 from som_ros.world.tracker.antennas import antenna_of, component, stillness
 from som_ros.world.tracker.kalman import decay, restart, transform
 from som_ros.world.tracker.measurement import AntennaMeasurement
+from som_ros.world.tracker.motion import FIRST_SPEED
 from som_ros.world.tracker.positions import ANYWHERE, GATE
 from som_ros.world.tracker.shapes import MAST
 from som_ros.world.tracker.state import (
@@ -41,6 +42,8 @@ _USUAL_WEIGHT = 0.2  # of that, against the range of a track that it may be
 # m of deviation of its height there, and the share that returns with each bearing
 _UNKNOWN_RISE, _RISING = 2.0, 0.02
 _ACROSS, _UP = 1, 2  # An array's axes.
+_FEW_DETOURS = 0.1  # `clutter` at odds of ten to one on a line of sight
+_LIKELY = 0.8  # The chance of a hypothesis that decides between aliases.
 _WHILE_STANDING = 0.6  # The share by which the lasting error of a bearing is greater then.
 
 
@@ -55,6 +58,10 @@ class Direction(AntennaMeasurement):
     clutter: float  # The density over sines of paths that come another way, times their odds.
     period: float = np.inf  # Sines that are so far apart look alike.
     lasting: float = 0.0  # The deviation of an error of the first that lasts, beside its variance.
+
+    @property
+    def is_direct(self) -> bool:
+        return self.clutter < _FEW_DETOURS
 
     def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:
         return _correct_directions(
@@ -77,7 +84,11 @@ class Direction(AntennaMeasurement):
         return True
 
     def hold_range(self, bank: Bank, rows: Array, chances: Array, observer: Observer) -> None:
-        _hold_range(bank, rows, chances, observer)
+        alias, best = 0.0, int(chances.argmax())
+        if self.period < 2 and best and chances[best] > _LIKELY:
+            own, likeliest = self.expected(bank, rows[[0, best]], observer)[:, 0]
+            alias = self.period * float(round((likeliest - own) / self.period))
+        _hold_range(bank, rows, chances, observer, alias)
 
     def expected(self, bank: Bank, rows: Array, observer: Observer) -> Array:
         """(rows, 4): the first sine, its rate and deviation, and the range, negative behind the array."""
@@ -110,11 +121,14 @@ def _on_cone(observer: Observer, sine: float, reach: float, height: float) -> tu
 
 
 @kernel
-def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer) -> None:
-    """Directions show a path only up to its scale. That is chosen here, so that it cannot drift."""
+def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer, alias: float) -> None:
+    """Directions show a path only up to its scale. That is chosen here, so that it cannot drift.
+
+    `alias` is added to its sine.
+    """
     row, matrix = rows[0], np.eye(ACCELERATION + 1)
     mean, state = bank.means[row], state_at(bank, row, bank.facts[row]["time"])
-    sine, total = component(state, observer, _ACROSS)[0], _USUAL_WEIGHT * chances[0]
+    sine, total = component(state, observer, _ACROSS)[0] + alias, _USUAL_WEIGHT * chances[0]
     nearness = total / _usual_range(sine)
     for index in range(1, len(rows)):
         other = bank.means[rows[index]]
@@ -133,6 +147,8 @@ def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer) -> 
         mean[index] *= scale if index >= VX else 1.0
         matrix[index] *= scale
     transform(bank, row, matrix)
+    for index in range(X, VY + 1 if alias else X):
+        restart(bank, row, index, mean[index] * (index < VX), ANYWHERE if index < VX else FIRST_SPEED)
     # Its height stands for its elevation, which beam reports may show.
     bank.covariances[row, HEIGHT, HEIGHT] += _RISING * max(
         _UNKNOWN_RISE**2 - bank.covariances[row, HEIGHT, HEIGHT], 0.0

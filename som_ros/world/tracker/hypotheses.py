@@ -8,7 +8,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.tracker.kalman import restart
 from som_ros.world.tracker.loops import copy_into
-from som_ros.world.tracker.motion import STANDING, clear
+from som_ros.world.tracker.motion import STANDING, clear, unseen_for
 from som_ros.world.tracker.odds import LOST, WHILE_STANDING
 from som_ros.world.tracker.positions import ANYWHERE
 from som_ros.world.tracker.road import Road, lay_on
@@ -141,7 +141,7 @@ def untried(facts: Array, rows: Array, time: float) -> Array:
     """The tracks that are being seen, and that none of a vehicle's hypotheses follows."""
     is_open = np.empty(len(facts), np.bool_)
     for row in range(len(facts)):
-        is_open[row] = facts[row]["role"] == TRACK and time - facts[row]["seen"] < LOST / 2
+        is_open[row] = facts[row]["role"] == TRACK and unseen_for(facts, row, time) < LOST / 2
     for row in rows:
         is_open[max(facts[row]["track"], 0)] = False
     return is_open.nonzero()[0]

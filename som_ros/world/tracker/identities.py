@@ -15,9 +15,10 @@ import numpy as np
 
 from som_ros.core.geometry import Array
 from som_ros.world.tracker.hypotheses import begin_trials, begin_unseen, best_trials, copy_row, graft, untried
+from som_ros.world.tracker.installation import REPORT
 from som_ros.world.tracker.kalman import restart
 from som_ros.world.tracker.measurement import AntennaMeasurement
-from som_ros.world.tracker.motion import predict
+from som_ros.world.tracker.motion import predict, unseen_for
 from som_ros.world.tracker.odds import (
     CONVINCED,
     chances_of,
@@ -31,6 +32,8 @@ from som_ros.world.tracker.road import Road, lay_on
 from som_ros.world.tracker.state import (
     FREE,
     NONE,
+    VX,
+    VY,
     Filters,
     Z,
 )
@@ -41,6 +44,8 @@ _RETRY, _NEWCOMER = 0.25, 0.5  # s between searches for tracks, and for which th
 _MOST_CANDIDATES = 16  # tracks in one search
 _OUTLIERS = 3  # in a row, after which the first hypothesis starts afresh
 _LONGEST_DETOUR, _COASTING = 10.0, 1.0  # s for which a track is trusted over the bearings, and unseen
+_SWAP = 0.5  # s, the same for bearings that seem to come straight
+_SEEMING_SPEED = 20.0  # m/s of deviation, of a vehicle that may be three times nearer than it is put
 _RANGE_LASTS = 3.0  # s after a fix
 # Log odds with each measurement, as a vehicle near a track mostly is that track; more so if it has no fixes.
 _FOR_A_TRACK, _FOR_A_RANGE = 0.1, 0.35
@@ -56,6 +61,10 @@ class Vehicle:
     ranged: float = -np.inf  # When a measurement last gave its range.
     detoured: float = -np.inf  # Since when its bearings have come by a reflection.
     outliers: int = 0
+    taken: int = 0  # measurements since the first hypothesis began
+    array: str = ""  # Whose bearings that follows while it has no range. Another's would put it elsewhere.
+    array_heard: float = -np.inf
+    is_unproven: bool = False  # One bearing is all that it has, or a clear link's have left its track.
 
 
 class Identities:
@@ -65,53 +74,77 @@ class Identities:
 
     def take(self, name: str, measurement: AntennaMeasurement, road: Road) -> float:
         """Gives the chance that the measurement is no outlier."""
-        time, vehicle = measurement.time, self.vehicles.get(name)
-        if vehicle is None:
-            row = int(self._filters.free_rows(1)[0])
-            if not self._start(row, measurement, road):
-                self._filters.facts["role"][row] = FREE
-                return 0.0
-            vehicle = self.vehicles[name] = Vehicle([row], time)
-        elif self._has_strayed(vehicle, measurement):
-            vehicle.outliers = 0
-            if (
-                not measurement.gives_range
-                and self._filters.facts["log_odds"][self.best(vehicle)] > CONVINCED
-            ):
-                vehicle.detoured = time
-            self._start(vehicle.rows[0], measurement, road)
+        time, observer = measurement.time, self._observer(measurement.sensor)
+        if (vehicle := self.vehicles.get(name) or self._admit(name, measurement, road)) is None:
+            return 0.0
+        if not self._is_followed(vehicle, measurement):
+            return self._take_on_tracks(vehicle, measurement, road)
+        if self._has_strayed(vehicle, measurement):
+            self._start_again(vehicle, measurement, road)
         bank, rows = self._filters.bank, np.array(vehicle.rows)
+        if vehicle.taken == 1 and vehicle.ranged == -np.inf:
+            bank.covariances[rows[0], [VX, VY], [VX, VY]] += _SEEMING_SPEED**2
         predict(bank, rows, road, time)
-        fits = measurement.correct(bank, rows, self._observer(measurement.sensor))
-        is_detoured = self._is_detoured(vehicle, fits[:, 1], time)
-        if vehicle.recent and not is_detoured:
-            weigh(
-                bank.facts,
-                rows,
-                fits[:, 0].copy(),
-                _FOR_A_TRACK if vehicle.ranged > -np.inf else _FOR_A_RANGE,
-            )
-        vehicle.heard = max(vehicle.heard, time)
+        fits = measurement.correct(bank, rows, observer)
+        if not self._is_detoured(vehicle, measurement, fits[:, 1]) and vehicle.recent:
+            bonus = _FOR_A_TRACK if vehicle.ranged > -np.inf else _FOR_A_RANGE
+            weigh(bank.facts, rows, fits[:, 0].copy(), bonus)
+        vehicle.heard, vehicle.taken = max(vehicle.heard, time), vehicle.taken + 1
         vehicle.ranged = max(vehicle.ranged, time) if measurement.gives_range else vehicle.ranged
-        is_unranged = not self.has_range(vehicle, vehicle.rows[0], time)
-        if is_unranged and vehicle.ranged == -np.inf:
-            measurement.hold_range(bank, rows, self.chances(vehicle), self._observer(measurement.sensor))
-        if measurement.gives_range or is_unranged:
+        if vehicle.ranged == -np.inf:
+            measurement.hold_range(bank, rows, self.chances(vehicle), observer)
+            is_left = vehicle.detoured > -np.inf and measurement.is_direct
+            vehicle.is_unproven = not vehicle.recent or is_left
+        else:
+            vehicle.is_unproven = False
+        if measurement.gives_range or not self.has_range(vehicle, rows[0], time):
             vehicle.outliers = 0 if fits[0, 1] > 0.5 else vehicle.outliers + 1
-        vehicle.recent = [
-            *(m for m in vehicle.recent[1 - _MOST_RECENT :] if m.time > time - _RECENT),
-            measurement,
-        ]
+        kept = (each for each in vehicle.recent[1 - _MOST_RECENT :] if each.time > time - _RECENT)
+        vehicle.recent = [*kept, measurement]
         certainty = float(self.chances(vehicle) @ fits[:, 1])
         if time - vehicle.first_time < _NEWCOMER / 2:
             self._search(vehicle, road, time)
         return certainty
 
-    def _is_detoured(self, vehicle: Vehicle, certainties: Array, time: float) -> bool:
-        """Bearings that leap off a proven track come by a reflection. A wrong track would drift off."""
-        if abs(time - vehicle.detoured) < _LONGEST_DETOUR:
+    def _admit(self, name: str, measurement: AntennaMeasurement, road: Road) -> Vehicle | None:
+        row = int(self._filters.free_rows(1)[0])
+        if self._start(row, measurement, road):
+            return self.vehicles.setdefault(name, Vehicle([row], measurement.time))
+        self._filters.facts["role"][row] = FREE
+        return None
+
+    def _is_followed(self, vehicle: Vehicle, measurement: AntennaMeasurement) -> bool:
+        """Whether the first hypothesis takes a measurement. Without a range it keeps to one array."""
+        if measurement.gives_range or measurement.sensor == REPORT:
+            return True
+        if measurement.sensor == vehicle.array or measurement.time - vehicle.array_heard > _RECENT:
+            vehicle.array, vehicle.array_heard = measurement.sensor, measurement.time
+            return True
+        return self.has_range(vehicle, vehicle.rows[0], measurement.time)
+
+    def _take_on_tracks(self, vehicle: Vehicle, measurement: AntennaMeasurement, road: Road) -> float:
+        if len(vehicle.rows) == 1:
+            return 1.0
+        bank, rows, chances = self._filters.bank, np.array(vehicle.rows[1:]), self.chances(vehicle)
+        predict(bank, rows, road, measurement.time)
+        fits = measurement.correct(bank, rows, self._observer(measurement.sensor))
+        return float(chances[0] + chances[1:] @ fits[:, 1])
+
+    def _start_again(self, vehicle: Vehicle, measurement: AntennaMeasurement, road: Road) -> None:
+        vehicle.outliers = vehicle.taken = 0
+        if not measurement.gives_range and self._filters.facts["log_odds"][self.best(vehicle)] > CONVINCED:
+            vehicle.detoured = measurement.time
+        self._start(vehicle.rows[0], measurement, road)
+
+    def _is_detoured(self, vehicle: Vehicle, measurement: AntennaMeasurement, certainties: Array) -> bool:
+        """Bearings that leap off a proven track come by a reflection. A wrong track would drift off.
+
+        If they seem to come straight and stay away, the id has passed to another vehicle.
+        """
+        if abs(measurement.time - vehicle.detoured) < (_SWAP if measurement.is_direct else _LONGEST_DETOUR):
             best = int(self.chances(vehicle).argmax())
-            if certainties[best] < 0.5 and time - self._filters.facts["seen"][vehicle.rows[best]] < _COASTING:
+            unseen = unseen_for(self._filters.facts, vehicle.rows[best], measurement.time)
+            if certainties[best] < 0.5 and unseen < _COASTING:
                 return True
         vehicle.detoured = -np.inf
         return False

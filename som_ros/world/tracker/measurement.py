@@ -12,6 +12,8 @@ from som_ros.world.tracker.road import Road
 from som_ros.world.tracker.state import Bank
 from som_ros.world.tracker.update import Observer
 
+_COVERED = 0.4  # The share of a body's width that must be hidden for a detector to lose it.
+
 
 class Detections(ABC):
     """One frame of a sensor that sees bodies, and cannot tell whose they are. Tracks are rows of the bank."""
@@ -39,12 +41,24 @@ class Detections(ABC):
         return np.ones(len(tracks), bool)
 
 
+def is_covered(spans: Array, ranges: Array, others: Array, other_ranges: Array) -> Array:
+    """Which of (n, 2) spans across a view lie for a good part behind one of (m, 2) others that is nearer."""
+    shared = np.minimum(spans[:, 1:], others[:, 1]) - np.maximum(spans[:, :1], others[:, 0])
+    is_behind = (shared > _COVERED * (spans[:, 1:] - spans[:, :1])) & (other_ranges < ranges[:, None])
+    return np.asarray(is_behind.any(axis=1))
+
+
 class AntennaMeasurement(ABC):
     """What a connected vehicle's signal or broadcast says of its antenna. It comes with the vehicle's id."""
 
     gives_range: ClassVar[bool] = False
     sensor: str
     time: float  # s
+
+    @property
+    def is_direct(self) -> bool:
+        """Whether it is unlikely to have come by a reflection."""
+        return True
 
     @abstractmethod
     def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:

@@ -51,6 +51,8 @@ _ACCELERATION_TIME, _TURN_TIME = 2.0, 3.0  # s in which each decays
 # The share of those that a hidden vehicle has at rest, and m/s from which it has all.
 _AT_REST, _STARTING = 0.02, 1.0
 _UNRANGED_AT_REST = 0.2  # The same for one of unknown range, which may be nearer than it is put.
+# s/m^2, times its speed to the fourth. Its bearing then accelerates as the square of its rate, either way.
+_PASSING = 2e-4
 _RESHAPING = 0.02**2  # m^2 a metre travelled, of the size, as other parts of a body come into view
 _UNRANGED_SLACK = 0.4  # m by which a box is off that only a camera or a radar has given
 # m and s in which a partial view changes, and a box shifts under its antenna
@@ -101,6 +103,12 @@ def transition(mean: Array, step: float) -> Array:
 
 
 @kernel
+def unseen_for(facts: Array, row: int, time: float) -> float:
+    """s since its body was last measured, beyond what that sensor's rate and latency explain."""
+    return float(time - facts[row]["seen"] - facts[row]["lag"])
+
+
+@kernel
 def is_unranged(facts: Array, row: int) -> bool:
     """Whether nothing but its direction has ever been measured."""
     return bool(
@@ -118,6 +126,8 @@ def process_noise(facts: Array, row: int, mean: Array, step: float) -> Array:
         scale = min(_AT_REST + (mean[VX] ** 2 + mean[VY] ** 2) / _STARTING**2, 1.0)
         scale = max(scale, _UNRANGED_AT_REST) if is_unranged(facts, row) else scale
     white *= scale
+    if is_unranged(facts, row):
+        white += _PASSING * (mean[VX] ** 2 + mean[VY] ** 2) ** 2
     for axis in range(2):
         noise[X + axis, X + axis], noise[VX + axis, VX + axis] = white * span**3 / 3, white * span
         noise[X + axis, VX + axis] = noise[VX + axis, X + axis] = white * span * step / 2
@@ -148,11 +158,8 @@ def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
         if step <= 0 or fact["role"] == FREE:
             continue
         fact["time"], x, y = time, mean[X], mean[Y]
-        if (
-            fact["role"] == TRACK
-            and time - step - fact["seen"] > _HIDDEN
-            and math.hypot(mean[VX], mean[VY]) < STANDING
-        ):
+        is_hidden = fact["role"] == TRACK and unseen_for(bank.facts, row, time - step) > _HIDDEN
+        if is_hidden and math.hypot(mean[VX], mean[VY]) < STANDING:
             mean[VX] = mean[VY] = mean[ACCELERATION] = mean[YAW_RATE] = 0.0
             continue
         transform(bank, row, transition(mean, step))
@@ -195,7 +202,7 @@ def clear(bank: Bank, row: int, role: int, time: float) -> None:
     fact["sensor"] = fact["track"] = -1
     fact["seen"] = fact["ranged"] = fact["shared"] = -np.inf
     fact["range_noise"], fact["still_since"], fact["span"] = np.inf, np.inf, 0.0
-    fact["missed"] = fact["misfit"] = fact["travelled"] = 0.0
+    fact["missed"] = fact["misfit"] = fact["travelled"] = fact["lag"] = 0.0
     fact["bias_deviation"] = fact["sine_deviation"] = 0.0
     fact["log_odds"] = fact["ceiling"] = fact["rivalry"] = 0.0
     fact["slack"][0] = fact["slack"][1] = _UNRANGED_SLACK

@@ -6,6 +6,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.tracker.motion import unseen_for
 from som_ros.world.tracker.state import (
     FREE,
     HYPOTHESIS,
@@ -53,7 +54,9 @@ def leave_lost_tracks(facts: Array, time: float, elapsed: float) -> None:
         fact = facts[row]
         if fact["role"] != HYPOTHESIS:
             continue
-        if fact["track"] != NONE and (facts[fact["track"]]["role"] != TRACK or time - fact["seen"] > LOST):
+        if fact["track"] != NONE and (
+            facts[fact["track"]]["role"] != TRACK or unseen_for(facts, row, time) > LOST
+        ):
             fact["track"] = NONE
         if fact["track"] == NONE and fact["seen"] > -np.inf:
             fact["log_odds"], fact["rivalry"] = min(fact["log_odds"] - fact["rivalry"], _MOST_WHEN_LOST), 0.0

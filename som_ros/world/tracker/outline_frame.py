@@ -13,7 +13,7 @@ from som_ros.core.geometry import Array, cuboid_footprints
 from som_ros.core.kernel_calls import plain
 from som_ros.core.messages import Outlines
 from som_ros.world.solids import HEADROOM
-from som_ros.world.tracker.measurement import Detections
+from som_ros.world.tracker.measurement import Detections, is_covered
 from som_ros.world.tracker.motion import clear
 from som_ros.world.tracker.outline import Shapes, gather, is_road_user
 from som_ros.world.tracker.outline_gates import (
@@ -32,8 +32,8 @@ from som_ros.world.tracker.outline_guess import guess_shape
 from som_ros.world.tracker.outline_model import measure
 from som_ros.world.tracker.road import Road, lay_on
 from som_ros.world.tracker.shapes import LONGEST, PERSON
-from som_ros.world.tracker.state import HEIGHT, LENGTH, NONE, TRACK, Bank, X, Y, Z
-from som_ros.world.tracker.update import Observer, state_at
+from som_ros.world.tracker.state import HEIGHT, LENGTH, NONE, TRACK, WIDTH, Bank, X, Y, Z
+from som_ros.world.tracker.update import Observer, state_at, states_at
 from som_ros.world.views import View, seen_beyond
 
 _CUBOID_NOISE = 0.15  # m, of the sides of a cuboid that states none
@@ -92,9 +92,22 @@ class OutlineFrame(Detections):
         _correct(bank, owners, rows, tracks, observer, self._shapes)
 
     def in_view(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
-        if self.image is None:
+        if self.image is not None:
+            return _in_view(bank, tracks, self.time, View(observer.origin, observer.axes, *self.image))
+        if not self._shapes.are_whole or not len(tracks):
             return np.ones(len(tracks), bool)
-        return _in_view(bank, tracks, self.time, View(observer.origin, observer.axes, *self.image))
+        states = states_at(bank, tracks, self.time)
+        places = states[:, X] + 1j * states[:, Y] - complex(*observer.origin[:2])
+        corners = (self._shapes.vertices[:, 0] + 1j * self._shapes.vertices[:, 1]).reshape(-1, 4)
+        return ~np.array([_is_behind(*each, corners) for each in zip(places, states[:, WIDTH], strict=True)])
+
+
+def _is_behind(place: complex, width: float, corners: Array) -> bool:
+    """Whether a body is behind one of (n, 4) footprints. All places are from the sensor."""
+    bearings, half = np.angle(corners * np.conj(place)), width / 2 / max(abs(place), width)
+    spans = np.column_stack([bearings.min(axis=1), bearings.max(axis=1)])
+    ranges = np.where(np.ptp(bearings, axis=1) < np.pi, np.abs(corners.mean(axis=1)) + width, np.inf)
+    return bool(is_covered(np.array([[-half, half]]), np.abs([place]), spans, ranges)[0])
 
 
 @kernel

@@ -36,7 +36,8 @@ _FIX_CLUTTER = 0.01  # 1/m on each axis: a fix in fifty jumps by metres
 GATE = 3.5  # deviations
 _USUAL_ACCURACY, _BEST_ACCURACY = 2.0, 0.02  # m on each axis: if none is stated, and of a survey receiver
 _FIRST_JITTER, _LEAST_JITTER = 0.07, 0.03  # m; a receiver smooths its fixes
-_CLOSE = 0.35  # s over three fixes, within which driving bends their line less than they jitter
+_CLOSE = 2.2  # s over three fixes, within which their line shows how they jitter
+_BENDING = 1.5  # m/s^2 of acceleration, which bends it too
 _JITTER_IN_BEND = 0.55  # of the median distance of a fix from halfway between its neighbours, in the plane
 _KEPT = 15
 
@@ -104,7 +105,9 @@ class Broadcasts:
         if len(self._fixes) == 3:
             (start, first), (when, middle), (end, last) = self._fixes
             if start < when < end < start + _CLOSE:
-                self._bends.append(abs(first + (last - first) * (when - start) / (end - start) - middle))
+                bend = abs(first + (last - first) * (when - start) / (end - start) - middle)
+                driven = _BENDING * (when - start) * (end - when) / 2
+                self._bends.append(math.sqrt(max(bend**2 - driven**2, 0.0)))
         jitter = max(_JITTER_IN_BEND * median(self._bends), _LEAST_JITTER)
         accuracy = max(accuracy or _USUAL_ACCURACY, _BEST_ACCURACY)
         return Position(POSITION, time, np.array(place[:2], float), float(accuracy), jitter)

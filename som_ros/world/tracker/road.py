@@ -51,7 +51,7 @@ class RoadSurvey:
         if not len(samples) or abs(time - self._time) < _REFIT:
             return None
         self._time, self._samples = time, [*self._samples[1 - _KEPT_SCANS :], samples + origin]
-        every = np.concatenate(self._samples)
+        every = np.ascontiguousarray(np.concatenate(self._samples))
         terrain = fit_terrain(every, origin)
         if not terrain.heights.size:
             return None

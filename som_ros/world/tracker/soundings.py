@@ -134,11 +134,12 @@ class Soundings:
     def _cast_votes(self, name: str, direction: Direction, interval: float) -> None:
         """For the offset and the sign that would put this bearing on each body that turns in step with it."""
         tracker, observer = self._tracker, self._tracker.installation.observer(self._sensor)
-        vehicle, facts = tracker.identities.vehicles[name], tracker.filters.facts
-        own, is_placed = (
-            vehicle.rows[0],
-            tracker.identities.has_range(vehicle, vehicle.rows[0], direction.time),
-        )
+        if not (vehicle := tracker.identities.vehicles.get(name)):
+            return
+        facts, own = tracker.filters.facts, vehicle.rows[0]
+        is_placed = tracker.identities.has_range(vehicle, own, direction.time)
+        if not is_placed and vehicle.array != self._sensor:
+            return
         moving = (
             (facts["role"] == TRACK) & (facts["has_heading"] > 0) & (facts["seen"] > direction.time - _VOTING)
         )

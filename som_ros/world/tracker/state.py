@@ -37,6 +37,7 @@ FACTS = np.dtype(
         ("track", "i8"),  # The row whose detections a hypothesis takes too.
         ("time", "f8"),  # s, at which the filter holds
         ("seen", "f8"),  # when its body was last measured
+        ("lag", "f8"),  # s more that the next measurement may take, if that sensor is slow or late
         ("ranged", "f8"),  # and when by a sensor that gives a range
         ("range_noise", "f8"),  # m, of the best such sensor that has lately
         ("span", "f8"),  # m of its length that was last seen

@@ -15,7 +15,7 @@ from som_ros.world.tracker.identities import Identities
 from som_ros.world.tracker.installation import BEAM_ARRAY, Installation
 from som_ros.world.tracker.knocks import Knock, LeaningInnovations, turn_columns
 from som_ros.world.tracker.measurement import AntennaMeasurement, Detections
-from som_ros.world.tracker.motion import STANDING, predict
+from som_ros.world.tracker.motion import STANDING, predict, unseen_for
 from som_ros.world.tracker.road import RoadSurvey, lay_on, plane_road
 from som_ros.world.tracker.shapes import overlap
 from som_ros.world.tracker.state import (
@@ -43,6 +43,8 @@ _KNOCKED, _TURN_ERROR = 0.035, 0.01
 _LONGEST_FRAME = 0.1  # s that one missed detection counts for
 _TENTATIVE_MISSED, _MISSED = 0.15, 0.65  # s in view without a detection
 _HIDDEN_MOVING, _HIDDEN_STANDING = 2.5, 60.0  # s out of view
+_LATEST = 6.0  # s by which a measurement may be late
+_DOUBT = 0.3  # The least chance that a vehicle is on none of the tracks, while nothing bears one out.
 _VAGUEST = 4.0  # m of deviation of a position
 
 
@@ -54,7 +56,6 @@ class Tracker:
         self.filters = Filters(len(installation.values), len(installation.devices))
         self.identities = Identities(self.filters, installation.observer)
         pole = np.array(rsu.beam_array.position)
-        self.baseline = math.dist(pole, (rsu.csi_array or rsu.beam_array).position)
         self.road = plane_road(pole, rsu.road_height, is_exact=installation.is_road_exact)
         self.bank.road_columns[:], self.bank.road_pivot[:] = installation.road_columns, pole[:2]
         installation.apply_to(self.bank)
@@ -79,9 +80,12 @@ class Tracker:
         rows, followed, missed = _detected(bank.facts, owners, observer.number)
         frame.correct(bank, owners, rows, followed, observer)
 
-        interval = min(abs(frame.time - self.frame_times.get(frame.sensor, frame.time)), _LONGEST_FRAME)
-        bank.facts["missed"][missed[frame.in_view(bank, missed, observer)]] += interval
-        self.frame_times[frame.sensor], self.time = frame.time, max(self.time, frame.time)
+        period = abs(frame.time - self.frame_times.get(frame.sensor, frame.time))
+        bank.facts["missed"][missed[frame.in_view(bank, missed, observer)]] += min(period, _LONGEST_FRAME)
+        self.frame_times[frame.sensor] = frame.time
+        self._advance(frame.time)
+        lag = self.time - frame.time + period - 2 * _LONGEST_FRAME
+        bank.facts["lag"][rows[bank.facts["seen"][rows] <= frame.time]] = min(max(lag, 0.0), _LATEST)
         _delete(bank, filters.rows(TRACK), self.time)
         if self.time - self._settled > _SETTLING or (bank.facts["hits"][rows] == 1).any():
             self._settle()
@@ -89,24 +93,30 @@ class Tracker:
     def update_vehicle(self, name: str, measurement: AntennaMeasurement) -> float:
         """Take a connected vehicle's measurement. Gives the chance that it is no outlier."""
         certainty = self.identities.take(name, measurement, self.road)
-        self.time = max(self.time, measurement.time)
+        self._advance(measurement.time)
         if self.time - self._settled > _SETTLING + _LONGEST_FRAME * bool(self.frame_times):
+            _delete(self.bank, self.filters.rows(TRACK), self.time)
             self._settle()
         return certainty
 
+    def _advance(self, time: float) -> None:
+        """Nothing comes so late, so then the present was that of a clock which ran ahead."""
+        if time < self.time - _LATEST:
+            self.time, self._settled = time, -np.inf
+        self.time = max(self.time, time)
+
     def forecast(self, name: str, time: float, array: str = BEAM_ARRAY) -> Forecast:
         vehicle, observer = self.identities.vehicles[name], self.installation.observer(array)
-        found = forecast_of(
-            self.bank,
-            np.array(vehicle.rows),
-            self.identities.chances(vehicle),
-            time,
-            observer,
-            self.baseline,
-        )
-        return (
-            found if self.identities.has_range(vehicle, found.row, time) else found._replace(has_range=False)
-        )
+        chances = self.identities.chances(vehicle)
+        if vehicle.is_unproven and chances[0] < _DOUBT:
+            chances = np.append(_DOUBT, (1 - _DOUBT) * chances[1:] / chances[1:].sum())
+        found = forecast_of(self.bank, np.array(vehicle.rows), chances, time, observer, self.baseline(name))
+        return found._replace(has_range=self.identities.has_range(vehicle, found.row, time))
+
+    def baseline(self, name: str) -> float:
+        """m from the millimetre-wave array to the one whose bearings a vehicle follows."""
+        devices, hearing = self.installation.devices, self.identities.vehicles[name].array or BEAM_ARRAY
+        return math.dist(devices[hearing].pose.position, devices[BEAM_ARRAY].pose.position)
 
     def antenna(self, name: str, time: float) -> tuple[float, float, float] | None:
         """Where a vehicle's is, if more than its direction is known."""
@@ -195,12 +205,13 @@ def _delete(bank: Bank, tracks: Array, time: float) -> None:
     for row in tracks:
         fact, is_confirmed = facts[row], facts[row]["hits"] >= CONFIRMED
         stands = is_confirmed and math.hypot(means[row, VX], means[row, VY]) < STANDING
-        is_vague = (
-            max(bank.covariances[row, X, X], bank.covariances[row, Y, Y]) > _VAGUEST**2
-            and time > fact["seen"] + _LONGEST_FRAME
+        unseen, variance = (
+            unseen_for(facts, row, time),
+            max(bank.covariances[row, X, X], bank.covariances[row, Y, Y]),
         )
+        is_vague = variance > _VAGUEST**2 and unseen > _LONGEST_FRAME
         is_gone = fact["missed"] > (_MISSED if is_confirmed else _TENTATIVE_MISSED)
-        if is_gone or is_vague or time - fact["seen"] > (_HIDDEN_STANDING if stands else _HIDDEN_MOVING):
+        if is_gone or is_vague or unseen > (_HIDDEN_STANDING if stands else _HIDDEN_MOVING):
             fact["role"] = FREE
     for index in range(len(tracks)):
         for other in tracks[:index]:
