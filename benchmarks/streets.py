@@ -12,7 +12,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from common import Results, cell, kept, measured, table
+from common import CACHE, Results, cell, kept, measured, table
 from street_bags import Recipe, make_missing, opened, recipes
 
 from som_ros.core.spread import Spread, spread_over
@@ -61,8 +61,8 @@ class Streets:
 
     def scores(self, name: str, *, ideal: bool = False, probes: int = 0) -> Results:
         """The beams of the default and the baselines."""
-        schemes = ("default", *BEAM_BASELINES) if name in self._simulated else ("default", "position")
-        bags, trial = opened(self._sets[name], ideal=ideal), Trial(schemes, probes=probes)
+        schemes = ("default",) if ideal else ("default", *BEAM_BASELINES)
+        bags, trial = opened(self._sets[name], ideal=ideal), Trial(schemes, probes=probes, cache=CACHE)
         for bag in bags:
             bag.site = bag.site.model_copy(update={"v2x": None})
         key = self._key(name, ideal, f"probes{probes}")
@@ -107,11 +107,9 @@ class Streets:
         table("`traced_rate_share` by set", header, rows)
 
     def angles(self) -> None:
-        found = {
-            label: self.scores(name, ideal=ideal)["beam"]["default"] for label, name, ideal in self._cases()
-        }
-        if "dair-v2x" in self._sets:
-            found |= {f"dair-v2x, `{s}`": each for s, each in self.scores("dair-v2x")["beam"].items()}
+        """Of the sets that tracker.py leaves out."""
+        cases = [case for case in self._cases() if case[1] not in ("junctions", "tracks")]
+        found = {label: self.scores(name, ideal=ideal)["beam"]["default"] for label, name, ideal in cases}
         rows = [[label, *(cell(each, key) for key in ANGLE_KEYS)] for label, each in found.items()]
         table("The direction of the antenna, by `default`", ["", *(f"`{key}`" for key in ANGLE_KEYS)], rows)
 

@@ -32,7 +32,7 @@
     model: ""                 # the scheme's model file, if not the bundled one
     horizon: 0.0              # how far ahead, in s; 0 is the site's slot
     max_wait: 0.04            # how long to wait for a sensor, in s
-    max_angle_std: 0.0        # a less certain beam is invalid, in rad; 0 is 0.1 for 32 antennas
+    max_angle_std: 0.0        # a less certain beam is invalid, in rad; 0 is the array's own limit
     send_tracks: true         # publish every road user's track once a slot
     device: "cpu"             # where its network runs: cpu or cuda
 

@@ -5,7 +5,7 @@ frame: map                          # Positions are published in this frame. Its
 
 rsu:
   slot: 0.1                         # Seconds from one beam to the next, and the default horizon.
-  road_height: 0.0                  # The road's z. It is taken as level.
+  road_height: 0.0                  # The road's z under the pole. Its shape is estimated.
 
   # Every mount looks along its own x axis. rpy is roll, pitch (positive is down) and yaw.
   # Leave out a camera that you do not have.
@@ -17,6 +17,7 @@ rsu:
   # detections: {radar: {position: [0.0, 0.0, 5.0], rpy: [0.0, 0.1, 1.5708]}}
   # If its driver publishes TF, add the frame that you measured, as in `child_frame: camera_link`.
   # Any mount may state its errors' deviations, as in `position_accuracy: 0.1, rpy_accuracy: 0.035`.
+  # Those are a tape measure's, and hold where none is stated.
   # clock_offsets: {camera: 37.0}   # Seconds by which a source's stamps run ahead.
   # clock_accuracy: 0.01            # The deviation of what is left.
   # detector: yolo.onnx             # From `som export`. Paths are relative to this file.

@@ -12,8 +12,8 @@ from functools import cache
 from pathlib import Path
 
 MAX_BYTES = 100_000_000  # in one folder: many versions of the whole package
-COMPILE_TIME = 120.0  # s, at most, for all the kernels on one core
-COMPILING = "Compiling kernels, which can take two minutes"
+COMPILE_TIME = 300.0  # s, at most, for all the kernels on one core
+COMPILING = "Compiling kernels, which can take five minutes"
 unsaved: list[str] = []  # What this process has compiled, and the next will have to compile again.
 _INSTALLED = Path(__file__).parent / "__pycache__" / "kernels"
 _SUFFIX = ".kernel"

@@ -61,7 +61,7 @@ class BeamSettings(NetworkSettings):
     horizon: float = Field(default=0.0, ge=0, le=0.5, description="how far ahead, in s; 0 is the site's slot")
     max_wait: float = Field(default=0.04, ge=0, le=1, description="how long to wait for a sensor, in s")
     max_angle_std: float = Field(
-        default=0.0, ge=0, description="a less certain beam is invalid, in rad; 0 is 0.1 for 32 antennas"
+        default=0.0, ge=0, description="a less certain beam is invalid, in rad; 0 is the array's own limit"
     )
     send_tracks: bool = Field(default=True, description="publish every road user's track once a slot")
 
@@ -253,9 +253,14 @@ class BeamStage(Stage):
             and self._now_ns - self._reference_ns <= _KEPT_NS
         ):
             return self._clock.fault(source, lead_ns)
+        is_current = port == self._reference and self._now_ns - self._reference_ns <= _KEPT_NS
+        fault = self._clock.stray(lead_ns) if is_current and port == topics.POSITION else ""
+        # Each vehicle has a clock of its own. While frames bear the reference out, no number outvotes it.
+        has_frames = any(feed.is_alive(self._now_ns + self._clock.lead_ns) for feed in self._frames)
         self._reference, self._reference_ns = port, self._now_ns
-        self._clock.heard("CSI" if source == "csi" else source, lead_ns)
-        return ""
+        if not (fault and has_frames):
+            self._clock.heard("CSI" if source == "csi" else source, lead_ns)
+        return fault
 
     def tick(self, now_ns: int) -> Outputs:
         self._now_ns = now_ns

@@ -98,6 +98,12 @@ class ReferenceClock:
     def lead_ns(self) -> int:
         return median_low(self._leads_ns or [NEVER])
 
+    def stray(self, lead_ns: int) -> str:
+        """Why one of the reference's own senders is out of step with the others, or nothing."""
+        ahead = (lead_ns - self.lead_ns) / NANOSECONDS if self.is_established else 0.0
+        is_stray = not -self._most_behind < ahead < _MOST_AHEAD
+        return f"its stamps are {apart(ahead)} the other sources'" * is_stray
+
     def fault(self, source: str, lead_ns: int, most_behind: float = 0.0) -> str:
         """Why a source cannot be matched with the reference, or nothing. It may be allowed to lag further."""
         ahead = (lead_ns - median_low(self._leads_ns or [lead_ns])) / NANOSECONDS

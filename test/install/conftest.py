@@ -31,7 +31,7 @@ class Environment:
                     (self.packages / name).symlink_to(each.locate_file(name))
         self.variables = without_som_ros(os.environ)
         self.variables["PATH"] = f"{self.prefix}/bin:{self.variables['PATH']}"
-        # Kernels do not depend on where their source lies, so the checkout's spare each route two minutes.
+        # Kernels do not depend on where their source lies, so the checkout's spare each route minutes.
         (folder / "kernels").mkdir()
         (folder / "kernels/som_ros").symlink_to(writable_folder())
         self.variables["NUMBA_CACHE_DIR"] = str(folder / "kernels")
