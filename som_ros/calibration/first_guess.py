@@ -51,6 +51,7 @@ def first_guess(passes: Passes, receivers: Mapping[str, Receiver], prior: Callab
         guesses[REPORT] = search(scout, REPORT, _strongest(passes.reports, scout), prior(), None)
     for name, guess in guesses.items():
         values[found.devices[name].columns[[YAW, CLOCK, OFFSET]]] = guess.yaw, guess.lag, guess.offset
+        passes.out_of_step |= {name} if guess.lag else set()
     return values
 
 

@@ -73,6 +73,7 @@ class Passes:
             cameras = [node for node in nodes if node.stage is CameraStage]
             self.faults = {node.sensor or "camera": f"its detector {detector} is missing" for node in cameras}
             nodes = [node for node in nodes if node.stage is not CameraStage]
+        self.out_of_step = set[str]()  # The devices whose clocks the first guess has found far off.
         self._predictors = [node for node in nodes if not node.is_frontend]
         own = {topics.of_sensor(name, topics.CSI_FEATURES) for name in self._csi_nodes}
         events = [event for event in front_end_events(view, nodes, Impairment()) if event.topic not in own]

@@ -19,7 +19,7 @@ from som_ros.core.geometry import Array
 from som_ros.world.tracker.update import CLOCK, OFFSET
 
 _YAWS = np.radians(np.arange(-40, 40.1, 2.5))
-_LAGS = np.arange(-3, 4) * 0.15  # s
+_LAGS = np.arange(-7, 8) * 0.15  # s. The predictor itself names a source that is further off.
 _STEPS = np.array([_YAWS[1] - _YAWS[0], _LAGS[1] - _LAGS[0], CELL])
 _BLUR = 0.035  # in sines: an antenna half a metre from the middle of its body, at 14 m
 _UNMATCHED = 0.5  # The density over sines of directions that are of no body in view.

@@ -157,7 +157,7 @@ def _goes_on_upwards(depth: Array, highest: int) -> bool:
     """Whether the pixels over an object's highest are as near, as over the foot of a wall."""
     row, column = divmod(highest, depth.shape[1])
     over = depth[max(row - _ROWS_OVER, 0) : row, column]
-    return bool((np.abs(over / depth[row, column] - 1) < _SAME_SURFACE).all())
+    return 2 * np.count_nonzero(np.abs(over / depth[row, column] - 1) < _SAME_SURFACE) >= len(over)
 
 
 def _quantiles(values: Array, *shares: float) -> list[float]:

@@ -270,7 +270,8 @@ class BeamStage(Stage):
             slot_ns = max(self._slot_ns, min(vehicle.gaps_ns), SHORTEST_SLOT_NS)
             if silence_ns > _STOPPED_SLOTS * slot_ns and not vehicle.has_stopped:
                 vehicle.has_stopped = True
-                outputs += self._refusal(name, vehicle.slot_ns + silence_ns, "its input has stopped")
+                reason = "; ".join(filter(None, ["its input has stopped", vehicle.ignored]))
+                outputs += self._refusal(name, vehicle.slot_ns + silence_ns, reason)
             if vehicle.has_stopped and silence_ns > max(_KEPT_NS, SILENT_PERIODS * slot_ns):
                 self._drop(name)
         return outputs
@@ -319,6 +320,7 @@ class BeamStage(Stage):
             return self._messages.valid(name, stamp_ns, estimate, self._reasons(vehicle, estimate))
         except SomError as error:
             reasons = [str(error), *self._troubles(vehicle, with_doubts=True)]
+            reasons += [_AMBIGUOUS] * (vehicle.is_ambiguous and JUMPING not in str(error))
             return self._messages.invalid(name, stamp_ns, "; ".join(reasons))
 
     def _reasons(self, vehicle: Slots, estimate: Estimate) -> list[str]:

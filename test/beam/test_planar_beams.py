@@ -77,7 +77,7 @@ def test_the_roads_elevations_lie_at_an_antennas_height(roll):
     assert (np.diff(rays[:, 2]) >= 0).all()
 
 
-def probed(events, course, array):
+def probed(events, course, array, site):
     """Beams, each of whose first three is measured at its target time by an array at this pose."""
     rng, beams = np.random.default_rng(0), []
 
@@ -90,7 +90,7 @@ def probed(events, course, array):
                 yield Event(topics.REPORT, event.time_ns, report)
             yield event
 
-    for event in Pipeline(SITE, rsu_graph(SITE, {}, {})[-2:]).run(with_reports()):
+    for event in Pipeline(site, rsu_graph(site, {}, {})[-2:]).run(with_reports()):
         beams += [event.message] * (event.topic == topics.BEAM)
     return beams
 
@@ -100,8 +100,9 @@ def probed(events, course, array):
 def test_reports_teach_the_angle_and_the_elevation(course, has_depth, pitch, yaw):
     true = ARRAY @ Pose.from_rpy((0, 0, 0), (0, pitch, yaw))
     events = [*frames([course], TIMES if has_depth else []), *soundings(course, TIMES)]
+    site = changed(SITE, "rsu", beam_array=SITE.rsu.beam_array.model_dump() | {"rpy_accuracy": pitch / 2})
     alone, told = (
-        loss_db(b, course, true) for b in (predicted(events, site=SITE), probed(events, course, true))
+        loss_db(b, course, true) for b in (predicted(events, site=site), probed(events, course, true, site))
     )
     assert told < max(alone / 1.5, 0.1)
 

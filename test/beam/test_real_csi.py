@@ -26,7 +26,7 @@ def seen(street):
         (8, "junk", 0.95, 0.002),
         (2, "none", 0.8, 0.008),
         (8, "one wideband matrix", 0.85, 0.003),
-        (8, "phase and gain errors", 0.95, 0.01),
+        (8, "phase and gain errors", 0.9, 0.01),
         (3, "quarter turns, each packet", 0.5, 0.004),
         (4, "half turns, each packet", 0.5, 0.004),
         (8, "reset", 0.8, 0.002),

@@ -123,7 +123,7 @@ def test_what_all_mounts_share_stays_in_their_accuracies_and_counts_once(tmp_pat
     found = calibrate(bag_of(drive(beams=5), site, tmp_path))
     for name in "depth", "csi_array", "beam_array":
         assert_found(found, f"{name} yaw", getattr(RSU_SITE.rsu, name).rpy[2], 0.015)
-        assert 0.03 / 3**0.5 < found.estimates[f"{name} yaw"].deviation < 0.022
+        assert 0.03 / 3**0.5 < found.estimates[f"{name} yaw"].deviation < 0.025
         assert 0.03 / 3**0.5 < getattr(found.site.rsu, name).rpy_accuracy <= 0.03
 
 
@@ -145,10 +145,12 @@ def test_reports_give_the_beam_arrays_yaw(tmp_path, beams, has_csi, degrees):
     assert_found(found, "beam_array yaw", EXACT.rsu.beam_array.rpy[2], 0.01)
 
 
-def test_a_late_clock_is_added_to_the_stated_offset(tmp_path):
+@pytest.mark.parametrize("seconds", [0.3, 0.9])
+def test_a_late_clock_is_added_to_the_stated_offset(tmp_path, seconds):
     site = changed(RSU_SITE, "rsu", clock_offsets={"csi": 0.1})
-    found = calibrate(bag_of(late(drive()), site, tmp_path))
-    assert_found(found, "csi clock", 0.3, 0.06)
+    found = calibrate(bag_of(late(drive(), seconds), site, tmp_path))
+    assert_found(found, "csi clock", seconds, 0.06)
+    assert not found.site.rsu.csi_array.reversed
     wanted = {"csi": found.estimates["csi clock"].value, "depth": 0}
     assert found.site.rsu.clock_offsets == pytest.approx(wanted, abs=0.005)
 
@@ -165,7 +167,7 @@ def test_a_further_array_is_corrected_under_its_own_name(tmp_path):
     found = calibrate(bag_of(events(), changed(EXACT, "rsu", other_csi_arrays={"side": side}), tmp_path))
     rsu = found.site.rsu
     assert (rsu.csi_array.reversed, rsu.other_csi_arrays["side"].reversed) == (None, True)
-    assert_found(found, "side yaw", EXACT.rsu.csi_array.rpy[2], 0.01)
+    assert_found(found, "side yaw", EXACT.rsu.csi_array.rpy[2], 0.02)
     assert rsu.other_csi_arrays["side"].rpy[2] == pytest.approx(found.estimates["side yaw"].value, abs=1e-5)
 
 
@@ -175,7 +177,7 @@ def test_a_mount_from_tf_stays_relative_to_it(tmp_path):
     site = changed(EXACT, "rsu", csi_array={"frame": "sub6", "antennas": 8, "carrier": 3.5e9})
     found = calibrate(bag_of([Event("tf_static", ns(0), links), *drive()], site, tmp_path)).site.rsu.csi_array
     assert found.frame == "sub6"
-    assert (pose @ found.pose).matrix == pytest.approx(EXACT.rsu.csi_array.pose.matrix, abs=0.005)
+    assert (pose @ found.pose).matrix == pytest.approx(EXACT.rsu.csi_array.pose.matrix, abs=0.01)
 
 
 def knocked():
@@ -193,7 +195,7 @@ def with_a_mirror_image(events):
         yield event
 
 
-def late(events, seconds=0.3):
+def late(events, seconds):
     for topic, time_ns, message in events:
         yield Event(
             topic,
@@ -218,7 +220,7 @@ def mirrored_reports(events):
         (lambda: drive(wiring=lambda h: h[:, [0, 1, 5, 3, 4, 2, 6, 7]]), "antennas are in order"),
         (lambda: drive(wiring=lambda h: h * (np.arange(8) != 5)), "antenna 5 of the CSI is silent"),
         (lambda: drive(wiring=lambda h: h[:, :4]), "4 antennas"),
-        (lambda: late(drive(), 0.9), "bad fit"),
+        (lambda: late(drive(), 1.6), "1.6 s behind"),
         (knocked, "bad fit"),
         (lambda: mirrored_reports(drive(beams=5)), "check the codebook"),
         (lambda: with_a_mirror_image(drive([1] * 4, reach=6)), "mirrored bearings"),

@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from som_ros.core import limits, topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
-from som_ros.core.messages import BeamPrediction, BeamReport, Event, Status, VehiclePosition
+from som_ros.core.messages import BeamPrediction, BeamReport, Event, Status, VehiclePosition, VehicleTruth
 from som_ros.core.sensors import Odometry
 from som_ros.graph.graphs import rsu_graph, vehicle_graph
 from som_ros.graph.pipeline import Pipeline
@@ -50,7 +50,7 @@ def damaged(data, message):
         value = getattr(owner, name)
         if isinstance(value, np.ndarray):
             value = value.copy()
-            if name not in ("k", "p", "intrinsics", "covariance") and data.draw(st.booleans()):
+            if name not in ("k", "p", "intrinsics", "covariance", "ray_steps") and data.draw(st.booleans()):
                 value = np.resize(
                     value, data.draw(st.sampled_from([0, 1, 7, len(value) // 2, 2 * len(value)]))
                 )
@@ -87,15 +87,16 @@ def traffic(street):
     """The street's first slots as each node's ROS messages, with positions and reports added."""
     nodes = graph_for(street, {})
     records = [r for r in street.records(street.types) if r.time_ns < 1001 * SECOND]
+    truths = {truth.stamp_ns: truth for truth in street.read(topics.TRUTH_VEHICLES, VehicleTruth)}
     for topic, time_ns, message in replay(street, nodes):
         if time_ns >= 1001 * SECOND:
             break
         records.append(record(topic, message))
         if isinstance(message, BeamPrediction) and message.status == Status.OK:
             named = {"stamp_ns": time_ns, "vehicle_id": message.vehicle_id}
-            records.append(
-                record(topics.POSITION, VehiclePosition(**named, frame="map", position=message.position))
-            )
+            truth = truths[time_ns]
+            place = truth.antennas[truth.vehicle_ids.index(message.vehicle_id)]
+            records.append(record(topics.POSITION, VehiclePosition(**named, frame="map", position=place)))
             records.append(
                 record(topics.REPORT, BeamReport(**named, beams=message.beams[:1], powers_db=np.zeros(1)))
             )
@@ -159,17 +160,17 @@ def test_the_predictor_survives_anything_and_its_later_beams_are_right(street, t
             beam.status == Status.INVALID or np.isfinite([beam.angle, *beam.probabilities]).all()
             for beam in beams
         )
-        return [next(beam.angle for beam in reversed(beams) if beam.vehicle_id == car) for car in cars]
+        last = (next(beam for beam in reversed(beams) if beam.vehicle_id == car) for car in cars)
+        return np.array([(beam.angle, beam.angle_std) for beam in last]).T
 
-    expected = last_angles(inputs)
+    expected, deviations = last_angles(inputs)
 
     @QUICK
     @given(st.data())
     def check(data):
         bad = (*inputs[target][:2], damaged(data, inputs[target][2]))
-        assert last_angles([*inputs[:target], bad, *inputs[target + 1 :]]) == pytest.approx(
-            expected, abs=0.01
-        )
+        angles, _ = last_angles([*inputs[:target], bad, *inputs[target + 1 :]])
+        assert (np.abs(angles - expected) < np.maximum(2 * deviations, 0.01)).all()
 
     check()
 

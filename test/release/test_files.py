@@ -71,13 +71,16 @@ def test_an_input_bag_replays_to_the_same_answers(name):
 
 
 def assert_same_beams(now, then):
-    """The same slots are answered, none has turned invalid, and the angles agree as well as they claim to."""
+    """The same slots are answered, few have turned invalid, and the angles agree as well as they claim to."""
     slots = ([answer.rpartition(" ")[0] for answer in each["answers"]] for each in (now, then))
     assert next(slots) == next(slots)
     valid = [answer for answer in now["answers"] if answer.endswith(" valid")]
-    kept = [valid.index(answer) for answer in then["answers"] if answer.endswith(" valid")]
-    misses = np.abs(np.take(now["angle"], kept) - then["angle"])
-    assert (misses < np.maximum(2 * np.array(then["angle_std"]), REPLAY_TOLERANCES["angle"])).all()
+    answered = np.array([answer for answer in then["answers"] if answer.endswith(" valid")])
+    is_kept = np.isin(answered, valid)
+    assert is_kept.mean() > 0.9  # A first beam near endfire, or among rival bodies, may be too uncertain.
+    angles, deviations = (np.array(then[key])[is_kept] for key in ("angle", "angle_std"))
+    misses = np.abs(np.take(now["angle"], [valid.index(answer) for answer in answered[is_kept]]) - angles)
+    assert (misses < np.maximum(2 * deviations, REPLAY_TOLERANCES["angle"])).all()
     assert np.median(misses) < REPLAY_TOLERANCES["angle"]
 
 

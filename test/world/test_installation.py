@@ -8,6 +8,7 @@ from helpers import changed
 from traffic import EXACT, TAPE, Pole, passing, turned
 
 from som_ros.core.errors import SomError
+from som_ros.world.tracker.update import CLOCK
 
 CARS = passing(45)
 ALL = "bodies", "boxes", "csi", "positions", "reports"
@@ -65,9 +66,10 @@ def test_a_clock_that_runs_ahead_is_learned():
 
     pole.run(CARS, 0, 15, early, "csi", "positions")
     installation = pole.scheme.tracker.installation
-    assert installation.clock("detections") - installation.clock("csi") == pytest.approx(
-        0.06, abs=0.03
-    )  # An antenna further ahead looks much the same.
+    clocks = [installation.devices[name].columns[CLOCK] for name in ("detections", "csi")]
+    lead = installation.values[clocks] @ [1, -1]
+    deviation = np.sqrt(installation.covariance[np.ix_(clocks, clocks)] @ [1, -1] @ [1, -1])
+    assert abs(lead - 0.06) < deviation < 0.035  # An antenna further ahead looks much the same.
 
 
 def test_a_restart_goes_on_from_the_estimates(calibrated):

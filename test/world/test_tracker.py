@@ -116,6 +116,40 @@ def test_csi_that_comes_by_a_reflection_does_not_drag_the_beam(sensors):
     assert np.abs(beams[:, 1]).max() < 0.02
 
 
+def test_a_reflection_that_lasts_does_not_drag_a_near_vehicle_off_its_positions():
+    car, pole = Car("car", 2, 11, np.pi, 10), Pole()
+    beams, _ = pole.run([car], 0, 1.2, "positions", lambda near, t: pole.csi(near, t, lambda s: s + 0.5))
+    assert np.abs(beams[3:, 1]).max() < 0.1
+
+
+def test_an_id_that_passes_to_another_vehicle_takes_the_beam_with_it():
+    first, second, pole = Car("car", -14, 14, 0, 6), Car("", 12, 20, np.pi, 3), Pole()
+    bodies = lambda _, time: pole.bodies([first, second], time)  # noqa: E731
+    pole.run([first], 0, 1.5, bodies, "csi")
+    beams, _ = pole.run([second._replace(name="car")], 1.5, 3.5, bodies, "csi")
+    assert np.abs(beams[beams[:, 0] > 2.6, 1]).max() < 0.01
+
+
+def test_a_standing_body_keeps_its_track_while_another_hides_it():
+    hidden, bus, pole = Car("", 0, 24, 0, 0), Car("", 0, 10, 0, 0), Pole()
+    for time in np.arange(50) / 10:
+        pole.bodies([bus, hidden][: 2 if time < 1 else 1], time)
+    assert pole.tracks(4.9).cuboids[:, 1] == pytest.approx([10, 24], abs=0.1)
+
+
+def test_detections_at_one_hertz_and_two_seconds_late_keep_their_track():
+    car, pole = Car("", -20, 14, 0, 3), Pole()
+    ids = set()
+    for time in np.arange(20, 120) / 10:
+        pole.positions([Car("other", 30, 30, 0, 0)], time)
+        if time % 1 == 0:
+            pole.bodies([car], time - 2)
+        if time > 7:
+            tracks = pole.tracks(time)
+            ids |= {int(tracks.ids[tracks.vehicle_ids.index("")])}
+    assert len(ids) == 1
+
+
 def test_a_forecast_changes_nothing():
     pole = Pole()
     pole.run([STEADY], 0, 1, "bodies", "csi", "positions")
@@ -132,7 +166,7 @@ def test_a_body_that_has_gone_loses_its_track_and_too_many_get_none():
         pole.bodies(crowd, time)
     assert len(pole.tracks(0.5).ids) == MAX_TRACKS
     for time in np.arange(6, 15) / 10:
-        pole.bodies(crowd[:1], time)
+        pole.bodies(crowd[29:30], time)  # It hides no other.
     assert len(pole.tracks(1.4).ids) == 1
 
 

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 
 from som_ros.core.errors import SomError
 from som_ros.core.settings import Settings, validate
-from som_ros.world.tracker.installation import REPORT, Installation
+from som_ros.world.tracker.installation import POSITION, REPORT, Installation
 from som_ros.world.tracker.update import CLOCK, OFFSET, SHIFT, TURN
 
 _Number = Annotated[float, Field(allow_inf_nan=False, gt=-1e15, lt=1e15)]
@@ -35,9 +35,8 @@ def estimates(installation: Installation) -> dict[str, str]:
             continue
         values, spreads = installation.values[device.columns], deviations[device.columns]
         values[TURN:CLOCK] = installation.turn(name).as_rotvec()
-        parts = (
-            {"shift_m": (SHIFT, TURN, 1.0), "turn_deg": (TURN, CLOCK, 180 / np.pi)} if name != REPORT else {}
-        )
+        mount = {"shift_m": (SHIFT, TURN, 1.0), "turn_deg": (TURN, CLOCK, 180 / np.pi)}
+        parts = {} if name in (POSITION, REPORT) else mount
         for label, (first, end, scale) in (
             parts | {"clock_ms": (CLOCK, OFFSET, 1e3), "sine_offset": (OFFSET, OFFSET + 1, 1.0)}
         ).items():

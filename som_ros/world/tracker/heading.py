@@ -61,11 +61,30 @@ def orient(bank: Bank, row: int) -> None:
         restart(bank, row, YAW, course, 3 * math.sqrt(spread))
     restart(bank, row, ACCELERATION, 0.0, _FIRST_ACCELERATION)
     restart(bank, row, YAW_RATE, 0.0, _FIRST_YAW_RATE)
+    if not fact["has_heading"]:
+        _allow_for_clocks(bank, row)
     fact["has_heading"] = 1
     if fact["kind"] == PERSON or (odd and mean[LENGTH] < LONGEST[CYCLIST]):
         fact["misfit"] = 1.0  # Its size was guessed for another heading, so the next detection gives it anew.
         if fact["seen"] == -np.inf:
             mean[LENGTH], mean[WIDTH] = TYPICAL[CAR][:2]
+
+
+@kernel
+def _allow_for_clocks(bank: Bank, row: int) -> None:
+    """A clock's error has done to its measurements so far what a shift along its velocity would have."""
+    sensitivity, evidence = bank.sensitivities[row], bank.evidence[row]
+    for sensor in range(len(bank.clock_columns)):
+        clock, shift = bank.clock_columns[sensor, 0], bank.clock_columns[sensor, 1]
+        for axis in range(2 if clock else 0):
+            speed = bank.means[row, VX + axis]
+            for state in range(STATES):
+                sensitivity[state, clock] += speed * sensitivity[state, shift + axis]
+            for other in range(len(evidence)):
+                evidence[other, clock] += speed * evidence[other, shift + axis]
+                evidence[other, -1] += speed * evidence[other, shift + axis] * bank.parameters[clock]
+            for other in range(len(evidence) + 1):
+                evidence[clock, other] += speed * evidence[shift + axis, other]
 
 
 @kernel

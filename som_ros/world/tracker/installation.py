@@ -46,9 +46,7 @@ class Installation:
         sensors = {"detections": ("detections", level)} | sensors
         for name, (kind, mount) in sensors.items():
             self._add(name, kind, mount, clock)
-        self._add(
-            POSITION, POSITION, level.model_copy(update={"position_accuracy": 0, "rpy_accuracy": 0}), clock
-        )
+        self._add(POSITION, POSITION, level, clock)
         self._add(REPORT, REPORT, rsu.beam_array, clock)
         columns = self.devices[REPORT].columns * (np.arange(SENSOR_PARAMETERS) != CLOCK)
         self.devices[BEAM_ARRAY] = self.devices[REPORT]._replace(kind=BEAM_ARRAY, columns=columns)
@@ -74,7 +72,9 @@ class Installation:
         columns, housing = np.zeros(SENSOR_PARAMETERS, np.int64), (*mount.position, *mount.rpy)
         if kind in ("camera", "depth") and housing in self._housings:  # One stereo camera gives both.
             columns[:CLOCK] = self._housings[housing]
-        elif kind != POSITION:
+        elif kind == POSITION:  # These are certain, but a filter needs them to allow for its clock.
+            columns[:TURN] = self._columns(0.0, 0.0, 0.0)
+        else:
             columns[:CLOCK] = self._columns(*[position] * 3, *[angle] * 3)
             self._housings |= {housing: columns[:CLOCK]} if kind in ("camera", "depth") else {}
         (columns[CLOCK],) = self._columns(clock)
@@ -101,6 +101,12 @@ class Installation:
             self._observers[name] = Observer(origin, axes, columns, number, _TRUST.get(kind, 0.0))
         return self._observers[name]
 
+    def place(self, name: str, origin: Array) -> None:
+        """A range sensor is where its front-end says, as TF may have placed it there."""
+        if not np.array_equal(self.devices[name].pose.position, origin):
+            self.devices[name] = self.devices[name]._replace(pose=Pose(np.array(origin, float)))
+            self._observers.pop(name, None)
+
     def turn(self, name: str) -> Rotation:
         """From a sensor's stated mount to its estimated one, about the site's axes."""
         return Rotation.from_matrix(self.observer(name).axes @ self.devices[name].pose.matrix.T)
@@ -111,6 +117,14 @@ class Installation:
         return [
             other for other, device in self.devices.items() if device.columns[TURN] == own and other != REPORT
         ]
+
+    def clock_columns(self) -> Array:
+        """As the bank's. Of two sensors in one housing, the depth camera places the bodies."""
+        columns = np.zeros((len(self.devices), 2), np.int64)
+        for name, device in self.devices.items():
+            if device.kind != "camera" or len(self.housed_with(name)) == 1:
+                columns[device.number] = device.columns[[CLOCK, SHIFT]]
+        return columns
 
     def is_in_use(self, name: str) -> bool:
         """Whether anything has been learned of a sensor."""

@@ -49,11 +49,10 @@ class OutlineFrame(Detections):
         self.time, self._shapes = float(shapes.vertices[:, 2].max(initial=time)), shapes
 
     @classmethod
-    def of(cls, sensor: str, time: float, seen: Outlines, mount: Array) -> OutlineFrame:
-        """`mount` is the sensor's position as the site file gives it."""
+    def of(cls, sensor: str, time: float, seen: Outlines) -> OutlineFrame:
         vertices, levels = seen.vertices.astype(float), seen.levels.astype(float)
-        vertices += [*(seen.origin - mount)[:2], time]
-        levels[:, 0] -= mount[2]
+        vertices[:, 2] += time
+        levels[:, 0] -= seen.origin[2]
         starts = np.append(0, np.cumsum(seen.vertex_counts, dtype=np.int64))
         free = plain(seen.free_sides, np.uint8)
         shapes = Shapes(vertices, starts, levels, plain(seen.range_noise), free, plain(seen.ray_steps), False)

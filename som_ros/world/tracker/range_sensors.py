@@ -23,15 +23,16 @@ class RangeSensor:
 
     def take(self, time: float, seen: Outlines) -> None:
         tracker, sensor = self._tracker, self._sensor
-        mount = tracker.installation.devices[sensor].pose.position
         if isinstance(seen, DepthFeatures) and np.isnan(seen.origin[0]):  # It has only cuboids.
+            mount = tracker.installation.devices[sensor].pose.position
             deviations = np.where(seen.clipped > 0, _CLIPPED, np.nan)
             tracker.update(OutlineFrame.of_cuboids(sensor, time, seen.cuboids, deviations, mount))
             return
-        frame = self._last = OutlineFrame.of(sensor, time, seen, mount)
+        tracker.installation.place(sensor, seen.origin)
+        frame = self._last = OutlineFrame.of(sensor, time, seen)
         if frame.image and (turn := self._watch.turn(time, *frame.image)) is not None:
             tracker.turn_sensor(sensor, turn)
-        tracker.survey(sensor, time, seen.ground_points + (seen.origin - mount))
+        tracker.survey(sensor, time, np.array(seen.ground_points, float))
         tracker.update(frame)
 
     def share_in_sight(self, time: float, x: float, y: float, z: float) -> float:

@@ -73,6 +73,7 @@ class Bank(NamedTuple):
     parameter_covariance: Array
     road_columns: Array  # (3,) the parameters that raise the road, and turn it about x and y
     road_pivot: Array  # (2,) about this place
+    clock_columns: Array  # (sensors, 2) each one's clock and the first of its shifts, or zeros
 
 
 class Filters:
@@ -92,6 +93,7 @@ class Filters:
             np.zeros((parameters, parameters)),
             np.zeros(3, np.int64),
             np.zeros(2),
+            np.zeros((sensors, 2), np.int64),
         )
 
     @property

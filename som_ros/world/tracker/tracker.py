@@ -38,6 +38,7 @@ CONFIRMED = 3  # detections
 
 _SETTLING = 0.09  # s between rounds of identities and of the installation, if no frame comes
 _TAUGHT_BY = 0.7  # The chance that a hypothesis needs, for the installation to learn from it.
+_ORIENTING = 1.0  # s within which a moving vehicle has a heading, and its evidence allows for the clocks
 # rad that are left unknown of a turn: by other sensors, and by a range image
 _KNOCKED, _TURN_ERROR = 0.035, 0.01
 _LONGEST_FRAME = 0.1  # s that one missed detection counts for
@@ -58,6 +59,7 @@ class Tracker:
         pole = np.array(rsu.beam_array.position)
         self.road = plane_road(pole, rsu.road_height, is_exact=installation.is_road_exact)
         self.bank.road_columns[:], self.bank.road_pivot[:] = installation.road_columns, pole[:2]
+        self.bank.clock_columns[:] = installation.clock_columns()
         installation.apply_to(self.bank)
         self._surveyor, self._survey, self._survey_reach = "", RoadSurvey(), 0.0
         self.time, self._settled, self.frame_times = -np.inf, -np.inf, dict[str, float]()
@@ -167,7 +169,8 @@ class Tracker:
         for vehicle in self.identities.vehicles.values():
             chances = self.identities.chances(vehicle)
             row = vehicle.rows[chances.argmax()]
-            if chances.max() > _TAUGHT_BY and self.identities.has_range(vehicle, row, self.time):
+            is_ready = bank.facts["has_heading"][row] or self.time - vehicle.first_time > _ORIENTING
+            if is_ready and chances.max() > _TAUGHT_BY and self.identities.has_range(vehicle, row, self.time):
                 teachers.append(row)
         evidence = bank.evidence[teachers].sum(axis=0)
         bank.evidence[teachers] = 0

@@ -46,6 +46,7 @@ _DEGREES = 4.0  # of freedom, of the Student's t that innovations are taken to h
 _STATES_TAILS = 0.5  # The share of the state's variance that counts as such noise.
 # What stands repeats its errors, so it teaches only this share of what it would at that speed, in m/s.
 _STANDING_BODY, _STANDING_ANTENNA, _FRESH_SPEED = 0.03, 0.3, 6.0
+_GATE = 0.2  # The least chance of being no outlier at which a bearing or a fix is applied.
 _GAIN_MEMORY = 0.3  # s
 _IN_TURN = 0.6  # s within which two sensors' measurements of a track are compared
 
@@ -117,6 +118,11 @@ def body_gradient(state: Array, ahead: float, left: float, up: float, x: float, 
 
 
 @kernel
+def _is_of_antenna(gradient: Array) -> bool:
+    return bool(gradient[ANTENNA_AHEAD] != 0 or gradient[ANTENNA_LEFT] != 0)
+
+
+@kernel
 def _linearise(
     bank: Bank, row: int, time: float, observer: Observer, state: Array, gradient: Array
 ) -> tuple[Array, Array, float]:
@@ -136,12 +142,11 @@ def _linearise(
 
     gx, gy, gz, columns = gradient[X], gradient[Y], gradient[Z], observer.columns
     x, y = state[X] - observer.origin[0], state[Y] - observer.origin[1]
-    is_antenna = gradient[ANTENNA_AHEAD] != 0 or gradient[ANTENNA_LEFT] != 0
-    z = state[Z] + state[HEIGHT] * (1.0 if is_antenna else 0.5) - observer.origin[2]
+    z = state[Z] + state[HEIGHT] * (1.0 if _is_of_antenna(gradient) else 0.5) - observer.origin[2]
     for axis, value in enumerate((gx, gy, gz, y * gz - z * gy, z * gx - x * gz, x * gy - y * gx)):
         through[columns[SHIFT + axis]] -= value
     through[columns[TURN + 2]] -= gradient[YAW] + state[VX] * gradient[VY] - state[VY] * gradient[VX]
-    if bank.facts[row]["has_heading"]:  # Before that its velocity is mostly noise.
+    if bank.facts[row]["has_heading"]:  # Before that its velocity is mostly noise. `orient` makes up for it.
         through[columns[CLOCK]] -= gx * state[VX] + gy * state[VY] + gradient[YAW] * state[YAW_RATE]
     through[columns[OFFSET]] += 1
     through[bank.road_columns[0]] += gz
@@ -194,6 +199,8 @@ def correct(
         (1 - 0.24 / degrees) / math.sqrt(2 * np.pi * total) * (1 + squared / degrees) ** (-(degrees + 1) / 2)
     )
     certainty = density / (density + innovation.clutter)
+    if certainty < _GATE and _is_of_antenna(gradient):  # They last, so many small pulls would add up.
+        return density + innovation.clutter, certainty
     # A heavy tail is a normal one whose noise is greater the further out the measurement lies.
     variance += innovation.variance * max(squared - 1, 0.0) / (_DEGREES + 1)
     if teaches:
