@@ -73,6 +73,7 @@ class Passes:
             cameras = [node for node in nodes if node.stage is CameraStage]
             self.faults = {node.sensor or "camera": f"its detector {detector} is missing" for node in cameras}
             nodes = [node for node in nodes if node.stage is not CameraStage]
+        self.has_traffic = False  # without the arrays
         self.out_of_step = set[str]()  # The devices whose clocks the first guess has found far off.
         self._predictors = [node for node in nodes if not node.is_frontend]
         own = {topics.of_sensor(name, topics.CSI_FEATURES) for name in self._csi_nodes}
@@ -91,7 +92,9 @@ class Passes:
 
     def scout(self, prior: Prior) -> Witness:
         """A pass without the arrays."""
-        return self._run([], prior.means, prior.usual)
+        witness = self._run([], prior.means, prior.usual)
+        self.has_traffic = witness.has_traffic
+        return witness
 
     def fit(self, receivers: Mapping[str, Receiver], prior: Callable[[], Prior], values: Array) -> Fit:
         """From a first guess. It changes the receivers' wiring and ramps, and `prior` must follow them."""

@@ -25,6 +25,8 @@ _CAUSES = {
 def judge(fit: Fit, passes: Passes, result: Calibration) -> set[str]:
     """The devices that are calibrated. `result` is told why others are not. A bad fit raises SomError."""
     found, used = fit.installation, set[str]()
+    if passes.has_traffic and not fit.witness.has_traffic:
+        raise SomError("bad fit: the CSI is on another clock than the frames; `som replay` gives the offset")
     if REPORT not in passes.heard:
         result.not_estimated["beam_array yaw"] = (
             f"the bag has no report of two or more beams on {topics.REPORT}"

@@ -27,6 +27,7 @@ _MEASURED = 600  # An object's points are thinned to between one and two times a
 _LEAST_PIXELS = 15
 _LOWEST_ROOF, _HIGHEST_FLOOR = 0.9, 2.2  # m over the road, of any vehicle
 _ROWS_OVER, _SAME_SURFACE = 4, 0.1  # of the working image, and the share by which their depths may differ
+_ASIDE = 2  # columns each way, as a corner of a wall may lean in the image
 _HEIGHT_MISMATCH = 0.4  # Of the camera's stated height. A road that is seen further off means other units.
 _LONGEST_STEP = 0.2  # s that one image counts for in the background
 _HEADINGS = np.exp(1j * np.radians(np.arange(0, 90, 2.0)))
@@ -156,8 +157,8 @@ def _candidates(
 def _goes_on_upwards(depth: Array, highest: int) -> bool:
     """Whether the pixels over an object's highest are as near, as over the foot of a wall."""
     row, column = divmod(highest, depth.shape[1])
-    over = depth[max(row - _ROWS_OVER, 0) : row, column]
-    return 2 * np.count_nonzero(np.abs(over / depth[row, column] - 1) < _SAME_SURFACE) >= len(over)
+    over = depth[max(row - _ROWS_OVER, 0) : row, max(column - _ASIDE, 0) : column + _ASIDE + 1]
+    return bool((np.abs(over / depth[row, column] - 1) < _SAME_SURFACE).all(axis=0).any())
 
 
 def _quantiles(values: Array, *shares: float) -> list[float]:

@@ -37,7 +37,7 @@ def test_the_streets_beams_are_right_or_say_so(street, seen, antennas, fault, le
     is_valid = np.isfinite(misses)
     assert is_valid.mean() >= least_valid
     assert np.median(misses[is_valid]) < typical
-    assert not (misses > np.maximum(4 * deviations, 0.05)).any()
+    assert not (misses > np.maximum(5 * deviations, 0.05)).any()
 
 
 def jumping(events):

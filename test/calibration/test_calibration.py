@@ -220,7 +220,7 @@ def mirrored_reports(events):
         (lambda: drive(wiring=lambda h: h[:, [0, 1, 5, 3, 4, 2, 6, 7]]), "antennas are in order"),
         (lambda: drive(wiring=lambda h: h * (np.arange(8) != 5)), "antenna 5 of the CSI is silent"),
         (lambda: drive(wiring=lambda h: h[:, :4]), "4 antennas"),
-        (lambda: late(drive(), 1.6), "1.6 s behind"),
+        (lambda: late(drive(), 1.6), "another clock"),
         (knocked, "bad fit"),
         (lambda: mirrored_reports(drive(beams=5)), "check the codebook"),
         (lambda: with_a_mirror_image(drive([1] * 4, reach=6)), "mirrored bearings"),

@@ -141,7 +141,8 @@ def test_a_link_that_is_repeated_on_tf_places_a_camera_once(street, inputs, want
 def test_depth_in_the_colour_cameras_frame_takes_that_mount(street, inputs, wanted):
     camera = mount_values(street.site.rsu.camera.pose) | {"child_frame": "colour"}
     assert_same_beams(
-        settled(changed(street.site, "rsu", camera=camera, depth=ELSEWHERE), in_frame(inputs, "colour")), wanted
+        settled(changed(street.site, "rsu", camera=camera, depth=ELSEWHERE), in_frame(inputs, "colour")),
+        wanted,
     )
 
 

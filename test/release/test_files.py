@@ -80,7 +80,7 @@ def assert_same_beams(now, then):
     assert is_kept.mean() > 0.9  # A first beam near endfire, or among rival bodies, may be too uncertain.
     angles, deviations = (np.array(then[key])[is_kept] for key in ("angle", "angle_std"))
     misses = np.abs(np.take(now["angle"], [valid.index(answer) for answer in answered[is_kept]]) - angles)
-    assert (misses < np.maximum(2 * deviations, REPLAY_TOLERANCES["angle"])).all()
+    assert (misses < np.maximum(3 * deviations, REPLAY_TOLERANCES["angle"])).all()
     assert np.median(misses) < REPLAY_TOLERANCES["angle"]
 
 

@@ -16,10 +16,10 @@ from som_ros.world.tracker.heading import forbid_slip, orient
 from som_ros.world.tracker.kalman import decay, restart, transform
 from som_ros.world.tracker.loops import copy_into
 from som_ros.world.tracker.road import Road, lay_on
+from som_ros.world.tracker.roof import keep_on_roof, shift_box
 from som_ros.world.tracker.shapes import CAR, PERSON
 from som_ros.world.tracker.state import (
     ACCELERATION,
-    ANTENNA_AHEAD,
     BIAS_X,
     BIAS_Y,
     FREE,
@@ -60,7 +60,6 @@ _VIEW_LENGTH, _VIEW_TIME = 15.0, 15.0
 _ROAD_LENGTH = 25.0  # m over which the road's deviation from its model changes
 _BIAS_TIME = 30.0  # s in which a satellite receiver's error changes, as multipath and the ionosphere do
 _ECHO_TIME, _ECHO_LENGTH = 30.0, 3.0  # s and m in which the error of a bearing changes
-_B = 0.6
 _HIDDEN = 0.3  # s unseen, after which a standing track is held where it is
 
 
@@ -174,7 +173,8 @@ def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
         covariance[LENGTH, LENGTH] += _RESHAPING * distance
         covariance[WIDTH, WIDTH] += _RESHAPING * distance
         if fact["track"] != NONE:
-            _shift_box(bank, row, distance / _VIEW_LENGTH + step / _VIEW_TIME)
+            shift_box(bank, row, distance / _VIEW_LENGTH + step / _VIEW_TIME)
+            keep_on_roof(bank, row)
         deviation = lay_on(bank.facts, row, road, mean[X], mean[Y])
         decay(bank, row, Z, math.exp(-distance / _ROAD_LENGTH), deviation)
         if fact["bias_deviation"]:
@@ -191,17 +191,6 @@ def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
         orient(bank, row)
         if fact["has_heading"]:
             forbid_slip(bank, row, step)
-
-
-@kernel
-def _shift_box(bank: Bank, row: int, share: float) -> None:
-    """As the view changes, the box moves under the antenna, which stays where it is."""
-    for axis in range(2):
-        heading, variance = bank.means[row, YAW] + axis * np.pi / 2, share * bank.facts[row]["slack"][axis] ** 2
-        states, factors = (X, Y, ANTENNA_AHEAD + axis), (-_B * math.cos(heading), -_B * math.sin(heading), 1.0)
-        for i in range(3):
-            for j in range(3):
-                bank.covariances[row, states[i], states[j]] += variance * factors[i] * factors[j]
 
 
 @kernel
