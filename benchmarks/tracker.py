@@ -11,6 +11,7 @@ import argparse
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from common import CACHE, Results, kept, table
@@ -50,7 +51,7 @@ def _scores(bags: Sequence[Bag], trial: Trial, span: tuple[float, float], spread
 
 def _in_sight(slots: Array, traced: Array) -> Array:
     clear = set(traced[~traced["blocked"]][["vehicle", "target_ns"]].tolist())
-    return slots[np.array([key in clear for key in slots[["vehicle", "target_ns"]].tolist()], bool)]
+    return np.compress([key in clear for key in slots[["vehicle", "target_ns"]].tolist()], slots)
 
 
 def main() -> None:
@@ -63,7 +64,7 @@ def main() -> None:
     sets = recipes(data, validation=options.validation, long=True)
     make_missing([each for name in ("junctions", "tracks", "long") for each in sets[name]], spread)
 
-    def row(label: str, bags: Sequence[Bag], span: tuple[float, float] = (0, np.inf), **trial) -> list[str]:
+    def row(label: str, bags: Sequence[Bag], span: tuple[float, float] = (0, np.inf), **trial: Any) -> list[str]:
         name = "-".join(["tracker", bags[0].path.parent.name, *label.replace("`", "").split()])
         found = kept(name, partial(_scores, bags, Trial(cache=CACHE, **trial), span, spread))
         keys = "samples", KEYS[0], "median", *KEYS[1:], "clear_success"

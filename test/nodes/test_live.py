@@ -253,5 +253,5 @@ def test_the_examples_publish_csi_and_hear_its_beam(namespace):
         ) as listener,
     ):
         assert any(line.startswith(b"car7: beam ") for line in listener.stdout)
-        beam = decode(BeamPrediction, wait(lambda message: message.angle_std < 0.03))
+        beam = decode(BeamPrediction, wait(lambda message: message.angle_std < 0.06))
     assert np.sin(beam.angle) == pytest.approx(0.5 * np.sin(beam.target_ns / 2e9), abs=0.06)

@@ -11,14 +11,17 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.tracker.antennas import antenna_of, component, stillness
 from som_ros.world.tracker.motion import is_unranged
-from som_ros.world.tracker.state import VX, VY, YAW_RATE, Bank, X, Y
+from som_ros.world.tracker.state import LENGTH, NONE, VX, VY, YAW_RATE, Bank, X, Y
 from som_ros.world.tracker.update import Observer, state_at, variance_of
 
 _NEARNESS = 0.028  # 1/m: the deviation of one over the range, when nothing measures it
 # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
 _WITHOUT_RANGE = 0.5
-_STUCK, _MOST_STUCK = 0.3, 0.008  # of a bearing's lasting deviation, and rad
-_UNCHECKED = 0.8  # of the same
+# These were chosen on validation junctions, whose queues are full of echoes that last.
+_STUCK, _UNCHECKED = 0.3, 0.8  # of a bearing's lasting deviation
+_MOST_STUCK, _MOST_ALONE = 0.008, 0.03  # rad
+_PROVING = 5.0  # m of driving, which show whose body it is and where on it the antenna stands
+_ON_ROOF, _NEAREST = 0.05, 10.0  # of the body's length until then, as seen from no nearer than this, in m
 _BLENDED = 3.0  # deviations between two hypotheses, within which an angle between them is better than either
 
 
@@ -43,6 +46,20 @@ def forecast_of(
 
 
 @kernel
+def _unaveraged(facts: Array, row: int, state: Array, array: Observer) -> float:
+    """An angle's variance from the errors that a filter takes to average out, but which may last."""
+    fact = facts[row]
+    bearing, is_new = fact["sine_deviation"], math.exp(-fact["travelled"] / _PROVING)
+    is_alone = is_new if fact["track"] != NONE else 1.0  # Or else its body holds the antenna in place.
+    standing = min(_STUCK * bearing, _MOST_STUCK) ** 2 + is_alone * min(bearing, _MOST_ALONE) ** 2
+    distance = max(math.hypot(state[X] - array.origin[0], state[Y] - array.origin[1]), _NEAREST)
+    on_roof = is_new * _ON_ROOF * state[LENGTH] / distance
+    # Without positions, nothing contradicts a path that comes the wrong way.
+    unchecked = 0.0 if fact["bias_deviation"] else _UNCHECKED * bearing
+    return float(stillness(state) * (standing + on_roof**2) + unchecked**2)
+
+
+@kernel
 def _forecast(
     bank: Bank, rows: Array, chances: Array, time: float, array: Observer, baseline: float
 ) -> tuple[int, Array, bool]:
@@ -56,14 +73,7 @@ def _forecast(
             angles[index, axis] = math.asin(min(max(sine, -1.0), 1.0))
             variances[index, axis] = variance_of(bank, row, time, array, state, gradient) / cosine**2
             variances[index, axis] += lacks_range * chances[index] * (baseline * _NEARNESS * cosine) ** 2
-        # What stands may have any error of the tails for good, and nothing averages it out.
-        variances[index, 0] += (
-            stillness(state) * min(_STUCK * bank.facts[row]["sine_deviation"], _MOST_STUCK) ** 2
-        )
-        # Without positions, nothing contradicts a path that comes the wrong way.
-        variances[index, 0] += (_UNCHECKED * bank.facts[row]["sine_deviation"]) ** 2 * (
-            not bank.facts[row]["bias_deviation"]
-        )
+        variances[index, 0] += _unaveraged(bank.facts, row, state, array)
     best, table = weights.argmax(), np.zeros((4, 3))
     for axis in range(2):
         angle, variance, total = angles[:, axis], variances[:, axis], 0.0

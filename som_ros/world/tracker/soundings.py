@@ -27,6 +27,7 @@ _MOST_DOUBLED = 0.003
 _CLEARING = 1.0  # Their variances fall as the odds, and from about one over this as their square.
 _DETOURS = 1.0  # Their density over sines, at even odds.
 _ODDS_RATE, _DEVIATION_RATE = 0.5, 0.3  # of each new value in those that are kept
+_FADE = 6.0  # A deviation that leaps by more than this factor is that of one sounding in a fade.
 _CELL, _CELLS = 0.02, 100  # of the vote on the offset of all sines, which repeat after 2
 # in sines: how far vehicles must move in step with the bearings, for another offset to be taken
 _SWEEP = 0.75
@@ -83,7 +84,7 @@ class Soundings:
         log_odds = math.log(in_sight * path.clear_odds)
         link = self._links.setdefault(name, _Link(log_odds, path.deviation))
         link.log_odds += _ODDS_RATE * (log_odds - link.log_odds)
-        link.deviation += _DEVIATION_RATE * (path.deviation - link.deviation)
+        link.deviation += _DEVIATION_RATE * (min(path.deviation, _FADE * link.deviation) - link.deviation)
         link.time, link.sine, link.is_ambiguous = time, path.sine, path.is_ambiguous
         odds, sign = math.exp(link.log_odds), -1 if self._sensor in self._tracker.installation.mirrored else 1
         bending = odds * (1 + odds * _CLEARING) / (1 + _CLEARING)

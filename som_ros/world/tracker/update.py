@@ -46,7 +46,8 @@ _DEGREES = 4.0  # of freedom, of the Student's t that innovations are taken to h
 _STATES_TAILS = 0.5  # The share of the state's variance that counts as such noise.
 # What stands repeats its errors, so it teaches only this share of what it would at that speed, in m/s.
 _STANDING_BODY, _STANDING_ANTENNA, _FRESH_SPEED = 0.03, 0.3, 6.0
-_GATE = 0.2  # The least chance of being no outlier at which a bearing or a fix is applied.
+# A bearing or a fix is not applied under this chance of being no outlier, if so many squared deviations out.
+_GATE, _FAR_OUT = 0.2, 4.0
 _GAIN_MEMORY = 0.3  # s
 _IN_TURN = 0.6  # s within which two sensors' measurements of a track are compared
 
@@ -199,7 +200,8 @@ def correct(
         (1 - 0.24 / degrees) / math.sqrt(2 * np.pi * total) * (1 + squared / degrees) ** (-(degrees + 1) / 2)
     )
     certainty = density / (density + innovation.clutter)
-    if certainty < _GATE and _is_of_antenna(gradient):  # They last, so many small pulls would add up.
+    # Outliers of an antenna last, so many small pulls would add up.
+    if certainty < _GATE and squared > _FAR_OUT and _is_of_antenna(gradient):
         return density + innovation.clutter, certainty
     # A heavy tail is a normal one whose noise is greater the further out the measurement lies.
     variance += innovation.variance * max(squared - 1, 0.0) / (_DEGREES + 1)
