@@ -64,7 +64,9 @@ def main() -> None:
     sets = recipes(data, validation=options.validation, long=True)
     make_missing([each for name in ("junctions", "tracks", "long") for each in sets[name]], spread)
 
-    def row(label: str, bags: Sequence[Bag], span: tuple[float, float] = (0, np.inf), **trial: Any) -> list[str]:
+    def row(
+        label: str, bags: Sequence[Bag], span: tuple[float, float] = (0, np.inf), **trial: Any
+    ) -> list[str]:
         name = "-".join(["tracker", bags[0].path.parent.name, *label.replace("`", "").split()])
         found = kept(name, partial(_scores, bags, Trial(cache=CACHE, **trial), span, spread))
         keys = "samples", KEYS[0], "median", *KEYS[1:], "clear_success"

@@ -14,7 +14,7 @@ from som_ros.world.tracker.kalman import decay, restart, transform
 from som_ros.world.tracker.measurement import AntennaMeasurement
 from som_ros.world.tracker.motion import FIRST_SPEED
 from som_ros.world.tracker.positions import ANYWHERE, GATE
-from som_ros.world.tracker.shapes import MAST
+from som_ros.world.tracker.shapes import HEAVY, MAST
 from som_ros.world.tracker.state import (
     ACCELERATION,
     ANTENNA_UP,
@@ -45,6 +45,8 @@ _ACROSS, _UP = 1, 2  # An array's axes.
 _FEW_DETOURS = 0.1  # `clutter` at odds of ten to one on a line of sight
 _LIKELY = 0.8  # The chance of a hypothesis that decides between aliases.
 _WHILE_STANDING = 0.6  # The share by which the lasting error of a bearing is greater then.
+# m and sines by which a standing bus's or lorry's own echoes shift its antenna, as at validation junctions
+_OWN_ECHO, _MOST_OWN_ECHO = 1.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -174,6 +176,18 @@ def _expected(bank: Bank, rows: Array, time: float, observer: Observer) -> Array
 
 
 @kernel
+def _resize_lasting_error(bank: Bank, row: int, observer: Observer, lasting: float) -> None:
+    fact, mean = bank.facts[row], bank.means[row]
+    before, now = fact["sine_deviation"], lasting * (1 + _WHILE_STANDING * stillness(mean))
+    if fact["kind"] == HEAVY and fact["bias_deviation"]:  # Without positions there is nothing better.
+        distance = math.hypot(mean[X] - observer.origin[0], mean[Y] - observer.origin[1])
+        now = math.hypot(now, stillness(mean) * min(_OWN_ECHO / distance, _MOST_OWN_ECHO))
+    decay(bank, row, SINE_ERROR, now / max(before, now), 0.0)
+    bank.covariances[row, SINE_ERROR, SINE_ERROR] += max(now**2 - before**2, 0.0)
+    fact["sine_deviation"] = now
+
+
+@kernel
 def _correct_directions(
     bank: Bank,
     rows: Array,
@@ -187,15 +201,9 @@ def _correct_directions(
 ) -> Array:
     fits, offset = np.zeros((len(rows), 2)), bank.parameters[observer.columns[OFFSET]]
     for index in range(len(rows)):
-        fits[index, 1], fact = 1.0, bank.facts[rows[index]]
+        fits[index, 1] = 1.0
         if lasting:
-            before, now = (
-                fact["sine_deviation"],
-                lasting * (1 + _WHILE_STANDING * stillness(bank.means[rows[index]])),
-            )
-            decay(bank, rows[index], SINE_ERROR, now / max(before, now), 0.0)
-            bank.covariances[rows[index], SINE_ERROR, SINE_ERROR] += max(now**2 - before**2, 0.0)
-            fact["sine_deviation"] = now
+            _resize_lasting_error(bank, rows[index], observer, lasting)
         for axis in range(2):
             if variances[axis] == np.inf or fits[index, 1] < 0.5:
                 continue
