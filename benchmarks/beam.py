@@ -21,7 +21,7 @@ from som_ros.graph.schemes import TRUTH_SCHEMES
 from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import front_end_events, graph_for
 
-OURS = ("default", "geometric")
+OURS = ("default", "mmff-geo")
 TWO_CORE_RECIPE = ("--frozen-blocks", 8, "--input-size", 112)
 CONDITIONS: dict[str, dict[str, Any]] = {
     "adverse": {"impairment": Impairment(adverse=True)},
