@@ -1,4 +1,4 @@
-# Objects of a vehicle's size that stand out from the background of one depth image.
+# The objects of a vehicle's size in one depth image, and the outlines of all that may be road users.
 
 std_msgs/Header header        # The image's stamp, and the site's frame.
 uint8 OK=0

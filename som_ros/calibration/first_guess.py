@@ -50,8 +50,8 @@ def first_guess(passes: Passes, receivers: Mapping[str, Receiver], prior: Callab
     if REPORT in passes.heard:
         guesses[REPORT] = search(scout, REPORT, _strongest(passes.reports, scout), prior(), None)
     for name, guess in guesses.items():
-        values[found.devices[name].columns[[YAW, CLOCK, OFFSET]]] = guess.yaw, guess.lag, guess.offset
-        passes.out_of_step |= {name} if guess.lag else set()
+        values[found.devices[name].columns[[YAW, CLOCK, OFFSET]]] = guess.yaw, 0.0, guess.offset
+        passes.lags |= {name: guess.lag} if guess.lag else {}
     return values
 
 

@@ -22,7 +22,7 @@ from som_ros.calibration.receivers import Receiver
 from som_ros.calibration.witness import Witness
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Array
+from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamReport, Event, Stamped, Status
 from som_ros.core.mounts import CAMERAS
 from som_ros.core.site import Site
@@ -38,7 +38,7 @@ from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import front_end_events
 from som_ros.world.tracker.installation import POSITION, REPORT, Installation
-from som_ros.world.tracker.update import OFFSET, TURN
+from som_ros.world.tracker.update import CLOCK, OFFSET, TURN
 
 _PARAMETERS = {"beam_predictor": {"scheme": "geometric", "send_tracks": False}}
 _MOST_PASSES = 5
@@ -74,7 +74,8 @@ class Passes:
             self.faults = {node.sensor or "camera": f"its detector {detector} is missing" for node in cameras}
             nodes = [node for node in nodes if node.stage is not CameraStage]
         self.has_traffic = False  # without the arrays
-        self.out_of_step = set[str]()  # The devices whose clocks the first guess has found far off.
+        # s by which the first guess has found stamps ahead. The predictor would refuse such clocks.
+        self.lags: dict[str, float] = {}
         self._predictors = [node for node in nodes if not node.is_frontend]
         own = {topics.of_sensor(name, topics.CSI_FEATURES) for name in self._csi_nodes}
         events = [event for event in front_end_events(view, nodes, Impairment()) if event.topic not in own]
@@ -105,8 +106,8 @@ class Passes:
                 if abs(values[column := devices[name].columns[OFFSET]]) > _LARGE_RAMP:
                     receiver.take_off(values[column])
                     values[column] = 0
-            streams = [self.reports, *(self.csi(name, receiver) for name, receiver in receivers.items())]
-            witness = self._run(streams, values, deviations)
+            streams = {REPORT: self.reports} | {name: self.csi(name, r) for name, r in receivers.items()}
+            witness = self._run([self._in_step(*stream) for stream in streams.items()], values, deviations)
             found = witness.tracker.installation
             own, is_reopened = found.values, found.prior != values
             moved = [n for n, d in devices.items() if is_reopened[d.columns].any() or n in found.knocks]
@@ -123,7 +124,13 @@ class Passes:
                 receivers[name].mirror()
         if not is_settled:  # It might move as far again.
             found.covariance = found.covariance + np.outer(step, step)
+        for name, lag in self.lags.items():
+            found.values[devices[name].columns[CLOCK]] += lag
         return Fit(witness, list(dict.fromkeys([*moved, *witness.tracker.knocked])))
+
+    def _in_step(self, name: str, events: list[Event]) -> list[Event]:
+        lag_ns = round(self.lags.get(name, 0.0) * NANOSECONDS)
+        return [e._replace(message=replace(e.message, stamp_ns=e.message.stamp_ns - lag_ns)) for e in events]
 
     def _run(self, streams: list[list[Event]], values: Array, deviations: Array) -> Witness:
         witnesses: list[Witness] = []

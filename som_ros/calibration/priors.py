@@ -16,7 +16,6 @@ from som_ros.world.tracker.update import CLOCK, OFFSET, SHIFT, TURN
 HEIGHT, YAW = SHIFT + 2, TURN + 2  # Among a device's columns.
 # The deviations of gross errors: in rad, rad, s and sines.
 _GROSS_YAW, _GROSS_TILT, _GROSS_CLOCK, _ANY_RAMP = 0.35, 0.15, 0.2, 0.6
-_ANY_CLOCK = 1.0  # s
 # The logarithm of the odds against each. They are longer for a value that is stated as exact, so that the
 # models' own errors do not pass for one.
 _ODDS_AGAINST, _AGAINST_EXACT = 3.0, 8.0
@@ -87,7 +86,7 @@ def prior_of(
     for name in (name for name in heard if name != reference):
         kind, _, columns, _ = devices[name]
         gross[columns[CLOCK]] = _GROSS_CLOCK
-        usual[columns[CLOCK]] = _ANY_CLOCK if name in out_of_step else usual[columns[CLOCK]]
+        usual[columns[CLOCK]] = _GROSS_CLOCK if name in out_of_step else usual[columns[CLOCK]]
         if reference not in installation.housed_with(name):
             gross[columns[YAW]], gross[columns[TURN:YAW]] = _GROSS_YAW, _GROSS_TILT * (kind == "camera")
         if kind in ("csi", REPORT) and not draft.mount(BEAM_ARRAY if kind == REPORT else name).rpy_accuracy:

@@ -31,7 +31,7 @@ def calibrate(bag: Bag, pole: str = "") -> Calibration:
     passes = Passes(own, draft, receivers)
 
     def prior() -> Prior:
-        return prior_of(passes.draft, passes.heard, levelled, receivers, passes.out_of_step)
+        return prior_of(passes.draft, passes.heard, levelled, receivers, passes.lags)
 
     fit = passes.fit(receivers, prior, first_guess(passes, receivers, prior))
     used = judge(fit, passes, result)

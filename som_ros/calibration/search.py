@@ -20,6 +20,7 @@ from som_ros.world.tracker.update import CLOCK, OFFSET
 
 _YAWS = np.radians(np.arange(-40, 40.1, 2.5))
 _LAGS = np.arange(-7, 8) * 0.15  # s. The predictor itself names a source that is further off.
+_LATEST_REPORT = 0.5  # s. Reports are too coarse to tell a longer lag from another vehicle.
 _STEPS = np.array([_YAWS[1] - _YAWS[0], _LAGS[1] - _LAGS[0], CELL])
 _BLUR = 0.035  # in sines: an antenna half a metre from the middle of its body, at 14 m
 _UNMATCHED = 0.5  # The density over sines of directions that are of no body in view.
@@ -61,6 +62,7 @@ def search(scout: Witness, name: str, looks: Iterable[Look], prior: Prior, perio
         prior.log_density(observer.columns[column], values, step)
         for column, values, step in zip((YAW, CLOCK, OFFSET), (_YAWS, _LAGS, offsets), _STEPS, strict=True)
     )
+    lag_prior[np.abs(_LAGS) > (np.inf if period else _LATEST_REPORT)] = -np.inf
     stated = scout.tracker.installation.devices[name].pose
     for (yaw, of_yaw), (lag, of_lag) in itertools.product(
         zip(_YAWS, yaw_prior, strict=True), zip(_LAGS, lag_prior, strict=True)

@@ -158,7 +158,7 @@ def _goes_on_upwards(depth: Array, highest: int) -> bool:
     """Whether the pixels over an object's highest are as near, as over the foot of a wall."""
     row, column = divmod(highest, depth.shape[1])
     over = depth[max(row - _ROWS_OVER, 0) : row, max(column - _ASIDE, 0) : column + _ASIDE + 1]
-    return bool((np.abs(over / depth[row, column] - 1) < _SAME_SURFACE).all(axis=0).any())
+    return row > 0 and bool((np.abs(over / depth[row, column] - 1) < _SAME_SURFACE).all(axis=0).any())
 
 
 def _quantiles(values: Array, *shares: float) -> list[float]:

@@ -32,7 +32,14 @@ from som_ros.core.sensors import CameraInfo, Transforms, Unreadable
 from som_ros.core.site import Site
 from som_ros.graph.beam_messages import BeamMessages
 from som_ros.graph.checks import check_features, check_name, check_report
-from som_ros.graph.clocks import MOST_LATE, SOURCES, ReferenceClock, clock_offsets, latency_allowed
+from som_ros.graph.clocks import (
+    MOST_LATE,
+    SOURCES,
+    ReferenceClock,
+    VehicleClocks,
+    clock_offsets,
+    latency_allowed,
+)
 from som_ros.graph.feeds import (
     MEASUREMENTS,
     NEVER,
@@ -117,6 +124,7 @@ class BeamStage(Stage):
         self._vehicles: dict[str, Slots] = {}
         self._tracks = TrackSlots(Rhythm(self._slot_ns), 0)
         self._clock = ReferenceClock(clock_offsets(site))  # That of the first of the namers that is heard.
+        self._vehicle_clocks = VehicleClocks()
         self._reference, self._reference_ns = topics.POSITION, NEVER
         self._now_ns = self._started_ns = self._named_ns = NEVER  # All three by the clock.
 
@@ -173,7 +181,7 @@ class BeamStage(Stage):
     def _take_of_vehicle(self, port: str, message: Stamped) -> Outputs:
         stamp_ns, name = message.stamp_ns, getattr(message, "vehicle_id", "")
         known, feed, source = self._vehicles.get(name), self._feeds.get(port), self._source(port)
-        if fault := self._clock_fault(port, stamp_ns):
+        if fault := self._clock_fault(port, name, stamp_ns):
             if feed:
                 feed.refuse(fault)
             elif known:
@@ -198,7 +206,7 @@ class BeamStage(Stage):
             feed.deliver(stamp_ns, self._now_ns, fault)
         vehicle = self._open_for_name(port, name, stamp_ns, fault)
         vehicle.is_ambiguous = isinstance(message, CsiFeatures) and not fault and has_aliases(message)
-        if vehicle.ignored.startswith(f"{source}:") and feed:
+        if vehicle.ignored.startswith(f"{source}:"):
             vehicle.ignored = ""
         return outputs + self._close_complete()
 
@@ -245,7 +253,7 @@ class BeamStage(Stage):
             return str(error)
         return ""
 
-    def _clock_fault(self, port: str, stamp_ns: int) -> str:
+    def _clock_fault(self, port: str, name: str, stamp_ns: int) -> str:
         """Why a vehicle's message cannot be matched with those of the source that is the reference."""
         source, lead_ns = SOURCES.get(port) or self._source(port), stamp_ns - self._now_ns
         if port not in self._namers or (
@@ -253,14 +261,13 @@ class BeamStage(Stage):
             and self._now_ns - self._reference_ns <= _KEPT_NS
         ):
             return self._clock.fault(source, lead_ns)
-        is_current = port == self._reference and self._now_ns - self._reference_ns <= _KEPT_NS
-        fault = self._clock.stray(lead_ns) if is_current and port == topics.POSITION else ""
-        # Each vehicle has a clock of its own. While frames bear the reference out, no number outvotes it.
-        has_frames = any(feed.is_alive(self._now_ns + self._clock.lead_ns) for feed in self._frames)
+        if port == topics.POSITION:
+            frames_ns = [feed.last_lead_ns for feed in self._frames if feed.has_period]
+            if fault := self._vehicle_clocks.fault(name[:MAX_NAME], lead_ns, self._now_ns, frames_ns):
+                return fault
         self._reference, self._reference_ns = port, self._now_ns
-        if not (fault and has_frames):
-            self._clock.heard("CSI" if source == "csi" else source, lead_ns)
-        return fault
+        self._clock.heard("CSI" if source == "csi" else source, lead_ns)
+        return ""
 
     def tick(self, now_ns: int) -> Outputs:
         self._now_ns = now_ns

@@ -77,6 +77,10 @@ class Feed(Rhythm):
     def has_period(self) -> bool:
         return bool(self._gaps_ns)
 
+    @property
+    def last_lead_ns(self) -> int:
+        return self._last_ns - self._heard_ns
+
     def hear(self, stamp_ns: int, now_ns: int) -> None:
         """Any message shows the rhythm, even one on a wrong clock."""
         if 0 < (gap_ns := stamp_ns - self._last_ns) <= _LONGEST_PERIOD_NS:

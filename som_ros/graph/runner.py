@@ -33,6 +33,7 @@ class _Stream:
     newest_ns: int
     leads_ns: tuple[int, ...]  # The last few stamps, each less its time of arrival.
     step_ns: int = 0  # Zero until a second stamp has borne the first out.
+    arrival_ns: int = 0
     late: int = 0
     repeats: int = -1
     has_leapt: bool = False
@@ -150,7 +151,8 @@ class Runner:
             return self._leapt(message, name, ahead_ns)
         if stream.repeats >= 2:
             return Unreadable(stamp_ns=stamp_ns, vehicle_id=name, reason="its stamps do not advance")
-        if stream.late and name and not stream.step_ns:
+        stream.arrival_ns, is_sure = self._now_ns, stream.late >= _REWIND_MESSAGES
+        if stream.late and name and (not stream.step_ns or (is_sure and self._is_alone(port))):
             self._streams[port, name] = fresh
         elif stream.late >= (_REWIND_MESSAGES if stream.step_ns else 1):
             self.restart()
@@ -159,6 +161,11 @@ class Runner:
             stream.leads_ns = (*stream.leads_ns[-7:], *fresh.leads_ns)
             self._usual_lead_ns = max(stream.leads_ns) if name else self._usual_lead_ns
         return message
+
+    def _is_alone(self, port: str) -> bool:
+        """Whether only one vehicle's own clock has gone back, as other streams go on."""
+        others = (each for each in self._streams.values() if self._now_ns - each.arrival_ns < _LEAP_NS)
+        return port == topics.POSITION and any(each.step_ns and not each.late for each in others)
 
     def _leapt(self, message: Stamped, name: str, ahead_ns: int) -> Unreadable:
         reason = f"its stamp is {ahead_ns / NANOSECONDS:.1f} s ahead"

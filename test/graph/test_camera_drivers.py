@@ -323,17 +323,3 @@ def test_a_calibration_that_is_off_along_one_axis_degrades_its_frames(street, in
         if e.topic in (topics.CAMERA_FEATURES, topics.DEPTH_FEATURES)
     ]
     assert {(each.status, "camera_info" in each.reason) for each in seen} == {(Status.DEGRADED, True)}
-
-
-@pytest.mark.parametrize("has_frames", [True, False])
-@pytest.mark.parametrize("lag", [37, 0.8, -18])
-def test_one_vehicle_on_another_clock_spoils_no_other_beam(lag, has_frames):
-    streams = [list(positions()), list(frames([CAR], TIMES if has_frames else []))]
-    if not has_frames:  # Then it takes a majority.
-        streams.append(altered(positions(), VehiclePosition, lambda fix: replace(fix, vehicle_id="second")))
-    wrong = altered(positions(lag=lag), VehiclePosition, lambda fix: replace(fix, vehicle_id="wrong"))[5:]
-    with_it, without = predicted(*streams, wrong), predicted(*streams)
-    assert errors(with_it, CAR) == pytest.approx(errors(without, CAR), abs=1e-9)
-    refused = [beam for beam in with_it if beam.vehicle_id == "wrong"]
-    assert {beam.status for beam in refused} == {Status.INVALID}
-    assert f"{abs(lag):.1f} s" in refused[-1].reason

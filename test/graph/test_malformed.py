@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from driving import CAR, TIMES, errors, frames, predicted, soundings
 from foreign_bags import autoware, record
-from helpers import RSU_SITE, SECOND, V2X_SITE, cloud_points, csi, image_message, ns, plane_waves
+from helpers import RSU_SITE, SECOND, V2X_SITE, beams_in, cloud_points, csi, image_message, ns, plane_waves
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
@@ -220,6 +220,18 @@ def test_what_is_over_a_limit_is_refused_before_any_work():
         cloud_points(SimpleNamespace(height=1, width=limits.MAX_POINTS + 1, point_step=0))
     wide = Event(topics.CSI, ns(0), csi(np.ones((limits.MAX_CSI_VALUES, 8), complex), ns(0)))
     assert "more than the limit" in predicted([wide])[0].reason
+
+
+@pytest.mark.parametrize("frame", [0, 20])
+def test_one_depth_frame_from_a_wild_origin_leaves_the_road_where_it_is(street, frame):
+    nodes = graph_for(street, {})
+    events = [event for event in replay(street, nodes) if event.topic.endswith("features")]
+    index = [n for n, event in enumerate(events) if event.topic == topics.DEPTH_FEATURES][frame]
+    seen = events[index].message
+    wild = replace(seen, origin=seen.origin + [0, 0, 500], levels=seen.levels + [500, 0, 0])
+    spoilt = [*events[:index], events[index]._replace(message=wild), *events[index + 1 :]]
+    right, found = (beams_in(Pipeline(street.site, nodes[-1:]).run(each))[-30:] for each in (events, spoilt))
+    assert np.nanmax([abs(a.angle - b.angle) for a, b in zip(right, found, strict=True)]) < 0.05
 
 
 def test_vehicles_beyond_the_limit_are_refused_and_the_rest_are_served():

@@ -150,6 +150,14 @@ def test_detections_at_one_hertz_and_two_seconds_late_keep_their_track():
     assert len(ids) == 1
 
 
+def test_a_body_that_steps_sideways_keeps_its_vehicle():
+    """As the car of MMFF-Net's data set does, between its lanes."""
+    car, pole = Car("car", -14, 11, 0, 8), Pole()
+    pole.run([car], 0, 1, "bodies", "csi")
+    beams, _ = pole.run([car._replace(y=11.5)], 1, 1.8, "bodies", "csi")
+    assert np.abs(beams[3:, 1]).max() < 0.004
+
+
 def test_a_forecast_changes_nothing():
     pole = Pole()
     pole.run([STEADY], 0, 1, "bodies", "csi", "positions")

@@ -41,7 +41,7 @@ _USUAL_OFFSET, _USUAL_RANGE, _FAR = 13.0, 18.0, 45.0
 _USUAL_WEIGHT = 0.2  # of that, against the range of a track that it may be
 # m of deviation of its height there, and the share that returns with each bearing
 _UNKNOWN_RISE, _RISING = 2.0, 0.02
-_ACROSS, _UP = 1, 2  # An array's axes.
+_ACROSS = 1  # The axis of an array's rows. The next is up.
 _FEW_DETOURS = 0.1  # `clutter` at odds of ten to one on a line of sight
 _LIKELY = 0.8  # The chance of a hypothesis that decides between aliases.
 _WHILE_STANDING = 0.6  # The share by which the lasting error of a bearing is greater then.

@@ -17,7 +17,7 @@ from som_ros.world.tracker.loops import copy_into
 from som_ros.world.tracker.state import FREE, Bank
 from som_ros.world.tracker.update import CLOCK, OFFSET, SENSOR_PARAMETERS, SHIFT, TURN, Observer
 
-POSITION, REPORT, BEAM_ARRAY, ROAD = "position", "report", "beam_array", "road"
+POSITION, REPORT, BEAM_ARRAY = "position", "report", "beam_array"
 RANGE_SENSORS = "depth", "lidar", "detections"
 
 _SLOPE = 0.03  # The deviation of a street's gradient. Steep ones reach 0.1.
@@ -102,7 +102,6 @@ class Installation:
         return self._observers[name]
 
     def place(self, name: str, origin: Array) -> None:
-        """A range sensor is where its front-end says, as TF may have placed it there."""
         if not np.array_equal(self.devices[name].pose.position, origin):
             self.devices[name] = self.devices[name]._replace(pose=Pose(np.array(origin, float)))
             self._observers.pop(name, None)

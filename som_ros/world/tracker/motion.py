@@ -202,7 +202,7 @@ def clear(bank: Bank, row: int, role: int, time: float) -> None:
     fact["sensor"] = fact["track"] = -1
     fact["seen"] = fact["ranged"] = fact["shared"] = -np.inf
     fact["range_noise"], fact["still_since"], fact["span"] = np.inf, np.inf, 0.0
-    fact["missed"] = fact["misfit"] = fact["travelled"] = fact["lag"] = 0.0
+    fact["missed"] = fact["misfit"] = fact["travelled"] = fact["lag"] = fact["sidestep"] = 0.0
     fact["bias_deviation"] = fact["sine_deviation"] = 0.0
     fact["log_odds"] = fact["ceiling"] = fact["rivalry"] = 0.0
     fact["slack"][0] = fact["slack"][1] = _UNRANGED_SLACK

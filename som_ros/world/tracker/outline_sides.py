@@ -25,6 +25,8 @@ from som_ros.world.tracker.state import (
     LENGTH,
     STATES,
     TRACK,
+    VX,
+    VY,
     WIDTH,
     YAW,
     Bank,
@@ -45,6 +47,7 @@ SIDE_NOISE = 0.05  # m by which a body departs from its box
 _CORNER = 0.4  # m from the end of what is seen, within which a side may only seem to be one
 _WAIST = 0.55  # of a car's height. Over it the cabin is shorter and narrower than the box.
 _CABIN_INSET, _UPPER_INSET = 0.25, 0.12  # of a car's length at its roof, and m for other sides and bodies
+_ASIDE, _DRIVING = 6.0, 3.0  # squared deviations and m/s, from which a flank may have moved sideways
 CLUTTER = 0.03  # 1/m or 1/rad: one measurement in twenty is off by up to a metre
 
 
@@ -100,6 +103,9 @@ def measure_sides(bank: Bank, row: int, observer: Observer, outline: Outline, te
         miss = nx * (px - x) + ny * (py - y) + (gap + grazing) / 2 + inset - swell
         variance = SIDE_NOISE**2 + noise**2 + (0.7 * inset) ** 2 + (gap + grazing) ** 2 / 8
         gradient = body_gradient(state, ahead, left, 0.0, nx, ny, 0.0)
+        if index in (1, 3) and state[VX] * cos + state[VY] * sin > _DRIVING:
+            total = variance + variance_of(bank, row, time, observer, state, gradient)
+            _allow_sidestep(bank, row, nx, ny, miss * (2 - index) * (miss**2 > _ASIDE * total))
         innovation = Innovation(miss, variance, CLUTTER)
         fits += correct(bank, row, time, observer, state, gradient, innovation, teaches)[1]
         count, fixed_along, fixed_across = (
@@ -111,6 +117,17 @@ def measure_sides(bank: Bank, row: int, observer: Observer, outline: Outline, te
         if fixed < 0.5:
             _centre(bank, row, observer, outline, axis)
     return fits / count
+
+
+@kernel
+def _allow_sidestep(bank: Bank, row: int, nx: float, ny: float, step: float) -> None:
+    """A flank that is far off to one side, twice in a row, has moved there. `step` is to the left, or 0."""
+    fact, covariance = bank.facts[row], bank.covariances[row]
+    if step * fact["sidestep"] > 0:
+        for i, j, factor in (X, X, nx * nx), (X, Y, nx * ny), (Y, X, nx * ny), (Y, Y, ny * ny):
+            covariance[i, j] += factor * step**2
+        step = 0.0
+    fact["sidestep"] = step
 
 
 @kernel

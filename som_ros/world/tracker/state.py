@@ -47,6 +47,7 @@ FACTS = np.dtype(
         ("shared", "f8"),  # and when by two sensors in turn
         ("missed", "f8"),  # s for which it has been in view, and not detected
         ("misfit", "f8"),  # The recent share of outliers among its measurements.
+        ("sidestep", "f8"),  # m to the left by which its flank was last an outlier
         ("travelled", "f8"),  # m
         ("bias_deviation", "f8"),  # m, as the vehicle states it
         ("sine_deviation", "f8"),  # of SINE_ERROR

@@ -35,13 +35,15 @@ from som_ros.world.tracker.update import SHIFT, TURN, state_at
 
 MAX_TRACKS = 512  # A busy junction has about 150, with its street furniture.
 CONFIRMED = 3  # detections
+SAME_PLACE = 0.01  # m, which rounding explains
 
 _SETTLING = 0.09  # s between rounds of identities and of the installation, if no frame comes
 _TAUGHT_BY = 0.7  # The chance that a hypothesis needs, for the installation to learn from it.
 _ORIENTING = 1.0  # s within which a moving vehicle has a heading, and its evidence allows for the clocks
 # rad that are left unknown of a turn: by other sensors, and by a range image
 _KNOCKED, _TURN_ERROR = 0.035, 0.01
-_LONGEST_FRAME = 0.1  # s that one missed detection counts for
+_LONGEST_FRAME = 0.1  # s between the frames of a usual sensor
+_LONGEST_MISS = 0.25  # s that one missed detection counts for
 _TENTATIVE_MISSED, _MISSED = 0.15, 0.65  # s in view without a detection
 _HIDDEN_MOVING, _HIDDEN_STANDING = 2.5, 60.0  # s out of view
 _LATEST = 6.0  # s by which a measurement may be late
@@ -83,7 +85,7 @@ class Tracker:
         frame.correct(bank, owners, rows, followed, observer)
 
         period = abs(frame.time - self.frame_times.get(frame.sensor, frame.time))
-        bank.facts["missed"][missed[frame.in_view(bank, missed, observer)]] += min(period, _LONGEST_FRAME)
+        bank.facts["missed"][missed[frame.in_view(bank, missed, observer)]] += min(period, _LONGEST_MISS)
         self.frame_times[frame.sensor] = frame.time
         self._advance(frame.time)
         lag = self.time - frame.time + period - 2 * _LONGEST_FRAME
@@ -146,6 +148,13 @@ class Tracker:
             self.installation.knocks[name] = self.installation.knocks.get(name, np.eye(3)) @ turn
         knock = Knock(sensor, turn_columns(self.installation, sensor), np.zeros(3))
         self.recalibrate(knock, was_followed=False, deviation=_TURN_ERROR)
+
+    def place_sensor(self, sensor: str, origin: Array) -> None:
+        """Give a range sensor another stated place. The ground that it showed from the old one is dropped."""
+        mount = self.installation.devices[sensor].pose.position
+        if sensor == self._surveyor and math.dist(mount, origin) > SAME_PLACE:
+            self._survey = RoadSurvey()
+        self.installation.place(sensor, origin)
 
     def survey(self, sensor: str, time: float, samples: Array) -> None:
         """Take (n, 3) samples of the ground, from a sensor's stated place. The farthest-seeing is kept."""
