@@ -51,6 +51,8 @@ def judge(fit: Fit, passes: Passes, result: Calibration) -> set[str]:
                 )
             result.residuals[what] = residual
             used.add(name)
+        elif name in passes.lags:
+            raise SomError(f"bad fit: {name} fits no vehicle at its own time; {_CAUSES[kind]}")
         elif kind in _CAUSES:
             result.not_estimated[label] = "too few of its measurements are of a vehicle that is in clear view"
         elif found.is_in_use(name) or residual.samples:
