@@ -39,6 +39,7 @@ from som_ros.world.tracker.update import (
 # A vehicle of unknown range is put so far in front of the array, but within these ranges, in m.
 _USUAL_OFFSET, _USUAL_RANGE, _FAR = 13.0, 18.0, 45.0
 _USUAL_WEIGHT = 0.2  # of that, against the range of a track that it may be
+_KEPT_RANGE = 0.95  # The share of its last range that stands in for the usual one, with each bearing.
 # m of deviation of its height there, and the share that returns with each bearing
 _UNKNOWN_RISE, _RISING = 2.0, 0.02
 _ACROSS = 1  # The axis of an array's rows. The next is up.
@@ -131,14 +132,14 @@ def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer, ali
     row, matrix = rows[0], np.eye(ACCELERATION + 1)
     mean, state = bank.means[row], state_at(bank, row, bank.facts[row]["time"])
     sine, total = component(state, observer, _ACROSS)[0] + alias, _USUAL_WEIGHT * chances[0]
-    nearness = total / _usual_range(sine)
+    x, y = mean[X] - observer.origin[0], mean[Y] - observer.origin[1]
+    nearness = total * (_KEPT_RANGE / max(math.hypot(x, y), 1.0) + (1 - _KEPT_RANGE) / _usual_range(sine))
     for index in range(1, len(rows)):
         other = bank.means[rows[index]]
         nearness += chances[index] / max(
             math.hypot(other[X] - observer.origin[0], other[Y] - observer.origin[1]), 1.0
         )
         total += chances[index]
-    x, y = mean[X] - observer.origin[0], mean[Y] - observer.origin[1]
     mean[X], mean[Y] = _on_cone(observer, sine, total / nearness, antenna_of(state)[2])
     scale = math.hypot(mean[X] - observer.origin[0], mean[Y] - observer.origin[1]) / max(
         math.hypot(x, y), 1.0
