@@ -84,7 +84,7 @@ class Passes:
         self._features: dict[tuple[str, str], list[Event]] = {}  # by array and wiring
 
         names = {port: feed.name for port, feed in feeds_of(view.site.need_rsu(), {}).items()}
-        names |= {topics.POSITION: POSITION, topics.REPORT: REPORT}
+        self._names = names = names | {topics.POSITION: POSITION, topics.REPORT: REPORT}
         for topic, _, message in (event for event in (*self._events, *self.reports) if event.topic in names):
             if getattr(message, "status", None) == Status.INVALID:
                 self.faults[names[topic]] = getattr(message, "reason", "")
@@ -129,8 +129,16 @@ class Passes:
         return Fit(witness, list(dict.fromkeys([*moved, *witness.tracker.knocked])))
 
     def _in_step(self, name: str, events: list[Event]) -> list[Event]:
-        lag_ns = round(self.lags.get(name, 0.0) * NANOSECONDS)
-        return [e._replace(message=replace(e.message, stamp_ns=e.message.stamp_ns - lag_ns)) for e in events]
+        """With its lag taken off, and arriving as the other sources' messages of those stamps do."""
+        if name not in self.lags:
+            return events
+        lag_ns = round(self.lags[name] * NANOSECONDS)
+        latency_ns = int(
+            np.median([e.time_ns - e.message.stamp_ns for e in self._events if e.topic in self._names])
+        )
+        messages = (replace(e.message, stamp_ns=e.message.stamp_ns - lag_ns) for e in events)
+        moved = (Event(events[0].topic, each.stamp_ns + latency_ns, each) for each in messages)
+        return sorted(moved, key=lambda event: event.time_ns)
 
     def _run(self, streams: list[list[Event]], values: Array, deviations: Array) -> Witness:
         witnesses: list[Witness] = []

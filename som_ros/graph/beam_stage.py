@@ -161,11 +161,11 @@ class BeamStage(Stage):
         outputs = self._close_before(stamp_ns)
         feed.deliver(stamp_ns, self._now_ns, self._observe(port, message))
         feed.doubt = "" if feed.fault else getattr(message, "reason", "")
-        self._open_for_frame(stamp_ns)
+        self._open_for_frame(stamp_ns, is_usable=not feed.fault)
         return outputs + self._close_complete()
 
-    def _open_for_frame(self, stamp_ns: int) -> None:
-        """A frame that is whole slots late stands in for one of the present, if nothing else opens that."""
+    def _open_for_frame(self, stamp_ns: int, *, is_usable: bool) -> None:
+        """One that is invalid, or whole slots late, opens a slot in the present only if nothing else does."""
         leads_ns = [median_low(feed.leads_ns) for feed in self._frames if feed.is_alive(stamp_ns)]
         present_ns = self._now_ns + max([*leads_ns, self._clock.lead_ns])
         late_ns = max(present_ns - stamp_ns, 0) // self._slot_ns * self._slot_ns
@@ -175,7 +175,9 @@ class BeamStage(Stage):
             for name in self._scheme.unidentified()[: MAX_VEHICLES - len(self._vehicles)]:
                 self._vehicle(name, stamp_ns)
         for slots in *self._vehicles.values(), self._tracks:
-            if slots.has_passed(stamp_ns, self._slot_ns) and (not late_ns or slots.is_overdue(stamp_ns)):
+            allowed_ns = 0 if is_usable else slots.latency_ns(present_ns - self._now_ns)
+            is_wanted = (is_usable and not late_ns) or slots.is_overdue(stamp_ns - allowed_ns)
+            if is_wanted and slots.has_passed(stamp_ns, self._slot_ns):
                 slots.open(stamp_ns, self._now_ns, 0 if late_ns else self._wait_ns)
 
     def _take_of_vehicle(self, port: str, message: Stamped) -> Outputs:

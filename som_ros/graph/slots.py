@@ -37,6 +37,10 @@ class Slots:
     def is_named(self, stamp_ns: int) -> bool:
         return self.naming.is_alive(stamp_ns) and not self.naming.fault
 
+    def latency_ns(self, lead_ns: int) -> int:
+        """By how much its own messages come later than those whose stamps have this lead."""
+        return max(lead_ns - min(self.naming.leads_ns, default=lead_ns), 0)
+
     def is_overdue(self, stamp_ns: int) -> bool:
         return stamp_ns - self.naming.stamp_ns > _OVERDUE * self.naming.period_ns
 

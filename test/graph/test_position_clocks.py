@@ -5,7 +5,7 @@ from driving import CAR, TIMES, errors, frames, predicted
 from helpers import ns
 
 from som_ros.core import topics
-from som_ros.core.messages import Event, Status, VehiclePosition
+from som_ros.core.messages import CameraFeatures, Event, Status, VehiclePosition
 
 
 def positions(name, times, lead=lambda time: 0.0, latency=0.0):
@@ -52,6 +52,14 @@ def test_frames_are_used_beside_positions_that_come_late():
     beams = predicted(positions("car", TIMES, latency=0.3), frames([CAR], TIMES))
     assert not any("stamps" in beam.reason for beam in beams)
     assert max(beam.weights[2] for beam in beams) > 0.2
+
+
+def test_invalid_frames_take_no_slots_from_positions_that_come_late():
+    stamps = [ns(time + 0.02 * (-1) ** index) for index, time in enumerate(TIMES)]
+    useless = (CameraFeatures(stamp_ns=at, status=Status.INVALID, reason="no detector") for at in stamps)
+    events = [Event(topics.CAMERA_FEATURES, each.stamp_ns, each) for each in useless]
+    beams = predicted(positions("car", TIMES, latency=0.08), events)
+    assert {ns(time) for time in TIMES} <= {beam.stamp_ns for beam in beams}
 
 
 def test_one_late_position_is_soon_forgotten():

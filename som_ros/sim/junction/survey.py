@@ -129,7 +129,8 @@ def survey_scene(triangles: Array, name: str) -> Survey:
     if not free.any():
         raise SomError(f"{name} has no open ground")
     ground = cv2.GaussianBlur(_filled(floor, free), (0, 0), 1.0)
-    clearance = cv2.distanceTransform(free.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    # On one thread OpenCV's own rounds differently from call to call, which would move the poles.
+    clearance = ndimage.distance_transform_edt(free).astype(np.float32)
     built = cv2.dilate(drawn, np.ones((3, 3), np.uint8))
     return Survey(Raster(corner, ground), Raster(corner, clearance), Raster(corner, built), walls, has_ground)
 
