@@ -77,16 +77,22 @@ def prior_of(
     heard: Collection[str],
     levelled: Mapping[str, Array],
     receivers: Mapping[str, Receiver],
-    out_of_step: Collection[str],
+    lags: Mapping[str, float],
 ) -> Prior:
-    """`heard` are the devices that the bag has, and `levelled` the deviations that the road has given."""
+    """`heard` are the devices that the bag has, and `levelled` the deviations that the road has given.
+
+    `lags` have been taken off their stamps.
+    """
     installation, reference = Installation(draft.placed), reference_of(draft, heard)
     devices, usual = installation.devices, installation.prior_deviations
     means, gross = np.zeros(len(usual)), np.zeros(len(usual))
     for name in (name for name in heard if name != reference):
         kind, _, columns, _ = devices[name]
         gross[columns[CLOCK]] = _GROSS_CLOCK
-        usual[columns[CLOCK]] = _GROSS_CLOCK if name in out_of_step else usual[columns[CLOCK]]
+        if abs(lag := lags.get(name, 0.0)) > _GROSS_CLOCK:
+            usual[columns[CLOCK]] = _GROSS_CLOCK
+        else:  # An antenna at one end of a long roof looks the same, so the evidence must bear it out.
+            means[columns[CLOCK]] = -lag
         if reference not in installation.housed_with(name):
             gross[columns[YAW]], gross[columns[TURN:YAW]] = _GROSS_YAW, _GROSS_TILT * (kind == "camera")
         if kind in ("csi", REPORT) and not draft.mount(BEAM_ARRAY if kind == REPORT else name).rpy_accuracy:

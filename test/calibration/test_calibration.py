@@ -145,7 +145,7 @@ def test_reports_give_the_beam_arrays_yaw(tmp_path, beams, has_csi, degrees):
     assert_found(found, "beam_array yaw", EXACT.rsu.beam_array.rpy[2], 0.01)
 
 
-@pytest.mark.parametrize("seconds", [0.3, 0.9, -0.6])
+@pytest.mark.parametrize("seconds", [0.4, 0.9, -0.6])
 def test_a_late_clock_is_added_to_the_stated_offset(tmp_path, seconds):
     site = changed(RSU_SITE, "rsu", clock_offsets={"csi": 0.1})
     found = calibrate(bag_of(late(drive(), seconds), site, tmp_path))

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 
@@ -11,6 +12,7 @@ from som_ros.sim.junction.city import REACH, load_city  # noqa: E402
 from som_ros.sim.junction.scene_file import Material, read_scene  # noqa: E402
 from som_ros.sim.junction.stands import choose_stands  # noqa: E402
 from som_ros.sim.junction.sumo_traffic import simulate_traffic  # noqa: E402
+from som_ros.sim.junction.survey import survey_scene  # noqa: E402
 from som_ros.sim.world import World  # noqa: E402
 
 MATERIALS = """
@@ -69,6 +71,16 @@ def scene(tmp_path):
 
 def load(scene, seed=0):
     return load_city(scene, np.random.default_rng(seed))
+
+
+def test_a_scene_is_surveyed_alike_every_time(scene):
+    """A bag's sensors and its paths are made apart, and each chooses the poles anew."""
+    path, threads = scene(floor(), *quarters(12, 7)), cv2.getNumThreads()
+    triangles = np.concatenate([shape.vertices[shape.faces] for shape in read_scene(path)])
+    cv2.setNumThreads(1)
+    surveys = [survey_scene(triangles, path) for _ in range(8)]
+    cv2.setNumThreads(threads)
+    assert len({survey.clearance.values.tobytes() for survey in surveys}) == 1
 
 
 def test_a_crossing_gets_the_lanes_that_fit_and_keeps_its_materials(scene):
