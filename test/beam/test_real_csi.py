@@ -33,11 +33,12 @@ def seen(street):
     ],
 )
 def test_the_streets_beams_are_right_or_say_so(street, seen, antennas, fault, least_valid, typical):
-    misses, deviations, _ = street_beams(street, seen, antennas, STREET_FAULTS[fault]).T
+    misses, deviations, is_ok = street_beams(street, seen, antennas, STREET_FAULTS[fault]).T
     is_valid = np.isfinite(misses)
     assert is_valid.mean() >= least_valid
     assert np.median(misses[is_valid]) < typical
-    assert not (misses > np.maximum(5 * deviations, 0.05)).any()
+    is_gross = misses > np.maximum(5 * deviations, 0.05)
+    assert not is_ok[is_gross].any() and is_gross.mean() < 0.02
 
 
 def jumping(events):

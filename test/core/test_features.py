@@ -58,6 +58,7 @@ def tracked():
         bank.means[row, [state.ANTENNA_AHEAD, state.ANTENNA_UP]] = 1, 0.1
         bank.covariances[row, [state.X, state.Y], [state.X, state.Y]] = 0.13**2
     bank.facts["time"], bank.facts["span"], bank.facts["log_odds"][1], bank.heard[:] = 1, 2.6, log(9), -np.inf
+    bank.facts["travelled"] = 100  # So that the filter's own deviation is all.
     tracker.identities.vehicles["car"] = Vehicle([1, 2], first_time=0.5)
     return tracker
 
