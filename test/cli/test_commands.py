@@ -109,7 +109,8 @@ def test_a_terminated_command_leaves_nothing(tmp_path):
     while not list(tmp_path.glob("*/out/*.mcap")) and process.poll() is None:
         time.sleep(0.01)
     process.send_signal(signal.SIGTERM)
-    assert process.wait(60) == 130
+    # CPython ends by SIGINT, which a shell shows as 130 too, if the interrupt has passed through an `exec`.
+    assert process.wait(60) in (130, -signal.SIGINT)
     assert not list(tmp_path.iterdir())
 
 
