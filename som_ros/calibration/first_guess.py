@@ -51,7 +51,8 @@ def first_guess(passes: Passes, receivers: Mapping[str, Receiver], prior: Callab
         guesses[REPORT] = search(scout, REPORT, _strongest(passes.reports, scout), prior(), None)
     for name, guess in guesses.items():
         values[found.devices[name].columns[[YAW, CLOCK, OFFSET]]] = guess.yaw, 0.0, guess.offset
-        passes.lags |= {name: guess.lag} if guess.lag else {}
+        if guess.lag:
+            passes.lags[name] = guess.lag
     return values
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from copy import copy
+from functools import partial
 
 from som_ros.calibration.corrections import correct_clocks, correct_mount, correct_road, correct_wiring
 from som_ros.calibration.draft import Draft
@@ -10,7 +11,7 @@ from som_ros.calibration.findings import Calibration
 from som_ros.calibration.first_guess import first_guess
 from som_ros.calibration.levelling import level_cameras
 from som_ros.calibration.passes import Passes
-from som_ros.calibration.priors import Prior, prior_of
+from som_ros.calibration.priors import prior_of
 from som_ros.calibration.receivers import LEAST_SOUNDINGS, Receiver, soundings_of
 from som_ros.calibration.verdict import judge
 from som_ros.core.errors import SomError
@@ -29,10 +30,7 @@ def calibrate(bag: Bag, pole: str = "") -> Calibration:
     levelled = level_cameras(own, draft, result)
     receivers = _receivers(own, draft, result)
     passes = Passes(own, draft, receivers)
-
-    def prior() -> Prior:
-        return prior_of(passes.draft, passes.heard, levelled, receivers, passes.lags)
-
+    prior = partial(prior_of, passes.draft, passes.heard, levelled, receivers, passes.lags)
     fit = passes.fit(receivers, prior, first_guess(passes, receivers, prior))
     used = judge(fit, passes, result)
 

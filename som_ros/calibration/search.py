@@ -58,14 +58,14 @@ def search(scout: Witness, name: str, looks: Iterable[Look], prior: Prior, perio
     cell = (period or 4.0) / cells
     offsets = cell * ((np.arange(cells) + cells // 2) % cells - cells // 2)
     weights = np.bincount(owners)[owners] ** -0.5 / cell  # The more bodies, the likelier a match by chance.
+    lags = _LAGS if period else _LAGS[np.abs(_LAGS) <= _LATEST_REPORT]
     yaw_prior, lag_prior, offset_prior = (
         prior.log_density(observer.columns[column], values, step)
-        for column, values, step in zip((YAW, CLOCK, OFFSET), (_YAWS, _LAGS, offsets), _STEPS, strict=True)
+        for column, values, step in zip((YAW, CLOCK, OFFSET), (_YAWS, lags, offsets), _STEPS, strict=True)
     )
-    lag_prior[np.abs(_LAGS) > (np.inf if period else _LATEST_REPORT)] = -np.inf
     stated = scout.tracker.installation.devices[name].pose
     for (yaw, of_yaw), (lag, of_lag) in itertools.product(
-        zip(_YAWS, yaw_prior, strict=True), zip(_LAGS, lag_prior, strict=True)
+        zip(_YAWS, yaw_prior, strict=True), zip(lags, lag_prior, strict=True)
     ):
         rays = states[:, :3] - lag * states[:, 3:] - stated.position
         rays = rays @ Rotation.from_rotvec([0, 0, yaw]).as_matrix() @ stated.matrix

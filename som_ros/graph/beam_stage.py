@@ -34,9 +34,6 @@ from som_ros.graph.beam_messages import BeamMessages
 from som_ros.graph.checks import check_features, check_name, check_report
 from som_ros.graph.clocks import (
     MOST_LATE,
-    SOURCES,
-    ReferenceClock,
-    VehicleClocks,
     clock_offsets,
     latency_allowed,
 )
@@ -50,6 +47,7 @@ from som_ros.graph.feeds import (
     Rhythm,
     feeds_of,
 )
+from som_ros.graph.pole_clock import PoleClock
 from som_ros.graph.schemes import beam_scheme, meant_beam_scheme
 from som_ros.graph.slots import Slots, TrackSlots
 from som_ros.graph.stage import Outputs, Stage
@@ -123,9 +121,7 @@ class BeamStage(Stage):
         self._namers = [*(port for port, feed in self._feeds.items() if feed.kind == "csi"), topics.POSITION]
         self._vehicles: dict[str, Slots] = {}
         self._tracks = TrackSlots(Rhythm(self._slot_ns), 0)
-        self._clock = ReferenceClock(clock_offsets(site))  # That of the first of the namers that is heard.
-        self._vehicle_clocks = VehicleClocks()
-        self._reference, self._reference_ns = topics.POSITION, NEVER
+        self._clock = PoleClock(clock_offsets(site), self._namers, self._frames)
         self._now_ns = self._started_ns = self._named_ns = NEVER  # All three by the clock.
 
     def estimates(self) -> dict[str, str]:
@@ -183,7 +179,7 @@ class BeamStage(Stage):
     def _take_of_vehicle(self, port: str, message: Stamped) -> Outputs:
         stamp_ns, name = message.stamp_ns, getattr(message, "vehicle_id", "")
         known, feed, source = self._vehicles.get(name), self._feeds.get(port), self._source(port)
-        if fault := self._clock_fault(port, name, stamp_ns):
+        if fault := self._clock.take(port, source, name, stamp_ns, self._now_ns):
             if feed:
                 feed.refuse(fault)
             elif known:
@@ -253,22 +249,6 @@ class BeamStage(Stage):
                     self._scheme.report(message)
         except SomError as error:
             return str(error)
-        return ""
-
-    def _clock_fault(self, port: str, name: str, stamp_ns: int) -> str:
-        """Why a vehicle's message cannot be matched with those of the source that is the reference."""
-        source, lead_ns = SOURCES.get(port) or self._source(port), stamp_ns - self._now_ns
-        if port not in self._namers or (
-            self._namers.index(port) > self._namers.index(self._reference)
-            and self._now_ns - self._reference_ns <= _KEPT_NS
-        ):
-            return self._clock.fault(source, lead_ns)
-        if port == topics.POSITION:
-            frames_ns = [feed.last_lead_ns for feed in self._frames if feed.has_period]
-            if fault := self._vehicle_clocks.fault(name[:MAX_NAME], lead_ns, self._now_ns, frames_ns):
-                return fault
-        self._reference, self._reference_ns = port, self._now_ns
-        self._clock.heard("CSI" if source == "csi" else source, lead_ns)
         return ""
 
     def tick(self, now_ns: int) -> Outputs:

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from statistics import median_low
 from typing import TypeVar
 
-import numpy as np
-
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.limits import MAX_SECONDS, MAX_VEHICLES
+from som_ros.core.limits import MAX_SECONDS
 from som_ros.core.messages import Stamped, Status
 from som_ros.core.sensors import Transforms, Unreadable
 from som_ros.core.site import Site
@@ -30,12 +28,10 @@ SOURCES = {
     topics.TF: "tf",
 }
 # A source that is further from its reference than this, in s, has another clock. Latency explains less.
-_MOST_AHEAD, _MOST_BEHIND = 0.15, 1.0
+_MOST_AHEAD, MOST_BEHIND = 0.15, 1.0
 # A slow source, such as a detector at 1 Hz, may be this many of its periods late, up to so many seconds.
 _LATE_PERIODS, MOST_LATE = 5, 5.0
 _KEPT = 7
-_ONE_CLOCK_NS = round(_MOST_BEHIND * NANOSECONDS)  # Two vehicles' latencies differ by less.
-_VOTING_NS = 3 * NANOSECONDS // 2  # after its last position. A standing car sends one each second.
 M = TypeVar("M", bound=Stamped)
 
 
@@ -57,7 +53,7 @@ def clock_offsets(site: Site, vehicle: str = "", ports: Collection[str] = ()) ->
 
 def latency_allowed(period: float) -> float:
     """How far a source of this period may lag the others, in s, before it is taken to have another clock."""
-    return min(max(_LATE_PERIODS * period, _MOST_BEHIND), MOST_LATE)
+    return min(max(_LATE_PERIODS * period, MOST_BEHIND), MOST_LATE)
 
 
 def corrected(port: str, message: M, offsets: Mapping[str, float]) -> M | Unreadable:
@@ -83,7 +79,7 @@ def apart(seconds: float) -> str:
 class ReferenceClock:
     """The clock of the source that others are held to, known by how its stamps lead their arrival."""
 
-    def __init__(self, offsets: Mapping[str, float], most_behind: float = _MOST_BEHIND) -> None:
+    def __init__(self, offsets: Mapping[str, float], most_behind: float = MOST_BEHIND) -> None:
         self._offsets, self._most_behind, self._name = offsets, most_behind, ""
         self._leads_ns: deque[int] = deque(maxlen=_KEPT)
 
@@ -106,33 +102,12 @@ class ReferenceClock:
         """Why a source cannot be matched with the reference, or nothing. It may be allowed to lag further."""
         ahead = (lead_ns - median_low(self._leads_ns or [lead_ns])) / NANOSECONDS
         # Positions come over the air. A stamp that is not in the node's own future shows only their latency.
-        most_ahead = _MOST_BEHIND if self._name == SOURCES[topics.POSITION] and lead_ns <= 0 else _MOST_AHEAD
+        most_ahead = MOST_BEHIND if self._name == SOURCES[topics.POSITION] and lead_ns <= 0 else _MOST_AHEAD
         if -max(self._most_behind, most_behind) < ahead < most_ahead:
             return ""
-        latency = f"unless the {self._name} is only that late, " if 0 < ahead < _MOST_BEHIND else ""
+        latency = f"unless the {self._name} is only that late, " if 0 < ahead < MOST_BEHIND else ""
         needed = self._offsets.get(source, 0) + ahead
         return (
             f"its stamps are {apart(ahead)} the {self._name}'s: {latency}put both on one clock, "
             f"or give the site file `clock_offsets: {{{source}: {needed:.1f}}}`"
         )
-
-
-class VehicleClocks:
-    """Each vehicle stamps its positions by a clock of its own. Those that most of them share are believed."""
-
-    def __init__(self) -> None:
-        self._heard: dict[str, tuple[int, int]] = {}  # Each one's lead and arrival, the oldest first.
-
-    def fault(self, name: str, lead_ns: int, now_ns: int, frames_ns: Sequence[int]) -> str:
-        """Why a position is on another clock, or nothing. The leads of the pole's frames break a tie."""
-        if name in self._heard or len(self._heard) < MAX_VEHICLES:
-            self._heard[name] = lead_ns, now_ns
-        self._heard = {key: heard for key, heard in self._heard.items() if now_ns - heard[1] < _VOTING_NS}
-        if all(abs(lead_ns - other_ns) < _ONE_CLOCK_NS for other_ns, _ in self._heard.values()):
-            return ""
-        leads_ns = np.array([other_ns for other_ns, _ in self._heard.values()])
-        is_alike = np.abs(leads_ns[:, None] - [*leads_ns, *frames_ns]) < _ONE_CLOCK_NS
-        votes = is_alike[:, : len(leads_ns)].sum(axis=1) + is_alike[:, len(leads_ns) :].any(axis=1) / 2
-        ahead_ns = lead_ns - int(leads_ns[votes.argmax()])
-        is_stray = abs(ahead_ns) >= _ONE_CLOCK_NS
-        return f"its stamps are {apart(ahead_ns / NANOSECONDS)} the other vehicles'" * is_stray

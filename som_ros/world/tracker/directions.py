@@ -150,8 +150,10 @@ def _hold_range(bank: Bank, rows: Array, chances: Array, observer: Observer, ali
         mean[index] *= scale if index >= VX else 1.0
         matrix[index] *= scale
     transform(bank, row, matrix)
-    for index in range(X, VY + 1 if alias else X):
-        restart(bank, row, index, mean[index] * (index < VX), ANYWHERE if index < VX else FIRST_SPEED)
+    if alias:  # What it knew of its motion was of another direction.
+        for axis in range(2):
+            restart(bank, row, X + axis, mean[X + axis], ANYWHERE)
+            restart(bank, row, VX + axis, 0.0, FIRST_SPEED)
     # Its height stands for its elevation, which beam reports may show.
     bank.covariances[row, HEIGHT, HEIGHT] += _RISING * max(
         _UNKNOWN_RISE**2 - bank.covariances[row, HEIGHT, HEIGHT], 0.0

@@ -53,6 +53,14 @@ def restart(bank: Bank, row: int, state: int, value: float, deviation: float) ->
 
 
 @kernel
+def widen(bank: Bank, row: int, states: tuple[int, ...], factors: tuple[float, ...], variance: float) -> None:
+    """Add one error of this variance, which enters each of some states by its factor."""
+    for i in range(len(states)):
+        for j in range(len(states)):
+            bank.covariances[row, states[i], states[j]] += variance * factors[i] * factors[j]
+
+
+@kernel
 def projected(bank: Bank, row: int, gradient: Array) -> tuple[Array, Array]:
     """A weighted sum of a row's states: its covariance with each, and its sensitivity to each parameter."""
     covariance, sensitivity = bank.covariances[row], bank.sensitivities[row]

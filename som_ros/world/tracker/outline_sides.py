@@ -9,6 +9,7 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.outlines import extents
+from som_ros.world.tracker.kalman import widen
 from som_ros.world.tracker.outline import HULL_SWELL, LEFT, NEAR, RIGHT, Outline
 from som_ros.world.tracker.shapes import (
     CAR,
@@ -23,7 +24,6 @@ from som_ros.world.tracker.state import (
     ANTENNA_AHEAD,
     HEIGHT,
     LENGTH,
-    STATES,
     TRACK,
     VX,
     VY,
@@ -122,10 +122,9 @@ def measure_sides(bank: Bank, row: int, observer: Observer, outline: Outline, te
 @kernel
 def _allow_sidestep(bank: Bank, row: int, nx: float, ny: float, step: float) -> None:
     """A flank that is far off to one side, twice in a row, has moved there. `step` is to the left, or 0."""
-    fact, covariance = bank.facts[row], bank.covariances[row]
+    fact = bank.facts[row]
     if step * fact["sidestep"] > 0:
-        for i, j, factor in (X, X, nx * nx), (X, Y, nx * ny), (Y, X, nx * ny), (Y, Y, ny * ny):
-            covariance[i, j] += factor * step**2
+        widen(bank, row, (X, Y), (nx, ny), step**2)
         step = 0.0
     fact["sidestep"] = step
 
@@ -198,9 +197,5 @@ def hold_within(bank: Bank, row: int, observer: Observer, outline: Outline) -> N
 @kernel
 def _doubt_end(bank: Bank, row: int, nx: float, ny: float, way: float, variance: float) -> None:
     """Add variance to one end of a body, and none to its other end or to its antenna."""
-    change = np.zeros(STATES)
-    change[X], change[Y], change[LENGTH] = nx / 2, ny / 2, 1.0
-    change[ANTENNA_AHEAD] = 0.0 if bank.facts[row]["role"] == TRACK else -way
-    for i in range(STATES):
-        for j in range(STATES):
-            bank.covariances[row, i, j] += variance * change[i] * change[j]
+    antenna = 0.0 if bank.facts[row]["role"] == TRACK else -way
+    widen(bank, row, (X, Y, LENGTH, ANTENNA_AHEAD), (nx / 2, ny / 2, 1.0, antenna), variance)

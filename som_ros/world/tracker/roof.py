@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from som_ros.core.compiled import kernel
-from som_ros.world.tracker.kalman import apply_gain, projected
+from som_ros.world.tracker.kalman import apply_gain, projected, widen
 from som_ros.world.tracker.state import ANTENNA_AHEAD, LENGTH, STATES, YAW, Bank, X, Y
 
 # All were chosen on validation sites.
@@ -23,9 +23,7 @@ def shift_box(bank: Bank, row: int, share: float) -> None:
         heading = bank.means[row, YAW] + axis * np.pi / 2
         variance, states = share * bank.facts[row]["slack"][axis] ** 2, (X, Y, ANTENNA_AHEAD + axis)
         factors = -_OF_THE_BOX * math.cos(heading), -_OF_THE_BOX * math.sin(heading), 1.0
-        for i in range(3):
-            for j in range(3):
-                bank.covariances[row, states[i], states[j]] += variance * factors[i] * factors[j]
+        widen(bank, row, states, factors, variance)
 
 
 @kernel

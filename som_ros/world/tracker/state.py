@@ -37,7 +37,6 @@ FACTS = np.dtype(
         ("track", "i8"),  # The row whose detections a hypothesis takes too.
         ("time", "f8"),  # s, at which the filter holds
         ("seen", "f8"),  # when its body was last measured
-        ("lag", "f8"),  # s more that the next measurement may take, if that sensor is slow or late
         ("ranged", "f8"),  # and when by a sensor that gives a range
         ("range_noise", "f8"),  # m, of the best such sensor that has lately
         ("span", "f8"),  # m of its length that was last seen
@@ -45,6 +44,7 @@ FACTS = np.dtype(
         ("still_since", "f8"),  # Its outline has had the same extents since then:
         ("still_extents", "f8", 4),
         ("shared", "f8"),  # and when by two sensors in turn
+        ("lag", "f8"),  # s more that the next measurement may take, if its sensor is slow or late
         ("missed", "f8"),  # s for which it has been in view, and not detected
         ("misfit", "f8"),  # The recent share of outliers among its measurements.
         ("sidestep", "f8"),  # m to the left by which its flank was last an outlier
