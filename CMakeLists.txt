@@ -23,6 +23,8 @@ endif()
 
 # The generator owns the Python package of this name, so ament_python_install_package would clash.
 ament_get_python_install_dir(python_dir)
+# It has installed an empty __init__.py by now, which CMake keeps if ours is of the same second.
+install(CODE "set(ENV{CMAKE_INSTALL_ALWAYS} 1)")
 set(no_bytecode PATTERN __pycache__ EXCLUDE PATTERN *.pyc EXCLUDE)
 install(DIRECTORY som_ros/ DESTINATION ${python_dir}/${PROJECT_NAME} ${no_bytecode})
 install(DIRECTORY msg config examples DESTINATION ${python_dir}/${PROJECT_NAME}/data ${no_bytecode})

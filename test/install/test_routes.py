@@ -68,6 +68,10 @@ def workspace(ros, new_environment, repository):
     # The build has this environment's own colcon and Python, as it has a system's.
     build = 'PATH=${PATH#*:} colcon build --install-base "$@"'
     user.run(build, "install")
+    # A quick build generates the messages' empty __init__.py in the second of the clone.
+    generated = "build/som_ros/rosidl_generator_py/som_ros/__init__.py"
+    user.run('touch -r "$1" src/som_ros/som_ros/__init__.py', generated)
+    user.run(build, "install")
     shutil.rmtree(user.folder / "build/som_ros/ament_cmake_python")  # ament cannot put its link over this.
     user.run(build, "linked", "--symlink-install")
     return user
