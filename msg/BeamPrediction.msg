@@ -21,3 +21,9 @@ float64 blockage_probability  # The chance that the line of sight is cut within 
 float64[] gains_db            # [beam]: the power expected on it over that sent, array gain included. Empty if unknown.
 float64 elevation             # rad over the array's x-y plane: asin of the direction's z. NaN if unknown.
 float64 elevation_std         # rad, as angle_std.
+float64[] gain_stds_db        # [beam]: the deviation of gains_db. Empty if unknown.
+float64 los_probability       # The chance of a line of sight at the target time. NaN if unknown.
+float64 blockage_time         # s from the stamp until it is cut, if it is within 1 s. 0 if it is cut already. NaN if unlikely.
+float64 blockage_duration     # s for which it is then expected to stay cut. Infinite if no end is in sight.
+int64 blocker_id              # The track that cuts it, as in `tracks`. -1 for a building or the like, and if there is none.
+string serving_pole           # The pole that should serve the vehicle at the target time. A lone pole names itself.

@@ -29,5 +29,10 @@ float64[] delays              # [path]: absolute, in s.
 float64[] departures          # [path][azimuth, elevation] in rad, in the site's frame.
 float64[] arrivals            # [path][azimuth, elevation], pointing from the receiver back along the path.
 float64[] dopplers            # [path] in Hz, positive while the path shortens.
-float64 los_probability       # Of a line of sight. NaN if the scheme gives none.
+float64 los_probability       # Of a line of sight at the target time. NaN if the scheme gives none.
 float64 gain_std_db           # The deviation of the paths' summed power. NaN if the scheme gives none.
+builtin_interfaces/Time target  # The time that all of the above is for: the stamp plus the horizon. 0 means the stamp.
+float64 blockage_probability  # The chance that the line of sight is cut within 1 s of the stamp. NaN if unknown.
+float64 blockage_time         # s from the stamp until it is cut, if it is within 1 s. 0 if it is cut already. NaN if unlikely.
+float64 blockage_duration     # s for which it is then expected to stay cut. Infinite if no end is in sight.
+int64 blocker_id              # The road user that cuts it, as in `cluster_ids`. -1 for a building or the like, and if there is none.

@@ -1,4 +1,5 @@
 # The clusters around one link and the scatterers recognised on them.
+# They are for the `target` of the ChannelPaths with the same stamp and ends.
 
 std_msgs/Header header        # The stamp of the transmitter's scan, and the site's frame.
 uint8 OK=0

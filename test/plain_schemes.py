@@ -68,6 +68,17 @@ class WithRadar(Noting):
     inputs = {"radar/points": Cloud}
 
 
+class Surveying(Noting):
+    surveyed = []
+
+    def __init__(self, site, model):
+        super().__init__(site, model)
+        Surveying.surveyed = []
+
+    def survey(self, sensor, scan):
+        Surveying.surveyed.append((sensor, scan))
+
+
 def answers(site, *streams, scheme="Noting", **settings):
     """All that a pole's graph sends."""
     events = sorted((event for stream in streams for event in stream), key=lambda event: event.time_ns)

@@ -12,7 +12,15 @@ import numpy as np
 
 from som_ros.beam.fixes import Fix
 from som_ros.core.geometry import Array
-from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures, DepthFeatures, Stamped, Tracks
+from som_ros.core.messages import (
+    BeamReport,
+    CameraFeatures,
+    CsiFeatures,
+    DepthFeatures,
+    LidarFeatures,
+    Stamped,
+    Tracks,
+)
 from som_ros.core.site import Site
 from som_ros.radio.codebook import Ranking
 
@@ -42,6 +50,11 @@ class Estimate:
     elevation: float = np.nan  # If unknown, the stage takes it from the position or from the road.
     elevation_std: float = np.nan
     alarm: str = ""  # A fault of the installation. It degrades the beam, and diagnostics show it.
+    gain_stds_db: Array = field(default_factory=lambda: np.zeros(0))  # One for each of `gains_db`, or none.
+    los_probability: float = np.nan
+    blockage_time: float = np.nan
+    blockage_duration: float = np.nan
+    blocker_id: int = -1
 
     @property
     def all_weights(self) -> Array:
@@ -77,6 +90,12 @@ class BeamScheme(ABC):
 
     def report(self, report: BeamReport) -> None:  # noqa: B027
         """Take in the powers of two or more of the codebook's beams, or raise SomError."""
+
+    def survey(self, sensor: str, scan: LidarFeatures) -> None:  # noqa: B027
+        """Take in the street as a range sensor of the pole sees it or, with no name, a passing vehicle."""
+
+    def share(self, pole: str, tracks: Tracks) -> None:  # noqa: B027
+        """Take in the road users that a neighbouring pole follows. Their ids are that pole's own."""
 
     def forget(self, vehicle_id: str) -> None:  # noqa: B027
         """Drop what is kept about a vehicle that has gone."""

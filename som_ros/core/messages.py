@@ -180,6 +180,12 @@ class BeamPrediction(Result):
     gains_db: Array = _rows()
     elevation: float = np.nan
     elevation_std: float = np.nan
+    gain_stds_db: Array = _rows()
+    los_probability: float = np.nan
+    blockage_time: float = np.nan
+    blockage_duration: float = np.nan
+    blocker_id: int = -1
+    serving_pole: str = ""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -192,6 +198,24 @@ class Tracks(Stamped):
     covariances: Array = _rows(3)
     antennas: Array = _rows(3)
     unseen: Array = _rows()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PoleTracks(Tracks):
+    site: str
+    pole: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class PoleLinks(Stamped):
+    site: str
+    pole: str
+    vehicle_ids: tuple[str, ...] = ()
+    snrs_db: Array = _rows(2)
+    blockages: Array = _rows(3)
+    serving_poles: tuple[str, ...] = ()
+    serving_since: Array = _rows(dtype=np.int64)
+    first_hand: Array = _rows(dtype=np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -228,6 +252,16 @@ class ChannelPaths(OfLink, Result):
     dopplers: Array = _rows()
     los_probability: float = np.nan
     gain_std_db: float = np.nan
+    target_ns: int = 0
+    blockage_probability: float = np.nan
+    blockage_time: float = np.nan
+    blockage_duration: float = np.nan
+    blocker_id: int = -1
+
+    @property
+    def holds_at_ns(self) -> int:
+        """The target or, in a message that states none, the stamp."""
+        return self.target_ns or self.stamp_ns
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

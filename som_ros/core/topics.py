@@ -25,6 +25,8 @@ DEPTH_FEATURES = "depth/features"
 CSI_FEATURES = "csi/features"
 LIDAR_FEATURES = "lidar/features"
 OUTLINES = "lidar/outlines"
+LIDAR_SURVEY = "lidar/survey"
+DEPTH_SURVEY = "depth/survey"
 
 # For each kind of a roadside unit's sensors: what its driver sends, and what the beam predictor takes.
 SENSED = {
@@ -41,6 +43,7 @@ MEASURED = {
     "csi": CSI_FEATURES,
     "detections": DETECTIONS,
 }
+SURVEYED = {"lidar": LIDAR_SURVEY, "depth": DEPTH_SURVEY}  # The preferred kind first.
 
 BEAM = "beam/prediction"
 TRACKS = "tracks"

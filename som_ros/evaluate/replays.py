@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from functools import partial
+import heapq
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache, partial
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -22,7 +23,7 @@ from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.graphs import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.rsu_frontends import CameraStage
-from som_ros.graph.schemes import BASELINES, DEFAULT, beam_scheme
+from som_ros.graph.schemes import BASELINES, DEFAULT, beam_scheme, takes_surveys
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import without
 from som_ros.recording.placement import placed_site
@@ -30,6 +31,7 @@ from som_ros.recording.replay import features_key, front_end_events, read_events
 from som_ros.recording.sweeps import read_sweeps, sweep_topic
 
 _Graphs = Mapping[str, Sequence[NodeSpec]]  # by scheme
+_Sensed = Callable[[Sequence[NodeSpec]], list[Event]]  # All that the predictors of a pole's graph take.
 _LEARNED = DEFAULT, "sweeps"  # What --folds trains.
 
 
@@ -48,20 +50,27 @@ def score_bag(bag: Bag, beams: Sequence[str], channels: Sequence[str], trial: Tr
     # Built before any front-end runs, so that a wrong model fails at once.
     graphs = {name: trial.graph(bag, name, CHANNEL_NODE) for name in channels}
     pipelines = {name: Pipeline(bag.site, nodes[-1:]) for name, nodes in graphs.items()}
+    # The vehicles' front-ends too run once, for the channels and for every pole's beams.
+    is_surveyed = any(takes_surveys(name) for name in beams if name not in BASELINES)
+    terminals = trial.graph(bag, DEFAULT, CHANNEL_NODE) if is_surveyed else []
+    shared = cache(partial(_features, bag, next(iter(graphs.values()), terminals), trial))
     for pole in bag.site.poles if beams else ():
-        (_score_sweeps if swept else _score_beams)(evaluation, bag.at_pole(pole.id), beams, trial)
+        sensed = partial(_sensed, bag, pole.id, trial, shared if is_surveyed else list)
+        (_score_sweeps if swept else _score_beams)(evaluation, bag.at_pole(pole.id), beams, trial, sensed)
     evaluation.pool_poles()
-    features = _features(bag, next(iter(graphs.values()), []), trial)
+    features = shared()
     for name, pipeline in pipelines.items():
         events = [*features, *pipeline.run(progress(features, name))]
         evaluation.add_channels(name, bag, events, random_split=trial.random_split)
     return evaluation
 
 
-def _score_beams(evaluation: Evaluation, bag: Bag, names: Sequence[str], trial: Trial) -> None:
+def _score_beams(
+    evaluation: Evaluation, bag: Bag, names: Sequence[str], trial: Trial, sensed: _Sensed
+) -> None:
     graphs = {name: trial.graph(bag, name, BEAM_NODE) for name in names if name not in BASELINES}
     pipelines = {name: Pipeline(bag.site, nodes[-1:]) for name, nodes in graphs.items()}
-    features, truth = _features(bag, _hungriest(graphs), trial), PoleTruth(bag)
+    features, truth = sensed(_hungriest(graphs)), PoleTruth(bag)
     settings = BeamSettings(**trial.parameters.get(BEAM_NODE, {}))
     horizon_ns = settings.horizon_ns(bag.site)
     if pipelines and truth.traced and horizon_ns % truth.traced.period_ns:
@@ -97,14 +106,16 @@ def _baseline(
     return baseline_beams(name, truth.site, truth.courses, horizon_ns, trial.model_for(bag, name, BEAM_NODE))
 
 
-def _score_sweeps(evaluation: Evaluation, bag: Bag, names: Sequence[str], trial: Trial) -> None:
+def _score_sweeps(
+    evaluation: Evaluation, bag: Bag, names: Sequence[str], trial: Trial, sensed: _Sensed
+) -> None:
     graphs = {name: trial.graph(bag, name, BEAM_NODE) for name in names}
     if not (nodes := _hungriest(graphs)):
         raise SomError(f"{bag.path} has sweeps, but no position, CSI or image to predict from")
     learned = _LEARNED if trial.folds else ()
     for name in graphs.keys() - learned:
         Pipeline(bag.site, graphs[name][-1:])  # So that a wrong model fails at once.
-    features, sweeps = _features(bag, nodes, trial), read_sweeps(bag)
+    features, sweeps = sensed(nodes), read_sweeps(bag)
     for name, (*_, node) in graphs.items():
         if name in learned:
             key = "-".join(
@@ -126,13 +137,25 @@ def _hungriest(graphs: _Graphs) -> Sequence[NodeSpec]:
 
 
 def _features(bag: Bag, nodes: Sequence[NodeSpec], trial: Trial) -> list[Event]:
+    return front_end_events(bag, nodes, trial.impairment, trial.cache) if nodes else []
+
+
+def _sensed(
+    whole: Bag, pole: str, trial: Trial, shared: Callable[[], list[Event]], nodes: Sequence[NodeSpec]
+) -> list[Event]:
+    """What is left of one pole's features, and of those that the terminals share."""
     if not nodes:
         return []
+    bag, peers = whole.at_pole(pole), (event for event in shared() if event.topic == topics.LIDAR_FEATURES)
+    events = list(heapq.merge(_features(bag, nodes, trial), peers, key=lambda event: event.time_ns))
     adopting = (n for n in nodes if n.stage is CameraStage and n.topic(topics.CAMERA_DETECTIONS) in bag.types)
     adopted = [node.topic(topics.CAMERA_FEATURES) for node in adopting]
-    return _surviving(front_end_events(bag, nodes, trial.impairment, trial.cache), trial, adopted)
+    return _surviving(events, trial, adopted, [each.id for each in whole.site.poles])
 
 
-def _surviving(events: Sequence[Event], trial: Trial, adopted: Sequence[str] = ()) -> list[Event]:
-    left = without(events, trial.absent, adopted=adopted)
-    return without(left, trial.dying, (left[0].time_ns + left[-1].time_ns) // 2, adopted) if left else []
+def _surviving(
+    events: Sequence[Event], trial: Trial, adopted: Collection[str] = (), poles: Collection[str] = ()
+) -> list[Event]:
+    if not (left := without(events, trial.absent, 0, adopted, poles)):
+        return []
+    return without(left, trial.dying, (left[0].time_ns + left[-1].time_ns) // 2, adopted, poles)

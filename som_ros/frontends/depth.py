@@ -13,7 +13,7 @@ from pydantic import Field
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, Pose, as_pairs, make_cuboids
 from som_ros.core.messages import THUMBNAIL, DepthFeatures, Status
-from som_ros.core.sensors import CameraInfo, DepthImage
+from som_ros.core.sensors import CameraInfo, Cloud, DepthImage
 from som_ros.core.site import Site
 from som_ros.frontends.background import Background
 from som_ros.frontends.calibration import LensSettings, calibration_doubt, calibration_for
@@ -21,6 +21,7 @@ from som_ros.frontends.depth_noise import denoised
 from som_ros.frontends.outlines import Outlined, Outliner, Rays
 
 _WORKING_WIDTH = 320
+_THINNING = 2  # working pixels each way for one point of a cloud, which still fills a range image
 _WIDEST = 4.0  # A ray's length at a depth of 1, which is 75 degrees off the axis.
 _REACH = 1.6  # A ray's length at a depth of 1, at the edge of a lens of 100 degrees.
 _MEASURED = 600  # An object's points are thinned to between one and two times as many.
@@ -63,7 +64,7 @@ class DepthFrontend:
         self._calibration: tuple[float, ...] = ()
         self._rays, self._ray_step = np.zeros((3, 0, 0), np.float32), 0.0
         self._background = Background((0, 0))
-        self._stamp_ns = 0
+        self._stamp_ns, self._points = 0, np.zeros((3, 0, 0), np.float32)
 
     def step(self, image: DepthImage, info: CameraInfo | None) -> DepthFeatures:
         if self._rsu.depth is None:
@@ -82,7 +83,7 @@ class DepthFrontend:
             raise SomError(f"no road is in view where the site file puts it; {cause}")
 
         elapsed = min(max(image.stamp_ns - self._stamp_ns, 0) / NANOSECONDS, _LONGEST_STEP)
-        self._stamp_ns = image.stamp_ns
+        self._stamp_ns, self._points = image.stamp_ns, points.reshape(self._rays.shape)
         nearer = self._background.update(depth, 0.3 + 0.015 * depth + 3 * noise, elapsed)
         table = np.reshape(list(_candidates(found, rays, depth, nearer, cut)), (-1, 12))
         return DepthFeatures(
@@ -99,6 +100,11 @@ class DepthFrontend:
             else np.zeros(0, np.float32),
             **found.fields,
         )
+
+    def cloud(self, mount: Pose) -> Cloud:
+        """The last image that was answered, thinned, in the camera's own frame with x ahead."""
+        points = self._points[:, ::_THINNING, ::_THINNING].reshape(3, -1).T
+        return Cloud(stamp_ns=self._stamp_ns, points=points[np.isfinite(points[:, 0])] @ mount.matrix)
 
     def _working_depth(self, image: DepthImage, info: CameraInfo, pose: Pose) -> tuple[Array, Array]:
         """The image at the working size, and each pixel's deviation. The rays are made to match."""

@@ -15,7 +15,7 @@ from som_ros.frontends.outlines import Outliner, Rays
 from som_ros.frontends.returns import split_returns
 
 _RANGE_NOISE = 0.03  # m, as road LiDARs' data sheets give
-_OWN_POLE = 1.0  # m round the LiDAR's upright axis
+OWN_POLE = 1.0  # m round the LiDAR's upright axis
 _SAMPLES, _NEIGHBOURS = 200, 48  # rays whose spacing is measured, and how many round each
 _FINEST, _COARSEST = 0.001, 0.05  # rad between rays
 _REMEASURED = 1.5  # The factor by which the count of returns may change before the spacing is measured again.
@@ -29,11 +29,11 @@ class ScanFrontend:
     def __init__(self, site_frame: str, settings: ScanSettings) -> None:
         self._frame, self._outliner = site_frame, Outliner(settings.max_range)
         self._steps, self._returns = np.full(2, _COARSEST), 0
-        split_returns(np.ones((1, 3)), None, Pose(), None, _OWN_POLE)  # So that no scan waits for it.
+        split_returns(np.ones((1, 3)), None, Pose(), None, OWN_POLE)  # So that no scan waits for it.
 
     def step(self, cloud: Cloud, mount: Pose) -> Outlines:
         """The points are in the LiDAR's own frame, whose pose in the site's is `mount`."""
-        points, _, count = split_returns(cloud.points, None, mount, None, _OWN_POLE)
+        points, _, count = split_returns(cloud.points, None, mount, None, OWN_POLE)
         if count <= _NEIGHBOURS:
             raise SomError("the scan is empty")
         if not 1 / _REMEASURED < self._returns / count < _REMEASURED:

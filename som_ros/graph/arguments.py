@@ -34,14 +34,18 @@ RSU_INPUTS = {
     "csi": (topics.CSI, "som_ros/Csi from the sub-6 GHz radio"),
     "position": (topics.POSITION, "som_ros/VehiclePosition, if vehicles broadcast theirs"),
     "report": (topics.REPORT, "som_ros/BeamReport, if the millimetre-wave radio sends any"),
+    "v2x": (topics.LIDAR_FEATURES, "passing vehicles' LiDAR features, if they share any"),
 }
 VEHICLE_INPUTS = {
     "points": (topics.POINTS, "the LiDAR's scans"),
     "odom": (topics.ODOMETRY, "the vehicle's odometry, in the site's frame"),
     "v2x": (topics.LIDAR_FEATURES, "where all vehicles share their LiDAR features"),
 }
-DEFAULT_TOPICS = {name: port for name, (port, _) in (RSU_INPUTS | VEHICLE_INPUTS).items()}
-DEFAULT_TOPICS["v2x"] = f"/v2x/{topics.LIDAR_FEATURES}"
+# By port, the topics that all poles and vehicles have in common, whatever their namespaces.
+COMMON_TOPICS = {topics.LIDAR_FEATURES: f"/v2x/{topics.LIDAR_FEATURES}"}
+DEFAULT_TOPICS = {
+    name: COMMON_TOPICS.get(port, port) for name, (port, _) in (RSU_INPUTS | VEHICLE_INPUTS).items()
+}
 
 COMMON = {
     "namespace": Argument("", "the namespace of every node and topic"),

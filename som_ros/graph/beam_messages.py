@@ -61,6 +61,11 @@ class BeamMessages:
             weights=estimate.all_weights,
             blockage_probability=float(estimate.blockage_probability),
             gains_db=np.asarray(estimate.gains_db, float),
+            gain_stds_db=np.asarray(estimate.gain_stds_db, float),
+            los_probability=float(estimate.los_probability),
+            blockage_time=float(estimate.blockage_time),
+            blockage_duration=float(estimate.blockage_duration),
+            blocker_id=int(estimate.blocker_id),
             elevation=float(elevations.values.mean()),
             elevation_std=float(np.hypot(elevations.values.std(), elevations.spread)),
         )

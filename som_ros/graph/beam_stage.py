@@ -22,6 +22,7 @@ from som_ros.core.messages import (
     BeamPrediction,
     BeamReport,
     CsiFeatures,
+    LidarFeatures,
     Stamped,
     Status,
     Tracks,
@@ -32,11 +33,7 @@ from som_ros.core.sensors import CameraInfo, Transforms, Unreadable
 from som_ros.core.site import Site
 from som_ros.graph.beam_messages import BeamMessages
 from som_ros.graph.checks import check_features, check_name, check_report
-from som_ros.graph.clocks import (
-    MOST_LATE,
-    clock_offsets,
-    latency_allowed,
-)
+from som_ros.graph.clocks import MOST_LATE, clock_offsets, latency_allowed, out_of_step
 from som_ros.graph.feeds import (
     MEASUREMENTS,
     NEVER,
@@ -48,9 +45,10 @@ from som_ros.graph.feeds import (
     feeds_of,
 )
 from som_ros.graph.pole_clock import PoleClock
-from som_ros.graph.schemes import beam_scheme, meant_beam_scheme
+from som_ros.graph.schemes import beam_scheme, meant_beam_scheme, takes_surveys
 from som_ros.graph.slots import Slots, TrackSlots
 from som_ros.graph.stage import Outputs, Stage
+from som_ros.graph.surveys import Surveys
 from som_ros.radio.direct_path import has_aliases
 from som_ros.radio.jumps import JUMPING
 
@@ -99,7 +97,9 @@ class BeamStage(Stage):
             if cls.inputs.get(port, kind) is not kind:
                 raise SomError(f"the scheme takes {port} as a {kind.__name__}, but that topic is the node's")
         feeds = feeds_of(site.need_rsu(), own)
-        return {p: own.get(p) or MEASUREMENTS[f.kind] for p, f in feeds.items() if p not in cls.inputs}
+        more = {p: own.get(p) or MEASUREMENTS[f.kind] for p, f in feeds.items() if p not in cls.inputs}
+        surveyed = Surveys(site).sensors if takes_surveys(settings.scheme, settings.model) else {}
+        return dict.fromkeys(surveyed, LidarFeatures) | more
 
     def __init__(
         self,
@@ -123,9 +123,14 @@ class BeamStage(Stage):
         self._tracks = TrackSlots(Rhythm(self._slot_ns), 0)
         self._clock = PoleClock(clock_offsets(site), self._namers, self._frames)
         self._now_ns = self._started_ns = self._named_ns = NEVER  # All three by the clock.
+        self._surveys = Surveys(site)
+        self._refused: dict[str, str] = {}  # By port, why its last unusable aside was, for diagnostics.
+
+    def is_aside(self, port: str) -> bool:
+        return port in self._surveys.sensors and port not in self._own_ports
 
     def estimates(self) -> dict[str, str]:
-        return self._scheme.estimates()
+        return self._scheme.estimates() | {f"{port} refused": why for port, why in self._refused.items()}
 
     def learned(self) -> dict[str, Any]:
         return self._scheme.learned()
@@ -139,6 +144,12 @@ class BeamStage(Stage):
         if isinstance(message, CameraInfo):  # A scheme's own. It is stamped at will, and comes when it likes.
             self._feeds[port].fault = self._observe(port, message)
             return []
+        if self.is_aside(port):
+            if fault := self._aside_fault(port, message, now_ns) or self._surveys.offer(
+                port, message, now_ns
+            ):
+                self._refused[port] = f"{getattr(message, 'vehicle_id', '')[:MAX_NAME]}: {fault}"
+            return []
         if self._started_ns == NEVER:
             self._started_ns = self._named_ns = now_ns
         self._now_ns = now_ns
@@ -147,6 +158,14 @@ class BeamStage(Stage):
         if feed and feed.kind != "csi":
             return self._take_frame(port, feed, message)
         return self._take_of_vehicle(port, message)
+
+    def _aside_fault(self, port: str, message: Stamped, now_ns: int) -> str:
+        """Another's stamps are held to the pole's own sources', or to its clock while none has been heard."""
+        if self._surveys.sensors.get(port):
+            return self._clock.fault(topics.first_word(port), message.stamp_ns - now_ns, MOST_LATE)
+        leads_ns = [median_low(feed.leads_ns) for feed in self._frames if feed.leads_ns]
+        lead_ns = max([*leads_ns, self._clock.lead_ns])
+        return out_of_step(message.stamp_ns - now_ns - (0 if lead_ns == NEVER else lead_ns))
 
     def _take_frame(self, port: str, feed: Feed, message: Stamped) -> Outputs:
         stamp_ns, lead_ns, source = message.stamp_ns, message.stamp_ns - self._now_ns, topics.first_word(port)
@@ -263,7 +282,14 @@ class BeamStage(Stage):
                 outputs += self._refusal(name, vehicle.slot_ns + silence_ns, reason)
             if vehicle.has_stopped and silence_ns > max(_KEPT_NS, SILENT_PERIODS * slot_ns):
                 self._drop(name)
+        self._survey(is_sending=bool(outputs))
         return outputs
+
+    def _survey(self, *, is_sending: bool) -> None:
+        is_idle = not is_sending and all(slots.deadline_ns is None for slots in self._vehicles.values())
+        for sensor, scan, _ in self._surveys.due(self._now_ns, is_idle=is_idle):
+            with suppress(SomError):
+                self._scheme.survey(sensor, scan)
 
     def _source(self, port: str) -> str:
         return self._feeds[port].name if port in self._feeds else port

@@ -120,8 +120,11 @@ def check_estimate(estimate: Estimate) -> None:
         estimate.ranking and np.shape(estimate.gains_db) == np.shape(estimate.ranking.beams)
     ):
         raise SomError("the scheme's gains_db need its own ranking, and one value for each beam of that")
-    if estimate.blockage_probability < 0 or estimate.blockage_probability > 1:  # NaN is unknown.
-        raise SomError("the scheme's blockage_probability must lie between 0 and 1")
+    if np.size(estimate.gain_stds_db) not in (0, np.size(estimate.gains_db)):
+        raise SomError("the scheme's gain_stds_db need one value for each of its gains_db")
+    for name in "blockage_probability", "los_probability":
+        if abs(getattr(estimate, name) - 0.5) > 0.5:  # NaN is unknown.
+            raise SomError(f"the scheme's {name} must lie between 0 and 1")
     if abs(estimate.elevation) > np.pi / 2 or estimate.elevation_std <= 0:
         raise SomError("the scheme's elevation must lie within a right angle, and its deviation be positive")
 

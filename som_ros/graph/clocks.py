@@ -76,6 +76,12 @@ def apart(seconds: float) -> str:
     return f"{abs(seconds):.1f} s {'ahead of' if seconds > 0 else 'behind'}"
 
 
+def out_of_step(ahead_ns: int) -> str:
+    """Why a message from outside the pole, whose stamp is this far ahead of the pole's, is of no use."""
+    ahead = ahead_ns / NANOSECONDS
+    return "" if -_MOST_BEHIND < ahead < _MOST_AHEAD else f"its stamp is {apart(ahead)} the pole's"
+
+
 class ReferenceClock:
     """The clock of the source that others are held to, known by how its stamps lead their arrival."""
 

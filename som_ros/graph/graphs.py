@@ -19,7 +19,13 @@ from som_ros.core.sensors import Transforms
 from som_ros.core.settings import Settings, validate
 from som_ros.core.site import Rsu, Site
 from som_ros.core.topics import under
-from som_ros.graph.arguments import DEFAULT_TOPICS, RSU_INPUTS, VEHICLE_INPUTS, check_topic_names
+from som_ros.graph.arguments import (
+    COMMON_TOPICS,
+    DEFAULT_TOPICS,
+    RSU_INPUTS,
+    VEHICLE_INPUTS,
+    check_topic_names,
+)
 from som_ros.graph.beam_stage import BeamSettings, BeamStage
 from som_ros.graph.channel_stage import ChannelStage
 from som_ros.graph.feeds import feeds_of
@@ -184,7 +190,7 @@ def rsu_graph(
         for name, sensor in own.need_rsu().all_sensors.items()
         if sensor.kind == kind
     ]
-    nodes.append(_node("beam_predictor", parameters, chosen).at(own))
+    nodes.append(_node("beam_predictor", parameters, COMMON_TOPICS | chosen).at(own))
     return [replace(node, pole=pole) for node in nodes]
 
 
@@ -257,9 +263,9 @@ def replay_graph(site: Site, parameters: Parameters, recorded: Collection[str]) 
             f"{topics.POSITION}, and v2x takes <terminal>/{topics.POINTS}, "
             f"but the bag of site {site.name} has {', '.join(recorded) or 'no messages'}"
         )
-    # A replay keeps its TF in its own namespace, apart from that of whatever else is running.
-    own_tf = {topic: topic.lstrip("/") for topic in (topics.TF, topics.TF_STATIC)}
-    return [replace(node, remappings={**node.remappings, **own_tf}) for node in nodes]
+    # A replay keeps what is common to all in its own namespace, apart from whatever else is running.
+    own = {topic: topic.lstrip("/") for topic in (topics.TF, topics.TF_STATIC, *COMMON_TOPICS)}
+    return [replace(node, remappings={**node.remappings, **own}) for node in nodes]
 
 
 def _pole_graph(site: Site, pole: Rsu, parameters: Parameters, recorded: Collection[str]) -> list[NodeSpec]:
@@ -269,7 +275,7 @@ def _pole_graph(site: Site, pole: Rsu, parameters: Parameters, recorded: Collect
     known = rsu_inputs(site.at_pole(name), parameters)
     streams = {key: found for key, port in known.items() if (found := topics.stream_of(port, own))}
     unfed = {topics.CAMERA_INFO, topics.DEPTH_INFO, topics.REPORT, *([] if pole.lidar else [topics.POINTS])}
-    if not set(streams.values()) - unfed:
+    if not set(streams.values()) - unfed - COMMON_TOPICS.keys():
         return []
     nodes = [node for node in rsu_graph(site, parameters, streams, name) if _is_fed(node, pole, own)]
     return [node.moved_under(name) if name else node for node in nodes]
@@ -296,7 +302,8 @@ def graph_outputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
 
 
 def beam_scheme_of(nodes: Collection[NodeSpec]) -> str:
-    return next((n.settings.scheme for n in nodes if isinstance(n.settings, BeamSettings)), DEFAULT)
+    settings = (node.settings for node in nodes if isinstance(node.settings, BeamSettings))
+    return next((meant_beam_scheme(each.scheme, each.model) for each in settings), DEFAULT)
 
 
 def read_parameters(path: Path | None) -> dict[str, dict[str, Any]]:

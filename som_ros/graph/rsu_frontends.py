@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, ClassVar
 
 from som_ros.core import topics
@@ -13,6 +14,7 @@ from som_ros.core.messages import (
     Csi,
     CsiFeatures,
     DepthFeatures,
+    LidarFeatures,
     Outlines,
     Result,
     Stamped,
@@ -32,10 +34,13 @@ from som_ros.frontends.camera import CameraFrontend, CameraSettings
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.frontends.depth import DepthFrontend, DepthSettings
 from som_ros.frontends.scan import ScanFrontend, ScanSettings, compile_kernels
+from som_ros.frontends.survey import SurveyFrontend
 from som_ros.graph.stage import Outputs, Stage
+from som_ros.graph.surveys import SURVEY_PERIOD_NS, surveyors
 from som_ros.radio.direct_path import has_aliases
 
 _DETECTIONS_GONE_NS = 3 * NANOSECONDS  # Three periods of a slow detector.
+_FIRST_SURVEYS = 3  # A scene registers a new sensor by this many scans in a row.
 
 
 class _FrameStage(Stage):
@@ -49,7 +54,7 @@ class _FrameStage(Stage):
         if isinstance(message, CameraInfo):
             self._info = message
             return []
-        (output,) = self.outputs
+        output = next(iter(self.outputs))
         try:
             if isinstance(message, Unreadable):
                 raise SomError(message.reason)
@@ -97,24 +102,48 @@ class CameraStage(_FrameStage):
         return self._frontend.step(frame, self._info)
 
 
-class DepthStage(_FrameStage):
+class _RangeStage(_FrameStage):
+    """Some frames are also surveyed. That is left for the next tick, so that their outlines go out first."""
+
+    waits = True
+    _surveys, _surveyed_ns = 0, 0
+    _pending: Callable[[], LidarFeatures] | None = None
+
+    def tick(self, now_ns: int) -> Outputs:
+        survey, self._pending = self._pending, None
+        return [(list(self.outputs)[-1], survey())] if survey else []
+
+    def _is_due(self, stamp_ns: int) -> bool:
+        if self._surveys >= _FIRST_SURVEYS and abs(stamp_ns - self._surveyed_ns) < SURVEY_PERIOD_NS:
+            return False
+        self._surveys, self._surveyed_ns = self._surveys + 1, stamp_ns
+        return True
+
+
+class DepthStage(_RangeStage):
     settings_type = DepthSettings
     inputs = {topics.DEPTH: DepthImage, topics.DEPTH_INFO: CameraInfo, topics.TF: Transforms}
-    outputs = {topics.DEPTH_FEATURES: DepthFeatures}
+    outputs = {topics.DEPTH_FEATURES: DepthFeatures, topics.DEPTH_SURVEY: LidarFeatures}
     _features = DepthFeatures
 
     def __init__(self, site: Site, settings: DepthSettings) -> None:
         self._frontend = DepthFrontend(site, settings)
+        self._mount = mount = site.need_rsu().depth
+        is_surveyor = topics.DEPTH_SURVEY in surveyors(site.need_rsu())
+        self._surveyor = SurveyFrontend(site, mount, settings.max_range) if mount and is_surveyor else None
 
     def _step(self, frame: Stamped) -> Stamped:
         assert isinstance(frame, DepthImage)
-        return self._frontend.step(frame, self._info)
+        features = self._frontend.step(frame, self._info)
+        if self._surveyor and self._mount and self._is_due(frame.stamp_ns):
+            self._pending = partial(self._surveyor.of_depth, self._frontend.cloud(self._mount.pose))
+        return features
 
 
-class ScanStage(_FrameStage):
+class ScanStage(_RangeStage):
     settings_type = ScanSettings
     inputs = {topics.POINTS: Cloud, topics.TF: Transforms}
-    outputs = {topics.OUTLINES: Outlines}
+    outputs = {topics.OUTLINES: Outlines, topics.LIDAR_SURVEY: LidarFeatures}
     _features = Outlines
 
     def __init__(self, site: Site, settings: ScanSettings) -> None:
@@ -122,10 +151,14 @@ class ScanStage(_FrameStage):
             raise SomError("the site file's rsu has no lidar")
         compile_kernels()
         self._frontend, self._mount = ScanFrontend(site.frame, settings), lidar.pose
+        self._surveyor = SurveyFrontend(site, lidar, settings.max_range)
 
     def _step(self, frame: Stamped) -> Stamped:
         assert isinstance(frame, Cloud)
-        return self._frontend.step(frame, self._mount)
+        outlines = self._frontend.step(frame, self._mount)
+        if self._is_due(frame.stamp_ns):
+            self._pending = partial(self._surveyor.of_scan, frame)
+        return outlines
 
 
 class CsiStage(Stage):

@@ -78,9 +78,12 @@ class Runner:
         elif port == topics.TF_STATIC:
             self.calibrations[port] = self._placement.static
         self._follow_mounts()
-        if not isinstance(message, CameraInfo | Transforms):
+        if not isinstance(message, CameraInfo | Transforms) and not self.is_aside(port):
             message = self._timed(port, message)
         return self._pass(port, message)
+
+    def is_aside(self, port: str) -> bool:
+        return self._stage is not None and self._stage.is_aside(port)
 
     def restart(self) -> None:
         """Forget all but the calibrations, and what has been learned of the installation."""

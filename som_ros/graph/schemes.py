@@ -74,6 +74,10 @@ def meant_beam_scheme(name: str, model: object) -> str:
     return _LEARNED_BEAMS if name == DEFAULT and model else name
 
 
+def takes_surveys(name: str, model: object = None) -> bool:
+    return beam_scheme(meant_beam_scheme(name, model)).survey is not BeamScheme.survey
+
+
 def stands_for(name: str, other: str) -> bool:
     """Whether a name leaves in place a scheme that a model or a parameter file has chosen."""
     return same_scheme(name, other) or (name, other) == (DEFAULT, _LEARNED_BEAMS)

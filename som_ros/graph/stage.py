@@ -36,6 +36,10 @@ class Stage(ABC):
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         """Take a message, which may be `Unreadable`. `now_ns` serves time-outs, and nothing else."""
 
+    def is_aside(self, port: str) -> bool:
+        """Whether the stage itself judges an input's stamps, so that no wrong one there can restart it."""
+        return False
+
     def tick(self, now_ns: int) -> Outputs:
         return []
 

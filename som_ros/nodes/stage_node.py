@@ -229,8 +229,8 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         if kind is None or (self._state != "active" and not is_calibration):
             return
         offset = self._runner.offsets.get(SOURCES.get(port, port), 0.0)  # A corrected clock is in step.
+        is_timed = not (is_calibration or kind in (Transforms, Detections2D) or self._runner.is_aside(port))
         for message in heard:
-            is_timed = not is_calibration and kind not in (Transforms, Detections2D)
             self._health.heard(
                 topic, now, read_time(message.header.stamp) / NANOSECONDS - offset if is_timed else None
             )

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import cv2
 import numpy as np
 
+from som_ros.core import topics
 from som_ros.core.geometry import Array
 from som_ros.core.messages import (
     CameraFeatures,
@@ -15,6 +16,7 @@ from som_ros.core.messages import (
     CsiFeatures,
     DepthFeatures,
     Event,
+    LidarFeatures,
     Outlines,
     Stamped,
     VehiclePosition,
@@ -63,15 +65,28 @@ class Impairment:
 
 
 def without(
-    events: Iterable[Event], sensors: Iterable[str], since_ns: int = 0, adopted: Collection[str] = ()
+    events: Iterable[Event],
+    sensors: Collection[str],
+    since_ns: int = 0,
+    adopted: Collection[str] = (),
+    poles: Collection[str] = (),
 ) -> list[Event]:
     """Front-end messages as they would be if all sensors of some kinds died at a given time.
 
-    The topics that are `adopted` have another stack's boxes, which die with the detections.
+    The topics that are `adopted` have another stack's boxes, which die with the detections. The features
+    that some `poles` share as terminals die with their LiDARs.
     """
     dead = {_FEATURES[sensor] for sensor in sensors}
     silent = adopted if Detections3D in dead else ()
-    return [e for e in events if e.time_ns < since_ns or not (type(e.message) in dead or e.topic in silent)]
+    surveys = tuple(port for kind, port in topics.SURVEYED.items() if kind in sensors)
+    blind = poles if Outlines in dead else ()
+
+    def is_dead(topic: str, message: Stamped) -> bool:
+        if isinstance(message, LidarFeatures):
+            return message.vehicle_id in blind if topic == topics.LIDAR_FEATURES else topic.endswith(surveys)
+        return type(message) in dead or topic in silent
+
+    return [e for e in events if e.time_ns < since_ns or not is_dead(e.topic, e.message)]
 
 
 def stereo_depth(metres: Array, rng: np.random.Generator) -> Array:

@@ -17,7 +17,7 @@ INFO = CameraInfo(stamp_ns=ns(0), width=640, height=360, intrinsics=np.array([27
 
 def last_features(site, node, inputs):
     events = [Event(topic, message.stamp_ns, message) for topic, message in inputs]
-    return list(Pipeline(site, [node]).run(events))[-1].message
+    return [e.message for e in Pipeline(site, [node]).run(events) if e.topic != topics.DEPTH_SURVEY][-1]
 
 
 def test_a_turning_vehicles_antenna_swings_outwards_and_its_body_turns_with_it():

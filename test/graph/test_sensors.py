@@ -61,7 +61,7 @@ def test_every_sensor_has_a_name_a_kind_and_a_node(tmp_path):
     north = nodes["north/camera_frontend"]
     assert (north.topic(topics.IMAGE), north.settings.rectified) == ("/cam/image_rect", True)
     assert north.runner(MANY).site.rsu.camera == MANY.rsu.other_cameras["north"]
-    sent = {node.topic(port) for node in nodes.values() if node.is_frontend for port in node.stage.outputs}
+    sent = {node.topic(next(iter(node.stage.outputs))) for node in nodes.values() if node.is_frontend}
     assert nodes["beam_predictor"].needed(MANY) == sent | {"radar/detections", "fused/detections"}
     links = mount_links(MANY, "", ["radar", "north"])
     assert [(link.frame, link.child_frame.split("/")[1]) for link in links] == [

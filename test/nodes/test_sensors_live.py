@@ -62,7 +62,8 @@ def test_the_nodes_give_the_offline_results(street, tmp_path, namespace, with_de
     subprocess.run([*SOM, *arguments, "-o", tmp_path / "live"], check=True, timeout=300)
     nodes = graph_for(bag, {}, SCHEME)
     offline = by_topic(replay(bag, nodes))
-    assert offline.keys() == graph_outputs(nodes).keys() > {topics.OUTLINES, topics.TRACKS}
+    assert offline.keys() == graph_outputs(nodes).keys() - {topics.DEPTH_SURVEY}
+    assert offline.keys() > {topics.OUTLINES, topics.LIDAR_SURVEY, topics.TRACKS}
     assert (
         offline["twin/camera/features"][-1]["status"] == offline[topics.OUTLINES][-1]["status"] == Status.OK
     )
