@@ -21,8 +21,10 @@ from som_ros.world.solids import (
     HEADROOM,
     ID,
     LENGTH,
+    SEEN,
     SOLID_COLUMNS,
     TALLEST_VEHICLE,
+    TIME,
     X,
     Y,
     holds,
@@ -32,6 +34,8 @@ from som_ros.world.solids import (
 from som_ros.world.static_shapes import fit_shapes
 from som_ros.world.statics import Statics
 from som_ros.world.terrain import height_at
+
+GIVEN_IDS = 2**44  # is added to the ids of hulls that are not the scene's own
 
 _LOWEST = 0.15  # m over the ground, under which a return is a kerb's
 _OWN_MARGIN = 0.35  # m round a known vehicle in which others' returns are from it
@@ -92,10 +96,13 @@ class Obstacles:
             self._hulls = np.concatenate([self._own_solids(), self._road_users.rows[:, :SOLID_COLUMNS]])
         return self._hulls
 
-    def geometry(self, stamp_ns: int, antennas: Array) -> Geometry:
-        """As it stands at a time. No obstacle holds one of the (k, 3) antennas."""
-        solids = np.concatenate([self.road_users, self._statics.rows])
+    def geometry(self, stamp_ns: int, antennas: Array, hulls: Array | None = None) -> Geometry:
+        """As `Scene.geometry`."""
+        solids = np.concatenate([self.road_users if hulls is None else hulls, self._statics.rows])
         time = (stamp_ns - (stamp_ns if self._start_ns is None else self._start_ns)) / NANOSECONDS
+        if hulls is not None:
+            solids[: len(hulls), ID] += GIVEN_IDS
+            solids[: len(hulls), [TIME, SEEN]] = time
         return solid_geometry(solids, time, np.array(antennas, float, order="C").reshape(-1, 3))
 
     def _own_solids(self) -> Array:

@@ -109,15 +109,18 @@ class Scene:
         reach = half - _GROUND_MARGIN
         return all(abs(u - x - half) < reach and abs(v - y - half) < reach for u, v, _ in antennas.tolist())
 
-    def geometry(self, stamp_ns: int, antennas: Array) -> Geometry:
-        """As it stands at a time. No obstacle holds one of the (k, 3) antennas, of which two are a link's."""
+    def geometry(self, stamp_ns: int, antennas: Array, hulls: Array | None = None) -> Geometry:
+        """As it stands at a time. No obstacle holds one of the (k, 3) antennas, of which two are a link's.
+
+        (n, SOLID_COLUMNS) `hulls`, as they stand at that time, replace the scene's own road users.
+        """
         if not self.covers(link := antennas[:2]):
             span = max(SPAN, float(np.abs(link[0] - link[1]).max()) + 3 * _GROUND_MARGIN)
             self._fit_ground(link.mean(axis=0), span)
         faces, edges = self._wall_geometry = self._wall_geometry or wall_geometry(
             self._walls.rows, self._terrain
         )
-        rest = self._obstacles.geometry(stamp_ns, antennas)
+        rest = self._obstacles.geometry(stamp_ns, antennas, hulls)
         return Geometry(joined(faces, rest.faces), joined(edges, rest.edges), rest.crowns, self._terrain)
 
     def _starts_afresh(self, features: LidarFeatures) -> bool:

@@ -90,6 +90,7 @@ def is_overdue(solid: Array, time: float) -> bool:
     return bool(abs(time - solid[SEEN]) > allowed)
 
 
+@kernel
 def set_typical_profile(hull: Array, is_directed: bool) -> None:
     """The proportions of most cars, vans or buses of its size. Anything else is a box.
 
