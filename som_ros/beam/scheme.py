@@ -63,6 +63,7 @@ class Estimate:
 
 class BeamScheme(ABC):
     needs_images: ClassVar[bool] = False  # Makes the front-ends add their 224 x 224 images.
+    takes_levels: ClassVar[bool] = False  # Lets `report` have the reports of one beam too.
     inputs: ClassVar[Mapping[str, type[Stamped]]] = {}  # Topics of its own, whose messages `sense` gets.
 
     def __init__(self, site: Site, model: Path | None) -> None:
