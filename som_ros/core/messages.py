@@ -97,6 +97,7 @@ class BeamReport(Stamped):
     vehicle_id: str
     beams: Array = _rows(dtype=np.int32)
     powers_db: Array = _rows()
+    absolute: bool = False
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

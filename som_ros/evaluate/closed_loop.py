@@ -72,11 +72,14 @@ def serve(
     timing: Timing,
     probes: int = 0,
     measure: Callable[[int, Array], Array] | None = None,
+    *,
+    absolute: bool = False,
 ) -> Served:
     """Give each slot the beam whose target is nearest to it, of those that were sent in time.
 
     The predictor never sees a recorded report. With `probes`, it is told the powers of that many of the
     beams that it listed, once they have been taken: `measure` gives them in dB, for a slot's index and ids.
+    They are `absolute` as in a BeamReport.
     """
     taken: dict[int, BeamPrediction | None] = {}
     by_vehicle: dict[str, list[tuple[BeamPrediction, int]]] = defaultdict(list)
@@ -98,7 +101,11 @@ def serve(
         if taken[index] and probes and measure:
             tried, stamp_ns = beam.beams[:probes], slot_ns + timing.report_offset_ns
             report = BeamReport(
-                stamp_ns=stamp_ns, vehicle_id=name, beams=tried, powers_db=measure(index, tried)
+                stamp_ns=stamp_ns,
+                vehicle_id=name,
+                beams=tried,
+                powers_db=measure(index, tried),
+                absolute=absolute,
             )
             yield Event(topics.REPORT, now_ns, report)
 

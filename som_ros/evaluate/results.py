@@ -107,7 +107,9 @@ class Evaluation:
         """Grade what a predictor answers to some events, at the one pole of a bag."""
         if traced := truth.traced:
             timing = Timing.of(bag.site, settings, traced.period_ns)
-            taken, sent = serve(predictor, events, traced.slots, timing, probes, traced.measure)
+            taken, sent = serve(
+                predictor, events, traced.slots, timing, probes, traced.measure, absolute=True
+            )
             self.traced.setdefault(name, []).append(traced_slots(traced, taken, probes))
         else:
             sent = list(predictor(events))

@@ -73,4 +73,5 @@ class TracedRadio:
             vehicle_id=truth.rx_id,
             beams=beam_ids,
             powers_db=self.measure(gains, rng),
+            absolute=True,
         )

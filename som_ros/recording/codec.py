@@ -37,6 +37,7 @@ from som_ros.recording.images import decode_colour, decode_depth, encode_colour,
 Fields = dict[str, Any]
 M = TypeVar("M", bound=Stamped)
 
+_PLAIN = {"bool": bool, "float": float, "int": int, "Status": int, "str": str}
 _STANDARD: dict[type[Stamped], str] = {
     ColourImage: "sensor_msgs/msg/Image",
     DepthImage: "sensor_msgs/msg/Image",
@@ -197,7 +198,7 @@ def _write_field(field: dataclasses.Field[Any], value: Any) -> Fields:
     if field.type == "Pose":
         return {name: _write_pose(value)}
     # rclpy aborts the process on a NumPy scalar, or on an int in a float field.
-    plain: Any = {"float": float, "int": int, "Status": int, "str": str}.get(str(field.type), list)
+    plain: Any = _PLAIN.get(str(field.type), list)
     return {name: plain(value)}
 
 

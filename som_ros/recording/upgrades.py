@@ -35,6 +35,7 @@ GAINED: dict[str, dict[str, Any]] = {
         "blocker_id": -1,
         "serving_pole": "",
     },
+    "som_ros/msg/BeamReport": {"absolute": False},
     "som_ros/msg/DepthFeatures": {
         "origin": typestore().types["geometry_msgs/msg/Point"](math.nan, math.nan, math.nan),
         "ray_steps": np.full(2, math.nan),
