@@ -52,7 +52,6 @@ _CLOSE, _DRIFT = 0.6, 0.01  # m between bounds that measure a top, and by which 
 _LOWER_CAB, _LOWEST_CAB = 0.25, 2.0  # m under the top from which an end is a cab, and m over the ground
 
 # Compiled here alone. Python calls the plain ones, so a first scan with a body leaves nothing to compile.
-_set_typical_profile, _set_lorry_profile = kernel(set_typical_profile), kernel(set_lorry_profile)
 
 
 @kernel
@@ -129,7 +128,7 @@ def choose_height(box: Array) -> None:
 @kernel
 def measure_profile(box: Array, returns: Returns, members: Array) -> None:
     """Give it the profile of its size, unless rays have passed over one end of a tall vehicle."""
-    _set_typical_profile(box, has_moved(box))
+    set_typical_profile(box, has_moved(box))
     if box[KIND] != HEAVY or box[SPAN] < 2 * CAB_LENGTH:
         return
     points, cos, sin = returns.points, math.cos(box[YAW]), math.sin(box[YAW])
@@ -143,4 +142,4 @@ def measure_profile(box: Array, returns: Returns, members: Array) -> None:
             if abs((points[point, 0] - x) * cos + (points[point, 1] - y) * sin) < CAB_LENGTH / 4:
                 box[bound] = max(box[bound], points[point, 2] - ground)
         if box[bound] < box[HEIGHT] - _LOWER_CAB and box[bound] <= min(box[FRONT_HIGH], box[BACK_HIGH]):
-            _set_lorry_profile(box, box[bound] - ON_SIDE / 2, inset)
+            set_lorry_profile(box, box[bound] - ON_SIDE / 2, inset)

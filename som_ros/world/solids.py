@@ -112,6 +112,7 @@ def set_typical_profile(hull: Array, is_directed: bool) -> None:
     hull[BACK_INSET], hull[FRONT_INSET] = back * hull[LENGTH], front * hull[LENGTH]
 
 
+@kernel
 def set_lorry_profile(hull: Array, cab_height: float, cab_inset: int) -> None:
     """An upright box behind a cab, which is at the end whose inset has that column."""
     hull[SHOULDER], hull[BACK_INSET], hull[FRONT_INSET] = cab_height, 0, 0
