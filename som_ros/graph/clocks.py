@@ -79,7 +79,7 @@ def apart(seconds: float) -> str:
 def out_of_step(ahead_ns: int) -> str:
     """Why a message from outside the pole, whose stamp is this far ahead of the pole's, is of no use."""
     ahead = ahead_ns / NANOSECONDS
-    return "" if -_MOST_BEHIND < ahead < _MOST_AHEAD else f"its stamp is {apart(ahead)} the pole's"
+    return "" if -MOST_BEHIND < ahead < _MOST_AHEAD else f"its stamp is {apart(ahead)} the pole's"
 
 
 class ReferenceClock:
