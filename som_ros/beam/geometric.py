@@ -125,11 +125,15 @@ class Geometric(BeamScheme):
         by_csi = (odds for array in self._arrays.values() if (odds := array.clear_odds(name)))
         self._reports.take(time, report, next(by_csi, 0.0) or self._sight_odds(name, time))
 
-    def _sight_odds(self, name: str, time: float) -> float:
+    def share_in_sight(self, name: str, time: float) -> float:
+        """The least share of a range sensor's rays round an antenna that got there. NaN if none shows."""
         antenna = self.tracker.antenna(name, time)
         shares = [each.share_in_sight(time, *antenna) for each in self._rangers.values()] if antenna else []
-        share = min((share for share in shares if not math.isnan(share)), default=None)
-        chance = _IN_SIGHT if share is None else _HIDDEN + (_UNHIDDEN - _HIDDEN) * share
+        return min((share for share in shares if not math.isnan(share)), default=math.nan)
+
+    def _sight_odds(self, name: str, time: float) -> float:
+        share = self.share_in_sight(name, time)
+        chance = _IN_SIGHT if math.isnan(share) else _HIDDEN + (_UNHIDDEN - _HIDDEN) * share
         return chance / (1 - chance)
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:

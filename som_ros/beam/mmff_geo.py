@@ -10,6 +10,7 @@ from som_ros.beam.forecast_context import context_of
 from som_ros.beam.geometric import Geometric
 from som_ros.beam.innovations import Innovations
 from som_ros.beam.scheme import SENSORS, Estimate
+from som_ros.beam.traced import Traced
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Stamped
@@ -54,7 +55,7 @@ class WatchedGeometric(Geometric):
         return {"samples": samples, "context": context}
 
 
-class MmffGeo(WatchedGeometric):
+class _Corrected(WatchedGeometric):
     def __init__(self, site: Site, model: Path | None) -> None:
         self._model = load_model(model or BUNDLED_MODEL, NAME, site, "rsu")
         super().__init__(site, model)
@@ -75,3 +76,7 @@ class MmffGeo(WatchedGeometric):
             angle_std=plain.angle_std * math.exp(log_scales[0]),
             weights=weights,
         )
+
+
+class MmffGeo(Traced, _Corrected):
+    """The beams follow the paths, as the default's do, round the corrected angle."""

@@ -13,7 +13,8 @@ from som_ros.core.errors import SomError
 DEFAULT = "default"
 _LEARNED_BEAMS = "mmff-geo"  # The default's learned form, which a model selects.
 BEAM_SCHEMES = {
-    DEFAULT: "som_ros.beam.geometric:Geometric",
+    DEFAULT: "som_ros.beam.traced:Traced",
+    "traced": "som_ros.beam.traced:Traced",
     "mmff-geo": "som_ros.beam.mmff_geo:MmffGeo",
     "geometric": "som_ros.beam.geometric:Geometric",
     "sweeps": "som_ros.beam.sweeps:Sweeps",

@@ -47,6 +47,10 @@ class Slots:
     def has_passed(self, stamp_ns: int, length_ns: int) -> bool:
         return stamp_ns - self.slot_ns > _NEARLY * length_ns
 
+    def has_missed(self, stamp_ns: int, now_ns: int, length_ns: int) -> bool:
+        """Whether a newer frame finds it a whole slot late by the clock, as when a sounding is lost."""
+        return stamp_ns > self.slot_ns + SAME_TIME_NS and now_ns - self.opened_ns > length_ns + SAME_TIME_NS
+
     def open(self, stamp_ns: int, now_ns: int, wait_ns: int) -> None:
         if SAME_TIME_NS < stamp_ns - self.slot_ns < NANOSECONDS:
             self.gaps_ns = self.gaps_ns[1], stamp_ns - self.slot_ns

@@ -47,6 +47,10 @@ def moving_strangers(tracker: Tracker) -> list[int]:
 
 
 def list_tracks(tracker: Tracker, time: float, stamp_ns: int, frame: str) -> Tracks:
+    return tracks_and_rows(tracker, time, stamp_ns, frame)[0]
+
+
+def tracks_and_rows(tracker: Tracker, time: float, stamp_ns: int, frame: str) -> tuple[Tracks, Array]:
     named, others = _vehicles_and_others(tracker)
     rows, facts = np.array([*named.values(), *others], np.int64), tracker.filters.facts
     site = tracker.installation.observer(POSITION)
@@ -60,7 +64,7 @@ def list_tracks(tracker: Tracker, time: float, stamp_ns: int, frame: str) -> Tra
             if ids[index] in ids[:index]
             else ids[index]
         )
-    return Tracks(
+    tracks = Tracks(
         stamp_ns=stamp_ns,
         frame=frame,
         ids=ids,
@@ -72,6 +76,7 @@ def list_tracks(tracker: Tracker, time: float, stamp_ns: int, frame: str) -> Tra
         antennas=antennas,
         unseen=np.maximum(time - facts["seen"][rows], 0),
     )
+    return tracks, rows
 
 
 @kernel

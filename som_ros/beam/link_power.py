@@ -1,0 +1,111 @@
+"""What is believed of one link's power on every beam, in dB over that of free space on a matched beam."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.beam import direct_level as levels
+from som_ros.beam.direct_level import Clock, DirectLevel, usual_level
+from som_ros.beam.hedging import CANDIDATES, LEAK, NORMALS, draw_powers, hedge
+from som_ros.beam.indirect import IndirectPower, Surfaces
+from som_ros.beam.kriging import Measurements, posterior
+from som_ros.beam.line_of_sight import Sight
+from som_ros.core.compiled import kernel
+from som_ros.core.geometry import Array
+from som_ros.radio.patterns import Patterns, add_path
+
+# All were chosen on validation junctions.
+_DOUBTFUL, _FADED_DB = 0.1, -4.0  # The chance of a cut, and the level, from which beams are hedged.
+_SHADOWED_DB, _BENT = -8.0, 0.14  # A level under which the direct path is bent, and by what share of a beam.
+_MAIN_LOBE = 0.15  # of the full gain, from which a beam measures the direct path
+_NEARNESS, _FULL_WEIGHT = 3, 1 / 3  # The power of that gain which weighs it, and a weight that is enough.
+_TRIED_DB, _KEPT_DIRECT = 6.0, 0.1  # by which a measured beam is favoured as a candidate, and a direct one
+_MOST_REPORTED = 6  # of a report's beams, the strongest, that are kept
+
+
+class Powers(NamedTuple):
+    """Of some beams, in the order in which to try them."""
+
+    columns: Array
+    chances: Array  # of being the best
+    means_db: Array
+    deviations_db: Array
+
+
+class LinkPower:
+    def __init__(self, patterns: Patterns, surfaces: Surfaces) -> None:
+        self._patterns, self.indirect = patterns, IndirectPower(patterns, surfaces)
+        self._direct, self._measured, self._cut = DirectLevel(), Measurements(), 0.0
+
+    def is_in_doubt(self, clock: Clock, sight: Sight) -> bool:
+        """Whether another way than the direct one may well be the best."""
+        level = self._direct.at(clock, usual_level(sight.cut, self.indirect.shadow_db))
+        return sight.cut + sight.begins > _DOUBTFUL or level.mean < _FADED_DB
+
+    def expect(
+        self, clock: Clock, sight: Sight, direct: Array, deviations: Array, columns: Array | None = None
+    ) -> Powers:
+        """Of the beams that are worth trying, or of some in a given order. `direct` is a sine and a rise."""
+        self._cut, (gains, peaks, widths), shadow_db = sight.cut, self._patterns, self.indirect.shadow_db
+        mean, variance = self._direct.at(clock, usual_level(sight.cut, shadow_db))
+        bent = np.hypot(deviations, _BENT * widths)
+        states = np.array(
+            [
+                (sight.begins, shadow_db, levels.SHADOW_STD, *bent),
+                (sight.ends, levels.CLEAR_DB, levels.CLEAR_STD, *deviations),
+                (1.0, mean, math.sqrt(variance), *(bent if mean < _SHADOWED_DB else deviations)),
+            ]
+        )
+        indirect, measured = self.indirect.powers(clock.time, direct), self._measured.table()
+        tried = _candidates(gains, direct, mean, indirect, measured) if columns is None else columns
+        residuals = posterior(peaks, indirect, measured, tried, *clock)
+        drawn = draw_powers(gains, tried, direct, states, indirect, residuals, NORMALS)
+        order, chances = hedge(drawn) if columns is None else (np.arange(len(tried)), np.zeros(len(tried)))
+        return Powers(tried[order], chances[order], *_moments(drawn, order))
+
+    def report(self, clock: Clock, direct: Array, columns: Array, powers_db: Array, absolute: bool) -> float:
+        """Gives the direct path's level, if the report measures that, or NaN."""
+        shares = np.zeros(len(self._patterns.peaks))
+        add_path(self._patterns.gains, direct[0], direct[1], 1.0, shares)
+        usual, measured_db = usual_level(self._cut, self.indirect.shadow_db), math.nan
+        weights = shares[columns] ** _NEARNESS * (shares[columns] > _MAIN_LOBE)
+        if absolute and (weight := float(weights.sum())):
+            measured_db = weights @ (powers_db - 10 * np.log10(shares[columns] + 1e-9)) / weight
+            level_db = self._direct.update(clock, usual, measured_db, min(weight / _FULL_WEIGHT, 1.0))
+        else:
+            level_db = self._direct.at(clock, usual).mean
+        kept = np.argsort(-powers_db)[:_MOST_REPORTED]
+        columns, indirect = columns[kept], self.indirect.powers(clock.time, direct)[columns[kept]]
+        expected = 10 ** (level_db / 10) * shares[columns] + indirect
+        misses_db = powers_db[kept] - 10 * np.log10(expected)
+        misses_db -= 0.0 if absolute else misses_db.mean()
+        parts = indirect / expected + LEAK
+        self._measured.add(clock, columns, parts, misses_db + parts * 10 * np.log10(indirect))
+        self.indirect.mark(clock.time, columns, expected, misses_db)
+        return float(measured_db)
+
+
+@kernel
+def _candidates(gains: Array, direct: Array, level_db: float, indirect: Array, measured: Array) -> Array:
+    """The beams that the prior favours, and those that were measured to be strong."""
+    worth = indirect.copy()
+    add_path(gains, direct[0], direct[1], 10 ** (level_db / 10) + _KEPT_DIRECT, worth)
+    for row in measured:
+        level = 10 ** ((row["level"] / row["share"] + _TRIED_DB) / 10)
+        worth[row["column"]] = max(worth[row["column"]], level)
+    columns = np.empty(min(CANDIDATES, len(worth)), np.int64)
+    for place in range(len(columns)):
+        columns[place] = worth.argmax()
+        worth[columns[place]] = -1.0
+    return columns
+
+
+@kernel
+def _moments(drawn: Array, order: Array) -> tuple[Array, Array]:
+    means, deviations = np.empty(len(order)), np.empty(len(order))
+    for place, row in enumerate(order):
+        means[place], deviations[place] = drawn[row].mean(), drawn[row].std()
+    return means, deviations

@@ -1,0 +1,73 @@
+"""The street and its traffic at one time. It serves every link of about that time."""
+
+from __future__ import annotations
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from som_ros.beam.street import Street
+from som_ros.beam.traffic import Traffic
+from som_ros.core.geometry import NANOSECONDS, Array, unit
+from som_ros.propagation.blockage import MOVER, Cuts, draw_cuts
+from som_ros.propagation.tracer import Paths, Tracer
+
+_OWN_VEHICLE = 4.0  # m before an antenna, in which a static shape is more often a piece of a vehicle
+_FOLIAGE = 2.0  # m inside crowns that cut a link. The shapes are wider than the leaves.
+
+
+class Shadows(NamedTuple):
+    """What cuts one link, in each draw of the tracks' errors."""
+
+    by_tracks: Cuts
+    ids: Array  # of the tracks that those name
+    by_scene: Cuts
+
+
+class Departures(NamedTuple):
+    """A link's traced paths that leave the array's front."""
+
+    directions: Array  # (p, 2) sines and rises
+    powers: Array  # (p,) over that of free space
+    paths: Paths
+    rows: Array  # (p,) among those
+
+
+class Moment:
+    def __init__(
+        self, street: Street, traffic: Traffic, stamp_ns: int, target_ns: int, array: tuple[Array, Array]
+    ) -> None:
+        """`array` is the millimetre-wave array's origin and axes, in the scene's frame."""
+        self.traffic, self.stamp_ns, self._target_ns, self._street = traffic, stamp_ns, target_ns, street
+        self._origin, self._axes = array
+        self._horizon = (target_ns - stamp_ns) / NANOSECONDS
+        self._antennas = traffic.antennas["position"] + self._horizon * traffic.antennas["velocity"]
+        self._known = self._antennas[np.isfinite(self._antennas[:, 0])]
+
+    def shadows(self, name: str) -> Shadows:
+        traffic, index, ends = self.traffic, self.traffic.vehicle_ids.index(name), np.zeros(2, MOVER)
+        ends["position"][0], ends[1] = self._origin, traffic.antennas[index]
+        others = traffic.others_than(index)
+        hulls, movers = traffic.hulls[others], traffic.movers[others]
+        by_scene = draw_cuts(ends, hulls[:0], movers[:0], self._is_cut if self._street.is_known else None)
+        return Shadows(draw_cuts(ends, hulls, movers), traffic.ids[others], by_scene)
+
+    def departures(self, name: str) -> Departures:
+        antenna = self._antennas[self.traffic.vehicle_ids.index(name)]
+        paths = self._tracer.paths(self._origin, antenna)
+        directions = unit(paths.points[:, 0] - self._origin) @ self._axes
+        rows = np.flatnonzero(directions[:, 0] > 0)
+        free = self._street.free_space(math.dist(antenna, self._origin))
+        return Departures(directions[rows, 1:], np.abs(paths.amplitudes[rows]) ** 2 / free, paths, rows)
+
+    def _is_cut(self, starts: Array, ends: Array) -> Array:
+        tracer = self._street.still(self.stamp_ns, self._origin, self._known)
+        share = min(_OWN_VEHICLE / max(math.dist(starts[0], ends[0]), 1e-3), 0.5)
+        return tracer.is_cut(starts, ends + share * (starts - ends), _FOLIAGE)
+
+    @cached_property
+    def _tracer(self) -> Tracer:
+        hulls = self.traffic.hulls_after(self._horizon)
+        return self._street.tracer(self._target_ns, self._origin, self._known, hulls)
