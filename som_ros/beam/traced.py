@@ -33,6 +33,7 @@ from som_ros.world.tracker.update import OFFSET
 
 _SAME_MOMENT_NS = 45_000_000  # Links this close in time share a moment. Traffic moves half a metre.
 _RETRACE, _TRACES_A_SECOND = 0.09, 160  # s between one link's traces at least, and of all links at most
+_ECHOING, _ECHO_DB, _DIRECT_BEAMS, _LEAST_ODDS = 0.2, -99.0, 0.0, 0.02
 _FRESH_CSI = 0.25  # s
 _WATCHING = 1.0  # s after its last frame, for which a sensor or a neighbour shows the blockers
 _CUT = "the line of sight is probably cut: steer by beams, not by angle"
@@ -80,15 +81,23 @@ class Traced(Geometric):
 
     def report(self, report: BeamReport) -> None:
         name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
-        if len(report.beams) > 1:
-            super().report(report)
-        is_telling = len(report.beams) > (not report.absolute) and name in self.tracker.identities.vehicles
-        if is_telling and (link := self._links.get(name)):
+        link = self._links.get(name) if name in self.tracker.identities.vehicles else None
+        if link and link.seen and len(report.beams) > (not report.absolute):
             forecast, columns = self.tracker.forecast(name, time), self._codebook.columns(report.beams)
             powers_db = report.powers_db - self._free_space_db(forecast.position)
             direct, clock = np.sin(forecast.angles), link.clock_at(time)
             if not math.isnan(level := link.power.report(clock, direct, columns, powers_db, report.absolute)):
                 link.sight.measure(time, level)
+            if link.seen[1].cut > _ECHOING or level < _ECHO_DB:  # An echo's beam must not drag the track.
+                reach = _DIRECT_BEAMS * self._patterns.widths + 2 * forecast.deviations
+                is_direct = (np.abs(self._patterns.peaks[columns] - direct) < reach).all(axis=1)
+                report = replace(report, beams=report.beams[is_direct], powers_db=report.powers_db[is_direct])
+        if len(report.beams) > 1:
+            super().report(report)
+
+    def clear_odds(self, name: str, time: float) -> float:
+        odds, link = super().clear_odds(name, time), self._links.get(name)
+        return min(odds, max(1 / link.seen[1].cut - 1, _LEAST_ODDS)) if link and link.seen and link.seen[1].cut else odds
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         plain = super().predict(vehicle_id, stamp_ns, target_ns)
