@@ -18,6 +18,7 @@ from som_ros.beam.moment import Moment
 from som_ros.beam.scheme import Estimate
 from som_ros.beam.street import Street
 from som_ros.beam.traffic import traffic_of, with_neighbours
+from som_ros.beam.warm_up import compile_paths
 from som_ros.core.geometry import NANOSECONDS, Array, unit
 from som_ros.core.messages import BeamReport, CsiFeatures, LidarFeatures, Stamped, Tracks
 from som_ros.core.site import Site
@@ -58,6 +59,7 @@ class Traced(Geometric):
 
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
+        compile_paths()
         array = self.rsu.beam_array
         self._codebook, self._street = Codebook.of(array), Street(self.tracker.installation, array.carrier)
         self._patterns, self._surfaces = patterns_of(array, self._codebook), Surfaces()

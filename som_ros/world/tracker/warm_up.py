@@ -21,9 +21,13 @@ _ARRAY = _MOUNT | {"antennas": 8, "carrier": 3.5e9}
 _RSU = {"camera": _MOUNT, "lidar": _MOUNT, "csi_array": _ARRAY, "beam_array": _ARRAY}
 
 
+def made_up_site() -> Site:
+    return Site.model_validate({"format_version": 1, "name": "warm-up", "rsu": _RSU})
+
+
 @cache
 def compile_kernels() -> None:
-    site = Site.model_validate({"format_version": 1, "name": "warm-up", "rsu": _RSU})
+    site = made_up_site()
     tracker, array = Tracker(site), site.need_rsu().need_csi_array()
     lidar, soundings = RangeSensor(tracker, "lidar"), Soundings(tracker, "csi", array, is_first=True)
     scan = Outlines(
