@@ -121,13 +121,9 @@ class Geometric(BeamScheme):
         )
 
     def report(self, report: BeamReport) -> None:
-        time = self.time_of(report.stamp_ns, REPORT)
-        self._reports.take(time, report, self.clear_odds(report.vehicle_id, time))
-
-    def clear_odds(self, name: str, time: float) -> float:
-        """Of a line of sight. They say how far a report is trusted as the antenna's direction."""
+        name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
         by_csi = (odds for array in self._arrays.values() if (odds := array.clear_odds(name)))
-        return next(by_csi, 0.0) or self._sight_odds(name, time)
+        self._reports.take(time, report, next(by_csi, 0.0) or self._sight_odds(name, time))
 
     def share_in_sight(self, name: str, time: float) -> float:
         """The least share of a range sensor's rays round an antenna that got there. NaN if none shows."""

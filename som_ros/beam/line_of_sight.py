@@ -17,47 +17,65 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.propagation.blockage import CLEAR, DRAWS, STEP, STEPS, UNLIKELY, Blockage, summary
 
-# Two logistic regressions, fitted on validation junctions with each kind of evidence left out in turn.
-# That the link is cut: 1, the shares of the draws in which a track and the scene cut it, the CSI's log odds
-# of a direct path, the range image's shadow, the direct beam's last loss and its recent loss, and the range.
-_PRESENT = np.array([-2.4, 2.2, 0.5, -1.1, 1.9, 0.8, 1.5, 0.6])
-# That a clear link is cut within the window: 1, the shares in which a track and the scene newly cut it, and
-# the vehicle's speed.
-_COMING = np.array([-6.0, 6.5, 3.0, 2.0])
-_RANGE, _SPEED = 50.0, 5.0  # m and m/s: the units of those features. Speed counts no further.
+# Logistic regressions, fitted on validation junctions with each kind of evidence left out in turn. Cuts that
+# cost under 4 dB, as a post's do, were left out too.
+_WITHOUT_REPORTS, _WITH_REPORTS = np.array(
+    [
+        (-2.7, -3.5),  # The link is cut now,
+        (4.0, 3.0),  # by the share of the draws in which a moving track cuts it,
+        (2.2, 1.5),  # a standing one,
+        (0.6, 0.4),  # or the scene;
+        (-1.4, -1.1),  # the CSI's log odds of a direct path;
+        (2.0, 1.6),  # the share of a range sensor's rays that stop short, less a half;
+        (0.7, 1.3),  # and the range.
+    ]
+).T
+_LAST_LOSS, _RECENT_LOSS = 1.4, 1.3  # The direct beam's add to that.
+# A clear link is cut within the window: by the shares in which a track and the scene newly cut it, and by
+# whether the vehicle or such a track moves.
+_COMING = np.array([-7.4, 4.3, 2.8, 4.0])
+_RANGE, _FARTHEST = 50.0, 100.0  # m: the unit of the range, and the most that counts
+_CREEPING, _DRIVING = 2.0, 5.0  # m/s from which what stands can newly cut a link, and a vehicle fully moves
 _LOSS_MIDDLE, _LOSS_SCALE, _MOST_LOSS = 5.0, 5.0, 1.5  # dB, dB, and in that unit
 _CSI_TIME, _SHADOW_TIME, _LOSS_TIME, _LASTING_TIME = 0.2, 0.1, 0.3, 0.6  # s over which each is averaged
+_HOLDING_TIME = 0.2  # s in which a foreseen cut is let go, so that a jump of a track does not drop it
 _FRESH, _FADING = 0.15, 0.6  # s for which evidence counts fully, and in which it then falls to 1 / e
-_UNFORESEEN_END = 0.2  # 1/s at which blockages end that no shape explains
-_FORESEEN_END = 0.7  # The share of those that end when their shape has passed.
+_UNFORESEEN_RATE = 0.2  # 1/s at which cuts end, and likely ones begin, at a time that no shape gives
+_FORESEEN_END = 0.7  # The share of cuts that end when their shape has passed.
+_MOVING, _STANDING, _SCENE = range(3)  # What cuts a link.
+# Shares of the draws: cut now; by something new later; at all; newly at the target; and clear again by then.
+_NOW, _ONSET, _WITHIN, _BEGINS, _ENDS = range(5)
 
 
 class Sight(NamedTuple):
-    blockage: Blockage
-    cut: float  # The chance that it is cut now,
-    begins: float  # that it is clear now and cut at the target time,
-    ends: float  # and the reverse.
+    blockage: Blockage = Blockage()
+    cut: float = 0.0  # The chance that it is cut now,
+    begins: float = 0.0  # that it is clear now and cut at the target time,
+    ends: float = 0.0  # and the reverse.
 
 
 class _Evidence:
     """A running mean that fades to zero, which says nothing."""
 
     def __init__(self, averaging: float) -> None:
-        self._averaging, self._value, self._time = averaging, 0.0, -math.inf
+        self._averaging, self._time = averaging, -math.inf
+        self.last = self.mean = 0.0
 
     def add(self, time: float, value: float) -> None:
         kept = math.exp(-abs(time - self._time) / self._averaging)
-        self._value, self._time = value + kept * (self._value - value), time
+        self.last, self.mean, self._time = value, value + kept * (self.mean - value), time
+
+    def weight(self, time: float) -> float:
+        return math.exp(-max(abs(time - self._time) - _FRESH, 0.0) / _FADING)
 
     def at(self, time: float) -> float:
-        return self._value * math.exp(-max(abs(time - self._time) - _FRESH, 0.0) / _FADING)
+        return self.mean * self.weight(time)
 
 
 class LineOfSight:
     def __init__(self) -> None:
-        self._csi, self._shadow = _Evidence(_CSI_TIME), _Evidence(_SHADOW_TIME)
-        self._losses = _Evidence(1e-3), _Evidence(_LOSS_TIME)
-        self._lasting = _Evidence(_LASTING_TIME), _Evidence(_LASTING_TIME)
+        self._csi, self._shadow, self._loss = map(_Evidence, (_CSI_TIME, _SHADOW_TIME, _LOSS_TIME))
+        self._lasting, self._news, self._time = np.zeros(3), np.zeros(3), -math.inf  # by what cuts it
 
     def hear(self, time: float, clear_odds: float) -> None:
         self._csi.add(time, math.log(clear_odds))
@@ -68,52 +86,62 @@ class LineOfSight:
 
     def measure(self, time: float, level_db: float) -> None:
         """Take the direct beam's power, over that of free space."""
-        for loss in self._losses:
-            loss.add(time, min(max(-(level_db + _LOSS_MIDDLE) / _LOSS_SCALE, -_MOST_LOSS), _MOST_LOSS))
+        self._loss.add(time, min(max(-(level_db + _LOSS_MIDDLE) / _LOSS_SCALE, -_MOST_LOSS), _MOST_LOSS))
 
     def forecast(self, time: float, shadows: Shadows, horizon: float, distance: float, speed: float) -> Sight:
         target = min(max(round(horizon / STEP), 0), STEPS - 1)
-        shares = [_shares(cuts.blockers, target) for cuts in (shadows.by_tracks, shadows.by_scene)]
-        measured = (evidence.at(time) for evidence in (self._csi, self._shadow, *self._losses))
-        present = [1.0, shares[0][0], shares[1][0], *measured, min(distance / _RANGE, 2.0)]
-        cut, news = float(expit(_PRESENT @ present)), []
-        for lasting, (now, onset, within, _, _) in zip(self._lasting, shares, strict=True):
-            lasting.add(time, now)
-            news.append(max(onset, within - lasting.at(time)))  # What has only just begun may be early.
-        coming = float(expit(_COMING @ (features := [1.0, *news, min(speed / _SPEED, 1.0)])))
-        self.features = present, features
-        soon = (shares[0][3] + shares[1][3] + horizon * STEP) / max(sum(news), 1.0)
-        begins = (1 - cut) * min(coming, soon)
-        ends = cut * min(_FORESEEN_END * (shares[0][4] + shares[1][4]) + _UNFORESEEN_END * horizon, 1.0)
-        blockage = _timed(shadows, horizon, cut, cut + (1 - cut) * coming)
-        return Sight(blockage._replace(los_probability=1 - cut - begins + ends), cut, begins, ends)
+        shares = _shares(shadows.by_tracks.blockers, shadows.are_moving, shadows.by_scene.blockers, target)
+        cut, coming = self._present(time, shares[:, _NOW], distance), self._coming(time, shares, speed)
+        _, _, _, beginning, ending = shares.sum(axis=0).tolist()
+        unforeseen = _UNFORESEEN_RATE * horizon
+        begins = (1 - cut) * min(beginning + unforeseen * coming, coming)
+        ends = cut * min(_FORESEEN_END * ending + unforeseen, 1.0)
+        chance = cut + (1 - cut) * coming
+        timing = _timing(shadows, is_cut=2 * cut > chance) if chance >= UNLIKELY else ()
+        return Sight(Blockage(1 - cut - begins + ends, chance, *timing), cut, begins, ends)
+
+    def _present(self, time: float, now: Array, distance: float) -> float:
+        features = [1.0, *now, self._csi.at(time), self._shadow.at(time), min(distance, _FARTHEST) / _RANGE]
+        losses, told = _LAST_LOSS * self._loss.last + _RECENT_LOSS * self._loss.mean, self._loss.weight(time)
+        return float(
+            expit((1 - told) * (_WITHOUT_REPORTS @ features) + told * (_WITH_REPORTS @ features + losses))
+        )
+
+    def _coming(self, time: float, shares: Array, speed: float) -> float:
+        """What has long cut a link that is clear is a wrong shape. What has just begun to may be early."""
+        elapsed, self._time = abs(time - self._time), time
+        self._lasting += -math.expm1(-elapsed / _LASTING_TIME) * (shares[:, _NOW] - self._lasting)
+        news = np.maximum(shares[:, _ONSET], shares[:, _WITHIN] - self._lasting)
+        news[_STANDING:] *= min(speed / _CREEPING, 1.0)
+        self._news = news + math.exp(-elapsed / _HOLDING_TIME) * np.maximum(self._news - news, 0)
+        motion = max(min(speed / _DRIVING, 1.0), shares[_MOVING, _WITHIN])
+        return float(expit(_COMING @ [1.0, max(self._news[:_SCENE]), self._news[_SCENE], motion]))
 
 
-def _timed(shadows: Shadows, horizon: float, cut: float, chance: float) -> Blockage:
-    """By the draws that agree with the belief, those of tracks first."""
-    untimed = Blockage(blockage_probability=chance)
-    if chance < UNLIKELY:
-        return untimed
-    is_cut = 2 * cut > chance
+def _timing(shadows: Shadows, *, is_cut: bool) -> tuple[float, float, int]:
+    """A blockage's time, duration and track, by the draws that agree with the belief. Tracks come first."""
     for cuts in shadows.by_tracks, shadows.by_scene:
-        is_hit = cuts.blockers != CLEAR
-        agrees = is_hit[:, 0] if is_cut else is_hit.any(axis=1)
-        if agrees.mean() >= UNLIKELY:
-            is_later = agrees & ~is_hit[:, 0]
-            found = summary(cuts, shadows.ids, horizon, 1.0 * (is_later if is_later.any() else agrees))
-            return found._replace(blockage_probability=chance)
-    return untimed._replace(blockage_time=0.0, blockage_duration=math.inf) if is_cut else untimed
+        now, ever = cuts.blockers[:, 0] != CLEAR, (cuts.blockers != CLEAR).any(axis=1)
+        for agrees in (now,) if is_cut else (ever & ~now, ever):
+            if agrees.mean() >= UNLIKELY:
+                found = summary(cuts, shadows.ids, 0.0, agrees.astype(float))
+                return found.blockage_time, found.blockage_duration, found.blocker_id
+    return (0.0, math.inf, -1) if is_cut else (math.nan, math.nan, -1)
 
 
 @kernel
-def _shares(blockers: Array, target: int) -> tuple[float, float, float, float, float]:
-    """Of the draws: cut now, by something new later, at all, newly at the target, and clear again by then."""
-    now = onset = within = begins = ends = 0
-    for draw in blockers:
-        is_new = False
-        for step in range(1, STEPS):
-            is_new |= draw[step] != CLEAR and draw[step] != draw[0]
-        now, onset, within = now + (draw[0] != CLEAR), onset + is_new, within + (is_new or draw[0] != CLEAR)
-        begins += draw[0] == CLEAR and draw[target] != CLEAR
-        ends += draw[0] != CLEAR and draw[target] == CLEAR
-    return now / DRAWS, onset / DRAWS, within / DRAWS, begins / DRAWS, ends / DRAWS
+def _shares(by_tracks: Array, are_moving: Array, by_scene: Array, target: int) -> Array:
+    """A row for each kind of thing that cuts a link."""
+    shares = np.zeros((3, 5))
+    for kind in range(3):
+        for draw in by_scene if kind == _SCENE else by_tracks:
+            now = later = at_target = False
+            for step in range(STEPS):
+                blocker = draw[step]
+                if blocker != CLEAR and (kind == _SCENE or are_moving[blocker] == (kind == _MOVING)):
+                    now, later = now or step == 0, later or blocker != draw[0]
+                    at_target = at_target or step == target
+            begins, ends = at_target and draw[0] == CLEAR, now and draw[target] == CLEAR
+            for column, is_so in enumerate((now, later, now or later, begins, ends)):
+                shares[kind, column] += is_so / DRAWS
+    return shares

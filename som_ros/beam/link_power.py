@@ -38,7 +38,7 @@ class Powers(NamedTuple):
 class LinkPower:
     def __init__(self, patterns: Patterns, surfaces: Surfaces) -> None:
         self._patterns, self.indirect = patterns, IndirectPower(patterns, surfaces)
-        self._direct, self._measured, self._cut = DirectLevel(), Measurements(), 0.0
+        self._direct, self._measured = DirectLevel(), Measurements()
 
     def is_in_doubt(self, clock: Clock, sight: Sight) -> bool:
         """Whether another way than the direct one may well be the best."""
@@ -49,7 +49,7 @@ class LinkPower:
         self, clock: Clock, sight: Sight, direct: Array, deviations: Array, columns: Array | None = None
     ) -> Powers:
         """Of the beams that are worth trying, or of some in a given order. `direct` is a sine and a rise."""
-        self._cut, (gains, peaks, widths), shadow_db = sight.cut, self._patterns, self.indirect.shadow_db
+        (gains, peaks, widths), shadow_db = self._patterns, self.indirect.shadow_db
         mean, variance = self._direct.at(clock, usual_level(sight.cut, shadow_db))
         bent = np.hypot(deviations, _BENT * widths)
         states = np.array(
@@ -66,11 +66,13 @@ class LinkPower:
         order, chances = hedge(drawn) if columns is None else (np.arange(len(tried)), np.zeros(len(tried)))
         return Powers(tried[order], chances[order], *_moments(drawn, order))
 
-    def report(self, clock: Clock, direct: Array, columns: Array, powers_db: Array, absolute: bool) -> float:
+    def report(
+        self, clock: Clock, sight: Sight, direct: Array, columns: Array, powers_db: Array, *, absolute: bool
+    ) -> float:
         """Gives the direct path's level, if the report measures that, or NaN."""
         shares = np.zeros(len(self._patterns.peaks))
         add_path(self._patterns.gains, direct[0], direct[1], 1.0, shares)
-        usual, measured_db = usual_level(self._cut, self.indirect.shadow_db), math.nan
+        usual, measured_db = usual_level(sight.cut, self.indirect.shadow_db), math.nan
         weights = shares[columns] ** _NEARNESS * (shares[columns] > _MAIN_LOBE)
         if absolute and (weight := float(weights.sum())):
             measured_db = weights @ (powers_db - 10 * np.log10(shares[columns] + 1e-9)) / weight

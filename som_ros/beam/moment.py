@@ -13,6 +13,7 @@ from som_ros.beam.traffic import Traffic
 from som_ros.core.geometry import NANOSECONDS, Array, unit
 from som_ros.propagation.blockage import MOVER, Cuts, draw_cuts
 from som_ros.propagation.tracer import Paths, Tracer
+from som_ros.world.solids import MOVING
 
 _OWN_VEHICLE = 4.0  # m before an antenna, in which a static shape is more often a piece of a vehicle
 _FOLIAGE = 2.0  # m inside crowns that cut a link. The shapes are wider than the leaves.
@@ -23,6 +24,7 @@ class Shadows(NamedTuple):
 
     by_tracks: Cuts
     ids: Array  # of the tracks that those name
+    are_moving: Array  # likewise
     by_scene: Cuts
 
 
@@ -42,9 +44,12 @@ class Moment:
         """`array` is the millimetre-wave array's origin and axes, in the scene's frame."""
         self.traffic, self.stamp_ns, self._target_ns, self._street = traffic, stamp_ns, target_ns, street
         self._origin, self._axes = array
-        self._horizon = (target_ns - stamp_ns) / NANOSECONDS
-        self._antennas = traffic.antennas["position"] + self._horizon * traffic.antennas["velocity"]
+        self.horizon = (target_ns - stamp_ns) / NANOSECONDS
+        self._antennas = traffic.antennas["position"] + self.horizon * traffic.antennas["velocity"]
         self._known = self._antennas[np.isfinite(self._antennas[:, 0])]
+
+    def has(self, name: str) -> bool:
+        return name in self.traffic.vehicle_ids
 
     def shadows(self, name: str) -> Shadows:
         traffic, index, ends = self.traffic, self.traffic.vehicle_ids.index(name), np.zeros(2, MOVER)
@@ -52,7 +57,7 @@ class Moment:
         others = traffic.others_than(index)
         hulls, movers = traffic.hulls[others], traffic.movers[others]
         by_scene = draw_cuts(ends, hulls[:0], movers[:0], self._is_cut if self._street.is_known else None)
-        return Shadows(draw_cuts(ends, hulls, movers), traffic.ids[others], by_scene)
+        return Shadows(draw_cuts(ends, hulls, movers), traffic.ids[others], hulls[:, MOVING] > 0, by_scene)
 
     def departures(self, name: str) -> Departures:
         antenna = self._antennas[self.traffic.vehicle_ids.index(name)]
@@ -69,5 +74,5 @@ class Moment:
 
     @cached_property
     def _tracer(self) -> Tracer:
-        hulls = self.traffic.hulls_after(self._horizon)
+        hulls = self.traffic.hulls_after(self.horizon)
         return self._street.tracer(self._target_ns, self._origin, self._known, hulls)

@@ -1,19 +1,16 @@
-"""Scheme `traced`: `geometric` finds the antenna, and the beams follow the paths to it. See docs/blockage.md."""
+"""Scheme `traced`: `geometric` finds the antenna, and the beams follow the paths. See docs/blockage.md."""
 
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from som_ros.beam.direct_level import Clock
 from som_ros.beam.geometric import Geometric
-from som_ros.beam.hedging import CANDIDATES
 from som_ros.beam.indirect import Surfaces
-from som_ros.beam.line_of_sight import LineOfSight, Sight
-from som_ros.beam.link_power import LinkPower
+from som_ros.beam.link import Link, Sounding
 from som_ros.beam.moment import Moment
 from som_ros.beam.scheme import Estimate
 from som_ros.beam.street import Street
@@ -22,9 +19,8 @@ from som_ros.beam.warm_up import compile_paths
 from som_ros.core.geometry import NANOSECONDS, Array, unit
 from som_ros.core.messages import BeamReport, CsiFeatures, LidarFeatures, Stamped, Tracks
 from som_ros.core.site import Site
-from som_ros.propagation.blockage import Blockage
 from som_ros.radio.arrays import from_sines
-from som_ros.radio.codebook import Codebook, Ranking, ranking
+from som_ros.radio.codebook import Codebook
 from som_ros.radio.direct_path import direct_path, has_aliases
 from som_ros.radio.patterns import patterns_of
 from som_ros.world.tracker.dynamics import dynamics_of
@@ -33,25 +29,11 @@ from som_ros.world.tracker.listing import tracks_and_rows
 from som_ros.world.tracker.update import OFFSET
 
 _SAME_MOMENT_NS = 45_000_000  # Links this close in time share a moment. Traffic moves half a metre.
-_RETRACE, _TRACES_A_SECOND = 0.09, 160  # s between one link's traces at least, and of all links at most
-_ECHOING, _ECHO_DB, _DIRECT_BEAMS, _LEAST_ODDS = 0.2, -99.0, 0.0, 0.02
-_FRESH_CSI = 0.25  # s
+_RETRACE, _RETRACE_A_LINK = 0.09, 0.004  # s between one link's traces: at least, and for each link served
 _WATCHING = 1.0  # s after its last frame, for which a sensor or a neighbour shows the blockers
+_ECHOING = 0.5  # The chance of a cut from which a report's beams may be on an echo, and would drag the track.
 _CUT = "the line of sight is probably cut: steer by beams, not by angle"
 _BLIND = "no camera, depth, LiDAR or detector shows them, so no path is said to be clear"
-
-
-@dataclass
-class _Link:
-    power: LinkPower
-    sight: LineOfSight = field(default_factory=LineOfSight)
-    clock: Clock | None = None  # at its last target
-    speed: float = 0.0
-    sounding: tuple[str, float, Array] | None = None  # The last one's sensor, time and paths.
-    seen: tuple[Moment, Sight] | None = None
-
-    def clock_at(self, time: float) -> Clock:
-        return Clock(time, self.clock.way + self.speed * (time - self.clock.time) if self.clock else 0.0)
 
 
 class Traced(Geometric):
@@ -63,17 +45,51 @@ class Traced(Geometric):
         array = self.rsu.beam_array
         self._codebook, self._street = Codebook.of(array), Street(self.tracker.installation, array.carrier)
         self._patterns, self._surfaces = patterns_of(array, self._codebook), Surfaces()
-        self._links: dict[str, _Link] = {}
+        self._links: dict[str, Link] = {}
         self._neighbours: dict[str, Tracks] = {}
         self._moment: Moment | None = None
 
+    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
+        antenna, now = super().predict(vehicle_id, stamp_ns, target_ns), self.time_of(stamp_ns)
+        is_placed = np.isfinite([*antenna.position, antenna.angle_std, antenna.elevation_std]).all()
+        if not is_placed or not (moment := self._moment_for(vehicle_id, stamp_ns, target_ns)):
+            return antenna
+        if not (link := self._links.get(vehicle_id)):
+            link = self._links[vehicle_id] = Link(vehicle_id, self._codebook, self._patterns, self._surfaces)
+        link.drive(self.time_of(target_ns), math.hypot(*antenna.velocity))
+        if link.moment is not moment:
+            link.line.see(now, self.share_in_sight(vehicle_id, now))
+            link.look(moment, now, self._range(antenna.position), sees_blockers=self._sees_blockers())
+        if link.needs_trace(max(_RETRACE, _RETRACE_A_LINK * len(self._links))):
+            link.trace(moment, antenna, self._heard(link.recent_sounding(now), antenna.position))
+        (ranking, powers), blockage = link.rank(antenna), link.sight.blockage
+        return replace(
+            antenna,
+            ranking=ranking,
+            gains_db=powers.means_db[: len(ranking.beams)] + self._free_space_db(antenna.position),
+            gain_stds_db=powers.deviations_db[: len(ranking.beams)],
+            doubt="; ".join(filter(None, [antenna.doubt, _CUT * (blockage.los_probability < 0.5)])),
+            **blockage._asdict(),
+        )
+
     def sense(self, sensor: str, message: Stamped) -> None:
         super().sense(sensor, message)
-        if isinstance(message, CsiFeatures) and (link := self._links.get(message.vehicle_id)):
-            if sensor in self.tracker.installation.devices and (path := direct_path(message.paths)):
-                time = self.time_of(message.stamp_ns, sensor)
-                link.sight.hear(time, path.clear_odds)
-                link.sounding = None if has_aliases(message) else (sensor, time, message.paths)
+        if not isinstance(message, CsiFeatures) or sensor not in self.tracker.installation.devices:
+            return
+        if (link := self._links.get(message.vehicle_id)) and (path := direct_path(message.paths)):
+            time = self.time_of(message.stamp_ns, sensor)
+            link.line.hear(time, path.clear_odds)
+            link.sounding = None if has_aliases(message) else Sounding(sensor, time, message.paths)
+
+    def report(self, report: BeamReport) -> None:
+        name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
+        link = self._links.get(name) if name in self.tracker.identities.vehicles else None
+        if link and len(report.beams) >= (1 if report.absolute else 2):
+            antenna = self.tracker.forecast(name, time)
+            powers_db = report.powers_db - self._free_space_db(antenna.position)
+            link.report(time, np.sin(antenna.angles), report.beams, powers_db, absolute=report.absolute)
+        if len(report.beams) > 1 and not (link and link.sight.cut > _ECHOING):
+            super().report(report)
 
     def survey(self, sensor: str, scan: LidarFeatures) -> None:
         self._street.survey(sensor, scan)
@@ -81,80 +97,23 @@ class Traced(Geometric):
     def share(self, pole: str, tracks: Tracks) -> None:
         self._neighbours[pole] = tracks
 
-    def report(self, report: BeamReport) -> None:
-        name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
-        link = self._links.get(name) if name in self.tracker.identities.vehicles else None
-        if link and link.seen and len(report.beams) > (not report.absolute):
-            forecast, columns = self.tracker.forecast(name, time), self._codebook.columns(report.beams)
-            powers_db = report.powers_db - self._free_space_db(forecast.position)
-            direct, clock = np.sin(forecast.angles), link.clock_at(time)
-            if not math.isnan(level := link.power.report(clock, direct, columns, powers_db, report.absolute)):
-                link.sight.measure(time, level)
-            if link.seen[1].cut > _ECHOING or level < _ECHO_DB:  # An echo's beam must not drag the track.
-                reach = _DIRECT_BEAMS * self._patterns.widths + 2 * forecast.deviations
-                is_direct = (np.abs(self._patterns.peaks[columns] - direct) < reach).all(axis=1)
-                report = replace(report, beams=report.beams[is_direct], powers_db=report.powers_db[is_direct])
-        if len(report.beams) > 1:
-            super().report(report)
+    def forget(self, vehicle_id: str) -> None:
+        super().forget(vehicle_id)
+        self._links.pop(vehicle_id, None)
 
-    def clear_odds(self, name: str, time: float) -> float:
-        odds, link = super().clear_odds(name, time), self._links.get(name)
-        return min(odds, max(1 / link.seen[1].cut - 1, _LEAST_ODDS)) if link and link.seen and link.seen[1].cut else odds
+    def estimates(self) -> dict[str, str]:
+        return super().estimates() | ({} if self._sees_blockers() else {"blockers": _BLIND})
 
-    def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
-        plain = super().predict(vehicle_id, stamp_ns, target_ns)
-        if not np.isfinite(plain.position).all():
-            return plain
-        moment = self._moment_for(vehicle_id, stamp_ns, target_ns)
-        if vehicle_id not in moment.traffic.vehicle_ids:
-            return plain
-        link = self._links.get(vehicle_id) or _Link(LinkPower(self._patterns, self._surfaces))
-        self._links[vehicle_id], now = link, self.time_of(stamp_ns)
-        link.clock, link.speed = link.clock_at(self.time_of(target_ns)), math.hypot(*plain.velocity)
-        if not link.seen or link.seen[0] is not moment:
-            link.sight.see(now, self.share_in_sight(vehicle_id, now))
-            horizon, distance = (target_ns - moment.stamp_ns) / NANOSECONDS, self._range(plain.position)
-            shadows = moment.shadows(vehicle_id)
-            link.seen = moment, link.sight.forecast(now, shadows, horizon, distance, link.speed)
-        sight = link.seen[1]
-        if not self._sees_blockers() and sight.blockage.blockage_probability < 0.5:
-            sight = Sight(Blockage(), 0.0, 0.0, 0.0)
-        beams, gains_db, deviations_db = self._rank(vehicle_id, link, moment, sight, plain)
-        doubts = plain.doubt, _CUT * (sight.blockage.los_probability < 0.5)
-        return replace(
-            plain,
-            ranking=beams,
-            gains_db=gains_db + self._free_space_db(plain.position),
-            gain_stds_db=deviations_db,
-            doubt="; ".join(filter(None, doubts)),
-            **sight.blockage._asdict(),
-        )
+    def _moment_for(self, name: str, stamp_ns: int, target_ns: int) -> Moment | None:
+        """None if the vehicle is not among the listed tracks."""
+        moment = self._moment
+        if not (moment and abs(stamp_ns - moment.stamp_ns) < _SAME_MOMENT_NS and moment.has(name)):
+            moment = self._moment = self._new_moment(stamp_ns, target_ns)
+        return moment if moment.has(name) else None
 
-    def _rank(
-        self, name: str, link: _Link, moment: Moment, sight: Sight, plain: Estimate
-    ) -> tuple[Ranking, Array, Array]:
-        """With each beam's power over that of free space, and its deviation."""
-        assert link.clock
-        angles, errors = np.array([(plain.angle, plain.elevation), (plain.angle_std, plain.elevation_std)])
-        direct, deviations, clock = np.sin(angles), errors * np.cos(angles), link.clock
-        if not link.power.is_in_doubt(clock, sight):
-            straight = self._codebook.rank_among(plain.angle, plain.angle_std, angles[1:], errors[1])
-            listed = straight.beams[:CANDIDATES]
-            powers = link.power.expect(clock, sight, direct, deviations, self._codebook.columns(listed))
-            beams = Ranking(listed, straight.probabilities[:CANDIDATES], min(straight.probes, CANDIDATES))
-            return beams, powers.means_db, powers.deviations_db
-        if abs(clock.time - link.power.indirect.time) > max(_RETRACE, len(self._links) / _TRACES_A_SECOND / 2):
-            heard = self._heard(link, self.time_of(moment.stamp_ns), plain.position)
-            link.power.indirect.update(clock.time, direct, moment.departures(name), heard)
-        powers = link.power.expect(clock, sight, direct, deviations)
-        beams = ranking(self._codebook.ids[powers.columns], powers.chances)
-        return beams, powers.means_db[: len(beams.beams)], powers.deviations_db[: len(beams.beams)]
-
-    def _moment_for(self, name: str, stamp_ns: int, target_ns: int) -> Moment:
-        moment, tracker, time = self._moment, self.tracker, self.time_of(stamp_ns)
-        if moment and abs(stamp_ns - moment.stamp_ns) < _SAME_MOMENT_NS and name in moment.traffic.vehicle_ids:
-            return moment
-        (tracks, rows), placing = tracks_and_rows(tracker, time, stamp_ns, ""), self._street.placing()
+    def _new_moment(self, stamp_ns: int, target_ns: int) -> Moment:
+        tracker, time, placing = self.tracker, self.time_of(stamp_ns), self._street.placing()
+        tracks, rows = tracks_and_rows(tracker, time, stamp_ns, "")
         traffic = traffic_of(tracks, dynamics_of(tracker.bank, rows, time), placing)
         for pole, theirs in list(self._neighbours.items()):
             if abs(age := (stamp_ns - theirs.stamp_ns) / NANOSECONDS) < _WATCHING:
@@ -163,32 +122,29 @@ class Traced(Geometric):
                 del self._neighbours[pole]
         array = tracker.installation.observer(BEAM_ARRAY)
         pose = placing.points(array.origin), placing.turn @ array.axes
-        self._moment = Moment(self._street, traffic, stamp_ns, target_ns, pose)
-        return self._moment
+        return Moment(self._street, traffic, stamp_ns, target_ns, pose)
 
-    def _heard(self, link: _Link, time: float, position: Array) -> Array:
-        """The last sounding's paths, as `IndirectPower` takes them. They rise as the direct one does."""
-        if not link.sounding or abs(time - link.sounding[1]) > _FRESH_CSI:
+    def _heard(self, sounding: Sounding | None, antenna: Array) -> Array:
+        """Its paths, as `IndirectPower` takes them. They are taken to rise as the direct one does."""
+        if not sounding:
             return np.zeros((0, 4))
-        (sensor, _, paths), installation = link.sounding, self.tracker.installation
-        csi, sign = installation.observer(sensor), -1 if sensor in installation.mirrored else 1
-        sines = sign * paths[:, 0] - installation.values[csi.columns[OFFSET]]
-        directions = from_sines(sines, unit(position - csi.origin) @ csi.axes[:, 2])
-        turned = directions @ csi.axes.T @ installation.observer(BEAM_ARRAY).axes
-        return np.column_stack([turned[:, 1:], paths[:, 1], paths[:, 3]])
+        (sines, deviations, _, powers), installation = sounding.paths.T, self.tracker.installation
+        csi, sign = (
+            installation.observer(sounding.sensor),
+            -1 if sounding.sensor in installation.mirrored else 1,
+        )
+        sines = sign * sines - installation.values[csi.columns[OFFSET]]
+        directions = from_sines(sines, unit(antenna - csi.origin) @ csi.axes[:, 2]) @ csi.axes.T
+        return np.column_stack(
+            [directions @ installation.observer(BEAM_ARRAY).axes[:, 1:], deviations, powers]
+        )
 
     def _sees_blockers(self) -> bool:
         return any(self.tracker.time - time < _WATCHING for time in self.tracker.frame_times.values())
 
-    def _range(self, position: Array) -> float:
-        return math.dist(position, self.tracker.installation.observer(BEAM_ARRAY).origin)
+    def _range(self, antenna: Array) -> float:
+        return math.dist(antenna, self.tracker.installation.observer(BEAM_ARRAY).origin)
 
-    def _free_space_db(self, position: Array) -> float:
-        return 10 * math.log10(self.rsu.beam_array.antennas * self._street.free_space(self._range(position)))
-
-    def forget(self, vehicle_id: str) -> None:
-        super().forget(vehicle_id)
-        self._links.pop(vehicle_id, None)
-
-    def estimates(self) -> dict[str, str]:
-        return super().estimates() | ({} if self._sees_blockers() else {"blockers": _BLIND})
+    def _free_space_db(self, antenna: Array) -> float:
+        """On a matched beam."""
+        return 10 * math.log10(self.rsu.beam_array.antennas * self._street.free_space(self._range(antenna)))

@@ -49,4 +49,4 @@ def compile_paths() -> None:
     power, direct = LinkPower(patterns_of(array, Codebook.of(array)), Surfaces()), np.zeros(2)
     power.indirect.update(0.0, direct, moment.departures("car"), np.zeros((0, 4)))
     columns = power.expect(Clock(0.0, 0.0), sight, direct, np.ones(2)).columns
-    power.report(Clock(0.0, 0.0), direct, columns, np.zeros(len(columns)), absolute=True)
+    power.report(Clock(0.0, 0.0), sight, direct, columns, np.zeros(len(columns)), absolute=True)

@@ -29,7 +29,7 @@ def patterns_of(array: BeamArray, codebook: Codebook) -> Patterns:
     cells = 2 * _CELLS_PER_BEAM / widths
     cells *= min(np.sqrt(_MOST_VALUES / (cells.prod() * len(codebook.ids))), 1.0)
     sines, rises = (np.linspace(-1, 1, 2 * int(count / 2) + 3) for count in cells)
-    gains = np.array([codebook.gains_towards(from_sines(sine, rises)) for sine in sines], np.float32)
+    gains = np.array([codebook.gains_towards(from_sines(sine, rises)).astype(np.float32) for sine in sines])
     best = np.unravel_index(gains.reshape(-1, gains.shape[2]).argmax(axis=0), gains.shape[:2])
     return Patterns(gains, np.column_stack([np.sin(codebook.angles), rises[best[1]]]), widths)
 

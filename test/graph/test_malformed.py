@@ -79,7 +79,7 @@ def deliver(runner, node, port, now_ns, message):
     sent = runner.tick(now_ns) + runner.receive(port, decode_or_flag(node.inputs[port], message))
     for _, answer in sent:
         encode(answer)
-    return [answer for _, answer in sent]
+    return [answer for port, answer in sent if port != topics.DEPTH_SURVEY]
 
 
 @pytest.fixture(scope="module")
