@@ -13,6 +13,7 @@ from som_ros.cli import (
     bench,
     calibrate,
     convert,
+    coverage,
     demo,
     doctor,
     evaluate,
@@ -51,6 +52,7 @@ app.add_typer(simulate.app, name="simulate")
 app.add_typer(convert.app, name="convert")
 app.command("info")(info.info)
 app.command("calibrate")(calibrate.calibrate)
+app.command("coverage")(coverage.coverage)
 app.command("train")(train.train)
 app.command("migrate")(migrate.migrate)
 app.command("export")(export.export)
