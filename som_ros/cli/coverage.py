@@ -36,6 +36,9 @@ def coverage(
     cell: Annotated[float, Option(metavar="M", help="A cell's side.")] = 2.0,
     reach: Annotated[float, Option("--range", metavar="M", help="The map's radius, up to 150.")] = 100.0,
     receiver_height: Annotated[float, Option(metavar="M", help="The receivers', over the ground.")] = 1.6,
+    max_unseen: Annotated[
+        float, Option(metavar="M", help="How much of a path may be through space that no scan shows.")
+    ] = 2.0,
     duration: Annotated[float | None, Option(metavar="S", help="Use only the bag's first seconds.")] = None,
     site: OtherSite = None,
     pole: Pole = "",
@@ -56,6 +59,7 @@ def coverage(
         cell=cell,
         range=reach,
         receiver_height=receiver_height,
+        max_unseen=max_unseen,
         duration=math.inf if duration is None else duration,
     )
     recording, output = Bag(bag, site), output or Path(f"{bag.resolve().name}-coverage")

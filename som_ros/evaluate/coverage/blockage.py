@@ -10,30 +10,29 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.progress import progress
+from som_ros.evaluate.coverage.survey import Sighting
 from som_ros.world.sight import unseen_lengths
 from som_ros.world.solids import HEIGHT, LENGTH, TALLEST_VEHICLE, WIDTH, X, Y, height_in, local
-from som_ros.world.views import View
 
-MOST_UNSEEN = 2.0  # m of a way that may be unseen, as for the channel model's links
 _OWN_MARGIN = 0.3  # m round a hull within which a receiver is on it: about the error of a tracked box's side
 
 
 def traffic_shares(
-    moments: Sequence[tuple[Array, Sequence[View]]], antenna: Array, receivers: Array, heights: Array
+    moments: Sequence[Sighting], antenna: Array, receivers: Array, heights: tuple[float, float], max_unseen: float
 ) -> tuple[Array, Array]:
     """The (n,) shares of moments in which each way was seen to be blocked, and was seen to be clear.
 
-    A moment is its hulls and its views. `heights` are the antenna's and the receivers' over the ground.
+    `heights` are the antenna's and the receivers' over the ground. `max_unseen` m of a clear way may be hidden.
     """
     # Traffic reaches only the low part of a way, so the rest need not be watched.
-    high, low = heights - TALLEST_VEHICLE
+    high, low = (height - TALLEST_VEHICLE for height in heights)
     start = high / (high - low) if high > 0 > low else 0.0
     steps, blocked, clear = receivers - antenna, np.zeros(len(receivers)), np.zeros(len(receivers))
     for hulls, views in progress(moments, "traffic"):
         is_cut, ends = _cuts(hulls, antenna, receivers)
         rest = np.flatnonzero(~is_cut)
         shares = np.column_stack([np.minimum(start, ends[rest]), ends[rest]])
-        clear[rest] += unseen_lengths(views, antenna + shares[..., None] * steps[rest, None]) <= MOST_UNSEEN
+        clear[rest] += unseen_lengths(views, antenna + shares[..., None] * steps[rest, None]) <= max_unseen
         blocked += is_cut
     return blocked / len(moments), clear / len(moments)
 

@@ -10,9 +10,10 @@ import numpy as np
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.progress import progress
 from som_ros.core.site import BeamArray
+from som_ros.core.site_arrays import NOMINAL_RADIO
 from som_ros.propagation.tracer import Tracer
 from som_ros.radio.arrays import direction_to
-from som_ros.radio.codebook import Codebook
+from som_ros.radio.traced import TracedRadio
 from som_ros.world.sight import unseen_lengths
 from som_ros.world.views import View
 
@@ -20,19 +21,23 @@ _STEERED = 24  # of the strongest paths in front of the panel. A beam seldom hol
 
 
 class Powers(NamedTuple):
-    """Of n receivers. One that no path reaches from the front of the panel has zeros."""
+    """Of n receivers, as `Coverage` describes them."""
 
-    path_gains: Array  # between isotropic antennas
-    beam_gains: Array  # with the array's gain on the best beam
-    columns: Array  # of that beam in the codebook
-    unseen: Array  # m of that beam's strongest path that no view shows
+    power_dbm: Array
+    snr_db: Array
+    path_gain_db: Array
+    best_beam: Array
+    best_beam_angle: Array
 
 
 def powers_at(
-    tracer: Tracer, array: BeamArray, pose: Pose, receivers: Array, views: Sequence[View]
+    tracer: Tracer, array: BeamArray, pose: Pose, receivers: Array, views: Sequence[View], max_unseen: float
 ) -> Powers:
-    """Paths add in power: their phases turn many times within a cell, and the scene cannot give them."""
-    codebook, count = Codebook.of(array), len(receivers)
+    """Paths add in power: their phases turn many times within a cell, and the scene cannot give them.
+
+    A receiver is NaN if over `max_unseen` m of its best beam's strongest path are in none of the views.
+    """
+    radio, count = TracedRadio(array), len(receivers)
     path_gains, beam_gains, columns = np.zeros(count), np.zeros(count), np.zeros(count, int)
     ways = np.tile(pose.position, (count, 5, 1))
     for index in progress(range(count), "paths"):
@@ -40,8 +45,15 @@ def powers_at(
         powers, directions = np.abs(paths.amplitudes) ** 2, direction_to(pose, paths.points[:, 0])
         path_gains[index] = powers.sum()
         if len(front := np.flatnonzero(directions[:, 0] > 0)[:_STEERED]):
-            gains = array.antennas * powers[front, None] * codebook.gains_towards(directions[front])
+            gains = array.antennas * powers[front, None] * radio.codebook.gains_towards(directions[front])
             columns[index] = best = gains.sum(axis=0).argmax()
             beam_gains[index] = gains[:, best].sum()
             ways[index, 1:4], ways[index, 4] = paths.points[front[gains[:, best].argmax()]], receivers[index]
-    return Powers(path_gains, beam_gains, columns, unseen_lengths(views, ways))
+    is_seen = unseen_lengths(views, ways) <= max_unseen
+    sent = NOMINAL_RADIO["transmit_power"] if array.transmit_power is None else array.transmit_power
+    with np.errstate(divide="ignore"):
+        gain, snr, path_gain = np.where(
+            is_seen, 10 * np.log10([beam_gains, radio.snr(beam_gains), path_gains]), np.nan
+        )
+    beams = radio.codebook.ids[columns], radio.codebook.angles[columns]
+    return Powers(sent + gain, snr, path_gain, *np.where(is_seen & (beam_gains > 0), beams, np.nan))

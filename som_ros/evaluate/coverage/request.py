@@ -31,6 +31,7 @@ class Request:
     cell: float = 2.0  # m, so that every lane has a row
     range: float = SERVED_RANGE
     receiver_height: float = 1.6  # m, of a car's antenna in 3GPP TR 37.885
+    max_unseen: float = 2.0  # m of a way that no scan need show, as for the channel model's links
     duration: float = math.inf  # s of the bag
 
     def __post_init__(self) -> None:
@@ -41,6 +42,7 @@ class Request:
             ("--cell", self.cell, 0.1, 20, "m"),
             ("--range", self.range, 5, MAX_RANGE, "m"),
             ("--receiver-height", self.receiver_height, 0.5, 10, "m"),
+            ("--max-unseen", self.max_unseen, 0, 2 * MAX_RANGE, "m"),
             ("--duration", self.duration, 0.1, math.inf, "s"),
             *(("--place", each, -MAX_COORDINATE, MAX_COORDINATE, "m") for each in self.place or ()),
         ):
@@ -53,8 +55,8 @@ class Request:
         """(2,) the map's, which is the mount's place."""
         return np.array(self.place or array.position[:2], float)
 
-    def mount(self, array: BeamArray, survey: Survey) -> tuple[Array, Array]:
-        """The array's (3,) position, and its (3,) roll, pitch and yaw."""
+    def mount(self, array: BeamArray, survey: Survey) -> tuple[Array, Array, float]:
+        """The array's (3,) position, its (3,) roll, pitch and yaw, and its height over the ground."""
         places = np.array([array.position[:2], self.centre(array)])
         if self.place and (apart := distances_to_ground(survey, places)[1]) > _FARTHEST_FOOT:
             raise SomError(
@@ -65,4 +67,4 @@ class Request:
         roll, pitch, yaw = array.rpy
         pitch = pitch if self.tilt is None else math.radians(self.tilt)
         yaw = yaw if self.heading is None else math.radians(self.heading)
-        return foot + (0, 0, height), np.array([roll, pitch, yaw])
+        return foot + (0, 0, height), np.array([roll, pitch, yaw]), float(height)

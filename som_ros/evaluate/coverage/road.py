@@ -32,7 +32,7 @@ def cell_centres(middle: float, reach: float, cell: float) -> Array:
 def lasting_views(survey: Survey) -> list[View]:
     """Enough of a survey's to show the space that is empty when no traffic is in it."""
     chosen = np.unique(np.linspace(0, len(survey.moments) - 1, _MOMENTS).astype(int))
-    return [view for index in chosen[::-1] for view in survey.moments[index].views]
+    return [view for index in chosen[::-1] for view in survey.moments[index].in_scene.views]
 
 
 def distances_to_ground(survey: Survey, places: Array) -> Array:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, takewhile
+from typing import NamedTuple
 
 from som_ros.channel.limits import fault_in
 from som_ros.core import topics
@@ -22,12 +23,14 @@ from som_ros.graph.surveys import surveyors
 from som_ros.recording.bag import Bag
 from som_ros.recording.replay import read_events
 
-MAX_SCANS = 60_000  # 20 minutes of five sensors at 10 Hz
+MAX_SCANS = 60_000  # 20 minutes of five sensors at 10 Hz, which take about as long on one core
 MAX_DURATION = 1200.0  # s that may be chosen from a longer bag
 
-# A sensor's name, and what it saw. A vehicle's LiDAR has the vehicle's name, and a pole's sensor is
-# `<pole>/<sensor>`. Only the latter sends outlines.
-Scan = tuple[str, LidarFeatures | Outlines]
+
+class Scan(NamedTuple):
+    sensor: str  # A vehicle's name, or `<pole>/<sensor>`.
+    time_ns: int  # by the recorder's clock
+    seen: LidarFeatures | Outlines  # A pole's sensor sends outlines for each frame, and features for some.
 
 
 def scans_of(bag: Bag, duration: float = math.inf) -> Iterator[Scan]:
@@ -55,7 +58,7 @@ def _usable(bag: Bag, nodes: dict[str, NodeSpec], duration: float) -> Iterator[S
         if node.stage is not LidarStage
     }
     counts, faults, has_any = Counter[str](), dict[str, str](), False
-    for topic, _, scan in Pipeline(bag.site, list(nodes.values())).run(chain([first], early)):
+    for topic, time_ns, scan in Pipeline(bag.site, list(nodes.values())).run(chain([first], early)):
         assert isinstance(scan, LidarFeatures | Outlines)
         name, fault = senders.get(topic, ""), scan.reason if scan.status == Status.INVALID else ""
         if isinstance(scan, LidarFeatures):
@@ -64,7 +67,7 @@ def _usable(bag: Bag, nodes: dict[str, NodeSpec], duration: float) -> Iterator[S
         if fault:
             counts[name], faults[name] = counts[name] + 1, fault
         else:
-            yield name, scan
+            yield Scan(name, time_ns, scan)
     notes = [f"{counts[name]} scans of {name} are left out: {fault}" for name, fault in faults.items()]
     if not has_any:
         raise SomError("; ".join([f"{bag.path} has no usable scan", *notes]))
