@@ -10,6 +10,7 @@ import math
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -18,22 +19,26 @@ from coverage_truth import TrueJunction, Truth
 from scipy.constants import speed_of_light
 from street_bags import make_missing, recipes
 
+from som_ros.beam.truth import courses
+from som_ros.core import topics
 from som_ros.core.geometry import Array, Pose
+from som_ros.core.messages import PathTruth, VehicleTruth
 from som_ros.core.spread import in_turn
 from som_ros.evaluate.coverage.mapping import coverage_in
 from som_ros.evaluate.coverage.maps import Coverage
 from som_ros.evaluate.coverage.request import Request
 from som_ros.evaluate.coverage.scans import scans_of
 from som_ros.evaluate.coverage.survey import Survey, survey_of
-from som_ros.evaluate.pole_truth import PoleTruth
 from som_ros.radio.metrics import decibels
-from som_ros.radio.traced import is_served
+from som_ros.radio.traced import TracedRadio, is_served
 from som_ros.recording.bag import Bag
+from som_ros.recording.true_site import true_pole
 
 _WEAKEST = -125.0  # dB of path gain, at which the array's full gain of 21 dB leaves 3 dB under the noise
 _GANTRY_AHEAD, _GANTRY_HEIGHT, _GANTRY_TILT = 8.0, 8.0, 15.0  # m, m and degrees: the other mount
 _SELDOM, _MOSTLY = 0.1, 0.5  # shares of time blocked
 _SAME_HEIGHT = 0.3  # m from the map's receivers within which a traced antenna is compared with them
+_OWN_ECHO = 3.0  # m from an antenna within which a path has met its own vehicle
 
 Columns = dict[str, Array]  # with a row for each cell of road, or for each traced slot
 
@@ -55,22 +60,23 @@ def road_columns(found: Coverage, truth: Truth) -> Columns:
 
 def traced_columns(found: Coverage, bag: Bag) -> Columns:
     """Of the slots in which a served vehicle's antenna is in a known cell, at about the receivers' height."""
-    truth, rows = PoleTruth(bag.at_pole("")), defaultdict(list)
-    assert truth.traced
-    radio = truth.traced.radio
-    for name, link in truth.traced.links.items():
-        antennas = truth.courses[name].at(link.stamps_ns)
-        for slot in np.flatnonzero(is_served(radio.pose, antennas)):
-            (x, y, z), gains = antennas[slot], link.gains[slot]
-            cell = np.abs(found.y - y).argmin(), np.abs(found.x - x).argmin()
-            is_level = abs(z - found.ground_height[cell] - found.receiver_height) < _SAME_HEIGHT
-            if is_level and np.isfinite([found.best_beam[cell], found.blocked_share[cell]]).all():
-                gain = gains[radio.codebook.columns(found.best_beam[cell][None].astype(int))[0]]
-                rows["is_blocked"].append(link.blocked[slot])
-                rows["blocked_share"].append(found.blocked_share[cell])
-                rows["loss_db"].append(decibels(gains.max()) - decibels(gain))
-                rows["error_db"].append(found.snr_db[cell] - decibels(radio.snr(gains.max())))
-    return {name: np.array(rows[name]) for name in ("is_blocked", "blocked_share", "loss_db", "error_db")}
+    pole, rows = true_pole(bag), []
+    radio, driven = TracedRadio(pole.beam_array), courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
+    for paths in bag.read(topics.TRUTH_PATHS, PathTruth):
+        if paths.tx_id != pole.id:
+            continue
+        x, y, z = antenna = driven[paths.rx_id].at(paths.stamp_ns)
+        cell = np.abs(found.y - y).argmin(), np.abs(found.x - x).argmin()
+        share, beam = found.blocked_share[cell], found.best_beam[cell]
+        is_level = abs(z - found.ground_height[cell] - found.receiver_height) < _SAME_HEIGHT
+        if is_level and is_served(radio.pose, antenna) and np.isfinite([share, beam]).all():
+            own = paths.point_paths[np.linalg.norm(paths.points - antenna, axis=1) < _OWN_ECHO]
+            bare = replace(paths, gains=paths.gains * ~np.isin(np.arange(len(paths.gains)), own))
+            snrs = decibels(radio.snr(np.array([radio.gains(paths), radio.gains(bare)])))
+            loss = snrs[0].max() - snrs[0, radio.codebook.columns(np.array([int(beam)]))[0]]
+            rows.append([not paths.line_of_sight, share, loss, *(found.snr_db[cell] - snrs.max(axis=1))])
+    names = "is_blocked", "blocked_share", "loss_db", "error_db", "bare_error_db"
+    return dict(zip(names, np.reshape(rows, (-1, len(names))).T, strict=True))
 
 
 def compared(bag: Bag, survey: Survey) -> Iterator[tuple[str, Coverage, Truth]]:
@@ -93,8 +99,7 @@ def _sizes(errors: Array) -> str:
 
 def power_row(road: Columns) -> dict[str, str]:
     ours, true, free = (
-        np.maximum(road[name], _WEAKEST)
-        for name in ("path_gain_db", "true_gain_db", "free_space_db")
+        np.maximum(road[name], _WEAKEST) for name in ("path_gain_db", "true_gain_db", "free_space_db")
     )
     is_known, is_cut = ~np.isnan(ours), road["is_cut"] > 0
     lit, shaded = is_known & ~is_cut, is_known & is_cut & (np.maximum(ours, true) > _WEAKEST)
@@ -131,17 +136,22 @@ def traced_row(slots: Columns) -> dict[str, str]:
         "Slots": str(len(shares)),
         "Clear: loss of the map's beam": _sizes(slots["loss_db"][~is_blocked]),
         "Clear: error of its power": _sizes(slots["error_db"][~is_blocked]),
+        "The same, less the vehicle's echoes": _sizes(slots["bare_error_db"][~is_blocked]),
     }
     bins = np.digitize(shares, (_SELDOM, _MOSTLY))
     for index, name in enumerate(("Seldom", "Sometimes", "Mostly")):
         held = bins == index
-        row[f"{name}: map, traced"] = f"{_mean(shares[held], '.2f')}, {_mean(is_blocked[held], '.2f')} ({held.sum()})"
+        row[f"{name}: map, traced"] = (
+            f"{_mean(shares[held], '.2f')}, {_mean(is_blocked[held], '.2f')} ({held.sum()})"
+        )
     return row
 
 
 def _table(title: str, row_of: Callable[[Columns], dict[str, str]], parts: dict[str, Columns]) -> None:
     """A row for each site, and one for all their cells or slots together."""
-    pooled = {name: np.concatenate([part[name] for part in parts.values()]) for name in next(iter(parts.values()))}
+    pooled = {
+        name: np.concatenate([part[name] for part in parts.values()]) for name in next(iter(parts.values()))
+    }
     rows = [{"Site": name, **row_of(columns)} for name, columns in (parts | {"all": pooled}).items()]
     table(title, list(rows[0]), (list(row.values()) for row in rows))
 

@@ -46,6 +46,7 @@ def coverage(
 ) -> None:
     """Map power, best beam and time blocked over the road, for the present mount or another."""
     from som_ros.core.files import staged
+    from som_ros.core.progress import say
     from som_ros.evaluate.coverage.drawing import pictures_of
     from som_ros.evaluate.coverage.mapping import coverage_of
     from som_ros.evaluate.coverage.request import Request
@@ -70,6 +71,8 @@ def coverage(
         for name, figure in pictures_of(found).items():
             figure.savefig(folder / f"{name}.png", dpi=110)
     summary = found.summary()
+    if doubt := found.doubt():
+        say(doubt)
     if as_json:
         print(json.dumps(summary | {"sensors": found.sensors, "output": str(output)}, indent=2))
         return

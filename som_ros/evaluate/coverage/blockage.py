@@ -18,7 +18,11 @@ _OWN_MARGIN = 0.3  # m round a hull within which a receiver is on it: about the 
 
 
 def traffic_shares(
-    moments: Sequence[Sighting], antenna: Array, receivers: Array, heights: tuple[float, float], max_unseen: float
+    moments: Sequence[Sighting],
+    antenna: Array,
+    receivers: Array,
+    heights: tuple[float, float],
+    max_unseen: float,
 ) -> tuple[Array, Array]:
     """The (n,) shares of moments in which each way was seen to be blocked, and was seen to be clear.
 

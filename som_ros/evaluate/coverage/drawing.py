@@ -12,11 +12,13 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 
 from som_ros.core.geometry import Array
 from som_ros.evaluate.coverage.maps import Coverage, Surface
 
-_UNSEEN, _OBSTACLE, _NO_VALUE, _MOUNT, _DRIVEN = "#ffffff", "#505050", "#c4c4c4", "#e8112d", "#ff00d4"
+_UNSEEN, _OBSTACLE, _NO_VALUE, _MOUNT, _DRIVEN = "#ffffff", "#505050", "#c4c4c4", "#e8112d", "#ffffff"
+_ON_THE_MAP = withStroke(linewidth=7, foreground="#21918c")  # behind a white line in the legend
 _POWER_SPAN = 60.0  # dB of the colour scale, from 10 dB under the noise
 _UNDER_NOISE = 10.0  # dB
 _MARGIN, _ARROW = 0.04, 0.07  # of the picture's longer side
@@ -58,7 +60,7 @@ def pictures_of(coverage: Coverage) -> dict[str, Figure]:
             f"Time without a line of sight, over {coverage.duration:.0f} s",
             100 * coverage.blocked_share,
             "% of the time watched",
-            "cividis_r",
+            "viridis_r",
             (0, 100),
             "unknown: way not watched",
         ),
@@ -85,7 +87,9 @@ def _picture(coverage: Coverage, layer: _Layer) -> Figure:
             values, colours, vmin=least, vmax=most, origin="lower", extent=extent, interpolation="nearest"
         )
     figure.colorbar(image, label=layer.unit, shrink=0.9)
-    axes.add_collection(LineCollection(list(_driven_edges(coverage)), colors=_DRIVEN, linewidths=0.7))
+    axes.add_collection(
+        LineCollection(list(_driven_edges(coverage)), colors=_DRIVEN, linewidths=0.6, alpha=0.7)
+    )
     axes.add_collection(LineCollection(list(coverage.outlines), colors="black", linewidths=1.0))
     handles = [
         *_draw_mount(axes, coverage, _ARROW * side),
@@ -93,7 +97,7 @@ def _picture(coverage: Coverage, layer: _Layer) -> Figure:
         Patch(color=_NO_VALUE, label=layer.gap),
         Patch(color=_OBSTACLE, label="obstacle"),
         Line2D([], [], color="black", label="wall, post or parked car"),
-        Patch(facecolor="none", edgecolor=_DRIVEN, label="traffic drove here"),
+        Line2D([], [], color=_DRIVEN, path_effects=[_ON_THE_MAP], label="edge of where traffic drove"),
     ]
     figure.legend(handles=handles, loc="outside lower center", ncols=4, frameon=False, fontsize="small")
     _, tilt, heading = np.degrees(coverage.mount_rpy)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from som_ros.channel.confidence import TWIGS
@@ -9,14 +11,15 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.site import Site
 from som_ros.evaluate.coverage.blockage import traffic_shares
+from som_ros.evaluate.coverage.emptiness import ever_empty, lasting_views
 from som_ros.evaluate.coverage.maps import Coverage, Surface
 from som_ros.evaluate.coverage.power import powers_at
 from som_ros.evaluate.coverage.request import Request
-from som_ros.evaluate.coverage.road import cell_centres, is_near_ground, lasting_views, on_ground, surface_at
+from som_ros.evaluate.coverage.road import cell_centres, is_near_ground, on_ground, surface_at
 from som_ros.evaluate.coverage.scans import scans_of
 from som_ros.evaluate.coverage.street import outlines_of, street_of
 from som_ros.evaluate.coverage.survey import Survey, survey_of
-from som_ros.evaluate.coverage.traffic import traffic_of
+from som_ros.evaluate.coverage.traffic import NO_HULLS, traffic_of
 from som_ros.propagation.tracer import Tracer
 from som_ros.radio.codebook import Codebook
 from som_ros.recording.bag import Bag
@@ -43,9 +46,11 @@ def coverage_in(survey: Survey, site: Site, request: Request) -> Coverage:
     antenna, rpy, height = request.mount(array, survey)
     x, y = (cell_centres(middle, request.range, request.cell) for middle in antenna[:2])
     places = np.stack(np.meshgrid(x, y), axis=-1).reshape(-1, 2)
-    feet, views, traffic = on_ground(survey.terrain, places), lasting_views(survey), traffic_of(survey)
+    feet, views = on_ground(survey.terrain, places), lasting_views(survey)
     near = np.flatnonzero(np.hypot(*(places - antenna[:2]).T) <= request.range)
     near = near[is_near_ground(survey, places[near])]
+    bare = Tracer(street_of(survey, NO_HULLS, antenna, feet[near]), array.carrier)
+    traffic = traffic_of(survey, partial(ever_empty, views=views, tracer=bare))
     street = street_of(survey, traffic.parked, antenna, feet[near])
     tracer, surface = Tracer(street, array.carrier), np.zeros(len(places), np.uint8)
     surface[near] = surface_at(feet[near], traffic, views, tracer)
@@ -69,7 +74,9 @@ def coverage_in(survey: Survey, site: Site, request: Request) -> Coverage:
     )
     is_watched = (watched := blocked + clear) >= _LEAST_WATCHED
 
-    found = powers_at(tracer, array, Pose.from_rpy(antenna, rpy), receivers[is_known], views, request.max_unseen)
+    found = powers_at(
+        tracer, array, Pose.from_rpy(antenna, rpy), receivers[is_known], views, request.max_unseen
+    )
     return Coverage(
         x=x,
         y=y,

@@ -12,6 +12,7 @@ import numpy as np
 from som_ros.core.geometry import Array
 
 FORMAT_VERSION = 1
+_MOSTLY = 0.5
 
 
 class Surface(IntEnum):
@@ -67,6 +68,19 @@ class Coverage:
         """Of all seen ground, and of the part that traffic drove on. A figure of no cells is None."""
         parts = {"ground": self.surface >= Surface.OPEN, "driven": self.surface == Surface.DRIVEN}
         return {name: self._figures(cells) for name, cells in parts.items()}
+
+    def doubt(self) -> str:
+        """What a planner should know if most of the map is empty, or in shadow."""
+        sight = self.line_of_sight[self.surface >= Surface.OPEN]
+        if np.isnan(sight).mean() > _MOSTLY:
+            needed = np.median(self.unseen_length[self.surface >= Surface.OPEN][np.isnan(sight)])
+            return (
+                f"most of the ground is unknown, because no scan shows about {needed:.0f} m of the way from "
+                "the mount; raise --max-unseen if you know that space to be empty"
+            )
+        if not (sight == 1).any():
+            return "no cell is known to have a line of sight: the mount may be in or behind an obstacle"
+        return ""
 
     def _figures(self, cells: Array) -> dict[str, float | None]:
         power, snr, blocked = (

@@ -64,6 +64,11 @@ class Request:
             )
         present, foot = on_ground(survey.terrain, places)
         height = array.position[2] - present[2] if self.height is None else self.height
+        if height <= 0:
+            raise SomError(
+                f"the site file puts the beam_array {-height:.1f} m under the ground that was seen: "
+                "correct its position, or give --height"
+            )
         roll, pitch, yaw = array.rpy
         pitch = pitch if self.tilt is None else math.radians(self.tilt)
         yaw = yaw if self.heading is None else math.radians(self.heading)

@@ -10,29 +10,23 @@ from scipy.spatial import cKDTree
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.evaluate.coverage.emptiness import ever_empty
 from som_ros.evaluate.coverage.maps import Surface
 from som_ros.evaluate.coverage.survey import Survey
 from som_ros.evaluate.coverage.traffic import Traffic, are_covered
 from som_ros.propagation.tracer import Tracer
 from som_ros.world.geometry import Terrain
 from som_ros.world.terrain import height_at
-from som_ros.world.views import View, seen_beyond
+from som_ros.world.views import View
 
 _GROUND_REACH = 6.0  # m from a sample within which the ground's height is known: one cell of the terrain
 _PROBE_HEIGHT = 1.6  # m over the ground that must be seen empty: over a car's roof, and under any wall's top
 _ELBOW_ROOM = np.array([[0.3, 0, 0], [0, 0.3, 0]])  # m each way from a probe: the scene's finest relief
-_MOMENTS = 40  # of a survey, whose scans say what was ever seen. Neighbouring ones show the same.
 
 
 def cell_centres(middle: float, reach: float, cell: float) -> Array:
     """Along one axis. The cells' edges are whole multiples, so that two mounts' maps share their cells."""
     return (np.arange(math.floor((middle - reach) / cell), math.ceil((middle + reach) / cell)) + 0.5) * cell
-
-
-def lasting_views(survey: Survey) -> list[View]:
-    """Enough of a survey's to show the space that is empty when no traffic is in it."""
-    chosen = np.unique(np.linspace(0, len(survey.moments) - 1, _MOMENTS).astype(int))
-    return [view for index in chosen[::-1] for view in survey.moments[index].in_scene.views]
 
 
 def distances_to_ground(survey: Survey, places: Array) -> Array:
@@ -46,33 +40,14 @@ def is_near_ground(survey: Survey, places: Array) -> Array:
 
 def surface_at(feet: Array, traffic: Traffic, views: Sequence[View], tracer: Tracer) -> Array:
     """(n,) each a `Surface`, for (n, 3) points on the terrain. The tracer has all that stands."""
-    surface, places = np.zeros(len(feet), np.uint8), np.ascontiguousarray(feet[:, :2])
+    surface, places = np.zeros(len(feet), np.uint8), feet[:, :2]
     probes = feet + (0, 0, _PROBE_HEIGHT)
-    surface[_is_open(probes, views, tracer)] = Surface.OPEN
+    surface[ever_empty(probes, views, tracer)] = Surface.OPEN
+    surface[are_covered(places, traffic.driving)] = Surface.DRIVEN
     is_cramped = tracer.is_cut(probes[:, None] - _ELBOW_ROOM, probes[:, None] + _ELBOW_ROOM)
     surface[is_cramped.reshape(-1, 2).any(axis=1)] = Surface.OBSTACLE
-    surface[are_covered(places, traffic.driving)] = Surface.DRIVEN
     surface[are_covered(places, traffic.parked)] = Surface.OBSTACLE
     return surface
-
-
-def _is_open(probes: Array, views: Sequence[View], tracer: Tracer) -> Array:
-    """A scan that is a little misplaced seems to see just behind a wall, so the walls overrule its rays."""
-    found = np.zeros(len(probes), bool)
-    for view in views:
-        rest = np.flatnonzero(~found)
-        rest = rest[_are_empty(view, probes[rest])]
-        found[rest] = ~tracer.is_cut(view.origin, probes[rest])
-    return found
-
-
-@kernel
-def _are_empty(view: View, probes: Array) -> Array:
-    """Whether rays have passed on all sides of each."""
-    are_empty = np.empty(len(probes), np.bool_)
-    for index in range(len(probes)):
-        are_empty[index] = seen_beyond(view, probes[index, 0], probes[index, 1], probes[index, 2])[0] > 0
-    return are_empty
 
 
 @kernel

@@ -88,7 +88,9 @@ def _frontends(bag: Bag) -> dict[str, NodeSpec]:
                 found[under(pole.id, sensor)] = node
     taken = set(map(_range_topic, found.values()))  # A pole may be a terminal too.
     found |= {
-        node.carrier or "": node for node in fed if node.stage is LidarStage and _range_topic(node) not in taken
+        node.carrier or "": node
+        for node in fed
+        if node.stage is LidarStage and _range_topic(node) not in taken
     }
     if not found:
         raise SomError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,7 +27,8 @@ from som_ros.world.solids import (
 )
 
 _TRAVEL = 2.5  # m, more than a change in the view of a parked car moves its box, as in `world.boxes`
-_NO_HULLS = np.zeros((0, SOLID_COLUMNS))
+_LEAST_OPEN = 0.2  # of a mover's places that were seen empty. Chosen on a validation site.
+NO_HULLS = np.zeros((0, SOLID_COLUMNS))
 
 
 class Traffic(NamedTuple):
@@ -36,13 +37,16 @@ class Traffic(NamedTuple):
     parked: Array  # The same of what never moved and is still there, off the ground that others drove over.
 
 
-def traffic_of(survey: Survey) -> Traffic:
-    """The poles' trackers tell the traffic. The scene's own boxes are rougher, and serve if there is none."""
+def traffic_of(survey: Survey, is_open: Callable[[Array], Array]) -> Traffic:
+    """The poles' trackers tell the traffic. The scene's own boxes are rougher, and serve if there is none.
+
+    `is_open` says which of (n, 3) points were ever seen empty. A box that moves elsewhere slides on a facade.
+    """
     period = survey.duration / max(len(survey.moments) - 1, 1)
     names = {name for moment in survey.moments for name in moment.tracked}
     sources = [[each.tracked[name] for each in survey.moments if name in each.tracked] for name in names]
-    in_scene = _movers([moment.in_scene for moment in survey.moments], period)
-    moving = np.concatenate([in_scene, *(_movers(sightings, period) for sightings in sources)])
+    in_scene = _movers([moment.in_scene for moment in survey.moments], period, is_open)
+    moving = np.concatenate([in_scene, *(_movers(sightings, period, is_open) for sightings in sources)])
     driving = moving[moving[:, WIDTH] > NARROWEST_CAR]
 
     last = hulls_in(survey.scene)
@@ -51,19 +55,22 @@ def traffic_of(survey: Survey) -> Traffic:
     moments = []
     for moment in survey.moments:
         sightings = list(moment.tracked.values()) if names else [moment.in_scene]
-        hulls = np.concatenate([_NO_HULLS, *(each.hulls for each in sightings)])
+        hulls = np.concatenate([NO_HULLS, *(each.hulls for each in sightings)])
         is_parked = (hulls[:, MOVING] == 0) & are_covered(hulls[:, [X, Y]], parked)
         moments.append(Sighting(hulls[~is_parked], [view for each in sightings for view in each.views]))
     return Traffic(moments, driving, parked)
 
 
-def _movers(sightings: Sequence[Sighting], period: float) -> Array:
+def _movers(sightings: Sequence[Sighting], period: float, is_open: Callable[[Array], Array]) -> Array:
     """Of one source's hulls, `period` s apart, all of those that travelled: by their places and speeds."""
     hulls = np.concatenate([each.hulls for each in sightings])
     _, firsts, owners = np.unique(hulls[:, ID], return_index=True, return_inverse=True)
     away = np.hypot(*(hulls[:, [X, Y]] - hulls[:, [X, Y]][firsts[owners]]).T)
     driven = period * np.bincount(owners, hulls[:, MOVING] * np.hypot(hulls[:, VX], hulls[:, VY]))
-    return np.asarray(hulls[np.isin(owners, owners[np.minimum(away, driven[owners]) > _TRAVEL])])
+    has_left = np.minimum(away, driven[owners]) > _TRAVEL
+    middles = np.column_stack([hulls[:, [X, Y]], hulls[:, Z] + hulls[:, HEIGHT] / 2])
+    is_real = np.bincount(owners, is_open(middles)) > _LEAST_OPEN * np.bincount(owners)
+    return np.asarray(hulls[np.isin(owners, owners[has_left]) & is_real[owners]])
 
 
 def are_covered(places: Array, hulls: Array) -> Array:
