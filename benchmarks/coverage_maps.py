@@ -1,7 +1,7 @@
 """`som coverage` against Sionna RT's radio map, the true traffic, and the links that a bag has traced.
 
 python benchmarks/coverage_maps.py [BAG...] takes bags of `som simulate junction`, made without --tracks or
---scene. By default they are the street benchmark's sites 200 to 203. The truth is kept in out/results.
+--scene. By default they are the street benchmark's sites 200 and 201. The truth is kept in out/results.
 """
 
 from __future__ import annotations
@@ -53,29 +53,30 @@ def road_columns(found: Coverage, truth: Truth) -> Columns:
         "is_cut": truth.is_cut,
         "true_gain_db": truth.path_gains_db,
         "free_space_db": 2 * decibels(speed_of_light / found.carrier / (4 * np.pi * distances)),
-        "true_share": np.where(truth.is_cut, 1, truth.traffic_shares),
+        "true_share": truth.blocked_shares,
     }
     return {name: values[served] for name, values in columns.items()}
 
 
-def traced_columns(found: Coverage, bag: Bag) -> Columns:
+def traced_columns(found: Coverage, truth: Truth, bag: Bag) -> Columns:
     """Of the slots in which a served vehicle's antenna is in a known cell, at about the receivers' height."""
-    pole, rows = true_pole(bag), []
+    pole, rows, true_shares = true_pole(bag), [], np.full(found.surface.shape, np.nan)
+    true_shares.flat[truth.cells] = truth.blocked_shares
     radio, driven = TracedRadio(pole.beam_array), courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
     for paths in bag.read(topics.TRUTH_PATHS, PathTruth):
         if paths.tx_id != pole.id:
             continue
         x, y, z = antenna = driven[paths.rx_id].at(paths.stamp_ns)
         cell = np.abs(found.y - y).argmin(), np.abs(found.x - x).argmin()
-        share, beam = found.blocked_share[cell], found.best_beam[cell]
+        shares, beam = (found.blocked_share[cell], true_shares[cell]), found.best_beam[cell]
         is_level = abs(z - found.ground_height[cell] - found.receiver_height) < _SAME_HEIGHT
-        if is_level and is_served(radio.pose, antenna) and np.isfinite([share, beam]).all():
+        if is_level and is_served(radio.pose, antenna) and np.isfinite([*shares, beam]).all():
             own = paths.point_paths[np.linalg.norm(paths.points - antenna, axis=1) < _OWN_ECHO]
             bare = replace(paths, gains=paths.gains * ~np.isin(np.arange(len(paths.gains)), own))
             snrs = decibels(radio.snr(np.array([radio.gains(paths), radio.gains(bare)])))
             loss = snrs[0].max() - snrs[0, radio.codebook.columns(np.array([int(beam)]))[0]]
-            rows.append([not paths.line_of_sight, share, loss, *(found.snr_db[cell] - snrs.max(axis=1))])
-    names = "is_blocked", "blocked_share", "loss_db", "error_db", "bare_error_db"
+            rows.append([not paths.line_of_sight, *shares, loss, *(found.snr_db[cell] - snrs.max(axis=1))])
+    names = "is_blocked", "blocked_share", "true_share", "loss_db", "error_db", "bare_error_db"
     return dict(zip(names, np.reshape(rows, (-1, len(names))).T, strict=True))
 
 
@@ -141,9 +142,8 @@ def traced_row(slots: Columns) -> dict[str, str]:
     bins = np.digitize(shares, (_SELDOM, _MOSTLY))
     for index, name in enumerate(("Seldom", "Sometimes", "Mostly")):
         held = bins == index
-        row[f"{name}: map, traced"] = (
-            f"{_mean(shares[held], '.2f')}, {_mean(is_blocked[held], '.2f')} ({held.sum()})"
-        )
+        means = (_mean(values[held], ".2f") for values in (shares, slots["true_share"], is_blocked))
+        row[f"{name}: map, true traffic, traced"] = f"{', '.join(means)} ({held.sum()})"
     return row
 
 
@@ -158,7 +158,7 @@ def _table(title: str, row_of: Callable[[Columns], dict[str, str]], parts: dict[
 
 def main(paths: Sequence[Path]) -> None:
     if not paths:
-        make_missing(wanted := recipes(Path(), validation=False)["junctions"][:4], in_turn)
+        make_missing(wanted := recipes(Path(), validation=False)["junctions"][:2], in_turn)
         paths = [recipe.path for recipe in wanted]
     roads, slots = defaultdict[str, dict[str, Columns]](dict), {}
     for bag in map(Bag, paths):
@@ -166,7 +166,7 @@ def main(paths: Sequence[Path]) -> None:
         for mount, found, truth in compared(bag, survey):
             roads[mount][bag.path.name] = road_columns(found, truth)
             if mount == "present":
-                slots[bag.path.name] = traced_columns(found, bag)
+                slots[bag.path.name] = traced_columns(found, truth, bag)
     print("Errors in dB are a median and a 90th percentile. A count is in brackets.")
     for mount, parts in roads.items():
         _table(f"Path gain against Sionna RT's radio map: {mount} mount", power_row, parts)

@@ -36,7 +36,11 @@ class Truth(NamedTuple):
     antenna: Array  # (3,)
     is_cut: Array  # by what stands
     path_gains_db: Array
-    traffic_shares: Array
+    traffic_shares: Array  # of the time in which a road user's cuboid is in the way
+
+    @property
+    def blocked_shares(self) -> Array:
+        return np.where(self.is_cut, 1, self.traffic_shares)
 
 
 class TrueJunction:

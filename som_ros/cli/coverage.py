@@ -46,8 +46,7 @@ def coverage(
 ) -> None:
     """Map power, best beam and time blocked over the road, for the present mount or another."""
     from som_ros.core.files import staged
-    from som_ros.core.progress import say
-    from som_ros.evaluate.coverage.drawing import pictures_of
+    from som_ros.core.progress import progress, say
     from som_ros.evaluate.coverage.mapping import coverage_of
     from som_ros.evaluate.coverage.request import Request
     from som_ros.recording.bag import Bag
@@ -68,7 +67,9 @@ def coverage(
         found = coverage_of(recording, request, pole)
         folder.mkdir()
         found.save(folder / _ARRAYS)
-        for name, figure in pictures_of(found).items():
+        from som_ros.evaluate.coverage.drawing import pictures_of  # Matplotlib would delay every refusal.
+
+        for name, figure in progress(pictures_of(found).items(), "pictures"):
             figure.savefig(folder / f"{name}.png", dpi=110)
     summary = found.summary()
     if doubt := found.doubt():

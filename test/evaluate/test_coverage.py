@@ -184,14 +184,26 @@ def test_the_command_writes_pictures_and_described_arrays_once(som, street, tmp_
         (("--range", 1e4), "--range must be"),
         (("--max-unseen", -1), "--max-unseen must be"),
         (("--place", "3"), "X,Y"),
-        (("--place", "5000,0", "--duration", 0.2), "no scan shows any ground"),
-        (("--place", "0,120", "--duration", 0.2), "from any ground that was seen"),
         (("--pole", "north"), "no pole north"),
     ],
 )
 def test_absurd_options_are_refused(som, bag, tmp_path, options, words):
     assert_refused(som("coverage", bag.path, "-o", tmp_path / "map", *options), words)
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("y", "words"), [(5000, "no scan shows any ground"), (120, "height is unknown")])
+def test_a_place_far_from_all_that_was_seen_is_refused(som, bag, tmp_path, y, words):
+    status, _, errors = som("coverage", bag.path, "-o", tmp_path / "map", "--place", f"0,{y}", "--duration", 1)
+    assert status == 1 and words in errors and not list(tmp_path.iterdir())
+
+
+def test_a_second_pole_is_mapped_with_the_first_ones_sensor(bag, tmp_path):
+    array = ARRAY | {"position": (0, 20, 5), "rpy": (0, 0, -np.pi / 2)}
+    site = site_with(LIDAR | {"rpy": (0.035, 0, 0)}, other_poles=[{"name": "north", "beam_array": array}])
+    found = coverage_of(copy_bag([bag], tmp_path / "two", site=site), Request(range=14), "north")
+    assert found.pole == "north" and found.mount_position == pytest.approx(array["position"])
+    assert at(found, "blocked_share", 1, 7) > 0.2
 
 
 def test_bags_that_cannot_be_mapped_are_refused(bag, street, crossroad, tmp_path, monkeypatch):

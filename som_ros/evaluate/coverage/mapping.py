@@ -9,6 +9,7 @@ import numpy as np
 from som_ros.channel.confidence import TWIGS
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
+from som_ros.core.progress import say
 from som_ros.core.site import Site
 from som_ros.evaluate.coverage.blockage import traffic_shares
 from som_ros.evaluate.coverage.emptiness import ever_empty, lasting_views
@@ -37,6 +38,7 @@ def coverage_of(bag: Bag, request: Request, pole: str = "") -> Coverage:
     scans, whole = scans_of(bag, request.duration), placed_site(bag)
     site = whole.at_pole(pole)
     Codebook.of(array := site.need_rsu().beam_array)
+    say(f"Surveying {bag.path} for pole {site.need_rsu().id}.")
     return coverage_in(survey_of(whole, scans, request.centre(array)), site, request)
 
 
