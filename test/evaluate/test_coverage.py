@@ -18,11 +18,12 @@ from som_ros.evaluate.coverage import scans, survey
 from som_ros.evaluate.coverage.mapping import coverage_in, coverage_of
 from som_ros.evaluate.coverage.maps import Coverage, Surface
 from som_ros.evaluate.coverage.request import Request
+from som_ros.evaluate.coverage.traffic import traffic_of
 from som_ros.recording.bag import Bag, write_bag
 
 HEIGHT, TIMES, SPEED, BUS_LENGTH, LANE = 6.0, np.arange(40) / 10, 10.0, 11.0, 10.0
 HOUSES = box(0, 30, 90, 8, 15), box(0, -10, 90, 8, 15), box(-49, 10, 8, 48, 15), box(49, 10, 8, 48, 15)
-HOARDING = box(-22, 16, 10, 0.3, 8)
+HOARDING, VAN = box(-22, 16, 10, 0.3, 8), box(17, 1, 5.5, 2, 2.6, 0.3)
 RAYS = directions_of(np.radians(np.mgrid[0.2:360:0.8, -50:6:48j].reshape(2, -1).T))
 ARRAY = {"position": (0, 0, HEIGHT), "rpy": (0, 0, np.pi / 2), "antennas": 16, "beams": 32, "carrier": 28e9}
 LIDAR = {"position": (0, 0, HEIGHT), "rpy": (0, 0, 0)}
@@ -32,7 +33,7 @@ WAVELENGTH = 299_792_458 / 28e9
 
 def cloud_at(time):
     bus, origin = box(SPEED * (time - 2), LANE, BUS_LENGTH, 2.5, 3.8, 0.3), np.array(LIDAR["position"])
-    reach = ranges(origin, RAYS, [*HOUSES, HOARDING, bus])
+    reach = ranges(origin, RAYS, [*HOUSES, HOARDING, VAN, bus])
     reach += np.random.default_rng(ns(time)).normal(0, 0.02, len(reach))
     return Cloud(stamp_ns=ns(time), points=(RAYS * reach[:, None])[np.isfinite(reach)].astype(np.float32))
 
@@ -102,9 +103,17 @@ def test_a_bus_blocks_for_its_length_over_its_speed(present):
     assert [at(present, "surface", 1, y) for y in (7, 11, 15)] == [Surface.OPEN, Surface.DRIVEN, Surface.OPEN]
 
 
-def test_the_bus_is_not_in_the_power(present):
-    """It ends the recording between the pole and this cell."""
-    assert at(present, "line_of_sight", 23, 13) == 1
+def test_a_parked_van_is_part_of_the_street_and_the_bus_is_not(mapped):
+    """The bus ends the recording between the mount and the first cell."""
+    moved = mapped(place=(17, 17), heading=-90, height=3, range=22)
+    assert [at(moved, "line_of_sight", 17, y) for y in (5, -3)] == [1, 0]
+    assert at(moved, "surface", 17, 1) == Surface.OBSTACLE
+
+
+def test_a_box_that_moves_where_no_ray_has_passed_is_no_traffic(bag, seen):
+    surveyed = survey.survey_of(bag.site, seen, np.zeros(2))
+    assert len(traffic_of(surveyed, lambda points: np.ones(len(points), bool)).driving)
+    assert not len(traffic_of(surveyed, lambda points: np.zeros(len(points), bool)).driving)
 
 
 def test_a_higher_mount_looks_over_the_bus_if_its_way_may_be_unseen(mapped):
@@ -194,7 +203,9 @@ def test_absurd_options_are_refused(som, bag, tmp_path, options, words):
 
 @pytest.mark.parametrize(("y", "words"), [(5000, "no scan shows any ground"), (120, "height is unknown")])
 def test_a_place_far_from_all_that_was_seen_is_refused(som, bag, tmp_path, y, words):
-    status, _, errors = som("coverage", bag.path, "-o", tmp_path / "map", "--place", f"0,{y}", "--duration", 1)
+    status, _, errors = som(
+        "coverage", bag.path, "-o", tmp_path / "map", "--place", f"0,{y}", "--duration", 1
+    )
     assert status == 1 and words in errors and not list(tmp_path.iterdir())
 
 

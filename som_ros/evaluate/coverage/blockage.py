@@ -26,7 +26,8 @@ def traffic_shares(
 ) -> tuple[Array, Array]:
     """The (n,) shares of moments in which each way was seen to be blocked, and was seen to be clear.
 
-    `heights` are the antenna's and the receivers' over the ground. `max_unseen` m of a clear way may be hidden.
+    `heights` are the antenna's and the receivers' over the ground. A clear way may have `max_unseen` m
+    that no view shows.
     """
     # Traffic reaches only the low part of a way, so the rest need not be watched.
     high, low = (height - TALLEST_VEHICLE for height in heights)
