@@ -52,4 +52,5 @@
     max_skew: 0.06            # scans this far apart are a pair, in s
     max_wait: 0.08            # how long to wait for the other end, in s
     rain_rate: 0.0            # rain along every path, in mm/h
+    horizon: 0.0              # how far ahead the paths are, in s
     device: "cpu"             # where its network runs: cpu or cuda

@@ -13,7 +13,7 @@ from som_ros.channel.clusters import find_clusters
 from som_ros.channel.ground_planes import ground_under, sees_ground
 from som_ros.channel.identities import Identities
 from som_ros.channel.limits import MAX_CLUSTERS
-from som_ros.channel.motions import motions_of
+from som_ros.channel.motions import carried_on, motions_of
 from som_ros.channel.paths import PathHistory
 from som_ros.channel.scheme import ChannelScheme, Link
 from som_ros.core.errors import SomError
@@ -52,8 +52,8 @@ def _check(tx: LidarFeatures, rx: LidarFeatures) -> None:
 
 
 class LinkModel:
-    def __init__(self, v2x: V2x, scheme: ChannelScheme, rain_rate: float = 0.0) -> None:
-        self._v2x, self._scheme, self._rain_rate = v2x, scheme, rain_rate
+    def __init__(self, v2x: V2x, scheme: ChannelScheme, rain_rate: float = 0.0, horizon_ns: int = 0) -> None:
+        self._v2x, self._scheme, self._rain_rate, self._horizon_ns = v2x, scheme, rain_rate, horizon_ns
         self._clusters, self._paths, self._scatterers = Identities(), PathHistory(), Identities()
         self._first_ns: int | None = None
         self._tracked = self._answered = -math.inf  # s; a scheme may refuse a link that was tracked
@@ -61,8 +61,9 @@ class LinkModel:
     def step(
         self, tx: LidarFeatures, rx: LidarFeatures, stamp_ns: int, doubts: Sequence[str] = ()
     ) -> tuple[Scatterers, ChannelPaths]:
-        """Both messages are DEGRADED if the caller or the scheme has doubts."""
-        ends = at_time(tx, stamp_ns), at_time(rx, stamp_ns)
+        """Both messages are for one horizon after the stamp, and DEGRADED if anyone has doubts."""
+        target_ns = stamp_ns + self._horizon_ns
+        ends = at_time(tx, target_ns), at_time(rx, target_ns)
         _check(*ends)
         self._first_ns = stamp_ns if self._first_ns is None else self._first_ns
         time = (stamp_ns - self._first_ns) / NANOSECONDS
@@ -76,7 +77,8 @@ class LinkModel:
         scene = self._scheme.scene
         on_users = np.concatenate([scene.road_users_in(tx), scene.road_users_in(rx)]).take(clusters.voxels)
         motions = motions_of(clusters, on_users, scene.road_users(), self._clusters)
-        link = Link(*ends, self._v2x.carrier, clusters, motions, self._rain_rate)
+        clusters = carried_on(clusters, motions, self._horizon_ns / NANOSECONDS)
+        link = Link(*ends, self._v2x.carrier, clusters, motions, self._rain_rate, self._horizon_ns)
         found = self._scheme.propagate(link)
         antennas = (
             link.antennas
@@ -115,7 +117,7 @@ class LinkModel:
             positions=found.scatterers,
             owners=owners,
         )
-        return scatterers, ChannelPaths(**shared, **paths)
+        return scatterers, ChannelPaths(**shared, **paths, target_ns=target_ns)
 
     def _follows(self, elapsed: float) -> bool:
         return 0 < elapsed < _MEMORY and not self._v2x.independent_scans

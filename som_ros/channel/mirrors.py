@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from som_ros.channel.blockages import Blockages
 from som_ros.channel.clusters import owners_of
 from som_ros.channel.confidence import TWIGS, gather_evidence
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
@@ -31,6 +32,7 @@ class Mirrors(ChannelScheme):
         super().__init__(site, model)
         self._tracer: Tracer | None = None
         self._traced_ns, self._traced_ends = 0, set[str]()
+        self._blockages = Blockages(self.scene, self.v2x.carrier)
 
     def compile(self) -> None:
         compile_tracer(self.v2x.carrier)
@@ -52,7 +54,13 @@ class Mirrors(ChannelScheme):
         names = link.tx.vehicle_id, link.rx.vehicle_id
         ends = [self.scene.scans.get(name) for name in names]
         is_direct = paths.interactions[:, 0] == 0
-        if not (paths.foliage[is_direct] < TWIGS).any() and _is_measured_clear(ends, antennas, tracer):
+        is_cut = not (paths.foliage[is_direct] < TWIGS).any()
+        if (
+            is_cut
+            and _is_measured_clear(ends, antennas, tracer)
+            # Rays show where nothing stands now, and not what will have driven there.
+            and not (link.horizon_ns and self._blockages.is_crossed(names, antennas, velocities))
+        ):
             free = Tracer(Geometry(), link.carrier, rain_rate=link.rain_rate).paths(*antennas, *velocities)
             paths = Paths(*(np.concatenate([a, b[~is_direct]]) for a, b in zip(free, paths, strict=True)))
         routes, points, on_objects = _outline(
@@ -60,7 +68,7 @@ class Mirrors(ChannelScheme):
         )
         clusters = np.full(on_objects.shape, -1)
         clusters[on_objects] = owners_of(points[on_objects], link.clusters.cuboids)
-        scans = self.scene.fresh_scans(link.tx.stamp_ns)
+        scans = self.scene.fresh_scans(link.present_ns)
         evidence = gather_evidence(scans, tracer, antennas, paths, routes, link.wavelength)
         # From the geometry's time to the link's, every path changes as its Doppler shift says.
         ahead = (link.tx.stamp_ns - self._traced_ns) / NANOSECONDS
@@ -75,6 +83,7 @@ class Mirrors(ChannelScheme):
             keys=paths.keys,
             dopplers=paths.dopplers,
             moving=paths.moving,
+            blockage=self._blockages.forecast(names, antennas, velocities, evidence.los_probability),
         )
 
     def _placed(self, link: Link, stamp_ns: int) -> tuple[Array, Array]:
@@ -90,11 +99,14 @@ class Mirrors(ChannelScheme):
         stamp_ns, ends = link.tx.stamp_ns, {link.tx.vehicle_id, link.rx.vehicle_id}
         is_known = abs(stamp_ns - self._traced_ns) <= _SAME_MOMENT_NS and ends <= self._traced_ends
         if self._tracer is None or not is_known or not self.scene.covers(link.antennas):
-            others = [scan for scan in self.scene.fresh_scans(stamp_ns) if scan.name not in ends]
-            antennas = [*self._placed(link, stamp_ns)[0], *(scan.antenna_at(stamp_ns) for scan in others)]
-            geometry = self.scene.geometry(stamp_ns, np.array(antennas))
+            others = [scan for scan in self.scene.fresh_scans(link.present_ns) if scan.name not in ends]
+            antennas = np.array([*self._placed(link, stamp_ns)[0], *(s.antenna_at(stamp_ns) for s in others)])
+            geometry = self.scene.geometry_ahead(link.present_ns, link.horizon_ns, antennas)
             self._tracer = Tracer(geometry, link.carrier, rain_rate=link.rain_rate)
             self._traced_ns, self._traced_ends = stamp_ns, ends | {scan.name for scan in others}
+            self._blockages.prepare(
+                link.present_ns, link.horizon_ns, self._traced_ends, antennas, self._tracer
+            )
         return self._tracer
 
 

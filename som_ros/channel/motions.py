@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,16 @@ def motions_of(clusters: Clusters, owners: Array, road_users: Array, others: Ide
     reaches = _REACH + _REACH_A_LENGTH * cuboids[:, 3]
     ids[is_other], _ = others.update(np.zeros(len(cuboids), np.int64), cuboids[:, :3], reaches)
     return Motions(ids, velocities, dynamic)
+
+
+def carried_on(clusters: Clusters, motions: Motions, step: float) -> Clusters:
+    """As they will stand in `step` s."""
+    if not step:
+        return clusters
+    shifts, cuboids = step * motions.velocities, clusters.cuboids.copy()
+    cuboids[:, :3] += shifts
+    of_points = np.concatenate([shifts, np.zeros((1, 3))]).take(clusters.labels, axis=0)  # Noise stays.
+    return replace(clusters, points=clusters.points + of_points, cuboids=cuboids)
 
 
 @bare_kernel

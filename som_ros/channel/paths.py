@@ -105,6 +105,10 @@ class PathHistory:
             "dopplers": dopplers,
             "los_probability": float(found.los_probability),
             "gain_std_db": float(found.gain_std_db),
+            "blockage_probability": float(found.blockage.blockage_probability),
+            "blockage_time": float(found.blockage.blockage_time),
+            "blockage_duration": float(found.blockage.blockage_duration),
+            "blocker_id": int(found.blockage.blocker_id),
         }
 
 

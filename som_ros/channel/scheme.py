@@ -17,6 +17,7 @@ from som_ros.channel.motions import Motions
 from som_ros.core.geometry import Array
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.site import Site
+from som_ros.propagation.blockage import Blockage
 from som_ros.world.clustering import Clusters
 from som_ros.world.scene import Scene
 
@@ -65,6 +66,7 @@ class Propagation:
     keys: Array | None = None  # (p,) int64, equal for as long as a ray meets the same things
     dopplers: Array | None = None  # (p,) in Hz
     moving: Array | None = None  # (p,) whether it meets something that moves
+    blockage: Blockage = field(default_factory=Blockage)  # Its own `los_probability` is not read.
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,11 +116,16 @@ def _distances(points: Array, others: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Link(Ends):
-    """The ends, and the tracked clusters around them."""
+    """The ends, and the tracked clusters around them. With a horizon, all are carried on to the target."""
 
     clusters: Clusters
     motions: Motions
     rain_rate: float = 0.0  # mm/h
+    horizon_ns: int = 0  # by which the ends' stamps, which are the target, lie ahead of the present
+
+    @property
+    def present_ns(self) -> int:
+        return self.tx.stamp_ns - self.horizon_ns
 
 
 class ChannelScheme(ABC):

@@ -97,11 +97,11 @@ def channel_snapshots(
     vehicles: Sequence[VehicleTruth],
     answers: Sequence[tuple[Scatterers, ChannelPaths]],
 ) -> list[Snapshot]:
-    """One snapshot for each ray-traced link, with the valid answer that is nearest to it in time."""
+    """One snapshot for each ray-traced link, with the valid answer whose target is nearest to it."""
     matched = [
-        (abs(paths.stamp_ns - found.stamp_ns), found, (scatterers, paths))
+        (abs(paths.holds_at_ns - found.stamp_ns), found, (scatterers, paths))
         for scatterers, paths in answers
-        if paths.status != Status.INVALID and (found := truths.find(paths.tx_id, paths.rx_id, paths.stamp_ns))
+        if paths.status != Status.INVALID and (found := truths.find(paths.tx_id, paths.rx_id, paths.holds_at_ns))
     ]
     valid = {id(found): answer for _, found, answer in sorted(matched, key=lambda match: -match[0])}
     traffic = {truth.stamp_ns: truth for truth in vehicles}

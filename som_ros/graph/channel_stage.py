@@ -44,6 +44,11 @@ class ChannelSettings(NetworkSettings):
     max_skew: float = Field(default=0.06, gt=0, le=0.5, description="scans this far apart are a pair, in s")
     max_wait: float = Field(default=0.08, ge=0, le=1, description="how long to wait for the other end, in s")
     rain_rate: float = Field(default=0.0, ge=0, le=500, description="rain along every path, in mm/h")
+    horizon: float = Field(default=0.0, ge=0, le=0.5, description="how far ahead the paths are, in s")
+
+    @property
+    def horizon_ns(self) -> int:
+        return round(self.horizon * NANOSECONDS)
 
 
 class ChannelStage(Stage):
@@ -194,7 +199,8 @@ class ChannelStage(Stage):
         if not self._is_paired(pair):
             reasons.append(f"{other}: its scan is {skew_ns / NANOSECONDS:.2f} s away")
         if pair not in self._models:
-            self._models[pair] = LinkModel(self._v2x, self._scheme, self._settings.rain_rate)
+            settings = self._settings
+            self._models[pair] = LinkModel(self._v2x, self._scheme, settings.rain_rate, settings.horizon_ns)
         scatterers, paths = self._models[pair].step(tx, rx, stamp_ns, reasons)
         return [(topics.SCATTERERS, scatterers), (topics.PATHS, paths)]
 
@@ -218,7 +224,8 @@ class ChannelStage(Stage):
             "rx_id": pair[1],
         }
         fields |= {"status": Status.INVALID, "reason": reason}
+        target_ns = stamp_ns + self._settings.horizon_ns
         return [
             (topics.SCATTERERS, Scatterers(**fields)),
-            (topics.PATHS, ChannelPaths(**fields, carrier=self._v2x.carrier)),
+            (topics.PATHS, ChannelPaths(**fields, carrier=self._v2x.carrier, target_ns=target_ns)),
         ]

@@ -131,6 +131,12 @@ class RoadUsers:
         roles[self.rows[:, TRACK_ROW].astype(np.int64)] = state.TRACK
         return ids
 
+    @property
+    def filters(self) -> tuple[Array, Array]:
+        """The tracker's means and covariances, which a box's TRACK_ROW indexes. Not to be changed."""
+        bank = self._filters.bank
+        return bank.means, bank.covariances
+
 
 @kernel
 def _predict_all(earlier: Array, boxes: Array, bank: state.Bank, road: Road, time: float) -> int:
