@@ -3,120 +3,124 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from som_ros.channel.confidence import TWIGS
+from som_ros.channel.moments import Moment
 from som_ros.channel.motions import FIRST_ROAD_USER
-from som_ros.channel.movers import antennas_as_movers, traffic_as_movers
 from som_ros.core.compiled import kernel
-from som_ros.core.geometry import NANOSECONDS, Array
-from som_ros.propagation.blockage import (
-    CLEAR,
-    DRAWS,
-    STATIC,
-    STEP,
-    STEPS,
-    Blockage,
-    draw_cuts,
-    summary,
-)
+from som_ros.core.geometry import Array
+from som_ros.propagation.blockage import CLEAR, DRAWS, STATIC, STEP, STEPS, Blockage, draw_cuts, summary
 from som_ros.propagation.tracer import Tracer
+from som_ros.world.geometry import NO_TERRAIN
 from som_ros.world.scene import Scene
-from som_ros.world.solids import ID, LENGTH, VX, VY, WIDTH, local
+from som_ros.world.solids import ID, LENGTH, SOLID_COLUMNS, WIDTH, holds, local
 
 _TRACED_DRAWS = 4  # that are tried against faces. The others share their results, as walls are wide.
 _SHARED = np.arange(DRAWS * STEPS) % (_TRACED_DRAWS * STEPS)
+_PAST_RIM = 0.01  # m, so that a way into the side of a hull meets it
 
 
 class Blockages:
-    """What the links of one moment share is worked out once, and what stands still once a survey."""
-
     def __init__(self, scene: Scene, carrier: float) -> None:
         self._scene, self._carrier = scene, carrier
-        self._revision, self._names = -1, frozenset[str]()
+        self._fixed: Tracer | None = None
+        self._names, self._terrain = set[str](), NO_TERRAIN  # for which that was built
 
-    def prepare(
-        self, present_ns: int, horizon_ns: int, names: Collection[str], antennas: Array, whole: Tracer
-    ) -> None:
-        """`whole` has all of the scene as it will stand at the target, round those ends' (k, 3) antennas."""
-        scene = self._scene
-        self._horizon, self._whole = horizon_ns / NANOSECONDS, whole
-        if scene.revision != self._revision or not self._names.issuperset(names):
-            self._fixed = Tracer(scene.fixed_geometry(present_ns + horizon_ns, antennas), self._carrier)
-            self._revision, self._names = scene.revision, frozenset(names)
-        traffic = scene.traffic(present_ns)
-        self._hulls, self._carriers = traffic.hulls, traffic.carriers
-        self._movers, self._is_there = traffic_as_movers(traffic)
+    def resurvey(self) -> None:
+        """What stands still may have changed."""
+        self._fixed = None
 
-    def forecast(self, names: Sequence[str], antennas: Array, velocities: Array, in_sight: float) -> Blockage:
-        """Of two ends, with (2, 3) antennas at the target. `in_sight` is their chance of a line of sight."""
-        own = np.array([self._carriers.get(name, -1) for name in names])
+    def forecast(self, moment: Moment, names: Sequence[str], in_sight: float) -> Blockage:
+        """Of two ends, whose chance of a line of sight at the target is `in_sight`."""
+        rows, fixed = moment.rows_of(names), self._fixed_for(moment, names)
+        ends, antennas = moment.movers.take(rows), moment.antennas.take(rows, axis=0)
+        own = np.array([moment.street.carriers.get(name, -1) for name in names])
 
-        def is_cut(starts: Array, ends: Array) -> Array:
-            traced = _TRACED_DRAWS * STEPS
-            stubs = _over_own_bodies(
-                starts[:traced], ends[:traced], antennas, self._hulls, own, self._horizon
-            )
-            by_own = self._whole.is_cut(*stubs).reshape(2, traced)
-            are_cut = self._fixed.is_cut(starts[:traced], ends[:traced], TWIGS) | by_own[0] | by_own[1]
-            return are_cut[_SHARED]
+        def is_cut(starts: Array, stops: Array) -> Array:
+            starts, stops = starts[: _TRACED_DRAWS * STEPS], stops[: _TRACED_DRAWS * STEPS]
+            stubs = _over_own_hulls(starts, stops, ends, antennas, moment.hulls, own, moment.horizon)
+            by_own = moment.tracer.is_cut(*stubs).reshape(2, -1)
+            return np.asarray(fixed.is_cut(starts, stops, TWIGS) | by_own[0] | by_own[1]).take(_SHARED)
 
-        hulls, movers = self._others(names, self._is_there)
-        cuts = draw_cuts(antennas_as_movers(antennas, velocities, self._horizon), hulls, movers, is_cut)
-        weights = _reconcile(*cuts, self._target_step, in_sight)
-        return summary(cuts, FIRST_ROAD_USER + hulls[:, ID].astype(np.int64), self._horizon, weights)
+        hulls, movers = _others(moment, names)
+        cuts = draw_cuts(ends, hulls, movers, is_cut)
+        weights = _reconcile(*cuts, _step_of(moment), in_sight)
+        return summary(cuts, FIRST_ROAD_USER + hulls[:, ID].astype(np.int64), moment.horizon, weights)
 
-    def is_crossed(self, names: Sequence[str], antennas: Array, velocities: Array) -> bool:
-        """Whether something that moves is likely to lie across a link at the target."""
-        hulls, movers = self._others(names, self._is_there & self._movers["velocity"].any(axis=1))
-        cuts = draw_cuts(antennas_as_movers(antennas, velocities, self._horizon), hulls, movers)
-        return bool((cuts.blockers[:, self._target_step] != CLEAR).any())
+    def _fixed_for(self, moment: Moment, names: Sequence[str]) -> Tracer:
+        """Through all but the road users."""
+        if self._fixed is None or moment.terrain is not self._terrain or not self._names.issuperset(names):
+            antennas = np.concatenate([moment.antennas[moment.rows_of(names)], moment.antennas])
+            geometry = self._scene.geometry(moment.target_ns, antennas, np.zeros((0, SOLID_COLUMNS)))
+            self._fixed = Tracer(geometry, self._carrier)
+            self._names, self._terrain = set(moment.names), moment.terrain
+        return self._fixed
 
-    @property
-    def _target_step(self) -> int:
-        return min(int(self._horizon / STEP + 0.5), STEPS - 1)
 
-    def _others(self, names: Sequence[str], is_wanted: Array) -> tuple[Array, Array]:
-        is_wanted = is_wanted.copy()
-        for name in self._carriers.keys() & names:
-            is_wanted[self._carriers[name]] = False
-        return self._hulls.compress(is_wanted, axis=0), self._movers.compress(is_wanted)
+def is_crossed(moment: Moment, names: Sequence[str]) -> bool:
+    """Whether something that moves may lie across a link at the target."""
+    hulls, movers = _others(moment, names)
+    moves = movers["velocity"].any(axis=1)
+    cuts = draw_cuts(moment.movers.take(moment.rows_of(names)), hulls[moves], movers[moves])
+    return bool((cuts.blockers[:, _step_of(moment)] != CLEAR).any())
+
+
+def _step_of(moment: Moment) -> int:
+    return min(int(moment.horizon / STEP + 0.5), STEPS - 1)
+
+
+def _others(moment: Moment, names: Sequence[str]) -> tuple[Array, Array]:
+    """The hulls and movers of the road users that carry neither end."""
+    hulls, movers, carriers = moment.street
+    is_other = _hold_no_antenna(hulls, moment.movers.take(moment.rows_of(names)))
+    for name in carriers.keys() & names:
+        is_other[carriers[name]] = False
+    return hulls.compress(is_other, axis=0), movers.compress(is_other)
 
 
 @kernel
-def _over_own_bodies(
-    starts: Array, ends: Array, antennas: Array, hulls: Array, own: Array, horizon: float
+def _hold_no_antenna(hulls: Array, ends: Array) -> Array:
+    """Others' scans make a box of a vehicle whose site file has no `body`."""
+    is_free = np.ones(len(hulls), np.bool_)
+    for index in range(len(hulls)):
+        for end in range(len(ends)):
+            x, y, z = ends[end]["position"]
+            is_free[index] &= not holds(hulls[index], x, y, z, 0.0)
+    return is_free
+
+
+@kernel
+def _over_own_hulls(
+    starts: Array, stops: Array, ends: Array, antennas: Array, hulls: Array, own: Array, horizon: float
 ) -> tuple[Array, Array]:
     """For each end and segment, the way in its direction from the antenna to the rim of the end's own hull.
 
     A hull goes wherever its antenna does, so only the direction decides whether it is in the way.
+    `antennas` and `hulls` are those of the target, and each direction is turned to match.
     """
     stubs = np.empty((2, 2 * len(starts), 3))
     for end in range(2):
-        x, y = antennas[end, 0], antennas[end, 1]
+        x, y, z = antennas[end]
         for segment in range(len(starts)):
             sign, share = 1 - 2 * end, 0.0
-            dx, dy = (
-                (ends[segment, 0] - starts[segment, 0]) * sign,
-                (ends[segment, 1] - starts[segment, 1]) * sign,
-            )
+            east, north = stops[segment, 0] - starts[segment, 0], stops[segment, 1] - starts[segment, 1]
+            turn = ends[end]["yaw_rate"] * (horizon - segment % STEPS * STEP)
+            cos, sin = sign * math.cos(turn), sign * math.sin(turn)
+            dx, dy = east * cos - north * sin, east * sin + north * cos
+            dz = sign * (stops[segment, 2] - starts[segment, 2])
             if own[end] >= 0:
-                hull = hulls[own[end]]
-                back_x, back_y = x - hull[VX] * horizon, y - hull[VY] * horizon
-                place, further = local(hull, back_x, back_y), local(hull, back_x + dx, back_y + dy)
-                share = 0.5
+                hull, share = hulls[own[end]], 0.5
+                place, further = local(hull, x, y), local(hull, x + dx, y + dy)
                 for axis, size in enumerate((hull[LENGTH], hull[WIDTH])):
                     run = further[axis] - place[axis]
-                    left = size / 2 - place[axis] * math.copysign(1.0, run)
+                    left = size / 2 + _PAST_RIM - place[axis] * math.copysign(1.0, run)
                     share = min(share, max(left, 0.0) / max(abs(run), 1e-9))
-            for axis in range(3):
-                row = end * len(starts) + segment
-                stubs[0, row, axis] = antennas[end, axis]
-                stubs[1, row, axis] = antennas[end, axis] + sign * share * (
-                    ends[segment, axis] - starts[segment, axis]
-                )
+            start, stop = stubs[0, end * len(starts) + segment], stubs[1, end * len(starts) + segment]
+            start[0], start[1], start[2] = x, y, z
+            stop[0], stop[1], stop[2] = x + share * dx, y + share * dy, z + share * dz
     return stubs[0], stubs[1]
 
 

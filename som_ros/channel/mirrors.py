@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from som_ros.channel.blockages import Blockages
+from som_ros.channel.blockages import Blockages, is_crossed
 from som_ros.channel.clusters import owners_of
 from som_ros.channel.confidence import TWIGS, gather_evidence
+from som_ros.channel.courses import Courses
+from som_ros.channel.moments import Moment
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.channel.warm_up import made_up_link
 from som_ros.core.compiled import kernel
@@ -24,15 +27,13 @@ from som_ros.world.sight import is_along_a_ray, is_seen_empty
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
 _OWN_VEHICLE = 3.0  # m from an antenna in which its LiDAR's rings may not reach round the direct ray
-_SAME_MOMENT_NS = 40_000_000  # Links this close in time share a geometry. Traffic moves half a metre.
 
 
 class Mirrors(ChannelScheme):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
-        self._tracer: Tracer | None = None
-        self._traced_ns, self._traced_ends = 0, set[str]()
-        self._blockages = Blockages(self.scene, self.v2x.carrier)
+        self._moment: Moment | None = None
+        self._courses, self._blockages = Courses(), Blockages(self.scene, self.v2x.carrier)
 
     def compile(self) -> None:
         compile_tracer(self.v2x.carrier)
@@ -40,18 +41,26 @@ class Mirrors(ChannelScheme):
         scheme.scene.update(link.tx)
         scheme.scene.update(link.rx)
         scheme.propagate(link)
+        scheme.propagate(replace(link, horizon_ns=1))
 
     def observe(self, scan: LidarFeatures) -> None:
-        self._tracer = None
+        self._moment = None
+        if not self.v2x.independent_scans:
+            self._courses.observe(scan)
+        if self.scene.scans[scan.vehicle_id].is_surveyed:
+            self._blockages.resurvey()
 
     def forget(self, vehicle_id: str) -> None:
-        self._tracer = None
+        self._moment = None
+        self._courses.forget(vehicle_id)
 
     def propagate(self, link: Link) -> Propagation:
-        tracer = self._tracer_for(link)
-        antennas, velocities = self._placed(link, self._traced_ns)
+        if not (self._moment and self._moment.serves(link)):
+            self._moment = Moment(self.scene, self._courses, link)
+        moment, tracer, names = self._moment, self._moment.tracer, link.names
+        rows = moment.rows_of(names)
+        antennas, velocities = moment.antennas.take(rows, axis=0), moment.velocities.take(rows, axis=0)
         paths = tracer.paths(*antennas, *velocities)
-        names = link.tx.vehicle_id, link.rx.vehicle_id
         ends = [self.scene.scans.get(name) for name in names]
         is_direct = paths.interactions[:, 0] == 0
         is_cut = not (paths.foliage[is_direct] < TWIGS).any()
@@ -59,7 +68,7 @@ class Mirrors(ChannelScheme):
             is_cut
             and _is_measured_clear(ends, antennas, tracer)
             # Rays show where nothing stands now, and not what will have driven there.
-            and not (link.horizon_ns and self._blockages.is_crossed(names, antennas, velocities))
+            and not (link.horizon_ns and is_crossed(moment, names))
         ):
             free = Tracer(Geometry(), link.carrier, rain_rate=link.rain_rate).paths(*antennas, *velocities)
             paths = Paths(*(np.concatenate([a, b[~is_direct]]) for a, b in zip(free, paths, strict=True)))
@@ -71,7 +80,7 @@ class Mirrors(ChannelScheme):
         scans = self.scene.fresh_scans(link.present_ns)
         evidence = gather_evidence(scans, tracer, antennas, paths, routes, link.wavelength)
         # From the geometry's time to the link's, every path changes as its Doppler shift says.
-        ahead = (link.tx.stamp_ns - self._traced_ns) / NANOSECONDS
+        ahead = (link.tx.stamp_ns - moment.target_ns) / NANOSECONDS
         lengths = paths.lengths - paths.dopplers * (link.wavelength * ahead)
         return Propagation(
             Rays(routes, points, lengths, paths.amplitudes, clusters),
@@ -83,31 +92,8 @@ class Mirrors(ChannelScheme):
             keys=paths.keys,
             dopplers=paths.dopplers,
             moving=paths.moving,
-            blockage=self._blockages.forecast(names, antennas, velocities, evidence.los_probability),
+            blockage=self._blockages.forecast(moment, names, evidence.los_probability),
         )
-
-    def _placed(self, link: Link, stamp_ns: int) -> tuple[Array, Array]:
-        """(2, 3) positions and velocities of the antennas, where the scene has them at a time."""
-        antennas, velocities = link.antennas, np.array([link.tx.velocity, link.rx.velocity], float)
-        for index, end in enumerate((link.tx, link.rx)):
-            if scan := self.scene.scans.get(end.vehicle_id):
-                antennas[index], velocities[index] = scan.antenna_at(stamp_ns), scan.velocity
-        return antennas, velocities
-
-    def _tracer_for(self, link: Link) -> Tracer:
-        """One serves all links of about its time, until the next scan."""
-        stamp_ns, ends = link.tx.stamp_ns, {link.tx.vehicle_id, link.rx.vehicle_id}
-        is_known = abs(stamp_ns - self._traced_ns) <= _SAME_MOMENT_NS and ends <= self._traced_ends
-        if self._tracer is None or not is_known or not self.scene.covers(link.antennas):
-            others = [scan for scan in self.scene.fresh_scans(link.present_ns) if scan.name not in ends]
-            antennas = np.array([*self._placed(link, stamp_ns)[0], *(s.antenna_at(stamp_ns) for s in others)])
-            geometry = self.scene.geometry_ahead(link.present_ns, link.horizon_ns, antennas)
-            self._tracer = Tracer(geometry, link.carrier, rain_rate=link.rain_rate)
-            self._traced_ns, self._traced_ends = stamp_ns, ends | {scan.name for scan in others}
-            self._blockages.prepare(
-                link.present_ns, link.horizon_ns, self._traced_ends, antennas, self._tracer
-            )
-        return self._tracer
 
 
 def _is_measured_clear(ends: Sequence[PlacedScan | None], antennas: Array, tracer: Tracer) -> bool:

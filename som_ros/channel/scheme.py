@@ -78,6 +78,10 @@ class Ends:
     carrier: float
 
     @property
+    def names(self) -> tuple[str, str]:
+        return self.tx.vehicle_id, self.rx.vehicle_id
+
+    @property
     def antennas(self) -> Array:
         return np.array([self.tx.antenna.position, self.rx.antenna.position], float)
 

@@ -54,6 +54,11 @@ class TruthIndex:
             self._links[truth.tx_id, truth.rx_id].append(truth)
         self._stamps = {link: np.array([t.stamp_ns for t in found]) for link, found in self._links.items()}
 
+    def forecastable(self, horizon_ns: int) -> list[PathTruth]:
+        """All but each link's first, for which a forecast would have to be older than the link."""
+        firsts = {link: stamps.min() + horizon_ns - _SAME_SNAPSHOT_NS for link, stamps in self._stamps.items()}
+        return [truth for truth in self.all if truth.stamp_ns >= firsts[truth.tx_id, truth.rx_id]]
+
     def find(self, tx_id: str, rx_id: str, stamp_ns: int) -> PathTruth | None:
         """A link's truth at a time, whichever end it was traced from."""
         for link in (tx_id, rx_id), (rx_id, tx_id):

@@ -35,7 +35,7 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Write an HTML page with tables and figures.")
     ] = None,
     horizon: Annotated[
-        float | None, Option(min=0.01, max=0.5, help="Seconds ahead.  [default: one slot]")
+        float | None, Option(min=0.01, max=0.5, help="Seconds ahead.  [default: beams one slot, channels 0]")
     ] = None,
     adverse: Annotated[
         bool, Option("--adverse", help="Dim images, -15 dB CSI error, depth variance 1.")
@@ -62,7 +62,7 @@ def evaluate(
     from som_ros.core.spread import spread_over
     from som_ros.evaluate import evaluation
     from som_ros.evaluate.report import html_report, provenance
-    from som_ros.evaluate.trial import implied_schemes
+    from som_ros.evaluate.trial import BEAM_NODE, CHANNEL_NODE, implied_schemes
     from som_ros.graph.graphs import read_parameters
     from som_ros.recording.bag import Bag
     from som_ros.recording.impairments import Impairment
@@ -70,8 +70,8 @@ def evaluate(
     if report:
         refuse_existing(report)
     parameters = read_parameters(params)
-    if horizon:
-        parameters.setdefault("beam_predictor", {})["horizon"] = horizon
+    for node in (BEAM_NODE, CHANNEL_NODE) if horizon else ():
+        parameters.setdefault(node, {})["horizon"] = horizon
     trial = evaluation.Trial(
         schemes=scheme or implied_schemes(parameters, model or []),
         models=[path.absolute() for path in model or []],

@@ -14,6 +14,7 @@ from som_ros.channel.clusters import count_on, owners_of
 from som_ros.channel.truth import TruthIndex, labelled
 from som_ros.core.geometry import Array
 from som_ros.core.messages import ChannelPaths, PathKind, PathTruth, Scatterers, Status, VehicleTruth
+from som_ros.core.progress import say
 from som_ros.radio.metrics import correlation, decibels, delay_spread, echo_profile
 
 STREETS = ("x", "y", "crossing")
@@ -98,6 +99,7 @@ def channel_snapshots(
     answers: Sequence[tuple[Scatterers, ChannelPaths]],
 ) -> list[Snapshot]:
     """One snapshot for each ray-traced link, with the valid answer whose target is nearest to it."""
+    horizon_ns = max((paths.holds_at_ns - paths.stamp_ns for _, paths in answers), default=0)
     matched = [
         (abs(paths.holds_at_ns - found.stamp_ns), found, (scatterers, paths))
         for scatterers, paths in answers
@@ -106,7 +108,7 @@ def channel_snapshots(
     valid = {id(found): answer for _, found, answer in sorted(matched, key=lambda match: -match[0])}
     traffic = {truth.stamp_ns: truth for truth in vehicles}
     snapshots = []
-    for truth in truths.all:
+    for truth in truths.forecastable(horizon_ns):
         scatterers, paths = valid.get(id(truth), (Scatterers(stamp_ns=0, tx_id="", rx_id=""), None))
         points, cuboids = truth.points[labelled(truth)], scatterers.cuboids
         counted = cuboids if truth.has_points else cuboids[:0]  # Without points there are no labels.
@@ -134,6 +136,11 @@ def channel_snapshots(
                 labels_off_clusters=int((owners_of(points, cuboids) < 0).sum()),
                 motion=np.column_stack([scatterers.dynamic > 0, driving]),
             )
+        )
+    if horizon_ns and 2 * len(valid) < max(len(snapshots), 1):
+        say(
+            f"few channels were traced at a time that was forecast {horizon_ns / 1e6:g} ms ahead: "
+            "the horizon should be a multiple of the truth's period"
         )
     return snapshots
 

@@ -23,6 +23,10 @@ _OF_A_LINK = (
     "rx_position",
     "los_probability",
     "gain_std_db",
+    "blockage_probability",
+    "blockage_time",
+    "blockage_duration",
+    "blocker_id",
 )
 
 
@@ -51,6 +55,7 @@ def path_arrays(channels: Sequence[ChannelPaths]) -> dict[str, Array]:
         "phi_r": arrivals[..., 0],
         "kind": padded("kinds"),
         "id": padded("ids"),
+        "target_ns": np.array([channel.holds_at_ns for channel in channels]),
         **{name: np.array([getattr(channel, name) for channel in channels]) for name in _OF_A_LINK},
     }
 

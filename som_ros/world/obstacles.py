@@ -14,7 +14,7 @@ from som_ros.world.outlines import Returns
 from som_ros.world.own_vehicles import own_solid
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.rays import ring_step
-from som_ros.world.road_users import RoadUsers
+from som_ros.world.road_users import RoadUsers, Traffic
 from som_ros.world.segments import BOTTOM, X0, X1, Y0, Y1
 from som_ros.world.solid_geometry import solid_geometry
 from som_ros.world.solids import (
@@ -96,14 +96,20 @@ class Obstacles:
             self._hulls = np.concatenate([self._own_solids(), self._road_users.rows[:, :SOLID_COLUMNS]])
         return self._hulls
 
+    def traffic(self, stamp_ns: int) -> Traffic:
+        return Traffic(self._time(stamp_ns), self.road_users, tuple(self._own), *self._road_users.filters)
+
     def geometry(self, stamp_ns: int, antennas: Array, hulls: Array | None = None) -> Geometry:
         """As `Scene.geometry`."""
         solids = np.concatenate([self.road_users if hulls is None else hulls, self._statics.rows])
-        time = (stamp_ns - (stamp_ns if self._start_ns is None else self._start_ns)) / NANOSECONDS
+        time = self._time(stamp_ns)
         if hulls is not None:
             solids[: len(hulls), ID] += GIVEN_IDS
             solids[: len(hulls), [TIME, SEEN]] = time
         return solid_geometry(solids, time, np.array(antennas, float, order="C").reshape(-1, 3))
+
+    def _time(self, stamp_ns: int) -> float:
+        return 0.0 if self._start_ns is None else (stamp_ns - self._start_ns) / NANOSECONDS
 
     def _own_solids(self) -> Array:
         return np.array(list(self._own.values())).reshape(-1, SOLID_COLUMNS)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -106,6 +107,17 @@ _OBSERVER = Observer(np.zeros(3), np.eye(3), np.zeros(SENSOR_PARAMETERS, np.int6
 _EXACT = Terrain(0.0, 0.0, 1.0, np.zeros((2, 2)))  # The road's deviation. A box has a foot of its own.
 
 
+class Traffic(NamedTuple):
+    """All road users, and what a forecast needs to know of them. None of it is to be changed."""
+
+    time: float  # s, on the clock of the hulls' TIME
+    hulls: Array  # (n, SOLID_COLUMNS), each at its own time
+    terminals: tuple[str, ...]  # whose vehicles or masts the first hulls are
+    rows: Array  # of the other hulls' filters, in:
+    means: Array
+    covariances: Array
+
+
 class RoadUsers:
     def __init__(self) -> None:
         self.rows, self._filters = np.zeros((0, BOX_COLUMNS)), state.Filters(parameters=1, sensors=1)
@@ -132,10 +144,10 @@ class RoadUsers:
         return ids
 
     @property
-    def filters(self) -> tuple[Array, Array]:
-        """The tracker's means and covariances, which a box's TRACK_ROW indexes. Not to be changed."""
+    def filters(self) -> tuple[Array, Array, Array]:
+        """The last three fields of `Traffic`."""
         bank = self._filters.bank
-        return bank.means, bank.covariances
+        return self.rows[:, TRACK_ROW].astype(np.int64), bank.means, bank.covariances
 
 
 @kernel

@@ -15,6 +15,7 @@ from som_ros.world.levels import Levels
 from som_ros.world.obstacles import Obstacles
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.registration import Registration
+from som_ros.world.road_users import Traffic
 from som_ros.world.wall_geometry import off_walls, wall_geometry
 from som_ros.world.walls import Walls
 
@@ -95,6 +96,10 @@ class Scene:
     def road_users(self) -> Array:
         """(n, SOLID_COLUMNS), with the links' own vehicles. They are not to be changed."""
         return self._obstacles.road_users
+
+    def traffic(self, stamp_ns: int) -> Traffic:
+        """The road users, to be forecast from a time."""
+        return self._obstacles.traffic(stamp_ns)
 
     def road_users_in(self, scan: LidarFeatures) -> Array:
         """The id of the road user that each voxel lies on, or -1. Only a sensor's last scan has any."""

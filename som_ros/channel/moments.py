@@ -1,0 +1,56 @@
+"""The scene as it will stand at one target time, which all links of about that time share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from som_ros.channel.courses import Courses
+from som_ros.channel.movers import Antenna, antennas_as_movers, carried, hulls_ahead, street_of
+from som_ros.channel.scheme import Link
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.propagation.tracer import Tracer
+from som_ros.world.scene import Scene
+
+_SAME_MOMENT_NS = 40_000_000  # Links this close in time share a geometry. Traffic moves half a metre.
+
+
+class Moment:
+    """It holds until the next scan. `names` are the ends that it has made room for, the link's first."""
+
+    def __init__(self, scene: Scene, courses: Courses, link: Link) -> None:
+        self._scene, self.present_ns, self.target_ns = scene, link.present_ns, link.tx.stamp_ns
+        self.horizon, ends = link.horizon_ns / NANOSECONDS, (link.tx, link.rx)
+        # An end that the scene lacks is a silent point, which stands still.
+        known = {
+            end.vehicle_id: Antenna(end.antenna.position, end.velocity, 0.0, courses.of(end.vehicle_id))
+            for end in ends
+        }
+        for scan in *scene.fresh_scans(self.present_ns), *filter(None, map(scene.scans.get, list(known))):
+            place, yaw = scan.antenna_at(self.present_ns), math.atan2(scan.attitude[1, 0], scan.attitude[0, 0])
+            known[scan.name] = Antenna(place, scan.velocity, yaw, courses.of(scan.name))
+        self.names = list(known)
+        self.movers = antennas_as_movers(list(known.values()))  # at present
+        self.antennas, self.velocities, _ = carried(self.movers, self.horizon)  # at the target
+        traffic = scene.traffic(self.present_ns)
+        self.street = street_of(traffic, [courses.of(name) for name in traffic.terminals])
+        places = {name: antenna.position for name, antenna in known.items()}
+        hulls = hulls_ahead(self.street, places, self.horizon) if self.horizon else None
+        self.hulls = self.street.hulls if hulls is None else hulls  # at the target
+        geometry = scene.geometry(self.target_ns, self.antennas, hulls)
+        self.terrain = geometry.terrain
+        self.tracer = Tracer(geometry, link.carrier, rain_rate=link.rain_rate)
+
+    def serves(self, link: Link) -> bool:
+        return (
+            abs(link.tx.stamp_ns - self.target_ns) <= _SAME_MOMENT_NS
+            and link.horizon_ns == self.target_ns - self.present_ns
+            and all(name in self.names for name in link.names)
+            and self._scene.covers(link.antennas)
+        )
+
+    def rows_of(self, names: Sequence[str]) -> Array:
+        """In `movers`, `antennas` and `velocities`."""
+        return np.array([self.names.index(name) for name in names])
