@@ -35,8 +35,7 @@ class Blockages:
 
     def forecast(self, moment: Moment, names: Sequence[str], in_sight: float) -> Blockage:
         """Of two ends, whose chance of a line of sight at the target is `in_sight`."""
-        rows, fixed = moment.rows_of(names), self._fixed_for(moment, names)
-        ends, antennas = moment.movers.take(rows), moment.antennas.take(rows, axis=0)
+        ends, (antennas, _), fixed = moment.movers(names), moment.ends(names), self._fixed_for(moment, names)
         own = np.array([moment.street.carriers.get(name, -1) for name in names])
 
         def is_cut(starts: Array, stops: Array) -> Array:
@@ -53,7 +52,7 @@ class Blockages:
     def _fixed_for(self, moment: Moment, names: Sequence[str]) -> Tracer:
         """Through all but the road users."""
         if self._fixed is None or moment.terrain is not self._terrain or not self._names.issuperset(names):
-            antennas = np.concatenate([moment.antennas[moment.rows_of(names)], moment.antennas])
+            antennas = np.concatenate([moment.ends(names)[0], moment.antennas])
             geometry = self._scene.geometry(moment.target_ns, antennas, np.zeros((0, SOLID_COLUMNS)))
             self._fixed = Tracer(geometry, self._carrier)
             self._names, self._terrain = set(moment.names), moment.terrain
@@ -64,7 +63,7 @@ def is_crossed(moment: Moment, names: Sequence[str]) -> bool:
     """Whether something that moves may lie across a link at the target."""
     hulls, movers = _others(moment, names)
     moves = movers["velocity"].any(axis=1)
-    cuts = draw_cuts(moment.movers.take(moment.rows_of(names)), hulls[moves], movers[moves])
+    cuts = draw_cuts(moment.movers(names), hulls[moves], movers[moves])
     return bool((cuts.blockers[:, _step_of(moment)] != CLEAR).any())
 
 
@@ -75,7 +74,7 @@ def _step_of(moment: Moment) -> int:
 def _others(moment: Moment, names: Sequence[str]) -> tuple[Array, Array]:
     """The hulls and movers of the road users that carry neither end."""
     hulls, movers, carriers = moment.street
-    is_other = _hold_no_antenna(hulls, moment.movers.take(moment.rows_of(names)))
+    is_other = _hold_no_antenna(hulls, moment.movers(names))
     for name in carriers.keys() & names:
         is_other[carriers[name]] = False
     return hulls.compress(is_other, axis=0), movers.compress(is_other)

@@ -58,18 +58,12 @@ class Mirrors(ChannelScheme):
         if not (self._moment and self._moment.serves(link)):
             self._moment = Moment(self.scene, self._courses, link)
         moment, tracer, names = self._moment, self._moment.tracer, link.names
-        rows = moment.rows_of(names)
-        antennas, velocities = moment.antennas.take(rows, axis=0), moment.velocities.take(rows, axis=0)
+        antennas, velocities = moment.ends(names)
         paths = tracer.paths(*antennas, *velocities)
         ends = [self.scene.scans.get(name) for name in names]
         is_direct = paths.interactions[:, 0] == 0
         is_cut = not (paths.foliage[is_direct] < TWIGS).any()
-        if (
-            is_cut
-            and _is_measured_clear(ends, antennas, tracer)
-            # Rays show where nothing stands now, and not what will have driven there.
-            and not (link.horizon_ns and is_crossed(moment, names))
-        ):
+        if is_cut and _is_measured_clear(ends, antennas, tracer) and _stays_clear(moment, names):
             free = Tracer(Geometry(), link.carrier, rain_rate=link.rain_rate).paths(*antennas, *velocities)
             paths = Paths(*(np.concatenate([a, b[~is_direct]]) for a, b in zip(free, paths, strict=True)))
         routes, points, on_objects = _outline(
@@ -101,13 +95,27 @@ def _is_measured_clear(ends: Sequence[PlacedScan | None], antennas: Array, trace
     views = [(scan.view, index) for index, scan in enumerate(ends) if scan]
     if any(is_along_a_ray(view, antennas[index], antennas[1 - index]) for view, index in views):
         return True
-    way = antennas[::-1] - antennas
-    inner = antennas + way * min(_OWN_VEHICLE / math.hypot(*way[0]), 0.5)
+    inner = _past_own_vehicles(antennas)
     return bool(
         views
         and is_seen_empty(views[0][0], views[-1][0], *inner)
         and not tracer.is_cut(antennas, inner).any()
     )
+
+
+def _stays_clear(moment: Moment, names: Sequence[str]) -> bool:
+    """Rays show where nothing stands now, and not what will have driven there, an end's vehicle included."""
+    if not moment.horizon:
+        return True
+    antennas, velocities = moment.ends(names)
+    is_behind_own = moment.tracer.is_cut(antennas, _past_own_vehicles(antennas)) & velocities.any(axis=1)
+    return not (is_behind_own.any() or is_crossed(moment, names))
+
+
+def _past_own_vehicles(antennas: Array) -> Array:
+    """(2, 3) a point on the direct ray near each end."""
+    way = antennas[::-1] - antennas
+    return np.asarray(antennas + way * min(_OWN_VEHICLE / math.hypot(*way[0]), 0.5))
 
 
 def _scatterers(paths: Paths, routes: Array, cuboids: Array) -> tuple[Array, Array]:

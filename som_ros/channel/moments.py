@@ -32,8 +32,8 @@ class Moment:
             place, yaw = scan.antenna_at(self.present_ns), math.atan2(scan.attitude[1, 0], scan.attitude[0, 0])
             known[scan.name] = Antenna(place, scan.velocity, yaw, courses.of(scan.name))
         self.names = list(known)
-        self.movers = antennas_as_movers(list(known.values()))  # at present
-        self.antennas, self.velocities, _ = carried(self.movers, self.horizon)  # at the target
+        self._movers = antennas_as_movers(list(known.values()))
+        self.antennas, self._velocities, _ = carried(self._movers, self.horizon)  # at the target
         traffic = scene.traffic(self.present_ns)
         self.street = street_of(traffic, [courses.of(name) for name in traffic.terminals])
         places = {name: antenna.position for name, antenna in known.items()}
@@ -51,6 +51,11 @@ class Moment:
             and self._scene.covers(link.antennas)
         )
 
-    def rows_of(self, names: Sequence[str]) -> Array:
-        """In `movers`, `antennas` and `velocities`."""
-        return np.array([self.names.index(name) for name in names])
+    def ends(self, names: Sequence[str]) -> tuple[Array, Array]:
+        """The (2, 3) positions and velocities of two antennas, at the target."""
+        rows = [self.names.index(name) for name in names]
+        return self.antennas.take(rows, axis=0), self._velocities.take(rows, axis=0)
+
+    def movers(self, names: Sequence[str]) -> Array:
+        """Two antennas as (2,) MOVER, at present."""
+        return self._movers.take([self.names.index(name) for name in names])
