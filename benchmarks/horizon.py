@@ -32,7 +32,7 @@ from som_ros.recording.replay import front_end_events
 
 HORIZON = 0.3  # s
 SCHEME = "mirrors"  # The default's paths, without its network.
-SETS = "junctions", "tracks", "crossroads"
+SETS = "junctions", "tracks", "rosslyn_route", "crossroads"
 CHANCES = 0, 0.1, 0.3, 0.5, 0.7, 0.9, 1  # The edges of the reliability table's bins.
 Columns = dict[str, Array]
 
@@ -122,12 +122,14 @@ def main() -> None:
     options = parser.parse_args()
     streets, sets = recipes(options.data.absolute(), validation=options.validation), {}
     for name in options.only or SETS:
-        if name not in streets:
+        if name == "crossroads":
             sets[name, False] = bags("crossroad-validation" if options.validation else "crossroad-test")
             continue
-        wanted = [recipe for recipe in streets[name] if recipe.path.exists() or not options.made]
+        wanted = [recipe for recipe in streets.get(name, ()) if recipe.path.exists() or not options.made]
         make_missing(wanted, in_turn)
-        sets |= {(name, ideal): opened(wanted, ideal=ideal) for ideal in (False, True)[: 1 + options.ideal]}
+        sets[name, False] = opened(wanted)
+        if options.ideal and name != "rosslyn_route":
+            sets[name, True] = opened(wanted, ideal=True)
     found = {
         name + ", `--ideal`" * ideal: [
             kept(f"horizon-{name}-{bag.path.name}{'-ideal' * ideal}", partial(states, bag)) for bag in members

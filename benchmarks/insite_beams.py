@@ -51,8 +51,8 @@ def link_losses(radio: TracedRadio, truth: PathTruth, ours: ChannelPaths | None)
     gains, way = radio.gains(truth), unit(truth.rx_position - truth.tx_position)
     straight = order = ranked(radio, way[None], np.ones(1))
     directions = directions_of(ours.departures) if ours else np.zeros((0, 3))
-    if has_paths := bool((directions @ radio.pose.matrix[:, 0] > 0).any()):
-        assert ours
+    has_paths = bool((directions @ radio.pose.matrix[:, 0] > 0).any())
+    if ours and has_paths:
         order = ranked(radio, directions, np.abs(ours.gains) ** 2)
     return {
         "clear": truth.line_of_sight,
@@ -102,15 +102,20 @@ def main() -> None:
     make_missing(projects.values(), in_turn)
     for name, recipe in projects.items():
         found = kept(f"insite-beams-{name}", partial(losses, recipe.path))
-        ahead = [link for link in found["links"] if link["ahead"]]
-        blocked = [link for link in ahead if not link["clear"]]
-        rows = rows_of("Clear", [link for link in ahead if link["clear"]]) + rows_of("Blocked", blocked)
-        rows += rows_of("Blocked, 0 dB of SNR or more", [link for link in blocked if link["usable"]])
-        pathless = sum(not link["has_paths"] for link in ahead)
+        served = [link for link in found["links"] if link["ahead"]]
+        blocked = [link for link in served if not link["clear"]]
+        groups = {
+            "All": found["links"],
+            "Within 60° of broadside": served,
+            "Those that are clear": [link for link in served if link["clear"]],
+            "Those that are blocked": blocked,
+            "Blocked, with 0 dB of SNR or more": [link for link in blocked if link["usable"]],
+        }
+        pathless = sum(not link["has_paths"] for link in found["links"])
         title = f"{name}: mean / median / 90th percentile of the loss, in dB"
-        size = f"{len(ahead)} of {found['traced']} links within 60° of broadside, {pathless} without our paths"
+        size = f"{len(found['links'])} of {found['traced']} links have a true path, {pathless} none of ours"
         header = ["", "Links", "Chosen by", *(f"Best of {count}" for count in PROBES), "InSite's beam first"]
-        table(f"{title} ({size})", header, rows)
+        table(f"{title} ({size})", header, [row for group in groups.items() for row in rows_of(*group)])
 
 
 if __name__ == "__main__":
