@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.messages import LidarFeatures
+from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.solids import SLOWEST
 
 _SMOOTHING = 0.1  # s over which odometry's noise is averaged; chosen on validation sites
@@ -26,20 +26,24 @@ class _Last(NamedTuple):
     course: Course | None  # None until there are two scans
 
 
+def yaw_of(scan: PlacedScan) -> float:
+    return math.atan2(scan.attitude[1, 0], scan.attitude[0, 0])
+
+
 class Courses:
     def __init__(self) -> None:
         self._last: dict[str, _Last] = {}
 
-    def observe(self, scan: LidarFeatures) -> None:
-        yaw, (vx, vy, _) = scan.antenna.yaw, scan.velocity.tolist()
-        speed, last, course = vx * math.cos(yaw) + vy * math.sin(yaw), self._last.get(scan.vehicle_id), None
+    def observe(self, scan: PlacedScan) -> None:
+        yaw, (vx, vy, _) = yaw_of(scan), scan.velocity.tolist()
+        speed, last, course = vx * math.cos(yaw) + vy * math.sin(yaw), self._last.get(scan.name), None
         step = (scan.stamp_ns - last.stamp_ns) / NANOSECONDS if last else 0.0
         if last and 0 < step < _LONGEST_GAP and abs(speed) > SLOWEST:
             new = Course((speed - last.speed) / step, math.remainder(yaw - last.yaw, math.tau) / step)
             if abs(new.acceleration) < _HARDEST and abs(new.yaw_rate) < _SHARPEST:
                 kept = math.exp(-step / _SMOOTHING)
                 course = Course(*(n + kept * (o - n) for n, o in zip(new, last.course or new, strict=True)))
-        self._last[scan.vehicle_id] = _Last(scan.stamp_ns, speed, yaw, course)
+        self._last[scan.name] = _Last(scan.stamp_ns, speed, yaw, course)
 
     def forget(self, name: str) -> None:
         self._last.pop(name, None)

@@ -44,10 +44,10 @@ class Mirrors(ChannelScheme):
         scheme.propagate(replace(link, horizon_ns=1))
 
     def observe(self, scan: LidarFeatures) -> None:
-        self._moment = None
+        self._moment, placed = None, self.scene.scans[scan.vehicle_id]
         if not self.v2x.independent_scans:
-            self._courses.observe(scan)
-        if self.scene.scans[scan.vehicle_id].is_surveyed:
+            self._courses.observe(placed)
+        if placed.is_surveyed:
             self._blockages.resurvey()
 
     def forget(self, vehicle_id: str) -> None:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from som_ros.channel.courses import Courses
+from som_ros.channel.courses import Courses, yaw_of
 from som_ros.channel.movers import Antenna, antennas_as_movers, carried, hulls_ahead, street_of
 from som_ros.channel.scheme import Link
 from som_ros.core.geometry import NANOSECONDS, Array
@@ -29,8 +28,8 @@ class Moment:
             for end in ends
         }
         for scan in *scene.fresh_scans(self.present_ns), *filter(None, map(scene.scans.get, list(known))):
-            place, yaw = scan.antenna_at(self.present_ns), math.atan2(scan.attitude[1, 0], scan.attitude[0, 0])
-            known[scan.name] = Antenna(place, scan.velocity, yaw, courses.of(scan.name))
+            place = scan.antenna_at(self.present_ns)
+            known[scan.name] = Antenna(place, scan.velocity, yaw_of(scan), courses.of(scan.name))
         self.names = list(known)
         self._movers = antennas_as_movers(list(known.values()))
         self.antennas, self._velocities, _ = carried(self._movers, self.horizon)  # at the target

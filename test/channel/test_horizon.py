@@ -15,6 +15,7 @@ from som_ros.channel.courses import Courses
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import PathKind, Status
 from som_ros.graph.channel_stage import ChannelSettings
+from som_ros.world.registration import Registration
 
 TIMES = np.arange(8) / 10
 NOW = TIMES[-1]
@@ -117,6 +118,13 @@ def test_a_lorry_that_turns_away_will_hide_its_antenna_behind_its_own_box(yaw_ra
         assert 0.1 < now.blockage_time < 0.5
 
 
+def course_after(scans):
+    courses = Courses()
+    for each in scans:
+        courses.observe(Registration().place(each))
+    return courses.of("b")
+
+
 @pytest.mark.parametrize(
     "scans",
     [
@@ -130,17 +138,11 @@ def test_a_lorry_that_turns_away_will_hide_its_antenna_behind_its_own_box(yaw_ra
     ids=["one scan", "a gap", "back in time", "a jump of speed", "a jump of heading", "standing"],
 )
 def test_a_course_that_is_not_known_is_straight_on(scans):
-    courses = Courses()
-    for each in scans:
-        courses.observe(each)
-    assert courses.of("b") == (0, 0)
+    assert course_after(scans) == (0, 0)
 
 
 def test_a_turn_through_west_is_no_jump():
-    courses = Courses()
-    for time in 6.2, 6.3:
-        courses.observe(driving(time, yaw_rate=0.5))
-    assert courses.of("b") == pytest.approx((0, 0.5))
+    assert course_after(driving(time, yaw_rate=0.5) for time in (6.2, 6.3)) == pytest.approx((0, 0.5))
 
 
 def test_a_scheme_without_a_scene_looks_ahead_too_and_says_nothing_of_blockages():

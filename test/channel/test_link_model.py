@@ -169,7 +169,7 @@ def compiled():
     return {(kernel.py_func, signature) for kernel in kernels for signature in kernel.signatures}
 
 site, scans = pickle.load(sys.stdin.buffer)
-stage = ChannelStage(site, ChannelSettings(scheme=sys.argv[1]))
+stage = ChannelStage(site, ChannelSettings(scheme=sys.argv[1], horizon=0.3 * (sys.argv[1] == "mirrors")))
 before = compiled()
 for scan in scans:
     for values in vars(scan).values():
@@ -196,8 +196,9 @@ def awkward_scans(crossroad):
     return pickle.dumps((crossroad.site, scans))
 
 
-@pytest.mark.parametrize("scheme", ["default", "random", "one_bounce:OneBounce"])
+@pytest.mark.parametrize("scheme", ["default", "mirrors", "random", "one_bounce:OneBounce"])
 def test_nothing_compiles_once_the_stage_is_made(awkward_scans, scheme):
+    """`mirrors` is given a horizon."""
     root = Path(__file__).parents[2]
     path = os.pathsep.join([str(root), str(root / "examples"), os.environ.get("PYTHONPATH", "")])
     command = [sys.executable, "-c", _COUNT_KERNELS, scheme]
