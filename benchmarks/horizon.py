@@ -101,7 +101,14 @@ def error_row(label: str, runs: Sequence[Results]) -> list[str]:
         for name in ("ours held", "truth held")
     ]
     size = f"{len(runs)}, {len(changes)}"
-    return [label, size, f"{wrong['forecast']:.2%}", *held, f"{wrong['at the target']:.2%}", f"{foreseen:.0%}"]
+    return [
+        label,
+        size,
+        f"{wrong['forecast']:.2%}",
+        *held,
+        f"{wrong['at the target']:.2%}",
+        f"{foreseen:.0%}",
+    ]
 
 
 def reliability_row(label: str, runs: Sequence[Results]) -> list[str]:
@@ -137,7 +144,14 @@ def main() -> None:
         for (name, ideal), members in sets.items()
         if members
     }
-    header = ["", "Runs, snapshots", "Forecast", "Our state held", "The true state held", "Ours at the target"]
+    header = [
+        "",
+        "Runs, snapshots",
+        "Forecast",
+        "Our state held",
+        "The true state held",
+        "Ours at the target",
+    ]
     title = f"Wrong states of the line of sight, {1e3 * HORIZON:g} ms ahead (and the forecast's over each)"
     table(title, [*header, "Changes foreseen"], [error_row(*each) for each in found.items()])
     header = ["`blockage_probability`", *(f"{low} to {high}" for low, high in pairwise(CHANCES))]

@@ -33,7 +33,7 @@ CHOOSERS = "our paths", "straight line"
 
 
 def facing(truths: Sequence[PathTruth]) -> TracedRadio:
-    """A junction's radio at some links' transmitter, with its broadside to their receivers' mean direction."""
+    """A junction's radio at some links' transmitter, whose broadside is their receivers' mean direction."""
     ways = unit(np.array([truth.rx_position - truth.tx_position for truth in truths]))
     azimuth, elevation = azimuth_elevation(ways.mean(axis=0)).tolist()
     mount = {"position": truths[0].tx_position.tolist(), "rpy": (0, -elevation, azimuth)}

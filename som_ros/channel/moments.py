@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from som_ros.channel.courses import Courses, yaw_of
 from som_ros.channel.movers import Antenna, antennas_as_movers, carried, hulls_ahead, street_of
 from som_ros.channel.scheme import Link

@@ -75,7 +75,11 @@ def street_of(traffic: Traffic, courses: Sequence[Course]) -> Street:
 @kernel
 def carried(movers: Array, step: float) -> tuple[Array, Array, Array]:
     """The (n, 3) positions and velocities that movers will have in `step` s, and their turns in rad."""
-    positions, velocities, turns = np.empty((len(movers), 3)), np.empty((len(movers), 3)), np.empty(len(movers))
+    positions, velocities, turns = (
+        np.empty((len(movers), 3)),
+        np.empty((len(movers), 3)),
+        np.empty(len(movers)),
+    )
     mean = np.zeros(state.MOTION_STATES)
     for index in range(len(movers)):
         mover = movers[index]

@@ -56,7 +56,9 @@ class TruthIndex:
 
     def forecastable(self, horizon_ns: int) -> list[PathTruth]:
         """All but each link's first, for which a forecast would have to be older than the link."""
-        firsts = {link: stamps.min() + horizon_ns - _SAME_SNAPSHOT_NS for link, stamps in self._stamps.items()}
+        firsts = {
+            link: stamps.min() + horizon_ns - _SAME_SNAPSHOT_NS for link, stamps in self._stamps.items()
+        }
         return [truth for truth in self.all if truth.stamp_ns >= firsts[truth.tx_id, truth.rx_id]]
 
     def find(self, tx_id: str, rx_id: str, stamp_ns: int) -> PathTruth | None:

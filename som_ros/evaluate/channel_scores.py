@@ -103,7 +103,8 @@ def channel_snapshots(
     matched = [
         (abs(paths.holds_at_ns - found.stamp_ns), found, (scatterers, paths))
         for scatterers, paths in answers
-        if paths.status != Status.INVALID and (found := truths.find(paths.tx_id, paths.rx_id, paths.holds_at_ns))
+        if paths.status != Status.INVALID
+        and (found := truths.find(paths.tx_id, paths.rx_id, paths.holds_at_ns))
     ]
     valid = {id(found): answer for _, found, answer in sorted(matched, key=lambda match: -match[0])}
     traffic = {truth.stamp_ns: truth for truth in vehicles}
