@@ -113,7 +113,7 @@ def error_row(label: str, runs: Sequence[Results]) -> list[str]:
 
 def reliability_row(label: str, runs: Sequence[Results]) -> list[str]:
     found = pooled(runs)
-    is_known = (found["truth held"] == 1) & np.isfinite(found["chance"] + found["cut"])
+    is_known = (found["ours held"] == 1) & np.isfinite(found["chance"] + found["cut"])
     bins, cut = np.digitize(found["chance"][is_known], CHANCES[1:-1]), found["cut"][is_known]
     groups = (cut[bins == index] for index in range(len(CHANCES) - 1))
     return [label, *(f"{group.mean():.2f} of {len(group)}" if len(group) else "-" for group in groups)]
@@ -155,7 +155,7 @@ def main() -> None:
     title = f"Wrong states of the line of sight, {1e3 * HORIZON:g} ms ahead (and the forecast's over each)"
     table(title, [*header, "Changes foreseen"], [error_row(*each) for each in found.items()])
     header = ["`blockage_probability`", *(f"{low} to {high}" for low, high in pairwise(CHANCES))]
-    title = "The share of clear links that are cut within 1 s"
+    title = "Of the links that we call clear at present, the share that is truly cut within 1 s"
     table(title, header, [reliability_row(*each) for each in found.items()])
 
 

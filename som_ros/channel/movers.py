@@ -33,7 +33,7 @@ from som_ros.world.solids import (
 from som_ros.world.tracker import state
 from som_ros.world.tracker.motion import moved
 
-# Deviations besides the filters' own. They are estimates, whose odds benchmarks/horizon.py checks.
+# Deviations besides the filters' own. On validation sites, halving or doubling them did worse.
 _HULL_PLACE, _ANTENNA_PLACE, _HEIGHT, _SIZE = 0.1, 0.2, 0.08, 0.1  # m
 _SPEED = 0.1  # m/s
 _PUSH = 0.7, 0.3  # m/s^2 along and across, of what moves
