@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from som_ros.channel.courses import Courses, yaw_of
+from som_ros.channel.courses import Course, Courses, yaw_of
 from som_ros.channel.movers import Antenna, antennas_as_movers, carried, hulls_ahead, street_of
 from som_ros.channel.scheme import Link
 from som_ros.core.geometry import NANOSECONDS, Array
@@ -19,13 +19,11 @@ class Moment:
 
     def __init__(self, scene: Scene, courses: Courses, link: Link) -> None:
         self._scene, self.present_ns, self.target_ns = scene, link.present_ns, link.tx.stamp_ns
-        self.horizon, ends = link.horizon_ns / NANOSECONDS, (link.tx, link.rx)
-        # An end that the scene lacks is a silent point, which stands still.
-        known = {
-            end.vehicle_id: Antenna(end.antenna.position, end.velocity, 0.0, courses.of(end.vehicle_id))
-            for end in ends
-        }
-        for scan in *scene.fresh_scans(self.present_ns), *filter(None, map(scene.scans.get, list(known))):
+        self.horizon, known = link.horizon_ns / NANOSECONDS, {}
+        for end in link.tx, link.rx:  # The scene lacks a silent point.
+            place = end.antenna.position - self.horizon * end.velocity
+            known[end.vehicle_id] = Antenna(place, end.velocity, 0.0, Course())
+        for scan in *scene.fresh_scans(self.present_ns), *filter(None, map(scene.scans.get, link.names)):
             place = scan.antenna_at(self.present_ns)
             known[scan.name] = Antenna(place, scan.velocity, yaw_of(scan), courses.of(scan.name))
         self.names = list(known)
