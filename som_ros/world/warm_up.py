@@ -8,6 +8,7 @@ from som_ros.core.geometry import Pose
 from som_ros.core.messages import LidarFeatures
 from som_ros.world.scene import Scene
 from som_ros.world.sight import is_along_a_ray, is_seen_empty
+from som_ros.world.solids import SOLID_COLUMNS, set_typical_profile
 
 
 def made_up_scans() -> list[LidarFeatures]:
@@ -37,3 +38,4 @@ def compile_scene() -> None:
     scene.geometry(0, np.array([one.origin, two.origin]))
     is_along_a_ray(one, one.origin, two.origin)
     is_seen_empty(one, two, one.origin, two.origin)
+    set_typical_profile(np.zeros(SOLID_COLUMNS), True)
