@@ -71,8 +71,15 @@ def test_driving_into_the_shadow_of_a_building_is_foreseen():
         assert paths.blockage_time == pytest.approx(0.4, abs=0.1)
 
 
+def test_a_building_is_foreseen_from_the_survey_that_first_shows_it():
+    ends = Sensor(y=-9), Sensor("b", -6, 9, speed=10)
+    scans = [end.scan([box(10, 0, 20, 1, 9)] if time else [], time) for time in TIMES[:2] for end in ends]
+    chances = [paths.blockage_probability for _, paths in channels(scans)]
+    assert chances == pytest.approx([0, 1], abs=0.1)
+
+
 def test_the_car_under_an_antenna_is_no_blocker_though_the_site_file_has_no_body():
-    ends = Sensor(y=-9, height=4), Sensor("b", 0, 5, antenna=(0, 0, 1.45))
+    ends = Sensor(y=-9, height=4), Sensor("b", 0, 5, antenna=(0, 0, 1.2))
     scans = [
         end.scan([*bus(-12.5 + 10 * (time - NOW), 0), *(car(0, 5) if end.name == "a" else ())], time)
         for time in TIMES
