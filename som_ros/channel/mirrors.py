@@ -4,12 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from som_ros.channel.blockages import Blockages, is_crossed
 from som_ros.channel.clusters import owners_of
 from som_ros.channel.confidence import TWIGS, gather_evidence
+from som_ros.channel.courses import Courses
+from som_ros.channel.moments import Moment
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.channel.warm_up import made_up_link
 from som_ros.core.compiled import kernel
@@ -23,14 +27,13 @@ from som_ros.world.sight import is_along_a_ray, is_seen_empty
 
 STRONGEST = 25  # Scatterers are the interactions of this many specular and diffracted paths.
 _OWN_VEHICLE = 3.0  # m from an antenna in which its LiDAR's rings may not reach round the direct ray
-_SAME_MOMENT_NS = 40_000_000  # Links this close in time share a geometry. Traffic moves half a metre.
 
 
 class Mirrors(ChannelScheme):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
-        self._tracer: Tracer | None = None
-        self._traced_ns, self._traced_ends = 0, set[str]()
+        self._moment: Moment | None = None
+        self._courses, self._blockages = Courses(), Blockages(self.scene, self.v2x.carrier)
 
     def compile(self) -> None:
         compile_tracer(self.v2x.carrier)
@@ -38,21 +41,29 @@ class Mirrors(ChannelScheme):
         scheme.scene.update(link.tx)
         scheme.scene.update(link.rx)
         scheme.propagate(link)
+        scheme.propagate(replace(link, horizon_ns=1))
 
     def observe(self, scan: LidarFeatures) -> None:
-        self._tracer = None
+        self._moment, placed = None, self.scene.scans[scan.vehicle_id]
+        if not self.v2x.independent_scans:
+            self._courses.observe(placed)
+        if placed.is_surveyed:
+            self._blockages.resurvey()
 
     def forget(self, vehicle_id: str) -> None:
-        self._tracer = None
+        self._moment = None
+        self._courses.forget(vehicle_id)
 
     def propagate(self, link: Link) -> Propagation:
-        tracer = self._tracer_for(link)
-        antennas, velocities = self._placed(link, self._traced_ns)
+        if not (self._moment and self._moment.serves(link)):
+            self._moment = Moment(self.scene, self._courses, link)
+        moment, tracer, names = self._moment, self._moment.tracer, link.names
+        antennas, velocities = moment.ends(names)
         paths = tracer.paths(*antennas, *velocities)
-        names = link.tx.vehicle_id, link.rx.vehicle_id
         ends = [self.scene.scans.get(name) for name in names]
         is_direct = paths.interactions[:, 0] == 0
-        if not (paths.foliage[is_direct] < TWIGS).any() and _is_measured_clear(ends, antennas, tracer):
+        is_cut = not (paths.foliage[is_direct] < TWIGS).any()
+        if is_cut and _is_measured_clear(ends, antennas, tracer) and _stays_clear(moment, names):
             free = Tracer(Geometry(), link.carrier, rain_rate=link.rain_rate).paths(*antennas, *velocities)
             paths = Paths(*(np.concatenate([a, b[~is_direct]]) for a, b in zip(free, paths, strict=True)))
         routes, points, on_objects = _outline(
@@ -60,10 +71,10 @@ class Mirrors(ChannelScheme):
         )
         clusters = np.full(on_objects.shape, -1)
         clusters[on_objects] = owners_of(points[on_objects], link.clusters.cuboids)
-        scans = self.scene.fresh_scans(link.tx.stamp_ns)
+        scans = self.scene.fresh_scans(link.present_ns)
         evidence = gather_evidence(scans, tracer, antennas, paths, routes, link.wavelength)
         # From the geometry's time to the link's, every path changes as its Doppler shift says.
-        ahead = (link.tx.stamp_ns - self._traced_ns) / NANOSECONDS
+        ahead = (link.tx.stamp_ns - moment.target_ns) / NANOSECONDS
         lengths = paths.lengths - paths.dopplers * (link.wavelength * ahead)
         return Propagation(
             Rays(routes, points, lengths, paths.amplitudes, clusters),
@@ -75,27 +86,8 @@ class Mirrors(ChannelScheme):
             keys=paths.keys,
             dopplers=paths.dopplers,
             moving=paths.moving,
+            blockage=self._blockages.forecast(moment, names, evidence.los_probability),
         )
-
-    def _placed(self, link: Link, stamp_ns: int) -> tuple[Array, Array]:
-        """(2, 3) positions and velocities of the antennas, where the scene has them at a time."""
-        antennas, velocities = link.antennas, np.array([link.tx.velocity, link.rx.velocity], float)
-        for index, end in enumerate((link.tx, link.rx)):
-            if scan := self.scene.scans.get(end.vehicle_id):
-                antennas[index], velocities[index] = scan.antenna_at(stamp_ns), scan.velocity
-        return antennas, velocities
-
-    def _tracer_for(self, link: Link) -> Tracer:
-        """One serves all links of about its time, until the next scan."""
-        stamp_ns, ends = link.tx.stamp_ns, {link.tx.vehicle_id, link.rx.vehicle_id}
-        is_known = abs(stamp_ns - self._traced_ns) <= _SAME_MOMENT_NS and ends <= self._traced_ends
-        if self._tracer is None or not is_known or not self.scene.covers(link.antennas):
-            others = [scan for scan in self.scene.fresh_scans(stamp_ns) if scan.name not in ends]
-            antennas = [*self._placed(link, stamp_ns)[0], *(scan.antenna_at(stamp_ns) for scan in others)]
-            geometry = self.scene.geometry(stamp_ns, np.array(antennas))
-            self._tracer = Tracer(geometry, link.carrier, rain_rate=link.rain_rate)
-            self._traced_ns, self._traced_ends = stamp_ns, ends | {scan.name for scan in others}
-        return self._tracer
 
 
 def _is_measured_clear(ends: Sequence[PlacedScan | None], antennas: Array, tracer: Tracer) -> bool:
@@ -103,13 +95,27 @@ def _is_measured_clear(ends: Sequence[PlacedScan | None], antennas: Array, trace
     views = [(scan.view, index) for index, scan in enumerate(ends) if scan]
     if any(is_along_a_ray(view, antennas[index], antennas[1 - index]) for view, index in views):
         return True
-    way = antennas[::-1] - antennas
-    inner = antennas + way * min(_OWN_VEHICLE / math.hypot(*way[0]), 0.5)
+    inner = _past_own_vehicles(antennas)
     return bool(
         views
         and is_seen_empty(views[0][0], views[-1][0], *inner)
         and not tracer.is_cut(antennas, inner).any()
     )
+
+
+def _stays_clear(moment: Moment, names: Sequence[str]) -> bool:
+    """Rays show where nothing stands now, and not what will have driven there, an end's vehicle included."""
+    if not moment.horizon:
+        return True
+    antennas, velocities = moment.ends(names)
+    is_behind_own = moment.tracer.is_cut(antennas, _past_own_vehicles(antennas)) & velocities.any(axis=1)
+    return not (is_behind_own.any() or is_crossed(moment, names))
+
+
+def _past_own_vehicles(antennas: Array) -> Array:
+    """(2, 3) a point on the direct ray near each end."""
+    way = antennas[::-1] - antennas
+    return np.asarray(antennas + way * min(_OWN_VEHICLE / math.hypot(*way[0]), 0.5))
 
 
 def _scatterers(paths: Paths, routes: Array, cuboids: Array) -> tuple[Array, Array]:
