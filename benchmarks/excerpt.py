@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -14,6 +14,7 @@ from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import Csi, PathTruth, Stamped, VehiclePosition, VehicleTruth
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage
+from som_ros.radio.traced import SERVED_CONE
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.codec import decode, encode
 from som_ros.recording.record import Record
@@ -29,16 +30,17 @@ _KINDS: dict[str, type[Stamped]] = {
     topics.TRUTH_PATHS: PathTruth,
 }
 _ZOOM, _JPEG_QUALITY = 2 / 3, 55
-_SECTOR = np.radians(100)  # of the scan, to each side: all that the array can reach, and a margin
-_COLUMN_STEP = 2
 _GRID = 1 / 32  # m. A power of two leaves a float's last bytes zero, which is what compresses.
 _TRUTH_GRID = 1 / 1024  # m, m/s and rad
 _TRUTH_RANGE = 60.0  # m
-_PATHS = 96  # A link's strongest.
+_PATHS = 64  # The strongest of any link but the first.
 
 
-def write_excerpt(source: Bag, path: Path, start: float, end: float, vehicles: Collection[str]) -> None:
-    """From `start` to `end`, in s after the first truth. Of the connected, only `vehicles` stay so."""
+def write_excerpt(source: Bag, path: Path, start: float, end: float, vehicles: Sequence[str]) -> None:
+    """From `start` to `end`, in s after the first truth. Of the connected, only `vehicles` stay so.
+
+    The first of those keeps all of its ray-traced paths.
+    """
     rsu, first = source.site.need_rsu(), next(source.read(topics.TRUTH_VEHICLES, VehicleTruth))
     start_ns, end_ns = (first.stamp_ns + round(time * NANOSECONDS) for time in (start, end))
     origin = source.site.source
@@ -67,7 +69,9 @@ def write_excerpt(source: Bag, path: Path, start: float, end: float, vehicles: C
                 bag.write(topic, time_ns, _near(message, rsu.beam_array.pose.position, vehicles))
             elif isinstance(message, PathTruth):
                 if message.tx_id == rsu.id and message.rx_id in vehicles:
-                    bag.write(topic, time_ns, _strongest(message))
+                    bag.write(
+                        topic, time_ns, _strongest(message, None if message.rx_id == vehicles[0] else _PATHS)
+                    )
             elif isinstance(message, Csi | VehiclePosition) and message.vehicle_id in vehicles:
                 bag.write(topic, time_ns, message)
 
@@ -91,8 +95,7 @@ def _small_camera(info: CameraInfo) -> CameraInfo:
 
 def _thin_scan(scan: Cloud) -> Cloud:
     assert scan.times is not None
-    columns = np.unique(scan.times, return_inverse=True)[1]  # All rings of one fire at once.
-    kept = (columns % _COLUMN_STEP == 0) & (np.abs(np.arctan2(*scan.points.T[1::-1])) < _SECTOR)
+    kept = np.abs(np.arctan2(scan.points[:, 1], scan.points[:, 0])) < SERVED_CONE
     return replace(scan, points=_snapped(scan.points[kept], _GRID), times=scan.times[kept])
 
 
@@ -111,10 +114,10 @@ def _near(truth: VehicleTruth, pole: Array, vehicles: Collection[str]) -> Vehicl
     )
 
 
-def _strongest(truth: PathTruth) -> PathTruth:
+def _strongest(truth: PathTruth, count: int | None) -> PathTruth:
     """In single precision. A line of sight always stays."""
     is_direct = ~np.isin(np.arange(len(truth.gains)), truth.point_paths)
-    kept = np.sort(np.lexsort((-np.abs(truth.gains), ~is_direct))[:_PATHS])
+    kept = np.sort(np.lexsort((-np.abs(truth.gains), ~is_direct))[:count])
     on_kept = np.isin(truth.point_paths, kept)
     return replace(
         truth,

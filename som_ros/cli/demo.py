@@ -13,14 +13,17 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import RECORDINGS, staged
 from som_ros.graph.arguments import Network
 
+JUNCTION, VEHICLE = RECORDINGS / "junction", "user113"  # The car that drives behind the bus.
+PROBES = 3  # beams that the junction's radio tries in each slot
+
 
 def demo(
     output: Annotated[
-        Path, Option("--output", "-o", metavar="DIR", help="A new folder for the report and pictures.")
+        Path, Option("--output", "-o", metavar="DIR", help="A new folder for the film, pictures and report.")
     ] = Path("som-demo"),
     offline: Annotated[bool, Option("--offline", help="Do without ROS even if it is there.")] = False,
 ) -> None:
-    """Replay the bundled recordings, score them, and draw what came out."""
+    """Film a bus cutting a link, then replay and score a street and a crossroad."""
     from som_ros.evaluate.evaluation import Evaluation
     from som_ros.evaluate.report import html_report, pictures, provenance
     from som_ros.graph.beam_stage import BeamSettings
@@ -31,6 +34,8 @@ def demo(
     obstacle = "" if offline else _obstacle()
     live = not offline and not obstacle
     with staged(output) as partial, tempfile.TemporaryDirectory() as scratch:
+        partial.mkdir()
+        _show_blockage(partial)
         if live:
             print("Replaying through live ROS 2 nodes, in lock step.", flush=True)
         else:
@@ -50,11 +55,23 @@ def demo(
             else:
                 evaluation.add_channels("default", bag, events)
         print_scores(evaluation.scores(), provenance(evaluation))
-        partial.mkdir()
         (partial / "report.html").write_text(html_report(evaluation), "utf-8")
         for part, figure in pictures(evaluation):
             figure.savefig(partial / f"{part}.png", dpi=100)
     print("\nWrote", *sorted(output.iterdir()), sep="\n  ")
+
+
+def _show_blockage(folder: Path) -> None:
+    """The radio answers each beam at once, which a replay through nodes cannot, so this is always offline."""
+    from som_ros.evaluate.followed_link import follow_link
+    from som_ros.evaluate.link_film import LinkFilm
+    from som_ros.recording.bag import Bag
+
+    print("A bus cuts a link, at a simulated junction.", flush=True)
+    link = follow_link(Bag(JUNCTION), VEHICLE, PROBES)
+    print(link.summary(), end="\n\n", flush=True)
+    LinkFilm(link).save(folder / "blockage.mp4", folder / "blockage.png")
+    link.write_with_reports(folder / "junction")
 
 
 def _obstacle() -> str:

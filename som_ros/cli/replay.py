@@ -1,7 +1,6 @@
 """`som replay`."""
 
 import tempfile
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -42,7 +41,7 @@ def replay(
     from som_ros.recording import replay as offline
     from som_ros.recording.bag import Bag
     from som_ros.recording.placement import placed_site
-    from som_ros.views.stored import with_markers
+    from som_ros.views.stored import MarkerWriter
 
     if output:
         refuse_existing(output)
@@ -64,7 +63,7 @@ def replay(
         else:
             events = offline.replay(recording, nodes)
             if output:
-                more = partial(with_markers, placed_site(recording)) if markers else None
+                more = MarkerWriter(placed_site(recording)) if markers else None
                 events = offline.recorded(events, output, recording.site, more)
         events = map(tally.count, events)
         if video:

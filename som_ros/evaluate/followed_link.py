@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,8 @@ from som_ros.evaluate.traced_scores import traced_slots
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.schemes import DEFAULT
-from som_ros.recording.bag import Bag
+from som_ros.propagation.blockage import WINDOW
+from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import front_end_events, graph_for
 
@@ -50,20 +52,31 @@ class FollowedLink:
         slots, blocked = self.ours.slots, self.ours.slots["blocked"]
         if not blocked.any():
             return f"Nothing cuts the link to {self.vehicle_id}."
-        start = first = int(blocked.argmax())
-        end = start + int(np.append(blocked[start:], False).argmin())
-        while first and slots["announces"][first - 1]:
-            first -= 1
-        times, period = self.seconds(slots["target_ns"]), self.bag.site.need_rsu().slot
-        warning = self.ours.beams[first]
-        lead = times[start] - self.seconds(warning.stamp_ns) if warning and slots["announces"][first] else 0
-        ours, straight = (service.slots["rate"][start:end].mean() for service in (self.ours, self.straight))
+        start, times = int(blocked.argmax()), self.seconds(slots["target_ns"])
+        cut = slice(start, start + int(np.append(blocked[start:], False).argmin()))
+        before = (times < times[start]) & (np.round(times[start] - times, 3) <= WINDOW)
+        warned = np.flatnonzero(before & slots["announces"])
+        warning = "There was no warning."
+        if len(warned):
+            warning = (
+                f"The first warning is {times[start] - times[warned[0]]:.1f} s earlier, "
+                f"and {len(warned)} of the {start - warned[0]} beams from then on carry it."
+            )
+        ours, straight = (service.slots["rate"][cut].mean() for service in (self.ours, self.straight))
         return (
-            f"The link to {self.vehicle_id} is cut for {times[end - 1] - times[start] + period:.1f} s, "
-            f"{f'with {lead:.1f} s of warning' if lead else 'without warning'}. Meanwhile, with {self.probes} "
-            f"probes a slot, it carries\n{ours:.1f} bit/s/Hz on our beam, {straight:.1f} steering straight, "
-            f"and {slots['best_rate'][start:end].mean():.1f} on the best of all beams."
+            f"{self.vehicle_id} loses its line of sight at {times[start]:.1f} s. {warning}\n"
+            f"While it is cut, with {self.probes} probes a slot, the link carries {ours:.1f} bit/s/Hz. "
+            f"Steering straight gives {straight:.1f}, and the best beam {slots['best_rate'][cut].mean():.1f}."
         )
+
+    def write_with_reports(self, path: Path) -> None:
+        """The recording with the reports that our beams got, so that a replay gives the same beams."""
+        with write_bag(path, self.bag.site) as writer:
+            for record in self.bag.records(self.bag.types.keys() - {topics.REPORT}):
+                writer.copy(record)
+            for event in self.ours.events:
+                if event.topic == topics.REPORT:
+                    writer.write(*event)
 
 
 def follow_link(bag: Bag, vehicle_id: str, probes: int) -> FollowedLink:

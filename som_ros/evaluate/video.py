@@ -22,6 +22,7 @@ from som_ros.core.messages import (
     LidarFeatures,
     Scatterers,
     Status,
+    Tracks,
 )
 from som_ros.core.sensors import ColourImage
 from som_ros.evaluate.pictures import link_figure
@@ -33,7 +34,7 @@ from som_ros.views.overlay import annotated, beams_for
 
 _CODECS = {".mp4": "mp4v", ".webm": "VP80", ".avi": "MJPG"}
 _WIDTH = 960
-_Frames = Iterator[tuple[int, Array]]  # stamp, RGB
+Frames = Iterator[tuple[int, Array]]  # stamp, RGB
 
 
 def check_video(bag: Bag, path: Path, link: str | None) -> None:
@@ -48,7 +49,7 @@ def check_video(bag: Bag, path: Path, link: str | None) -> None:
 
 def write_video(bag: Bag, events: Iterable[Event], path: Path, link: str | None) -> None:
     """The beams if there is a camera, unless `link` names one as TX,RX. Else the first valid link."""
-    frames = _beam_frames(bag, events) if _has_camera(bag) and not link else _link_frames(events, link)
+    frames = beam_frames(bag, events) if _has_camera(bag) and not link else _link_frames(events, link)
     first = list(islice(frames, 5))
     if not first:
         raise SomError(
@@ -56,15 +57,21 @@ def write_video(bag: Bag, events: Iterable[Event], path: Path, link: str | None)
         )
     steps = np.diff([stamp_ns for stamp_ns, _ in first])
     rate = float(np.clip(NANOSECONDS / max(np.median(steps), 1), 1, 60)) if len(steps) else 1.0
+    write_film((frame for _, frame in chain(first, frames)), path, rate)
+
+
+def write_film(frames: Iterator[Array], path: Path, rate: float) -> None:
+    """One or more RGB frames, at the size of the first and at `rate` a second."""
+    first = next(frames)
     with staged(path) as partial:
-        size = first[0][1].shape[1::-1]
+        size = first.shape[1::-1]
         writer = cv2.VideoWriter(
             str(partial), cv2.VideoWriter.fourcc(*_CODECS[path.suffix.lower()]), rate, size
         )
         if not writer.isOpened():
             raise SomError(f"this OpenCV cannot write {path.suffix} files; try .avi")
         try:
-            for _, frame in chain(first, frames):
+            for frame in chain([first], frames):
                 writer.write(cv2.cvtColor(cv2.resize(frame, size), cv2.COLOR_RGB2BGR))
         finally:
             writer.release()
@@ -74,26 +81,26 @@ def _has_camera(bag: Bag) -> bool:
     return bool(bag.site.rsu and bag.site.rsu.camera and bag.stream_of(topics.IMAGE))
 
 
-def _beam_frames(bag: Bag, events: Iterable[Event]) -> _Frames:
+def beam_frames(bag: Bag, events: Iterable[Event], width: int = _WIDTH) -> Frames:
     rsu, beams = placed_site(bag).need_rsu(), list[BeamPrediction]()
-    offsets, shown = clock_offsets(bag.site), None
+    offsets, shown, tracks = clock_offsets(bag.site), None, None
     events_of_images = read_events(bag, {bag.stream_of(topics.IMAGE) or "": ColourImage})
     images = (corrected(topics.IMAGE, event.message, offsets) for event in events_of_images)
     for topic, _, message in events:
         if topic == topics.BEAM and isinstance(message, BeamPrediction):
             beams = [*beams[-255:], message]
+        elif topic == topics.TRACKS and isinstance(message, Tracks):
+            tracks = message
         elif topic == topics.CAMERA_FEATURES and isinstance(message, CameraFeatures):
             stamp_ns = message.stamp_ns  # The image's, on the common clock.
             if shown is None or shown.stamp_ns != stamp_ns:  # Another stack may skip images.
                 shown = next((image for image in images if image.stamp_ns >= stamp_ns), None)
             if isinstance(shown, ColourImage):
-                yield (
-                    stamp_ns,
-                    annotated(shown.pixels, _WIDTH, rsu, message, beams_for(stamp_ns, beams, rsu.slot)),
-                )
+                due = beams_for(stamp_ns, beams, rsu.slot)
+                yield stamp_ns, annotated(shown.pixels, width, rsu, message, due, tracks)
 
 
-def _link_frames(events: Iterable[Event], link: str | None) -> _Frames:
+def _link_frames(events: Iterable[Event], link: str | None) -> Frames:
     scans: dict[str, LidarFeatures] = {}
     found, limits = None, None
     for _, _, message in events:

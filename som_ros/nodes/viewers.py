@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 from som_ros.core import topics
-from som_ros.core.messages import BeamPrediction, CameraFeatures, Stamped
+from som_ros.core.messages import BeamPrediction, CameraFeatures, Stamped, Tracks
 from som_ros.core.mounts import mount_links
 from som_ros.core.sensors import ColourImage, Transforms
 from som_ros.core.site import Site
@@ -15,7 +16,7 @@ from som_ros.graph.graphs import NodeSpec
 from som_ros.nodes.messages import fill, has_tf, is_installed, message_class
 from som_ros.nodes.qos import FRAME_DEPTH, qos
 from som_ros.recording.codec import decode, encode, header_fields, message_type
-from som_ros.views.markers import VIEWS
+from som_ros.views.markers import VIEWS, Painter
 from som_ros.views.overlay import annotated, beams_for
 
 _WIDTH = 640
@@ -46,35 +47,39 @@ class Viewers:
             self._senders[topics.ANNOTATED] = node.create_publisher(image, topics.ANNOTATED, profile)
         self._watched: set[str] = set()
         self._beams: deque[BeamPrediction] = deque(maxlen=256)
-        self._listener = self._static = None
+        self._tracks: deque[Tracks] = deque(maxlen=1)
+        self._listeners: list[Any] = []
+        self._painter, self._static = Painter(), None
 
     def poll(self) -> None:
-        """See who listens. The camera's node hears the beams only while its picture is wanted."""
+        """See who listens. The camera's node hears beams and tracks only while its picture is wanted."""
         self._watched = {topic for topic, sender in self._senders.items() if sender.get_subscription_count()}
-        if topics.ANNOTATED in self._watched and not self._listener:
-            self._listener = self._node.create_subscription(
-                message_class(message_type(BeamPrediction, topics.BEAM)),
-                topics.BEAM,
-                lambda message: self._beams.append(decode(BeamPrediction, message)),
-                qos(reliable=False),
-            )
-        elif self._listener and topics.ANNOTATED not in self._watched:
-            self._node.destroy_subscription(self._listener)
-            self._listener = None
+        if topics.ANNOTATED in self._watched and not self._listeners:
+            self._listen(topics.BEAM, BeamPrediction, self._beams.append)
+            self._listen(topics.TRACKS, Tracks, self._tracks.append)
+        while self._listeners and topics.ANNOTATED not in self._watched:
+            self._node.destroy_subscription(self._listeners.pop())
+
+    def _listen(self, topic: str, kind: type[Stamped], keep: Callable[[Any], None]) -> None:
+        listener = self._node.create_subscription(
+            message_class(message_type(kind, topic)),
+            topic,
+            lambda message: keep(decode(kind, message)),
+            qos(reliable=False),
+        )
+        self._listeners.append(listener)
 
     def show(self, site: Site, result: Stamped, cause: Stamped | None) -> None:
-        for view in VIEWS.get(type(result), ()):
-            if view.topic in self._watched:
-                self._send(view.topic, view.draw(result, site))
+        for view, fields in self._painter.paint(result, site, self._watched):
+            self._send(view.topic, fields)
         if (
             topics.ANNOTATED in self._watched
             and isinstance(cause, ColourImage)
             and isinstance(result, CameraFeatures)
         ):
             rsu = site.need_rsu()
-            pixels = annotated(
-                cause.pixels, _WIDTH, rsu, result, beams_for(result.stamp_ns, self._beams, rsu.slot)
-            )
+            beams = beams_for(result.stamp_ns, self._beams, rsu.slot)
+            pixels = annotated(cause.pixels, _WIDTH, rsu, result, beams, next(iter(self._tracks), None))
             layout = {"height": len(pixels), "width": _WIDTH, "encoding": "rgb8", "step": 3 * _WIDTH}
             self._send(
                 topics.ANNOTATED,

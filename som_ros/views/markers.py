@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ from som_ros.core.sensors import Cloud, Detections3D
 from som_ros.core.site import Site
 from som_ros.recording.codec import Fields, encode, header_fields, message_type, time_fields
 from som_ros.recording.detections import cuboid_fields
+from som_ros.views.blockage import WARNING_COLOUR, blocker_of, warning_of
 from som_ros.views.shapes import (
     BEAM_COLOURS,
     KIND_COLOURS,
@@ -79,7 +80,7 @@ def _xyz(point: Array) -> Fields:
 
 
 def _beam(beam: BeamPrediction, site: Site) -> Fields:
-    """The beam at its half-power width, and the vehicle's track: where it is, and in a second."""
+    """The beam at its half-power width, any warning, and the vehicle: where it is, and in a second."""
     rsu, name, colour = site.need_rsu(), beam.vehicle_id, colour_of(beam.vehicle_id)
     fan = place = track = np.zeros((0, 3))
     if beam.status != Status.INVALID:
@@ -92,13 +93,21 @@ def _beam(beam: BeamPrediction, site: Site) -> Fields:
             else track
         )
     label = _marker(beam, name, 3, _TEXT, place + [0, 0, 1.2], colour, 0.8)
+    warning = warning_of(beam)
+    sign = _marker(beam, name, 4, _TEXT, place[: bool(warning)] + [0, 0, 2.4], WARNING_COLOUR, 1.0)
     markers = [
         _marker(beam, name, 0, _TRIANGLES, fan, colour, 1.0, 0.5),
         _marker(beam, name, 1, _SPHERES, place, colour, 0.5),
         _marker(beam, name, 2, _LINES, track, colour, 0.1),
         label | {"text": f"{name}: beam {beam.beams[0]}" if len(beam.beams) else ""},
+        sign | {"text": warning},
     ]
     return {"markers": markers}
+
+
+def _blocker(beam: BeamPrediction, tracks: Tracks | None) -> Fields:
+    edges = cuboid_segments(blocker_of(beam, tracks))
+    return _marker(beam, beam.vehicle_id, 5, _LINES, edges, WARNING_COLOUR, 0.2)
 
 
 def _candidates(seen: DepthFeatures, site: Site) -> Fields:
@@ -184,3 +193,23 @@ VIEWS: dict[type, list[View]] = {
     ],
     ChannelPaths: [View(topics.CHANNEL_MARKERS, _MARKERS, _paths)],
 }
+
+
+class Painter:
+    """Draws one node's results in turn. It keeps the last tracks, since a beam names its blocker by id."""
+
+    def __init__(self) -> None:
+        self._tracks: Tracks | None = None
+
+    def paint(
+        self, result: Stamped, site: Site, wanted: Container[str] | None = None
+    ) -> Iterator[tuple[View, Fields]]:
+        """On the `wanted` topics, or on all."""
+        if isinstance(result, Tracks):
+            self._tracks = result
+        for view in VIEWS.get(type(result), ()):
+            if wanted is None or view.topic in wanted:
+                fields = view.draw(result, site)
+                if isinstance(result, BeamPrediction):
+                    fields["markers"].append(_blocker(result, self._tracks))
+                yield view, fields

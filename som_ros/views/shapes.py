@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 
 import numpy as np
 from scipy.constants import speed_of_light
 
 from som_ros.core.geometry import Array, cuboid_footprints, directions_of, unit
 from som_ros.core.messages import BeamPrediction, ChannelPaths, PathKind
-from som_ros.core.site import Rsu
+from som_ros.core.site import BeamArray, Rsu
+from som_ros.radio.arrays import from_sines
+from som_ros.radio.codebook import Codebook
 
 BEAM_COLOURS = ("#ffd21f", "#35e0ff", "#ff6fd8", "#7dff6b")
 KIND_COLOURS = ("#1b9e77", "#8c6d31", "#2166ac", "#d95f02")  # by PathKind
 _HALF_POWER = 0.443  # Half of a beam's width in sines, times the array's width in wavelengths.
 _USUAL_REACH, _USUAL_HEIGHT = 15.0, 1.7
+_ENDFIRE = 0.98  # The greatest sine at which an edge is drawn, so that its cone still meets the road.
 _STUB = 4.0  # m
+_RISES = np.linspace(-1, 1, 257)  # Among which a beam's peak is sought.
 
 
 def colour_of(vehicle_id: str) -> str:
@@ -27,15 +32,46 @@ def rgb(colour: str) -> tuple[int, ...]:
 
 
 def beam_edges(rsu: Rsu, beam: BeamPrediction) -> Array:
-    """(2, n, 3): its half-power cones about the array's axis, cut at the antenna's height."""
+    """(2, n, 3): the half-power cones, about the array's axis, of the first beam that is listed.
+
+    They are cut at the antenna's height or, if the beam passes over or under that, at its nearer edge's.
+    """
     array = rsu.beam_array.pose
     drop, reach = beam.position[2] - array.position[2], math.dist(beam.position, array.position)
     if not np.isfinite(reach):
         drop, reach = rsu.road_height + _USUAL_HEIGHT - array.position[2], _USUAL_REACH
+    (sine, rise), (half, half_rise) = aim_of(rsu, beam), _HALF_POWER / np.array(rsu.beam_array.aperture)
+    if not math.isnan(rise):
+        road = drop - _USUAL_HEIGHT
+        low, high = reach * from_sines(sine, rise + np.array([-half_rise, half_rise])) @ array.matrix[2]
+        drop = min(max(drop, low), high)
+        if drop < road < 0:
+            drop, reach = road, reach * road / drop
     ranges = np.linspace(max(1.02 * abs(drop), 0.3 * reach), 1.25 * reach, 24)
-    half = _HALF_POWER / rsu.beam_array.aperture[0]
-    edges = np.array([_cone(array.matrix, np.sin(beam.angle) + side, ranges, drop) for side in (-half, half)])
+    sides = np.clip([sine - half, sine + half], -_ENDFIRE, _ENDFIRE)
+    edges = np.array([_cone(array.matrix, side, ranges, drop) for side in sides])
     return np.asarray(array.position + edges[:, np.isfinite(edges).all(axis=(0, 2))])
+
+
+def aim_of(rsu: Rsu, beam: BeamPrediction) -> tuple[float, float]:
+    """The y and z components, in the array's frame, of the first listed beam's peak.
+
+    A line of antennas has no z. With no beam of this site's codebook, it is the antenna's angle.
+    """
+    codebook = _codebook(rsu.beam_array)
+    if not np.isin(beam.beams[:1], codebook.ids).any():
+        return math.sin(beam.angle), math.nan
+    column = codebook.columns(beam.beams[:1])
+    sine = math.sin(codebook.angles[column[0]])
+    if codebook.is_line:
+        return sine, math.nan
+    rises = _RISES[np.hypot(sine, _RISES) <= 1]
+    return sine, float(rises[codebook.gains_towards(from_sines(sine, rises), column).argmax()])
+
+
+@lru_cache(maxsize=8)
+def _codebook(array: BeamArray) -> Codebook:
+    return Codebook.of(array)
 
 
 def _cone(axes: Array, sine: float, ranges: Array, drop: float) -> Array:

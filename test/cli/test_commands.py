@@ -123,8 +123,11 @@ def test_the_demo_falls_back_without_ros_and_needs_no_torch(tmp_path):
         [sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True
     ).stdout
     assert "Replaying offline: ROS 2" in out
-    assert "angle_error_mean_rad" in out
+    assert out.index("Steering straight") < out.index("angle_error_mean_rad")
     assert {path.name for path in (tmp_path / "som-demo").iterdir()} == {
+        "blockage.mp4",
+        "blockage.png",
+        "junction",
         "beam.png",
         "channel.png",
         "report.html",

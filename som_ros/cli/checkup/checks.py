@@ -24,6 +24,7 @@ _BUNDLED = {
     MODELS: ("detector.onnx", "dl-pb.onnx", "mirrors-net.onnx", "mmff-geo.onnx"),
     RECORDINGS / "street": ("metadata.yaml", "site.yaml", "*.mcap"),
     RECORDINGS / "crossroad": ("metadata.yaml", "site.yaml", "*.mcap"),
+    RECORDINGS / "junction": ("metadata.yaml", "site.yaml", "*.mcap"),
     MESSAGES: ("*.msg",),
     CONFIG: (
         "parameters.yaml",
