@@ -1,6 +1,7 @@
 """The simulated recordings behind the bundled models and the published figures.
 
 Sites 1 to 99 train, 100 to 199 validate, 200 to 299 are reported on, and 301 and 302 are bundled.
+So is an excerpt of junction 100.
 `python benchmarks/recordings.py SET...` simulates whatever is missing of some sets.
 """
 

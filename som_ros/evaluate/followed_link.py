@@ -13,7 +13,7 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, Event
-from som_ros.evaluate.closed_loop import Timing, serve
+from som_ros.evaluate.closed_loop import Slot, Timing, serve
 from som_ros.evaluate.pole_truth import PoleTruth, TracedTruth
 from som_ros.evaluate.traced_scores import traced_slots
 from som_ros.graph.beam_stage import BeamSettings
@@ -114,4 +114,5 @@ def _served(
     )
     slots, beams = traced_slots(truth, taken, probes), dict(zip(truth.slots, taken, strict=True))
     slots = slots[slots["vehicle"] == vehicle_id]
-    return Service(slots, [beams[vehicle_id, stamp_ns] for stamp_ns in slots["target_ns"].tolist()], events)
+    own = [beams[Slot(vehicle_id, stamp_ns)] for stamp_ns in slots["target_ns"].tolist()]
+    return Service(slots, own, events)

@@ -57,7 +57,7 @@ def test_the_bundled_data_is_small_readable_by_humble_and_from_unseen_sites(stre
     assert sum(path.stat().st_size for path in DATA.rglob("*")) < 30e6
     trained_on = {site for path in DATA.glob("models/*.onnx") for site in Model(path).card.trained_on}
     assert len(trained_on) > 50
-    for bag in street, crossroad:
+    for bag in street, crossroad, Bag(DATA / "recordings" / "junction"):
         assert (
             YAML(typ="safe").load(bag.path / "metadata.yaml")["rosbag2_bagfile_information"]["version"] == 8
         )
