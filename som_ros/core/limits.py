@@ -14,6 +14,7 @@ MAX_DETECTIONS = 10_000  # of another stack in one message, of all classes and s
 MAX_VEHICLES = 256  # at one roadside unit
 MAX_NAME = 64  # characters of a vehicle's id
 MAX_RANGE = 2000.0  # m from a roadside unit
+MAX_DECIBELS = 400.0  # of any ratio of powers
 MAX_COORDINATE = 1e8  # m
 MAX_SECONDS = 2**31  # A stamp's are an int32, and end before this.
 MAX_RECORD_BYTES = 256 << 20  # of a bag's message or chunk, unpacked. MAX_POINTS of Ouster's take 192 MB.

@@ -47,6 +47,8 @@ SURVEYED = {"lidar": LIDAR_SURVEY, "depth": DEPTH_SURVEY}  # The preferred kind 
 
 BEAM = "beam/prediction"
 TRACKS = "tracks"
+POLE_LINKS = "poles/links"
+POLE_TRACKS = "poles/tracks"
 SCATTERERS = "channel/scatterers"
 PATHS = "channel/paths"
 

@@ -65,61 +65,80 @@ class Timing:
         )
 
 
-def serve(
-    predictor: Predictor,
-    events: Iterable[Event],
-    slots: Sequence[Slot],
-    timing: Timing,
-    probes: int = 0,
-    measure: Callable[[int, Array], Array] | None = None,
-    *,
-    absolute: bool = False,
-) -> Served:
-    """Give each slot the beam whose target is nearest to it, of those that were sent in time.
+@dataclass(frozen=True)
+class Radio:
+    """One pole's. With `probes`, it tries that many of the beams that it takes, and reports their powers."""
 
-    The predictor never sees a recorded report. With `probes`, it is told the powers of that many of the
-    beams that it listed, once they have been taken: `measure` gives them in dB, for a slot's index and ids.
-    They are `absolute` as in a BeamReport.
-    """
-    taken: dict[int, BeamPrediction | None] = {}
-    by_vehicle: dict[str, list[tuple[BeamPrediction, int]]] = defaultdict(list)
-    moments = sorted(
-        (slot.stamp_ns + timing.wait_ns + delay_ns, index)
-        for index, slot in enumerate(slots)
-        for delay_ns in {0, timing.grace_ns}
-    )
+    slots: Sequence[Slot]
+    timing: Timing
+    probes: int = 0
+    measure: Callable[[int, Array], Array] | None = None  # The powers in dB, for a slot's index and ids.
+    absolute: bool = False  # As in a BeamReport.
+    namespace: str = ""  # Of its pole's topics.
 
-    def take(index: int, now_ns: int) -> Iterator[Event]:
-        name, slot_ns = slots[index]
-        timely = [
-            b for b, sent_ns in by_vehicle[name][: -_KEPT - 1 : -1] if timing.serves(b, sent_ns, slot_ns)
-        ]
-        if not timely:
+
+class _Run:
+    """What one radio has been sent and has taken so far."""
+
+    def __init__(self, radio: Radio) -> None:
+        self._radio, self._sent = radio, list[Event]()
+        self._taken: dict[int, BeamPrediction | None] = {}
+        self._by_vehicle: dict[str, list[tuple[BeamPrediction, int]]] = defaultdict(list)
+
+    def moments(self) -> Iterator[tuple[int, int]]:
+        """Each time at which a slot looks for its beam, and the slot's index."""
+        timing = self._radio.timing
+        for index, slot in enumerate(self._radio.slots):
+            for delay_ns in {0, timing.grace_ns}:
+                yield slot.stamp_ns + timing.wait_ns + delay_ns, index
+
+    def hear(self, beam: BeamPrediction, sent_ns: int) -> None:
+        self._by_vehicle[beam.vehicle_id].append((beam, sent_ns))
+        self._sent.append(Event(topics.BEAM, sent_ns, beam))
+
+    def take(self, index: int, now_ns: int) -> Iterator[Event]:
+        radio, (name, slot_ns) = self._radio, self._radio.slots[index]
+        latest = [] if index in self._taken else self._by_vehicle[name][: -_KEPT - 1 : -1]
+        if not (timely := [beam for beam, sent_ns in latest if radio.timing.serves(beam, sent_ns, slot_ns)]):
             return
         beam = min(timely, key=lambda beam: abs(beam.target_ns - slot_ns))
-        taken[index] = beam if beam.status != Status.INVALID and len(beam.beams) else None
-        if taken[index] and probes and measure:
-            tried, stamp_ns = beam.beams[:probes], slot_ns + timing.report_offset_ns
+        self._taken[index] = beam if beam.status != Status.INVALID and len(beam.beams) else None
+        if self._taken[index] and radio.probes and radio.measure:
+            tried = beam.beams[: radio.probes]
             report = BeamReport(
-                stamp_ns=stamp_ns,
+                stamp_ns=slot_ns + radio.timing.report_offset_ns,
                 vehicle_id=name,
                 beams=tried,
-                powers_db=measure(index, tried),
-                absolute=absolute,
+                powers_db=radio.measure(index, tried),
+                absolute=radio.absolute,
             )
-            yield Event(topics.REPORT, now_ns, report)
+            yield Event(topics.under(radio.namespace, topics.REPORT), now_ns, report)
+
+    def served(self) -> Served:
+        return Served([self._taken.get(index) for index in range(len(self._radio.slots))], self._sent)
+
+
+def serve(predictor: Predictor, events: Iterable[Event], radios: Sequence[Radio]) -> list[Served]:
+    """Give each radio's slots the beam whose target is nearest, of those that were sent in time.
+
+    The predictor, which may be that of several poles in lock step, sees no recorded report of a radio that
+    has slots.
+    """
+    runs = [_Run(radio) for radio in radios]
+    by_topic = {topics.under(r.namespace, topics.BEAM): run for r, run in zip(radios, runs, strict=True)}
+    reports = {topics.under(radio.namespace, topics.REPORT) for radio in radios if radio.slots}
+    moments = sorted((time_ns, n, index) for n, run in enumerate(runs) for time_ns, index in run.moments())
 
     def inputs() -> Iterator[Event]:
-        due = (Event(_MOMENT, time_ns, Stamped(stamp_ns=index)) for time_ns, index in moments)
-        blind = (event for event in events if event.topic != topics.REPORT)
+        due = (Event(_MOMENT, moment[0], Stamped(stamp_ns=number)) for number, moment in enumerate(moments))
+        blind = (event for event in events if event.topic not in reports)
         for event in heapq.merge(due, blind, key=lambda event: event.time_ns):
             yield event
-            if event.topic == _MOMENT and event.message.stamp_ns not in taken:
-                yield from take(event.message.stamp_ns, event.time_ns)
+            if event.topic == _MOMENT:
+                time_ns, number, index = moments[event.message.stamp_ns]
+                yield from runs[number].take(index, time_ns)
 
-    sent = []
-    for event in predictor(inputs()):
-        if isinstance(event.message, BeamPrediction):
-            by_vehicle[event.message.vehicle_id].append((event.message, event.time_ns))
-            sent.append(event)
-    return Served([taken.get(index) for index in range(len(slots))], sent)
+    for topic, time_ns, message in predictor(inputs()):
+        if isinstance(message, BeamPrediction) and topic in by_topic:
+            by_topic[topic].hear(message, time_ns)
+    return [run.served() for run in runs]

@@ -20,7 +20,7 @@ from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site
 from som_ros.recording.true_site import true_pole
 
-_LEAST_SNR = 1.0  # Linear, on the best beam of a slot that is scored.
+LEAST_SNR = 1.0  # Linear, on the best beam of a slot that is scored. A link with less is in outage.
 _USUAL_PERIOD_NS = NANOSECONDS // 10
 
 
@@ -54,7 +54,7 @@ class TracedTruth:
         scored = (
             is_served(self.radio.pose, course.at(stamps_ns))
             & (stamps_ns >= course.stamps_ns[0] + WARM_UP_NS)
-            & (self.radio.snr(gains.max(axis=1)) >= _LEAST_SNR)
+            & (self.radio.snr(gains.max(axis=1)) >= LEAST_SNR)
         )
         return TracedLink(stamps_ns, gains, blocked, scored)
 
@@ -67,7 +67,7 @@ class TracedTruth:
 class PoleTruth:
     def __init__(self, bag: Bag) -> None:
         """`bag` has one pole, as `Bag.at_pole` gives it."""
-        self.site = _with_true_array(bag)
+        self.bag, self.site = bag, _with_true_array(bag)
         self.rsu = self.site.need_rsu()
         self.courses = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
         traced = TracedTruth(self.rsu.beam_array, _paths_from_poles(bag), self.courses)

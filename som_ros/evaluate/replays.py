@@ -18,6 +18,7 @@ from som_ros.evaluate.pole_truth import PoleTruth, is_traced
 from som_ros.evaluate.radio_baselines import line_of_sight, positions_alone, stale_sweep
 from som_ros.evaluate.results import Evaluation
 from som_ros.evaluate.sweep_scores import swept_slots
+from som_ros.evaluate.together import joint_pipeline
 from som_ros.evaluate.trial import BEAM_NODE, CHANNEL_NODE, Trial
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.graphs import NodeSpec
@@ -31,7 +32,7 @@ from som_ros.recording.replay import features_key, front_end_events, read_events
 from som_ros.recording.sweeps import read_sweeps, sweep_topic
 
 _Graphs = Mapping[str, Sequence[NodeSpec]]  # by scheme
-_Sensed = Callable[[Sequence[NodeSpec]], list[Event]]  # All that the predictors of a pole's graph take.
+_Sensed = Callable[[str, Sequence[NodeSpec]], list[Event]]  # All that the predictors of a pole's graph take.
 _LEARNED = DEFAULT, "sweeps"  # What --folds trains.
 
 
@@ -54,9 +55,12 @@ def score_bag(bag: Bag, beams: Sequence[str], channels: Sequence[str], trial: Tr
     is_surveyed = any(takes_surveys(name) for name in beams if name not in BASELINES)
     terminals = trial.graph(bag, DEFAULT, CHANNEL_NODE) if is_surveyed else []
     shared = cache(partial(_features, bag, next(iter(graphs.values()), terminals), trial))
-    for pole in bag.site.poles if beams else ():
-        sensed = partial(_sensed, bag, pole.id, trial, shared if is_surveyed else list)
-        (_score_sweeps if swept else _score_beams)(evaluation, bag.at_pole(pole.id), beams, trial, sensed)
+    sensed = partial(_sensed, bag, trial, shared if is_surveyed else list)
+    if beams and swept:
+        for pole in bag.site.poles:
+            _score_sweeps(evaluation, bag.at_pole(pole.id), beams, trial, sensed)
+    elif beams:
+        _score_beams(evaluation, bag, beams, trial, sensed)
     evaluation.pool_poles()
     features = shared()
     for name, pipeline in pipelines.items():
@@ -68,33 +72,48 @@ def score_bag(bag: Bag, beams: Sequence[str], channels: Sequence[str], trial: Tr
 def _score_beams(
     evaluation: Evaluation, bag: Bag, names: Sequence[str], trial: Trial, sensed: _Sensed
 ) -> None:
-    graphs = {name: trial.graph(bag, name, BEAM_NODE) for name in names if name not in BASELINES}
-    pipelines = {name: Pipeline(bag.site, nodes[-1:]) for name, nodes in graphs.items()}
-    features, truth = sensed(_hungriest(graphs)), PoleTruth(bag)
-    settings = BeamSettings(**trial.parameters.get(BEAM_NODE, {}))
-    horizon_ns = settings.horizon_ns(bag.site)
-    if pipelines and truth.traced and horizon_ns % truth.traced.period_ns:
-        say(
-            f"{bag.path} is traced every {truth.traced.period_ns / 1e6:g} ms, and the horizon is no multiple "
-            "of that: the traced scores hold each beam to the nearest traced time"
-        )
+    """All poles run in lock step, so that each hears the others."""
+    views = {pole.id: bag.at_pole(pole.id) for pole in bag.site.poles}
+    graphs = {
+        name: {pole: trial.graph(view, name, BEAM_NODE) for pole, view in views.items()}
+        for name in names
+        if name not in BASELINES
+    }
+    pipelines = {name: joint_pipeline(bag.site, by_pole) for name, by_pole in graphs.items()}
+    features = {
+        pole: sensed(pole, _hungriest({n: each[pole] for n, each in graphs.items()})) for pole in views
+    }
+    truths, settings = (
+        list(map(PoleTruth, views.values())),
+        BeamSettings(**trial.parameters.get(BEAM_NODE, {})),
+    )
+    for truth in truths if pipelines else ():
+        if truth.traced and settings.horizon_ns(truth.site) % truth.traced.period_ns:
+            say(
+                f"{bag.path} is traced every {truth.traced.period_ns / 1e6:g} ms, and the horizon is no "
+                "multiple of that: the traced scores hold each beam to the nearest traced time"
+            )
     for name in names:
         if name in pipelines:
             run = partial(_run, pipelines[name], name)
-            evaluation.run_beams(name, bag, truth, run, features, settings, trial.probes)
+            evaluation.run_beams(name, truths, run, features, settings, trial.probes)
         else:
-            beams = sorted(_baseline(name, bag, truth, horizon_ns, trial), key=lambda beam: beam.stamp_ns)
-            events = [Event(topics.BEAM, beam.stamp_ns, beam) for beam in beams]
-            evaluation.run_beams(name, bag, truth, already_sent, events, settings, trial.probes)
+            sent = {
+                t.rsu.id: _as_sent(_baseline(name, t, settings.horizon_ns(t.site), trial)) for t in truths
+            }
+            evaluation.run_beams(name, truths, already_sent, sent, settings, trial.probes)
+
+
+def _as_sent(beams: Iterable[BeamPrediction]) -> list[Event]:
+    return [Event(topics.BEAM, beam.stamp_ns, beam) for beam in sorted(beams, key=lambda beam: beam.stamp_ns)]
 
 
 def _run(pipeline: Pipeline, name: str, events: Iterable[Event]) -> Iterator[Event]:
     return pipeline.run(progress(events, name))
 
 
-def _baseline(
-    name: str, bag: Bag, truth: PoleTruth, horizon_ns: int, trial: Trial
-) -> Iterable[BeamPrediction]:
+def _baseline(name: str, truth: PoleTruth, horizon_ns: int, trial: Trial) -> Iterable[BeamPrediction]:
+    bag = truth.bag
     if name == "stale-sweep":
         return stale_sweep(truth, horizon_ns)
     if name == "line-of-sight":
@@ -115,7 +134,7 @@ def _score_sweeps(
     learned = _LEARNED if trial.folds else ()
     for name in graphs.keys() - learned:
         Pipeline(bag.site, graphs[name][-1:])  # So that a wrong model fails at once.
-    features, sweeps = sensed(nodes), read_sweeps(bag)
+    features, sweeps = sensed(bag.site.need_rsu().id, nodes), read_sweeps(bag)
     for name, (*_, node) in graphs.items():
         if name in learned:
             key = "-".join(
@@ -141,7 +160,7 @@ def _features(bag: Bag, nodes: Sequence[NodeSpec], trial: Trial) -> list[Event]:
 
 
 def _sensed(
-    whole: Bag, pole: str, trial: Trial, shared: Callable[[], list[Event]], nodes: Sequence[NodeSpec]
+    whole: Bag, trial: Trial, shared: Callable[[], list[Event]], pole: str, nodes: Sequence[NodeSpec]
 ) -> list[Event]:
     """What is left of one pole's features, and of those that the terminals share."""
     if not nodes:

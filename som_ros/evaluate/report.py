@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from som_ros.evaluate.beam_figures import beam_figures
 from som_ros.evaluate.beam_scores import ARRAY_SIZES
 from som_ros.evaluate.channel_figures import channel_figures
+from som_ros.evaluate.handover_scores import HANDED_KEYS
 from som_ros.evaluate.pictures import beam_picture, channel_picture
 from som_ros.evaluate.results import Evaluation
 from som_ros.evaluate.traced_scores import TRACED_KEYS
@@ -32,6 +33,7 @@ HEADLINES = {
         "power_loss_db",
         "interval_95",
         *TRACED_KEYS,
+        *HANDED_KEYS,
     ),
     "channel": (
         "samples",
@@ -99,8 +101,10 @@ def html_report(evaluation: Evaluation, title: str = "som_ros") -> str:
         ]
         if evaluation.traced:
             page += ["<h3>On the ray-traced channel</h3>", _table(rows_of(beams, TRACED_KEYS))]
+        if evaluation.handed:
+            page += ["<h3>Hand-over between poles</h3>", _table(rows_of(beams, HANDED_KEYS))]
         keys = list(dict.fromkeys(key for found in beams.values() for key in found))
-        every = [key for key in keys if key not in ("top_k_energy", *TRACED_KEYS)]
+        every = [key for key in keys if key not in ("top_k_energy", *TRACED_KEYS, *HANDED_KEYS)]
         by_size = [key for key in every if key.endswith(tuple(f"_{size}" for size in ARRAY_SIZES))]
         page += [
             "<h3>Angle error and beams (Table IV)</h3>",

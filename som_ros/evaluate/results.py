@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
@@ -26,16 +26,18 @@ from som_ros.core.messages import (
 )
 from som_ros.evaluate.beam_scores import beam_slots, summarise_beams
 from som_ros.evaluate.channel_scores import Snapshot, channel_snapshots, summarise_channels
-from som_ros.evaluate.closed_loop import Predictor, Timing, already_sent, serve
+from som_ros.evaluate.closed_loop import Predictor, Radio, Timing, already_sent, serve
+from som_ros.evaluate.handover_scores import handed_slots, summarise_handed
 from som_ros.evaluate.pole_truth import PoleTruth
 from som_ros.evaluate.sweep_scores import summarise_swept
+from som_ros.evaluate.together import joint_events
 from som_ros.evaluate.traced_scores import summarise_traced, traced_slots
 from som_ros.frontends.csi import CsiFrontend, CsiSettings, major_beams
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 
-_SLOTS = "beam", "traced", "swept"
+_SLOTS = "beam", "traced", "handed", "swept"
 
 
 @dataclass
@@ -45,6 +47,7 @@ class Evaluation:
     bags: list[Bag] = field(default_factory=list)
     beam: dict[str, list[Array]] = field(default_factory=dict)
     traced: dict[str, list[Array]] = field(default_factory=dict)  # The same beams, where paths were traced.
+    handed: dict[str, list[Array]] = field(default_factory=dict)  # And where from several poles.
     swept: dict[str, list[Array]] = field(default_factory=dict)  # Beams whose truth is sweeps.
     channel: dict[str, list[list[Snapshot]]] = field(default_factory=dict)
     examples: dict[str, tuple[Bag, list[Event]]] = field(default_factory=dict)  # For the pictures.
@@ -61,6 +64,8 @@ class Evaluation:
         beams = {name: summarise_beams(np.concatenate(runs)) | energy for name, runs in self.beam.items()}
         for name, runs in self.traced.items():
             beams[name] |= summarise_traced(np.concatenate(runs))
+        for name, runs in self.handed.items():
+            beams[name] |= summarise_handed(np.concatenate(runs))
         return {
             "beam": beams
             | {name: summarise_swept(np.concatenate(runs)) for name, runs in self.swept.items()},
@@ -92,27 +97,39 @@ class Evaluation:
     def add_beams(self, name: str, bag: Bag, events: Iterable[Event], horizon_ns: int) -> None:
         """Grade the beams among what the graph of a bag of one pole has sent."""
         settings = BeamSettings().model_copy(update={"horizon": horizon_ns / NANOSECONDS})
-        self.run_beams(name, bag, PoleTruth(bag), already_sent, list(events), settings)
+        truth = PoleTruth(bag)
+        self.run_beams(name, [truth], already_sent, {truth.rsu.id: list(events)}, settings)
 
     def run_beams(
         self,
         name: str,
-        bag: Bag,
-        truth: PoleTruth,
+        truths: Sequence[PoleTruth],
         predictor: Predictor,
-        events: Sequence[Event],
+        events: Mapping[str, Sequence[Event]],
         settings: BeamSettings,
         probes: int = 0,
     ) -> None:
-        """Grade what a predictor answers to some events, at the one pole of a bag."""
-        if traced := truth.traced:
-            timing = Timing.of(bag.site, settings, traced.period_ns)
-            taken, sent = serve(
-                predictor, events, traced.slots, timing, probes, traced.measure, absolute=True
-            )
-            self.traced.setdefault(name, []).append(traced_slots(traced, taken, probes))
-        else:
-            sent = list(predictor(events))
+        """Grade what the predictor of one bag's poles answers to each pole's events, as `joint_events` has them."""
+        served = serve(
+            predictor, joint_events(events), [radio_of(truth, settings, probes) for truth in truths]
+        )
+        for truth, (taken, sent) in zip(truths, served, strict=True):
+            if truth.traced:
+                self.traced.setdefault(name, []).append(traced_slots(truth.traced, taken, probes))
+            self._grade_angles(name, truth, events[truth.rsu.id], sent, settings)
+        if len(traced := {truth.rsu.id: truth.traced for truth in truths if truth.traced}) > 1:
+            beams = {truth.rsu.id: each.beams for truth, each in zip(truths, served, strict=True)}
+            self.handed.setdefault(name, []).append(handed_slots(traced, beams, probes))
+
+    def _grade_angles(
+        self,
+        name: str,
+        truth: PoleTruth,
+        events: Sequence[Event],
+        sent: Sequence[Event],
+        settings: BeamSettings,
+    ) -> None:
+        bag = truth.bag
         beams = [event.message for event in sent if isinstance(event.message, BeamPrediction)]
         slots = beam_slots(truth.rsu, truth.courses, beams, settings.horizon_ns(bag.site))
         self.beam.setdefault(name, []).append(slots)
@@ -142,6 +159,15 @@ class Evaluation:
         )
         self.channel.setdefault(name, []).append(snapshots)
         self.examples.setdefault("channel", (bag, events))
+
+
+def radio_of(truth: PoleTruth, settings: BeamSettings, probes: int) -> Radio:
+    """Without traced paths it has no slots, and only listens."""
+    site, traced, pole = truth.bag.site, truth.traced, truth.rsu.id
+    if not traced:
+        return Radio((), Timing.of(site, settings), namespace=pole)
+    timing = Timing.of(site, settings, traced.period_ns)
+    return Radio(traced.slots, timing, probes, traced.measure, absolute=True, namespace=pole)
 
 
 def _energy_shares(bag: Bag) -> list[list[float]]:

@@ -11,7 +11,7 @@ from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamPrediction, Event
 from som_ros.core.site import Site
 from som_ros.evaluate.beam_scores import ranking_scores
-from som_ros.evaluate.closed_loop import Slot, Timing, serve
+from som_ros.evaluate.closed_loop import Radio, Slot, Timing, serve
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.graphs import NodeSpec
 from som_ros.graph.pipeline import Pipeline
@@ -37,14 +37,13 @@ def swept_slots(
     assert isinstance(node.settings, BeamSettings)
     codebook = Codebook.of(site.need_rsu().beam_array)
     powers_db = [sweep.powers_db[codebook.places] for sweep in sweeps]
-    beams, _ = serve(
-        Pipeline(site, [node]).run,
-        events,
+    radio = Radio(
         [Slot(sweep.vehicle_id, sweep.stamp_ns) for sweep in sweeps],
         Timing.of(site, node.settings),
         probes,
         lambda index, tried: powers_db[index][codebook.columns(tried)],
     )
+    ((beams, _),) = serve(Pipeline(site, [node]).run, events, [radio])
     rows = zip(sweeps, powers_db, beams, strict=True)
     return np.array([(s.stamp_ns, *_graded(p, beam, codebook, probes)) for s, p, beam in rows], SWEPT)
 

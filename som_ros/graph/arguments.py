@@ -42,7 +42,9 @@ VEHICLE_INPUTS = {
     "v2x": (topics.LIDAR_FEATURES, "where all vehicles share their LiDAR features"),
 }
 # By port, the topics that all poles and vehicles have in common, whatever their namespaces.
-COMMON_TOPICS = {topics.LIDAR_FEATURES: f"/v2x/{topics.LIDAR_FEATURES}"}
+COMMON_TOPICS = {
+    port: f"/v2x/{port}" for port in (topics.LIDAR_FEATURES, topics.POLE_LINKS, topics.POLE_TRACKS)
+}
 DEFAULT_TOPICS = {
     name: COMMON_TOPICS.get(port, port) for name, (port, _) in (RSU_INPUTS | VEHICLE_INPUTS).items()
 }

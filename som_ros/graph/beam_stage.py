@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 from statistics import median_low
@@ -23,6 +23,8 @@ from som_ros.core.messages import (
     BeamReport,
     CsiFeatures,
     LidarFeatures,
+    PoleLinks,
+    PoleTracks,
     Stamped,
     Status,
     Tracks,
@@ -44,7 +46,9 @@ from som_ros.graph.feeds import (
     Rhythm,
     feeds_of,
 )
+from som_ros.graph.hand_over import HandOver
 from som_ros.graph.pole_clock import PoleClock
+from som_ros.graph.pole_exchange import SHARED, PoleExchange
 from som_ros.graph.schemes import beam_scheme, meant_beam_scheme, takes_surveys
 from som_ros.graph.slots import Slots, TrackSlots
 from som_ros.graph.stage import Outputs, Stage
@@ -90,7 +94,7 @@ class BeamStage(Stage):
     def more_inputs(cls, site: Site, settings: BeamSettings) -> dict[str, type[Stamped]]:
         own = beam_scheme(settings.scheme).inputs
         for port, kind in own.items():
-            if not (isinstance(kind, type) and issubclass(kind, Stamped)) or port in cls.outputs:
+            if not (isinstance(kind, type) and issubclass(kind, Stamped)) or port in cls.outputs | SHARED:
                 raise SomError(
                     f"the scheme's input {port} needs a topic of its own, and a message's dataclass"
                 )
@@ -106,6 +110,7 @@ class BeamStage(Stage):
         site: Site,
         settings: BeamSettings,
         scheme: Callable[[Site, Path | None], BeamScheme] | None = None,
+        neighbours: Collection[str] = (),
     ) -> None:
         rsu = site.need_rsu()
         self._site, self._settings, self._station = site, settings, np.array(rsu.beam_array.position)
@@ -124,13 +129,15 @@ class BeamStage(Stage):
         self._clock = PoleClock(clock_offsets(site), self._namers, self._frames)
         self._now_ns = self._started_ns = self._named_ns = NEVER  # All three by the clock.
         self._surveys = Surveys(site)
+        self._exchange, self._hand_over = PoleExchange(site, neighbours), HandOver(site, neighbours)
         self._refused: dict[str, str] = {}  # By port, why its last unusable aside was, for diagnostics.
 
     def is_aside(self, port: str) -> bool:
-        return port in self._surveys.sensors and port not in self._own_ports
+        return port in SHARED or (port in self._surveys.sensors and port not in self._own_ports)
 
     def estimates(self) -> dict[str, str]:
-        return self._scheme.estimates() | {f"{port} refused": why for port, why in self._refused.items()}
+        refused = {f"{port} refused": why for port, why in self._refused.items()}
+        return self._scheme.estimates() | refused | self._exchange.states(self._now_ns)
 
     def learned(self) -> dict[str, Any]:
         return self._scheme.learned()
@@ -144,6 +151,8 @@ class BeamStage(Stage):
         if isinstance(message, CameraInfo):  # A scheme's own. It is stamped at will, and comes when it likes.
             self._feeds[port].fault = self._observe(port, message)
             return []
+        if port in SHARED:
+            return self._take_of_pole(port, message, now_ns)
         if self.is_aside(port):
             if fault := self._aside_fault(port, message, now_ns) or self._surveys.offer(
                 port, message, now_ns
@@ -166,6 +175,17 @@ class BeamStage(Stage):
         leads_ns = [median_low(feed.leads_ns) for feed in self._frames if feed.leads_ns]
         lead_ns = max([*leads_ns, self._clock.lead_ns])
         return out_of_step(message.stamp_ns - now_ns - (0 if lead_ns == NEVER else lead_ns))
+
+    def _take_of_pole(self, port: str, message: Stamped, now_ns: int) -> Outputs:
+        try:
+            if self._exchange.admit(message, self._aside_fault(port, message, now_ns), now_ns):
+                if isinstance(message, PoleLinks):
+                    return [(topics.BEAM, beam) for beam in self._hand_over.hear(message)]
+                if isinstance(message, PoleTracks):
+                    self._scheme.share(message.pole, message)
+        except SomError as error:
+            self._refused[port] = str(error)
+        return []
 
     def _take_frame(self, port: str, feed: Feed, message: Stamped) -> Outputs:
         stamp_ns, lead_ns, source = message.stamp_ns, message.stamp_ns - self._now_ns, topics.first_word(port)
@@ -266,7 +286,9 @@ class BeamStage(Stage):
                 self._scheme.locate(message.vehicle_id, Fix(message.stamp_ns, place, message.accuracy))
             elif isinstance(message, BeamReport):
                 check_report(message)
-                if len(self._messages.codebook.columns(message.beams)) > 1:  # One has nothing to be held to.
+                count = len(self._messages.codebook.columns(message.beams))
+                self._hand_over.report(message)
+                if count >= (1 if self._scheme.takes_levels else 2):  # One alone says nothing of direction.
                     self._scheme.report(message)
         except SomError as error:
             return str(error)
@@ -281,7 +303,8 @@ class BeamStage(Stage):
             if silence_ns > _STOPPED_SLOTS * slot_ns and not vehicle.has_stopped:
                 vehicle.has_stopped = True
                 reason = "; ".join(filter(None, ["its input has stopped", vehicle.ignored]))
-                outputs += self._refusal(name, vehicle.slot_ns + silence_ns, reason)
+                last = self._messages.invalid(name, vehicle.slot_ns + silence_ns, reason)
+                outputs += [self._served(last, vehicle), *self._links()]
             if vehicle.has_stopped and silence_ns > max(_KEPT_NS, SILENT_PERIODS * slot_ns):
                 self._drop(name)
         self._survey(is_sending=bool(outputs))
@@ -311,18 +334,36 @@ class BeamStage(Stage):
             if is_ready(vehicle):
                 vehicle.deadline_ns = None
                 beam = self._beam(name, vehicle)
-                outputs.append((topics.BEAM, beam))
+                outputs.append(self._served(beam, vehicle))
                 if beam.status == Status.INVALID and not vehicle.naming.is_alive(vehicle.slot_ns):
                     self._drop(name)
         if self._tracks.deadline_ns is not None and is_ready(self._tracks):
             self._tracks.deadline_ns = None
-            with suppress(SomError):
-                if self._settings.send_tracks and (tracks := self._scheme.tracks(self._tracks.slot_ns)):
-                    outputs.append((topics.TRACKS, tracks))
+            return outputs + self._links() + self._listed(self._tracks.slot_ns)
+        return outputs + self._links()
+
+    def _served(self, beam: BeamPrediction, vehicle: Slots) -> tuple[str, Stamped]:
+        return topics.BEAM, (self._hand_over.decide if vehicle.has_own_name else self._hand_over.pass_on)(
+            beam
+        )
+
+    def _links(self) -> Outputs:
+        return [(topics.POLE_LINKS, links) for links in self._hand_over.links()]
+
+    def _listed(self, stamp_ns: int) -> Outputs:
+        outputs: Outputs = []
+        is_sent, is_shared = self._settings.send_tracks, self._exchange.wants_tracks(stamp_ns)
+        with suppress(SomError):
+            if (is_sent or is_shared) and (tracks := self._scheme.tracks(stamp_ns)):
+                outputs += [(topics.TRACKS, tracks)] * is_sent
+                if is_shared:
+                    named = {name for name, vehicle in self._vehicles.items() if vehicle.has_own_name}
+                    outputs.append((topics.POLE_TRACKS, self._exchange.offer(tracks, named)))
         return outputs
 
     def _drop(self, name: str) -> None:
         del self._vehicles[name]
+        self._hand_over.forget(name)
         self._scheme.forget(name)
 
     def _beam(self, name: str, vehicle: Slots) -> BeamPrediction:
@@ -337,8 +378,8 @@ class BeamStage(Stage):
             return self._messages.valid(name, stamp_ns, estimate, self._reasons(vehicle, estimate))
         except SomError as error:
             reasons = [str(error), *self._troubles(vehicle, with_doubts=True)]
-            reasons += [_AMBIGUOUS] * (vehicle.is_ambiguous and JUMPING not in str(error))
-            return self._messages.invalid(name, stamp_ns, "; ".join(reasons))
+            reasons += [_AMBIGUOUS] * vehicle.is_ambiguous
+            return self._messages.invalid(name, stamp_ns, _said_once(f": {JUMPING}", "; ".join(reasons)))
 
     def _reasons(self, vehicle: Slots, estimate: Estimate) -> list[str]:
         reasons = [f"not seen by {', '.join(estimate.missing)}"] if estimate.missing else []
@@ -357,7 +398,13 @@ class BeamStage(Stage):
         return [f"{name}: {trouble}" for name, trouble in troubles if trouble]
 
     def _refusal(self, name: str, stamp_ns: int, reason: str) -> Outputs:
-        return [(topics.BEAM, self._messages.invalid(name[:MAX_NAME], stamp_ns, reason))]
+        beam = self._messages.invalid(name[:MAX_NAME], stamp_ns, reason)
+        return [(topics.BEAM, self._hand_over.pass_on(beam))]
+
+
+def _said_once(clause: str, text: str) -> str:
+    before, first, after = text.partition(clause)
+    return before + first + after.replace(clause, "")
 
 
 def _refused(message: Stamped) -> str:

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from som_ros.beam.scheme import Estimate
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import Array
+from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.limits import (
     MAX_COORDINATE,
+    MAX_DECIBELS,
     MAX_NAME,
     MAX_OBJECTS,
     MAX_POINTS,
     MAX_RANGE,
+    MAX_VEHICLES,
     MAX_VERTICES,
     check_count,
 )
@@ -23,12 +27,17 @@ from som_ros.core.messages import (
     CsiFeatures,
     DepthFeatures,
     Outlines,
+    PoleLinks,
     Stamped,
+    Tracks,
 )
 from som_ros.core.sensors import Detections3D
 
 _LARGEST = 50.0  # m, of any road user
 _LONGEST_SWEEP = 2.0  # s
+_FASTEST, _FASTEST_TURN = 200.0, 20.0  # m/s and rad/s, of any road user
+_FURTHEST_AHEAD_NS = NANOSECONDS  # The longest slot, and so the longest horizon.
+TRACK_ROWS = "ids", "cuboids", "velocities", "yaw_rates", "covariances", "antennas", "unseen"
 
 
 def check_name(name: str) -> None:
@@ -111,7 +120,59 @@ def check_detections(found: Detections3D) -> None:
 def check_report(report: BeamReport) -> None:
     if len(report.beams) != len(report.powers_db) or len(set(report.beams)) < len(report.beams):
         raise SomError("a beam report needs one power for each beam, and each beam once")
-    _within("powers in dB", report.powers_db, -400, 400)
+    _within("powers in dB", report.powers_db, -MAX_DECIBELS, MAX_DECIBELS)
+
+
+def check_links(links: PoleLinks, poles: Collection[str]) -> None:
+    """`poles` are all of the site's."""
+    check_count(len(links.vehicle_ids), MAX_VEHICLES, "vehicles")
+    rows = "vehicle_ids", "snrs_db", "blockages", "serving_poles", "serving_since", "first_hand"
+    _same_length(**{name: getattr(links, name) for name in rows})
+    for name in links.vehicle_ids:
+        check_name(name)
+    if len(set(links.vehicle_ids)) < len(links.vehicle_ids):
+        raise SomError("a vehicle is listed twice")
+    if not all(pole in poles for pole in links.serving_poles):
+        raise SomError("it names a serving pole that the site file does not have")
+    means, deviations = links.snrs_db[~np.isnan(links.snrs_db[:, 0])].T
+    _within("SNRs in dB", means, -MAX_DECIBELS, MAX_DECIBELS)
+    _within("SNRs' deviations", deviations, 0, MAX_DECIBELS)
+    blockages = np.where(np.isnan(links.blockages), 0, links.blockages)
+    _within("blockages' probabilities", blockages[:, 0], 0, 1)
+    _within("blockages' times and durations", blockages[:, 1:], 0, np.inf)
+    _within("serving_since", links.serving_since, 0, links.stamp_ns + _FURTHEST_AHEAD_NS)
+
+
+def check_tracks(tracks: Tracks, station: Array) -> None:
+    """Those of another pole."""
+    check_count(len(tracks.ids), MAX_OBJECTS, "tracks")
+    if not sound_tracks(tracks, station).all():
+        raise SomError("a track's id is repeated, or its name, place, size, speed or covariance is absurd")
+
+
+def sound_tracks(tracks: Tracks, station: Array) -> Array:
+    """Whether each track can be a road user's. Raises SomError if the lists do not match."""
+    if any(len(getattr(tracks, name)) != len(tracks.vehicle_ids) for name in TRACK_ROWS):
+        raise SomError("the tracks' lists are of different lengths")
+    cuboids, covariances = tracks.cuboids, tracks.covariances
+    xx, xy, yy = covariances.clip(-(MAX_RANGE**2), MAX_RANGE**2).T
+    offsets = np.abs(tracks.antennas - cuboids[:, :3].clip(-MAX_COORDINATE, MAX_COORDINATE))
+    is_first = np.zeros(len(cuboids), bool)
+    is_first[np.unique(tracks.ids, return_index=True)[1]] = True
+    conditions = [
+        is_first,
+        np.array([len(name) <= MAX_NAME for name in tracks.vehicle_ids], bool),
+        np.abs(cuboids[:, :3] - station) <= MAX_RANGE,
+        (cuboids[:, 3:6] >= 0) & (cuboids[:, 3:6] <= _LARGEST),
+        np.abs(cuboids[:, 6]) <= 7,
+        np.abs(tracks.velocities) <= _FASTEST,
+        np.abs(tracks.yaw_rates) <= _FASTEST_TURN,
+        np.abs(covariances) < MAX_RANGE**2,
+        (xx >= 0) & (yy >= 0) & (xy**2 <= 1.001 * xx * yy),  # A singular one may be rounded either way.
+        np.isnan(offsets).all(axis=1) | (offsets <= _LARGEST).all(axis=1),
+        tracks.unseen >= 0,
+    ]
+    return np.asarray(np.column_stack(conditions).all(axis=1))
 
 
 def check_estimate(estimate: Estimate) -> None:

@@ -31,6 +31,7 @@ from som_ros.graph.channel_stage import ChannelStage
 from som_ros.graph.feeds import feeds_of
 from som_ros.graph.lidar_stage import LidarStage
 from som_ros.graph.parameter_file import ANY_TERMINAL, ParameterFile
+from som_ros.graph.pole_exchange import SHARED
 from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage, ScanStage
 from som_ros.graph.runner import Runner
 from som_ros.graph.schemes import DEFAULT, beam_scheme, meant_beam_scheme, node_for, stands_for
@@ -70,10 +71,15 @@ class NodeSpec:
     pole: str = ""  # Which of the site's poles it serves, if not the first.
     sensor: str = ""  # Which of the pole's sensors it serves, if not the first of its kind.
     more_inputs: Mapping[str, type[Stamped]] = field(default_factory=dict)  # As `at` finds them.
+    neighbours: tuple[str, ...] = ()  # A beam predictor's: the site's other poles.
 
     def at(self, site: Site) -> NodeSpec:
-        """With the inputs that it has at a site."""
-        return replace(self, more_inputs=self.stage.more_inputs(self._view(site), self.settings))
+        """With the inputs and the neighbours that it has at a site."""
+        view = self._view(site)
+        others = (pole.id for pole in site.poles if self.stage is BeamStage and pole.id != view.need_rsu().id)
+        return replace(
+            self, more_inputs=self.stage.more_inputs(view, self.settings), neighbours=tuple(others)
+        )
 
     def _view(self, site: Site) -> Site:
         site = site.at_pole(self.pole) if self.pole else site
@@ -85,7 +91,9 @@ class NodeSpec:
         return view
 
     def runner(self, site: Site) -> Runner:
-        given = {"scheme": self.scheme} if self.scheme else {}
+        given = {
+            key: each for key, each in (("scheme", self.scheme), ("neighbours", self.neighbours)) if each
+        }
 
         def build(placed: Site) -> Stage:
             with on_device(getattr(self.settings, "device", "cpu")):
@@ -108,7 +116,15 @@ class NodeSpec:
     @property
     def inputs(self) -> dict[str, type[Stamped]]:
         mounts = {} if self.carrier is None else {topics.TF_STATIC: Transforms}
-        return {**self.stage.inputs, **self.more_inputs, **mounts}
+        return {**self.stage.inputs, **self.more_inputs, **mounts, **self._shared}
+
+    @property
+    def outputs(self) -> dict[str, type[Stamped]]:
+        return {**self.stage.outputs, **self._shared}
+
+    @property
+    def _shared(self) -> Mapping[str, type[Stamped]]:
+        return SHARED if self.neighbours else {}
 
     @property
     def _ports(self) -> list[str]:
@@ -190,8 +206,8 @@ def rsu_graph(
         for name, sensor in own.need_rsu().all_sensors.items()
         if sensor.kind == kind
     ]
-    nodes.append(_node("beam_predictor", parameters, COMMON_TOPICS | chosen).at(own))
-    return [replace(node, pole=pole) for node in nodes]
+    predictor = replace(_node("beam_predictor", parameters, COMMON_TOPICS | chosen), pole=pole)
+    return [*(replace(node, pole=pole) for node in nodes), predictor.at(site)]
 
 
 def rsu_inputs(site: Site, parameters: Parameters) -> dict[str, str]:
@@ -298,7 +314,7 @@ def external_inputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
 
 
 def graph_outputs(nodes: Collection[NodeSpec]) -> dict[str, type[Stamped]]:
-    return {node.topic(port): kind for node in nodes for port, kind in node.stage.outputs.items()}
+    return {node.topic(port): kind for node in nodes for port, kind in node.outputs.items()}
 
 
 def beam_scheme_of(nodes: Collection[NodeSpec]) -> str:

@@ -34,6 +34,11 @@ class Slots:
     has_stopped: bool = False
     ignored: str = ""  # Why its last message beside those of `naming` was of no use.
 
+    @property
+    def has_own_name(self) -> bool:
+        """An unidentified vehicle's is this pole's invention, and means nothing to another."""
+        return self.naming.stamp_ns != NEVER
+
     def is_named(self, stamp_ns: int) -> bool:
         return self.naming.is_alive(stamp_ns) and not self.naming.fault
 

@@ -51,7 +51,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         self._shared, settings = read_parameters(self, NodeSettings, STAGES[name].settings_type)
         if not self._shared.site:
             raise SomError(f"{name} needs the parameter `site`, the path of a site file")
-        self._spec = NodeSpec(name, settings, sensor=self._shared.sensor)
+        self._spec = NodeSpec(name, settings, pole=self._shared.pole, sensor=self._shared.sensor)
         self._network, self._state = network, "starting"
         # Here and not in a transition, so that a bad file ends the process with its reason.
         self._site, self._spec, self._runner = self._load()
@@ -117,8 +117,8 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         return _SUCCESS
 
     def _load(self) -> tuple[Site, NodeSpec, Runner]:
-        site = load_site(Path(self._shared.site)).at_pole(self._shared.pole)
-        spec = self._spec.at(site)
+        whole = load_site(Path(self._shared.site))
+        site, spec = whole.at_pole(self._shared.pole), self._spec.at(whole)
         runner = spec.runner(site)
         if runner.waiting and not has_tf():
             raise SomError("the site file takes mounts from TF, but tf2_msgs is not installed")
@@ -130,6 +130,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         self._runner.recall(last.memory())
         for port, message in last.calibrations.items():  # They may never be sent again.
             self._runner.receive(port, message)
+        self._offer()
         self._listen()
         if self._state_file:  # The site may have another name now.
             self._state_file.finish()
@@ -155,10 +156,8 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
     def _connect(self) -> None:
         lock_step = self._shared.lock_step
         sending = qos(reliable=True, latched=lock_step)
-        self._senders = {
-            port: self.create_publisher(message_class(message_type(sent, port)), port, sending)
-            for port, sent in self._spec.stage.outputs.items()
-        }
+        self._senders: dict[str, Any] = {}
+        self._offer()
         self._readers: dict[str, Any] = {}
         self._heard: set[str] = set()
         self._unlatched: list[str] = []
@@ -171,6 +170,14 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             self.create_subscription(
                 message_class("rosgraph_msgs/msg/Clock"), topic, partial(self._step, topic), sending
             )
+
+    def _offer(self) -> None:
+        """Publish the outputs that have no sender yet. A site file that is read again may add neighbours."""
+        profile = qos(reliable=True, latched=self._shared.lock_step)
+        for port, sent in self._spec.outputs.items():
+            if port not in self._senders:
+                ros_type = message_class(message_type(sent, port))
+                self._senders[port] = self.create_publisher(ros_type, port, profile)
 
     def _listen(self) -> None:
         """Subscribe to the inputs that have no reader yet. A site file that is read again may add some."""

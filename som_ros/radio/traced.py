@@ -26,14 +26,23 @@ def is_served(array: Pose, points: Array) -> Array:
     return np.asarray((ranges <= SERVED_RANGE) & (local[..., 0] >= ranges * np.cos(SERVED_CONE)))
 
 
+def _stated(array: BeamArray, key: str) -> float:
+    value = getattr(array, key)
+    return NOMINAL_RADIO[key] if value is None else float(value)
+
+
+def relative_noise(array: BeamArray) -> float:
+    """The receiver's noise over the whole band, over the power sent."""
+    level = THERMAL_NOISE + _stated(array, "noise_figure") - _stated(array, "transmit_power")
+    return float(_stated(array, "bandwidth") * 10 ** (level / 10))
+
+
 class TracedRadio:
     """Its elements are isotropic in front of the panel and deaf behind it. The far antenna is isotropic."""
 
     def __init__(self, array: BeamArray) -> None:
         self.codebook, self.pose, self._antennas = Codebook.of(array), array.pose, array.antennas
-        radio = NOMINAL_RADIO | array.model_dump(exclude_none=True)
-        self._bandwidth, sent, figure = radio["bandwidth"], radio["transmit_power"], radio["noise_figure"]
-        self._noise = self._bandwidth * 10 ** ((THERMAL_NOISE + figure - sent) / 10)  # Over the power sent.
+        self._bandwidth, self._noise = _stated(array, "bandwidth"), relative_noise(array)
 
     def gains(self, truth: PathTruth) -> Array:
         """(beams,) power received over power sent, array gain included, in the order of `codebook.ids`.

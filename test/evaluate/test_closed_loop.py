@@ -7,7 +7,7 @@ from traced_links import beam
 
 from som_ros.core import topics
 from som_ros.core.messages import BeamPrediction, BeamReport, Event, Status
-from som_ros.evaluate.closed_loop import Slot, Timing, already_sent, serve
+from som_ros.evaluate.closed_loop import Radio, Slot, Timing, already_sent, serve
 from som_ros.graph.beam_stage import BeamSettings
 
 TRACED = Timing.of(RSU_SITE, BeamSettings(), 100_000_000)
@@ -19,7 +19,7 @@ def sent(time, message):
 
 def taken(*events, timing=TRACED):
     """The first id of the beam that serves the slot at 0 s."""
-    (found,) = serve(already_sent, events, [Slot("car", ns(0))], timing).beams
+    (found,) = serve(already_sent, events, [Radio([Slot("car", ns(0))], timing)])[0].beams
     return found and found.beams[0]
 
 
@@ -67,5 +67,5 @@ def test_the_predictor_hears_its_own_probes_after_their_time_and_no_recorded_rep
     slots = [Slot("car", ns(time)) for time in (0, 0.1, 0.2)]
     # The stage takes the site's offset off a report's stamp.
     timing = Timing.of(changed(RSU_SITE, "rsu", clock_offsets={"report": 7}), BeamSettings(), 100_000_000)
-    serve(predictor, events, slots, timing, 2, lambda index, ids: 10 * index + ids)
+    serve(predictor, events, [Radio(slots, timing, 2, lambda index, ids: 10 * index + ids)])
     assert heard == [(ns(0), ns(7), [5, 6], [5, 6]), (ns(0.15), ns(7.1), [3, 2], [13, 12])]
