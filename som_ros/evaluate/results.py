@@ -50,7 +50,7 @@ class Evaluation:
     handed: dict[str, list[Array]] = field(default_factory=dict)  # And where from several poles.
     swept: dict[str, list[Array]] = field(default_factory=dict)  # Beams whose truth is sweeps.
     channel: dict[str, list[list[Snapshot]]] = field(default_factory=dict)
-    examples: dict[str, tuple[Bag, list[Event]]] = field(default_factory=dict)  # For the pictures.
+    examples: dict[str, tuple[Bag, list[Event]]] = field(default_factory=dict)  # For pictures and studies.
     energy_shares: dict[tuple[Path, str], list[list[float]]] = field(default_factory=dict)  # By bag and pole.
 
     @property
@@ -109,7 +109,7 @@ class Evaluation:
         settings: BeamSettings,
         probes: int = 0,
     ) -> None:
-        """Grade what the predictor of one bag's poles answers to each pole's events, as `joint_events` has them."""
+        """Grade what the `joint_pipeline` of one bag's poles answers to some events, which are by pole."""
         served = serve(
             predictor, joint_events(events), [radio_of(truth, settings, probes) for truth in truths]
         )
@@ -120,6 +120,8 @@ class Evaluation:
         if len(traced := {truth.rsu.id: truth.traced for truth in truths if truth.traced}) > 1:
             beams = {truth.rsu.id: each.beams for truth, each in zip(truths, served, strict=True)}
             self.handed.setdefault(name, []).append(handed_slots(traced, beams, probes))
+            by_pole = {truth.rsu.id: each.sent for truth, each in zip(truths, served, strict=True)}
+            self.examples.setdefault("poles", (truths[0].bag, list(joint_events(by_pole))))
 
     def _grade_angles(
         self,

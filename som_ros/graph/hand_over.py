@@ -114,11 +114,16 @@ class HandOver:
             if not any(word.is_first_hand and word.claim.pole == serving for word in words):
                 vehicle.move(Claim(best, target_ns))
             return
-        served_for = (target_ns - since_ns) / NANOSECONDS if since_ns else math.inf
-        is_new_slot = target_ns - since_ns > self._half_slot_ns
-        if is_new_slot and self._rule.prefers(merits[best], merits[serving], served_for):
+        served_ns = target_ns - since_ns if since_ns else math.inf
+        has_settled = target_ns - vehicle.first_ns >= _SETTLING_NS
+        if served_ns <= self._half_slot_ns:
+            # The pole that has just moved it did so on this one's outlook of a slot ago.
+            is_undone = served_ns >= -self._half_slot_ns and vehicle.before in merits.keys() - {serving}
+            if is_undone and not self._rule.prefers(merits[serving], merits[vehicle.before], math.inf):
+                vehicle.move(Claim(vehicle.before, since_ns + 1))
+        elif self._rule.prefers(merits[best], merits[serving], served_ns / NANOSECONDS):
             vehicle.move(Claim(best, target_ns))
-        elif not since_ns and serving == self._pole and target_ns - vehicle.first_ns >= _SETTLING_NS:
+        elif not since_ns and serving == self._pole and math.isfinite(merits[serving]) and has_settled:
             # With a date, it beats the first claim of a pole that comes late or has restarted.
             vehicle.move(Claim(serving, vehicle.first_ns))
 

@@ -33,7 +33,7 @@ class Outlook(NamedTuple):
 
 
 class Outlooks:
-    """A beam's own gains make its outlook. Failing those, the radio's last report does, or else free space."""
+    """A beam's own gains make its outlook. Failing those, the last report does, or else free space."""
 
     def __init__(self, array: BeamArray) -> None:
         self._position, self._noise_db = array.position, float(decibels(relative_noise(array)))
@@ -81,7 +81,7 @@ class Rule:
     """benchmarks/handover.py --validation compares these values with others."""
 
     caution: float = 1.0  # deviations by which an SNR is marked down
-    lead: float = 0.2  # s after the target time within which a blockage counts against a link
+    lead: float = 0.25  # s after the target time within which a blockage counts against a link
     enough: float = 15.0  # dB of merit at which a link is kept, whatever the others offer
     margin: float = 6.0  # dB by which another link must be better
     dwell: float = 0.5  # s after a switch for which only a failing link is left

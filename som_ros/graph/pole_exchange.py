@@ -17,6 +17,7 @@ from som_ros.graph.feeds import NEVER
 
 SHARED: dict[str, type[Stamped]] = {topics.POLE_LINKS: PoleLinks, topics.POLE_TRACKS: PoleTracks}
 _TRACKS_GAP_NS = 8 * NANOSECONDS // 100  # Tracks go at 10 Hz, with jitter, however short the slots.
+_FARTHEST = 300.0  # m from the pole, of a track that is shared. No sensor of a street sees further.
 _SILENT_NS = 2 * NANOSECONDS  # as for any input's diagnostics
 
 
@@ -66,7 +67,7 @@ class PoleExchange:
         self._newest_ns[self._pole] = tracks.stamp_ns
         rows = np.flatnonzero(sound_tracks(tracks, self._station))
         ranges = np.linalg.norm(tracks.cuboids[rows, :3] - self._station, axis=1)
-        rows = np.sort(rows[np.argsort(ranges)[:MAX_OBJECTS]])
+        rows = np.sort(rows[np.argsort(ranges)[: min(np.sum(ranges <= _FARTHEST), MAX_OBJECTS)]])
         return PoleTracks(
             stamp_ns=tracks.stamp_ns,
             frame=self._site.frame,

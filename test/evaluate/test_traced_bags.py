@@ -5,8 +5,11 @@ import json
 import numpy as np
 import pytest
 from helpers import assert_refused, copy_bag, ns
+from pole_sites import Sharing
 
+from som_ros.beam.scheme import Estimate
 from som_ros.core import topics
+from som_ros.core.geometry import unit
 from som_ros.core.messages import BeamReport, PathTruth, SiteTruth, VehiclePosition, VehicleTruth
 from som_ros.core.site import Site, save_site
 from som_ros.evaluate.evaluation import Trial, evaluate
@@ -174,3 +177,23 @@ def test_without_paths_only_the_angles_are_scored(bag, som, scored, tmp_path, st
     assert_refused(som("eval", plain.path, "--scheme", "stale-sweep"), "no ray-traced paths")
     assert_refused(som("eval", street.path, "--scheme", "position"), "has no position")
     assert_refused(som("replay", bag.path, "--scheme", "position"), "only `som eval`")
+
+
+def test_the_poles_hear_each_other_and_their_probes(bag, scored, site_file, monkeypatch):
+    """The first pole's beam is useless while the bus passes, and its scheme foresees that or not."""
+
+    def steered(self, name, stamp_ns, target_ns):
+        frame, array = round((target_ns - ns(0)) / 1e8), self.rsu.beam_array
+        place = antenna(frame / 10)
+        angle, elevation = np.arcsin(unit(array.pose.to_local(place))[1:])
+        is_warned = warns and self.rsu.id == "rsu" and BLOCKED[0] - 2 <= frame <= BLOCKED[-1]
+        blockage = {"blockage_probability": float(is_warned), "blockage_time": 0.1}
+        return Estimate(angle, 0.01, place, elevation=elevation, elevation_std=0.01, **blockage)
+
+    monkeypatch.setattr(Sharing, "predict", steered)
+    weak = site_file(site_of(array=PANEL | {"transmit_power": 10}))
+    for warns, probes, outage in (False, (), 0.5), (False, ("--probes", 1), 0.1), (True, ("--probes", 1), 0):
+        (found,) = scored(bag, "pole_sites:Sharing", "--site", weak, *probes)
+        assert (found["handover_outage_s"], found["handover_disputed"]) == (outage, 0), warns
+        assert found["handover_samples"] == 27
+        assert {(own, pole) for own, pole, _ in Sharing.shared} == {("rsu", "rsu2"), ("rsu2", "rsu")}
