@@ -45,9 +45,14 @@ def answers(bag):
     return by_topic(replay(bag, graph_for(bag, {})))
 
 
+def once(beams):
+    """Without the serving pole, and so without the beams that were sent again to correct it."""
+    return list({(b["vehicle_id"], b["stamp_ns"]): b | {"serving_pole": ""} for b in beams}.values())
+
+
 def test_each_pole_answers_on_its_own_topics_from_its_own_mounts(answers):
     first, second = (
-        np.array([b["position"] for b in answers[t]]) for t in (topics.BEAM, f"east/{topics.BEAM}")
+        np.array([b["position"] for b in once(answers[t])]) for t in (topics.BEAM, f"east/{topics.BEAM}")
     )
     valid = np.isfinite(first[:, 0])
     assert valid.sum() > 5
@@ -60,7 +65,7 @@ def test_a_view_from_one_pole_is_a_bag_of_that_pole_alone(bag, street, answers):
     assert view.count([topics.CSI]) == len(list(view.read(topics.CSI, Csi))) == bag.count(["east/csi"])
     assert view.digest != bag.at_pole("rsu").digest
     alone = by_topic(replay(view, graph_for(view, {})))
-    np.testing.assert_equal(alone[topics.BEAM], answers[f"east/{topics.BEAM}"])
+    np.testing.assert_equal(once(alone[topics.BEAM]), once(answers[f"east/{topics.BEAM}"]))
 
 
 def test_a_scheme_is_chosen_for_every_pole(bag):
@@ -74,13 +79,16 @@ def test_a_scheme_is_chosen_for_every_pole(bag):
 def test_the_video_and_the_markers_keep_the_poles_apart(som, bag, tmp_path):
     assert som("replay", bag.path, "-o", tmp_path / "out", "--markers", "--video", tmp_path / "a.avi")[0] == 0
     out = Bag(tmp_path / "out")
-    assert out.count([topics.BEAM_MARKERS]) == out.count([f"east/{topics.BEAM_MARKERS}"]) > 0
+    for prefix in "", "east/":
+        assert out.count([prefix + topics.BEAM_MARKERS]) == out.count([prefix + topics.BEAM]) > 0
 
 
 def test_live_nodes_serve_the_same_poles(ros, som, bag, answers, namespace, tmp_path):
     assert som("replay", bag.path, "--live", "--namespace", namespace, "-o", tmp_path / "live")[0] == 0
     live = read_events(Bag(tmp_path / "live"), graph_outputs(graph_for(bag, {})))
     np.testing.assert_equal(by_topic(live), answers)
+    for topic in topics.POLE_LINKS, topics.POLE_TRACKS:
+        assert {message["pole"] for message in answers[topic]} == {"rsu", "east"}
 
 
 @pytest.mark.parametrize("pole", ["", "east"])
