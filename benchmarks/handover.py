@@ -38,12 +38,13 @@ from som_ros.recording.replay import read_events
 
 PROBES = 3, 1, 0
 OTHER_VALUES = {
-    "caution": (0.0, 0.5, 1.0, 2.0),
-    "lead": (0.0, 0.15, 0.25, 0.55),
-    "enough": (5.0, 10.0, 15.0, 25.0),
-    "margin": (3.0, 6.0, 10.0),
-    "dwell": (0.0, 0.5, 1.0),
-    "failing": (-5.0, 3.0, 10.0),
+    "caution": (0.0, 2.0),
+    "lead": (0.05, 0.55),
+    "enough": (15.0, 99.0),
+    "margin": (3.0, 10.0),
+    "dwell": (0.0, 1.0),
+    "failing": (-5.0, 15.0),
+    "failing_margin": (1.0, 6.0),
 }
 _COLUMNS = {"outage_s": "Outage, s", "switches": "Switches", "rate_share": "Rate share"}
 

@@ -71,7 +71,9 @@ def posterior(
         for j in range(i + 1):
             if i < count:
                 a, b = measured[i], measured[j]
-                value = _covariance(peaks, a["column"], b["column"], a["time"] - b["time"], a["way"] - b["way"])
+                value = _covariance(
+                    peaks, a["column"], b["column"], a["time"] - b["time"], a["way"] - b["way"]
+                )
                 joint[i, j] = a["share"] * b["share"] * value + _NOISE**2 * (i == j)
             elif j < count:
                 b = measured[j]

@@ -97,7 +97,11 @@ class Traced(Geometric):
 
     def clear_odds(self, name: str, time: float) -> float:
         odds, link = super().clear_odds(name, time), self._links.get(name)
-        return min(odds, max(1 / link.seen[1].cut - 1, _LEAST_ODDS)) if link and link.seen and link.seen[1].cut else odds
+        return (
+            min(odds, max(1 / link.seen[1].cut - 1, _LEAST_ODDS))
+            if link and link.seen and link.seen[1].cut
+            else odds
+        )
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         plain = super().predict(vehicle_id, stamp_ns, target_ns)
@@ -141,7 +145,9 @@ class Traced(Geometric):
             powers = link.power.expect(clock, sight, direct, deviations, self._codebook.columns(listed))
             beams = Ranking(listed, straight.probabilities[:CANDIDATES], min(straight.probes, CANDIDATES))
             return beams, powers.means_db, powers.deviations_db
-        if abs(clock.time - link.power.indirect.time) > max(_RETRACE, len(self._links) / _TRACES_A_SECOND / 2):
+        if abs(clock.time - link.power.indirect.time) > max(
+            _RETRACE, len(self._links) / _TRACES_A_SECOND / 2
+        ):
             heard = self._heard(link, self.time_of(moment.stamp_ns), plain.position)
             link.power.indirect.update(clock.time, direct, moment.departures(name), heard)
         powers = link.power.expect(clock, sight, direct, deviations)
@@ -150,7 +156,11 @@ class Traced(Geometric):
 
     def _moment_for(self, name: str, stamp_ns: int, target_ns: int) -> Moment:
         moment, tracker, time = self._moment, self.tracker, self.time_of(stamp_ns)
-        if moment and abs(stamp_ns - moment.stamp_ns) < _SAME_MOMENT_NS and name in moment.traffic.vehicle_ids:
+        if (
+            moment
+            and abs(stamp_ns - moment.stamp_ns) < _SAME_MOMENT_NS
+            and name in moment.traffic.vehicle_ids
+        ):
             return moment
         (tracks, rows), placing = tracks_and_rows(tracker, time, stamp_ns, ""), self._street.placing()
         traffic = traffic_of(tracks, dynamics_of(tracker.bank, rows, time), placing)

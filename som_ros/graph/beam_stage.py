@@ -214,7 +214,11 @@ class BeamStage(Stage):
             is_wanted = (is_usable and not late_ns) or slots.is_overdue(stamp_ns - allowed_ns)
             if is_wanted and slots.has_passed(stamp_ns, self._slot_ns):
                 slots.open(stamp_ns, self._now_ns, 0 if late_ns else self._wait_ns)
-            elif is_wanted and slots is not self._tracks and slots.has_missed(stamp_ns, self._now_ns, self._slot_ns):
+            elif (
+                is_wanted
+                and slots is not self._tracks
+                and slots.has_missed(stamp_ns, self._now_ns, self._slot_ns)
+            ):
                 slots.open(slots.slot_ns + self._slot_ns, self._now_ns, 0)
 
     def _take_of_vehicle(self, port: str, message: Stamped) -> Outputs:

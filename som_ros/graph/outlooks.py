@@ -78,14 +78,15 @@ class Outlooks:
 
 @dataclass(frozen=True)
 class Rule:
-    """benchmarks/handover.py --validation compares these values with others."""
+    """Chosen on one validation junction. `benchmarks/handover.py --validation` tries other values."""
 
     caution: float = 1.0  # deviations by which an SNR is marked down
-    lead: float = 0.25  # s after the target time within which a blockage counts against a link
-    enough: float = 15.0  # dB of merit at which a link is kept, whatever the others offer
+    lead: float = 0.15  # s after the target time within which a blockage counts against a link
+    enough: float = 25.0  # dB of merit at which a link is kept, whatever the others offer
     margin: float = 6.0  # dB by which another link must be better
     dwell: float = 0.5  # s after a switch for which only a failing link is left
-    failing: float = 3.0  # dB of merit
+    failing: float = 3.0  # dB of merit under which a link is left at once,
+    failing_margin: float = 4.0  # for one that is so many dB better
 
     def merit(self, outlook: Outlook, target_ns: int) -> float:
         """The SNR in dB that a link can be trusted for, at a time and just after. Without a beam, -inf."""
@@ -100,5 +101,6 @@ class Rule:
 
     def prefers(self, other: float, serving: float, served_for: float) -> bool:
         """Whether to leave a link of one merit for another, so many seconds after the last switch."""
-        is_free = served_for >= self.dwell or serving < self.failing
-        return is_free and serving < self.enough and other > serving + self.margin
+        if serving < self.failing:
+            return other > serving + self.failing_margin
+        return served_for >= self.dwell and serving < self.enough and other > serving + self.margin
