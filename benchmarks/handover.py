@@ -103,8 +103,8 @@ class Study:
             self.scores(probes)
             bag, firsts = Bag(self._record(probes)), dict[object, Event]()
             for event in read_events(bag, dict.fromkeys(bag.types, BeamPrediction)):
-                assert isinstance(beam := event.message, BeamPrediction)
-                firsts.setdefault((event.topic, beam.vehicle_id, beam.stamp_ns), event)
+                if isinstance(beam := event.message, BeamPrediction):
+                    firsts.setdefault((event.topic, beam.vehicle_id, beam.stamp_ns), event)
             self._beams[probes] = list(firsts.values())
         return self._beams[probes]
 

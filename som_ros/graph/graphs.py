@@ -170,7 +170,8 @@ class NodeSpec:
 
     def resolved(self, root: str) -> tuple[str, list[tuple[str, str]]]:
         """The absolute namespace and remappings, in a graph whose namespace is `root`."""
-        ports = [*self._ports, topics.RECEIPTS]
+        # A site file that is read again may give a lone pole neighbours.
+        ports = dict.fromkeys([*self._ports, *(SHARED if self.stage is BeamStage else ()), topics.RECEIPTS])
         return absolute(root, self.namespace), [(port, absolute(root, self.topic(port))) for port in ports]
 
     @property

@@ -84,6 +84,7 @@ def test_a_lone_pole_names_itself_and_shares_nothing():
     assert {beam.serving_pole for beam in beams_in(sent)} == {"solo"}
     assert {event.topic for event in sent} == {topics.BEAM, topics.TRACKS}
     assert LINKS not in map((node := predictor(site_of("solo"), "")).topic, node.inputs)
+    assert (topics.POLE_LINKS, LINKS) in node.resolved("/solo")[1]  # For a site file that is read again.
 
 
 @pytest.mark.parametrize("to", [-5.0, None])
