@@ -19,7 +19,6 @@ from som_ros.evaluate.beam_scores import summarise_beams
 from som_ros.evaluate.channel_scores import summarise_channels
 from som_ros.evaluate.evaluation import Evaluation
 from som_ros.evaluate.report import html_report, number
-from som_ros.evaluate.traced_scores import summarise_traced
 from som_ros.recording.bag import Bag
 
 CACHE = OUT / "cache"
@@ -59,27 +58,19 @@ def measured(
     name: str,
     run: Callable[[], Evaluation],
     more: Callable[[Evaluation], Any] | None = None,
-    *,
-    by_part: bool = False,
 ) -> Results:
-    """Scores by scheme, with each run's under `runs`. A report is left beside them.
-
-    With `by_part` they are under `beam` and `channel`, since `default` may be in both.
-    """
+    """Scores by scheme, with each run's under `runs`. A report is left beside them."""
 
     def work_out() -> Results:
         evaluation = run()
         scores = evaluation.scores()
         for scheme, slots in evaluation.beam.items():
-            scores["beam"][scheme]["runs"] = runs = [summarise_beams(each) for each in slots]
-            for one, traced in zip(runs, evaluation.traced.get(scheme, ()), strict=False):
-                one |= summarise_traced(traced)
+            scores["beam"][scheme]["runs"] = [summarise_beams(each) for each in slots]
         for scheme, links in evaluation.channel.items():
             scores["channel"][scheme]["runs"] = [summarise_channels(each) for each in links]
         (OUT / "results").mkdir(parents=True, exist_ok=True)
         (OUT / "results" / f"{name}.html").write_text(html_report(evaluation, name), "utf-8")
-        flat = {"more": more(evaluation) if more else None, **scores["beam"], **scores["channel"]}
-        return scores if by_part else flat
+        return {"more": more(evaluation) if more else None, **scores["beam"], **scores["channel"]}
 
     return kept(name, work_out)
 

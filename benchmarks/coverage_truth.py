@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 from common import Results, kept
+from label_sight import cut_by_cuboids
 
 from som_ros.core import topics
 from som_ros.core.geometry import Array, as_complex, unit
@@ -25,7 +26,6 @@ from som_ros.sim.world import World
 
 _SAMPLES = 10_000_000  # rays, of which 40 meet a receiver's panel at 100 m
 _PANEL = np.array([[-0.5, -0.25], [0.5, -0.25], [0.5, 0.25], [-0.5, 0.25]])  # m across and up
-_OWN_MARGIN = 0.3  # m round a cuboid within which a receiver is on it, as in the command
 
 
 class Truth(NamedTuple):
@@ -114,20 +114,3 @@ def radio_map(world: World, antenna: Array, receivers: Array) -> Array:
     )
     scene.remove("pole")
     return np.asarray(found.path_gain.numpy().reshape(-1, 2).mean(axis=1))
-
-
-def cut_by_cuboids(antenna: Array, receivers: Array, cuboids: Array) -> Array:
-    """(n,) whether any of (m, 7) cuboids is in the way, other than one that stands where the receiver is."""
-    turns, halves = np.exp(-1j * cuboids[:, 6]), cuboids[:, 3:6] / 2
-
-    def local(points: Array) -> Array:
-        offsets = points[:, None] - cuboids[:, :3]
-        level = (offsets[..., 0] + 1j * offsets[..., 1]) * turns
-        return np.stack([level.real, level.imag, offsets[..., 2]], axis=-1)
-
-    start, ends = local(antenna[None]), local(receivers)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        one, other = (-halves - start) / (ends - start), (halves - start) / (ends - start)
-    enters, leaves = np.minimum(one, other).max(axis=2), np.maximum(one, other).min(axis=2)
-    is_own = (np.abs(ends[..., :2]) < halves[:, :2] + _OWN_MARGIN).all(axis=2)
-    return np.asarray(((np.maximum(enters, 0) < np.minimum(leaves, 1)) & ~is_own).any(axis=1))

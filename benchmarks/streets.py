@@ -20,18 +20,7 @@ from som_ros.evaluate.clear_links import clear_share
 from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.report import number
 
-BEAM_BASELINES = "stale-sweep", "line-of-sight", "position"
 CHANNEL_SCHEMES = {"mirrors-net": "default", "tr37885": "tr37885"}  # `default` would score beams too.
-TRACED_KEYS = (
-    "traced_rate_share",
-    "traced_coverage",
-    "traced_loss_db",
-    "blocked_coverage",
-    "blocked_loss_db",
-    "confident_wrong",
-    "blockage_warned",
-    "gain_error_db",
-)
 ANGLE_KEYS = (
     "coverage",
     "angle_error_mean_rad",
@@ -59,14 +48,11 @@ class Streets:
         self._simulated = [name for name, (first, *_) in sets.items() if first.command[0] == "simulate"]
         self._insite = [name for name, (first, *_) in sets.items() if first.command[1] == "insite"]
 
-    def scores(self, name: str, *, ideal: bool = False, probes: int = 0) -> Results:
-        """The beams of the default and the baselines."""
-        schemes = ("default",) if ideal else ("default", *BEAM_BASELINES)
-        bags, trial = opened(self._sets[name], ideal=ideal), Trial(schemes, probes=probes, cache=CACHE)
-        for bag in bags:
-            bag.site = bag.site.model_copy(update={"v2x": None})
-        key = self._key(name, ideal, f"probes{probes}")
-        return measured(key, partial(evaluate, bags, trial, self._spread), by_part=True)
+    def angle_scores(self, name: str, *, ideal: bool) -> Results:
+        """Without reports the default's angles are those of `geometric`, which is quicker."""
+        bags, trial = opened(self._sets[name], ideal=ideal), Trial(["geometric"], cache=CACHE)
+        found = measured(self._key(name, ideal, "angles"), partial(evaluate, bags, trial, self._spread))
+        return dict(found["geometric"])
 
     def channel_scores(self, name: str, *, ideal: bool) -> Results:
         """By scheme. In a simulated set, the baseline gets the ideal site file."""
@@ -78,38 +64,10 @@ class Streets:
     def _key(self, name: str, ideal: bool, part: str) -> str:
         return "-".join([self._name, *name.split(), "ideal" if ideal else "tape", part])
 
-    def beams_beside_baselines(self) -> None:
-        columns = {
-            "`default`": ("default", False),
-            "`default`, `--ideal`": ("default", True),
-            **{f"`{scheme}`": (scheme, False) for scheme in BEAM_BASELINES},
-        }
-        for probes in 0, 3:
-            found = [self.scores("junctions", ideal=i, probes=probes)["beam"][s] for s, i in columns.values()]
-            keys = TRACED_KEYS[:-2] if probes else TRACED_KEYS
-            rows = [
-                [f"`{key}`", *(cell(each, key, interval=key == keys[0]) for each in found)] for key in keys
-            ]
-            size = "{traced_samples} slots, {blocked_share:.1%} blocked, {blockages} blockages".format(
-                **found[0]
-            )
-            title = "three probes" if probes else "no probes"
-            table(f"Junctions, {title} ({len(found[0]['runs'])} runs, {size})", ["", *columns], rows)
-
-    def beams_by_set(self) -> None:
-        rows = []
-        for name in self._simulated:
-            tape, ideal = (self.scores(name, ideal=ideal)["beam"] for ideal in (False, True))
-            found = tape["default"], ideal["default"], *(tape[scheme] for scheme in BEAM_BASELINES)
-            size = str(found[0]["traced_samples"]), cell(found[0], "blocked_share")
-            rows.append([name, *size, *(cell(each, "traced_rate_share") for each in found)])
-        header = ["", "Slots", "Blocked", "`default`", "`--ideal`", *(f"`{s}`" for s in BEAM_BASELINES)]
-        table("`traced_rate_share` by set", header, rows)
-
     def angles(self) -> None:
         """Of the sets that tracker.py leaves out."""
         cases = [case for case in self._cases() if case[1] not in ("junctions", "tracks")]
-        found = {label: self.scores(name, ideal=ideal)["beam"]["default"] for label, name, ideal in cases}
+        found = {label: self.angle_scores(name, ideal=ideal) for label, name, ideal in cases}
         rows = [[label, *(cell(each, key) for key in ANGLE_KEYS)] for label, each in found.items()]
         table("The direction of the antenna, by `default`", ["", *(f"`{key}`" for key in ANGLE_KEYS)], rows)
 
@@ -175,8 +133,6 @@ def main() -> None:
     make_missing(sorted(wanted, key=lambda recipe: recipe.command[0] == "simulate"), spread)
     streets = Streets(sets, "streets-validation" if options.validation else "streets-test", spread)
     if options.only != "channels":
-        streets.beams_beside_baselines()
-        streets.beams_by_set()
         streets.angles()
     if options.only != "beams":
         streets.channels()

@@ -27,14 +27,13 @@ from som_ros.recording.bag import Bag
 
 KEYS = "coverage", "angle_error_mean_rad", "rate_share", "wrong_vehicle", "interval_95", "probes_mean"
 SENSORS = "lidar", "depth", "camera", "csi", "position"
+SCHEME = "geometric"  # The tracker alone. blockage.py scores the beams that the default adds.
 _PROBES = 3
 _FIRST_SECOND, _LEARNED = (0.0, 1.0), (15.0, np.inf)  # s from a bag's first scored slot
 
 
 def _scores(bags: Sequence[Bag], trial: Trial, span: tuple[float, float], spread: Spread) -> Results:
     """Of the slots in a span of each bag, with `probes_success` of those that have a line of sight."""
-    for bag in bags:
-        bag.site = bag.site.model_copy(update={"v2x": None})
     evaluation, (scheme,) = evaluate(bags, trial, spread), trial.schemes
     chosen, clear = [], []
     for number_, slots in enumerate(evaluation.beam[scheme]):
@@ -68,7 +67,8 @@ def main() -> None:
         label: str, bags: Sequence[Bag], span: tuple[float, float] = (0, np.inf), **trial: Any
     ) -> list[str]:
         name = "-".join(["tracker", bags[0].path.parent.name, *label.replace("`", "").split()])
-        found = kept(name, partial(_scores, bags, Trial(cache=CACHE, **trial), span, spread))
+        chosen = Trial([trial.pop("scheme", SCHEME)], cache=CACHE, **trial)
+        found = kept(name, partial(_scores, bags, chosen, span, spread))
         keys = "samples", KEYS[0], "median", *KEYS[1:], "clear_success"
         return [label, *(number(found[key]) for key in keys)]
 
@@ -96,7 +96,7 @@ def main() -> None:
     table("The second halves of four junctions, by tape measure", header, rows)
     if "dair-v2x" in sets:
         make_missing(sets["dair-v2x"], spread)
-        rows = [row(f"`{s}`", opened(sets["dair-v2x"]), schemes=[s]) for s in ("default", "position")]
+        rows = [row(f"`{s}`", opened(sets["dair-v2x"]), scheme=s) for s in (SCHEME, "position")]
         table("DAIR-V2X's pole", header, rows)
 
 

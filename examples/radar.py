@@ -6,7 +6,7 @@ PYTHONPATH=examples som run rsu --site pole.yaml --scheme radar:WithRadar
 
 import numpy as np
 
-from som_ros.beam.geometric import Geometric
+from som_ros.beam.traced import Traced
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Stamped
 from som_ros.core.sensors import Cloud
@@ -28,7 +28,7 @@ class RadarTargets(PointDetections):
         return np.column_stack([ranges * np.cos(azimuths), ranges * np.sin(azimuths), 0 * ranges])
 
 
-class WithRadar(Geometric):
+class WithRadar(Traced):
     inputs = {"radar/points": Cloud}
 
     def sense(self, sensor: str, message: Stamped) -> None:

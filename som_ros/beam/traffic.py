@@ -26,7 +26,7 @@ _LEAST_HEIGHT_STD = 0.05  # m
 _OWN_BODY = 0.3  # m round a footprint within which an antenna is taken to stand on that body
 # What has never moved, and is this high in m or else high and short, is a tree or a sign. The scene has it.
 _TREE, _SIGN_HEIGHT, _SIGN_LENGTH = 4.15, 2.4, 2.5
-# Of a neighbour's tracks: m/s and m of deviation, s since it saw them, and m from one of ours that is the same.
+# Of a neighbour's tracks: m/s and m of deviation, s since it saw them, and m from its twin among ours.
 _SHARED_SPEED_STD, _SHARED_SIZE_STD, _SHARED_AGE, _SAME_BODY = 0.5, 0.3, 0.5, 2.0
 _SHARED_IDS = 2**40  # are added to theirs, past any of ours
 

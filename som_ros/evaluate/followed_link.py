@@ -13,7 +13,7 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, Event
-from som_ros.evaluate.closed_loop import Slot, Timing, serve
+from som_ros.evaluate.closed_loop import Radio, Slot, Timing, serve
 from som_ros.evaluate.pole_truth import PoleTruth, TracedTruth
 from som_ros.evaluate.traced_scores import traced_slots
 from som_ros.graph.beam_stage import BeamSettings
@@ -103,15 +103,8 @@ def _served(
             yield event
 
     timing = Timing.of(bag.site, BeamSettings(), truth.period_ns)
-    taken, _ = serve(
-        lambda inputs: noted(pipeline.run(noted(inputs))),
-        sensed,
-        truth.slots,
-        timing,
-        probes,
-        truth.measure,
-        absolute=True,
-    )
+    radio = Radio(truth.slots, timing, probes, truth.measure, absolute=True)
+    ((taken, _),) = serve(lambda inputs: noted(pipeline.run(noted(inputs))), sensed, [radio])
     slots, beams = traced_slots(truth, taken, probes), dict(zip(truth.slots, taken, strict=True))
     slots = slots[slots["vehicle"] == vehicle_id]
     own = [beams[Slot(vehicle_id, stamp_ns)] for stamp_ns in slots["target_ns"].tolist()]

@@ -18,6 +18,7 @@ from som_ros.radio.traced import TracedRadio
 _ANNOUNCING = 0.5  # The least probability of a blockage that announces one.
 _SHORTEST_BLOCKAGE, _WARNING, _FOLLOWING = 0.2, 0.3, 1.5  # s
 _WRONG_DB, _MOST_PROBES = 6.0, 3
+_FORECAST = "los_probability", "blockage_probability", "blockage_time"  # As the beam has them, or NaN.
 
 TRACED = np.dtype(
     [
@@ -33,6 +34,9 @@ TRACED = np.dtype(
         ("wrong", "?"),  # Every beam that it asks to probe is a bad one.
         ("warned", "f8"),  # In the last slot before a blockage that counts, 1 or 0. Elsewhere NaN.
         ("false_alarm", "f8"),  # For an announcement that counts, 1 or 0. Elsewhere NaN.
+        ("cut_in", "f8"),  # s from this slot to the next blocked one: 0 if it is that, infinite if none is.
+        ("traced_for", "f8"),  # s from this slot to the last of its stretch
+        *((name, "f8") for name in _FORECAST),
     ]
 )
 
@@ -44,7 +48,8 @@ def traced_slots(truth: TracedTruth, beams: Sequence[BeamPrediction | None], pro
         rows = np.zeros(len(link.stamps_ns), TRACED)
         rows["vehicle"], rows["target_ns"], rows["blocked"] = name, link.stamps_ns, link.blocked
         rows["best_rate"] = _rate(truth.radio, link.gains.max(axis=1))
-        rows["loss_db"] = rows["gain_error_db"] = rows["warned"] = rows["false_alarm"] = np.nan
+        for unknown in "loss_db", "gain_error_db", "warned", "false_alarm", *_FORECAST:
+            rows[unknown] = np.nan
         for index, beam in enumerate(islice(remaining, len(rows))):
             if beam and link.scored[index]:
                 _grade(rows[index], beam, truth.radio, link.gains[index], probes)
@@ -64,6 +69,8 @@ def _grade(row: np.void, beam: BeamPrediction, radio: TracedRadio, gains: Array,
     row["valid"], row["rate"], row["loss_db"] = True, _rate(radio, listed[chosen]), losses[chosen]
     if chosen < len(beam.gains_db):
         row["gain_error_db"] = abs(beam.gains_db[chosen] - decibels(listed[chosen]))
+    for name in _FORECAST:
+        row[name] = getattr(beam, name)
     row["announces"] = beam.blockage_probability >= _ANNOUNCING
     row["wrong"] = (losses[: min(max(beam.probes, 1), _MOST_PROBES)] > _WRONG_DB).all()
 
@@ -75,11 +82,14 @@ def _unbroken(link: TracedLink, period_ns: int) -> list[slice]:
 
 
 def _judge_announcements(rows: Array, scored: Array, rate: float) -> None:
-    """Fill in `warned` and `false_alarm`, for slots that follow one another at `rate` Hz.
+    """Fill in what depends on other slots, for slots that follow one another at `rate` Hz.
 
     A slot that is not scored, as in a deep shadow, still shows whether the link is blocked.
     """
     blocked, announces = rows["blocked"], rows["announces"]
+    times = np.arange(len(rows)) / rate
+    rows["cut_in"] = np.minimum.accumulate(np.where(blocked, times, np.inf)[::-1])[::-1] - times
+    rows["traced_for"] = times[-1] - times
     lasting, ahead, after = (max(round(s * rate), 1) for s in (_SHORTEST_BLOCKAGE, _WARNING, _FOLLOWING))
     for start in np.flatnonzero(blocked[1:] & ~blocked[:-1]) + 1:
         before = slice(max(start - ahead, 0), start)

@@ -85,8 +85,8 @@ def draw_cuts(
 def summary(cuts: Cuts, ids: Array, horizon: float, weights: Array | None = None) -> Blockage:
     """`ids` are the hulls'. The target is `horizon` s ahead. `weights` are the draws', if they differ."""
     weights = np.ones(DRAWS) if weights is None else weights
-    *figures, blocker = _summary(cuts.blockers, cuts.durations, weights / weights.sum(), horizon / STEP)
-    return Blockage(*figures, int(ids[blocker]) if blocker >= 0 else -1)
+    found = Blockage(*_summary(cuts.blockers, cuts.durations, weights / weights.sum(), horizon / STEP))
+    return found._replace(blocker_id=int(ids[found.blocker_id]) if found.blocker_id >= 0 else -1)
 
 
 @kernel

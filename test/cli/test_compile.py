@@ -30,7 +30,7 @@ assert loaded() == before, loaded() - before
 """
 
 
-@pytest.mark.parametrize("name", ["crossroad", "street"])
+@pytest.mark.parametrize("name", ["crossroad", "street", "junction"])
 def test_a_replay_needs_no_kernel_that_the_warm_up_has_not_loaded(name):
     subprocess.run([sys.executable, "-c", REPLAY, RECORDINGS / name], check=True)
 
