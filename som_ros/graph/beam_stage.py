@@ -214,12 +214,6 @@ class BeamStage(Stage):
             is_wanted = (is_usable and not late_ns) or slots.is_overdue(stamp_ns - allowed_ns)
             if is_wanted and slots.has_passed(stamp_ns, self._slot_ns):
                 slots.open(stamp_ns, self._now_ns, 0 if late_ns else self._wait_ns)
-            elif (
-                is_wanted
-                and slots is not self._tracks
-                and slots.has_missed(stamp_ns, self._now_ns, self._slot_ns)
-            ):
-                slots.open(slots.slot_ns + self._slot_ns, self._now_ns, 0)
 
     def _take_of_vehicle(self, port: str, message: Stamped) -> Outputs:
         stamp_ns, name = message.stamp_ns, getattr(message, "vehicle_id", "")
@@ -300,6 +294,7 @@ class BeamStage(Stage):
 
     def tick(self, now_ns: int) -> Outputs:
         self._now_ns = now_ns
+        self._open_for_lost_names()
         outputs = self._close(lambda slots: (slots.deadline_ns or 0) <= now_ns)
         for name, vehicle in list(self._vehicles.items()):
             silence_ns = now_ns - vehicle.opened_ns
@@ -313,6 +308,14 @@ class BeamStage(Stage):
                 self._drop(name)
         self._survey(is_sending=bool(outputs))
         return outputs
+
+    def _open_for_lost_names(self) -> None:
+        """One lost sounding costs no beam, as long as frames come."""
+        framed_ns = max((feed.used_ns for feed in self._frames), default=NEVER)
+        for vehicle in self._vehicles.values():
+            has_frame = framed_ns - vehicle.opened_ns > self._slot_ns // 2
+            if has_frame and vehicle.has_lost_one(self._now_ns, self._slot_ns, self._wait_ns):
+                vehicle.open(vehicle.slot_ns + self._slot_ns, self._now_ns, 0)
 
     def _survey(self, *, is_sending: bool) -> None:
         is_idle = not is_sending and all(slots.deadline_ns is None for slots in self._vehicles.values())

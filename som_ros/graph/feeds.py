@@ -71,7 +71,7 @@ class Feed(Rhythm):
         self.doubt = ""  # Why its last message was degraded.
         self._gaps_ns: deque[int] = deque(maxlen=_KEPT)
         self._least_ns = max(slot_ns, SHORTEST_SLOT_NS)
-        self._last_ns, self._heard_ns, self._used_ns = NEVER, NEVER, NEVER
+        self._last_ns, self._heard_ns, self.used_ns = NEVER, NEVER, NEVER
 
     @property
     def has_period(self) -> bool:
@@ -90,7 +90,7 @@ class Feed(Rhythm):
 
     def deliver(self, stamp_ns: int, now_ns: int, fault: str) -> None:
         super().deliver(stamp_ns, now_ns, fault)
-        self._used_ns = self._used_ns if fault else now_ns
+        self.used_ns = self.used_ns if fault else now_ns
 
     def _step(self, gap_ns: int) -> None:
         """`hear` has taken it."""
@@ -103,7 +103,7 @@ class Feed(Rhythm):
         patience_ns = SILENT_PERIODS * max([self._least_ns, *self._gaps_ns])
         if now_ns - max(self._heard_ns, started_ns) > patience_ns:
             return "it is silent" * self.is_declared
-        is_one_vehicles = self.kind == "csi" and now_ns - self._used_ns <= patience_ns
+        is_one_vehicles = self.kind == "csi" and now_ns - self.used_ns <= patience_ns
         return "" if is_one_vehicles else self.fault
 
 

@@ -52,9 +52,11 @@ class Slots:
     def has_passed(self, stamp_ns: int, length_ns: int) -> bool:
         return stamp_ns - self.slot_ns > _NEARLY * length_ns
 
-    def has_missed(self, stamp_ns: int, now_ns: int, length_ns: int) -> bool:
-        """Whether a newer frame finds it a whole slot late by the clock, as when a sounding is lost."""
-        return stamp_ns > self.slot_ns + SAME_TIME_NS and now_ns - self.opened_ns > length_ns + SAME_TIME_NS
+    def has_lost_one(self, now_ns: int, length_ns: int, wait_ns: int) -> bool:
+        """Whether it names itself once a slot, and nothing has opened the next one, which is not yet over."""
+        is_late = self.deadline_ns is None and wait_ns < now_ns - self.opened_ns - length_ns <= length_ns
+        is_own = self.slot_ns - self.naming.stamp_ns < length_ns / 2
+        return is_late and is_own and not self.has_stopped and _NEARLY * self.naming.period_ns < length_ns
 
     def open(self, stamp_ns: int, now_ns: int, wait_ns: int) -> None:
         if SAME_TIME_NS < stamp_ns - self.slot_ns < NANOSECONDS:

@@ -21,7 +21,7 @@ from plain_schemes import (
 
 from som_ros.core import topics
 from som_ros.core.limits import MAX_OBJECTS
-from som_ros.core.messages import DepthFeatures, Outlines, Status, Tracks
+from som_ros.core.messages import DepthFeatures, Event, Outlines, Stamped, Status, Tracks
 from som_ros.core.sensors import Cloud
 from som_ros.recording.impairments import without
 
@@ -35,6 +35,17 @@ def on(topic, events):
 
 def delays(events):
     return [(e.time_ns - e.message.stamp_ns) / SECOND for e in on(topics.BEAM, events)]
+
+
+@pytest.mark.parametrize("late", [0.02, 0.105])
+@pytest.mark.parametrize("offset", [-0.02, 0.0, 0.02])
+def test_a_lost_sounding_costs_no_beam_while_scans_come(late, offset):
+    site = changed(LIDAR_SITE, "rsu", csi_array=ARRAY)
+    scans = stream(topics.OUTLINES, outline, TIMES + offset, late)
+    clock = [Event("clock", ns(1.09), Stamped(stamp_ns=0))]  # A node ticks by itself.
+    sent = on(topics.BEAM, answers(site, scans, bearings(np.delete(TIMES, 10)), clock))
+    (bridging,) = (event for event in sent if abs(event.message.stamp_ns - ns(1.0)) < SECOND // 20)
+    assert bridging.message.status != Status.INVALID and bridging.time_ns <= ns(1.09)
 
 
 def test_a_beam_waits_for_a_punctual_scan_but_not_for_a_late_one():
