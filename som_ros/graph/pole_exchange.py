@@ -9,7 +9,7 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.limits import MAX_NAME, MAX_OBJECTS
+from som_ros.core.limits import MAX_COORDINATE, MAX_NAME, MAX_OBJECTS
 from som_ros.core.messages import PoleLinks, PoleTracks, Stamped, Tracks
 from som_ros.core.site import Site
 from som_ros.graph.checks import TRACK_ROWS, check_links, check_tracks, sound_tracks
@@ -42,6 +42,8 @@ class PoleExchange:
         self._heard_ns[pole] = now_ns
         if isinstance(message, PoleLinks):
             return True
+        if self._is_far(message):
+            return False
         if message.stamp_ns <= self._newest_ns[pole] or now_ns - self._taken_ns[pole] < _TRACKS_GAP_NS // 2:
             return False
         self._newest_ns[pole], self._taken_ns[pole] = message.stamp_ns, now_ns
@@ -56,8 +58,14 @@ class PoleExchange:
             raise SomError(clock_fault)
         if isinstance(message, PoleLinks):
             check_links(message, {self._pole, *self._heard_ns})
-        else:
+        elif not self._is_far(message):
             check_tracks(message, self._station)
+
+    def _is_far(self, tracks: Tracks) -> bool:
+        """Whether all are of another stretch of the road. A site's poles may be kilometres apart."""
+        places = tracks.cuboids[:, :3].clip(-MAX_COORDINATE, MAX_COORDINATE)
+        ranges = np.linalg.norm(places - self._station, axis=1)
+        return bool(len(ranges) and ranges.min() > _FARTHEST and np.isfinite(tracks.cuboids).all())
 
     def wants_tracks(self, stamp_ns: int) -> bool:
         return bool(self._heard_ns) and abs(stamp_ns - self._newest_ns[self._pole]) >= _TRACKS_GAP_NS

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from itertools import groupby
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -265,6 +266,15 @@ def test_a_flood_of_tracks_is_thinned_and_old_ones_are_dropped(scripted):
     ]
     scripted(THREE, strays=flood, a=level(30))
     assert [seen.stamp_ns for *_, seen in Sharing.shared] == [ns(n * 0.04) for n in range(5)]
+
+
+@pytest.mark.parametrize(("distances", "is_shared"), [([2500], False), ([400], False), ([200, 700], True)])
+def test_a_pole_far_along_the_road_is_heard_and_its_tracks_are_left(distances, is_shared):
+    runner, cuboids = predictor(THREE, "a", "Sharing").runner(THREE), np.tile(CUBOID, (len(distances), 1))
+    cuboids[:, 1] = distances
+    runner.tick(NOW)
+    runner.receive(topics.POLE_TRACKS, tracks(NOW, len(distances), cuboids=cuboids))
+    assert runner.estimates() == {"shared by": "c" * is_shared, "pole b": ANY, "pole c": "heard"}
 
 
 def test_a_graph_shares_sound_tracks_even_if_it_publishes_none_of_its_own():
