@@ -5,6 +5,7 @@ import pytest
 from foreign_bags import tf
 from helpers import by_topic, first_frames
 
+from som_ros.beam.traced import Traced
 from som_ros.calibration.procedure import calibrate
 from som_ros.core import topics
 from som_ros.core.errors import SomError
@@ -59,13 +60,14 @@ def test_each_pole_answers_on_its_own_topics_from_its_own_mounts(answers):
     assert np.median(second[valid] - first[valid], axis=0) == pytest.approx(SHIFT, abs=0.05)
 
 
-def test_a_view_from_one_pole_is_a_bag_of_that_pole_alone(bag, street, answers):
+def test_a_view_from_one_pole_is_a_bag_of_that_pole_alone(bag, street, monkeypatch):
+    monkeypatch.setattr(Traced, "share", lambda *_: None)  # A neighbour's tracks rightly change the gains.
     view = bag.at_pole("east")
     assert view.types == street.types and view.site.poles == bag.site.other_poles
     assert view.count([topics.CSI]) == len(list(view.read(topics.CSI, Csi))) == bag.count(["east/csi"])
     assert view.digest != bag.at_pole("rsu").digest
-    alone = by_topic(replay(view, graph_for(view, {})))
-    np.testing.assert_equal(once(alone[topics.BEAM]), once(answers[f"east/{topics.BEAM}"]))
+    alone, together = (by_topic(replay(each, graph_for(each, {}))) for each in (view, bag))
+    np.testing.assert_equal(once(alone[topics.BEAM]), once(together[f"east/{topics.BEAM}"]))
 
 
 def test_a_scheme_is_chosen_for_every_pole(bag):
