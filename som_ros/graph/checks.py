@@ -36,9 +36,7 @@ from som_ros.core.sensors import Detections3D
 _LARGEST = 50.0  # m, of any road user
 _LONGEST_SWEEP = 2.0  # s
 _FASTEST, _FASTEST_TURN = 200.0, 20.0  # m/s and rad/s, of any road user
-_FURTHEST_AHEAD_NS = (
-    2 * NANOSECONDS
-)  # The longest horizon is a slot of 1 s, and poles' slots are out of phase.
+_FURTHEST_AHEAD_NS = 2 * NANOSECONDS  # A horizon may be a slot of 1 s, and poles' slots are out of phase.
 TRACK_ROWS = "ids", "cuboids", "velocities", "yaw_rates", "covariances", "antennas", "unseen"
 
 

@@ -39,10 +39,8 @@ class HandOver:
         rsu = site.need_rsu()
         self._site, self._pole, self._rule = site, rsu.id, rule or Rule()
         self._half_slot_ns = round(rsu.slot * NANOSECONDS / 2)  # No two poles' slots are exactly in phase.
-        self._outlooks, self._neighbours = (
-            Outlooks(rsu.beam_array),
-            {name: Neighbour() for name in neighbours},
-        )
+        self._outlooks = Outlooks(rsu.beam_array)
+        self._neighbours = {name: Neighbour() for name in neighbours}
         self._vehicles: dict[str, _Vehicle] = {}
         self._unsent: dict[int, dict[str, Word]] = defaultdict(dict)  # By stamp and vehicle.
 

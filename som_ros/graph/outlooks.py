@@ -65,9 +65,8 @@ class Outlooks:
         """The best beam's in dB, and its deviation."""
         if np.isfinite(beam.gains_db).any():
             best = int(np.nanargmax(beam.gains_db))
-            return float(beam.gains_db[best]), float(beam.gain_stds_db[best]) if len(
-                beam.gain_stds_db
-            ) else math.nan
+            std_db = beam.gain_stds_db[best] if len(beam.gain_stds_db) else math.nan
+            return float(beam.gains_db[best]), float(std_db)
         if (measured := self._measured.get(beam.vehicle_id)) and beam.stamp_ns - measured[0] < _MEASURED_NS:
             return measured[1], _MEASURED_STD
         distance = math.dist(beam.position, self._position)
