@@ -77,12 +77,13 @@ class IndirectPower:
 
     def powers(self, time: float, direct: Array) -> Array:
         """(beams,). A trace that has not been renewed fades."""
-        kept = math.exp(min(1 - abs(time - self.time) / _AVERAGING, 0.0))
-        return _with_floors(self._patterns.peaks, self._powers, kept, direct[0], direct[1])
+        kept = math.exp(min(1 - (time - self.time) / _AVERAGING, 0.0))
+        rise = direct[1] * self._patterns.has_rises
+        return _with_floors(self._patterns.peaks, self._powers, kept, direct[0], rise)
 
     def mark(self, time: float, columns: Array, expected: Array, misses_db: Array) -> None:
         """Put some beams' misses down to the surface of each one's strongest path, by its share."""
-        if len(self._paths) and abs(time - self.time) < _AVERAGING:
+        if len(self._paths) and time - self.time < _AVERAGING:
             paths, powers = _strongest(self._patterns.gains, self._paths, columns)
             marks_db = np.minimum(powers / expected, 1) * misses_db
             for surface, mark_db in zip(self._ids[paths].tolist(), marks_db.tolist(), strict=True):

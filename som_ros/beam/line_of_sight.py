@@ -76,6 +76,7 @@ class LineOfSight:
     def __init__(self) -> None:
         self._csi, self._shadow, self._loss = map(_Evidence, (_CSI_TIME, _SHADOW_TIME, _LOSS_TIME))
         self._lasting, self._news, self._time = np.zeros(3), np.zeros(3), -math.inf  # by what cuts it
+        self.unreported = 1.0  # The last chance of a cut, leaving reports aside.
 
     def hear(self, time: float, clear_odds: float) -> None:
         self._csi.add(time, math.log(clear_odds))
@@ -102,6 +103,7 @@ class LineOfSight:
 
     def _present(self, time: float, now: Array, distance: float) -> float:
         features = [1.0, *now, self._csi.at(time), self._shadow.at(time), min(distance, _FARTHEST) / _RANGE]
+        self.unreported = float(expit(_WITHOUT_REPORTS @ features))
         losses, told = _LAST_LOSS * self._loss.last + _RECENT_LOSS * self._loss.mean, self._loss.weight(time)
         return float(
             expit((1 - told) * (_WITHOUT_REPORTS @ features) + told * (_WITH_REPORTS @ features + losses))

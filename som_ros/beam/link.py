@@ -13,12 +13,14 @@ from som_ros.beam.indirect import Surfaces
 from som_ros.beam.line_of_sight import LineOfSight, Sight
 from som_ros.beam.link_power import LinkPower, Powers
 from som_ros.beam.moment import Moment
+from som_ros.beam.reference import Reference
 from som_ros.beam.scheme import Estimate
 from som_ros.core.geometry import Array
 from som_ros.radio.codebook import Codebook, Ranking, ranking
 from som_ros.radio.patterns import Patterns
 
 _FRESH_CSI = 0.25  # s
+_CLEAR = 0.3  # The chance of a cut, leaving reports aside, under which a link shows the reports' reference.
 
 
 class Sounding(NamedTuple):
@@ -28,8 +30,11 @@ class Sounding(NamedTuple):
 
 
 class Link:
-    def __init__(self, name: str, codebook: Codebook, patterns: Patterns, surfaces: Surfaces) -> None:
-        self._name, self._codebook = name, codebook
+    def __init__(
+        self, name: str, codebook: Codebook, patterns: Patterns, surfaces: Surfaces, reference: Reference
+    ) -> None:
+        self._name, self._codebook, self._reference = name, codebook, reference
+        self._reported_way = 0.0
         self.line, self.power, self.sight = LineOfSight(), LinkPower(patterns, surfaces), Sight()
         self.moment: Moment | None = None  # of that sight
         self.sounding: Sounding | None = None
@@ -79,6 +84,9 @@ class Link:
         level_db = self.power.report(clock, self.sight, direct, columns, powers_db, absolute=absolute)
         if not math.isnan(level_db):
             self.line.measure(time, level_db)
+            if self.line.unreported < _CLEAR:
+                self._reference.update(level_db, clock.way - self._reported_way)
+        self._reported_way = clock.way
 
     def _clock_at(self, time: float) -> Clock:
         return Clock(time, self._clock.way + self._speed * (time - self._clock.time))

@@ -23,6 +23,7 @@ _SHADOWED_DB, _BENT = -8.0, 0.14  # A level under which the direct path is bent,
 _MAIN_LOBE = 0.15  # of the full gain, from which a beam measures the direct path
 _NEARNESS, _FULL_WEIGHT = 3, 1 / 3  # The power of that gain which weighs it, and a weight that is enough.
 _TRIED_DB, _KEPT_DIRECT = 6.0, 0.1  # by which a measured beam is favoured as a candidate, and a direct one
+_REPORTED_DB = -40.0, 12.0  # Beyond these a power is a dropout, or on a wrong reference.
 _MOST_REPORTED = 6  # of a report's beams, the strongest, that are kept
 
 
@@ -49,7 +50,7 @@ class LinkPower:
         self, clock: Clock, sight: Sight, direct: Array, deviations: Array, columns: Array | None = None
     ) -> Powers:
         """Of the beams that are worth trying, or of some in a given order. `direct` is a sine and a rise."""
-        (gains, peaks, widths), shadow_db = self._patterns, self.indirect.shadow_db
+        (gains, peaks, widths, _), shadow_db = self._patterns, self.indirect.shadow_db
         mean, variance = self._direct.at(clock, usual_level(sight.cut, shadow_db))
         bent = np.hypot(deviations, _BENT * widths)
         states = np.array(
@@ -70,6 +71,7 @@ class LinkPower:
         self, clock: Clock, sight: Sight, direct: Array, columns: Array, powers_db: Array, *, absolute: bool
     ) -> float:
         """Gives the direct path's level, if the report measures that, or NaN."""
+        powers_db = np.clip(powers_db if absolute else powers_db - powers_db.max(), *_REPORTED_DB)
         shares = np.zeros(len(self._patterns.peaks))
         add_path(self._patterns.gains, direct[0], direct[1], 1.0, shares)
         usual, measured_db = usual_level(sight.cut, self.indirect.shadow_db), math.nan

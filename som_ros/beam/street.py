@@ -62,7 +62,10 @@ class Street:
             self._anchor, self._stated_axes = sensor, view_of(scan, np.eye(3), scan.origin).axes
         if not sensor:
             self._vehicles_ns[name] = scan.stamp_ns
-        for gone in [each for each, ns in self._vehicles_ns.items() if abs(scan.stamp_ns - ns) > _GONE_NS]:
+        self.forget_gone(scan.stamp_ns)
+
+    def forget_gone(self, stamp_ns: int) -> None:
+        for gone in [each for each, ns in self._vehicles_ns.items() if abs(stamp_ns - ns) > _GONE_NS]:
             del self._vehicles_ns[gone]
             self._scene.forget(gone)
 

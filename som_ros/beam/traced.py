@@ -12,6 +12,7 @@ from som_ros.beam.geometric import Geometric
 from som_ros.beam.indirect import Surfaces
 from som_ros.beam.link import Link, Sounding
 from som_ros.beam.moment import Moment
+from som_ros.beam.reference import Reference
 from som_ros.beam.scheme import Estimate
 from som_ros.beam.street import Street
 from som_ros.beam.traffic import traffic_of, with_neighbours
@@ -30,7 +31,7 @@ from som_ros.world.tracker.update import OFFSET
 
 _SAME_MOMENT_NS = 45_000_000  # Links this close in time share a moment. Traffic moves half a metre.
 _RETRACE, _RETRACE_A_LINK = 0.09, 0.004  # s between one link's traces: at least, and for each link served
-_WATCHING = 1.0  # s after its last frame, for which a sensor or a neighbour shows the blockers
+_WATCHING = 1.0  # s after its last frame, for which a sensor shows the blockers or a neighbour's tracks hold
 _ECHOING = 0.5  # The chance of a cut from which a report's beams may be on an echo, and would drag the track.
 _CUT = "the line of sight is probably cut: steer by beams, not by angle"
 _BLIND = "no camera, depth, LiDAR or detector shows them, so no path is said to be clear"
@@ -44,7 +45,8 @@ class Traced(Geometric):
         compile_paths()
         array = self.rsu.beam_array
         self._codebook, self._street = Codebook.of(array), Street(self.tracker.installation, array.carrier)
-        self._patterns, self._surfaces = patterns_of(array, self._codebook), Surfaces()
+        self._patterns = patterns_of(array, self._codebook)
+        self._surfaces, self._reference = Surfaces(), Reference()
         self._links: dict[str, Link] = {}
         self._neighbours: dict[str, Tracks] = {}
         self._moment: Moment | None = None
@@ -55,7 +57,9 @@ class Traced(Geometric):
         if not is_placed or not (moment := self._moment_for(vehicle_id, stamp_ns, target_ns)):
             return antenna
         if not (link := self._links.get(vehicle_id)):
-            link = self._links[vehicle_id] = Link(vehicle_id, self._codebook, self._patterns, self._surfaces)
+            link = self._links[vehicle_id] = Link(
+                vehicle_id, self._codebook, self._patterns, self._surfaces, self._reference
+            )
         link.drive(self.time_of(target_ns), math.hypot(*antenna.velocity))
         if link.moment is not moment:
             link.line.see(now, self.share_in_sight(vehicle_id, now))
@@ -102,7 +106,9 @@ class Traced(Geometric):
         self._links.pop(vehicle_id, None)
 
     def estimates(self) -> dict[str, str]:
-        return super().estimates() | ({} if self._sees_blockers() else {"blockers": _BLIND})
+        found = super().estimates() | ({} if self._sees_blockers() else {"blockers": _BLIND})
+        offset_db = self._reference.offset_db
+        return found | ({"report offset": f"{offset_db:+.1f} dB"} if offset_db else {})
 
     def _moment_for(self, name: str, stamp_ns: int, target_ns: int) -> Moment | None:
         """None if the vehicle is not among the listed tracks."""
@@ -112,6 +118,7 @@ class Traced(Geometric):
         return moment if moment.has(name) else None
 
     def _new_moment(self, stamp_ns: int, target_ns: int) -> Moment:
+        self._street.forget_gone(stamp_ns)
         tracker, time, placing = self.tracker, self.time_of(stamp_ns), self._street.placing()
         tracks, rows = tracks_and_rows(tracker, time, stamp_ns, "")
         traffic = traffic_of(tracks, dynamics_of(tracker.bank, rows, time), placing)
@@ -146,5 +153,6 @@ class Traced(Geometric):
         return math.dist(antenna, self.tracker.installation.observer(BEAM_ARRAY).origin)
 
     def _free_space_db(self, antenna: Array) -> float:
-        """On a matched beam."""
-        return 10 * math.log10(self.rsu.beam_array.antennas * self._street.free_space(self._range(antenna)))
+        """On a matched beam, as the radio would report it."""
+        gain = self.rsu.beam_array.antennas * self._street.free_space(self._range(antenna))
+        return 10 * math.log10(gain) + self._reference.offset_db

@@ -22,6 +22,7 @@ class Patterns(NamedTuple):
     gains: Array  # (sines, rises, beams) shares of the full gain, on a grid from -1 to 1
     peaks: Array  # (beams, 2)
     widths: Array  # (2,) of a beam
+    has_rises: bool  # Or else it is a line, whose beams are fans, and their peaks' rises are zero.
 
 
 def patterns_of(array: BeamArray, codebook: Codebook) -> Patterns:
@@ -31,7 +32,8 @@ def patterns_of(array: BeamArray, codebook: Codebook) -> Patterns:
     sines, rises = (np.linspace(-1, 1, 2 * int(count / 2) + 3) for count in cells)
     gains = np.array([codebook.gains_towards(from_sines(sine, rises)).astype(np.float32) for sine in sines])
     best = np.unravel_index(gains.reshape(-1, gains.shape[2]).argmax(axis=0), gains.shape[:2])
-    return Patterns(gains, np.column_stack([np.sin(codebook.angles), rises[best[1]]]), widths)
+    peaks = np.column_stack([np.sin(codebook.angles), rises[best[1]] * (not codebook.is_line)])
+    return Patterns(gains, peaks, widths, not codebook.is_line)
 
 
 @bare_kernel
