@@ -192,6 +192,7 @@ def test_the_command_writes_pictures_and_described_arrays_once(som, street, tmp_
         (("--cell", 0.1), "over the limit"),
         (("--range", 1e4), "--range must be"),
         (("--max-unseen", -1), "--max-unseen must be"),
+        (("--duration", 0), "--duration must be at least 0.1 s"),
         (("--place", "3"), "X,Y"),
         (("--pole", "north"), "no pole north"),
     ],
@@ -207,6 +208,15 @@ def test_a_place_far_from_all_that_was_seen_is_refused(som, bag, tmp_path, y, wo
         "coverage", bag.path, "-o", tmp_path / "map", "--place", f"0,{y}", "--duration", 1
     )
     assert status == 1 and words in errors and not list(tmp_path.iterdir())
+
+
+def test_an_array_that_faces_what_was_not_seen_says_so_and_keeps_the_path_gain(street):
+    array, request = street.site.rsu.beam_array, Request(range=20, duration=0.5)
+    surveyed = survey.survey_of(street.site, scans.scans_of(street, request.duration), request.centre(array))
+    facing, away = (coverage_in(surveyed, street.site, replace(request, heading=h)) for h in (90, -90))
+    assert "face away" in away.doubt() and not facing.doubt()
+    assert np.isfinite(away.path_gain_db[away.line_of_sight == 1]).all()
+    np.testing.assert_array_equal(away.path_gain_db, facing.path_gain_db)
 
 
 def test_a_second_pole_is_mapped_with_the_first_ones_sensor(bag, tmp_path):

@@ -57,7 +57,7 @@ def pictures_of(coverage: Coverage) -> dict[str, Figure]:
             "unknown way, or no path",
         ),
         "blocked": _Layer(
-            f"Time without a line of sight, over {coverage.duration:.0f} s",
+            f"Time without a line of sight, over {coverage.duration:.1f} s",
             100 * coverage.blocked_share,
             "% of the time watched",
             "viridis_r",

@@ -71,15 +71,21 @@ class Coverage:
 
     def doubt(self) -> str:
         """What a planner should know if most of the map is empty, or in shadow."""
-        sight = self.line_of_sight[self.surface >= Surface.OPEN]
+        is_ground = self.surface >= Surface.OPEN
+        sight = self.line_of_sight[is_ground]
         if np.isnan(sight).mean() > _MOSTLY:
-            needed = np.median(self.unseen_length[self.surface >= Surface.OPEN][np.isnan(sight)])
+            needed = np.median(self.unseen_length[is_ground][np.isnan(sight)])
             return (
                 f"most of the ground is unknown, because no scan shows about {needed:.0f} m of the way from "
                 "the mount; raise --max-unseen if you know that space to be empty"
             )
         if not (sight == 1).any():
             return "no cell is known to have a line of sight: the mount may be in or behind an obstacle"
+        if np.isnan(self.power_dbm[is_ground]).mean() > _MOSTLY:
+            return (
+                "most of the power is unknown, because the best beams lead through space that no scan shows: "
+                "the array may face away from the ground that was seen"
+            )
         return ""
 
     def _figures(self, cells: Array) -> dict[str, float | None]:

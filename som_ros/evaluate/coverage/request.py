@@ -47,7 +47,8 @@ class Request:
             *(("--place", each, -MAX_COORDINATE, MAX_COORDINATE, "m") for each in self.place or ()),
         ):
             if value is not None and not low <= value <= high:
-                raise SomError(f"{option} must be {low:g} to {high:g} {unit}, not {value:g}")
+                limits = f"{low:g} to {high:g}" if high < math.inf else f"at least {low:g}"
+                raise SomError(f"{option} must be {limits} {unit}, not {value:g}")
         if (cells := round(2 * self.range / self.cell) ** 2) > MAX_CELLS:
             raise SomError(f"{cells} cells are over the limit of {MAX_CELLS}: raise --cell or lower --range")
 
