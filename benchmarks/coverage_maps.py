@@ -1,15 +1,16 @@
 """`som coverage` against Sionna RT's radio map, the true traffic, and the links that a bag has traced.
 
-python benchmarks/coverage_maps.py [BAG...] takes bags of `som simulate junction`, made without --tracks or
---scene. By default they are the street benchmark's sites 200 and 201. The truth is kept in out/results.
+It resumes. Remove out/results/coverage-truth-* to work the truth out again.
 """
 
 from __future__ import annotations
 
+import som_ros.cli  # noqa: F401  # isort: skip  # Before NumPy, so that BLAS gets one thread.
+
+import argparse
 import math
-import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -156,8 +157,11 @@ def _table(title: str, row_of: Callable[[Columns], dict[str, str]], parts: dict[
     table(title, list(rows[0]), (list(row.values()) for row in rows))
 
 
-def main(paths: Sequence[Path]) -> None:
-    if not paths:
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    about = "of `som simulate junction`, without --tracks or --scene; sites 200 and 201 by default"
+    parser.add_argument("bags", type=Path, nargs="*", help=about)
+    if not (paths := parser.parse_args().bags):
         make_missing(wanted := recipes(Path(), validation=False)["junctions"][:2], in_turn)
         paths = [recipe.path for recipe in wanted]
     roads, slots = defaultdict[str, dict[str, Columns]](dict), {}
@@ -175,4 +179,4 @@ def main(paths: Sequence[Path]) -> None:
 
 
 if __name__ == "__main__":
-    main([Path(name) for name in sys.argv[1:]])
+    main()
