@@ -38,6 +38,8 @@ _HULL_PLACE, _ANTENNA_PLACE, _HEIGHT, _SIZE = 0.1, 0.2, 0.08, 0.1  # m
 _SPEED = 0.1  # m/s
 _PUSH = 0.7, 0.3  # m/s^2 along and across, of what moves
 _LOOSEST_PLACE, _LOOSEST_SPEED = 1.0, 2.0  # m and m/s. A filter that doubts more has seen one side of a box.
+# A top lies between two rings. It erred by this share of their gap on a validation site, up to so many m.
+_OF_TOP_GAP, _LOOSEST_TOP = 0.25, 0.3
 
 
 class Antenna(NamedTuple):
@@ -67,6 +69,8 @@ def street_of(traffic: Traffic, courses: Sequence[Course]) -> Street:
     hulls, movers = traffic.hulls.copy(), np.zeros(len(traffic.hulls), MOVER)
     own = np.array(courses, float).reshape(-1, len(Course._fields))
     is_there = _fill_hulls(movers, hulls, traffic.time, own, traffic.rows, traffic.means, traffic.covariances)
+    unseen = np.minimum(_OF_TOP_GAP * traffic.top_gaps, _LOOSEST_TOP)
+    movers["height_std"][len(own) :] = np.maximum(unseen, _HEIGHT)
     names = [name for name, stays in zip(traffic.terminals, is_there.tolist(), strict=False) if stays]
     carriers = {name: index for index, name in enumerate(names)}
     return Street(hulls.compress(is_there, axis=0), movers.compress(is_there), carriers)

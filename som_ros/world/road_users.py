@@ -116,6 +116,7 @@ class Traffic(NamedTuple):
     rows: Array  # of the other hulls' filters, in:
     means: Array
     covariances: Array
+    top_gaps: Array  # m between the bounds on each of those hulls' tops, or infinity
 
 
 class RoadUsers:
@@ -144,10 +145,10 @@ class RoadUsers:
         return ids
 
     @property
-    def filters(self) -> tuple[Array, Array, Array]:
-        """The last three fields of `Traffic`."""
-        bank = self._filters.bank
-        return self.rows[:, TRACK_ROW].astype(np.int64), bank.means, bank.covariances
+    def filters(self) -> tuple[Array, Array, Array, Array]:
+        """The last four fields of `Traffic`."""
+        bank, top_gaps = self._filters.bank, self.rows[:, HIGH] - self.rows[:, LOW]
+        return self.rows[:, TRACK_ROW].astype(np.int64), bank.means, bank.covariances, top_gaps
 
 
 @kernel

@@ -12,10 +12,13 @@ from street_scans import MAP, Sensor, box, bus, car
 
 from som_ros.channel.clusters import owners_of
 from som_ros.channel.courses import Courses
+from som_ros.channel.movers import street_of
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import PathKind, Status
 from som_ros.graph.channel_stage import ChannelSettings
 from som_ros.world.registration import Registration
+from som_ros.world.scene import Scene
+from som_ros.world.solids import HEIGHT
 
 TIMES = np.arange(8) / 10
 NOW = TIMES[-1]
@@ -88,6 +91,18 @@ def test_the_car_under_an_antenna_is_no_blocker_though_the_site_file_has_no_body
     _, paths = channels(scans)[-1]
     assert paths.blockage_probability > 0.9
     assert paths.blockage_time == pytest.approx(0.7, abs=0.1)
+
+
+def test_the_top_of_a_bus_is_less_sure_the_further_apart_the_rings_are_on_it():
+    def deviation(distance):
+        scene = Scene()
+        for time in TIMES[:3]:
+            scene.update(features := Sensor().scan(bus(distance, 4), time))
+        traffic = scene.traffic(features.stamp_ns)
+        street = street_of(traffic, [(0, 0)] * len(traffic.terminals))
+        return street.movers["height_std"][street.hulls[:, HEIGHT].argmax()]
+
+    assert deviation(12) < 0.1 < 0.15 < deviation(45) <= 0.3
 
 
 def driving(time, acceleration=0.0, yaw_rate=0.0, speed=10.0, **fields):
