@@ -17,34 +17,35 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.propagation.blockage import CLEAR, DRAWS, STEP, STEPS, UNLIKELY, Blockage, summary
 
-# Logistic regressions, fitted on validation junctions with each kind of evidence left out in turn. Cuts that
-# cost under 4 dB, as a post's do, were left out too.
+# Logistic regressions, fitted on validation junctions. Those were chosen for their blockages, so on an ordinary
+# road less is hidden: the constant terms are lowered by about 0.5, and the shapes' raised by about 1.
 _WITHOUT_REPORTS, _WITH_REPORTS = np.array(
     [
-        (-2.7, -3.5),  # The link is cut now,
-        (4.0, 3.0),  # by the share of the draws in which a moving track cuts it,
-        (2.2, 1.5),  # a standing one,
-        (0.6, 0.4),  # or the scene;
-        (-1.4, -1.1),  # the CSI's log odds of a direct path;
-        (2.0, 1.6),  # the share of a range sensor's rays that stop short, less a half;
-        (0.7, 1.3),  # and the range.
+        (-2.5, -2.9),  # The link is cut now,
+        (3.0, 1.3),  # by the share of the draws in which a moving track cuts it,
+        (1.6, 0.4),  # a standing one,
+        (2.2, 1.3),  # or the scene;
+        (-1.3, -1.3),  # the CSI's log odds of a direct path, over their usual value;
+        (1.5, 0.4),  # the share of a range sensor's rays that stop short, less a half;
+        (0.9, 1.4),  # and the range.
     ]
 ).T
-_LAST_LOSS, _RECENT_LOSS = 1.4, 1.3  # The direct beam's add to that.
+_LAST_LOSS, _RECENT_LOSS = 0.7, 1.5  # The direct beam's add to that.
+_USUAL_LOG_ODDS = 0.5
 # A clear link is cut within the window: by the shares in which a track and the scene newly cut it, and by
 # whether the vehicle or such a track moves.
-_COMING = np.array([-7.4, 4.3, 2.8, 4.0])
+_COMING = np.array([-4.9, 3.9, 4.3, 2.0])
 _RANGE, _FARTHEST = 50.0, 100.0  # m: the unit of the range, and the most that counts
-_CREEPING, _DRIVING = 2.0, 5.0  # m/s from which what stands can newly cut a link, and a vehicle fully moves
+_CREEPING = 2.0  # m/s from which what stands can newly cut a link
 _LOSS_MIDDLE, _LOSS_SCALE, _MOST_LOSS = 5.0, 5.0, 1.5  # dB, dB, and in that unit
-_CSI_TIME, _SHADOW_TIME, _LOSS_TIME, _LASTING_TIME = 0.2, 0.1, 0.3, 0.6  # s over which each is averaged
-_HOLDING_TIME = 0.2  # s in which a foreseen cut is let go, so that a jump of a track does not drop it
+_CSI_TIME, _SHADOW_TIME, _LOSS_TIME = 0.2, 0.1, 0.3  # s over which each is averaged
+_LASTING_TIME, _NEWS_TIME = 1.2, 0.15  # Likewise: the shapes' present cuts, and those that they foresee.
 _FRESH, _FADING = 0.15, 0.6  # s for which evidence counts fully, and in which it then falls to 1 / e
 _UNFORESEEN_RATE = 0.2  # 1/s at which cuts end, and likely ones begin, at a time that no shape gives
 _FORESEEN_END = 0.7  # The share of cuts that end when their shape has passed.
 _MOVING, _STANDING, _SCENE = range(3)  # What cuts a link.
-# Shares of the draws: cut now; by something new later; at all; newly at the target; and clear again by then.
-_NOW, _ONSET, _WITHIN, _BEGINS, _ENDS = range(5)
+# Shares of the draws: cut now; at some time; newly at the target; and clear again by then.
+_NOW, _WITHIN, _BEGINS, _ENDS = range(4)
 
 
 class Sight(NamedTuple):
@@ -75,11 +76,11 @@ class _Evidence:
 class LineOfSight:
     def __init__(self) -> None:
         self._csi, self._shadow, self._loss = map(_Evidence, (_CSI_TIME, _SHADOW_TIME, _LOSS_TIME))
-        self._lasting, self._news, self._time = np.zeros(3), np.zeros(3), -math.inf  # by what cuts it
+        self._lasting, self._news, self._time = np.zeros(2), np.zeros(2), -math.inf  # by tracks, scene
         self.unreported = 1.0  # The last chance of a cut, leaving reports aside.
 
     def hear(self, time: float, clear_odds: float) -> None:
-        self._csi.add(time, math.log(clear_odds))
+        self._csi.add(time, math.log(clear_odds) - _USUAL_LOG_ODDS)
 
     def see(self, time: float, share_in_sight: float) -> None:
         if not math.isnan(share_in_sight):
@@ -93,12 +94,12 @@ class LineOfSight:
         target = min(max(round(horizon / STEP), 0), STEPS - 1)
         shares = _shares(shadows.by_tracks.blockers, shadows.are_moving, shadows.by_scene.blockers, target)
         cut, coming = self._present(time, shares[:, _NOW], distance), self._coming(time, shares, speed)
-        _, _, _, beginning, ending = shares.sum(axis=0).tolist()
+        beginning, ending = shares[:, _BEGINS:].sum(axis=0).tolist()
         unforeseen = _UNFORESEEN_RATE * horizon
         begins = (1 - cut) * min(beginning + unforeseen * coming, coming)
         ends = cut * min(_FORESEEN_END * ending + unforeseen, 1.0)
         chance = cut + (1 - cut) * coming
-        timing = _timing(shadows, is_cut=2 * cut > chance) if chance >= UNLIKELY else ()
+        timing = _timing(shadows, is_cut=cut > 0.5) if chance >= UNLIKELY else ()
         return Sight(Blockage(1 - cut - begins + ends, chance, *timing), cut, begins, ends)
 
     def _present(self, time: float, now: Array, distance: float) -> float:
@@ -112,12 +113,13 @@ class LineOfSight:
     def _coming(self, time: float, shares: Array, speed: float) -> float:
         """What has long cut a link that is clear is a wrong shape. What has just begun to may be early."""
         elapsed, self._time = abs(time - self._time), time
-        self._lasting += -math.expm1(-elapsed / _LASTING_TIME) * (shares[:, _NOW] - self._lasting)
-        news = np.maximum(shares[:, _ONSET], shares[:, _WITHIN] - self._lasting)
-        news[_STANDING:] *= min(speed / _CREEPING, 1.0)
-        self._news = news + math.exp(-elapsed / _HOLDING_TIME) * np.maximum(self._news - news, 0)
-        motion = max(min(speed / _DRIVING, 1.0), shares[_MOVING, _WITHIN])
-        return float(expit(_COMING @ [1.0, max(self._news[:_SCENE]), self._news[_SCENE], motion]))
+        by_tracks, moving = np.minimum(shares[:_SCENE].sum(axis=0), 1.0), shares[_MOVING, _WITHIN]
+        now, within = np.array([by_tracks, shares[_SCENE]]).T[[_NOW, _WITHIN]]
+        self._lasting += -math.expm1(-elapsed / _LASTING_TIME) * (now - self._lasting)
+        own = min(speed / _CREEPING, 1.0)
+        news = np.maximum(within - self._lasting, 0) * (max(own, moving / max(within[0], 1 / DRAWS)), own)
+        self._news += -math.expm1(-elapsed / _NEWS_TIME) * (news - self._news)
+        return float(expit(_COMING @ [1.0, *self._news, max(own, moving)]))
 
 
 def _timing(shadows: Shadows, *, is_cut: bool) -> tuple[float, float, int]:
@@ -134,16 +136,16 @@ def _timing(shadows: Shadows, *, is_cut: bool) -> tuple[float, float, int]:
 @kernel
 def _shares(by_tracks: Array, are_moving: Array, by_scene: Array, target: int) -> Array:
     """A row for each kind of thing that cuts a link."""
-    shares = np.zeros((3, 5))
+    shares = np.zeros((3, 4))
     for kind in range(3):
         for draw in by_scene if kind == _SCENE else by_tracks:
-            now = later = at_target = False
+            now = ever = at_target = False
             for step in range(STEPS):
                 blocker = draw[step]
                 if blocker != CLEAR and (kind == _SCENE or are_moving[blocker] == (kind == _MOVING)):
-                    now, later = now or step == 0, later or blocker != draw[0]
+                    now, ever = now or step == 0, True
                     at_target = at_target or step == target
             begins, ends = at_target and draw[0] == CLEAR, now and draw[target] == CLEAR
-            for column, is_so in enumerate((now, later, now or later, begins, ends)):
+            for column, is_so in enumerate((now, ever, begins, ends)):
                 shares[kind, column] += is_so / DRAWS
     return shares

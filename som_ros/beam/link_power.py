@@ -20,6 +20,7 @@ from som_ros.radio.patterns import Patterns, add_path
 # All were chosen on validation junctions.
 _DOUBTFUL, _FADED_DB = 0.1, -4.0  # The chance of a cut, and the level, from which beams are hedged.
 _SHADOWED_DB, _BENT = -8.0, 0.14  # A level under which the direct path is bent, and by what share of a beam.
+_RECOVERING = 0.2  # The chance that so low a level in line of sight is over by the next slot.
 _MAIN_LOBE = 0.15  # of the full gain, from which a beam measures the direct path
 _NEARNESS, _FULL_WEIGHT = 3, 1 / 3  # The power of that gain which weighs it, and a weight that is enough.
 _TRIED_DB, _KEPT_DIRECT = 6.0, 0.1  # by which a measured beam is favoured as a candidate, and a direct one
@@ -53,10 +54,11 @@ class LinkPower:
         (gains, peaks, widths, _), shadow_db = self._patterns, self.indirect.shadow_db
         mean, variance = self._direct.at(clock, usual_level(sight.cut, shadow_db))
         bent = np.hypot(deviations, _BENT * widths)
+        recovers = _RECOVERING * (1 - sight.cut) * (mean < _SHADOWED_DB)
         states = np.array(
             [
                 (sight.begins, shadow_db, levels.SHADOW_STD, *bent),
-                (sight.ends, levels.CLEAR_DB, levels.CLEAR_STD, *deviations),
+                (sight.ends + recovers, levels.CLEAR_DB, levels.CLEAR_STD, *deviations),
                 (1.0, mean, math.sqrt(variance), *(bent if mean < _SHADOWED_DB else deviations)),
             ]
         )

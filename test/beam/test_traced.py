@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import changed, ns, scan, wall
-from traffic import EXACT, Car, Pole
+from traffic import EXACT, Car, Pole, passing
 
 from som_ros.beam.geometric import Geometric
 from som_ros.beam.indirect import Surfaces
@@ -25,7 +25,8 @@ DIRECT, ECHO = (
     int(CODEBOOK.gains_towards(direction_to(ARRAY.pose, place)).argmax())
     for place in (ANTENNA, ANTENNA + [2 * WALL_X, 0, 0])
 )
-FREE_DB = 10 * np.log10(32) - 20 * np.log10(4 * np.pi * 28e9 / 3e8 * np.linalg.norm(ANTENNA - ARRAY.position))
+RANGE = np.linalg.norm(ANTENNA - ARRAY.position)
+FREE_DB = 10 * np.log10(32) - 20 * np.log10(4 * np.pi * 28e9 / 3e8 * RANGE)
 
 
 def lorry(time, height=3.4):
@@ -144,6 +145,27 @@ def test_a_wall_is_taken_if_it_gives_what_was_expected_and_dropped_if_not(level_
 
     beams = Street(has_wall=True).until(4.5, reports)[4.5].ranking.beams
     assert is_near(beams[0], ECHO) if is_first else not is_near(beams[:3], ECHO).any()
+
+
+def test_one_dropout_does_not_steer_away_from_a_clear_link():
+    beams = Street(None).until(3.6, lambda street, time: time == 3 and street.measure(time, {DIRECT: -120}))
+    assert is_near(beams[3.2].ranking.beams[:3], DIRECT).any()
+
+
+@pytest.mark.parametrize("offset_db", [-8, 8])
+def test_the_reference_of_absolute_reports_is_learned_from_clear_links(offset_db):
+    pole = Pole(SITE, SITE, Traced)
+
+    def reports(cars, time):
+        for car in cars:
+            gains = CODEBOOK.gains_towards(direction_to(ARRAY.pose, car.at(time)))
+            spread_db = 20 * np.log10(np.linalg.norm(car.at(time) - ARRAY.position) / RANGE)
+            powers_db = FREE_DB - spread_db + 10 * np.log10([gains.max()]) + offset_db
+            known = {"beams": gains.argmax(keepdims=True), "powers_db": powers_db, "absolute": True}
+            pole.scheme.report(BeamReport(stamp_ns=ns(time), vehicle_id=car.name, **known))
+
+    pole.run(passing(25), 0, 25, "bodies", "positions", reports)
+    assert float(pole.scheme.estimates()["report offset"].split()[0]) == pytest.approx(offset_db, abs=2)
 
 
 def test_a_mark_on_a_surface_is_bounded_and_fades():
