@@ -81,6 +81,9 @@ class CsiFrontend:
 
     def __init__(self, array: LinearArray, settings: CsiSettings, *, accuracy: Accuracy = EXACT) -> None:
         self._array, self._settings, self._panel = array, settings, Panel(array)
+        resolve_paths(
+            np.ones((1, 2), complex), np.zeros(1), 0.5
+        )  # So that no sounding waits for its kernels.
         panel, sines = self._panel, dft_sines(settings.codebook_size)
         self._layout, self._silence, self._jumps = LayoutWatch(), SilenceWatch(), JumpWatch(panel.pitch)
         self._resolver = None if panel.is_plain else PanelResolver(panel)

@@ -8,7 +8,14 @@ from som_ros.core.settings import validate
 from som_ros.core.site import Site
 from som_ros.graph.graphs import rsu_graph, vehicle_graph
 
-COMPILED_NODES = ("depth_frontend", "scan_frontend", "beam_predictor", "lidar_frontend", "channel_model")
+COMPILED_NODES = (
+    "csi_frontend",
+    "depth_frontend",
+    "scan_frontend",
+    "beam_predictor",
+    "lidar_frontend",
+    "channel_model",
+)
 _MOUNT = {"position": [0, 0, 2], "rpy": [0, 0, 0]}
 _POLE = {
     **dict.fromkeys(("camera", "depth", "lidar"), _MOUNT),

@@ -8,13 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
-from scipy.linalg.lapack import dgesv, zgesv  # At these sizes np.linalg spends most of its time on checks.
 
 from som_ros.core.geometry import Array
 from som_ros.radio.delays import DelayGrid, delay_grid, row_powers, strongest_taps
+from som_ros.radio.plane_waves import Fit, refine
 
 MAX_PATHS = 6
-_NEWTON_STEPS = 2
 _SEARCHED_DELAYS = 128  # Angles are searched at so many delays, those with the most power.
 FEW_ANTENNAS = 4
 _UNEQUAL_GAINS = 0.1  # Their range, over their mean: about 1 dB.
@@ -42,14 +41,13 @@ class _Sampling:
         # The exponent that each antenna gains with a path's sine, and each subcarrier with its delay.
         self.by_sine = 2j * np.pi * spacing * (np.arange(antennas) - (antennas - 1) / 2)
         self.by_delay = 2j * np.pi * (subcarriers.mean() - subcarriers) / self.grid.band
-        self.most_move = 0.5 / np.maximum([[np.abs(self.by_sine).max()], [np.abs(self.by_delay).max()]], 1.0)
-        self.least_move = -self.most_move
+        self._most_move = 0.5 / np.maximum([np.abs(self.by_sine).max(), np.abs(self.by_delay).max()], 1.0)
         self.aperture = np.vdot(self.by_sine, self.by_sine).real
 
         self._sines, self._beams = _search_beams(antennas, spacing)
-        # A wave, and its derivatives by sine and by delay, as factors over antennas and over subcarriers.
-        self.row_factors = (self.by_sine ** np.array([[0], [1], [0]]))[:, None]
-        self.column_factors = (self.by_delay ** np.array([[0], [0], [1]]))[:, None]
+
+    def refine(self, samples: Array, paths: Array) -> Fit:
+        return refine(samples, self.by_sine, self.by_delay, self._most_move, paths)
 
     def strongest(self, taps: Array) -> tuple[float, float, float]:
         """The sine and delay of the grid's plane wave that fits best, and its squared sum."""
@@ -73,16 +71,6 @@ def _search_beams(antennas: int, spacing: float) -> tuple[Array, Array]:
 @lru_cache(maxsize=16)
 def _sampling(subcarriers: bytes, antennas: int, spacing: float) -> _Sampling:
     return _Sampling(np.frombuffer(subcarriers), antennas, spacing)
-
-
-class _Fit(NamedTuple):
-    paths: Array  # (2, n) sines and delays
-    gains: Array
-    rows: Array  # (n, antennas)
-    columns: Array  # (n, subcarriers)
-    residual: Array
-    unexplained: float
-    spread: Array  # The sines' Cramer-Rao bounds, for noise of variance 2.
 
 
 def resolve_paths(response: Array, subcarriers: Array, spacing: float) -> ResolvedPaths:
@@ -121,20 +109,20 @@ def in_order(
     )
 
 
-def _pursue(samples: Array, sampling: _Sampling) -> _Fit:
+def _pursue(samples: Array, sampling: _Sampling) -> Fit:
     """Add the strongest wave that is left, and refine them all, until only noise is left."""
     size = samples.size
-    fit = _refine(samples, sampling, np.array(sampling.strongest(sampling.grid.taps(samples))[:2])[:, None])
+    fit = sampling.refine(samples, np.array(sampling.strongest(sampling.grid.taps(samples))[:2])[:, None])
     for _ in range(min(MAX_PATHS, size // 4) - 1):
         sine, delay, power = sampling.strongest(sampling.grid.taps(fit.residual))
         # Noise alone peaks at about log(samples) times its mean.
         if power < max(2 * log(size) * fit.unexplained, 1e-4 * size):
             break
-        fit = _refine(samples, sampling, np.concatenate([fit.paths, [[sine], [delay]]], axis=1))
+        fit = sampling.refine(samples, np.concatenate([fit.paths, [[sine], [delay]]], axis=1))
     return fit
 
 
-def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: _Fit) -> tuple[_Fit, float]:
+def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: Fit) -> tuple[Fit, float]:
     """Few antennas cannot show two waves at one delay: unequal gains look the same, and would split a path.
 
     Also gives the variance of the gains, if they had to be evened out.
@@ -145,7 +133,7 @@ def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: _Fit) -> tuple[
         samples = samples / np.maximum(levels, 0.1)  # A dead antenna's noise stays small.
         fit = _pursue(samples, sampling)
     while (is_outdone := outdone(fit.paths[1], np.abs(fit.gains))).any():
-        fit = _refine(samples, sampling, _refine(samples, sampling, fit.paths[:, ~is_outdone]).paths)
+        fit = sampling.refine(samples, sampling.refine(samples, fit.paths[:, ~is_outdone]).paths)
     return fit, imbalance
 
 
@@ -169,7 +157,7 @@ def without_a_plane_wave(beside: Array) -> Array:
     return (_UNKNOWN * (beside / _NO_PLANE_WAVE) ** 3) ** 2
 
 
-def _mismatch(fit: _Fit, sampling: _Sampling, imbalance: float) -> Array:
+def _mismatch(fit: Fit, sampling: _Sampling, imbalance: float) -> Array:
     """The variance of each sine from unresolved echoes, and from errors in the antennas' gains and phases.
 
     More subcarriers do not average these away. The part that bends the wave front can be measured, and
@@ -190,44 +178,3 @@ def _mismatch(fit: _Fit, sampling: _Sampling, imbalance: float) -> Array:
     presumed = presumed_echoes(sampling.grid.band, antennas)
     errors = (beside * (antennas / freedom) + 2 * imbalance) * (1 + 1 / freedom) + presumed
     return np.asarray(errors / (2 * sampling.aperture) + without_a_plane_wave(beside))
-
-
-@lru_cache(maxsize=64)
-def _regularisers(count: int, weight: float) -> tuple[Array, Array, Array, Array]:
-    """Identities for the parameters and the gains of so many paths, a ridge for the gains, and a damping."""
-    identity, small = np.eye(2 * count, order="F"), np.eye(count, dtype=complex, order="F")
-    return identity, small, weight * small, 1e-7 * identity
-
-
-def _refine(samples: Array, sampling: _Sampling, paths: Array) -> _Fit:
-    """Gauss-Newton steps on all (2, n) sines and delays at once, with the gains projected out.
-
-    A plane wave is a row over antennas times a column over subcarriers, and so are its derivatives.
-    Their inner products therefore come from those factors alone.
-    """
-    count = paths.shape[1]
-    weight = 1e-6 * samples.size
-    identity, small_identity, ridge, damping = _regularisers(count, weight)
-    for step in range(_NEWTON_STEPS + 1):
-        rows = np.exp(paths[0, :, None] * sampling.by_sine)
-        columns = np.exp(paths[1, :, None] * sampling.by_delay)
-        if step < _NEWTON_STEPS:  # The waves, then their derivatives by sine and by delay.
-            rows = (rows * sampling.row_factors).reshape(3 * count, -1)
-            columns = (columns * sampling.column_factors).reshape(3 * count, -1)
-        back_rows, back_columns = rows.conj(), columns.conj()
-        gram = back_rows.dot(rows.T) * back_columns.dot(columns.T)
-        heard = np.add.reduce(back_columns.dot(samples) * back_rows, 1)
-        inverse = zgesv(gram[:count, :count] + ridge, small_identity)[2]
-        gains = inverse.dot(heard[:count])
-        if step == _NEWTON_STEPS:
-            break
-        cross, twice = gram[count:, :count], np.concatenate([gains, gains])
-        along = cross.dot(inverse)  # The part of each derivative that a change of the gains would match.
-        held = cross + weight * along
-        curvature = (gram[count:, count:] - along.dot(held.conj().T)) * twice
-        covariance = dgesv((twice.conj()[:, None] * curvature).real + damping, identity)[2]
-        move = covariance.dot((twice.conj() * (heard[count:] - held.dot(gains))).real)
-        paths = paths + np.minimum(np.maximum(move.reshape(2, -1), sampling.least_move), sampling.most_move)
-    residual = samples - (columns.T * gains).dot(rows)
-    unexplained = float(np.vdot(residual, residual).real)
-    return _Fit(paths, gains, rows, columns, residual, unexplained, np.abs(covariance.diagonal()[:count]))
