@@ -22,6 +22,7 @@ _IN_SHADOW = 0.35  # The weight of those paths in the level expected in a shadow
 _DEEPEST, _SHALLOWEST = 1e-3, 0.5  # and the limits of their sum.
 _TWIGS = 0.3  # m of foliage that leave a direct path clear
 _AVERAGING = 0.22  # s over which traces are averaged. Their differences show the scene's errors.
+_FRESH = 0.4  # s for which one counts fully
 _CSI_POWER, _CSI_SHARP = 0.07, 0.03  # for a path with all of the CSI's power, and a deviation that halves it
 # What no scan resolves: everywhere; along the street, with its half widths in sine and rise; and close by.
 _FLOOR, _STREET, _CLOSE = 7e-5, (1.2e-3, 0.32, 0.21), (0.013, 0.09, 0.12)
@@ -77,13 +78,13 @@ class IndirectPower:
 
     def powers(self, time: float, direct: Array) -> Array:
         """(beams,). A trace that has not been renewed fades."""
-        kept = math.exp(min(1 - (time - self.time) / _AVERAGING, 0.0))
+        kept = math.exp(min((_FRESH - time + self.time) / _AVERAGING, 0.0))
         rise = direct[1] * self._patterns.has_rises
         return _with_floors(self._patterns.peaks, self._powers, kept, direct[0], rise)
 
     def mark(self, time: float, columns: Array, expected: Array, misses_db: Array) -> None:
         """Put some beams' misses down to the surface of each one's strongest path, by its share."""
-        if len(self._paths) and time - self.time < _AVERAGING:
+        if len(self._paths) and time - self.time < _FRESH:
             paths, powers = _strongest(self._patterns.gains, self._paths, columns)
             marks_db = np.minimum(powers / expected, 1) * misses_db
             for surface, mark_db in zip(self._ids[paths].tolist(), marks_db.tolist(), strict=True):

@@ -10,7 +10,7 @@ from scipy.constants import speed_of_light
 
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import LidarFeatures, Tracks
-from som_ros.propagation.tracer import Tracer
+from som_ros.propagation.tracer import Effort, Tracer
 from som_ros.world.landmarks import view_of
 from som_ros.world.scene import Scene
 from som_ros.world.solids import SOLID_COLUMNS
@@ -18,6 +18,8 @@ from som_ros.world.tracker.installation import Installation
 
 _GONE_NS = 2 * NANOSECONDS  # without a scan, after which a vehicle has left
 _STILL_NS = 450_000_000  # between two surveys of a sensor
+# A beam needs only the few strongest ways out of the array, so the search is shorter than a channel's.
+_EFFORT = Effort(for_faces=48, for_edges=48, paired=8, doubles=8, floor=1e-3, chains=256, patches=96)
 
 
 class Placing(NamedTuple):
@@ -87,7 +89,7 @@ class Street:
     def tracer(self, stamp_ns: int, array: Array, antennas: Array, hulls: Array) -> Tracer:
         """For the links from an array to (k, 3) antennas, among some hulls."""
         geometry = self._scene.geometry(stamp_ns, np.vstack([array, array, antennas]), hulls)
-        return Tracer(geometry, self._carrier)
+        return Tracer(geometry, self._carrier, efforts=(_EFFORT, _EFFORT))
 
     def still(self, stamp_ns: int, array: Array, antennas: Array) -> Tracer:
         """The same with no traffic. It is kept for a while."""

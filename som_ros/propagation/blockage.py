@@ -12,7 +12,7 @@ from scipy import special
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import bare_kernel
-from som_ros.propagation.vectors import Record, Vector
+from som_ros.propagation.vectors import Record, Vector, minus, moved, vector
 from som_ros.world import solids
 
 STEP, WINDOW = 0.1, 1.0  # s between the times that are tried, and to the last
@@ -195,39 +195,48 @@ def _is_across(hull: Array, mover: Record, draw: int, time: float, start: Vector
 
 
 @bare_kernel
-def _spread(mover: Record) -> float:
-    """How far it may be from where its velocity takes it, by the window's end."""
+def _spread(mover: Record, time: float) -> float:
+    """How far it may be by a time from where its velocity takes it."""
     speed = math.hypot(mover["velocity"][0], mover["velocity"][1])
     push = abs(mover["acceleration"]) + abs(mover["yaw_rate"]) * speed
     deviation = 0.0
     for axis in range(2):
         deviation += mover["position_std"][axis] + mover["size_std"][axis] / 2
-        deviation += (mover["velocity_std"][axis] + mover["acceleration_std"][axis] * WINDOW / 2) * WINDOW
-    return float(_REACH * deviation / math.sqrt(2) + (speed + push * WINDOW / 2) * WINDOW)
+        deviation += (mover["velocity_std"][axis] + mover["acceleration_std"][axis] * time / 2) * time
+    return float(_REACH * deviation / math.sqrt(2) + push * time**2 / 2)
 
 
 @bare_kernel
-def _is_near(hull: Array, mover: Record, ends: Array) -> bool:
-    (x0, y0, z0), (x1, y1, z1), (x, y, z) = ends[0]["position"], ends[1]["position"], mover["position"]
-    length = max(math.hypot(x1 - x0, y1 - y0), 1e-3)
-    share = min(max(((x - x0) * (x1 - x0) + (y - y0) * (y1 - y0)) / length**2, 0.0), 1.0)
-    reach = math.hypot(hull[solids.LENGTH], hull[solids.WIDTH]) / 2 + _spread(mover)
-    reach += max(_spread(ends[0]), _spread(ends[1]))
-    lowest = z0 + share * (z1 - z0) - abs(z1 - z0) * min(reach / length, 1.0)
-    top = z + hull[solids.HEIGHT] + reach * math.hypot(hull[solids.SLOPE_X], hull[solids.SLOPE_Y])
+def _place(mover: Record, time: float) -> Vector:
+    return moved(vector(mover["position"]), vector(mover["velocity"]), time)
+
+
+@bare_kernel
+def _is_near(hull: Array, mover: Record, ends: Array, time: float) -> bool:
+    """Whether the hull, grown by all errors, lies across the mean line. If not, no draw's does."""
+    middle = _place(mover, time)
+    (x0, y0, z0), (x1, y1, z1) = minus(_place(ends[0], time), middle), minus(_place(ends[1], time), middle)
+    cos, sin, half = math.cos(mover["yaw"]), math.sin(mover["yaw"]), hull[solids.LENGTH] / 2
+    margin = _spread(mover, time) + max(_spread(ends[0], time), _spread(ends[1], time))
+    margin += half * abs(mover["yaw_rate"]) * time
+    ahead, aside = half + margin, hull[solids.WIDTH] / 2 + margin
+    top = hull[solids.HEIGHT] + (ahead + aside) * math.hypot(hull[solids.SLOPE_X], hull[solids.SLOPE_Y])
     top += _REACH * (mover["height_std"] + ends[0]["height_std"] + ends[1]["height_std"])
-    return bool(math.hypot(x0 + share * (x1 - x0) - x, y0 + share * (y1 - y0) - y) < reach and lowest < top)
+    low, high = _clipped(0.0, 1.0, x0 * cos + y0 * sin, x1 * cos + y1 * sin, -ahead, ahead)
+    low, high = _clipped(low, high, y0 * cos - x0 * sin, y1 * cos - x1 * sin, -aside, aside)
+    low, high = _clipped(low, high, z0, z1, -1e3, top)
+    return low < high
 
 
 @kernel
 def _cut_by_hulls(ends: Array, antennas: Array, hulls: Array, movers: Array, blockers: Array) -> Array:
     """Enter the hulls in `blockers`, and give the length of each draw's first blockage."""
     for index in range(len(hulls)):
-        for draw in range(DRAWS if _is_near(hulls[index], movers[index], ends) else 0):
-            for step in range(STEPS):
-                (x0, y0, z0), (x1, y1, z1) = antennas[0, draw, step], antennas[1, draw, step]
+        for step in range(STEPS):
+            for draw in range(DRAWS if _is_near(hulls[index], movers[index], ends, step * STEP) else 0):
+                start, end = vector(antennas[0, draw, step]), vector(antennas[1, draw, step])
                 if blockers[draw, step] == CLEAR and _is_across(
-                    hulls[index], movers[index], draw, step * STEP, (x0, y0, z0), (x1, y1, z1)
+                    hulls[index], movers[index], draw, step * STEP, start, end
                 ):
                     blockers[draw, step] = index
     durations = np.full(DRAWS, np.nan)
