@@ -15,10 +15,10 @@ from scipy.special import expit
 from som_ros.beam.moment import Shadows
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.propagation.blockage import CLEAR, DRAWS, STEP, STEPS, UNLIKELY, Blockage, summary
+from som_ros.propagation.blockage import CLEAR, DRAWS, LIKELY, STEP, STEPS, UNLIKELY, Blockage, summary
 
-# Logistic regressions, fitted on validation junctions. Those were chosen for their blockages, so on an ordinary
-# road less is hidden: the constant terms are lowered by about 0.5, and the shapes' raised by about 1.
+# Logistic regressions, fitted on validation junctions. Those were chosen for their blockages, and an
+# ordinary road hides less: so the constant terms are lowered by about 1, and the shapes' raised by as much.
 _WITHOUT_REPORTS, _WITH_REPORTS = np.array(
     [
         (-2.5, -2.9),  # The link is cut now,
@@ -99,7 +99,7 @@ class LineOfSight:
         begins = (1 - cut) * min(beginning + unforeseen * coming, coming)
         ends = cut * min(_FORESEEN_END * ending + unforeseen, 1.0)
         chance = cut + (1 - cut) * coming
-        timing = _timing(shadows, is_cut=cut > 0.5) if chance >= UNLIKELY else ()
+        timing = _timing(shadows, is_cut=cut > LIKELY) if chance >= UNLIKELY else ()
         return Sight(Blockage(1 - cut - begins + ends, chance, *timing), cut, begins, ends)
 
     def _present(self, time: float, now: Array, distance: float) -> float:

@@ -16,6 +16,7 @@ from som_ros.beam.moment import Moment
 from som_ros.beam.reference import Reference
 from som_ros.beam.scheme import Estimate
 from som_ros.core.geometry import Array
+from som_ros.propagation.blockage import LIKELY
 from som_ros.radio.codebook import Codebook, Ranking, ranking
 from som_ros.radio.patterns import Patterns
 
@@ -46,9 +47,9 @@ class Link:
     def look(self, moment: Moment, time: float, distance: float, *, sees_blockers: bool) -> None:
         """A pole that cannot see blockers may learn that a link is cut, but never that it is clear."""
         sight = self.line.forecast(time, moment.shadows(self._name), moment.horizon, distance, self._speed)
-        if not sees_blockers and sight.blockage.blockage_probability < 0.5:
+        if not sees_blockers and sight.blockage.blockage_probability < LIKELY:
             sight = Sight()
-        elif not sees_blockers and sight.blockage.los_probability > 0.5:
+        elif not sees_blockers and sight.blockage.los_probability > LIKELY:
             sight = sight._replace(blockage=sight.blockage._replace(los_probability=math.nan))
         self.moment, self.sight = moment, sight
 

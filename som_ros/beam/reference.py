@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-# dB for each m driven, so that 10 dB are learned in 400 m. What stands may stay in one fade, and says nothing.
+# dB for each m driven, so that 10 dB are learned in 400 m. What stands may stay in one fade.
 _STEP = 0.025
 _LONGEST = 3.0  # m for which one report counts
 _USUAL_DB = 1.0  # The median direct level in line of sight, at validation junctions: a roof's echo adds.

@@ -20,6 +20,7 @@ from som_ros.beam.warm_up import compile_paths
 from som_ros.core.geometry import NANOSECONDS, Array, unit
 from som_ros.core.messages import BeamReport, CsiFeatures, LidarFeatures, Stamped, Tracks
 from som_ros.core.site import Site
+from som_ros.propagation.blockage import LIKELY
 from som_ros.radio.arrays import from_sines
 from som_ros.radio.codebook import Codebook
 from som_ros.radio.direct_path import direct_path, has_aliases
@@ -72,7 +73,7 @@ class Traced(Geometric):
             ranking=ranking,
             gains_db=powers.means_db[: len(ranking.beams)] + self._free_space_db(antenna.position),
             gain_stds_db=powers.deviations_db[: len(ranking.beams)],
-            doubt="; ".join(filter(None, [antenna.doubt, _CUT * (blockage.los_probability < 0.5)])),
+            doubt="; ".join(filter(None, [antenna.doubt, _CUT * (blockage.los_probability < LIKELY)])),
             **blockage._asdict(),
         )
 

@@ -23,8 +23,9 @@ from som_ros.core.messages import BeamPrediction, CameraFeatures, Event, LidarFe
 from som_ros.evaluate.followed_link import FollowedLink
 from som_ros.evaluate.pole_truth import PoleTruth
 from som_ros.evaluate.video import beam_frames, write_film
+from som_ros.propagation.blockage import LIKELY
 from som_ros.radio.traced import TracedRadio
-from som_ros.views.blockage import LIKELY, WARNING_COLOUR, blocker_of
+from som_ros.views.blockage import WARNING_COLOUR, blocker_of
 from som_ros.views.shapes import aim_of, beam_edges, colour_of
 
 _WIDTH, _HEIGHT, _DPI = 1200, 760, 100  # pixels

@@ -12,10 +12,10 @@ from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction
 from som_ros.evaluate.beam_scores import DEEPEST_NULL, mean_of
 from som_ros.evaluate.pole_truth import TracedLink, TracedTruth
+from som_ros.propagation.blockage import LIKELY
 from som_ros.radio.metrics import decibels
 from som_ros.radio.traced import TracedRadio
 
-_ANNOUNCING = 0.5  # The least probability of a blockage that announces one.
 _SHORTEST_BLOCKAGE, _WARNING, _FOLLOWING = 0.2, 0.3, 1.5  # s
 _WRONG_DB, _MOST_PROBES = 6.0, 3
 _FORECAST = "los_probability", "blockage_probability", "blockage_time"  # As the beam has them, or NaN.
@@ -71,7 +71,7 @@ def _grade(row: np.void, beam: BeamPrediction, radio: TracedRadio, gains: Array,
         row["gain_error_db"] = abs(beam.gains_db[chosen] - decibels(listed[chosen]))
     for name in _FORECAST:
         row[name] = getattr(beam, name)
-    row["announces"] = beam.blockage_probability >= _ANNOUNCING
+    row["announces"] = beam.blockage_probability >= LIKELY
     row["wrong"] = (losses[: min(max(beam.probes, 1), _MOST_PROBES)] > _WRONG_DB).all()
 
 

@@ -18,7 +18,7 @@ from som_ros.world import solids
 STEP, WINDOW = 0.1, 1.0  # s between the times that are tried, and to the last
 STEPS, DRAWS = round(WINDOW / STEP) + 1, 32
 CLEAR, STATIC = -1, -2  # In place of the index of the hull that cuts a line.
-UNLIKELY = 0.2  # The chance under which a blockage is given no time.
+UNLIKELY, LIKELY = 0.2, 0.5  # The chances from which a blockage is given a time, and is announced.
 
 # A road user or an antenna, now. Its deviations are along its heading and across it.
 MOVER = np.dtype(

@@ -8,9 +8,9 @@ import numpy as np
 
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, Tracks
+from som_ros.propagation.blockage import LIKELY
 
 WARNING_COLOUR = "#ff4b3e"
-LIKELY = 0.5  # The probability from which a beam announces a blockage, as in docs/scores.md.
 _OLDEST_TRACKS = 1.0  # s before a beam's target
 
 
