@@ -34,9 +34,9 @@ _LAST_LOSS, _RECENT_LOSS = 0.7, 1.5  # The direct beam's add to that.
 _USUAL_LOG_ODDS = 0.5
 # A clear link is cut within the window: by the shares in which a track and the scene newly cut it, and by
 # whether the vehicle or such a track moves.
-_COMING = np.array([-4.9, 3.9, 4.3, 2.0])
+_COMING = np.array([-5.0, 3.9, 4.6, 2.1])
 _RANGE, _FARTHEST = 50.0, 100.0  # m: the unit of the range, and the most that counts
-_CREEPING = 2.0  # m/s from which what stands can newly cut a link
+_CREEPING = 1.0  # m/s from which what stands can newly cut a link
 _LOSS_MIDDLE, _LOSS_SCALE, _MOST_LOSS = 5.0, 5.0, 1.5  # dB, dB, and in that unit
 _CSI_TIME, _SHADOW_TIME, _LOSS_TIME = 0.2, 0.1, 0.3  # s over which each is averaged
 _LASTING_TIME, _NEWS_TIME = 1.2, 0.15  # Likewise: the shapes' present cuts, and those that they foresee.
