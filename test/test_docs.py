@@ -1,8 +1,9 @@
 import re
 from pathlib import Path
 
-from som_ros.graph.graphs import RSU_INPUTS, STAGES, VEHICLE_INPUTS
+from som_ros.graph.graphs import RSU_INPUTS, VEHICLE_INPUTS
 from som_ros.graph.node_settings import NodeSettings, PlayerSettings
+from som_ros.graph.node_spec import STAGES
 from som_ros.graph.schemes import BEAM_SCHEMES, CHANNEL_SCHEMES, TRUTH_SCHEMES
 from som_ros.views.markers import VIEWS
 

@@ -18,7 +18,8 @@ from som_ros.core.messages import Event, Result, Status
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.site import SensorMount, Site, Terminal
 from som_ros.frontends.lidar import LidarFrontend, LidarSettings
-from som_ros.graph.graphs import NodeSpec, rsu_graph, vehicle_graph
+from som_ros.graph.graphs import rsu_graph, vehicle_graph
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.codec import decode

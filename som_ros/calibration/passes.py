@@ -31,7 +31,8 @@ from som_ros.frontends.camera import detector_file
 from som_ros.graph.checks import check_report
 from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.graph.feeds import feeds_of
-from som_ros.graph.graphs import NodeSpec, replay_graph
+from som_ros.graph.graphs import replay_graph
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage
 from som_ros.recording.bag import Bag

@@ -16,7 +16,7 @@ from som_ros.graph.arguments import (
 )
 
 if TYPE_CHECKING:
-    from som_ros.graph.graphs import NodeSpec
+    from som_ros.graph.node_spec import NodeSpec
 
 app = Typer(help="Run a graph's nodes in one process, without launch.")
 
@@ -54,7 +54,7 @@ def rsu(
     from som_ros.core.site import load_site
     from som_ros.graph import graphs
 
-    def build(parameters: graphs.Parameters) -> list[graphs.NodeSpec]:
+    def build(parameters: graphs.Parameters) -> "list[NodeSpec]":
         chosen = graphs.choose_scheme(parameters, scheme, model, ["beam_predictor"])
         return graphs.rsu_graph(load_site(site), chosen, chosen_topics(topic or []), pole)
 
@@ -77,7 +77,7 @@ def vehicle(
     from som_ros.core.site import load_site
     from som_ros.graph import graphs
 
-    def build(parameters: graphs.Parameters) -> list[graphs.NodeSpec]:
+    def build(parameters: graphs.Parameters) -> "list[NodeSpec]":
         chosen = graphs.choose_scheme(parameters, scheme, model, ["channel_model"])
         check_topic_names(inputs := chosen_topics(topic or []), VEHICLE_INPUTS)
         return graphs.vehicle_graph(load_site(site), chosen, inputs, vehicle)

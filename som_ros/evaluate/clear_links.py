@@ -24,9 +24,10 @@ from som_ros.core.settings import validate
 from som_ros.core.site import Site
 from som_ros.core.transforms import mount_values
 from som_ros.frontends.deskew import deskewed
-from som_ros.graph.graphs import NodeSpec, Parameters, choose_scheme, replay_graph
+from som_ros.graph.graphs import Parameters, choose_scheme, replay_graph
 from som_ros.graph.lidar_stage import LidarStage
 from som_ros.graph.localisation import Localisation
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.schemes import DEFAULT
 from som_ros.recording.bag import Bag

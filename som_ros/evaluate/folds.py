@@ -14,7 +14,7 @@ from som_ros.core.geometry import Array
 from som_ros.core.messages import Event
 from som_ros.core.progress import progress
 from som_ros.evaluate.sweep_scores import swept_slots
-from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.recording.bag import Bag
 from som_ros.recording.placement import placed_site
 from som_ros.recording.sweeps import Sweep

@@ -21,7 +21,7 @@ from som_ros.evaluate.sweep_scores import swept_slots
 from som_ros.evaluate.together import joint_pipeline
 from som_ros.evaluate.trial import BEAM_NODE, CHANNEL_NODE, Trial
 from som_ros.graph.beam_stage import BeamSettings
-from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.rsu_frontends import CameraStage
 from som_ros.graph.schemes import BASELINES, DEFAULT, beam_scheme, takes_surveys

@@ -13,7 +13,7 @@ from som_ros.core.site import Site
 from som_ros.evaluate.beam_scores import ranking_scores
 from som_ros.evaluate.closed_loop import Radio, Slot, Timing, serve
 from som_ros.graph.beam_stage import BeamSettings
-from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.codebook import Codebook
 from som_ros.recording.sweeps import Sweep

@@ -9,7 +9,7 @@ from dataclasses import replace
 from som_ros.core.messages import Event
 from som_ros.core.site import Site
 from som_ros.core.topics import under
-from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 
 

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from som_ros.core.errors import SomError
 from som_ros.core.models import Model, ModelCard
-from som_ros.graph.graphs import NodeSpec, Parameters, replay_graph, with_scheme
+from som_ros.graph.graphs import Parameters, replay_graph, with_scheme
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.schemes import BEAM_SCHEMES, CHANNEL_SCHEMES, DEFAULT, TRUTH_SCHEMES, stands_for
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Event
 from som_ros.core.site import Site
-from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Outputs
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from som_ros.graph.arguments import Network
-from som_ros.graph.graphs import NodeSpec
 from som_ros.graph.node_settings import Switches
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.process import ros, spin
 from som_ros.nodes.stage_node import StageNode

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from som_ros.core.errors import SomError
 from som_ros.graph.arguments import Network
-from som_ros.graph.graphs import NodeSpec, absolute, beam_scheme_of
+from som_ros.graph.graphs import beam_scheme_of
+from som_ros.graph.node_spec import NodeSpec, absolute
 from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.children import child
 from som_ros.nodes.live import node_command, ros_arguments

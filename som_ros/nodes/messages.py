@@ -12,7 +12,7 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.site import Site
-from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.recording.codec import Fields, message_type
 
 

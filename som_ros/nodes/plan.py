@@ -16,6 +16,7 @@ from som_ros.core.site import Site, load_site
 from som_ros.graph import graphs
 from som_ros.graph.arguments import NO_STATE, PLAYER, RSU_INPUTS, Network, chosen_topics
 from som_ros.graph.node_settings import PlayerSettings, Switches
+from som_ros.graph.node_spec import NodeSpec, absolute
 from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.network import check_network
 
@@ -35,7 +36,7 @@ def plan(graph: str, values: _Values) -> list[_Process]:
         raise SomError(f"network must be local or lan, not {values['network']!r}")
     check_network(Network(values["network"]))
     parameter_file = _path(values["params"]) if values["params"] else None
-    root = graphs.absolute(values["namespace"], "")
+    root = absolute(values["namespace"], "")
     if graph == "replay":
         return _replay(values, parameter_file, root)
     site = load_site(site_file := _path(values["site"]))
@@ -82,7 +83,7 @@ def _replay(values: _Values, parameter_file: Path | None, root: str) -> list[_Pr
     return [*stages, own]
 
 
-def _stage(node: graphs.NodeSpec, site: Site, root: str, shared: Mapping[str, Any]) -> _Process:
+def _stage(node: NodeSpec, site: Site, root: str, shared: Mapping[str, Any]) -> _Process:
     node.runner(site)  # A bad model stops the launch here, and is not respawned for ever.
     namespace, remappings = node.resolved(root)
     parameters = {**node.parameters, **shared}

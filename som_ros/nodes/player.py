@@ -20,8 +20,9 @@ from som_ros.core.kernel_files import start_allowance
 from som_ros.core.messages import Stamped
 from som_ros.core.progress import progress
 from som_ros.core.sensors import FRAMES, Transforms
-from som_ros.graph.graphs import absolute, external_inputs, graph_outputs, replay_graph
+from som_ros.graph.graphs import external_inputs, graph_outputs, replay_graph
 from som_ros.graph.node_settings import PlayerSettings
+from som_ros.graph.node_spec import absolute
 from som_ros.graph.pipeline import FLUSH_NS
 from som_ros.graph.warm_up import COMPILED_NODES
 from som_ros.nodes.messages import fill, is_installed, message_class

@@ -21,9 +21,9 @@ from som_ros.core.sensors import FRAMES, CameraInfo, Detections2D, Transforms
 from som_ros.core.site import Site, load_site
 from som_ros.graph.arguments import NO_STATE, Network
 from som_ros.graph.clocks import SOURCES
-from som_ros.graph.graphs import STAGES, NodeSpec
 from som_ros.graph.health import Health
 from som_ros.graph.node_settings import NodeSettings
+from som_ros.graph.node_spec import STAGES, NodeSpec
 from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Outputs
 from som_ros.nodes.diagnostics import Diagnostics

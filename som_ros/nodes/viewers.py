@@ -12,7 +12,7 @@ from som_ros.core.mounts import mount_links
 from som_ros.core.sensors import ColourImage, Transforms
 from som_ros.core.site import Site
 from som_ros.graph.beam_stage import BeamStage
-from som_ros.graph.graphs import NodeSpec
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.nodes.messages import fill, has_tf, is_installed, message_class
 from som_ros.nodes.qos import FRAME_DEPTH, qos
 from som_ros.recording.codec import decode, encode, header_fields, message_type

@@ -12,14 +12,8 @@ from som_ros.core.messages import Event, Stamped
 from som_ros.core.progress import progress
 from som_ros.core.site import Site
 from som_ros.frontends.camera import detector_file
-from som_ros.graph.graphs import (
-    NodeSpec,
-    Parameters,
-    choose_scheme,
-    external_inputs,
-    graph_outputs,
-    replay_graph,
-)
+from som_ros.graph.graphs import Parameters, choose_scheme, external_inputs, graph_outputs, replay_graph
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag, BagWriter, write_bag
 from som_ros.recording.codec import decode_or_flag

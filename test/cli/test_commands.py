@@ -9,7 +9,8 @@ import pytest
 from helpers import assert_refused
 
 from som_ros.core.files import CONFIG, MODELS, RECORDINGS
-from som_ros.graph.graphs import STAGES, read_parameters
+from som_ros.graph.graphs import read_parameters
+from som_ros.graph.node_spec import STAGES
 
 ROOT, STREET, CROSSROAD = Path(__file__).parents[2], RECORDINGS / "street", RECORDINGS / "crossroad"
 SOM = [sys.executable, "-m", "som_ros.cli"]

@@ -15,7 +15,8 @@ from live_ros import NODE, SOM, running
 from som_ros.core import topics
 from som_ros.core.files import CONFIG, MESSAGES
 from som_ros.core.messages import BeamPrediction, ChannelPaths, Status
-from som_ros.graph.graphs import STAGES, graph_outputs
+from som_ros.graph.graphs import graph_outputs
+from som_ros.graph.node_spec import STAGES
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 from som_ros.recording.replay import graph_for, read_events, replay

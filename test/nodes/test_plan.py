@@ -13,7 +13,7 @@ from live_ros import NODE
 from som_ros.core.errors import SomError
 from som_ros.core.files import CONFIG
 from som_ros.graph.arguments import LAUNCH_ARGUMENTS
-from som_ros.graph.graphs import STAGES
+from som_ros.graph.node_spec import STAGES
 from som_ros.graph.parameter_file import ParameterFile
 from som_ros.nodes.plan import plan
 

@@ -14,7 +14,8 @@ from som_ros.core import topics
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import Status
 from som_ros.core.sensors import OPTICAL_AXES
-from som_ros.graph.graphs import STAGES, graph_outputs
+from som_ros.graph.graphs import graph_outputs
+from som_ros.graph.node_spec import STAGES
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.replay import graph_for, read_events, replay
 

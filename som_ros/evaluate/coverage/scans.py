@@ -16,8 +16,9 @@ from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import LidarFeatures, Outlines, Status
 from som_ros.core.progress import say
 from som_ros.core.topics import under
-from som_ros.graph.graphs import NodeSpec, external_inputs, replay_graph
+from som_ros.graph.graphs import external_inputs, replay_graph
 from som_ros.graph.lidar_stage import LidarStage
+from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.surveys import surveyors
 from som_ros.recording.bag import Bag
