@@ -50,19 +50,21 @@ class Case(NamedTuple):
     absent: tuple[str, ...] = ()
 
 
-THREE, ONE = Case(3, ("traced", "geometric", *BASELINES)), Case(1, ("traced", *BASELINES))
-NO_LIDAR, NO_REPORTS = Case(3, absent=("lidar",)), Case(0)
+THREE, NO_REPORTS = Case(3, ("traced", "geometric", *BASELINES)), Case(0)
 CASES = {
-    "Three probes": THREE,
-    "One probe": ONE,
-    "No reports": NO_REPORTS,
-    "Three probes, no LiDAR": NO_LIDAR,
+    THREE: "Three probes",
+    Case(1, ("traced", *BASELINES)): "One probe",
+    Case(1, ("geometric",)): "",
+    NO_REPORTS: "No reports",
+    Case(0, ("geometric",)): "",
+    Case(3, absent=("lidar",)): "Three probes, no LiDAR",
 }
 
 
 def slots_of(path: Path, case: Case) -> dict[str, Array]:
     """By scheme."""
-    kept = OUT / "results" / "-".join(["blockage", path.name, *case.absent, f"probes{case.probes}.npz"])
+    name = "-".join(["blockage", case.schemes[0], path.name, *case.absent, f"probes{case.probes}.npz"])
+    kept = OUT / "results" / name
     if not kept.exists():
         found = evaluate(
             [Bag(path)], Trial(case.schemes, absent=case.absent, probes=case.probes, cache=CACHE)
@@ -77,7 +79,7 @@ def pooled(paths: Sequence[Path], case: Case) -> Array:
 
 
 def score_rows(paths: Sequence[Path]) -> Iterator[list[str]]:
-    for label, case in CASES.items():
+    for case, label in CASES.items():
         for scheme in case.schemes:
             runs = [slots_of(path, case)[scheme] for path in paths]
             scores = summarise_traced(np.concatenate(runs)) | {"runs": list(map(summarise_traced, runs))}
@@ -146,14 +148,14 @@ def main() -> None:
     wanted = {name: every.get(name, []) for name in ("junctions", "tracks", "dair-v2x")}
     make_missing([each for members in wanted.values() for each in members if not options.made], spread)
     junctions, recorded, real = ([r.path for r in members if r.path.exists()] for members in wanted.values())
-    for case in CASES.values():  # One at a time, so that a bag's front-ends run once.
+    for case in CASES:  # One at a time, so that a bag's front-ends run once.
         list(spread(slots_of, [(path, case) for path in (*junctions, *recorded)]))
 
     header = ["", "Scheme", *(f"`{key}`" for key in KEYS)]
     for name, paths in ("Junctions", junctions), ("Recorded traffic", recorded):
         if paths:
             table(f"{name} ({len(paths)} runs, {size(pooled(paths, THREE))})", header, score_rows(paths))
-    foreseen = {label: pooled(junctions, CASES[label]) for label in ("Three probes", "No reports")}
+    foreseen = {CASES[case]: pooled(junctions, case) for case in (THREE, NO_REPORTS)}
     draw_reliability(foreseen, OUT / "results" / "reliability.png")
     for path in real:
         foreseen["DAIR-V2X"] = slots = labelled_slots(Bag(path))
