@@ -21,6 +21,7 @@ from som_ros.core.messages import (
     Stamped,
     Tracks,
 )
+from som_ros.core.settings import Settings
 from som_ros.core.site import Site
 from som_ros.radio.codebook import Ranking
 
@@ -65,6 +66,7 @@ class BeamScheme(ABC):
     needs_images: ClassVar[bool] = False  # Makes the front-ends add their 224 x 224 images.
     takes_levels: ClassVar[bool] = False  # Lets `report` have the reports of one beam too.
     inputs: ClassVar[Mapping[str, type[Stamped]]] = {}  # Topics of its own, whose messages `sense` gets.
+    settings_type: ClassVar[type[Settings] | None] = None  # Its own, which its constructor then gets third.
 
     def __init__(self, site: Site, model: Path | None) -> None:
         """Raise SomError if the site or the model will not do."""

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.constants import speed_of_light
@@ -16,6 +16,7 @@ from som_ros.channel.ground_planes import ground_under, sees_ground
 from som_ros.channel.motions import Motions
 from som_ros.core.geometry import Array
 from som_ros.core.messages import LidarFeatures
+from som_ros.core.settings import Settings
 from som_ros.core.site import Site
 from som_ros.propagation.blockage import Blockage
 from som_ros.world.clustering import Clusters
@@ -133,6 +134,8 @@ class Link(Ends):
 
 
 class ChannelScheme(ABC):
+    settings_type: ClassVar[type[Settings] | None] = None  # Its own, which its constructor then gets third.
+
     def __init__(self, site: Site, model: Path | None) -> None:
         """Raise SomError if the site or the model will not do."""
         self.site, self.v2x = site, site.need_v2x()

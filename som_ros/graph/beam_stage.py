@@ -49,7 +49,7 @@ from som_ros.graph.feeds import (
 from som_ros.graph.hand_over import HandOver
 from som_ros.graph.pole_clock import PoleClock
 from som_ros.graph.pole_exchange import SHARED, PoleExchange
-from som_ros.graph.schemes import beam_scheme, meant_beam_scheme, takes_surveys
+from som_ros.graph.schemes import beam_scheme, build_scheme, meant_beam_scheme, takes_surveys
 from som_ros.graph.slots import Slots, TrackSlots
 from som_ros.graph.stage import Outputs, Stage
 from som_ros.graph.surveys import Surveys
@@ -65,6 +65,7 @@ _AMBIGUOUS = f"the CSI's bearing is ambiguous: {JUMPING}"
 class BeamSettings(NetworkSettings):
     scheme: str = Field(default="default", description="a scheme's name, or your own as module:Class")
     model: str = Field(default="", description="the scheme's model file, if not the bundled one")
+    scheme_settings: str = Field(default="", description="a YAML file of your own scheme's settings")
     horizon: float = Field(default=0.0, ge=0, le=0.5, description="how far ahead, in s; 0 is the site's slot")
     max_wait: float = Field(default=0.04, ge=0, le=1, description="how long to wait for a sensor, in s")
     max_angle_std: float = Field(
@@ -115,8 +116,11 @@ class BeamStage(Stage):
         rsu = site.need_rsu()
         self._site, self._settings, self._station = site, settings, np.array(rsu.beam_array.position)
         self._messages = BeamMessages(site, settings.horizon_ns(site), settings.max_angle_std)
-        self._scheme = (scheme or beam_scheme(meant_beam_scheme(settings.scheme, settings.model)))(
-            site, Path(settings.model) if settings.model else None
+        self._scheme = build_scheme(
+            scheme or beam_scheme(meant_beam_scheme(settings.scheme, settings.model)),
+            site,
+            settings.model,
+            settings.scheme_settings,
         )
         self._slot_ns, self._wait_ns = (round(s * NANOSECONDS) for s in (rsu.slot, settings.max_wait))
         self._own_ports = {port for port in self._scheme.inputs if port not in self.inputs}

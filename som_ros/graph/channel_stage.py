@@ -28,7 +28,7 @@ from som_ros.core.sensors import Odometry, Unreadable
 from som_ros.core.site import Site
 from som_ros.frontends.lidar import locate
 from som_ros.graph.clocks import apart
-from som_ros.graph.schemes import channel_scheme
+from som_ros.graph.schemes import build_scheme, channel_scheme
 from som_ros.graph.stage import Outputs, Stage
 
 _STALE_NS = NANOSECONDS // 2
@@ -40,6 +40,7 @@ _Pair = tuple[str, str]
 class ChannelSettings(NetworkSettings):
     scheme: str = Field(default="default", description="a scheme's name, or your own as module:Class")
     model: str = Field(default="", description="the scheme's model file, if not the bundled one")
+    scheme_settings: str = Field(default="", description="a YAML file of your own scheme's settings")
     vehicle: str = Field(default="", description="model only this vehicle's links; empty for all")
     max_skew: float = Field(default=0.06, gt=0, le=0.5, description="scans this far apart are a pair, in s")
     max_wait: float = Field(default=0.08, ge=0, le=1, description="how long to wait for the other end, in s")
@@ -64,8 +65,8 @@ class ChannelStage(Stage):
         scheme: Callable[[Site, Path | None], ChannelScheme] | None = None,
     ) -> None:
         self._frame, self._v2x, self._settings = site.frame, site.need_v2x(), settings
-        self._scheme = (scheme or channel_scheme(settings.scheme))(
-            site, Path(settings.model) if settings.model else None
+        self._scheme = build_scheme(
+            scheme or channel_scheme(settings.scheme), site, settings.model, settings.scheme_settings
         )
         compile_link_model(site)
         self._scheme.compile()

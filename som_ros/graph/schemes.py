@@ -4,11 +4,15 @@ from __future__ import annotations
 
 import inspect
 import pkgutil
+from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 
 from som_ros.beam.scheme import BeamScheme
 from som_ros.channel.scheme import ChannelScheme
 from som_ros.core.errors import SomError
+from som_ros.core.settings import Settings, read_yaml, validate
+from som_ros.core.site import Site
 
 DEFAULT = "default"
 _LEARNED_BEAMS = "mmff-geo"  # The default's learned form, which a model selects.
@@ -48,6 +52,17 @@ def beam_scheme(name: str) -> type[BeamScheme]:
 
 def channel_scheme(name: str) -> type[ChannelScheme]:
     return _checked(name, CHANNEL_SCHEMES, ChannelScheme)  # type: ignore[type-abstract]
+
+
+def build_scheme(kind: Callable[..., T], site: Site, model: str, settings: str) -> T:
+    """A scheme that has a `settings_type` gets those too: from the file `settings`, or else its defaults."""
+    weights = Path(model) if model else None
+    if (own := getattr(kind, "settings_type", None)) is None:
+        return kind(site, weights)
+    if not (isinstance(own, type) and issubclass(own, Settings)):
+        raise SomError("a scheme's settings_type must be a subclass of som_ros.core.settings.Settings")
+    values = read_yaml(Path(settings)) if settings else None
+    return kind(site, weights, validate(own, {} if values is None else values, settings or "scheme_settings"))
 
 
 def node_for(name: str) -> str:
