@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from som_ros.cli.options import Model, OtherSite, Params, Scheme
+from som_ros.cli.options import Model, OtherSite, Params, Scheme, Table
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 
@@ -13,11 +13,15 @@ from som_ros.core.files import refuse_existing
 def export(
     source: Annotated[Path, Argument(help="A bag, or an Ultralytics .pt file that you trust.")],
     output: Annotated[
-        Path, Option("--output", "-o", metavar="FILE", help=".npz or .mat for paths, .onnx for a detector.")
+        Path,
+        Option(
+            "--output", "-o", metavar="FILE", help=".npz or .mat for paths, .csv, or .onnx for a detector."
+        ),
     ],
     size: Annotated[
         tuple[int, int], Option(metavar="W H", help="A detector's input, in multiples of 32.")
     ] = (640, 384),
+    table: Table = "",
     site: OtherSite = None,
     params: Params = None,
     scheme: Scheme = "",
@@ -25,7 +29,7 @@ def export(
 ) -> None:
     """Write a bag's paths for Sionna or MATLAB, or an Ultralytics model as a detector.
 
-    A bag that has no channel/paths is replayed first.
+    Beams, tracks and scatterers go to CSV. A bag that lacks what is asked for is replayed first.
     """
     refuse_existing(output)
     if output.suffix.lower() == ".onnx":
@@ -34,22 +38,11 @@ def export(
         from som_ros.learn.detector import export_detector
 
         export_detector(source, output, *size)
-    elif output.suffix.lower() in (".npz", ".mat"):
-        from som_ros.core import topics
-        from som_ros.core.messages import ChannelPaths
-        from som_ros.graph.graphs import read_parameters
+    elif output.suffix.lower() in (".npz", ".mat", ".csv"):
         from som_ros.recording.bag import Bag
-        from som_ros.recording.replay import graph_for, replay
-        from som_ros.recording.sionna_paths import save_paths
+        from som_ros.recording.outputs import export_outputs
 
-        bag = Bag(source, site)
-        bag.site.need_v2x()
-        if topics.PATHS in bag.types and not (scheme or model or params):
-            channels = list(bag.read(topics.PATHS, ChannelPaths))
-        else:
-            events = replay(bag, graph_for(bag, read_parameters(params), scheme, model))
-            channels = [event.message for event in events if isinstance(event.message, ChannelPaths)]
-        save_paths(channels, output)
+        export_outputs(Bag(source, site), output, table, params, scheme, model)
     else:
-        raise SomError(f"{output} must end in .npz, .mat or .onnx")
+        raise SomError(f"{output} must end in .npz, .mat, .csv or .onnx")
     print(f"wrote {output}")

@@ -34,6 +34,10 @@ Cache = Annotated[Path | None, Option(metavar="DIR", help="Keep the front-ends' 
 Detector = Annotated[
     str | None, Option(metavar="FILE", help="The site's detector, from `som export`, or `bundled`.")
 ]
+Table = Annotated[
+    str,
+    Option(help="beams, tracks or scatterers, for a .csv file whose name does not say.", show_default=False),
+]
 AsJson = Annotated[bool, Option("--json", help="Print everything as one JSON object.")]
 Jobs = Annotated[
     int | None, Option("--jobs", "-j", min=1, help="Local processes for several bags.  [default: one a core]")
