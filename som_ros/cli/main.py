@@ -14,6 +14,7 @@ from som_ros.cli import (
     calibrate,
     convert,
     coverage,
+    dataset,
     demo,
     doctor,
     evaluate,
@@ -54,6 +55,7 @@ app.command("info")(info.info)
 app.command("calibrate")(calibrate.calibrate)
 app.command("coverage")(coverage.coverage)
 app.command("train")(train.train)
+app.command("dataset")(dataset.dataset)
 app.command("migrate")(migrate.migrate)
 app.command("export")(export.export)
 app.command("bench")(bench.bench)

@@ -38,6 +38,7 @@ def test_help(som, command):
         ["convert", "clouds", ".", "--receiver", "9,0,0", "-o"],
         ["train", "beam", STREET, "-o"],
         ["export", CROSSROAD, "-o"],
+        ["dataset", STREET, "-o"],
     ],
 )
 def test_nothing_is_overwritten(som, tmp_path, monkeypatch, arguments):

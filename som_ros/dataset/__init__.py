@@ -1,0 +1,1 @@
+"""Bags as aligned samples in ordinary files, for users' own training."""
