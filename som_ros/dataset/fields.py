@@ -20,8 +20,8 @@ KEYS = {
 INPUTS: dict[type[Stamped], str] = {
     ColourImage: "A JPEG or PNG file with the pixels that were recorded. It is not rectified here.",
     DepthImage: "An .npz file. metres: (height, width) float32 along the optical axis, NaN where unknown.",
-    Cloud: "An .npz file. points: (n, 3) in m. frame: the name of their frame, as a rule the LiDAR's own. "
-    "times, if recorded: (n,) in s after the scan's stamp.",
+    Cloud: "An .npz file. points: (n, 3) in m, float32 unless over 16 km out. "
+    "frame: the name of their frame, as a rule the LiDAR's own. times, if recorded: (n,) in s after the scan's stamp.",
     Csi: "An .npz file, of this vehicle. response: (subcarriers, antennas) complex64, uncalibrated. "
     "subcarriers: Hz from the carrier. carrier: Hz.",
     VehiclePosition: "What the vehicle broadcast: x and y in m in the site's frame, and the deviation "

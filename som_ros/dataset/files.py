@@ -18,6 +18,7 @@ from som_ros.recording.codec import decode
 from som_ros.recording.record import Record
 
 _JPEG = b"\xff\xd8"  # How each one starts.
+_SINGLE_REACH = 2.0**14  # m within which float32 resolves a millimetre. A cloud in UTM keeps float64.
 
 
 class Files:
@@ -53,8 +54,10 @@ class Files:
         if isinstance(message, DepthImage):
             return self.arrays(folder, number, metres=message.metres)
         if isinstance(message, Cloud):
-            times = {} if message.times is None else {"times": message.times}
-            return self.arrays(folder, number, points=message.points, frame=message.frame, **times)
+            times = {} if message.times is None else {"times": message.times.astype(np.float32)}
+            is_near = np.abs(message.points).max(initial=0) < _SINGLE_REACH
+            points = message.points.astype(np.float32) if is_near else message.points
+            return self.arrays(folder, number, points=points, frame=message.frame, **times)
         if isinstance(message, Csi):
             if not 0 < len(message.response) == len(message.subcarriers) * message.antennas:
                 raise SomError("the CSI's response is not of its subcarriers and antennas")

@@ -27,7 +27,8 @@ _BEAM_NUMBERS = (
 )
 # What a spreadsheet or pandas may take for a number, a formula, a date, a truth value or a gap.
 _NOT_PLAIN = re.compile(
-    r"[^a-z]|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[\W\d]"
+    r"[^a-z]|(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    r"|nov(ember)?|dec(ember)?)[\W\d]"
     r"|(true|false|nan?|n/a|null|none|inf|infinity)\s*$",
     re.IGNORECASE,
 )
