@@ -11,7 +11,7 @@ OF_ENDS = "tx_cloud", "tx_pose", "rx_cloud", "rx_pose"  # The inputs that a link
 KEYS = {
     "run": "The recording: a key of `runs`, and its folder under runs/.",
     "site": "The site's name.",
-    "source": "simulated, measured or unknown, as the site file states.",
+    "source": "simulated, measured or unknown, as the site file states. The run's `source` has details.",
     "tx_id": "The pole, or a link's transmitter.",
     "rx_id": "The vehicle, or a link's receiver.",
     "stamp_ns": "The time of the inputs, in ns.",
@@ -21,7 +21,8 @@ INPUTS: dict[type[Stamped], str] = {
     ColourImage: "A JPEG or PNG file with the pixels that were recorded. It is not rectified here.",
     DepthImage: "An .npz file. metres: (height, width) float32 along the optical axis, NaN where unknown.",
     Cloud: "An .npz file. points: (n, 3) in m, float32 unless over 16 km out. "
-    "frame: the name of their frame, as a rule the LiDAR's own. times, if recorded: (n,) in s after the scan's stamp.",
+    "frame: the name of their frame, as a rule the LiDAR's own. "
+    "times, if recorded: (n,) in s after the scan's stamp.",
     Csi: "An .npz file, of this vehicle. response: (subcarriers, antennas) complex64, uncalibrated. "
     "subcarriers: Hz from the carrier. carrier: Hz.",
     VehiclePosition: "What the vehicle broadcast: x and y in m in the site's frame, and the deviation "

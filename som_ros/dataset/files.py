@@ -48,7 +48,9 @@ class Files:
         message, folder = decode(kind, stored), record.topic.partition("/image_raw")[0]
         if isinstance(message, ColourImage):
             bgr = cv2.cvtColor(message.pixels, cv2.COLOR_RGB2BGR)
-            if bytes(stored.data[:2]) == _JPEG and np.array_equal(cv2.imdecode(stored.data, 1), bgr):
+            # A JPEG is copied only if a reader would get the same pixels from it.
+            plain = cv2.imdecode(stored.data, cv2.IMREAD_COLOR) if bytes(stored.data[:2]) == _JPEG else None
+            if plain is not None and np.array_equal(plain, bgr):
                 return self._bytes(folder, f"{number:06d}.jpg", bytes(stored.data))
             return self._bytes(folder, f"{number:06d}.png", cv2.imencode(".png", bgr)[1].tobytes())
         if isinstance(message, DepthImage):

@@ -11,7 +11,7 @@ from typing import Any
 from som_ros import __version__
 from som_ros.core.files import staged
 from som_ros.dataset import fields
-from som_ros.dataset.runs import Timing, check_bag, write_run
+from som_ros.dataset.runs import Run, Timing, check_bag, write_run
 from som_ros.dataset.splits import SPLITS
 from som_ros.recording.bag import Bag
 
@@ -26,7 +26,7 @@ def write_dataset(
         check_bag(bag)
     with staged(path) as root:
         root.mkdir()
-        runs = {}
+        runs: dict[str, tuple[Run, str]] = {}
         for bag, split in bags:
             name = _new_name(bag.path.resolve().name, {each.lower() for each in runs})
             runs[name] = write_run(bag, root, name, timing), split
