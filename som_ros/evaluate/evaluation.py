@@ -29,8 +29,7 @@ def evaluate(bags: Sequence[Bag], trial: Trial, spread: Spread = in_turn) -> Eva
 
     work = []
     for bag in bags:
-        constants = (card.constants for card in trial.cards.values())
-        if any("bags" in each and bag.digest in each["bags"] for each in constants):
+        if trial.was_trained_on(bag):
             say(f"{bag.path} is what the model was trained on, so this flatters it; --folds does not")
         beams = _beam_schemes(bag, beam_names, trial)
         channels = channel_names if bag.site.v2x and topics.TRUTH_PATHS in bag.types else []
@@ -45,7 +44,7 @@ def evaluate(bags: Sequence[Bag], trial: Trial, spread: Spread = in_turn) -> Eva
     if trial.folds and trial.models:
         raise SomError("--folds trains its own models, so it takes no --model")
 
-    evaluation = Evaluation()
+    evaluation = Evaluation(trial=trial)
     for part in spread(score_bag, [(*task, trial) for task in work]):
         evaluation.absorb(part)
     return evaluation

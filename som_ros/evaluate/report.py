@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
-import base64
-import io
-from collections.abc import Iterator, Mapping, Sequence
-from html import escape
+import math
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 from matplotlib.figure import Figure
 
+from som_ros.core.geometry import NANOSECONDS
 from som_ros.evaluate.beam_figures import beam_figures
 from som_ros.evaluate.beam_scores import ARRAY_SIZES
 from som_ros.evaluate.channel_figures import channel_figures
 from som_ros.evaluate.handover_scores import HANDED_KEYS
+from som_ros.evaluate.moments import Moment
+from som_ros.evaluate.page.glossary import MEANINGS
+from som_ros.evaluate.page.headlines import Headline, Scores, Topic, topics_of
+from som_ros.evaluate.page.markup import Html, document, folded, image, scrolling, table, tag
+from som_ros.evaluate.page.scenes import Picture, pictures_of
 from som_ros.evaluate.pictures import beam_picture, channel_picture
 from som_ros.evaluate.results import Evaluation
 from som_ros.evaluate.traced_scores import TRACED_KEYS
-
-Scores = Mapping[str, Mapping[str, Any]]  # by scheme
 
 HEADLINES = {
     "beam": (
@@ -51,13 +54,16 @@ HEADLINES = {
         "ok_share",
     ),
 }
-_STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; max-width: 72em; margin: 2em auto; padding: 0 1em; color: #222 }
-table { border-collapse: collapse; margin: 1em 0; font-variant-numeric: tabular-nums }
-td, th { padding: .2em .8em; border-bottom: 1px solid #ddd; text-align: right }
-td:first-child, th:first-child { text-align: left }
-img { max-width: 100% }
-"""
+_ORIGINS = {"unknown": "origin unknown"}
+_MOMENTS = {
+    "traced": "Beams, by the rate that was lost",
+    "blockage": "Warnings of blockage",
+    "handed": "Hand-over, by the rate that was lost",
+    "beam": "Beams, by the rate that was lost against a perfect aim",
+    "swept": "Beams, by the power that was lost",
+    "channel": "Channels, by the error of the gain",
+}
+_NAMED = 3  # The most recordings that are described before the figures.
 
 
 def number(value: Any) -> str:
@@ -89,59 +95,137 @@ def pictures(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
 
 
 def html_report(evaluation: Evaluation, title: str = "som_ros") -> str:
-    scores, drawn = evaluation.scores(), dict(pictures(evaluation))
-    page = [f"<h1>{escape(title)}</h1><p>Scored on {escape(provenance(evaluation))}.</p>"]
-    if evaluation.swept:
-        keys = list(dict.fromkeys(key for found in scores["beam"].values() for key in found))
-        page += ["<h2>Beams, against sweeps</h2>", _table(rows_of(scores["beam"], keys))]
-    elif beams := scores["beam"]:
-        page += [
-            "<h2>Beams</h2>",
-            *([_image(drawn["beam"], "Beams on a camera frame")] if "beam" in drawn else []),
-        ]
-        if evaluation.traced:
-            page += ["<h3>On the ray-traced channel</h3>", _table(rows_of(beams, TRACED_KEYS))]
-        if evaluation.handed:
-            page += ["<h3>Hand-over between poles</h3>", _table(rows_of(beams, HANDED_KEYS))]
-        keys = list(dict.fromkeys(key for found in beams.values() for key in found))
-        every = [key for key in keys if key not in ("top_k_energy", *TRACED_KEYS, *HANDED_KEYS)]
-        by_size = [key for key in every if key.endswith(tuple(f"_{size}" for size in ARRAY_SIZES))]
-        page += [
-            "<h3>Angle error and beams (Table IV)</h3>",
-            _table(rows_of(beams, [k for k in every if k not in by_size])),
-        ]
-        page += [
-            "<h3>Rate in bit/s/Hz and outage, by antennas at each end (Table V)</h3>",
-            _table(rows_of(beams, by_size)),
-        ]
-        page += [
-            f"<h3>{escape(name)}</h3>{_image(figure, name)}"
-            for name, figure in beam_figures(evaluation.beam, evaluation.top_k_energy)
-        ]
-    if channels := scores["channel"]:
-        page += [
-            "<h2>Channels</h2>",
-            *([_image(drawn["channel"], "Scatterers from above")] if "channel" in drawn else []),
-        ]
-        page.append(_table(rows_of(channels, list(next(iter(channels.values()))))))
-        page += [
-            f"<h3>{escape(name)}</h3>{_image(figure, name)}"
-            for name, figure in channel_figures(evaluation.channel)
-        ]
-    head = f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
-    return "\n".join([head, f"<style>{_STYLE}</style>", *page, "</html>\n"])
-
-
-def _table(rows: Sequence[Sequence[str]]) -> str:
-    tags = ["th", *["td"] * (len(rows) - 1)]
-    lines = (
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row) for tag, row in zip(tags, rows, strict=True)
+    """The few figures that matter, the worst moments, and then everything else, folded."""
+    topics = list(topics_of(evaluation, evaluation.scores()))
+    return document(
+        title,
+        tag("header", tag("h1", title), *_introduction(evaluation)),
+        *(tag("section", *_headlines(topic, evaluation)) for topic in topics),
+        tag("section", *_worst_moments(evaluation), id="moments"),
+        tag("section", tag("h2", "Every score and figure"), *_the_rest(evaluation, topics), id="rest"),
     )
-    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
 
 
-def _image(figure: Figure, description: str) -> str:
-    png = io.BytesIO()
-    figure.savefig(png, format="png", dpi=100)
-    data = base64.b64encode(png.getvalue()).decode()
-    return f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
+def _introduction(evaluation: Evaluation) -> Iterator[Html]:
+    bags, trial = evaluation.bags, evaluation.trial
+    described = [
+        tag("p", f"{bag.path.name}: {bag.site.name} ({source.kind}). {source.description}", class_="note")
+        for bag in bags
+        for source in [bag.site.source]
+    ]
+    if len(bags) <= _NAMED:
+        yield from described
+    else:
+        yield folded([f"{len(bags)} recordings"], *described)
+    if trial and (conditions := trial.conditions()):
+        yield tag("p", f"Scored with {'; '.join(conditions)}.")
+    if trial and (seen := [bag.path.name for bag in bags if trial.was_trained_on(bag)]):
+        yield tag("p", f"A model was trained on {', '.join(seen)}, which flatters it.", class_="worse")
+
+
+def _headlines(topic: Topic, evaluation: Evaluation) -> Iterator[Html]:
+    lead, scores = next(iter(topic.scores.items()))
+    kinds = sorted(kind for part, kind in evaluation.origins if part == topic.part)
+    origin = " and ".join(_ORIGINS.get(kind, kind) for kind in kinds)
+    yield tag("h2", topic.title, " ", tag("small", f"scheme {lead}"))
+    cards = (
+        _card(each, scores.get(each.key), topic.baseline.get(each.key), origin) for each in topic.headlines
+    )
+    yield tag("div", *cards, class_="cards")
+    yield tag("p", topic.note, class_="note")
+    if len(topic.scores) > 1:
+        rows = [
+            [name, *(h.shown(found.get(h.key)) for h in topic.headlines)]
+            for name, found in topic.scores.items()
+        ]
+        yield folded(
+            [f"The {len(rows)} schemes side by side"],
+            table(["Scheme", *(h.words for h in topic.headlines)], rows),
+        )
+
+
+def _card(headline: Headline, value: float | None, baseline: float | None, origin: str) -> Html:
+    parts = [tag("small", origin, class_="origin")]
+    if value is None:
+        parts += [
+            tag("div", "None", class_="figure"),
+            tag("p", f"Nothing to score: {MEANINGS[headline.key]}."),
+        ]
+    else:
+        degrees = f"({math.degrees(value):.2f}°) " if headline.unit == "rad" else ""
+        parts += [tag("div", headline.shown(value), class_="figure"), tag("p", degrees, headline.words)]
+    if verdict := headline.verdict(value, baseline):
+        judged = f"{verdict.capitalize()} the baseline's {headline.shown(baseline)}"
+        parts.append(
+            tag("p", tag("b", judged, class_=verdict.split()[0]), f": {headline.baseline}.", class_="note")
+        )
+    return tag("div", *parts, class_="card", title=headline.key)
+
+
+def _worst_moments(evaluation: Evaluation) -> Iterator[Html]:
+    """Those of the first scheme that has each kind of score."""
+    chosen = {}
+    for part in _MOMENTS:
+        lead = next(iter(getattr(evaluation, "traced" if part == "blockage" else part)), "")
+        if moments := evaluation.moments.get((part, lead)):
+            chosen[part, lead] = moments
+    drawn = pictures_of([moment for moments in chosen.values() for moment in moments])
+    yield tag("h2", "The worst moments")
+    yield tag(
+        "p",
+        "The worst slot of each kind of fault, the costliest first."
+        if chosen
+        else "None: no scored slot lost anything.",
+        class_="note",
+    )
+    for (part, lead), moments in chosen.items():
+        yield tag("h3", _MOMENTS[part], " ", tag("small", f"scheme {lead}"))
+        for moment in moments:
+            yield _moment(moment, drawn[moment], is_open=moment is moments[0])
+
+
+def _moment(moment: Moment, drawn: Sequence[Picture], *, is_open: bool) -> Html:
+    bag, count = moment.bag, f"; the worst of {moment.alike:,}" if moment.alike > 1 else ""
+    seconds = (moment.stamp_ns - next(bag.records(bag.types)).time_ns) / NANOSECONDS
+    where = f"{' to '.join(moment.ends)}, {seconds:.2f} s into {bag.path.name}{count}"
+    said = (
+        ["The scheme said ", tag("q", moment.said), "."]
+        if moment.said
+        else ["The scheme sent nothing for it."]
+    )
+    figures = (
+        tag("figure", image(figure, caption, is_photo=is_photo), tag("figcaption", caption))
+        for figure, caption, is_photo in drawn
+    )
+    return folded(
+        [tag("b", moment.cause), " ", tag("small", where)],
+        tag("p", moment.outcome),
+        tag("p", *said, f" {moment.aim} ", tag("small", f"Stamp: {moment.stamp_ns} ns.")),
+        tag("div", *figures, class_="pictures"),
+        is_open=is_open,
+    )
+
+
+def _the_rest(evaluation: Evaluation, topics: Sequence[Topic]) -> Iterator[Html]:
+    for topic in topics:
+        keys = list(dict.fromkeys(key for found in topic.scores.values() for key in found))
+        groups = {"": {"traced": TRACED_KEYS, "handed": HANDED_KEYS}.get(topic.part, keys)}
+        if topic.part == "beam":
+            own = [key for key in keys if key not in ("top_k_energy", *TRACED_KEYS, *HANDED_KEYS)]
+            by_size = [key for key in own if key.endswith(tuple(f"_{size}" for size in ARRAY_SIZES))]
+            groups = {
+                ": angle error and beams (Table IV)": [key for key in own if key not in by_size],
+                ": rate and outage, by antennas at each end (Table V)": by_size,
+            }
+        for suffix, group in groups.items():
+            header, *rows = rows_of(topic.scores, group)
+            worded = [[tag("span", MEANINGS.get(key, ""), tag("small", key)), *cells] for key, *cells in rows]
+            if rows:
+                yield folded([topic.title, suffix], table(["Score", *header[1:]], worded))
+    names = {"beam": "Beams on a camera frame", "channel": "Scatterers from above"}
+    for name, figure in chain(
+        ((names[part], figure) for part, figure in pictures(evaluation)),
+        beam_figures(evaluation.beam, evaluation.top_k_energy) if evaluation.beam else (),
+        channel_figures(evaluation.channel),
+    ):
+        yield folded([name], scrolling(image(figure, name)))

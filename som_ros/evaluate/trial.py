@@ -35,6 +35,26 @@ class Trial:
     def cards(self) -> dict[Path, ModelCard]:
         return {path: _card(path, [name for name in self.schemes if ":" in name]) for path in self.models}
 
+    def was_trained_on(self, bag: Bag) -> bool:
+        constants = (card.constants for card in self.cards.values())
+        return any("bags" in each and bag.digest in each["bags"] for each in constants)
+
+    def conditions(self) -> list[str]:
+        """In words, what a reader of the scores must know."""
+        horizons = {values["horizon"] for values in self.parameters.values() if "horizon" in values}
+        stated = {
+            f"{self.probes} beam(s) probed in each slot": self.probes,
+            f"the site learned from its other passes, in {self.folds} folds": self.folds,
+            "dim images, and noise on CSI and depth": self.impairment.adverse,
+            "depth as a stereo camera's": self.impairment.stereo,
+            f"no {' or '.join(self.absent)}": self.absent,
+            f"{' and '.join(self.dying)} stopping half-way": self.dying,
+            "only the test fifth of the link snapshots": self.random_split,
+            f"a horizon of {' and '.join(sorted(map(str, horizons)))} s": horizons,
+            f"the model(s) {', '.join(path.name for path in self.models)}": self.models,
+        }
+        return [words for words, holds in stated.items() if holds]
+
     def model_for(self, bag: Bag, scheme: str, node: str) -> Path | None:
         known = (*BEAM_SCHEMES, *TRUTH_SCHEMES) if node == BEAM_NODE else tuple(CHANNEL_SCHEMES)
         fitting = [

@@ -1,0 +1,206 @@
+"""A worst moment in pictures: the camera's frame, the street from above, and the sweep or the paths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection, PolyCollection
+from matplotlib.figure import Figure
+
+from som_ros.core import topics
+from som_ros.core.errors import SomError
+from som_ros.core.geometry import NANOSECONDS, Array, cuboid_footprints
+from som_ros.core.messages import PathTruth, Stamped, VehicleTruth
+from som_ros.core.sensors import CameraInfo, ColourImage
+from som_ros.evaluate.channel_scores import Snapshot
+from som_ros.evaluate.moments import Moment
+from som_ros.graph.clocks import clock_offsets, corrected
+from som_ros.radio.codebook import Codebook
+from som_ros.radio.metrics import decibels
+from som_ros.recording.bag import Bag
+from som_ros.recording.codec import decode_or_flag, read_time
+from som_ros.recording.record import Record
+from som_ros.recording.sweeps import Sweep
+from som_ros.recording.true_site import true_pole
+from som_ros.views.shapes import beam_edges, path_segments
+
+_SIZE = 5.2, 3.5  # inches
+_TRUE, _OURS = "#009e73", "#e69f00"  # Okabe and Ito's, which the colour-blind tell apart.
+_OLDEST_NS = NANOSECONDS // 2  # A frame that is further from a moment does not show it.
+_RAYS = 4  # of the strongest paths
+_MARGIN = 8.0  # m round the link, seen from above
+_DEPTH_DB = 40  # under the strongest path
+
+
+class Picture(NamedTuple):
+    figure: Figure
+    caption: str
+    is_photo: bool = False
+
+
+def pictures_of(moments: Sequence[Moment]) -> dict[Moment, list[Picture]]:
+    """Each bag is read once for each pole, and only the frames that are shown are decoded."""
+    groups: dict[tuple[object, str], list[Moment]] = {}
+    for moment in moments:
+        groups.setdefault((moment.bag.path, "" if moment.snapshot else moment.ends[0]), []).append(moment)
+    return {
+        moment: list(_pictures(moment, found))
+        for group in groups.values()
+        for moment, found in zip(group, _recorded(group[0].bag, group), strict=True)
+    }
+
+
+def _recorded(bag: Bag, moments: Sequence[Moment]) -> list[dict[type, Stamped]]:
+    """For each moment, the readable message of each kind that is nearest to it."""
+    stream, offsets = bag.stream_of(topics.IMAGE) or "", clock_offsets(bag.site)
+    kinds: dict[str, type[Stamped]] = {topics.TRUTH_VEHICLES: VehicleTruth, topics.TRUTH_PATHS: PathTruth}
+    if stream and not moments[0].snapshot:
+        kinds |= {stream: ColourImage, topics.CAMERA_INFO: CameraInfo}
+    nearest: list[dict[str, tuple[int, Record]]] = [{} for _ in moments]
+    for record in bag.records(kinds):
+        try:
+            message = record.message()
+        except SomError:  # The scores have counted what it cost.
+            continue
+        stamp_ns = read_time(message.header.stamp)
+        if record.topic == stream:
+            stamp_ns = corrected(topics.IMAGE, Stamped(stamp_ns=stamp_ns), offsets).stamp_ns
+        for moment, found in zip(moments, nearest, strict=True):
+            if record.topic == topics.TRUTH_PATHS and (message.tx_id, message.rx_id) != moment.ends:
+                continue
+            apart_ns = 0 if record.topic == topics.CAMERA_INFO else abs(stamp_ns - moment.stamp_ns)
+            if apart_ns < found.get(record.topic, (_OLDEST_NS,))[0]:
+                found[record.topic] = apart_ns, record
+    decoded = (
+        (decode_or_flag(kinds[topic], record.message()) for topic, (_, record) in found.items())
+        for found in nearest
+    )
+    return [{type(message): message for message in messages} for messages in decoded]
+
+
+def _pictures(moment: Moment, found: dict[type, Stamped]) -> Iterator[Picture]:
+    image, info, traffic, paths = map(found.get, (ColourImage, CameraInfo, VehicleTruth, PathTruth))
+    antenna = None
+    if isinstance(traffic, VehicleTruth) and moment.ends[1] in traffic.vehicle_ids:
+        antenna = traffic.antennas[traffic.vehicle_ids.index(moment.ends[1])]
+    if isinstance(image, ColourImage):
+        yield _frame(moment, image, info if isinstance(info, CameraInfo) else None, antenna)
+    cuboids = traffic.cuboids if isinstance(traffic, VehicleTruth) else np.zeros((0, 7))
+    if isinstance(paths, PathTruth):
+        yield _above(moment, np.stack([paths.tx_position, paths.rx_position]), cuboids, _ways(paths))
+    elif moment.rsu and antenna is not None:
+        yield _above(moment, np.stack([moment.rsu.beam_array.pose.position, antenna]), cuboids, [])
+    if moment.sweep:
+        yield _sweep(moment, moment.sweep)
+    if moment.snapshot:
+        yield _delays(moment.snapshot)
+
+
+def _axes() -> tuple[Figure, Axes]:
+    figure = Figure(_SIZE, layout="constrained")
+    return figure, figure.subplots()
+
+
+def _outline(moment: Moment) -> Array:
+    """(n, 3) round the first listed beam, at half power."""
+    if not (moment.rsu and moment.beam):
+        return np.zeros((0, 3))
+    right, left = beam_edges(moment.rsu, moment.beam)
+    return np.vstack([right, left[::-1]])
+
+
+def _frame(moment: Moment, image: ColourImage, info: CameraInfo | None, antenna: Array | None) -> Picture:
+    height, width = image.pixels.shape[:2]
+    figure = Figure((_SIZE[0], _SIZE[0] * height / width))
+    axes = figure.add_axes((0, 0, 1, 1))
+    axes.imshow(image.pixels)
+    caption = "The camera's frame, as recorded."
+    camera = true_pole(moment.bag).camera if moment.rsu else None
+    if camera and info and (info.width, info.height) == (width, height) and antenna is not None:
+        outline, spot = (info.project(camera.pose.to_local(each)) for each in (_outline(moment), antenna))
+        if len(outline := outline[np.isfinite(outline).all(axis=1)]):
+            axes.fill(*outline.T, color=_OURS, alpha=0.45, lw=0)
+            caption += " The first listed beam is orange."
+        if 0 <= spot[0] < width and 0 <= spot[1] < height:
+            for colour, weight in ("white", 4), (_TRUE, 2):
+                axes.plot(*spot, "o", ms=18, mfc="none", mec=colour, mew=weight)
+            caption += " The true antenna is ringed."
+        else:
+            caption += " The vehicle's antenna is outside it."
+    axes.set(xlim=(0, width - 1), ylim=(height - 1, 0))
+    axes.set_axis_off()
+    return Picture(figure, caption, is_photo=True)
+
+
+def _ways(truth: PathTruth) -> list[Array]:
+    """The corners of the strongest paths whose places are known, the strongest first."""
+    ways = (
+        np.vstack([truth.tx_position, truth.points[truth.point_paths == path], truth.rx_position])[:, :2]
+        for path in np.argsort(-np.abs(truth.gains))[:_RAYS]
+    )
+    return [way for way in ways if np.isfinite(way).all()]
+
+
+def _above(moment: Moment, ends: Array, cuboids: Array, ways: Sequence[Array]) -> Picture:
+    figure, axes = _axes()
+    axes.add_collection(PolyCollection(list(cuboid_footprints(cuboids)), fc="0.85", ec="0.5", lw=0.6))
+    for index, way in enumerate(ways):
+        axes.plot(
+            *way.T, color=_TRUE, lw=0.7 if index else 2, label=None if index else "strongest true paths"
+        )
+    if len(outline := _outline(moment)):
+        axes.fill(*outline[:, :2].T, color=_OURS, alpha=0.5, lw=0, label="first listed beam")
+    if moment.beam and np.isfinite(moment.beam.position).all():
+        axes.plot(*moment.beam.position[:2], "+", color="k", ms=11, zorder=4, label="predicted place")
+    if moment.paths and len(moment.paths.gains):
+        segments = path_segments(moment.paths)[np.argsort(-np.abs(moment.paths.gains))[:_RAYS], ..., :2]
+        lines = list(segments.reshape(-1, 2, 2))
+        axes.add_collection(
+            LineCollection(lines, color=_OURS, lw=1.3, ls="--", zorder=3, label="the scheme's")
+        )
+    for end, name, marker in zip(ends, moment.ends, "^o", strict=True):
+        axes.plot(*end[:2], marker, color=_TRUE, mec="k", ms=7, zorder=3)
+        axes.annotate(
+            name[:24], (end[0], end[1]), (7, 5), textcoords="offset points", parse_math=False, in_layout=False
+        )
+    corners = np.vstack([ends[:, :2], *ways[:1]])
+    centre, shape = (corners.min(axis=0) + corners.max(axis=0)) / 2, np.array([1.7, 1])
+    reach = shape * ((np.ptp(corners, axis=0) / 2 + _MARGIN) / shape).max()
+    xlim, ylim = np.column_stack([centre - reach, centre + reach])
+    axes.set(xlim=xlim, ylim=ylim, aspect="equal", xlabel="x (m)", ylabel="y (m)")
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside upper center", ncols=3, fontsize=9, frameon=False, columnspacing=1)
+    stubs = " A path of the scheme's that turns twice is drawn only at its ends." if moment.paths else ""
+    return Picture(figure, f"From above. The true road users are grey; buildings are not drawn.{stubs}")
+
+
+def _sweep(moment: Moment, sweep: Sweep) -> Picture:
+    figure, axes = _axes()
+    powers_db = sweep.powers_db - sweep.powers_db.max()
+    axes.plot(powers_db, ".-", color=_TRUE, label="sweep")
+    if moment.chosen is not None:
+        codebook = Codebook.of(moment.bag.site.need_rsu().beam_array)
+        place = codebook.places[codebook.columns(np.array([moment.chosen]))]
+        axes.plot(place, powers_db[place], "o", color=_OURS, ms=9, label="chosen beam")
+    axes.set(xlabel="beam, counted from the right", ylabel="power against the best (dB)")
+    axes.legend()
+    return Picture(figure, "The power of every beam in this sweep.")
+
+
+def _delays(snapshot: Snapshot) -> Picture:
+    figure, axes = _axes()
+    channels = {"ray tracing": (snapshot.truth, _TRUE, "o"), "the scheme": (snapshot.ours, _OURS, "x")}
+    lit = {name: (c, *style) for name, (c, *style) in channels.items() if c and c.powers.any()}
+    peaks = [float(decibels(channel.powers.max())) for channel, *_ in lit.values()]
+    floor = min(peaks) - _DEPTH_DB
+    for name, (channel, colour, marker) in lit.items():
+        gains = decibels(channel.powers)
+        delays, gains = 1e9 * channel.delays[gains > floor], gains[gains > floor]
+        axes.vlines(delays, floor, gains, colour, lw=0.6, alpha=0.6)
+        axes.plot(delays, gains, marker, color=colour, ms=4, label=name)
+    axes.set(xlabel="delay (ns)", ylabel="path gain (dB)", ylim=(floor, max(peaks) + 4))
+    axes.legend()
+    return Picture(figure, "The link's paths.")
