@@ -157,7 +157,12 @@ def _card(headline: Headline, value: float | None, baseline: float | None, origi
     if verdict := headline.verdict(value, baseline):
         judged = f"{verdict.capitalize()} the baseline's {headline.shown(baseline)}"
         parts.append(
-            tag("p", tag("b", judged, class_=verdict.split()[0]), f": {headline.baseline}.", class_="note")
+            tag(
+                "p",
+                tag("strong", judged, class_=verdict.split()[0]),
+                f": {headline.baseline}.",
+                class_="note",
+            )
         )
     return tag("div", *parts, class_="card", title=headline.key)
 
@@ -198,7 +203,7 @@ def _moment(moment: Moment, drawn: Sequence[Picture], *, is_open: bool) -> Html:
         for figure, caption, is_photo in drawn
     )
     return folded(
-        [tag("b", moment.cause), " ", tag("small", where)],
+        [tag("strong", moment.cause), " ", tag("small", where)],
         tag("p", moment.outcome),
         tag("p", *said, f" {moment.aim} ", tag("small", f"Stamp: {moment.stamp_ns} ns.")),
         tag("div", *figures, class_="pictures"),

@@ -265,7 +265,7 @@ def test_the_examples_are_scored_beside_ours_in_one_offline_report(
     assert found["channel"]["default"]["pdp_overlap"] > found["channel"][names[2]]["pdp_overlap"]
     assert all(f"(Fig. {number})" in page for number in range(3, 13))
     assert "<b>" not in page
-    assert page.count('src="') == page.count('src="data:image/png') > 10
+    assert page.count('src="') == page.count('src="data:image/') > 10
 
 
 def test_a_line_of_sight_on_a_link_with_no_path_is_wrong():

@@ -95,7 +95,8 @@ def test_the_report_needs_no_network_and_shows_names_as_text_in_a_browser(som, s
     assert som("eval", bag.path, "--report", page)[0] == 0
     assert not re.search(r'(src|href)="(?!data:)|url\(|@import', page.read_text())
     seen = "[document.title, document.body.innerText, [...document.images].map(i => i.naturalWidth)]"
-    probe = f"JSON.stringify({seen})"
+    unfold = "document.querySelectorAll('details').forEach(each => each.open = true)"
+    probe = f"({unfold}, JSON.stringify([...{seen}, document.documentElement.scrollWidth - innerWidth]))"
     page.write_text(
         page.read_text()
         + f"<script>onload = () => document.body.innerHTML = btoa(encodeURIComponent({probe}))</script>"
@@ -104,6 +105,7 @@ def test_the_report_needs_no_network_and_shows_names_as_text_in_a_browser(som, s
     options = [
         *(f"--disable-{word}" for word in quiet),
         "--no-first-run",
+        "--window-size=500,800",
         "--host-resolver-rules=MAP * ~NOTFOUND",
     ]
     options += [f"--user-data-dir={tmp_path / 'profile'}", *["--no-sandbox"] * (os.geteuid() == 0)]
@@ -113,7 +115,8 @@ def test_the_report_needs_no_network_and_shows_names_as_text_in_a_browser(som, s
         text=True,
         timeout=120,
     ).stdout
-    title, text, widths = json.loads(unquote(b64decode(re.search("<body>(.*?)</body>", out)[1])))
+    title, text, widths, overflow = json.loads(unquote(b64decode(re.search("<body>(.*?)</body>", out)[1])))
     assert (title, name in text) == ("som_ros", True)
+    assert overflow <= 0
     assert len(widths) > 2
     assert min(widths) > 300

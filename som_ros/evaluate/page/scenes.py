@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -104,11 +105,11 @@ def _axes() -> tuple[Figure, Axes]:
     return figure, figure.subplots()
 
 
-def _outline(moment: Moment) -> Array:
-    """(n, 3) round the first listed beam, at half power."""
+def _outline(moment: Moment, antenna: Array) -> Array:
+    """(n, 3) round the first listed beam, at half power, out to the true antenna's range and height."""
     if not (moment.rsu and moment.beam):
         return np.zeros((0, 3))
-    right, left = beam_edges(moment.rsu, moment.beam)
+    right, left = beam_edges(moment.rsu, replace(moment.beam, position=antenna))
     return np.vstack([right, left[::-1]])
 
 
@@ -120,9 +121,11 @@ def _frame(moment: Moment, image: ColourImage, info: CameraInfo | None, antenna:
     caption = "The camera's frame, as recorded."
     camera = true_pole(moment.bag).camera if moment.rsu else None
     if camera and info and (info.width, info.height) == (width, height) and antenna is not None:
-        outline, spot = (info.project(camera.pose.to_local(each)) for each in (_outline(moment), antenna))
-        if len(outline := outline[np.isfinite(outline).all(axis=1)]):
-            axes.fill(*outline.T, color=_OURS, alpha=0.45, lw=0)
+        outline, spot = (
+            info.project(camera.pose.to_local(each)) for each in (_outline(moment, antenna), antenna)
+        )
+        if ((outline >= 0) & (outline < [width, height])).all(axis=1).any():
+            axes.fill(*outline[np.isfinite(outline).all(axis=1)].T, color=_OURS, alpha=0.45, lw=0)
             caption += " The first listed beam is orange."
         if 0 <= spot[0] < width and 0 <= spot[1] < height:
             for colour, weight in ("white", 4), (_TRUE, 2):
@@ -151,7 +154,7 @@ def _above(moment: Moment, ends: Array, cuboids: Array, ways: Sequence[Array]) -
         axes.plot(
             *way.T, color=_TRUE, lw=0.7 if index else 2, label=None if index else "strongest true paths"
         )
-    if len(outline := _outline(moment)):
+    if len(outline := _outline(moment, ends[1])):
         axes.fill(*outline[:, :2].T, color=_OURS, alpha=0.5, lw=0, label="first listed beam")
     if moment.beam and np.isfinite(moment.beam.position).all():
         axes.plot(*moment.beam.position[:2], "+", color="k", ms=11, zorder=4, label="predicted place")
@@ -193,8 +196,8 @@ def _sweep(moment: Moment, sweep: Sweep) -> Picture:
 def _delays(snapshot: Snapshot) -> Picture:
     figure, axes = _axes()
     channels = {"ray tracing": (snapshot.truth, _TRUE, "o"), "the scheme": (snapshot.ours, _OURS, "x")}
-    lit = {name: (c, *style) for name, (c, *style) in channels.items() if c and c.powers.any()}
-    peaks = [float(decibels(channel.powers.max())) for channel, *_ in lit.values()]
+    lit = {name: (c, colour, mark) for name, (c, colour, mark) in channels.items() if c and c.powers.any()}
+    peaks = [float(decibels(channel.powers.max())) for channel, _, _ in lit.values()]
     floor = min(peaks) - _DEPTH_DB
     for name, (channel, colour, marker) in lit.items():
         gains = decibels(channel.powers)
