@@ -120,7 +120,7 @@ def traced_moments(truth: PoleTruth, slots: Array, beams: Answers) -> Iterator[M
     causes = {
         _NO_BEAM: ~slots["valid"],
         "The link was blocked, and a better way round was missed": missed & slots["blocked"],
-        "The vehicle was in sight, and the beam missed it": missed,
+        "The vehicle was in sight, and another beam was much stronger": missed,
         _NEAR_MISS: slots["valid"],
     }
     for index, cause, alike in _peaks(slots["vehicle"], costs, causes):

@@ -24,7 +24,7 @@ small, figcaption, .note { color: var(--soft); font-size: .875em }
 .pictures { grid-template-columns: repeat(auto-fill, minmax(min(24em, 100%), 1fr)) }
 .card { background: var(--card); border-radius: .5em; padding: .6em .9em; break-inside: avoid }
 h2 small, h3 small { font-weight: normal }
-.figure { white-space: nowrap; font-size: 1.8em; font-weight: 650; line-height: 1.2 }
+.figure { display: inline-block; white-space: nowrap; font-size: 1.8em; font-weight: 650; line-height: 1.2 }
 .origin { float: right; border: 1px solid var(--line); border-radius: 1em; padding: 0 .6em; margin-top: .5em }
 .better { color: var(--good) } .worse { color: var(--bad) }
 details { border-top: 1px solid var(--line) } details[open] { padding-bottom: 1em }
