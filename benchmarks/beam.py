@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from bundle import bundle
-from common import CACHE, Results, bags, cell, measured, table, trained
+from common import CACHE, Results, bags, cell, measured, overlaps, table, trained
 from recordings import recordings
 
 from som_ros.beam.mmff import VARIANTS
@@ -68,23 +68,16 @@ def unseen_sites() -> None:
 
 def detector() -> None:
     """Recall and precision at an overlap of 0.5, counting every vehicle with 60 visible pixels."""
-    overlaps, detections = [], 0
+    best, detections = [], 0
     for bag in bags("street-test"):
         truths = {truth.stamp_ns: truth.boxes for truth in bag.read(topics.TRUTH_VEHICLES, VehicleTruth)}
         for _, _, seen in front_end_events(bag, graph_for(bag, {}), Impairment(), CACHE):
             if isinstance(seen, CameraFeatures):
-                true, found = (
-                    truths[seen.stamp_ns][np.isfinite(truths[seen.stamp_ns][:, 0]), None],
-                    seen.boxes,
-                )
-                common = (
-                    (np.minimum(true, found)[..., 2:] - np.maximum(true, found)[..., :2]).clip(0).prod(axis=2)
-                )
-                areas = [(boxes[..., 2:] - boxes[..., :2]).prod(axis=-1) for boxes in (true, found)]
-                overlaps += (common / (areas[0] + areas[1] - common)).max(axis=1, initial=0).tolist()
-                detections += len(found)
-    hits = sum(overlap > 0.5 for overlap in overlaps)
-    print(f"\nDetector: recall {hits / len(overlaps):.3f}, precision {hits / detections:.3f}")
+                true = truths[seen.stamp_ns][np.isfinite(truths[seen.stamp_ns][:, 0])]
+                best += overlaps(true, seen.boxes).max(axis=1, initial=0).tolist()
+                detections += len(seen.boxes)
+    hits = sum(overlap > 0.5 for overlap in best)
+    print(f"\nDetector: recall {hits / len(best):.3f}, precision {hits / detections:.3f}")
 
 
 def own_site(imagenet: Path, *, full: bool) -> None:

@@ -15,6 +15,7 @@ from scipy import stats
 
 from som_ros.cli.main import main as som
 from som_ros.core.files import staged
+from som_ros.core.geometry import Array
 from som_ros.evaluate.beam_scores import summarise_beams
 from som_ros.evaluate.channel_scores import summarise_channels
 from som_ros.evaluate.evaluation import Evaluation
@@ -73,6 +74,14 @@ def measured(
         return {"more": more(evaluation) if more else None, **scores["beam"], **scores["channel"]}
 
     return kept(name, work_out)
+
+
+def overlaps(boxes: Array, others: Array) -> Array:
+    """(n, m) intersections over unions, of boxes as left, top, right and bottom."""
+    pairs = boxes[:, None], others
+    common = (np.minimum(*pairs)[..., 2:] - np.maximum(*pairs)[..., :2]).clip(0).prod(axis=2)
+    first, second = ((each[..., 2:] - each[..., :2]).prod(axis=-1) for each in pairs)
+    return np.asarray(common / (first + second - common))
 
 
 def cell(scores: Results, key: str, *, interval: bool = False) -> str:

@@ -11,19 +11,23 @@ from som_ros.core.files import refuse_existing
 
 
 def export(
-    source: Annotated[Path, Argument(help="A bag, or an Ultralytics .pt file that you trust.")],
+    source: Annotated[
+        Path,
+        Argument(help="A bag, a Hugging Face model's name or folder, or an Ultralytics .pt that you trust."),
+    ],
     output: Annotated[
         Path, Option("--output", "-o", metavar="FILE", help=".npz or .mat for paths, .onnx for a detector.")
     ],
     size: Annotated[
         tuple[int, int], Option(metavar="W H", help="A detector's input, in multiples of 32.")
     ] = (640, 384),
+    int8: Annotated[bool, Option("--int8", help="Quantise a Hugging Face detector, for speed.")] = False,
     site: OtherSite = None,
     params: Params = None,
     scheme: Scheme = "",
     model: Model = None,
 ) -> None:
-    """Write a bag's paths for Sionna or MATLAB, or an Ultralytics model as a detector.
+    """Write a bag's paths for Sionna or MATLAB, or a detection model as a detector.
 
     A bag that has no channel/paths is replayed first.
     """
@@ -31,9 +35,9 @@ def export(
     if output.suffix.lower() == ".onnx":
         if any(side % 32 or side < 32 for side in size):
             raise SomError(f"--size takes multiples of 32, not {size[0]} {size[1]}")
-        from som_ros.learn.detector import export_detector
+        from som_ros.learn.detectors.export import export_detector
 
-        export_detector(source, output, *size)
+        export_detector(source, output, *size, int8=int8)
     elif output.suffix.lower() in (".npz", ".mat"):
         from som_ros.core import topics
         from som_ros.core.messages import ChannelPaths

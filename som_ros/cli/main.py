@@ -30,6 +30,7 @@ from som_ros.core.errors import SomError
 
 _PROVIDERS = {
     **dict.fromkeys(("torch", "torchvision", "ultralytics", "onnx", "safetensors"), "the `train` extra"),
+    **dict.fromkeys(("transformers", "huggingface_hub", "timm"), "the `train` extra"),
     **dict.fromkeys(("sionna", "mitsuba", "drjit", "sumo"), "the `sim` extra"),
     "numba": "the base install's dependencies",
     "shapely": "the `sim` or `import` extra",

@@ -1,10 +1,12 @@
-"""Vehicle detection with an exported Ultralytics model (MMFF-Net eq. 6)."""
+"""Vehicle detection with a model from `som export` or `som train` (MMFF-Net eq. 6)."""
 
 from __future__ import annotations
 
 import ast
+from collections.abc import Mapping
 from enum import Enum, auto
 from pathlib import Path
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -18,6 +20,7 @@ VEHICLES = {"vehicle", "car", "van", "bus", "truck", "motorcycle"}
 _OVERLAP = 0.5
 _LEAST_PIXELS = 2.0  # Boxes all over a frame reach further than this, unless they are normalised.
 PADDING = 114  # The grey that Ultralytics trains with.
+TRANSFORMERS = "transformers"  # Under `library` in the metadata of a Hugging Face model's export.
 
 
 def letterbox(pixels: Array, width: int, height: int) -> tuple[Array, Array, Array]:
@@ -31,7 +34,7 @@ def letterbox(pixels: Array, width: int, height: int) -> tuple[Array, Array, Arr
 
 
 def _stretch(pixels: Array, width: int, height: int) -> tuple[Array, Array, Array]:
-    """As `letterbox`, but filling the frame, which is how RT-DETR is trained."""
+    """As `letterbox`, but filling the frame, as RT-DETR is trained. No DETR has seen grey margins."""
     size = np.array([width, height])
     return _resized(pixels, size), size / pixels.shape[1::-1], np.zeros(2)
 
@@ -48,7 +51,21 @@ class _Layout(Enum):
 
     COLUMNS = auto()  # YOLO: centre and size in pixels, and a score for each class.
     CORNER_ROWS = auto()  # YOLO that is end to end, or has NMS built in: corners in pixels, score, class.
-    NORMALISED_ROWS = auto()  # RT-DETR: centre and size in shares of the frame, score, class.
+    NORMALISED_ROWS = auto()  # RT-DETR and Hugging Face's: centre and size in shares, score, class.
+
+
+class Candidates(NamedTuple):
+    """All that a model proposes, before any threshold or suppression."""
+
+    boxes: Array  # (n, 4) left, top, right and bottom, in the image's pixels
+    scores: Array  # of each box's likeliest class
+    vehicle_scores: Array  # of its likeliest class of vehicle
+
+
+def vehicle_classes(names: Mapping[int, str], model: Path) -> list[int]:
+    if classes := [index for index, word in names.items() if word.lower() in VEHICLES]:
+        return classes
+    raise SomError(f"{model} has none of the classes {', '.join(sorted(VEHICLES))}")
 
 
 class Detector:
@@ -57,18 +74,16 @@ class Detector:
         self._model, name = Model(path), name or path
         metadata = self._model.metadata
         try:
-            names = {int(k): v.lower() for k, v in ast.literal_eval(metadata["names"]).items()}
+            names = {int(k): v.strip() for k, v in ast.literal_eval(metadata["names"]).items()}
             self._height, self._width = map(int, ast.literal_eval(metadata["imgsz"]))
             task = metadata["task"]
         except (KeyError, ValueError, SyntaxError, TypeError, AttributeError):
-            raise SomError(f"{name} is not an Ultralytics detector; make one with `som export`") from None
+            raise SomError(f"{name} is not a detector; make one with `som export`") from None
         if task not in ("detect", "segment"):
             raise SomError(
                 f"{name} is not an Ultralytics detector: its task is {task}, not detect or segment"
             )
-        self._classes = [index for index, word in names.items() if word in VEHICLES]
-        if not self._classes:
-            raise SomError(f"{name} has none of the classes {', '.join(sorted(VEHICLES))}")
+        self._classes, self._class_count = vehicle_classes(names, name), max(names) + 1
         check_count(self._height * self._width, MAX_PIXELS, f"pixels at the input of {name}")
         try:
             outputs = self._run(np.full((self._height, self._width, 3), PADDING, np.uint8))
@@ -76,29 +91,35 @@ class Detector:
             raise SomError(
                 f"{name} does not take one RGB image of {self._width} x {self._height} in 32-bit floats"
             ) from None
-        self._layout = _layout_of(outputs, metadata, max(names) + 1, name)
+        self._layout = _layout_of(outputs, metadata, self._class_count, name)
 
     def _run(self, frame: Array) -> list[Array]:
         batch = np.ascontiguousarray(frame.transpose(2, 0, 1)[None], np.float32) / np.float32(255)
         return self._model.run(**dict.fromkeys(self._model.inputs, batch))
 
-    def detect(self, pixels: Array, confidence: float) -> tuple[Array, Array]:
-        """(n, 4) boxes as left, top, right, bottom in an RGB image, and their scores."""
+    def candidates(self, pixels: Array) -> Candidates:
         is_normalised = self._layout is _Layout.NORMALISED_ROWS
         frame, scale, offset = (_stretch if is_normalised else letterbox)(pixels, self._width, self._height)
         output = self._run(frame)[0][0].astype(float)
         if self._layout is _Layout.COLUMNS:
-            boxes, scores = output[:4].T, output[4:][self._classes].max(axis=0)
+            boxes, by_class = output[:4].T, output[4 : 4 + self._class_count]
+            scores, vehicle_scores = by_class.max(axis=0), by_class[self._classes].max(axis=0)
         else:
-            boxes, scores = output[:, :4], output[:, 4] * np.isin(output[:, 5], self._classes)
+            boxes, scores = output[:, :4], output[:, 4]
+            vehicle_scores = scores * np.isin(output[:, 5], self._classes)
         if self._layout is not _Layout.CORNER_ROWS:
             boxes = np.hstack([boxes[:, :2] - boxes[:, 2:] / 2, boxes[:, :2] + boxes[:, 2:] / 2])
         if is_normalised:
             boxes = boxes * np.tile([self._width, self._height], 2)
+        return Candidates((boxes - np.tile(offset, 2)) / np.tile(scale, 2), scores, vehicle_scores)
+
+    def detect(self, pixels: Array, confidence: float) -> tuple[Array, Array]:
+        """(n, 4) boxes as left, top, right, bottom in an RGB image, and their scores."""
+        boxes, _, scores = self.candidates(pixels)
         boxes, scores = boxes[scores > confidence], scores[scores > confidence]
         rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
         kept = np.ravel(cv2.dnn.NMSBoxes(rectangles.tolist(), scores.tolist(), 0.0, _OVERLAP)).astype(int)
-        boxes = np.clip((boxes[kept] - np.tile(offset, 2)) / np.tile(scale, 2), 0, pixels.shape[1::-1] * 2)
+        boxes = np.clip(boxes[kept], 0, pixels.shape[1::-1] * 2)
         inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
         return boxes[inside], scores[kept][inside]
 
@@ -109,7 +130,7 @@ def _layout_of(outputs: list[Array], metadata: dict[str, str], classes: int, nam
     masks = outputs[1].shape[1] if len(outputs) > 1 and outputs[1].ndim == 4 else 0
     # Where the head is not named, the description has the name of the model's file.
     model = metadata.get("head") or metadata.get("description", "")
-    if "rtdetr" in model.lower().replace("-", ""):
+    if metadata.get("library") == TRANSFORMERS or "rtdetr" in model.lower().replace("-", ""):
         layout = _Layout.NORMALISED_ROWS
     elif metadata.get("end2end") == "True" or "'nms': True" in metadata.get("args", ""):
         layout = _Layout.CORNER_ROWS

@@ -1,4 +1,4 @@
-"""A slimmed YOLOv5n trained from scratch, and the export of users' own Ultralytics models.
+"""A slimmed YOLOv5n trained from scratch.
 
 Ultralytics provides the network and its loss. The loop is ours, because its trainer keeps
 checkpoints as pickles and fetches fonts and weights.
@@ -6,16 +6,12 @@ checkpoints as pickles and fetches fonts and weights.
 
 from __future__ import annotations
 
-import shutil
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
-import ultralytics
 from ultralytics.cfg import get_cfg
 from ultralytics.nn.modules import Conv
 from ultralytics.nn.tasks import DetectionModel
@@ -23,18 +19,16 @@ from ultralytics.utils.torch_utils import initialize_weights
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
-from som_ros.core.files import refuse_existing, staged
 from som_ros.core.geometry import Array
 from som_ros.core.messages import VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.sensors import ColourImage
-from som_ros.frontends.detector import PADDING, Detector, letterbox
+from som_ros.frontends.detector import PADDING, letterbox
 from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.learn.export import export
 from som_ros.learn.job import Job
 from som_ros.learn.loop import fit, tensor
 from som_ros.learn.recipe import Recipe
-from som_ros.learn.tables import OPSET
 from som_ros.recording.bag import Bag
 from som_ros.recording.true_site import true_site
 
@@ -103,23 +97,6 @@ def train_detector(job: Job) -> None:
     }
     example = {"images": _batch(frames[:1]).contiguous()}
     export(_Inference(network), example, ["output0"], job.card(recipe), job.output, metadata=metadata)
-
-
-def export_detector(weights: Path, output: Path, width: int, height: int) -> None:
-    """Convert an Ultralytics checkpoint. It is a pickle, which can run any code when it is opened."""
-    refuse_existing(output)
-    if not weights.is_file() or weights.suffix != ".pt":
-        raise SomError(f"{weights} is not an Ultralytics .pt file; nothing is downloaded for you")
-    # Ultralytics writes beside its input, and would overwrite a file there.
-    with tempfile.TemporaryDirectory() as folder, staged(output) as partial:
-        copy = shutil.copy(weights, Path(folder, "weights.pt"))
-        try:
-            model = ultralytics.YOLO(copy)
-            made = model.export(format="onnx", imgsz=[height, width], opset=OPSET, simplify=False)
-        except Exception as error:  # Unpickling fails in any way that it likes.
-            raise SomError(f"Ultralytics cannot export {weights}: {str(error).splitlines()[0]}") from None
-        shutil.move(made, partial)
-        Detector(partial, weights)
 
 
 def _frames(bags: Sequence[Bag]) -> list[_Frame]:

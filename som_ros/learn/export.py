@@ -33,23 +33,36 @@ def export(
     `axes` names the axes of the inputs whose size may vary.
     """
     inputs = {name: value.cpu() for name, value in example.items()}
-    with staged(path) as partial, warnings.catch_warnings(), torch.no_grad():
+    with staged(path) as partial, torch.no_grad():
+        properties = {METADATA_KEY: card.model_dump_json(), **(metadata or {})}
+        write_graph(network, inputs, outputs, properties, partial, axes)
+        exported = Model(partial).run(**{name: value.numpy() for name, value in inputs.items()})
+        for name, ours, theirs in zip(outputs, network(*inputs.values()), exported, strict=True):
+            if not np.allclose(ours.numpy(), theirs, rtol=TOLERANCE, atol=TOLERANCE):
+                raise SomError(f"the exported model's {name} differs from PyTorch's")
+
+
+def write_graph(
+    network: torch.nn.Module,
+    inputs: Mapping[str, torch.Tensor],
+    outputs: Sequence[str],
+    metadata: Mapping[str, str],
+    path: Path,
+    axes: Mapping[str, Mapping[int, str]] | None = None,
+) -> None:
+    """As `export`, for a caller that has a check of its own."""
+    with warnings.catch_warnings(), torch.no_grad():
         warnings.simplefilter("ignore")  # The tracer warns about every shape that it fixes.
         torch.onnx.export(
             network.cpu().eval(),
             tuple(inputs.values()),
-            str(partial),
+            str(path),
             input_names=list(inputs),
             output_names=list(outputs),
             dynamic_axes=axes,
             opset_version=OPSET,
             dynamo=False,
         )
-        graph = onnx.load(partial)
-        onnx.helper.set_model_props(graph, {METADATA_KEY: card.model_dump_json(), **(metadata or {})})
-        onnx.save(graph, partial)
-
-        exported = Model(partial).run(**{name: value.numpy() for name, value in inputs.items()})
-        for name, ours, theirs in zip(outputs, network(*inputs.values()), exported, strict=True):
-            if not np.allclose(ours.numpy(), theirs, rtol=TOLERANCE, atol=TOLERANCE):
-                raise SomError(f"the exported model's {name} differs from PyTorch's")
+    graph = onnx.load(path)
+    onnx.helper.set_model_props(graph, dict(metadata))
+    onnx.save(graph, path)

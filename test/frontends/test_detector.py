@@ -77,7 +77,7 @@ def test_each_layout_gives_the_car_and_not_the_person(tmp_path, output, options,
         (COLUMNS, {"channels": 1}, "one RGB image"),
         (COLUMNS, {"imgsz": "[64, 64]"}, "one RGB image"),
         (COLUMNS, {"imgsz": "[100000, 100000]"}, "limit"),
-        (COLUMNS, {"names": "person, car"}, "not an Ultralytics detector"),
+        (COLUMNS, {"names": "person, car"}, "not a detector"),
     ],
 )
 def test_any_other_model_is_refused_when_it_is_opened(tmp_path, output, options, cause):

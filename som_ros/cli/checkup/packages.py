@@ -23,6 +23,7 @@ _MODULES = {
     "rosbags": "rosbags.rosbag2",
     "scipy": "scipy.spatial",
     "eclipse-sumo": "sumo",
+    "huggingface-hub": "huggingface_hub",
     "sionna-rt": "sionna.rt",
     "ultralytics-opencv-headless": "ultralytics",
 }
