@@ -44,6 +44,9 @@ _OVERHANG = 0.5  # Of the image's size. A box that reaches further outside is an
 class CameraSettings(LensSettings, NetworkSettings):
     confidence: float = Field(default=0.3, gt=0, lt=1, description="the least score of a detection")
     send_image: bool = Field(default=False, description="add the 224 x 224 image that ResNet schemes take")
+    detector_time: float = Field(
+        default=0.0, ge=0, le=5, description="for a replay: how long the detector takes on the pole, in s"
+    )
     vehicle_classes: str = Field(
         default=_COCO_VEHICLES,
         pattern=r"^\d+([, ]+\d+)*$",

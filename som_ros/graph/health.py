@@ -6,15 +6,17 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import combinations
+from itertools import combinations, pairwise
+from statistics import median_low
 from typing import NamedTuple
 
 import numpy as np
 
 from som_ros.core.messages import Result, Status
-from som_ros.graph.clocks import latency_allowed
+from som_ros.graph.clocks import MOST_LATE, latency_allowed
 
 _SILENCE = 2.0
+_MISSED, _GAPS = 2, 5  # A slower source is silent after so many of its periods, judged by so many.
 _KEPT = 512
 
 
@@ -39,6 +41,12 @@ class _Input:
     count: int = 0
     drops: int = 0
     losses_from: str = "nothing"
+
+    @property
+    def patience(self) -> float:
+        """A slow detector sends seldom, and takes its own images as seldom, a few at once."""
+        gaps = [later - earlier for earlier, later in pairwise(self.arrivals) if later > earlier][-_GAPS:]
+        return max(_SILENCE, _MISSED * min(median_low(gaps or [0.0]), MOST_LATE))
 
 
 class Health:
@@ -112,7 +120,7 @@ class Health:
                 f"{topic} drops": str(source.drops),
                 f"{topic} losses_from": source.losses_from,
             }
-            is_silent = min(age, self._age(self._stand_ins.get(topic, topic), now)) > _SILENCE
+            is_silent = min(age, self._age(self._stand_ins.get(topic, topic), now)) > source.patience
             if is_silent and (topic in self._steady or (topic in self._once and not source.count)):
                 problems.append(f"{topic} is silent: {why_silent(topic)}")
             elif recent and source.lead is not None:

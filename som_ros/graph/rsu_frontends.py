@@ -86,14 +86,29 @@ class CameraStage(_FrameStage):
             site.need_rsu().detector,
         )
         self._adopted_ns: int | None = None  # When another stack's boxes last came.
+        self._detector_ns = round(settings.detector_time * NANOSECONDS)
+        self._held: Outputs = []
+        self._due_ns = 0
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         if port == topics.CAMERA_DETECTIONS:
-            self._adopted_ns = now_ns
-        elif port == topics.IMAGE and self._adopted_ns is not None:
-            takes_over = self._has_detector and now_ns - self._adopted_ns > _DETECTIONS_GONE_NS
-            return super().receive(port, message, now_ns) if takes_over else []
+            self._adopted_ns, self._held = now_ns, []
+        elif port == topics.IMAGE:
+            if self._adopted_ns is not None and (
+                not self._has_detector or now_ns - self._adopted_ns <= _DETECTIONS_GONE_NS
+            ):
+                return []
+            if self._detector_ns:
+                return self._slowly(message, now_ns)
         return super().receive(port, message, now_ns)
+
+    def _slowly(self, image: Stamped, now_ns: int) -> Outputs:
+        """Miss frames and answer late, as it would live. A replay's clock stands while a detector runs."""
+        if now_ns < self._due_ns:
+            return []
+        ready, self._held = self._held, super().receive(topics.IMAGE, image, now_ns)
+        self._due_ns = now_ns + self._detector_ns
+        return ready
 
     def _step(self, frame: Stamped) -> Stamped:
         if isinstance(frame, Detections2D):

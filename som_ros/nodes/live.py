@@ -30,9 +30,9 @@ def run_graph(
     warm_up([node.name for node in nodes])  # Before ROS takes the signals, so that Ctrl-C ends it.
     with ros(network=network) as check:
         running = [StageNode(n.name, network, cli_args=own) for n, own in zip(nodes, arguments, strict=True)]
-        # The detector runs outside Python's lock, so it gains from a thread. The others would only queue.
-        groups = [[n for n in running if (n.get_name() == "camera_frontend") == own] for own in (True, False)]
-        spin([group for group in groups if group], check)
+        # A detector runs outside Python's lock, so each gains from a thread. The others would only queue.
+        cameras = [node for node in running if node.get_name() == "camera_frontend"]
+        spin([[node for node in running if node not in cameras], *([node] for node in cameras)], check)
 
 
 def node_command(
