@@ -19,14 +19,14 @@ from recordings import OUT
 
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array, Pose
-from som_ros.frontends.camera import CameraSettings
-from som_ros.frontends.detector import Detector
+from som_ros.frontends.detector import USUAL_CONFIDENCE, Detector
+from som_ros.learn.detectors.transformers_model import DETR_CONFIDENCE
 from som_ros.recording.importers.dair_v2x.labels import read_labels
 from som_ros.recording.importers.summary import Summary
 
 # DETR's own size for these images is 1333 x 750. The last is the default of `som export`.
 SIZES = (1344, 768), (960, 544), (640, 384)
-CONFIDENCES = CameraSettings().confidence, 0.9  # The front-end's default, and that of DETR's model card.
+CONFIDENCES = USUAL_CONFIDENCE, DETR_CONFIDENCE
 _HIT = 0.5  # intersection over union, as in PASCAL VOC
 _LARGE = 40  # pixels of height, from which KITTI calls an object easy
 _RIDERS = "motorcyclist", "tricyclist"  # A motorcycle is a vehicle to the front-end, but has no roof.

@@ -3,7 +3,7 @@
 
 /**/camera_frontend:
   ros__parameters:
-    confidence: 0.3           # the least score of a detection
+    confidence: 0.0           # the least score of a detection; 0 is the detector's own, or 0.3
     send_image: false         # add the 224 x 224 image that ResNet schemes take
     rectified: false          # the images are undistorted already; set for a topic named ..._rect
     device: "cpu"             # where its network runs: cpu or cuda

@@ -25,7 +25,7 @@ from som_ros.frontends.calibration import (
     calibration_for,
     pinhole_boxes,
 )
-from som_ros.frontends.detector import VEHICLES, Detector
+from som_ros.frontends.detector import USUAL_CONFIDENCE, VEHICLES, Detector
 
 # COCO's car, motorcycle, bus and truck, counted from 0 as YOLO does.
 _COCO_VEHICLES = "2, 3, 5, 7"
@@ -42,7 +42,9 @@ _OVERHANG = 0.5  # Of the image's size. A box that reaches further outside is an
 
 
 class CameraSettings(LensSettings, NetworkSettings):
-    confidence: float = Field(default=0.3, gt=0, lt=1, description="the least score of a detection")
+    confidence: float = Field(
+        default=0.0, ge=0, lt=1, description="the least score of a detection; 0 is the detector's own, or 0.3"
+    )
     send_image: bool = Field(default=False, description="add the 224 x 224 image that ResNet schemes take")
     detector_time: float = Field(
         default=0.0, ge=0, le=5, description="for a replay: how long the detector takes on the pole, in s"
@@ -81,7 +83,9 @@ class CameraFrontend:
         if self._detector is None:
             raise SomError("the site file names no detector; make one with `som export`")
         info = calibration_for(image.pixels, info, self._settings)
-        boxes, scores = self._detector.detect(image.pixels, self._settings.confidence)
+        boxes, scores = self._detector.detect(
+            image.pixels, self._settings.confidence or self._detector.confidence
+        )
         small: Array = np.zeros(0, np.uint8)
         if self._settings.send_image:
             small = cv2.resize(image.pixels, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
@@ -100,7 +104,7 @@ class CameraFrontend:
             raise SomError("the boxes are shares of the image, but must be in pixels")
         scores = np.where(found.scores > 0, np.minimum(found.scores, 1), 1.0)  # Zero is a score left unset.
         is_vehicle = np.array([_is_vehicle(name, numbers) for name in found.classes], bool)
-        kept = np.flatnonzero(is_vehicle & (scores >= self._settings.confidence))
+        kept = np.flatnonzero(is_vehicle & (scores >= (self._settings.confidence or USUAL_CONFIDENCE)))
         kept = kept[np.argsort(-scores[kept], kind="stable")]
         return _features(found, found.boxes[kept].clip(0, size), scores[kept], info)
 

@@ -17,6 +17,7 @@ from som_ros.core.limits import MAX_PIXELS, check_count
 from som_ros.core.models import Model
 
 VEHICLES = {"vehicle", "car", "van", "bus", "truck", "motorcycle"}
+USUAL_CONFIDENCE = 0.3  # The least score of a detection, unless a model names its own.
 _OVERLAP = 0.5
 _LEAST_PIXELS = 2.0  # Boxes all over a frame reach further than this, unless they are normalised.
 PADDING = 114  # The grey that Ultralytics trains with.
@@ -76,7 +77,7 @@ class Detector:
         try:
             names = {int(k): v.strip() for k, v in ast.literal_eval(metadata["names"]).items()}
             self._height, self._width = map(int, ast.literal_eval(metadata["imgsz"]))
-            task = metadata["task"]
+            task, self.confidence = metadata["task"], float(metadata.get("confidence", USUAL_CONFIDENCE))
         except (KeyError, ValueError, SyntaxError, TypeError, AttributeError):
             raise SomError(f"{name} is not a detector; make one with `som export`") from None
         if task not in ("detect", "segment"):

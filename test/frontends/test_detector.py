@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from som_ros.core.errors import SomError
+from som_ros.core.sensors import CameraInfo, ColourImage
+from som_ros.frontends.camera import CameraFrontend, CameraSettings
 from som_ros.frontends.detector import Detector
 
 onnx = pytest.importorskip("onnx")
@@ -83,6 +85,15 @@ def test_each_layout_gives_the_car_and_not_the_person(tmp_path, output, options,
 def test_any_other_model_is_refused_when_it_is_opened(tmp_path, output, options, cause):
     with pytest.raises(SomError, match=cause):
         detector(tmp_path, output, **options)
+
+
+def test_the_front_end_takes_a_models_own_threshold_unless_it_is_given_one(street, tmp_path):
+    detector(tmp_path, NORMALISED_ROWS, library="transformers", confidence="0.95")
+    rsu = street.site.rsu.model_copy(update={"detector": str(tmp_path / "model.onnx")})
+    info = CameraInfo(stamp_ns=0, width=400, height=200, intrinsics=np.array([300, 300, 199.5, 99.5]))
+    for settings, count in (CameraSettings(), 0), (CameraSettings(confidence=0.5), 1):
+        found = CameraFrontend(rsu, settings).step(ColourImage(stamp_ns=0, pixels=IMAGE), info)
+        assert len(found.boxes) == count
 
 
 def saved(architecture, folder):

@@ -73,7 +73,7 @@ def test_every_sensor_has_a_name_a_kind_and_a_node(tmp_path):
 def test_a_further_sensors_node_takes_parameters_of_its_own(tmp_path):
     (file := tmp_path / "p.yaml").write_text("/north/camera_frontend: {ros__parameters: {confidence: 0.6}}")
     nodes = configured(lambda given: rsu_graph(MANY, given, {}), file, "")
-    assert [node.settings.confidence for node in nodes[:2]] == [0.3, 0.6]
+    assert [node.settings.confidence for node in nodes[:2]] == [0, 0.6]
 
 
 @pytest.mark.parametrize(

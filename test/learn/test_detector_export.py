@@ -68,6 +68,7 @@ def test_the_front_end_finds_what_transformers_does(som, street, tmp_path, fetch
     info = CameraInfo(stamp_ns=0, width=384, height=128, intrinsics=np.array([300, 300, 191.5, 63.5]))
     rsu = changed(street.site, "rsu", detector=str(output)).rsu
     ours = CameraFrontend(rsu, CameraSettings(confidence=1e-4)).step(image, info)
+    assert Detector(output).confidence == (0.9 if family == "Detr" else 0.3)
 
     processor = transformers.AutoImageProcessor.from_pretrained(folder)
     network = transformers.AutoModelForObjectDetection.from_pretrained(folder)

@@ -26,7 +26,7 @@ class Tolerance(NamedTuple):
 
 
 FLOAT = Tolerance(0.0, 0.01, 0.01)
-# Eight bits move every score, so only a sure box must stay, and stay above the usual `confidence`.
+# Eight bits move every score, so this only tells a coarser model from a broken one.
 INT8 = Tolerance(0.9, 0.5, 0.25)
 _COMPARED = 100  # Each side's best boxes. It is as many as COCO scores, and as DETR gives.
 _ROUNDING = 0.5  # pixels

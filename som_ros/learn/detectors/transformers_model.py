@@ -14,6 +14,8 @@ from som_ros.core.geometry import Array
 from som_ros.frontends.detector import TRANSFORMERS, Candidates, vehicle_classes
 from som_ros.learn.export import write_graph
 
+# The threshold in the example of its model card. Under it, DETR's spare queries litter the road with boxes.
+DETR_CONFIDENCE = 0.9
 _LOCAL = {"local_files_only": True, "trust_remote_code": False}
 
 
@@ -62,6 +64,8 @@ class TransformersModel:
             "names": repr(self._labels),
             "imgsz": repr([height, width]),
         }
+        if self._network.config.model_type == "detr":
+            metadata["confidence"] = repr(DETR_CONFIDENCE)
         example = {"images": torch.zeros(1, 3, height, width)}
         write_graph(_Rows(self._network, self._processor), example, ["output0"], metadata, path)
 
