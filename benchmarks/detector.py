@@ -7,19 +7,23 @@ three sizes, in floats and in eight bits. Each row is kept in out/results, so a 
 from __future__ import annotations
 
 import argparse
+import shutil
+import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from common import Results, kept, overlaps, run_som, table
+from common import Results, kept, overlaps, table
 from PIL import Image
 from recordings import OUT
 
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array, Pose
 from som_ros.frontends.detector import USUAL_CONFIDENCE, Detector
+from som_ros.learn.detectors.export import ExportDiffers, export_detector, street_frames
+from som_ros.learn.detectors.int8 import quantise
 from som_ros.learn.detectors.transformers_model import DETR_CONFIDENCE
 from som_ros.recording.importers.dair_v2x.labels import read_labels
 from som_ros.recording.importers.summary import Summary
@@ -44,9 +48,19 @@ def detections(model: Path, images: list[Path]) -> Results:
     return {"frames": frames, "megabytes": model.stat().st_size / 1e6}
 
 
-def exported(name: str, source: str, options: list[object], images: list[Path]) -> Results:
-    if not (model := OUT / "models" / f"{name}.onnx").exists():
-        run_som("export", source, "-o", model, *options)
+def exported(source: Path, size: tuple[int, int], images: list[Path], *, int8: bool) -> Results:
+    """An int8 model that `som export` refuses is scored all the same, to show what its check keeps out."""
+    floats = OUT / "models" / f"{source.name}-{size[0]}x{size[1]}.onnx"
+    model = floats.with_stem(f"{floats.stem}-int8") if int8 else floats
+    try:
+        if not model.exists():
+            export_detector(source, model, *size, int8=int8)
+    except ExportDiffers as error:
+        if not int8:
+            raise
+        with tempfile.TemporaryDirectory() as folder:
+            quantise(copy := Path(shutil.copy(floats, folder)), street_frames()[0], *size)
+            return detections(copy, images) | {"refusal": str(error)}
     return detections(model, images)
 
 
@@ -87,7 +101,7 @@ def cells(results: Results, labels: list[tuple[Array, Array]]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of real data; docs/benchmarks.md lists it")
-    parser.add_argument("--model", default="facebook/detr-resnet-50", help="a name or a folder")
+    parser.add_argument("--model", type=Path, default="facebook/detr-resnet-50", help="a name or a folder")
     arguments = parser.parse_args()
     side = arguments.data / "dair-v2x" / "infrastructure-side"
     files = {image: side / "label" / "camera" / f"{image.stem}.json" for image in side.glob("image/*.jpg")}
@@ -98,12 +112,12 @@ def main() -> None:
 
     tag = f"{len(images)}-frames"
     found = {"Bundled": kept(f"detector-{tag}", partial(detections, MODELS / "detector.onnx", images))}
-    for width, height in reversed(SIZES):
+    for width, height in SIZES:
         for int8 in False, True:
-            name = f"{Path(arguments.model).name}-{width}x{height}" + "-int8" * int8
-            options: list[object] = ["--size", width, height, *["--int8"] * int8]
-            work_out = partial(exported, name, arguments.model, options, images)
-            found[f"{width} x {height}" + ", int8" * int8] = kept(f"{name}-{tag}", work_out)
+            name = f"{arguments.model.name}-{width}x{height}" + "-int8" * int8
+            work_out = partial(exported, arguments.model, (width, height), images, int8=int8)
+            results = kept(f"{name}-{tag}", work_out)
+            found[f"{width} x {height}" + ", int8" * int8 + " (refused)" * ("refusal" in results)] = results
 
     heights = np.concatenate([boxes[:, 3] - boxes[:, 1] for boxes, _ in labels])
     counts = f"{len(images)} images, {len(heights)} vehicles, {(heights >= _LARGE).sum()} of them large"

@@ -21,10 +21,14 @@ from som_ros.recording.bag import Bag
 MAX_INPUT_PIXELS = 2048 * 2048  # At this size one layer of DETR's attention takes 0.5 GB.
 
 
+class ExportDiffers(SomError):
+    """The export runs, but does not find what its source does."""
+
+
 def export_detector(model: Path, output: Path, width: int, height: int, *, int8: bool = False) -> None:
     """`model` is an Ultralytics .pt file, or a Hugging Face model's folder or name."""
     check_count(width * height, MAX_INPUT_PIXELS, "pixels at a detector's input")
-    source, (first, last) = _opened(model, int8=int8), _street_frames()
+    source, (first, last) = _opened(model, int8=int8), street_frames()
     image = cv2.resize(last, (width, height))  # So that neither side resizes it, each in its own way.
     with staged(output) as partial:
         with _blaming(f"cannot export {model}"):
@@ -38,7 +42,7 @@ def export_detector(model: Path, output: Path, width: int, height: int, *, int8:
             expected = source.candidates(image)
         if found := difference(expected, exported, (width, height), INT8 if int8 else FLOAT):
             remedy = "; try it without --int8" * int8
-            raise SomError(f"the export differs from {model}, and was not kept: {found}{remedy}")
+            raise ExportDiffers(f"the export differs from {model}, and was not kept: {found}{remedy}")
 
 
 def _opened(model: Path, *, int8: bool) -> Source:
@@ -73,7 +77,7 @@ def _blaming(failure: str) -> Iterator[None]:
         raise SomError(f"{failure}: {cause}") from None
 
 
-def _street_frames() -> tuple[Array, Array]:
+def street_frames() -> tuple[Array, Array]:
     """The bundled street's first and last, which are rendered, and have cars and lorries."""
     bag = Bag(RECORDINGS / "street")
     first, *_, last = bag.read(bag.stream_of(topics.IMAGE) or topics.IMAGE, ColourImage)
