@@ -11,7 +11,10 @@ from som_ros.core.files import refuse_existing
 
 
 def export(
-    source: Annotated[Path, Argument(help="A bag, or an Ultralytics .pt file that you trust.")],
+    source: Annotated[
+        Path,
+        Argument(help="A bag, a Hugging Face model's name or folder, or an Ultralytics .pt that you trust."),
+    ],
     output: Annotated[
         Path,
         Option(
@@ -22,12 +25,13 @@ def export(
         tuple[int, int], Option(metavar="W H", help="A detector's input, in multiples of 32.")
     ] = (640, 384),
     table: Table = "",
+    int8: Annotated[bool, Option("--int8", help="Quantise a Hugging Face detector, for speed.")] = False,
     site: OtherSite = None,
     params: Params = None,
     scheme: Scheme = "",
     model: Model = None,
 ) -> None:
-    """Write a bag's paths for Sionna or MATLAB, or an Ultralytics model as a detector.
+    """Write a bag's paths for Sionna or MATLAB, or a detection model as a detector.
 
     Beams, tracks and scatterers go to CSV. A bag that lacks what is asked for is replayed first.
     """
@@ -35,9 +39,9 @@ def export(
     if output.suffix.lower() == ".onnx":
         if any(side % 32 or side < 32 for side in size):
             raise SomError(f"--size takes multiples of 32, not {size[0]} {size[1]}")
-        from som_ros.learn.detector import export_detector
+        from som_ros.learn.detectors.export import export_detector
 
-        export_detector(source, output, *size)
+        export_detector(source, output, *size, int8=int8)
     elif output.suffix.lower() in (".npz", ".mat", ".csv"):
         from som_ros.recording.bag import Bag
         from som_ros.recording.outputs import export_outputs
