@@ -54,7 +54,6 @@ THREE, NO_REPORTS = Case(3, ("traced", "geometric", *BASELINES)), Case(0)
 CASES = {
     THREE: "Three probes",
     Case(1, ("traced", *BASELINES)): "One probe",
-    Case(1, ("geometric",)): "",
     NO_REPORTS: "No reports",
     Case(0, ("geometric",)): "",
     Case(3, absent=("lidar",)): "Three probes, no LiDAR",
@@ -94,30 +93,35 @@ def size(slots: Array) -> str:
 
 
 def forecasts(slots: Array) -> dict[str, tuple[Array, Array]]:
-    """Each stated chance, and whether it came true."""
+    """Each stated chance, and whether it came true.
+
+    The last is only of the links that are truly clear, on which even a calibrated chance is too high.
+    """
     now = slots[np.isfinite(slots["los_probability"])]
-    clear = now[~now["blocked"] & (now["traced_for"] >= WINDOW - _HORIZON)]
+    ahead = now[now["traced_for"] >= WINDOW - _HORIZON]
+    chances, are_cut = ahead["blockage_probability"], ahead["cut_in"] < WINDOW - _HORIZON / 2
     return {
         "No line of sight at the target": (1 - now["los_probability"], now["blocked"]),
-        "A clear link is cut within 1 s": (clear["blockage_probability"], clear["cut_in"] + _HORIZON < 1.05),
+        "Cut within 1 s": (chances, are_cut),
+        "The same, of truly clear links": (chances[~ahead["blocked"]], are_cut[~ahead["blocked"]]),
     }
 
 
 def foresight_row(label: str, slots: Array) -> list[str]:
     """A Brier score stands beside that of always giving the mean."""
-    (chances, cuts), (_, comes) = pairs = forecasts(slots).values()
+    (chances, cuts), *_ = pairs = forecasts(slots).values()
     briers = [f"{np.mean((p - true) ** 2):.3f} ({np.var(true):.3f})" for p, true in pairs]
     timed = slots[~slots["blocked"] & slots["announces"] & (slots["cut_in"] < WINDOW)]
     # A cut that is first traced in a slot began half a period before it, on average.
     errors = np.abs(timed["blockage_time"] - timed["cut_in"] - _HORIZON / 2)
     errors = errors[np.isfinite(errors)]
     timing = f"{np.median(errors):.2f}" if len(errors) else "-"
-    return [label, number(float(np.mean((chances > 0.5) == cuts))), *briers, str(comes.sum()), timing]
+    return [label, number(float(np.mean((chances > 0.5) == cuts))), *briers, timing]
 
 
 def draw_reliability(by_label: dict[str, Array], path: Path) -> None:
-    figure = Figure((9, 4.2), layout="constrained")
-    panels = figure.subplots(1, 2, sharey=True)
+    figure = Figure((11, 3.8), layout="constrained")
+    panels = figure.subplots(1, 3, sharey=True)
     for label, slots in by_label.items():
         for axes, (title, (chances, true)) in zip(panels, forecasts(slots).items(), strict=True):
             bins = [(low <= chances) & (chances <= high) for low, high in pairwise(EDGES)]
@@ -161,14 +165,7 @@ def main() -> None:
         foreseen["DAIR-V2X"] = slots = labelled_slots(Bag(path))
         scores = summarise_traced(slots)
         table(f"DAIR-V2X ({size(slots)})", header[4:7], [[number(scores[key]) for key in KEYS[2:5]]])
-    header = [
-        "",
-        "State right",
-        "Brier: state",
-        "Brier: cut within 1 s",
-        "Slots before a cut",
-        "Time error, s",
-    ]
+    header = ["", "State right", "Brier: state", "Cut within 1 s", "Of clear links", "Time error, s"]
     table("The forecast", header, (foresight_row(*each) for each in foreseen.items()))
 
 

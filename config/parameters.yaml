@@ -31,6 +31,7 @@
   ros__parameters:
     scheme: "default"         # a scheme's name, or your own as module:Class
     model: ""                 # the scheme's model file, if not the bundled one
+    scheme_settings: ""       # a YAML file of your own scheme's settings
     horizon: 0.0              # how far ahead, in s; 0 is the site's slot
     max_wait: 0.04            # how long to wait for a sensor, in s
     max_angle_std: 0.0        # a less certain beam is invalid, in rad; 0 is the array's own limit
@@ -50,6 +51,7 @@
   ros__parameters:
     scheme: "default"         # a scheme's name, or your own as module:Class
     model: ""                 # the scheme's model file, if not the bundled one
+    scheme_settings: ""       # a YAML file of your own scheme's settings
     max_skew: 0.06            # scans this far apart are a pair, in s
     max_wait: 0.08            # how long to wait for the other end, in s
     rain_rate: 0.0            # rain along every path, in mm/h

@@ -2,6 +2,7 @@
 
 import copy
 import zlib
+from collections import Counter
 from dataclasses import fields, is_dataclass, replace
 from types import SimpleNamespace
 
@@ -146,7 +147,8 @@ def test_a_front_end_answers_anything_and_then_goes_on_as_before(street, traffic
 def test_the_predictor_survives_anything_and_its_later_beams_are_right(street, traffic, port):
     node = graph_for(street, {})[-1]
     inputs = [item[1:] for item in traffic if item[0].name == node.name]
-    cars = sorted({m.vehicle_id for own, _, m in inputs if own == topics.POSITION})[:2]
+    fixes = Counter(m.vehicle_id for own, _, m in inputs if own == topics.POSITION)
+    cars = [car for car, _ in fixes.most_common(2)]
     inputs = [item for item in inputs if getattr(item[2], "vehicle_id", cars[0]) in cars]
     target = next(
         index for index, item in enumerate(inputs) if item[0] == port and item[1] > 1000.15 * SECOND
