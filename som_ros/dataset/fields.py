@@ -33,7 +33,8 @@ AGES = "The sample's stamp less that input's, in s. Slightly negative for one th
 LABELS = {
     "best_beam": "The id of the codebook's strongest beam. Null if no path reaches the array's front.",
     "beam_powers": "An .npz file. powers_db: (beams,) float32, in the order of the pole's `beam_ids`.",
-    "beams_from": "traced: from the paths, in dB over the power sent, and -300 for none. "
+    "beams_from": "traced: from the paths, as the mean over the radio's band, in dB over the power sent, "
+    "and -300 for none. "
     "sweep: as the radio reported them. "
     "direction: the pattern towards the antenna, in dB over the array's full gain, blind to obstacles.",
     "scored": "Whether the traced scores of `som eval` count this slot.",

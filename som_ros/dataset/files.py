@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import shutil
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import cv2
 import numpy as np
 
+from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geodesy import place_of
 from som_ros.core.geometry import Array, azimuth_elevation, unit
 from som_ros.core.messages import Csi, PathTruth, Stamped, VehiclePosition
-from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry
-from som_ros.core.site import Site
+from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry, Transforms
+from som_ros.core.site import Rsu, save_site
+from som_ros.graph.placement import Placement
+from som_ros.recording.bag import SITE_FILE, Bag
 from som_ros.recording.codec import decode
+from som_ros.recording.placement import placed_site
 from som_ros.recording.record import Record
 
 _JPEG = b"\xff\xd8"  # How each one starts.
@@ -24,8 +29,24 @@ _SINGLE_REACH = 2.0**14  # m within which float32 resolves a millimetre. A cloud
 class Files:
     """One run's. Each method gives what a sample then holds: a path from the data set's root, or a value."""
 
-    def __init__(self, root: Path, run: str, site: Site) -> None:
-        self._root, self._run, self._site = root, PurePosixPath("runs", run), site
+    def __init__(self, root: Path, run: str, bag: Bag) -> None:
+        self._root, self._run, self._site = root, PurePosixPath("runs", run), placed_site(bag)
+        self._frames = Placement(self._site, None)  # For positions that are not in the site's frame.
+        for transforms in bag.read(topics.TF_STATIC.lstrip("/"), Transforms):
+            self._frames.take(topics.TF_STATIC, transforms)
+
+    def site(self) -> None:
+        """With its codebooks beside it, so that the folder can be moved or shared."""
+        poles = tuple(map(self._with_codebook, self._site.poles))
+        own = {"rsu": poles[0], "other_poles": poles[1:] or None} if poles else {}
+        save_site(self._site.model_copy(update=own), self.place(SITE_FILE))
+
+    def _with_codebook(self, pole: Rsu) -> Rsu:
+        if not pole.beam_array.codebook:
+            return pole
+        name = f"{pole.id}-codebook{Path(pole.beam_array.codebook).suffix}"
+        shutil.copyfile(pole.beam_array.codebook, self.place(name))
+        return pole.model_copy(update={"beam_array": pole.beam_array.model_copy(update={"codebook": name})})
 
     def place(self, *parts: str) -> Path:
         path = self._root.joinpath(self._run, *parts)
@@ -68,7 +89,9 @@ class Files:
                 folder, number, response=response, subcarriers=message.subcarriers, carrier=message.carrier
             )
         if isinstance(message, VehiclePosition):
-            return [*place_of(message, self._site).tolist(), message.accuracy]
+            placed = self._frames.take(topics.POSITION, message)
+            assert isinstance(placed, VehiclePosition)
+            return [*place_of(placed, self._site).tolist(), message.accuracy]
         assert isinstance(message, Odometry)
         return [*message.pose.position.tolist(), *message.pose.quaternion.tolist()]
 

@@ -9,15 +9,13 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.progress import progress, say
-from som_ros.core.site import save_site
 from som_ros.dataset import fields
 from som_ros.dataset.files import Files
 from som_ros.dataset.labels import Blockages, targets
 from som_ros.dataset.streams import Pick, Streams
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.radio.codebook import Codebook
-from som_ros.recording.bag import SITE_FILE, Bag
-from som_ros.recording.placement import placed_site
+from som_ros.recording.bag import Bag
 from som_ros.recording.sweeps import sweep_topic
 
 Sample = dict[str, Any]
@@ -50,7 +48,7 @@ def check_bag(bag: Bag) -> None:
 
 def write_run(bag: Bag, root: Path, name: str, timing: Timing) -> Run:
     """Write the files that the samples name. One that several share is written once."""
-    files, streams = Files(root, name, bag.site), Streams(bag)
+    files, streams = Files(root, name, bag), Streams(bag)
     aligned = _aligned(bag, files, streams, timing)
     if not aligned:
         raise SomError(f"{bag.path} has no link with both labels and an input; `som info` shows its stamps")
@@ -74,7 +72,7 @@ def write_run(bag: Bag, root: Path, name: str, timing: Timing) -> Run:
                 sample[field] = value
                 sample[field + fields.AGE] = (sample["stamp_ns"] - pick.stamp_ns) / NANOSECONDS
                 inputs[field] = fields.INPUTS[streams.by_topic[pick.topic].kind]
-    save_site(placed_site(bag), files.place(SITE_FILE))
+    files.site()
     samples = sorted((sample for sample, _ in aligned), key=lambda s: (s["stamp_ns"], s["tx_id"], s["rx_id"]))
     return Run(samples, inputs, _description(bag, streams) | {"unusable_messages": len(faults)})
 

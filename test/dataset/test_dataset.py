@@ -1,4 +1,5 @@
 import json
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,10 +11,12 @@ from sweep_site import passes, write_arrays
 
 from som_ros.core import topics
 from som_ros.core.files import RECORDINGS
+from som_ros.core.geometry import Pose
 from som_ros.core.messages import PathTruth, VehiclePosition, VehicleTruth
-from som_ros.core.sensors import Cloud, ColourImage, DepthImage
-from som_ros.core.site import Site, Source
+from som_ros.core.sensors import Cloud, ColourImage, DepthImage, Odometry, Transforms
+from som_ros.core.site import Site, Source, load_site
 from som_ros.dataset import fields
+from som_ros.radio.codebook import Codebook
 from som_ros.recording.bag import Bag, write_bag
 
 ROOT = Path(__file__).parents[2]
@@ -155,6 +158,27 @@ def test_sweeps_are_labels(som, samples, tmp_path):
     found = samples(tmp_path / "bag", "--horizon", 0)
     assert [each["best_beam"] for each in found] == [p.argmax() + 1 for one in made for p in one.powers]
     assert all(each["position"] and each["beams_from"] == "sweep" for each in found)
+
+
+def test_the_folder_has_its_own_codebook(som, samples, tmp_path):
+    source = write_arrays(tmp_path / "in", passes(1, 6))
+    assert som("convert", "deepsense", source, "-o", tmp_path / "bag")[0] == 0
+    samples(tmp_path / "bag")
+    shutil.rmtree(tmp_path / "bag")
+    site = load_site((tmp_path / "out").rename(tmp_path / "moved") / "runs" / "bag" / "site.yaml")
+    assert Codebook.of(site.rsu.beam_array).ids.tolist() == list(range(1, 65))
+
+
+def test_a_position_in_another_frame_is_placed_by_tf_static(samples, tmp_path):
+    source, shift = Bag(drive(tmp_path / "plain")), np.array([100.0, -50, 0])
+    link = Odometry(stamp_ns=ns(0), frame=SITE.frame, child_frame="utm", pose=Pose.from_rpy(shift, (0, 0, 0)))
+    with write_bag(tmp_path / "bag", SITE) as bag:
+        bag.write("tf_static", ns(0), Transforms(stamp_ns=ns(0), links=(link,)))
+        for record in source.records(source.types.keys() - {topics.POSITION}):
+            bag.copy(record)
+        for fix in source.read(topics.POSITION, VehiclePosition):
+            bag.write(topics.POSITION, fix.stamp_ns, replace(fix, frame="utm", position=fix.position - shift))
+    assert samples(tmp_path / "bag")[1]["position"][:2] == pytest.approx(antenna(1)[:2])
 
 
 def test_a_second_pole_has_its_own_inputs(samples, tmp_path):
