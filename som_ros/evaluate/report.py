@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
@@ -22,6 +23,7 @@ from som_ros.evaluate.page.scenes import Picture, pictures_of
 from som_ros.evaluate.pictures import beam_picture, channel_picture
 from som_ros.evaluate.results import Evaluation
 from som_ros.evaluate.traced_scores import TRACED_KEYS
+from som_ros.recording.bag import SITE_FILE, Bag
 
 HEADLINES = {
     "beam": (
@@ -106,10 +108,31 @@ def html_report(evaluation: Evaluation, title: str = "som_ros") -> str:
     )
 
 
+def _names(bags: Sequence[Bag]) -> dict[Path, str]:
+    """Each bag's folder, with as few of those above it as tell them all apart."""
+    paths = {bag.path for bag in bags}
+    for count in range(1, max([1, *(len(path.parts) for path in paths)]) + 1):
+        names = {path: Path(*path.parts[-count:]).as_posix() for path in paths}
+        if len(set(names.values())) == len(paths):
+            break
+    return names
+
+
+def _conditions(evaluation: Evaluation) -> Iterator[str]:
+    """The trial's own, and what `--site` and `--params` have changed."""
+    others = {bag.site_file.name for bag in evaluation.bags if bag.site_file != bag.path / SITE_FILE}
+    yield from (f"the site file {name}" for name in sorted(others))
+    if trial := evaluation.trial:
+        yield from trial.conditions()
+        for node, values in trial.parameters.items():
+            if stated := [f"{key} = {value}" for key, value in values.items() if key != "horizon"]:
+                yield f"{node}'s {', '.join(stated)}"
+
+
 def _introduction(evaluation: Evaluation) -> Iterator[Html]:
-    bags, trial = evaluation.bags, evaluation.trial
+    bags, trial, names = evaluation.bags, evaluation.trial, _names(evaluation.bags)
     described = [
-        tag("p", f"{bag.path.name}: {bag.site.name} ({source.kind}). {source.description}", class_="note")
+        tag("p", f"{names[bag.path]}: {bag.site.name} ({source.kind}). {source.description}", class_="note")
         for bag in bags
         for source in [bag.site.source]
     ]
@@ -117,9 +140,9 @@ def _introduction(evaluation: Evaluation) -> Iterator[Html]:
         yield from described
     else:
         yield folded([f"{len(bags)} recordings"], *described)
-    if trial and (conditions := trial.conditions()):
+    if conditions := list(_conditions(evaluation)):
         yield tag("p", f"Scored with {'; '.join(conditions)}.")
-    if trial and (seen := [bag.path.name for bag in bags if trial.was_trained_on(bag)]):
+    if trial and (seen := [names[bag.path] for bag in bags if trial.was_trained_on(bag)]):
         yield tag("p", f"A model was trained on {', '.join(seen)}, which flatters it.", class_="worse")
 
 
@@ -175,6 +198,7 @@ def _worst_moments(evaluation: Evaluation) -> Iterator[Html]:
         if moments := evaluation.moments.get((part, lead)):
             chosen[part, lead] = moments
     drawn = pictures_of([moment for moments in chosen.values() for moment in moments])
+    names = _names([*evaluation.bags, *(moment.bag for moment in drawn)])
     yield tag("h2", "The worst moments")
     yield tag(
         "p",
@@ -186,13 +210,13 @@ def _worst_moments(evaluation: Evaluation) -> Iterator[Html]:
     for (part, lead), moments in chosen.items():
         yield tag("h3", _MOMENTS[part], " ", tag("small", f"scheme {lead}"))
         for moment in moments:
-            yield _moment(moment, drawn[moment], is_open=moment is moments[0])
+            yield _moment(moment, names[moment.bag.path], drawn[moment], is_open=moment is moments[0])
 
 
-def _moment(moment: Moment, drawn: Sequence[Picture], *, is_open: bool) -> Html:
+def _moment(moment: Moment, recording: str, drawn: Sequence[Picture], *, is_open: bool) -> Html:
     bag, count = moment.bag, f"; the worst of {moment.alike:,}" if moment.alike > 1 else ""
     seconds = (moment.stamp_ns - next(bag.records(bag.types)).time_ns) / NANOSECONDS
-    where = f"{' to '.join(moment.ends)}, {seconds:.2f} s into {bag.path.name}{count}"
+    where = f"{' to '.join(moment.ends)}, {seconds:.2f} s into {recording}{count}"
     said = (
         ["The scheme said ", tag("q", moment.said), "."]
         if moment.said

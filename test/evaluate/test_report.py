@@ -1,6 +1,7 @@
 """The report's page: its figures, their baselines, and the worst moments."""
 
 import re
+import warnings
 from dataclasses import replace
 from html import unescape
 from types import SimpleNamespace
@@ -8,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 from helpers import copy_bag, first_frames, ns
+from matplotlib.figure import Figure
 from pole_sites import Sharing
 from sweep_site import passes, write_native
 from traced_site import BLOCKED, PANEL, antenna, site_of, write_two_poles
@@ -23,6 +25,7 @@ from som_ros.evaluate.channel_scores import Statistics, summarise_channels
 from som_ros.evaluate.evaluation import Evaluation, Trial, evaluate
 from som_ros.evaluate.page.glossary import MEANINGS
 from som_ros.evaluate.page.headlines import Headline
+from som_ros.evaluate.page.markup import image
 from som_ros.evaluate.page.scenes import pictures_of
 from som_ros.evaluate.pole_truth import PoleTruth
 from som_ros.evaluate.radio_baselines import line_of_sight
@@ -118,6 +121,29 @@ def test_a_moment_has_its_own_frame_and_the_schemes_reason_as_text(street, tmp_p
     assert "measured and simulated" in opening(page)
     assert f"INVALID: {reason}" in words(page)
     assert "<img src=x>" not in page
+
+
+def test_it_names_another_site_file_and_every_parameter(bag, tmp_path):
+    save_site(bag.site, tmp_path / "other.yaml")
+    parameters = {"camera_frontend": {"detector_time": 0.6}, "beam_predictor": {"horizon": 0.2}}
+    evaluation = evaluate([Bag(bag.path, tmp_path / "other.yaml")], Trial(["hold"], parameters=parameters))
+    assert (
+        "Scored with the site file other.yaml; a horizon of 0.2 s; camera_frontend's detector_time = 0.6."
+    ) in opening(html_report(evaluation))
+
+
+def test_recordings_in_folders_of_one_name_are_told_apart(bag, tmp_path):
+    bags = [copy_bag([bag], tmp_path / day / "run") for day in ("monday", "tuesday")]
+    page = html_report(evaluate(bags, Trial(["line-of-sight"])))
+    assert re.findall(r"(\S*run): ", opening(page)) == ["monday/run", "tuesday/run"]
+    assert "s into monday/run" in words(page)
+
+
+def test_a_name_in_any_script_is_drawn_without_a_warning():
+    (figure := Figure((1, 1))).suptitle("車1")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        image(figure, "")
 
 
 def test_a_bag_too_short_to_score_says_so(street, tmp_path):

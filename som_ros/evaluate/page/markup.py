@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import io
+import warnings
 from collections.abc import Sequence
 from html import escape
 
@@ -66,7 +67,9 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Html:
 
 def image(figure: Figure, description: str, *, is_photo: bool = False) -> Html:
     data, (kind, dpi) = io.BytesIO(), ("jpeg", 180) if is_photo else ("png", 100)
-    figure.savefig(data, format=kind, dpi=dpi)
+    with warnings.catch_warnings():  # A name in a script that Matplotlib's font lacks is whole in the text.
+        warnings.filterwarnings("ignore", r"Glyph \d+ .*missing")
+        figure.savefig(data, format=kind, dpi=dpi)
     return tag(
         "img", alt=description, src=f"data:image/{kind};base64,{base64.b64encode(data.getvalue()).decode()}"
     )
