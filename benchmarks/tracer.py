@@ -23,7 +23,7 @@ from som_ros.radio.metrics import decibels, delay_spread, echo_profile
 from som_ros.sim.crossroad import Crossroad
 from som_ros.sim.junction.convergence import SIONNA_SAMPLES, sampled_paths
 from som_ros.sim.junction.facets import Elements, Facets, dot
-from som_ros.sim.junction.links import End, JunctionTracer
+from som_ros.sim.junction.links import End, LinkTracer
 from som_ros.sim.junction.passage import point_on
 from som_ros.sim.junction.place import make_place
 from som_ros.sim.links import CARRIER
@@ -49,9 +49,7 @@ class Scene(NamedTuple):
 def crossroad(site_id: int = 100) -> Scene:
     made = Crossroad(site_id, 0, _ENDS, "high")
     truth, _ = next(made.frames(1))
-    world = World(made._world.town, made._world.vehicles, CARRIER)
-    world.place([motion.pose for motion in made._traffic.motions()])
-    return Scene(world, truth.antennas[:_ENDS])
+    return Scene(made.world, truth.antennas[:_ENDS])
 
 
 def junction(site_id: int = 101, city: str | None = None) -> Scene:
@@ -219,7 +217,7 @@ def _channel_row(name: str, geometry: Geometry, materials: Array, truths: Sequen
 def whole_channels(scene: Scene) -> list[PathTruth]:
     """Between every two ends, with diffuse paths, as a junction's truth is made."""
     ends = {str(index): End(end, _STILL) for index, end in enumerate(scene.ends)}
-    return JunctionTracer(scene.world).trace(
+    return LinkTracer(scene.world).trace(
         0, ends, list(combinations(ends, 2)), [None] * len(scene.world.vehicles)
     )
 

@@ -86,11 +86,12 @@ def sionna_links(count: int, vehicles: int, diffraction: bool) -> Figures:
     """For each link. Sionna traces all of a frame's links in one call, on the true meshes."""
     from som_ros.sim.backend import dr
     from som_ros.sim.crossroad import Crossroad
+    from som_ros.sim.sampled import SampledSolver
 
     dr.set_thread_count(len(os.sched_getaffinity(0)))
-    scene = Crossroad(_SITE, _SEED, vehicles, _DENSITY)
+    scene = Crossroad(_SITE, _SEED, vehicles, _DENSITY, separate=True)
     antennas = (truth.antennas for truth, _ in scene.frames(count))
-    solve = partial(scene.tracer.solve, diffraction=diffraction)
+    solve = partial(SampledSolver(scene.world, vehicles).solve, diffraction=diffraction)
     return timed(solve, antennas, len(scene.site.need_v2x().links), warm_up=2)
 
 

@@ -13,7 +13,7 @@ from som_ros.core.geometry import Array
 from som_ros.core.messages import Interaction, PathTruth
 from som_ros.core.site import V2x
 
-# A terminal's clock differs from the truth's by about 10 ms. Snapshots are 100 ms apart.
+# A terminal's clock differs from the truth's by about 10 ms. Snapshots are usually 100 ms apart.
 _SAME_SNAPSHOT_NS = 45_000_000
 
 
@@ -53,6 +53,8 @@ class TruthIndex:
         for truth in self.all:
             self._links[truth.tx_id, truth.rx_id].append(truth)
         self._stamps = {link: np.array([t.stamp_ns for t in found]) for link, found in self._links.items()}
+        periods_ns = np.diff(np.unique([truth.stamp_ns for truth in self.all]))
+        self._reach_ns = int(np.min(periods_ns // 2, initial=_SAME_SNAPSHOT_NS))
 
     def forecastable(self, horizon_ns: int) -> list[PathTruth]:
         """All but each link's first, for which a forecast would have to be older than the link."""
@@ -66,6 +68,6 @@ class TruthIndex:
         for link in (tx_id, rx_id), (rx_id, tx_id):
             if link in self._stamps:
                 apart = np.abs(self._stamps[link] - stamp_ns)
-                if apart.min() <= _SAME_SNAPSHOT_NS:
+                if apart.min() <= self._reach_ns:
                     return self._links[link][int(apart.argmin())]
         return None

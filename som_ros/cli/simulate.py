@@ -64,14 +64,18 @@ def street(
         bool,
         Option("--shuttle", help="One car that passes to and fro, 32 frames a pass, for `som calibrate`."),
     ] = False,
+    viwi: Annotated[
+        bool,
+        Option("--viwi", help="As --paper, on ViWi's grid: one light for all seeds, and no holes in depth."),
+    ] = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """A roadside unit with an RGB-D camera and a sub-6 GHz array, and passing vehicles."""
-    if paper + shuttle + (vehicles not in (None, 1)) > 1:
+    if (paper or viwi) + shuttle + (vehicles not in (None, 1)) > 1:
         raise SomError("--paper and --shuttle each have one vehicle, and do not go together")
     options = {"frames": frames, "vehicles": vehicles or 4, "paper": paper, "shuttle": shuttle}
-    _simulate_all("street", output, site_ids, seeds, options, jobs, scheduler)
+    _simulate_all("street", output, site_ids, seeds, options | {"viwi": viwi}, jobs, scheduler)
 
 
 @app.command()
@@ -85,12 +89,15 @@ def crossroad(
     reseed: Annotated[
         bool, Option("--reseed", help="Trace each link twice, to show the labels' noise.")
     ] = False,
+    paper: Annotated[
+        bool, Option("--paper", help="The scatterer paper's setting: frames 10 ms apart, and exact poses.")
+    ] = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
     """Cars and buses with LiDAR at a junction, and a 28 GHz link between every two."""
     options = {"frames": frames, "vehicles": vehicles, "density": density.value, "reseed": reseed}
-    _simulate_all("crossroad", output, site_ids, seeds, options, jobs, scheduler)
+    _simulate_all("crossroad", output, site_ids, seeds, options | {"paper": paper}, jobs, scheduler)
 
 
 @app.command()

@@ -114,6 +114,7 @@ def channel_snapshots(
         points, cuboids = truth.points[labelled(truth)], scatterers.cuboids
         counted = cuboids if truth.has_points else cuboids[:0]  # Without points there are no labels.
         again = reseeded.find(truth.tx_id, truth.rx_id, truth.stamp_ns)
+        again = again if again and again.stamp_ns == truth.stamp_ns else None
         around = traffic.get(truth.stamp_ns)
         driving = np.zeros(len(cuboids), bool)
         if around:

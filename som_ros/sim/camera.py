@@ -19,6 +19,7 @@ from som_ros.sim.world import Hits, World
 
 FIELD_OF_VIEW = np.radians(100)
 _DEPTH_RANGE = 60.0
+_HOLES = 0.005  # of the pixels
 _MIN_PIXELS = 60
 DepthSensor = Callable[[Array, np.random.Generator], Array]  # From true depth to measured, NaN where unknown.
 
@@ -97,9 +98,12 @@ class RgbdCamera:
         return np.asarray(np.clip(image + noise, 0, 255).astype(np.uint8))
 
 
-def fine_depth(metres: Array, rng: np.random.Generator, variance: float | None = None) -> Array:
+def fine_depth(
+    metres: Array, rng: np.random.Generator, variance: float | None = None, *, has_holes: bool = True
+) -> Array:
     """Depth to 60 m with a few holes. Without a `variance`, its noise is 1 cm plus 0.2% of the range."""
-    depth = np.where((metres > _DEPTH_RANGE) | (rng.random(metres.shape) < 0.005), np.float32(np.nan), metres)
+    holes = has_holes & (rng.random(metres.shape) < _HOLES)
+    depth = np.where((metres > _DEPTH_RANGE) | holes, np.float32(np.nan), metres)
     deviation = np.sqrt(variance) if variance else 0.01 + 0.002 * depth
     depth += deviation * rng.standard_normal(depth.shape, np.float32)
     return depth

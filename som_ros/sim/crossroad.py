@@ -7,12 +7,14 @@ from itertools import combinations
 from pathlib import Path
 
 from som_ros.core import topics
-from som_ros.core.messages import Stamped, VehicleTruth
+from som_ros.core.messages import PathTruth, Stamped, VehicleTruth
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.site import Site, V2x
 from som_ros.recording.bag import write_bag
 from som_ros.sim import lidar, links
+from som_ros.sim.junction.links import LinkTracer
+from som_ros.sim.junction.search import Effort
 from som_ros.sim.run import FRAME, Run, frame_time, vehicle_truth
 from som_ros.sim.town import Road, make_town
 from som_ros.sim.traffic import CrossroadTraffic
@@ -21,13 +23,30 @@ from som_ros.sim.world import World
 
 _DENSITIES = {"low": (5, 1), "medium": (9, 3), "high": (14, 6)}  # cars, buses
 _CLOCK_ERROR_NS = 5_000_000  # Either way, so two clocks differ by up to 10 ms.
+# s. In its authors' SynthSoM trajectories, vehicles move about 4 cm a snapshot, as ours then do.
+_PAPER_PERIOD = 0.01
+EFFORT = Effort(even_rays=4_000, aimed_rays=30_000, clear_tries=100_000, blocked_tries=100_000, depth=2)
 
 
 class Crossroad:
-    """`vehicles` of the traffic have LiDAR and a radio, in turn on each street."""
+    """`vehicles` of the traffic have LiDAR and a radio, in turn on each street.
 
-    def __init__(self, site_id: int, seed: int, vehicles: int, density: str) -> None:
+    With `paper`, snapshots are as close as in the scatterer paper's section II-A, and poses and clocks
+    as exact. `separate` is the world's.
+    """
+
+    def __init__(
+        self,
+        site_id: int,
+        seed: int,
+        vehicles: int,
+        density: str,
+        *,
+        paper: bool = False,
+        separate: bool = False,
+    ) -> None:
         run = Run("crossroad", site_id, seed)
+        self._is_exact, self.period = paper, _PAPER_PERIOD if paper else lidar.PERIOD
         site_rng, rng, self._noise = run.site_rng(), run.rng("traffic"), run.rng("sensors")
         roads = Road.draw(site_rng), Road.draw(site_rng)
         town = make_town(roads, site_rng)
@@ -46,44 +65,59 @@ class Crossroad:
         v2x = V2x(carrier=links.CARRIER, terminals=terminals, links=tuple(combinations(terminals, 2)))
         source = run.source(f"crossroad, {density} density")
         self.site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, v2x=v2x)
-        self._world = World(town, fleet, links.CARRIER, separate=True)
-        self.tracer = links.LinkTracer(self._world, list(terminals), FRAME)
+        self.world = World(town, fleet, links.CARRIER, separate=separate)
 
     def frames(self, count: int) -> Iterator[tuple[VehicleTruth, list[tuple[str, Stamped]]]]:
         """The truth and the sensors' messages. The world stands so until the next is asked for."""
         noise = self._noise
         for frame in progress(range(count), self.site.name):
-            now, motions = frame_time(frame, lidar.PERIOD), self._traffic.motions()
-            self._world.place([motion.pose for motion in motions])
+            now, motions = frame_time(frame, self.period), self._traffic.motions()
+            self.world.place([motion.pose for motion in motions])
             messages: list[tuple[str, Stamped]] = []
             for index, (name, terminal) in enumerate(self._terminals.items()):
                 assert terminal.lidar
-                (pose, velocity, *_), stamp = motions[index], now + self._clock_errors[index]
+                (pose, velocity, *_), stamp = motions[index], now
+                believed = pose
+                if not self._is_exact:
+                    believed, stamp = self._drifts[index].estimate(pose), now + self._clock_errors[index]
                 odometry = Odometry(
                     stamp_ns=stamp,
                     frame=FRAME,
                     child_frame=f"{name}/base_link",
-                    pose=self._drifts[index].estimate(pose),
+                    pose=believed,
                     linear=velocity @ pose.matrix + noise.normal(0, 0.03, 3),
                 )
-                points = lidar.scan(self._world, pose @ terminal.lidar.pose, noise)
+                points = lidar.scan(self.world, pose @ terminal.lidar.pose, noise)
                 cloud = Cloud(stamp_ns=stamp, frame=f"{name}/lidar", points=points)
                 messages += [(f"{name}/{topics.ODOMETRY}", odometry), (f"{name}/{topics.POINTS}", cloud)]
             yield vehicle_truth(now, self._names, self._fleet, motions, len(self._terminals)), messages
-            self._traffic.advance(lidar.PERIOD)
+            self._traffic.advance(self.period)
+
+    def traced(self, tracer: LinkTracer, truth: VehicleTruth) -> list[PathTruth]:
+        """Every link of the frame that was last given."""
+        ends = dict(zip(truth.vehicle_ids, map(links.End, truth.antennas, truth.velocities), strict=True))
+        return tracer.trace(truth.stamp_ns, ends, self.site.need_v2x().links, self._traffic.motions())
 
 
 def simulate_crossroad(
-    path: Path, *, site_id: int, seed: int, frames: int, vehicles: int, density: str, reseed: bool = False
+    path: Path,
+    *,
+    site_id: int,
+    seed: int,
+    frames: int,
+    vehicles: int,
+    density: str,
+    reseed: bool = False,
+    paper: bool = False,
 ) -> None:
-    """Write a bag. With `reseed` every link is traced again from another seed, for the labels' noise."""
-    scene = Crossroad(site_id, seed, vehicles, density)
+    """Write a bag. With `reseed` links are traced again from another seed, for the labels' noise."""
+    scene = Crossroad(site_id, seed, vehicles, density, paper=paper)
     with write_bag(path, scene.site) as bag:
-        for truth, messages in scene.frames(frames):
-            now = truth.stamp_ns
-            for topic, message in [*messages, (topics.TRUTH_VEHICLES, truth)]:
-                bag.write(topic, now, message)
-            for paths in scene.tracer.trace(now, truth.antennas, truth.velocities):
-                bag.write(topics.TRUTH_PATHS, now, paths)
-            for paths in scene.tracer.trace(now, truth.antennas, truth.velocities, seed=43) if reseed else ():
-                bag.write(topics.TRUTH_RESEEDED, now, paths)
+        first, second = (LinkTracer(scene.world, EFFORT, seed) for seed in (0, 1))
+        for frame, (truth, messages) in enumerate(scene.frames(frames)):
+            messages.append((topics.TRUTH_VEHICLES, truth))
+            messages += [(topics.TRUTH_PATHS, paths) for paths in scene.traced(first, truth)]
+            if reseed and frame % round(lidar.PERIOD / scene.period) == 0:
+                messages += [(topics.TRUTH_RESEEDED, paths) for paths in scene.traced(second, truth)]
+            for topic, message in messages:
+                bag.write(topic, truth.stamp_ns, message)

@@ -17,12 +17,21 @@ from som_ros.sim import csi, links
 from som_ros.sim.camera import RgbdCamera, fine_depth
 from som_ros.sim.run import FRAME, Run, frame_time, vehicle_truth
 from som_ros.sim.town import PARKING, Road, make_town
-from som_ros.sim.traffic import PAPER_SLOT, Motion, PaperTraffic, Shuttle, StreetTraffic
+from som_ros.sim.traffic import (
+    PAPER_LANES,
+    PAPER_SLOT,
+    GridTraffic,
+    Motion,
+    PaperTraffic,
+    Shuttle,
+    StreetTraffic,
+)
 from som_ros.sim.vehicles import CARS, Vehicle, make_vehicle
 from som_ros.sim.world import World
 
 _KINDS, _KIND_SHARES = (*CARS, "van", "bus"), (0.3, 0.25, 0.25, 0.13, 0.07)
 _PAPER_RANGE = 10.0  # m across the road to the middle one of the five lanes
+_PAPER_REACH = 14.0  # m along it to each side, which is as far as the camera sees the car
 _PAPER_DEPTH_VARIANCE = 0.1
 
 
@@ -35,8 +44,13 @@ def simulate_street(
     vehicles: int,
     paper: bool = False,
     shuttle: bool = False,
+    viwi: bool = False,
 ) -> None:
-    """Write a bag. `vehicles` have a radio; others drive or park among them unless `paper` or `shuttle`."""
+    """Write a bag. `vehicles` have a radio; others drive or park among them unless `paper` or `shuttle`.
+
+    `viwi` is `paper` as that data set renders it: under one light for all seeds, with no holes in depth.
+    """
+    paper = paper or viwi
     run = Run("street", site_id, seed)
     site_rng, rng = run.site_rng(), run.rng("traffic")
     road = Road.draw(site_rng)
@@ -45,11 +59,14 @@ def simulate_street(
     eye = rsu.camera.pose
     town = make_town((road,), site_rng, mast=eye.position + np.array([0, -0.6, 0.8]))
 
-    traffic: PaperTraffic | StreetTraffic | Shuttle
+    traffic: PaperTraffic | GridTraffic | StreetTraffic | Shuttle
     parked: list[Motion] = []
     if paper:
         fleet = [make_vehicle("saloon", site_rng)]
-        traffic = PaperTraffic(eye.position[:2] + [0, _PAPER_RANGE], 1.4 * _PAPER_RANGE, rng)
+        grid, (group, index) = (eye.position[:2] + [0, _PAPER_RANGE], _PAPER_REACH), divmod(seed, PAPER_LANES)
+        traffic = (
+            GridTraffic(*grid, run.site_rng(f"grid {group}"), index) if viwi else PaperTraffic(*grid, rng)
+        )
     elif shuttle:
         fleet, traffic = [make_vehicle(str(rng.choice(CARS)), rng)], Shuttle(road, eye.position[0])
     else:
@@ -63,8 +80,9 @@ def simulate_street(
     site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, rsu=rsu)
     with write_bag(path, site) as bag:
         world = World(town, fleet, csi.CARRIER, separate=True)
-        depth = partial(fine_depth, variance=_PAPER_DEPTH_VARIANCE if paper else None)
-        camera = RgbdCamera(eye, run.rng("camera"), depth)
+        depth = partial(fine_depth, variance=_PAPER_DEPTH_VARIANCE if paper else None, has_holes=not viwi)
+        noise = run.rng("camera")
+        camera = RgbdCamera(eye, run.site_rng("light") if viwi else noise, depth, noise=noise)
         sounder = csi.Sounder(world, rsu.need_csi_array(), connected, run.rng("csi"), paper=paper)
         for frame in progress(range(frames), run.site_name):
             now = frame_time(frame, rsu.slot)

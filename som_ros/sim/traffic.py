@@ -13,6 +13,7 @@ from som_ros.sim.town import Road
 
 MIN_SPEED, MAX_SPEED = 5.0, 20.0
 PAPER_STEP = 0.09  # m a slot
+PAPER_LANES, _PAPER_LANE_WIDTH = 5, 0.5  # m, as in ViWi
 PAPER_SLOT = 0.01  # s; the paper gives no times, and this makes its car drive at 9 m/s
 _SUBSTEP = 0.025
 
@@ -149,9 +150,40 @@ class PaperTraffic:
                 self._lane = int(self._rng.choice(beside))
 
     def motions(self) -> list[Motion]:
-        lap, step = divmod(self._step, self._steps)
-        x = self._centre[0] + (step - self._steps / 2) * PAPER_STEP
-        return [_motion(x, self._centre[1] + 0.5 * self._lane, PAPER_STEP / PAPER_SLOT, 0.0, lap)]
+        return [_on_grid(self._centre, self._step, self._steps, self._lane)]
+
+
+class GridTraffic:
+    """One of five trajectories like the paper's, which between them pass each point of ViWi's grid once."""
+
+    _SWAP = 0.125  # a slot, of two neighbours among the five. Each then changes lane in 5% of slots.
+
+    def __init__(self, centre: Array, reach: float, rng: np.random.Generator, index: int) -> None:
+        """As `PaperTraffic`. All five need the same `rng`."""
+        self._centre, self._rng, self._index = centre, rng, index
+        self._step, self._steps, self._by_lane = (
+            0,
+            round(2 * reach / PAPER_STEP),
+            rng.permutation(PAPER_LANES),
+        )
+
+    def advance(self, duration: float) -> None:
+        for _ in range(round(duration / PAPER_SLOT)):
+            self._step += 1
+            if self._rng.random() < self._SWAP:
+                pair = self._rng.integers(PAPER_LANES - 1) + np.arange(2)
+                self._by_lane[pair] = self._by_lane[pair[::-1]]
+
+    def motions(self) -> list[Motion]:
+        lane = self._by_lane.tolist().index(self._index) - PAPER_LANES // 2
+        return [_on_grid(self._centre, self._step, self._steps, lane)]
+
+
+def _on_grid(centre: Array, step: int, steps: int, lane: int) -> Motion:
+    """The lane is counted from the middle one."""
+    lap, step = divmod(step, steps)
+    x = centre[0] + (step - steps / 2) * PAPER_STEP
+    return _motion(x, centre[1] + _PAPER_LANE_WIDTH * lane, PAPER_STEP / PAPER_SLOT, 0.0, lap)
 
 
 class Shuttle:
@@ -195,8 +227,9 @@ class CrossroadTraffic:
         self.advance(rng.uniform(18, 50))
 
     def advance(self, duration: float) -> None:
-        for _ in range(round(duration / _SUBSTEP)):
-            self._time += _SUBSTEP
+        step = min(duration, _SUBSTEP)
+        for _ in range(round(duration / step)):
+            self._time += step
             for driver in self._drivers:
                 circuit = self._circuit(driver.ring, driver.lane)
                 along = driver.distance % (circuit / 2) - self._ARM
@@ -206,8 +239,8 @@ class CrossroadTraffic:
                     obstacles.append((to_line, 0.0))
                 wanted = min(driver.wanted, np.sqrt(16 + 3 * max(self._ARM - along, 0)))
                 push = min(_follow(driver.speed, wanted, *obstacle) for obstacle in obstacles)
-                driver.speed = max(driver.speed + _SUBSTEP * push, 0.0)
-                driver.distance += driver.speed * _SUBSTEP
+                driver.speed = max(driver.speed + step * push, 0.0)
+                driver.distance += driver.speed * step
 
     def motions(self) -> list[Motion]:
         motions = []

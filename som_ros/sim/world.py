@@ -94,11 +94,6 @@ class World:
             self.tune(self._carrier)
         parameters.update()
 
-    def vehicle_of(self, object_ids: Array) -> Array:
-        """The vehicle's index for each of Sionna's separate objects' ids, or -1."""
-        known = np.where(object_ids < len(self._first_face), object_ids, 0)
-        return np.asarray(self.face_vehicles[self._first_face[known]])
-
     def cast(self, origins: Array, directions: Array) -> Hits:
         """Cast (n, 3) unit rays from one point, or each from its own."""
         hit = self.scene.mi_scene.ray_intersect(_rays(np.atleast_2d(origins), directions))

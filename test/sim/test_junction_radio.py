@@ -15,7 +15,7 @@ from som_ros.core.site import LinearArray
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.sim.junction.convergence import sampled_paths, share_found
 from som_ros.sim.junction.csi import IS_USED, SUBCARRIERS, JunctionSounder
-from som_ros.sim.junction.links import End, JunctionTracer
+from som_ros.sim.junction.links import End, LinkTracer
 from som_ros.sim.links import CARRIER
 from som_ros.sim.materials import material
 from som_ros.sim.meshes import box, convex
@@ -38,7 +38,7 @@ def at(*position):
 
 def traced(world, source, *targets, motions=()):
     ends = {"source": source} | {f"target{index}": end for index, end in enumerate(targets)}
-    return JunctionTracer(world).trace(0, ends, [("source", name) for name in list(ends)[1:]], motions)
+    return LinkTracer(world).trace(0, ends, [("source", name) for name in list(ends)[1:]], motions)
 
 
 def free_space(distance, carrier=CARRIER):
@@ -110,7 +110,7 @@ def test_a_knife_edge_gives_its_closed_form_on_both_sides_of_the_shadow():
     clearances = np.array([-0.4, -0.2, -0.01, 0.01, 0.2, 0.5, 1.0])
     world = world_of(mirror=screen(0))
     ends = {f"{side}{h}": at(side, 0, -h) for h in clearances for side in (-20, 20)}
-    truths = JunctionTracer(world).trace(0, ends, [(f"-20{h}", f"20{h}") for h in clearances], [])
+    truths = LinkTracer(world).trace(0, ends, [(f"-20{h}", f"20{h}") for h in clearances], [])
     assert [truth.line_of_sight for truth in truths] == list(clearances < 0)
     gains = [db(truth.gains.sum() / free_space(40)) for truth in truths]
     assert gains == pytest.approx(knife_edge(clearances), abs=0.5)
@@ -159,7 +159,7 @@ def test_nothing_leaks_into_a_closed_body(street):
     world, motions, pole, _ = street
     inside = at(*motions[0].pose.apply(np.array([1, 0.2, 0.8]))), at(5, 12, 2), at(59.9, -8.1, 14.9)
     assert [len(truth.gains) for truth in traced(world, pole, *inside, motions=motions)] == [0, 0, 0]
-    assert JunctionTracer(world).trace(0, {}, [], motions) == []
+    assert LinkTracer(world).trace(0, {}, [], motions) == []
 
 
 def test_doppler_is_the_rate_of_the_phase_when_a_reflector_turns():

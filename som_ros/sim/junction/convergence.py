@@ -13,12 +13,13 @@ from som_ros.radio.metrics import decibels
 from som_ros.radio.traced import TracedRadio, is_served
 from som_ros.sim.backend import rt
 from som_ros.sim.junction.installation import equip
-from som_ros.sim.junction.links import End, JunctionTracer
+from som_ros.sim.junction.links import End, LinkTracer
 from som_ros.sim.junction.passage import TICKS, point_on
 from som_ros.sim.junction.place import make_place
 from som_ros.sim.junction.search import DEPTH, Effort, firsts
-from som_ros.sim.links import CARRIER, Paths, path_truth, tensors
+from som_ros.sim.links import CARRIER, Paths, path_truth
 from som_ros.sim.run import FRAME, Run
+from som_ros.sim.sampled import tensors
 from som_ros.sim.world import World
 
 THOROUGH = Effort(even_rays=60_000, aimed_rays=200_000, clear_tries=20_000_000, blocked_tries=20_000_000)
@@ -115,8 +116,8 @@ def _searches(
     place = make_place(run, max(frames) + 1, 1, None, None)
     array, passages = equip(place.stands[0], "rsu", run.site_rng("rsu")).beam_array, place.traffic.passages
     world, radio = World(place.scenery, [each.vehicle for each in passages], CARRIER), TracedRadio(array)
-    usual = {"truth": JunctionTracer(world), "reseeded": JunctionTracer(world, seed=1)}
-    thorough, pole = JunctionTracer(world, THOROUGH, seed=2), End(array.pose.position, np.zeros(3))
+    usual = {"truth": LinkTracer(world), "reseeded": LinkTracer(world, seed=1)}
+    thorough, pole = LinkTracer(world, THOROUGH, seed=2), End(array.pose.position, np.zeros(3))
     for frame in frames:
         motions = [passage.at(frame * TICKS) for passage in passages]
         world.place([motion.pose if motion else None for motion in motions])

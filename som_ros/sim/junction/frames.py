@@ -16,7 +16,7 @@ from som_ros.recording.broadcasts import Broadcaster
 from som_ros.sim import links
 from som_ros.sim.junction.devices import LidarVehicle, Pole, tick_time
 from som_ros.sim.junction.installation import Installer, equip, equip_vehicle, v2x_of
-from som_ros.sim.junction.links import JunctionTracer
+from som_ros.sim.junction.links import LinkTracer
 from som_ros.sim.junction.passage import TICKS, Passage, point_on
 from som_ros.sim.junction.place import Place
 from som_ros.sim.junction.sweeps import sweep
@@ -49,7 +49,7 @@ class Junction:
         self._rsus = [equip(s, name, run.site_rng(name)) for s, name in zip(place.stands, names, strict=True)]
         self.world = World(place.scenery, [passage.vehicle for passage in self._traffic], links.CARRIER)
         self._poles = [Pole(rsu, rsu.id if n else "", self.world, run) for n, rsu in enumerate(self._rsus)]
-        self._tracer, self._noise = JunctionTracer(self.world), run.rng("lidar")
+        self._tracer, self._noise = LinkTracer(self.world), run.rng("lidar")
 
     def site(self, *, ideal: bool) -> Site:
         """The true one, or the installer's."""

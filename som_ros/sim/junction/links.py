@@ -1,4 +1,4 @@
-"""The true millimetre-wave paths of a junction's links."""
+"""The true millimetre-wave paths of a junction's or a crossroad's links."""
 
 from __future__ import annotations
 
@@ -14,12 +14,12 @@ from som_ros.sim.run import FRAME
 from som_ros.sim.traffic import Motion
 from som_ros.sim.world import World
 
-__all__ = ["EFFORT", "End", "JunctionTracer"]
+__all__ = ["EFFORT", "End", "LinkTracer"]
 
 EFFORT = Effort(even_rays=6_000, aimed_rays=16_000, clear_tries=10_000, blocked_tries=400_000)
 
 
-class JunctionTracer:
+class LinkTracer:
     """Paths of up to three interactions between isotropic, vertically polarised antennas."""
 
     def __init__(self, world: World, effort: Effort = EFFORT, seed: int = 0) -> None:

@@ -29,6 +29,7 @@ class Effort(NamedTuple):
     # For three interactions, the nth most hit chain of one end tries this many / n of the other's.
     clear_tries: int
     blocked_tries: int
+    depth: int = DEPTH  # Or 2, for no path of three interactions.
 
 
 class View(NamedTuple):
@@ -60,7 +61,7 @@ def look(
         rays, first = rays[met], index[hits.faces[met]]
         points, landed = end + rays * hits.distances[met, None], np.searchsorted(met, even)
         direct, mirrored = _sights(elements, np.full(len(met), -1), first), np.zeros((0, 2), int)
-        if len(met):
+        if len(met) and effort.depth == DEPTH:
             normals = elements.normals[first]
             cosines = dot(rays, normals)[:, None]
             hits = world.cast(points - CLEARANCE * np.sign(cosines) * normals, rays - 2 * cosines * normals)
@@ -83,7 +84,7 @@ def _sights(elements: Elements, mirrors: Array, triangles: Array) -> Array:
     return np.column_stack(np.divmod(keys[np.argsort(-hits, kind="stable")], size))
 
 
-def candidates(elements: Elements, ends: Array, views: tuple[View, View], tries: int) -> Array:
+def candidates(elements: Elements, ends: Array, views: tuple[View, View], tries: int, depth: int) -> Array:
     """(n, DEPTH) distinct chains of elements from the first of (2, 3) ends, with -1 after the last."""
 
     def meet(ends: Array, beams: Array, sights: Array, limit: int) -> Array:
@@ -101,6 +102,9 @@ def candidates(elements: Elements, ends: Array, views: tuple[View, View], tries:
         (near, far), pair = views[::step], ends[::step].copy()
         once = _facets(near.direct, elements)[:, ::-1]
         short = meet(pair, once, far.direct, _PAIR_TRIES * tries)
+        found.append(short[:, ::step])
+        if depth < DEPTH:
+            continue
         early, late = (short[firsts(short[:, [column]]), column] for column in (0, 2))
         mirrors = _facets(far.direct, elements)[:_NEAREST, 1]
         longer = (
@@ -109,7 +113,7 @@ def candidates(elements: Elements, ends: Array, views: tuple[View, View], tries:
             meet(pair, _product(once[:_NEAREST, 0], early), _product([-1], late), tries),
             meet(pair, _product(early, [-1]), _product(mirrors, late), tries),
         )
-        found += [each[:, ::step] for each in (short, *longer)]
+        found += [each[:, ::step] for each in longer]
     chains = np.concatenate(found)
     chains = np.take_along_axis(chains, np.argsort(chains < 0, axis=1, kind="stable"), 1)[:, :DEPTH]
     return np.asarray(chains[firsts(chains)])

@@ -70,7 +70,8 @@ class Solver:
         seen = look(world, elements, places, np.sqrt(np.bincount(links.ravel(), needs)), effort, rng)
         views = [(seen[source], seen[target]) for source, target in links]
         tries = np.where(is_blocked, effort.blocked_tries, effort.clear_tries)
-        chains = [candidates(elements, *link) for link in zip(ends, views, tries.tolist(), strict=True)]
+        searches = zip(ends, views, tries.tolist(), strict=True)
+        chains = [candidates(elements, *search, effort.depth) for search in searches]
         sharp = self._unobstructed(elements, ends, chains)
         rough = [
             _scattered(world, elements, link, ends[link], views[link], rng) for link in range(len(links))
