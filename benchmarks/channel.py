@@ -7,11 +7,10 @@ from functools import partial
 
 from bundle import bundle
 from common import CACHE, Results, bags, cell, measured, table, trained
+from paper_tables import accuracy_by_condition
 from recordings import recordings
 
-from som_ros.evaluate.channel_figures import by_condition
-from som_ros.evaluate.channel_scores import accuracy, pooled_counts, seed_agreement
-from som_ros.evaluate.evaluation import Evaluation, Trial, evaluate
+from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.report import number
 
 COUNT_KEYS = (
@@ -37,16 +36,6 @@ CHANNEL_KEYS = (
 )
 
 
-def accuracy_by_condition(evaluation: Evaluation) -> dict[str, dict[str, float | None]]:
-    rows: dict[str, dict[str, float | None]] = {}
-    for scheme, runs in evaluation.channel.items():
-        for condition, group in by_condition([snapshot for run in runs for snapshot in run]).items():
-            rows.setdefault(condition, {"two seeds": seed_agreement(group)})[scheme] = accuracy(
-                *pooled_counts(group)
-            )
-    return rows
-
-
 def show(title: str, found: Results, schemes: tuple[str, ...], keys: tuple[str, ...]) -> None:
     first = found[schemes[0]]
     rows = [[f"`{key}`", *(cell(found[s], key, interval=s == schemes[0]) for s in schemes)] for key in keys]
@@ -57,10 +46,7 @@ def show(title: str, found: Results, schemes: tuple[str, ...], keys: tuple[str, 
 
 
 def show_conditions(title: str, found: Results, columns: tuple[str, ...]) -> None:
-    rows = [
-        [name.removeprefix("crossroad, "), *(number(row[c]) for c in columns)]
-        for name, row in found["more"].items()
-    ]
+    rows = [[name, *(number(row[c]) for c in columns)] for name, row in found["more"].items()]
     table(title, ["", *columns], rows)
 
 

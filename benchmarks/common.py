@@ -44,9 +44,9 @@ def trained(name: str, kind: str, paths: Sequence[Path], *options: object) -> Pa
     return model
 
 
-def kept(name: str, work_out: Callable[[], Results]) -> Results:
-    """Results from out/results, where they are put the first time."""
-    path = OUT / "results" / f"{name}.json"
+def kept(name: str, work_out: Callable[[], Results], folder: Path = OUT / "results") -> Results:
+    """Results from a folder, where they are put the first time."""
+    path = folder / f"{name}.json"
     if not path.exists():
         results = work_out()
         with staged(path) as partial:

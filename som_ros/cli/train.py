@@ -32,6 +32,7 @@ def train(
         int, Option(min=0, max=8, help="ResNet blocks to freeze, and cache the output of.")
     ] = 0,
     input_size: Annotated[int, Option(min=64, max=224, help="The side of the ResNets' input.")] = 224,
+    seed: Annotated[int, Option(min=0, max=10**6, help="Of the first weights and of the batches.")] = 0,
     random_split: RandomSplit = False,
     cache: Cache = None,
 ) -> None:
@@ -56,6 +57,7 @@ def train(
             imagenet,
             frozen_blocks,
             input_size,
+            seed,
         )
     )
     print(f"wrote {output}")

@@ -76,7 +76,7 @@ def _network() -> Any:
 
 def train_detector(job: Job) -> None:
     frames, held_out = _frames(job.bags), _frames(job.validation)
-    torch.manual_seed(0)
+    torch.manual_seed(job.seed)
     network = _network().to(memory_format=torch.channels_last)
 
     def loss_of(indices: Array, rng: np.random.Generator) -> torch.Tensor:
@@ -87,7 +87,15 @@ def train_detector(job: Job) -> None:
         return float(np.mean([_loss(network, batch).item() for batch in batches]))
 
     recipe = job.recipe(RECIPE)
-    fit(network, loss_of, len(frames), recipe, job.checkpoint(), validation_loss if held_out else None)
+    fit(
+        network,
+        loss_of,
+        len(frames),
+        recipe,
+        job.checkpoint(),
+        validation_loss if held_out else None,
+        seed=job.seed,
+    )
     network.to(memory_format=torch.contiguous_format).fuse(verbose=False)
     metadata = {
         "task": "detect",

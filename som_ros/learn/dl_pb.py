@@ -43,7 +43,7 @@ def train_dl_pb(job: Job) -> None:
     distances = np.linalg.norm(points, axis=1)
     sines = points[:, 1] / distances
     distances, sines = distances[np.abs(sines) < 0.87], sines[np.abs(sines) < 0.87]
-    torch.manual_seed(0)
+    torch.manual_seed(job.seed)
     network = _Network()
 
     def loss_of(indices: Array, rng: np.random.Generator) -> torch.Tensor:
@@ -53,5 +53,5 @@ def train_dl_pb(job: Job) -> None:
         return torch.mean((offsets - tensor(sines[indices] - np.sin(steered))) ** 2) / _SCALE**2
 
     recipe = job.recipe(RECIPE)
-    fit(network, loss_of, len(sines), recipe, job.checkpoint())
+    fit(network, loss_of, len(sines), recipe, job.checkpoint(), seed=job.seed)
     export(network, {"echo": torch.ones(1, 2 * echo.ANTENNAS) / 4}, ["offset"], job.card(recipe), job.output)

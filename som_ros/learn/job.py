@@ -31,11 +31,13 @@ class Job:
     imagenet: Path | None = None
     frozen_blocks: int = 0
     input_size: int = 224
+    seed: int = 0  # of the first weights and of the batches
+    at_any_site: bool = False  # For reproducing the papers, whose models serve the one site that they learn.
 
     def __post_init__(self) -> None:
         refuse_existing(self.output)
         for bag in (*self.bags, *self.validation):
-            if (bag.site.source.site_id or 0) >= FIRST_RESERVED_SITE:
+            if (bag.site.source.site_id or 0) >= FIRST_RESERVED_SITE and not self.at_any_site:
                 raise SomError(f"{bag.path}: sites from {FIRST_RESERVED_SITE} up are kept for acceptance")
         if both := {bag.digest for bag in self.bags} & {bag.digest for bag in self.validation}:
             raise SomError(f"{len(both)} of the bags are given for both training and validation")
@@ -56,7 +58,7 @@ class Job:
 
     def checkpoint(self) -> Path:
         """Where to keep progress. Other bags or options get another file, and so start afresh."""
-        options = self.scheme, self.epochs, self.random_split, self.imagenet
+        options = self.scheme, self.epochs, self.random_split, self.imagenet, self.seed
         identity = (*options, self.frozen_blocks, self.input_size, [bag.digest for bag in self.bags])
         self.folder.mkdir(parents=True, exist_ok=True)
         return self.folder / f"network-{hashlib.sha256(repr(identity).encode()).hexdigest()[:16]}.npz"

@@ -19,6 +19,7 @@ from som_ros.channel.paper import paper_features
 from som_ros.channel.scheme import Link, Propagation, Rays
 from som_ros.channel.truth import TruthIndex, labelled, share_of
 from som_ros.core import topics
+from som_ros.core.files import staged
 from som_ros.core.geometry import Array
 from som_ros.core.messages import PathKind, PathTruth
 from som_ros.core.progress import progress
@@ -32,6 +33,7 @@ from som_ros.recording.replay import features_key, front_end_events
 
 Sample = dict[str, Array]
 _MATCH = 2.0  # m, of distance on the map and difference in length together
+_ROWS = "rows/"
 
 
 class _Recorder(Mirrors):
@@ -117,14 +119,29 @@ def _of_bags(job: Job, bags: Sequence[Bag]) -> list[Sample]:
             events = front_end_events(bag, nodes, Impairment(), job.cache_folder)
             for _ in Pipeline(bag.site, [replace(nodes[-1], scheme=recorder)]).run(events):
                 pass
-            arrays: dict[str, Any] = {
-                f"{index}/{name}": v for index, sample in enumerate(samples) for name, v in sample.items()
-            }
-            np.savez(path.with_suffix(".partial.npz"), **arrays)
-            path.with_suffix(".partial.npz").replace(path)
-        by_index: dict[str, Sample] = {}
-        with np.load(path) as saved:
-            for name in saved:
-                by_index.setdefault(name.split("/")[0], {})[name.split("/")[1]] = saved[name]
-        found += by_index.values()
+            _save(samples, path)
+        found += _load(path)
     return found
+
+
+def _save(samples: Sequence[Sample], path: Path) -> None:
+    """A field's rows of all samples in one array, beside how many each sample has, unless it is a scalar."""
+    arrays: dict[str, Any] = {}
+    for name in samples[0] if samples else ():
+        values = [sample[name] for sample in samples]
+        arrays[name] = np.concatenate(values) if values[0].ndim else np.array(values)
+        arrays[_ROWS + name] = np.array([len(value) for value in values if value.ndim], int)
+    with staged(path) as unfinished, unfinished.open("wb") as file:
+        np.savez(file, **arrays)
+
+
+def _load(path: Path) -> list[Sample]:
+    with np.load(path) as saved:
+        columns = {
+            name: np.split(saved[name], rows.cumsum()[:-1])
+            if len(rows := saved[_ROWS + name])
+            else saved[name]
+            for name in saved
+            if not name.startswith(_ROWS)
+        }
+    return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,17 @@ DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 Loss = Callable[[Array, np.random.Generator], torch.Tensor]
 
 
+@contextmanager
+def _without_denormals() -> Iterator[None]:
+    """Adam's moments of a dead unit decay into them, and a CPU takes many times as long over each."""
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_flush_denormal(False)
+
+
+@_without_denormals()
 def fit(
     network: torch.nn.Module,
     loss_of: Loss,
@@ -26,6 +38,8 @@ def fit(
     recipe: Recipe,
     checkpoint: Path,
     validation_loss: Callable[[], float] | None = None,
+    *,
+    seed: int = 0,
 ) -> None:
     """Minimise `loss_of(indices, rng)`. The network ends on the CPU, in evaluation mode."""
     if not samples:
@@ -35,8 +49,8 @@ def fit(
     optimiser = torch.optim.AdamW(trained, recipe.rate, weight_decay=recipe.weight_decay, fused=True)
     first = _restore(network, optimiser, checkpoint) if checkpoint.exists() else 0
     for epoch in progress(range(first, recipe.epochs), "training"):
-        rng = np.random.default_rng(epoch)
-        torch.manual_seed(epoch)
+        rng = np.random.default_rng(seed * recipe.epochs + epoch)
+        torch.manual_seed(seed * recipe.epochs + epoch)
         network.train()
         batches = np.array_split(rng.permutation(samples), math.ceil(samples / recipe.batch))
         total = 0.0

@@ -86,7 +86,7 @@ def train_mirrors_net(
     links, validation = _tensors(samples), _tensors(held_out)
     if not links:
         raise SomError("the bags hold no link with ray-traced paths, and clusters that a ray meets")
-    torch.manual_seed(0)
+    torch.manual_seed(job.seed)
     means = np.array([link["clusters"][:, :_OF_SCANS].mean(dim=0).tolist() for link in links])
     network, recipe = CountingNet(means), job.recipe(recipe)
     fit(
@@ -96,6 +96,7 @@ def train_mirrors_net(
         recipe,
         job.checkpoint().with_suffix(".counts.npz"),  # Not that of an earlier version's network.
         (lambda: _loss(network, validation).item()) if validation else None,
+        seed=job.seed,
     )
     laws, sites = kept or (fit_laws(samples), ())
     card = job.card(recipe, laws=laws.model_dump())

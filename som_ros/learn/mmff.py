@@ -104,12 +104,13 @@ def train_mmff(job: Job) -> None:
         raise SomError("freezing blocks needs --imagenet, or they would stay random")
     rsu, classifies = job.bags[0].site.need_rsu(), job.scheme == "v-a-bp"
     codebook = Codebook.of(rsu.beam_array)
-    torch.manual_seed(0)
+    torch.manual_seed(job.seed)
     sizes = CsiSettings().codebook_size, len(codebook.ids)
     network = MmffNet(job.scheme, *sizes, job.imagenet, job.frozen_blocks, job.input_size).to(DEVICE)
     frames, held_out = _frames(job, job.bags, network), _frames(job, job.validation, network)
     if len(frames.places) < 2:
         raise SomError(f"the bags have no connected vehicle in view of the sensors that {job.scheme} needs")
+    network.centre_on(frames.prepared)
 
     now, ahead = np.moveaxis(np.array(frames.places), 1, 0)
     goals = (ahead - now if job.scheme == "c-pb" else ahead)[:, :2]
@@ -124,7 +125,7 @@ def train_mmff(job: Job) -> None:
         return torch.nn.functional.smooth_l1_loss(output, labels[indices])
 
     recipe = job.recipe(TABLE_III)
-    fit(network, loss_of, len(goals), recipe, job.checkpoint())
+    fit(network, loss_of, len(goals), recipe, job.checkpoint(), seed=job.seed)
 
     # A beam that never won in training stands for the nearest one that did.
     stand_ins = [best[codebook.steps_between(best, column).argmin()] for column in range(len(codebook.ids))]

@@ -128,7 +128,7 @@ def train_mmff_geo(job: Job, recipe: Recipe = RECIPE) -> None:
     data, held_out = _dataset(job, job.bags), _dataset(job, job.validation)
     if not len(data[0]):
         raise SomError("the bags hold nothing to train on: no vehicle with CSI and a true course")
-    torch.manual_seed(0)
+    torch.manual_seed(job.seed)
     network = MmffGeoNet(data[1].cpu().numpy())
 
     def loss_of(samples: torch.Tensor, context: torch.Tensor, errors: torch.Tensor) -> torch.Tensor:
@@ -148,6 +148,7 @@ def train_mmff_geo(job: Job, recipe: Recipe = RECIPE) -> None:
         recipe,
         job.checkpoint().with_suffix(".innovations.npz"),  # Not that of an earlier version's network.
         (lambda: loss_of(*held_out).item()) if len(held_out[0]) else None,
+        seed=job.seed,
     )
     example = {"samples": data[0][-1:], "context": data[1][-1:]}
     export(network, example, ["shift", "log_scales", "weights", "novelty"], job.card(recipe), job.output)

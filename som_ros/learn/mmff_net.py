@@ -18,10 +18,14 @@ from som_ros.learn.layers import mlp
 
 FEATURE_SIZES = {"csi": 16, "camera": 256, "depth": 256}
 _GRU_UNITS = 16
+_POOLED = 512  # channels of a ResNet-18's last block
 
 
 class ResNetBranch(nn.Module):
     """ResNet-18 with 256 outputs, in a frozen part whose output can be cached and a trained one."""
+
+    mean: torch.Tensor
+    deviation: torch.Tensor
 
     def __init__(self, imagenet: Path | None, frozen_blocks: int, input_size: int) -> None:
         super().__init__()
@@ -38,12 +42,23 @@ class ResNetBranch(nn.Module):
             *net.layer3,
             *net.layer4,
         ]
+        layers[-1] = nn.Sequential(layers[-1], net.avgpool, nn.Flatten())
         cut = frozen_blocks + 1 if frozen_blocks else 0
         self.frozen = nn.Sequential(*layers[:cut]).requires_grad_(False)
-        self.trained = nn.Sequential(
-            *layers[cut:], net.avgpool, nn.Flatten(), nn.Linear(512, FEATURE_SIZES["camera"])
-        )
+        self.trained, self.output = nn.Sequential(*layers[cut:]), nn.Linear(_POOLED, FEATURE_SIZES["camera"])
+        self.register_buffer("mean", torch.zeros(_POOLED))
+        self.register_buffer("deviation", torch.ones(1))
         self._size = input_size
+
+    def centre_on(self, prepared: Sequence[torch.Tensor]) -> None:
+        """Standardise a wholly frozen ResNet's features, which the still scene dominates, by some frames'.
+
+        The last layer could do the same, so the network is as published, but Adam would take far longer.
+        """
+        if not len(self.trained):
+            features = torch.cat(list(prepared)).float()
+            self.mean.copy_(features.mean(dim=0))
+            self.deviation.copy_(features.var(dim=0).mean().sqrt().clamp(min=1e-6))
 
     def prepare(self, images: torch.Tensor) -> torch.Tensor:
         """The frozen part's output for (n, 3 or 1, 224, 224) images."""
@@ -52,7 +67,7 @@ class ResNetBranch(nn.Module):
         return torch.as_tensor(self.frozen.eval()(images.expand(-1, 3, -1, -1)))
 
     def forward(self, prepared: torch.Tensor) -> torch.Tensor:
-        return torch.as_tensor(self.trained(prepared))
+        return torch.as_tensor(self.output((self.trained(prepared) - self.mean) / self.deviation))
 
 
 class MmffNet(nn.Module):
@@ -88,6 +103,11 @@ class MmffNet(nn.Module):
     def prepare(self, sensor: str, values: torch.Tensor) -> torch.Tensor:
         branch = self.branches[sensor]
         return branch.prepare(values) if isinstance(branch, ResNetBranch) else values
+
+    def centre_on(self, frames: Sequence[Sequence[torch.Tensor]]) -> None:
+        for branch, prepared in zip(self.branches.values(), zip(*frames, strict=True), strict=True):
+            if isinstance(branch, ResNetBranch):
+                branch.centre_on(prepared)
 
     def encode(self, prepared: Sequence[torch.Tensor]) -> tuple[torch.Tensor, torch.Tensor]:
         """Eq. 10 to 12: one frame's weighted feature, and the weights in the order of SENSORS."""
