@@ -17,7 +17,7 @@ from som_ros.radio.metrics import decibels
 _REGION_SHARE = 0.98  # of the ray tracer's scatterers, which a visibility region holds
 
 
-def fit_laws(samples: Sequence[Sample]) -> Laws:
+def fit_laws(samples: Sequence[Sample], region_share: float = _REGION_SHARE) -> Laws:
     # With too few links in one state, the other's stand in.
     lit, blocked = ([s for s in samples if s["in_sight"] == state] or samples for state in (True, False))
     totals = np.array([np.bincount(s["kinds"], s["powers"], 4) for s in lit])
@@ -27,8 +27,8 @@ def fit_laws(samples: Sequence[Sample]) -> Laws:
         in_sight=_state(lit),
         blocked=_state(blocked),
         ricean_factor=_line(np.log10([s["distance"] for s in lit]), ricean),
-        static_region=_region(samples, dynamic=False),
-        dynamic_region=_region(samples, dynamic=True),
+        static_region=_region(samples, region_share, dynamic=False),
+        dynamic_region=_region(samples, region_share, dynamic=True),
         count_chances=tuple(np.bincount(counts, minlength=1) / max(len(counts), 1)),
     )
 
@@ -55,10 +55,10 @@ def _state(samples: Sequence[Sample]) -> StateLaws:
     )
 
 
-def _region(samples: Sequence[Sample], *, dynamic: bool) -> Line:
+def _region(samples: Sequence[Sample], share: float, *, dynamic: bool) -> Line:
     axes = [s["label_axes"][s["label_dynamic"] == dynamic] for s in samples]
     distances = np.concatenate([np.full(len(a), s["distance"]) for a, s in zip(axes, samples, strict=True)])
     if len(distances) < 10:
         return 1.0, 300.0
     slope = max(_line(distances, np.concatenate(axes))[0], 1.0)  # 2a can never be under 2c.
-    return slope, float(np.quantile(np.concatenate(axes) - slope * distances, _REGION_SHARE))
+    return slope, float(np.quantile(np.concatenate(axes) - slope * distances, share))

@@ -32,6 +32,7 @@ _SCALES = 8, 8, 8, 2, 2, 1.5, 30, 30, *[0.7] * 6
 _FREQUENCIES = -1.3, 0.0  # log10 of radians for each such change, of the first layer's units at the start
 _CLUSTER_CELL, _END_CELL = 2.0, 6.0  # m on the map
 _DRAWN = 0.1  # of the clusters far from any scatterer, in each epoch
+_REGION_SHARE = 0.999  # of the true scatterers, which step 6 keeps. Each that it deletes is an error.
 _KEPT_LINKS, _SEARCHED_LINKS = 12_000, 16  # snapshots that `nearest` remembers, and looks into
 
 
@@ -138,7 +139,7 @@ def train_counts(job: Job) -> None:
             (lambda: check(np.arange(len(held_out)), np.random.default_rng(0)).item()) if check else None,
             seed=job.seed,
         )
-    constants = {"origin": origin.tolist(), "laws": fit_laws(samples).model_dump()}
+    constants = {"origin": origin.tolist(), "laws": fit_laws(samples, _REGION_SHARE).model_dump()}
     card = job.card(recipe, "v2x" if job.scheme == "paper" else None, **constants)
     export(
         network,
