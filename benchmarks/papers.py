@@ -141,9 +141,10 @@ def _call(step: Step) -> Any:
 
 def reproduce(plan: Plan, report: Path, jobs: int | None) -> Results:
     """By experiment, the scores of `som eval`."""
-    spread, evaluations = spread_over(jobs, None), {}
-    for steps in plan.simulations, plan.trainings:
-        list(spread(_call, [(step,) for step in steps]))
+    spread = spread_over(jobs, None)
+    for stage in plan.simulations, plan.trainings:
+        list(spread(_call, [(step,) for step in stage]))
+    evaluations: dict[str, Evaluation] = {}
     names, steps = zip(*plan.scorings, strict=True)
     for name, part in zip(names, spread(_call, [(step,) for step in steps]), strict=True):
         evaluations.setdefault(name, Evaluation()).absorb(part)

@@ -43,6 +43,8 @@ def export(
 
         export_detector(source, output, *size, int8=int8)
     elif output.suffix.lower() in (".npz", ".mat", ".csv"):
+        if int8:
+            raise SomError(f"--int8 is for a detector, and {output} does not end in .onnx")
         from som_ros.recording.bag import Bag
         from som_ros.recording.outputs import export_outputs
 

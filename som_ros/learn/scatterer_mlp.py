@@ -113,7 +113,7 @@ class _SquaredError:
         every = np.concatenate([self._rows[link] for link in links])
         rows = every[rng.random(len(every)) < self._chances[every]]
         errors = self._network(self._features[rows])[0] - self._counts[rows]
-        return errors.square() @ tensor(1 / self._chances[rows] / len(every))
+        return torch.dot(errors.square(), tensor(1 / self._chances[rows] / len(every)))
 
 
 def train_counts(job: Job) -> None:

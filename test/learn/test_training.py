@@ -133,6 +133,64 @@ def test_the_papers_schemes_train_run_and_refuse_another_site(som, street, tmp_p
         )
 
 
+@pytest.fixture(scope="module")
+def resnet(tmp_path_factory):
+    from safetensors.torch import save_file
+    from torchvision.models import resnet18
+
+    torch.manual_seed(0)
+    save_file(resnet18().state_dict(), path := tmp_path_factory.mktemp("weights") / "resnet.safetensors")
+    return path
+
+
+@pytest.mark.parametrize("scheme", ["mmff", "i-pb", "d-pb"])
+def test_a_frozen_network_overfits_a_few_frames_of_a_still_scene(resnet, tmp_path, scheme):
+    torch.manual_seed(0)
+    network, places = MmffNet(scheme, 64, 64, resnet, 8, 64).to(DEVICE), torch.linspace(-1.5, 1.5, 10)
+    scene = torch.rand(1, 3, 64, 64).repeat(10, 1, 1, 1)
+    for index in range(10):
+        scene[index, :, 30:36, 5 * index : 5 * index + 8] = 0
+    inputs = {"csi": torch.zeros(10, 64), "camera": scene, "depth": scene[:, :1]}
+    prepared = [network.prepare(sensor, inputs[sensor].to(DEVICE)) for sensor in network.sensors]
+    network.centre_on([prepared])
+
+    def loss_of(*_):
+        feature, _ = network.encode(prepared)
+        return (network.predict(feature, feature)[:, 0] - places.to(feature.device)).square().mean()
+
+    fit(network, loss_of, 40, Recipe(15, 10, 3e-4, (15,)), tmp_path / "checkpoint.npz")
+    network.to(DEVICE)
+    assert loss_of().item() < 0.01
+
+
+def test_the_sampled_squared_error_is_that_of_all_clusters_on_average():
+    from som_ros.learn.scatterer_mlp import _Mlp, _SquaredError
+
+    rng = np.random.default_rng(0)
+    features = [tensor(rng.normal(0, 30, (200, 14))) for _ in range(3)]
+    counts = [tensor(rng.random(200) < 0.05) for _ in range(3)]
+    network = _Mlp(features).to(DEVICE)
+    torch.nn.init.constant_(network.layers[-1].bias, 0.5)
+    loss_of, links = _SquaredError(network, features, counts), np.array([2, 0])
+    whole = torch.cat([network(features[link])[0] - counts[link] for link in links]).square().mean()
+    assert np.mean([loss_of(links, rng).item() for _ in range(300)]) == pytest.approx(whole.item(), rel=0.03)
+
+
+def test_a_seed_decides_the_model_and_only_the_papers_may_learn_a_reserved_site(som, street, tmp_path, cache):
+    from som_ros.learn.job import Job
+    from som_ros.learn.train import train
+
+    source = street.site.source.model_copy(update={"site_id": 900})
+    site = street.site.model_copy(update={"source": source})
+    reserved, models = copy_bag([street], tmp_path / "reserved", first_frames(4), site), []
+    for index, seed in enumerate([0, 0, 1]):
+        model = tmp_path / f"{index}.onnx"
+        train(Job("c-pb", [reserved], [], model, 1, cache, seed=seed, at_any_site=True))
+        models.append(model.read_bytes())
+    assert models[0] == models[1] != models[2]
+    assert_refused(som("train", "beam", reserved.path, "--scheme", "c-pb", "-o", tmp_path / "m.onnx"), "900")
+
+
 def test_the_default_beam_model_trains_and_is_used(som, street, tmp_path, cache):
     assert (
         som("train", "beam", street.path, "-o", tmp_path / "m.onnx", "--epochs", 2, "--cache", cache)[0] == 0
@@ -146,7 +204,7 @@ def test_the_default_beam_model_trains_and_is_used(som, street, tmp_path, cache)
 
 
 @pytest.mark.parametrize(
-    ("scheme", "epochs", "least"), [("mirrors-net", 150, 0.3), ("paper", 200, 0.0), ("nearest", 1, 0.95)]
+    ("scheme", "epochs", "least"), [("mirrors-net", 150, 0.3), ("paper", 200, 0.6), ("nearest", 1, 0.95)]
 )
 def test_scatterer_models_learn_their_training_data(
     som, short_crossroad, tmp_path, cache, scheme, epochs, least

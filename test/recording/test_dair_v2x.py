@@ -177,6 +177,7 @@ def test_a_batch_is_chosen_among_several(convert, folder, tmp_path):
     assert_refused(convert("--batch", 8), "no batch 8")
     assert convert("--batch", 10)[0] == 0
     assert Bag(tmp_path / "bag").count(["points", "car/points"]) == 6
+    assert Bag(tmp_path / "bag").site.name == "dair-v2x-made"  # A data set keeps its batches in one split.
 
 
 def test_a_scan_in_no_order_gives_a_stated_guess(convert, folder, tmp_path):

@@ -102,6 +102,7 @@ def test_bad_requests_leave_no_file(som, tmp_path):
     assert_refused(som("export", bag, "-o", out / "scatterers.csv"), "no v2x")
     assert_refused(som("export", bag, "-o", out / "a.csv", "--table", "beam"), "--table beams")
     assert_refused(som("export", bag, "-o", out / "a.npz", "--table", "beams"), ".csv")
+    assert_refused(som("export", bag, "-o", out / "beams.csv", "--int8"), "detector")
     assert list(out.iterdir()) == []
 
 

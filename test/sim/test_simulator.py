@@ -10,13 +10,14 @@ from som_ros.cli.main import main
 from som_ros.core import topics
 from som_ros.core.geometry import cuboid_distances
 from som_ros.core.messages import Csi, PathTruth, VehicleTruth
-from som_ros.core.sensors import CameraInfo, Cloud, DepthImage, Odometry
+from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry
+from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.radio.arrays import angle_to
 from som_ros.radio.direct_path import direct_path
 from som_ros.recording.bag import Bag
 from som_ros.sim.town import Road
-from som_ros.sim.traffic import CrossroadTraffic, PaperTraffic, StreetTraffic
+from som_ros.sim.traffic import CrossroadTraffic, GridTraffic, PaperTraffic, StreetTraffic
 from som_ros.sim.vehicles import make_vehicle
 
 
@@ -55,6 +56,43 @@ def test_the_papers_setting(simulate):
     first, second = (image.metres for image in bag.read(topics.DEPTH + topics.COMPRESSED_DEPTH, DepthImage))
     assert np.diff(course.antennas[:, 0]) == pytest.approx([0.09])
     assert np.nanvar((first - second)[-40:]) / 2 == pytest.approx(0.1, rel=0.1)
+
+
+def test_viwis_scene_has_one_light_and_no_holes(simulate):
+    bags = [simulate("street", "--viwi", "--frames", 1, "--site-id", 500, "--seed", seed) for seed in (0, 6)]
+    first, second = (next(bag.read(topics.IMAGE + topics.COMPRESSED, ColourImage)).pixels for bag in bags)
+    assert 0 < np.abs(first.astype(float) - second).mean() < 4
+    assert np.isfinite(
+        next(bags[0].read(topics.DEPTH + topics.COMPRESSED_DEPTH, DepthImage)).metres[-100:]
+    ).all()
+
+
+def test_five_trajectories_pass_each_point_of_the_grid_once():
+    cars, places = [GridTraffic(np.array([0, 10]), 14, np.random.default_rng(0), i) for i in range(5)], []
+    for _ in range(3000):
+        places.append([car.motions()[0].pose.position[:2] for car in cars])
+        for car in cars:
+            car.advance(0.01)
+    along, across = np.moveaxis(places, 2, 0)
+    assert np.diff(along[:311], axis=0) == pytest.approx(0.09)
+    assert (np.sort(across, axis=1) == [9, 9.5, 10, 10.5, 11]).all()
+    assert set(np.abs(np.diff(across, axis=0)).ravel()) == {0, 0.5}
+    assert np.mean(np.diff(across, axis=0) != 0) == pytest.approx(0.05, abs=0.008)
+
+
+def test_the_scatterer_papers_setting_has_close_exact_snapshots_and_converged_labels(simulate):
+    bag = simulate("crossroad", "--paper", "--reseed", "--frames", 2, "--vehicles", 3, "--site-id", 500)
+    first, second = bag.read(topics.TRUTH_VEHICLES, VehicleTruth)
+    assert second.stamp_ns - first.stamp_ns == 10_000_000
+    assert second.antennas - first.antennas == pytest.approx(0.01 * second.velocities, abs=0.01)
+    assert np.abs(second.antennas - first.antennas).max() > 0.02
+    name, terminal = next(iter(bag.site.v2x.terminals.items()))
+    odometry = next(bag.read(f"{name}/odom", Odometry))
+    assert odometry.stamp_ns == first.stamp_ns
+    assert odometry.pose.apply(np.array(terminal.antenna)) == pytest.approx(first.antennas[0], abs=1e-3)
+    (scores,) = evaluate([bag], Trial(["zero"])).scores()["channel"].values()
+    assert scores["seed_agreement"] > 0.9  # Of three links. Sionna's own search gives about 0.7.
+    assert (scores["samples"], bag.count([topics.TRUTH_RESEEDED])) == (6, 3)
 
 
 def test_multipath_is_strengthened_as_in_section_5a():

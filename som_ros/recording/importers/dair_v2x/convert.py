@@ -67,7 +67,7 @@ def _site(batch: Batch, pole: Pole | None, car: Car | None, world: Pose, seed: i
     )
     values = {
         "format_version": 1,
-        "name": "-".join(filter(None, ["dair-v2x", batch.crossing, batch.name])),
+        "name": f"dair-v2x-{batch.crossing or batch.name}",  # So that a crossing's clips are one site.
         "frame": MAP,
         "source": {"kind": "measured", "description": description, "seed": seed},
         "rsu": pole.rsu if pole else None,
