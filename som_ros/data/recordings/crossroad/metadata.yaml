@@ -90,7 +90,7 @@ rosbag2_bagfile_information:
       serialization_format: cdr
       type: som_ros/msg/VehicleTruth
       type_description_hash: 
-        RIHS01_071b93ceaba66e8ccea455672c0496f533f9e810e809c195003ecca2ee67b6c7
+        RIHS01_e86d0166ebfebd8c71094349b30f1c60b2966278e049828e3da24aad22073538
   - message_count: 48
     topic_metadata:
       name: /truth/paths
@@ -98,5 +98,5 @@ rosbag2_bagfile_information:
       serialization_format: cdr
       type: som_ros/msg/PathTruth
       type_description_hash: 
-        RIHS01_8d7a2feae82e284fe2c319e3b82974ced93be12358293caa4a493f545ca8dc44
+        RIHS01_47b2e5996ba9ad019505baa0609055930bdab4b0093ffb0c4f6980063c8557bb
   version: 8

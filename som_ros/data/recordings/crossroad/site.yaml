@@ -7,6 +7,7 @@ v2x:
   carrier: 28000000000.0
   terminals:
     car0:
+      frame: base_link
       antenna: [-0.915, 0.123, 2.0]
       lidar:
         position: [0.0, 0.0, 2.074]
@@ -15,6 +16,7 @@ v2x:
         center: [0.0, 0.0, 0.837]
         size: [4.823, 1.958, 1.674]
     car1:
+      frame: base_link
       antenna: [-0.384, 0.158, 2.0]
       lidar:
         position: [0.0, 0.0, 1.825]
@@ -23,6 +25,7 @@ v2x:
         center: [0.0, 0.0, 0.7125]
         size: [4.056, 1.64, 1.425]
     bus2:
+      frame: base_link
       antenna: [-0.214, -0.202, 3.0]
       lidar:
         position: [3.832, 0.0, 3.278]
@@ -31,6 +34,7 @@ v2x:
         center: [0.0, 0.0, 1.439]
         size: [9.579, 2.537, 2.878]
     car3:
+      frame: base_link
       antenna: [0.111, 0.019, 2.0]
       lidar:
         position: [0.0, 0.0, 1.894]
