@@ -1,6 +1,6 @@
 """Reproduces both papers at one simulated site: the recordings, the models, the tables and the figures.
 
-It takes under an hour on two cores and 6 GB in out/papers, and resumes. It downloads ResNet-18's ImageNet
+It takes under an hour on two cores and 8 GB in out/papers, and resumes. It downloads ResNet-18's ImageNet
 weights, timm/resnet18.a1_in1k, from Hugging Face. docs/papers.md has the method.
 """
 

@@ -28,6 +28,7 @@ VARIANTS = {
     "v-a-bp": ("camera",),
 }
 _STALE_SLOTS = 2.5
+_STARTING_SLOTS = 25  # whose median places a vehicle for `c-pb`, since one major beam may be an echo
 
 
 class FrameInputs:
@@ -100,7 +101,6 @@ def angle_from_above(rsu: Rsu, place: Array, height: float) -> float:
 class _Past(NamedTuple):
     stamp_ns: int
     feature: Array
-    place: Array
 
 
 class Mmff(BeamScheme):
@@ -131,8 +131,8 @@ class Mmff(BeamScheme):
         previous = past.feature if past else np.zeros((1, self._constants["features"]), np.float32)
         first = np.array([[past is None]], np.float32)
         output, feature, weights = self._model.run(**arrays, previous=previous, first=first)
-        place = self._place(output[0].astype(float), past, vehicle_id)
-        self._past[vehicle_id] = _Past(stamp_ns, feature, place)
+        place = self._place(output[0].astype(float), past is None, vehicle_id)
+        self._past[vehicle_id] = _Past(stamp_ns, feature)
         height = self._constants["antenna_height"]
         return Estimate(
             angle=angle_from_above(self.rsu, place, height),
@@ -145,7 +145,7 @@ class Mmff(BeamScheme):
         self._past.pop(vehicle_id, None)
         self._inputs.csi.pop(vehicle_id, None)
 
-    def _place(self, output: Array, past: _Past | None, vehicle_id: str) -> Array:
+    def _place(self, output: Array, is_first: bool, vehicle_id: str) -> Array:
         return np.asarray(output * self._constants["deviation"] + self._constants["mean"])
 
 
@@ -162,21 +162,32 @@ class DepthOnly(Mmff):
 
 
 class CsiOnly(Mmff):
-    """Predicts each slot's displacement, and adds those up from where the first major beam points."""
+    """Predicts each slot's displacement, and adds those up from where the first major beams point."""
 
     name = "c-pb"
     needs_images = False
 
-    def _place(self, output: Array, past: _Past | None, vehicle_id: str) -> Array:
-        step = super()._place(output, past, vehicle_id)
-        if past:
-            return np.asarray(past.place + step)
-        energy = self._inputs.csi[vehicle_id].beam_energy
-        road = np.array(self._constants["road"])
-        sines = np.sin(angle_to(self.rsu.need_csi_array().pose, road))
-        return np.asarray(
-            road[np.argmin(np.abs(sines - dft_sines(len(energy))[np.argmax(energy)])), :2] + step
-        )
+    def __init__(self, site: Site, model: Path | None) -> None:
+        super().__init__(site, model)
+        self._driven: dict[str, Array] = {}
+        self._starts: dict[str, list[Array]] = {}
+
+    def _place(self, output: Array, is_first: bool, vehicle_id: str) -> Array:
+        if is_first:
+            self._driven[vehicle_id], self._starts[vehicle_id] = np.zeros(2), []
+        driven, starts = self._driven[vehicle_id], self._starts[vehicle_id]
+        if len(starts) < _STARTING_SLOTS:
+            energy, road = self._inputs.csi[vehicle_id].beam_energy, np.array(self._constants["road"])
+            sines = np.sin(angle_to(self.rsu.need_csi_array().pose, road))
+            major = dft_sines(len(energy))[np.argmax(energy)]
+            starts.append(road[np.argmin(np.abs(sines - major)), :2] - driven)
+        driven += super()._place(output, is_first, vehicle_id)
+        return np.asarray(np.median(starts, axis=0) + driven)
+
+    def forget(self, vehicle_id: str) -> None:
+        super().forget(vehicle_id)
+        self._driven.pop(vehicle_id, None)
+        self._starts.pop(vehicle_id, None)
 
 
 class BeamClassifier(Mmff):
@@ -184,5 +195,5 @@ class BeamClassifier(Mmff):
 
     name = "v-a-bp"
 
-    def _place(self, output: Array, past: _Past | None, vehicle_id: str) -> Array:
+    def _place(self, output: Array, is_first: bool, vehicle_id: str) -> Array:
         return np.array(self._constants["places"][int(np.argmax(output))])

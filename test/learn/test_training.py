@@ -316,3 +316,22 @@ def test_training_refuses_what_would_be_dishonest_or_empty(som, street, crossroa
     ]:
         assert_refused(som("train", *arguments, "-o", tmp_path / "m.onnx"), word)
     assert {path.name for path in tmp_path.iterdir()} == {"reserved", "other"}
+
+
+def test_an_echo_in_the_first_slot_does_not_misplace_c_pb_for_good(som, street, tmp_path, cache):
+    from som_ros.beam.mmff import CsiOnly
+    from som_ros.core.messages import CsiFeatures
+
+    options = "--scheme", "c-pb", "--epochs", 1, "--cache", cache
+    assert som("train", "beam", street.path, "-o", tmp_path / "m.onnx", *options)[0] == 0
+
+    def last_angle(majors):
+        scheme = CsiOnly(street.site, tmp_path / "m.onnx")
+        for slot, major in enumerate(majors):
+            stamp_ns, energy = slot * 10**8, np.eye(64)[major]
+            scheme.observe(CsiFeatures(stamp_ns=stamp_ns, vehicle_id="car", beam_energy=energy))
+            estimate = scheme.predict("car", stamp_ns, stamp_ns + 10**8)
+        return estimate.angle
+
+    assert last_angle([12, *[40] * 6]) == pytest.approx(last_angle([40] * 7), abs=0.05)
+    assert abs(last_angle([12] * 7) - last_angle([40] * 7)) > 0.5
