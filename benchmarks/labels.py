@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -76,24 +75,15 @@ def counts(truth: PathTruth, cuboids: Array) -> Array:
 
 def main() -> None:
     pairs: dict[str, list[Array]] = defaultdict(list)
-    seconds: dict[str, list[float]] = defaultdict(list)
     for site in SITES.items():
         for name, search, scans in searches(*site):
-            first, start = search(0), time.process_time()
-            second = search(1)
-            seconds[name].append(time.process_time() - start)
-            for one, other in zip(first, second, strict=True):
+            for one, other in zip(search(0), search(1), strict=True):
                 cuboids = find_clusters([scans[one.tx_id], scans[one.rx_id]]).cuboids
                 pairs[name].append(np.stack([counts(one, cuboids), counts(other, cuboids)], axis=1))
     rows = [
-        [
-            name,
-            *(number(accuracy(*pair)) for pair in np.concatenate(found, 2)),
-            f"{np.median(seconds[name]):.1f}",
-        ]
-        for name, found in pairs.items()
+        [name, *(number(accuracy(*p)) for p in np.concatenate(found, 2))] for name, found in pairs.items()
     ]
-    header = ["Search", "P between two seeds", f"With a floor of {FLOOR_DB} dB", "s of one core a frame"]
+    header = ["Search", "P between two seeds", f"With a floor of {FLOOR_DB} dB"]
     table(f"Labels ({len(pairs['Ours'])} links)", header, rows)
 
 

@@ -134,7 +134,8 @@ def detections(path):
 
 def replayed(name):
     bag = Bag(BAGS / name)
-    return summary(replay(bag, graph_for(bag, {})))
+    # A pole's surveys are on topics that the release did not have.
+    return summary(event for event in replay(bag, graph_for(bag, {})) if not event.topic.endswith("/survey"))
 
 
 def summary(events):

@@ -95,7 +95,7 @@ def assert_same_beams(now, then):
 def test_the_front_ends_give_the_papers_models_what_they_were_trained_on(topic, field, tolerance):
     bag, then = Bag(BAGS / "street"), reading.decoded(Bag(BAGS / "street-images-output"), topic)
     nodes = [node for node in graph_for(bag, {}, "mmff") if topic in node.stage.outputs]
-    now = [getattr(event.message, field) for event in replay(bag, nodes)]
+    now = [getattr(event.message, field) for event in replay(bag, nodes) if event.topic == topic]
     np.testing.assert_allclose(np.float64(now[: len(then)]), [one[field] for one in then], atol=tolerance)
 
 
