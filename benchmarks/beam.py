@@ -101,7 +101,7 @@ def own_site(imagenet: Path, *, full: bool) -> None:
     }
     keys = "angle_error_mean_rad", "angle_error_std_rad", "angle_error_near_rad", "coverage"
     show(
-        f"The paper's setting, own site, {recipe} recipe",
+        f"The paper's setting, own site, other light{', full recipe' * full}",
         rows,
         *keys,
         *(f"rate_mean_{n}" for n in (8, 16, 32)),

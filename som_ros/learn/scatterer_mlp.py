@@ -50,8 +50,7 @@ class _Scaled(nn.Module):
 
 
 class _Mlp(_Scaled):
-    """The first layer's activation is a sine: ReLUs alone cannot learn, in 200 epochs, counts that change
-    within a metre across a site of hundreds."""
+    """The first layer's activation is a sine, as counts change within a metre across a site of hundreds."""
 
     def __init__(self, features: Sequence[torch.Tensor]) -> None:
         super().__init__(features)
