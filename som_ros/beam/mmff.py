@@ -28,7 +28,6 @@ VARIANTS = {
     "v-a-bp": ("camera",),
 }
 _STALE_SLOTS = 2.5
-_STARTING_SLOTS = 25  # whose median places a vehicle for `c-pb`, since one major beam may be an echo
 
 
 class FrameInputs:
@@ -176,7 +175,7 @@ class CsiOnly(Mmff):
         if is_first:
             self._driven[vehicle_id], self._starts[vehicle_id] = np.zeros(2), []
         driven, starts = self._driven[vehicle_id], self._starts[vehicle_id]
-        if len(starts) < _STARTING_SLOTS:
+        if len(starts) < self._constants.get("starting_slots", 1):  # A file of 0.1.0 took one.
             energy, road = self._inputs.csi[vehicle_id].beam_energy, np.array(self._constants["road"])
             sines = np.sin(angle_to(self.rsu.need_csi_array().pose, road))
             major = dft_sines(len(energy))[np.argmax(energy)]

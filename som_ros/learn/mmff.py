@@ -36,6 +36,7 @@ from som_ros.recording.replay import front_end_events
 
 TABLE_III = Recipe(epochs=50, batch=10, rate=3e-4, milestones=(15, 30), decay=0.3)
 _IN_VIEW = np.radians(55)
+_STARTING_SLOTS = 25  # whose median places a vehicle for `c-pb`, since one major beam may be an echo
 
 
 @dataclass
@@ -136,6 +137,7 @@ def train_mmff(job: Job) -> None:
         "antenna_height": float(ahead[:, 2].mean()),
         "places": [ahead[best == beam, :2].mean(axis=0).tolist() for beam in stand_ins],
         "road": _road(ahead).tolist() if job.scheme == "c-pb" else [],
+        "starting_slots": _STARTING_SLOTS,
         "imagenet": bool(job.imagenet),
         "frozen_blocks": job.frozen_blocks,
         "input_size": job.input_size,
