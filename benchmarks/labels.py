@@ -20,10 +20,8 @@ from som_ros.graph.graphs import replay_graph
 from som_ros.graph.pipeline import Pipeline
 from som_ros.sim.crossroad import EFFORT, Crossroad
 from som_ros.sim.junction.links import LinkTracer
-from som_ros.sim.junction.search import firsts
-from som_ros.sim.links import End, Paths, path_truth
-from som_ros.sim.run import FRAME
-from som_ros.sim.sampled import SampledSolver
+from som_ros.sim.links import End, Paths
+from som_ros.sim.sampled import SampledSolver, distinct_truth
 
 SITES = {100: "low", 101: "medium", 102: "high", 103: "medium"}
 VEHICLES, FLOOR_DB = 4, 30
@@ -40,10 +38,8 @@ def sampled(solver: SampledSolver, truth: VehicleTruth, runs: int, seed: int) ->
     for tx, rx in combinations(range(VEHICLES), 2):
         found = (Paths(*(each[rx - 1, tx] for each in paths)).take(ok[rx - 1, tx]) for paths, ok in solved)
         paths = Paths(*map(np.concatenate, zip(*found, strict=True)))
-        centimetres = np.rint(100 * paths.points * (paths.types > 0)[..., None])
-        paths = paths.take(firsts(np.hstack([centimetres[:, 0], centimetres[:, 1]])))
         ends = {truth.vehicle_ids[end]: End(truth.antennas[end], np.zeros(3)) for end in (tx, rx)}
-        truths.append(path_truth(truth.stamp_ns, FRAME, ends, paths, np.zeros_like(paths.points)))
+        truths.append(distinct_truth(truth.stamp_ns, ends, paths))
     return truths
 
 

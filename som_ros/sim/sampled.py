@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from som_ros.core.geometry import Array
+from som_ros.core.messages import PathTruth
 from som_ros.sim.backend import mi, rt
-from som_ros.sim.links import Paths
+from som_ros.sim.junction.search import firsts
+from som_ros.sim.links import End, Paths, path_truth
+from som_ros.sim.run import FRAME
 from som_ros.sim.world import World
 
 _DEPTH = 2  # interactions
@@ -43,6 +46,13 @@ class SampledSolver:
             seed=seed,
         )
         return tensors(found, _DEPTH)
+
+
+def distinct_truth(stamp_ns: int, ends: dict[str, End], paths: Paths) -> PathTruth:
+    """Each of a link's sampled paths once, in a scene that stands still."""
+    centimetres = np.rint(100 * paths.points * (paths.types > 0)[..., None])
+    paths = paths.take(firsts(centimetres.reshape(-1, 3 * paths.types.shape[1])))
+    return path_truth(stamp_ns, FRAME, ends, paths, np.zeros_like(paths.points))
 
 
 def tensors(paths: Any, depth: int) -> tuple[Paths, Array]:

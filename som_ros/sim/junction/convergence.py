@@ -16,10 +16,10 @@ from som_ros.sim.junction.installation import equip
 from som_ros.sim.junction.links import End, LinkTracer
 from som_ros.sim.junction.passage import TICKS, point_on
 from som_ros.sim.junction.place import make_place
-from som_ros.sim.junction.search import DEPTH, Effort, firsts
-from som_ros.sim.links import CARRIER, Paths, path_truth
-from som_ros.sim.run import FRAME, Run
-from som_ros.sim.sampled import tensors
+from som_ros.sim.junction.search import DEPTH, Effort
+from som_ros.sim.links import CARRIER, Paths
+from som_ros.sim.run import Run
+from som_ros.sim.sampled import distinct_truth, tensors
 from som_ros.sim.world import World
 
 THOROUGH = Effort(even_rays=60_000, aimed_rays=200_000, clear_tries=20_000_000, blocked_tries=20_000_000)
@@ -49,9 +49,7 @@ def sampled_paths(world: World, stamp_ns: int, ends: dict[str, End], samples: in
     truths = []
     for index, target in enumerate(targets):
         paths = Paths(*(values[index, 0] for values in found)).take(valid[index, 0])
-        centimetres = np.rint(100 * paths.points * (paths.types > 0)[..., None]).reshape(-1, 3 * DEPTH)
-        paths, pair = paths.take(firsts(centimetres)), {name: ends[name] for name in (source, target)}
-        truths.append(path_truth(stamp_ns, FRAME, pair, paths, np.zeros_like(paths.points)))
+        truths.append(distinct_truth(stamp_ns, {name: ends[name] for name in (source, target)}, paths))
     return truths
 
 
