@@ -53,8 +53,10 @@ class TruthIndex:
         for truth in self.all:
             self._links[truth.tx_id, truth.rx_id].append(truth)
         self._stamps = {link: np.array([t.stamp_ns for t in found]) for link, found in self._links.items()}
-        periods_ns = np.diff(np.unique([truth.stamp_ns for truth in self.all]))
-        self._reach_ns = int(np.min(periods_ns // 2, initial=_SAME_SNAPSHOT_NS))
+        self._reaches_ns = {
+            link: np.min(np.diff(np.unique(stamps)) // 2, initial=_SAME_SNAPSHOT_NS)
+            for link, stamps in self._stamps.items()
+        }
 
     def forecastable(self, horizon_ns: int) -> list[PathTruth]:
         """All but each link's first, for which a forecast would have to be older than the link."""
@@ -68,6 +70,6 @@ class TruthIndex:
         for link in (tx_id, rx_id), (rx_id, tx_id):
             if link in self._stamps:
                 apart = np.abs(self._stamps[link] - stamp_ns)
-                if apart.min() <= self._reach_ns:
+                if apart.min() <= self._reaches_ns[link]:
                     return self._links[link][int(apart.argmin())]
         return None
