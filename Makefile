@@ -2,7 +2,7 @@ RUN := scripts/with-env
 export ROS_AUTOMATIC_DISCOVERY_RANGE := LOCALHOST
 # The tests use no plug-in, and those of a sourced ROS are written for an older pytest.
 export PYTEST_DISABLE_PLUGIN_AUTOLOAD := 1
-NODE_TESTS := $(addprefix test/,core radio frontends world propagation beam channel graph nodes release $(addprefix recording/test_,decoders.py replay.py storage.py bag_statements.py drives.py))
+NODE_TESTS := $(addprefix test/,core radio frontends world propagation beam channel graph nodes release $(addprefix recording/test_,decoders.py replay.py storage.py bag_statements.py) importers/test_drives.py)
 
 .PHONY: demo env lint lock test test-oldest
 

@@ -22,11 +22,11 @@ from recordings import OUT
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array, Pose
 from som_ros.frontends.detector import USUAL_CONFIDENCE, Detector
+from som_ros.importers.dair_v2x.labels import read_labels
+from som_ros.importers.summary import Summary
 from som_ros.learn.detectors.export import ExportDiffers, export_detector, street_frames
 from som_ros.learn.detectors.int8 import quantise
 from som_ros.learn.detectors.transformers_model import DETR_CONFIDENCE
-from som_ros.recording.importers.dair_v2x.labels import read_labels
-from som_ros.recording.importers.summary import Summary
 
 # DETR's own size for these images is 1333 x 750. The last is the default of `som export`.
 SIZES = (1344, 768), (960, 544), (640, 384)

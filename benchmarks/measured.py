@@ -24,8 +24,8 @@ from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.folds import folds_of
 from som_ros.evaluate.report import number
 from som_ros.evaluate.sweep_scores import summarise_swept
+from som_ros.importers.deepsense.convert import Options, convert_deepsense
 from som_ros.recording.bag import Bag
-from som_ros.recording.importers.deepsense.convert import Options, convert_deepsense
 from som_ros.recording.sweeps import read_sweeps
 
 SCENARIOS, CALIBRATED, WITH_BOXES = (1, 3, 5, 7, 9), (3, 9), (5, 7)

@@ -39,7 +39,7 @@ def bench(
     from som_ros.bench.suite import PARTS, Plan
     from som_ros.core.progress import say
     from som_ros.graph.warm_up import warm_up
-    from som_ros.recording.importers.cloud_files import read_cloud
+    from som_ros.importers.cloud_files import read_cloud
 
     if sys.platform != "linux":
         raise SomError("som bench pins its cores and reads its memory as only Linux can")

@@ -30,8 +30,8 @@ from som_ros.graph.localisation import Localisation
 from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.schemes import DEFAULT
+from som_ros.importers.clouds import fixed_point
 from som_ros.recording.bag import Bag
-from som_ros.recording.importers.clouds import fixed_point
 from som_ros.recording.placement import BagFrames
 from som_ros.recording.replay import read_events
 

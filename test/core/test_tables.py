@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from som_ros.core.errors import SomError
 from som_ros.core.tables import MAX_ROW, Table
-from som_ros.recording.importers import text
-from som_ros.recording.importers.summary import Summary
+from som_ros.importers import text
+from som_ros.importers.summary import Summary
 
 SEEDED = settings(max_examples=200, derandomize=True, database=None, deadline=None)
 

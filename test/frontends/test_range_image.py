@@ -18,7 +18,7 @@ from hilly_streets import (
 from som_ros.core.geometry import Pose, azimuth_elevation, directions_of
 from som_ros.core.sensors import Cloud
 from som_ros.core.site import Body
-from som_ros.recording.importers.cloud_files import read_cloud
+from som_ros.importers.cloud_files import read_cloud
 from som_ros.world.views import View, seen_beyond
 
 STREET = Street(HOUSES).standing(16, 2, (2.5, 10, 3.2))  # A bus stands across it.

@@ -64,8 +64,8 @@ def airsim(
     antennas: Annotated[int, Option(help="Of the array that CSI is made for.")] = 8,
 ) -> None:
     """An AirSim recording, with Wireless InSite's paths if there are any."""
-    from som_ros.recording.importers.airsim.convert import convert_airsim
-    from som_ros.recording.importers.airsim.options import Options
+    from som_ros.importers.airsim.convert import convert_airsim
+    from som_ros.importers.airsim.options import Options
 
     radio = {"--table": table, "--transform": transform, "--tx-power": tx_power, "--csi-carrier": csi_carrier}
     for name, value in (radio | {"--reach": reach, "--road-height": road_height}).items():

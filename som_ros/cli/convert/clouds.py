@@ -42,8 +42,8 @@ def clouds(
     ] = None,
 ) -> None:
     """Scans, alone or with a trajectory, for a link from the sensor to one point."""
-    from som_ros.recording.importers.clouds import convert_clouds, convert_drive
-    from som_ros.recording.importers.scan_poses import PoseFile
+    from som_ros.importers.clouds import convert_clouds, convert_drive
+    from som_ros.importers.scan_poses import PoseFile
 
     near = numbers(transmitter, "--transmitter", "X,Y,Z")
     far = None if receiver is None else numbers(receiver, "--receiver", "X,Y,Z")

@@ -19,6 +19,6 @@ def dair_v2x(
     seed: Annotated[int, Option(min=0, help="Of the errors in the simulated positions.")] = 0,
 ) -> None:
     """Real pole and car scans and images, with their labels as truth."""
-    from som_ros.recording.importers.dair_v2x.convert import convert_dair_v2x
+    from som_ros.importers.dair_v2x.convert import convert_dair_v2x
 
     print(convert_dair_v2x(folder, output, batch, seed), f"wrote {output}", sep="\n")

@@ -24,7 +24,7 @@ def deepsense(
     detector: Detector = None,
 ) -> None:
     """Measured 60 GHz sweeps with GPS, and boxes where there are any."""
-    from som_ros.recording.importers.deepsense.convert import Options, convert_deepsense
+    from som_ros.importers.deepsense.convert import Options, convert_deepsense
 
     options = Options(scenario, tables or [], rate, raw_gps, detector)
     print(convert_deepsense(source, output, options), f"wrote {output}", sep="\n")

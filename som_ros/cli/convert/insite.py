@@ -22,6 +22,6 @@ def insite(
     ] = None,
 ) -> None:
     """A Wireless InSite project: its paths as truth, and LiDAR cast in its geometry."""
-    from som_ros.recording.importers.insite.convert import convert_insite
+    from som_ros.importers.insite.convert import convert_insite
 
     print(convert_insite(project, output, links, receivers), f"wrote {output}", sep="\n")

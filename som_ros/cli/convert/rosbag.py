@@ -40,7 +40,7 @@ def rosbag(
 ) -> None:
     """Any ROS 1 or ROS 2 bag, even a damaged one. Topics are found by type, and mounts in TF."""
     from som_ros.core.site import Vector
-    from som_ros.recording.importers.rosbag.convert import Options, convert_rosbag
+    from som_ros.importers.rosbag.convert import Options, convert_rosbag
 
     several = {"--image": image, "--camera-info": camera_info, "--camera-detections": camera_detections}
     several |= {"--depth": depth, "--depth-info": depth_info, "--detections": detections, "--csi": csi}

@@ -20,7 +20,7 @@ def synthsom(
     carrier: Annotated[float, Option(help="In Hz.")] = 28e9,
 ) -> None:
     """The images and clouds of SynthSoM-V2I."""
-    from som_ros.recording.importers.synthsom import convert_synthsom
+    from som_ros.importers.synthsom import convert_synthsom
 
     far_end = numbers(receiver, "--receiver", "X,Y,Z")
     print(convert_synthsom(source, output, poses, far_end, carrier), f"wrote {output}", sep="\n")

@@ -43,8 +43,8 @@ def viwi(
 ) -> None:
     """A ViWi scenario or MMFF-Net's samples, as drives past a roadside unit."""
     from som_ros.core.settings import validate
-    from som_ros.recording.importers.viwi.convert import convert_viwi
-    from som_ros.recording.importers.viwi.options import ViwiOptions
+    from som_ros.importers.viwi.convert import convert_viwi
+    from som_ros.importers.viwi.options import ViwiOptions
 
     pose = None if camera_pose is None else numbers(camera_pose, "--camera-pose", _POSE)
     values = {
