@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import cycle, islice
+from itertools import cycle, groupby, islice
+from operator import attrgetter
 
 import cv2
 import numpy as np
@@ -12,7 +15,7 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
-from som_ros.core.messages import Csi, LidarFeatures, Stamped
+from som_ros.core.messages import LidarFeatures, Stamped
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry
 from som_ros.core.site import Site
 from som_ros.frontends.calibration import LensSettings, calibration_for
@@ -29,42 +32,36 @@ START_NS = 1000 * NANOSECONDS
 
 
 def to_and_fro(slots: list[Slot], count: int, rate: float) -> Iterator[Slot]:
-    """Played forwards and backwards, so that nothing jumps. Above 10 Hz each is sent several times."""
-    repeats = max(round(rate / 10), 1)
-    order = (slot for slot in cycle(slots + slots[-2:0:-1]) for _ in range(repeats))
-    for index, slot in enumerate(islice(order, count)):
+    """Played forwards and backwards, so that nothing jumps."""
+    for index, slot in enumerate(islice(cycle(slots + slots[-2:0:-1]), count)):
         stamp_ns = START_NS + round(index * NANOSECONDS / rate)
         yield [record.stamped(stamp_ns)._replace(time_ns=stamp_ns) for record in slot]
 
 
-def street(vehicles: int, rate: float = 10.0, frames: int = 16) -> tuple[Site, list[Slot]]:
-    """Raw 720p colour and depth, and CSI. Beyond the recording's ten, vehicles repeat."""
-    bag = Bag(RECORDINGS / "street")
-    soundings: dict[int, list[Csi]] = {}
-    for csi in bag.read(topics.CSI, Csi):
-        soundings.setdefault(csi.stamp_ns, []).append(csi)
+def street(bag: Bag, vehicles: int | None = None, seconds: float = math.inf) -> list[Slot]:
+    """A bag's first seconds: the CSI of so many vehicles, and colour and depth as raw 720p images."""
+    slots: dict[int, Slot] = defaultdict(list)
+    end_ns = next(bag.records([topics.CSI])).time_ns + seconds * NANOSECONDS
     streams = (
         bag.read(topics.IMAGE + topics.COMPRESSED, ColourImage),
         bag.read(topics.DEPTH + topics.COMPRESSED_DEPTH, DepthImage),
         bag.read(topics.CAMERA_INFO, CameraInfo),
     )
-    slots = []
-    for colour, depth, info in islice(zip(*streams, strict=True), frames):
+    for colour, depth, info in zip(*streams, strict=True):
+        if colour.stamp_ns > end_ns:
+            break
         pixels = cv2.resize(colour.pixels, _SIZE)
         millimetres = np.nan_to_num(1000 * cv2.resize(depth.metres, _SIZE, interpolation=cv2.INTER_NEAREST))
         info = calibration_for(pixels, info, LensSettings())
-        heard = enumerate(islice(cycle(soundings[colour.stamp_ns]), vehicles))
-        slots.append(
-            [
-                _record(topics.CAMERA_INFO, info),
-                _record(topics.DEPTH_INFO, info),
-                _raw(topics.IMAGE, pixels, "rgb8"),
-                _raw(topics.DEPTH, millimetres.astype(np.uint16), "16UC1"),
-                *(_record(topics.CSI, replace(csi, vehicle_id=f"car{index}")) for index, csi in heard),
-            ]
-        )
-    rsu = bag.site.need_rsu().model_copy(update={"slot": 1 / rate})
-    return bag.site.model_copy(update={"rsu": rsu}), slots
+        slots[colour.stamp_ns] += [
+            _record(topics.CAMERA_INFO, info),
+            _record(topics.DEPTH_INFO, info),
+            _raw(topics.IMAGE, pixels, "rgb8", colour.stamp_ns),
+            _raw(topics.DEPTH, millimetres.astype(np.uint16), "16UC1", colour.stamp_ns),
+        ]
+    for stamp_ns, soundings in groupby(bag.records([topics.CSI]), attrgetter("time_ns")):
+        slots[stamp_ns] += islice(soundings, vehicles)
+    return [slots[stamp_ns] for stamp_ns in sorted(slots) if stamp_ns <= end_ns]
 
 
 def junction(peers: int) -> tuple[Site, list[Slot]]:
@@ -105,11 +102,11 @@ def scan(count: int, points: Array | None = None) -> Array:
 
 
 def _record(topic: str, message: Stamped) -> Record:
-    return Record.of(topic, 0, message_type(type(message), topic), encode(message))
+    return Record.of(topic, message.stamp_ns, message_type(type(message), topic), encode(message))
 
 
-def _raw(topic: str, values: Array, encoding: str) -> Record:
+def _raw(topic: str, values: Array, encoding: str, stamp_ns: int) -> Record:
     data = values.reshape(len(values), -1).view(np.uint8)
     layout = {"height": _SIZE[1], "width": _SIZE[0], "encoding": encoding, "step": data.shape[1]}
-    fields = header_fields(0, "camera") | layout | {"data": data.ravel()}
-    return Record.of(topic, 0, message_type(ColourImage, topic), fields)
+    fields = header_fields(stamp_ns, "camera") | layout | {"data": data.ravel()}
+    return Record.of(topic, stamp_ns, message_type(ColourImage, topic), fields)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import comb
 
 from som_ros.bench import frames
-from som_ros.bench.stages import clusters_of, time_slots
+from som_ros.bench.stages import STREET, clusters_of, time_slots
 from som_ros.bench.timing import Figures, timed
 from som_ros.channel.clusters import MIN_POINTS, RADIUS, VOXEL
 from som_ros.core import topics
@@ -20,6 +20,7 @@ from som_ros.core.sensors import ColourImage, DepthImage
 from som_ros.frontends.csi import CsiFrontend, CsiSettings, beam_energy, major_beams
 from som_ros.graph.graphs import replay_graph
 from som_ros.graph.pipeline import Pipeline
+from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 
 _SITE, _SEED, _DENSITY = 301, 0, "high"  # The bundled crossroad.
@@ -28,7 +29,8 @@ _SITE, _SEED, _DENSITY = 301, 0, "high"  # The bundled crossroad.
 def paper_slots(count: int) -> Figures:
     from som_ros.learn.paper_slot import PaperSlot
 
-    site, slots = frames.street(1)
+    bag = Bag(STREET)
+    site, slots = bag.site, frames.street(bag, 1)
     paper, settings = PaperSlot(len(os.sched_getaffinity(0))), CsiSettings()
     sub6 = CsiFrontend(site.need_rsu().need_csi_array(), settings)
 
@@ -118,4 +120,6 @@ def our_links(scanned: Figures) -> Figures:
     for event in scanned["events"]:
         slots.setdefault(event.time_ns, []).append(event)
     site = scanned["site"]
-    return time_slots(site, [scanned["node"]], (slot.copy for slot in slots.values()), len(site.v2x.links))
+    return time_slots(
+        site, [scanned["node"]], (slot.copy for slot in slots.values()), share=len(site.v2x.links)
+    )

@@ -26,45 +26,50 @@ from som_ros.recording.codec import decode
 from som_ros.recording.replay import graph_for, replay
 from som_ros.world.clustering import Clusters
 
+STREET = RECORDINGS / "street"
+Delivery = Callable[[], Iterable[Event]]
 
-def time_slots(
-    site: Site, nodes: Sequence[NodeSpec], slots: Iterable[Callable[[], Iterable[Event]]], share: int = 1
-) -> Figures:
-    """The time from each slot's first input to the end of all that follows from its last."""
+
+def time_slots(site: Site, nodes: Sequence[NodeSpec], *passes: Iterable[Delivery], share: int = 1) -> Figures:
+    """The time from each slot's first input to the end of all that follows from its last.
+
+    Each pass through a recording has new stages.
+    """
     seconds: list[float] = []
 
-    def events() -> Iterator[Event]:
-        for slot in slots:
+    def events(slots: Iterable[Delivery]) -> Iterator[Event]:
+        for index, slot in enumerate(slots):
             start = time.perf_counter()
             yield from slot()
-            seconds.append((time.perf_counter() - start) / share)
+            if index >= WARM_UP:
+                seconds.append((time.perf_counter() - start) / share)
 
     answers = [
         message.status
-        for topic, _, message in Pipeline(site, nodes).run(events())
+        for slots in passes
+        for topic, _, message in Pipeline(site, nodes).run(events(slots))
         if topic in (topics.BEAM, topics.PATHS) and isinstance(message, Result)
     ]
-    return percentiles(seconds[WARM_UP:]) | {
-        "valid": 1 - answers.count(Status.INVALID) / max(len(answers), 1)
-    }
+    return percentiles(seconds) | {"valid": 1 - answers.count(Status.INVALID) / max(len(answers), 1)}
 
 
 def _time_records(site: Site, nodes: Sequence[NodeSpec], slots: list[frames.Slot], count: int) -> Figures:
-    """Decoding counts, from the message as a driver hands it over."""
+    """Decoding counts, from the message as a driver hands it over. The slots are always played forwards."""
     kinds = {n.topic(port): kind for n in nodes for port, kind in n.inputs.items()}
 
-    def deliveries() -> Iterator[Callable[[], Iterable[Event]]]:
-        for slot in frames.to_and_fro(slots, count, 10):
+    def deliveries(length: int) -> Iterator[Delivery]:
+        for slot in slots[:length]:
             messages = [(record.topic, record.time_ns, record.message()) for record in slot]
             yield lambda: (Event(topic, now, decode(kinds[topic], m)) for topic, now, m in messages)  # noqa: B023
 
-    return time_slots(site, nodes, deliveries())
+    return time_slots(site, nodes, *map(deliveries, range(count, WARM_UP, WARM_UP - len(slots))))
 
 
-def beam_slots(count: int, vehicles: int = 1, mmff: Path | None = None) -> Figures:
-    site, slots = frames.street(vehicles)
+def beam_slots(count: int, vehicles: int = 1, mmff: Path | None = None, recording: Path = STREET) -> Figures:
+    bag = Bag(recording)
     parameters = {"beam_predictor": {"scheme": "mmff", "model": str(mmff)}} if mmff else {}
-    return _time_records(site, rsu_graph(site, parameters, {}), slots, count)
+    slots = frames.street(bag, vehicles, count * bag.site.need_rsu().slot)
+    return _time_records(bag.site, rsu_graph(bag.site, parameters, {}), slots, count)
 
 
 def vehicle_slots(count: int, peers: int) -> Figures:
@@ -84,7 +89,7 @@ def cuboids(count: int, points: Array) -> Figures:
 
 def long_replay(count: int) -> Figures:
     """A whole bag of the roadside unit's, from its file."""
-    bag = Bag(RECORDINGS / "street")
+    bag = Bag(STREET)
     by_time: dict[int, frames.Slot] = {}
     for record in bag.records([topic for topic in bag.types if not topic.startswith("truth/")]):
         by_time.setdefault(record.time_ns, []).append(record)

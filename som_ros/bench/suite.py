@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from som_ros.bench import frames, references, stages
+from som_ros.bench.streets import Load, simulate
 from som_ros.bench.timing import WARM_UP, Figures, apart, ratio
 from som_ros.core.geometry import Array
 
 POINTS = 48_000
+_SIXTEEN, _SIXTY_FOUR = Load(16, 10, 10, 20), Load(64, 10, 10, 10)
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,10 @@ def _beam(plan: Plan) -> Figures:
     with tempfile.TemporaryDirectory() as folder:
         mmff = apart(plan.cores, references.export_mmff, model := Path(folder, "mmff.onnx"))
         mmff = mmff if "skipped" in mmff else apart(plan.cores, stages.beam_slots, plan.count(40), 1, model)
-    ratios = {"speedup_vs_paper": ratio(paper, ours), "speedup_vs_onnx_mmff": ratio(mmff, ours)}
+    ratios = {  # By the mean, as not every slot has the same work.
+        "speedup_vs_paper": ratio(paper, ours, "mean_ms"),
+        "speedup_vs_onnx_mmff": ratio(mmff, ours, "mean_ms"),
+    }
     return {"ours": ours, "paper": paper, "onnx_mmff": mmff, **ratios}
 
 
@@ -62,16 +67,28 @@ def _channel(plan: Plan) -> Figures:
 
 def _live(plan: Plan) -> Figures:
     seconds = max(20 * plan.length, 1)
+
+    def roadside(load: Load, *, launched: bool = False) -> Figures:
+        return _unavailable(load) or apart(2, _on_dds, "live_rsu", load.path, seconds, launched)
+
     return {
-        "rsu_1_vehicle": apart(2, _on_dds, "live_rsu", seconds, 1, 30),
-        "rsu_16_vehicles": apart(2, _on_dds, "live_rsu", seconds, 16, 10),
-        "rsu_16_in_turn": apart(2, _on_dds, "live_rsu", seconds, 16, 10, True),
-        "rsu_16_launched": apart(2, _on_dds, "live_rsu", seconds, 16, 10, False, True),
+        "rsu_1_vehicle": roadside(Load(1, 30, 30, 10)),
+        "rsu_16_vehicles": roadside(_SIXTEEN),
+        "rsu_16_in_turn": roadside(Load(16, 10, 10, 10, in_turn=True)),
+        "rsu_16_launched": roadside(_SIXTEEN, launched=True),
+        "rsu_64_vehicles": roadside(_SIXTY_FOUR),
+        "rsu_100_hz": roadside(Load(1, 100, 30, 10)),
         "vehicle_4_peers": apart(2, _on_dds, "live_vehicle", seconds, 4),
     }
 
 
-def _on_dds(name: str, *arguments: float) -> Figures:
+def _unavailable(load: Load) -> Figures:
+    """Makes a load's recording. Gives nothing, or why it was skipped."""
+    made = apart(2, simulate, load)
+    return made if "skipped" in made else {}
+
+
+def _on_dds(name: str, *arguments: object) -> Figures:
     from som_ros.bench import live
 
     return dict(getattr(live, name)(*arguments))
@@ -83,7 +100,10 @@ def _scaling(plan: Plan) -> Figures:
         "points": lambda n: apart(
             plan.cores, stages.cuboids, plan.count(20), frames.scan(n * POINTS, plan.scan)
         ),
-        "vehicles": lambda n: apart(plan.cores, stages.beam_slots, plan.count(20), 16 * n),
+        "vehicles": lambda n: (
+            _unavailable(_SIXTY_FOUR)
+            or apart(plan.cores, stages.beam_slots, plan.count(40), 6 * n, None, _SIXTY_FOUR.path)
+        ),
         "peers": lambda n: apart(plan.cores, stages.vehicle_slots, plan.count(8), 4 * n),
         "bag_length": lambda n: apart(plan.cores, stages.long_replay, plan.count(30) * n),
     }

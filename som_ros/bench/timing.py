@@ -24,7 +24,8 @@ WARM_UP = 3
 def percentiles(seconds: Iterable[float]) -> Figures:
     values = 1000 * np.array(list(seconds))
     middle, worst = np.percentile(values, [50, 99]).tolist() if len(values) else (None, None)
-    return {"p50_ms": middle, "p99_ms": worst, "samples": len(values)}
+    mean = float(values.mean()) if len(values) else None
+    return {"p50_ms": middle, "p99_ms": worst, "mean_ms": mean, "samples": len(values)}
 
 
 def timed(step: Callable[[T], object], items: Iterable[T], share: int = 1, warm_up: int = WARM_UP) -> Figures:

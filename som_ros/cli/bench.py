@@ -12,7 +12,7 @@ from som_ros.cli.options import AsJson
 from som_ros.cli.tables import print_table
 from som_ros.core.errors import SomError
 
-_COLUMNS = "p50_ms", "p99_ms", "peak_mb", "valid", "rate_hz", "frames_lost", "first_output_s"
+_COLUMNS = "p50_ms", "p99_ms", "mean_ms", "peak_mb", "valid", "rate_hz", "frames_lost", "first_output_s"
 
 
 class Part(str, Enum):

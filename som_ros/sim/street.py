@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from som_ros.core import topics
-from som_ros.core.geometry import Array, Pose
+from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.messages import Csi, Stamped
 from som_ros.core.progress import progress
 from som_ros.core.site import BUNDLED, BeamArray, LinearArray, Rsu, SensorMount, Site
@@ -50,56 +52,86 @@ def simulate_street(
 
     `viwi` is `paper` as that data set renders it: under one light for all seeds, with no holes in depth.
     """
-    paper = paper or viwi
-    run = Run("street", site_id, seed)
-    site_rng, rng = run.site_rng(), run.rng("traffic")
-    road = Road.draw(site_rng)
-    rsu = _mount_rsu(road, site_rng, PAPER_SLOT if paper else 0.1)
-    assert rsu.camera
-    eye = rsu.camera.pose
-    town = make_town((road,), site_rng, mast=eye.position + np.array([0, -0.6, 0.8]))
+    street = Street(site_id, seed, vehicles, paper=paper, shuttle=shuttle, viwi=viwi)
+    slot, everyone = street.site.need_rsu().slot, range(street.connected)
+    street.record(path, [Sample(frame_time(frame, slot), True, everyone) for frame in range(frames)])
 
-    traffic: PaperTraffic | GridTraffic | StreetTraffic | Shuttle
-    parked: list[Motion] = []
-    if paper:
-        fleet = [make_vehicle("saloon", site_rng)]
-        grid, (group, index) = (eye.position[:2] + [0, _PAPER_RANGE], _PAPER_REACH), divmod(seed, PAPER_LANES)
-        traffic = (
-            GridTraffic(*grid, run.site_rng(f"grid {group}"), index) if viwi else PaperTraffic(*grid, rng)
-        )
-    elif shuttle:
-        fleet, traffic = [make_vehicle(str(rng.choice(CARS)), rng)], Shuttle(road, eye.position[0])
-    else:
-        fleet = _fleet(vehicles + int(rng.integers(0, 4)), rng)
-        traffic = StreetTraffic(road, [vehicle.size[0] for vehicle in fleet], rng)
-        parked = _parking(road, rng)
-        fleet += [make_vehicle(str(rng.choice(CARS)), rng) for _ in parked]
-    connected = 1 if paper or shuttle else vehicles
 
-    source = run.source("street, in the setting of MMFF-Net" if paper else "street")
-    site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, rsu=rsu)
-    with write_bag(path, site) as bag:
-        world = World(town, fleet, csi.CARRIER, separate=True)
-        depth = partial(fine_depth, variance=_PAPER_DEPTH_VARIANCE if paper else None, has_holes=not viwi)
-        noise = run.rng("camera")
-        camera = RgbdCamera(eye, run.site_rng("light") if viwi else noise, depth, noise=noise)
-        sounder = csi.Sounder(world, rsu.need_csi_array(), connected, run.rng("csi"), paper=paper)
-        for frame in progress(range(frames), run.site_name):
-            now = frame_time(frame, rsu.slot)
-            motions = traffic.motions() + parked
-            names = [f"car{index}_{motion.lap}" for index, motion in enumerate(motions)]
-            world.place([motion.pose for motion in motions])
-            shot = camera.shoot(world)
-            truth = vehicle_truth(now, names, fleet, motions, connected, shot.boxes)
-            estimates = sounder.sound(truth.antennas[:connected])
-            messages: list[tuple[str, Stamped]] = [
-                *camera.messages(shot, now, "camera_optical"),
-                *((topics.CSI, _csi(now, names[i], h)) for i, h in enumerate(estimates)),
-                (topics.TRUTH_VEHICLES, truth),
-            ]
-            for topic, message in messages:
-                bag.write(topic, now, message)
-            traffic.advance(rsu.slot)
+class Sample(NamedTuple):
+    """What is measured at one time."""
+
+    stamp_ns: int
+    has_frame: bool
+    sounded: range  # of the connected vehicles: as many in each sample, or none
+
+
+class Street:
+    def __init__(
+        self,
+        site_id: int,
+        seed: int,
+        vehicles: int,
+        *,
+        paper: bool = False,
+        shuttle: bool = False,
+        viwi: bool = False,
+    ) -> None:
+        self._is_paper, self._is_viwi = paper or viwi, viwi
+        self._run = run = Run("street", site_id, seed)
+        site_rng, rng = run.site_rng(), run.rng("traffic")
+        road = Road.draw(site_rng)
+        rsu = _mount_rsu(road, site_rng, PAPER_SLOT if self._is_paper else 0.1)
+        assert rsu.camera
+        self._eye = eye = rsu.camera.pose
+        self._town = make_town((road,), site_rng, mast=eye.position + np.array([0, -0.6, 0.8]))
+
+        self._traffic: PaperTraffic | GridTraffic | StreetTraffic | Shuttle
+        self._parked: list[Motion] = []
+        if self._is_paper:
+            self._fleet = [make_vehicle("saloon", site_rng)]
+            grid = eye.position[:2] + [0, _PAPER_RANGE], _PAPER_REACH
+            group, index = divmod(seed, PAPER_LANES)
+            self._traffic = (
+                GridTraffic(*grid, run.site_rng(f"grid {group}"), index) if viwi else PaperTraffic(*grid, rng)
+            )
+        elif shuttle:
+            self._fleet = [make_vehicle(str(rng.choice(CARS)), rng)]
+            self._traffic = Shuttle(road, eye.position[0])
+        else:
+            self._fleet = _fleet(vehicles + int(rng.integers(0, 4)), rng)
+            self._traffic = StreetTraffic(road, [vehicle.size[0] for vehicle in self._fleet], rng)
+            self._parked = _parking(road, rng)
+            self._fleet += [make_vehicle(str(rng.choice(CARS)), rng) for _ in self._parked]
+        self.connected = 1 if self._is_paper or shuttle else vehicles
+        source = run.source("street, in the setting of MMFF-Net" if self._is_paper else "street")
+        self.site = Site(format_version=1, name=run.site_name, frame=FRAME, source=source, rsu=rsu)
+
+    def record(self, path: Path, samples: Sequence[Sample]) -> None:
+        run, paper, viwi = self._run, self._is_paper, self._is_viwi
+        with write_bag(path, self.site) as bag:
+            world = World(self._town, self._fleet, csi.CARRIER, separate=True)
+            depth = partial(fine_depth, variance=_PAPER_DEPTH_VARIANCE if paper else None, has_holes=not viwi)
+            noise = run.rng("camera")
+            camera = RgbdCamera(self._eye, run.site_rng("light") if viwi else noise, depth, noise=noise)
+            at_once, array = max(len(each.sounded) for each in samples), self.site.need_rsu().need_csi_array()
+            sounder, last_ns = csi.Sounder(world, array, at_once, run.rng("csi"), paper=paper), None
+            for now, has_frame, sounded in progress(samples, run.site_name):
+                if last_ns is not None:
+                    self._traffic.advance((now - last_ns) / NANOSECONDS)
+                last_ns, motions = now, self._traffic.motions() + self._parked
+                names = [f"car{index}_{motion.lap}" for index, motion in enumerate(motions)]
+                world.place([motion.pose for motion in motions])
+                shot = camera.shoot(world) if has_frame else None
+                boxes = shot.boxes if shot else None
+                truth = vehicle_truth(now, names, self._fleet, motions, self.connected, boxes)
+                estimates = sounder.sound(truth.antennas[sounded]) if sounded else []
+                messages: list[tuple[str, Stamped]] = [
+                    *(camera.messages(shot, now, "camera_optical") if shot else ()),
+                    *((topics.CSI, _csi(now, names[i], h)) for i, h in zip(sounded, estimates, strict=True)),
+                    (topics.TRUTH_VEHICLES, truth),
+                ]
+                for topic, message in messages:
+                    bag.write(topic, now, message)
 
 
 def _mount_rsu(road: Road, rng: np.random.Generator, slot: float) -> Rsu:

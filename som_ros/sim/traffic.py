@@ -72,16 +72,17 @@ def _ahead(driver: _Driver, drivers: list[_Driver], ring: float) -> list[tuple[f
 class StreetTraffic:
     """Two lanes each way. Drivers change speed and lane at random, and follow each other."""
 
-    LENGTH = 90.0
+    _SHORTEST, _LENGTH_A_VEHICLE = 90.0, 3.0  # m of street. Each lane then has 12 m for a vehicle.
     _CHANGE_TIME = 3.0
 
     def __init__(self, road: Road, lengths: list[float], rng: np.random.Generator) -> None:
         self._road, self._rng = road, rng
+        self._length = max(self._SHORTEST, self._LENGTH_A_VEHICLE * len(lengths))
         slots = (rng.permutation(len(lengths)) + rng.integers(4)) % 4
         drivers = {}
         for slot in np.unique(slots):
             members = np.flatnonzero(slots == slot)
-            places = _spread([lengths[i] for i in members], self.LENGTH, rng)
+            places = _spread([lengths[i] for i in members], self._length, rng)
             for i, place in zip(members, places, strict=True):
                 way, lane = (-1, 1)[slot // 2], int(slot % 2)
                 wanted = rng.uniform(MIN_SPEED, MAX_SPEED)
@@ -91,41 +92,43 @@ class StreetTraffic:
         self.advance(6.0)
 
     def advance(self, duration: float) -> None:
-        for _ in range(round(duration / _SUBSTEP)):
+        steps = max(round(duration / _SUBSTEP), 1)
+        step = duration / steps
+        for _ in range(steps):
             for driver in self._drivers:
-                self._decide(driver)
-                gap, leader = min(_ahead(driver, self._drivers, self.LENGTH), default=(np.inf, 0.0))
-                speed = driver.speed + _SUBSTEP * _follow(driver.speed, driver.wanted, gap, leader)
+                self._decide(driver, step)
+                gap, leader = min(_ahead(driver, self._drivers, self._length), default=(np.inf, 0.0))
+                speed = driver.speed + step * _follow(driver.speed, driver.wanted, gap, leader)
                 driver.speed = min(max(speed, MIN_SPEED), MAX_SPEED)
-                driver.distance += driver.speed * _SUBSTEP
+                driver.distance += driver.speed * step
 
     def motions(self) -> list[Motion]:
         motions = []
         for driver in self._drivers:
-            lap, along = divmod(driver.distance, self.LENGTH)
+            lap, along = divmod(driver.distance, self._length)
             start, end = self._road.lane(driver.from_lane), self._road.lane(driver.lane)
             right = start + (end - start) * (1 - np.cos(np.pi * driver.change)) / 2
             drift = (end - start) * np.pi * np.sin(np.pi * driver.change) / (2 * self._CHANGE_TIME)
             velocity = driver.ring * complex(driver.speed, -drift)
-            x, y = driver.ring * (along - self.LENGTH / 2), -driver.ring * right
+            x, y = driver.ring * (along - self._length / 2), -driver.ring * right
             motions.append(_motion(x, y, velocity, float(np.angle(velocity)), int(lap)))
         return motions
 
-    def _decide(self, driver: _Driver) -> None:
-        if self._rng.random() < _SUBSTEP / 4.0:
+    def _decide(self, driver: _Driver, step: float) -> None:
+        if self._rng.random() < step / 4.0:
             driver.wanted = self._rng.uniform(MIN_SPEED, MAX_SPEED)
-        driver.change = min(driver.change + _SUBSTEP / self._CHANGE_TIME, 1.0)
+        driver.change = min(driver.change + step / self._CHANGE_TIME, 1.0)
         if driver.change < 1:
             return
         driver.from_lane = driver.lane
-        if self._rng.random() < _SUBSTEP / 6.0 and self._has_room(driver):
+        if self._rng.random() < step / 6.0 and self._has_room(driver):
             driver.lane, driver.change = 1 - driver.lane, 0.0
 
     def _has_room(self, driver: _Driver) -> bool:
         for other in self._drivers:
             if other.ring == driver.ring and 1 - driver.lane in (other.lane, other.from_lane):
-                half = self.LENGTH / 2
-                apart = abs((other.distance - driver.distance + half) % self.LENGTH - half)
+                half = self._length / 2
+                apart = abs((other.distance - driver.distance + half) % self._length - half)
                 needed = 4.0 + 1.5 * abs(other.speed - driver.speed)
                 if apart - (other.length + driver.length) / 2 < needed:
                     return False

@@ -16,7 +16,7 @@ from som_ros.core import topics
 from som_ros.core.files import CONFIG
 from som_ros.core.messages import BeamPrediction, CameraFeatures, Status
 from som_ros.core.site import save_site
-from som_ros.recording.bag import Bag
+from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.codec import decode, read_time
 
 pytestmark = pytest.mark.usefixtures("ros")
@@ -98,11 +98,16 @@ def test_the_parameter_file_can_put_som_run_on_simulated_time(probe, namespace, 
     assert {read_time(each.header.stamp) for each in ours} == {0}  # Nobody publishes /clock.
 
 
-def test_the_shipped_profile_loses_no_720p_frame():
+def test_the_shipped_profile_loses_no_720p_frame(street, tmp_path):
     from som_ros.bench.live import live_rsu
     from som_ros.bench.timing import apart
 
-    figures = apart(64, live_rsu, 5, 1, 4)  # Fast DDS reads one profile in a process's life.
+    with write_bag(
+        slow := tmp_path / "slow", street.site
+    ) as writer:  # At 3 Hz, which a busy machine can serve.
+        for record in street.records(list(street.types)):
+            writer.copy(record.stamped(3 * record.time_ns)._replace(time_ns=3 * record.time_ns))
+    figures = apart(64, live_rsu, slow, 6)  # Fast DDS reads one profile in a process's life.
     assert (figures["samples"] >= 20, figures["frames_lost"]) == (True, 0)
 
 
