@@ -1,4 +1,12 @@
-"""Remakes the beam benchmark's data, models and tables. It resumes; remove out/ to start afresh."""
+"""Remakes the beam benchmark's data, models and tables. It resumes; remove out/ to start afresh.
+
+Ordinary traffic has four connected vehicles and is predicted 100 ms ahead; the paper's setting, 10 ms. A
+sensor that dies stops half-way through each run. When that is the CSI, no vehicle that arrives later has an
+id. Stereo depth has patchy noise of 0.002 z^2 metres, 10% holes, and nothing past 20 m.
+
+The ResNet schemes are trained on three passes at one site and scored on a fourth. Each pass has its own sun
+and sky, which move the frozen ResNets' features more than the car does.
+"""
 
 from __future__ import annotations
 

@@ -3,6 +3,14 @@
 A street's recordings are given the same faults. One is calibrated, and ordinary traffic is replayed with the
 result. Truth serves only to score, and to make a street's beam reports: full sweeps of the nominal patterns,
 with 1 dB of noise. A junction is calibrated on its first seconds, and scored on the next.
+
+"Every fault" is 30 degrees on the sub-6 GHz array, 20 on the millimetre-wave array, random phases, wiring
+reversed or conjugated at random, and cameras that are 1.5 m and 20 degrees off.
+
+Three tape-measure junctions are calibrated on their first 8 s, and scored on the next 4 s. "Tape measure" and
+"Calibrated" start a unit at 8 s with each site file. "Running from the start" has had the first 8 s, with
+their reports. "With reports" also has those of the scored seconds. These three sites are few, and one of them
+showed that blocked links' reports must not count towards a bad fit, so "Refused" is no independent test.
 """
 
 from __future__ import annotations

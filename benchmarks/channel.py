@@ -1,4 +1,13 @@
-"""Remakes the channel benchmark's data, models and tables. It resumes; remove out/ to start afresh."""
+"""Remakes the channel benchmark's data, models and tables. It resumes; remove out/ to start afresh.
+
+`paper` refuses a site that it has not learned, so it is trained on 0.8 s of other traffic at each test site.
+No other scheme has seen those sites. For the random split every model is trained on three fifths of one 5 s
+run.
+
+The truth has at most two interactions, and the default three. Many labels are weak glints from facets that a
+16-ring scan does not resolve, and path powers depend on materials, which a LiDAR cannot tell. Those two limit
+P and `pdp_overlap` at unseen sites.
+"""
 
 from __future__ import annotations
 

@@ -1,8 +1,14 @@
-"""The figures of docs/csi.md: bearings from synthetic radios, and beams from altered ray-traced CSI.
+"""Bearings from synthetic radios, and beams from altered ray-traced CSI: python benchmarks/csi.py [BAG...]
 
-python benchmarks/csi.py [BAG...]
+The bags are simulated streets; without any, the bundled one serves. docs/csi.md's figures are of that and of
+sites 202 and 203, with 60 frames each. An answer is confidently wrong if it is off by over 0.05 and by over
+four deviations.
 
-The bags are simulated streets; without any, the bundled one serves.
+Bearings are the strongest path's sine, in 200 draws for each row, with a timing offset anywhere in the prefix
+and 20 dB of SNR. Three echoes are 6 to 15 dB down and 30 to 250 ns late. Indoors there are twenty, 8 to 22 dB
+down and within 100 ns. Errors are 0.15 rad and 1 dB for each antenna. The rows of passes are 40 of 20
+messages each. Other arrays have 32 subcarriers over 100 MHz, and echoes that are 10 to 150 ns late, each with
+its own elevation and polarisation. Beams are the default scheme's, within 0.8 rad of broadside.
 """
 
 from __future__ import annotations

@@ -2,6 +2,14 @@
 
 The images are measured, and the labels are the data set's authors'. The model is downloaded, and exported at
 three sizes, in floats and in eight bits. Each row is kept in out/results, so a second run goes on from there.
+
+- All 512 labelled cars, vans, lorries and buses count, however hidden or far. Large ones are 40 pixels high
+  or more.
+- A vehicle is found by one box that overlaps it by 0.5 of their union. A box on a motorcyclist or tricyclist
+  is neither right nor false.
+- Time is the median of one thread's processor time, on an AMD EPYC with AVX2 and no VNNI, beside other work.
+- The default size and both thresholds were fixed before these images were scored. Making 0.9 DETR's default
+  was decided on them.
 """
 
 from __future__ import annotations

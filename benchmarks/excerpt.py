@@ -1,4 +1,9 @@
-"""A few seconds of a simulated junction's pole, thinned until they can be bundled."""
+"""A few seconds of a simulated junction's pole, thinned until they can be bundled.
+
+To fit in 5 MB, the demo's recording has the LiDAR within 60 degrees of straight ahead and rounded to 3 cm,
+the camera at 640 x 360, no depth, and the CSI and positions of four vehicles. It keeps every ray-traced path
+to the car, and the 64 strongest to each of the other three.
+"""
 
 from __future__ import annotations
 

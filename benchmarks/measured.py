@@ -1,6 +1,16 @@
 """Beams on DeepSense 6G's measured sweeps. Prints the tables of docs/benchmarks.md.
 
 python benchmarks/measured.py FOLDER, where FOLDER holds the scenarios' arrays, index and boxes.
+
+One set of settings serves all scenarios. It was chosen on 1 and 3, and for boxes on 7. Three results are not
+a clean test. The rule that keeps a box when the GPS is far from it followed scenario 5's scores, and the one
+by which a box silences the learned neighbours followed those of 5 and 7. Scenario 9's raw tracks were seen
+before the neighbours were designed.
+
+Scenarios 3 and 9 use `unit2_loc_cal`, except in the raw-GPS rows. Those rows lift `max_angle_std`, as
+scenario 9's raw positions are too uncertain for the default. Unless a row says otherwise, a sweep is
+predicted from the position of its own time. `power_loss_db` is the mean of 10 log10(best power / chosen
+power). Nearest neighbours is the beam that won most often among the 15 nearest positions.
 """
 
 from __future__ import annotations

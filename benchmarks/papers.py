@@ -1,7 +1,17 @@
 """Reproduces both papers at one simulated site: the recordings, the models, the tables and the figures.
 
-It takes under an hour on two cores and 8 GB in out/papers, and resumes. It downloads ResNet-18's ImageNet
-weights, timm/resnet18.a1_in1k, from Hugging Face. docs/papers.md has the method.
+It takes 95 minutes of one core, which it spreads over all, and 8 GB in out/papers, and resumes. It downloads
+ResNet-18's ImageNet weights, timm/resnet18.a1_in1k, from Hugging Face. The settings were chosen at sites 108,
+115 and 116. docs/papers.md has the results.
+
+The beam networks learn five trajectories, which pass every point of ViWi's grid once. At a validation site
+`mmff` erred by 0.007 rad on points that training had passed, and by 0.02 on the others. Inputs of 64 or 224
+pixels, and other scalings of the features, gave fusion no clear lead over depth alone.
+
+Each of three densities has 1,500 snapshots of six links, where the paper has 18 links, and a model of its
+own. Snapshots are 10 ms apart: the paper gives no interval, but in its authors' SynthSoM trajectories
+vehicles move about 4 cm a snapshot. At a validation site, the true labels of 10 ms earlier scored a P of
+0.93.
 """
 
 from __future__ import annotations

@@ -1,6 +1,18 @@
 """Makes and scores the street benchmark: junctions, cities, InSite projects and real scans.
 
 It resumes. Remove out/results/streets-* to score again, and out/bags/streets-* to make the bags again.
+
+Reported are junctions 200 to 207 of 150 frames each, recorded traffic at 208 and 209, Munich and San
+Francisco at 210 to 213, two poles at 216, and InSite's Rosslyn. `--validation` takes the sites 100 lower,
+Florence, the Etoile, Los Angeles and Brooklyn. A junction's bag takes 6 to 20 minutes of one core, and the
+reported bags 5 GB.
+
+The check along real rays is evaluate/clear_links.py. The default believes a standing LiDAR's own rays, so
+only the moving car's row tests the fitted shapes. The VLP-16's scan is of a room, so its links are under 8 m.
+
+The last table holds three searches for paths to one with ten times the rays or more, on 30 scored, blocked
+links of four validation sites. Errors are of the best beam's gain, and flicker is their change between
+frames.
 """
 
 from __future__ import annotations

@@ -1,6 +1,11 @@
 """The ray tracer against Sionna RT on validation scenes' true geometry, and its speed there.
 
 python benchmarks/tracer.py [SCENE...] takes about a minute. A scene is `crossroad`, `junction` or `etoile`.
+
+Paths within 40 dB of each link's strongest are compared with those of Sionna RT 2.2's own solver, at a
+million samples. Diffracted paths differ by a median of 0.6 to 2.1 dB each. Sionna RT 2.2 gives a wedge's
+reflection terms the opposite sign, so its field jumps at a reflection's shadow boundary. Ours is continuous
+there, and is tested against the exact field of a conducting wedge.
 """
 
 from __future__ import annotations

@@ -1,6 +1,10 @@
 """Scores the tracker's angles: at junctions, on corners, by tape measure, and with each sensor dead.
 
 It resumes, and shares its bags with streets.py. Remove out/results/tracker-* to score again.
+
+The corners are six more junctions of 10 s, with only a camera, exact depth, CSI and linear arrays. They have
+no positions, so a hidden vehicle may be heard only by a reflection. The rows from 15 s on are of two further
+junctions of 25 s. The script takes about 90 minutes of one core, most of it for the bags.
 """
 
 from __future__ import annotations

@@ -1,4 +1,9 @@
-"""How far above or below broadside a vehicle is, which a planar array must know besides its angle."""
+"""How far above or below broadside a vehicle is, which a planar array must know besides its angle.
+
+From a position, its deviation has 0.02 rad for the mounts, 0.5 m for the antenna's height, the part of the
+range's error that shows and, without depth, 0.04 rad for the road's slope. With no range, it is any that an
+antenna on a level road has at 5 to 100 m, evenly in the logarithm of range.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Scheme `mmff`, the paper's model, and the benchmarks of its section V-D that share its inputs."""
+"""Scheme `mmff`, the paper's model, and the benchmarks of its section V-D that share its inputs.
+
+The paper paints the image and then resizes it. Here it is resized first, so that the message is small and
+serves every vehicle. The depth map is 224 x 224, with missing pixels as the farthest. The paper takes the
+association of vehicles as given; here the box nearest to the vehicle's major beam is painted. The predicted x
+and y become an angle through the mean antenna height in training.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""Scheme `mmff-geo`: MMFF-Net's three branches, weights and recurrence, correcting `geometric`."""
+"""Scheme `mmff-geo`: MMFF-Net's three branches, weights and recurrence, correcting `geometric`.
+
+It shifts the angle by at most 1.2 deviations, and rescales the deviation. The branches for CSI, camera and
+depth each see what that sensor's last eight measurements did to the forecast, in units of its deviation.
+
+It leaves the angle unchanged:
+- for a vehicle with no CSI in the last 1.2 s, or whose track is less than 95% certain;
+- while a sensor that has moved is being calibrated again;
+- where range, motion, horizon, the sensors in use or the mounts' share of the deviation lie outside what it
+  was trained on.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""By how many dB a radio's absolute reports are off, as by its cables or by the vehicles' antennas."""
+"""By how many dB a radio's absolute reports are off, as by its cables or by the vehicles' antennas.
+
+It is learned from moving vehicles in line of sight, at 10 dB in 400 m. `gains_db` then includes it, and the
+diagnostics show it as `report offset`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,15 @@
-"""Scheme `sweeps`: broadcast positions, boxes and beam reports, at a site learned from its sweeps."""
+"""Scheme `sweeps`: broadcast positions, boxes and beam reports, at a site learned from its sweeps.
+
+- Each frame's boxes are assigned to all vehicles at once, and a box has no owner if another assignment is
+  nearly as good. A box may yet be an unconnected vehicle's, so the position keeps a share of the belief, and
+  a box that is far from it degrades the beam.
+- Reports update the present pass's offset, a Gauss-Markov process with a correlation time of 1.2 s.
+- The first beam has the least expected loss, with a bonus for being the very best. The next two cut the
+  expected loss of the best of three.
+
+The map takes the last fix as it is, and the median velocity of the last second. The tracker's motion model
+does worse on DeepSense's GPS: scenarios 1 and 3 lose 0.29 and 0.87 dB with it, against 0.19 and 0.65 dB.
+"""
 
 from __future__ import annotations
 

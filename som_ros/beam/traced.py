@@ -1,4 +1,20 @@
-"""Scheme `traced`: `geometric` finds the antenna, and the beams follow the paths. See docs/blockage.md."""
+"""Scheme `traced`: `geometric` finds the antenna, and the beams follow the paths.
+
+32 sets of errors are drawn for every track's position, speed, acceleration and size, and for the antenna's.
+Each is played forwards for 1 s in steps of 0.1 s, against the other road users and the scene.
+
+While the direct path is surely clear, the beams are those round the antenna, and nothing is traced. Otherwise
+the ray tracer finds the paths through the scene and the tracks as forecast, up to ten times a second. With
+over 25 links it does so less often. A beam's power then has two parts:
+- The direct level is a Gauss-Markov process that reports update. It covers the fades by the vehicle's own
+  roof, and what bends round a blocker's edges.
+- The indirect power is that of the traced paths, of the CSI's echoes, and of a floor for what no scan
+  resolves. Reports correct it by a Gaussian process over beams, time and the way driven. A surface that gives
+  less than expected is also marked down for all links, by up to 15 dB, for about a minute.
+
+96 draws of both parts order the 32 likeliest beams. So the first three usually cover three ways, unless one
+is nearly sure.
+"""
 
 from __future__ import annotations
 

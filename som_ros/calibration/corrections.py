@@ -1,4 +1,13 @@
-"""The installation's estimate as the site file's values, each with an accuracy that holds for it."""
+"""The installation's estimate as the site file's values, each with an accuracy that holds for it.
+
+An accuracy is the estimate's deviation in the site's frame: a mount's along its worst axis, and
+`clock_accuracy` for the worst clock. `phase_accuracy` covers the ramp.
+
+Much of what remains is common to the whole pole, such as a tilt of all its sensors or an offset of all its
+clocks, and does not move a beam. A site file cannot say so. A unit that starts from the new file therefore
+takes those errors as independent, and learns again how the sensors lie to each other. Its beams start well
+aimed, but with a wider `angle_std` and more `probes` than they need, until it has had beam reports.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""Whether a fit can be trusted, and of which devices it tells anything."""
+"""Whether a fit can be trusted, and of which devices it tells anything.
+
+The command fails and writes nothing if:
+- under 40% of the bearings in view, or of clear links' beam reports, match a vehicle;
+- the CSI is over a second off the frames' clock, or an array would need a turn of over 45 degrees;
+- mirrored bearings match as well as the others;
+- a sensor is found to move during the recording;
+- an antenna is silent, or no phases make the CSI a plane wave, as with antennas in a mixed order;
+- a depth camera that states no accuracy sees no road.
+"""
 
 from __future__ import annotations
 

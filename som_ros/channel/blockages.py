@@ -1,4 +1,9 @@
-"""The coming blockage of each link, from the scene's road users and what stands still in it."""
+"""The coming blockage of each link, from the scene's road users and what stands still in it.
+
+32 sets of errors are drawn for the tracks and the antennas, and each is played forwards for 1 s in steps of
+0.1 s. Road users, what stands still and the ends' own vehicles can all cut the ray. A shadow that lasts under
+0.1 s may be missed, and so is anything that no LiDAR has seen yet.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Steps 1 to 4 of the scatterer paper: two clouds merged, clustered by DBSCAN and boxed."""
+"""Steps 1 to 4 of the scatterer paper: two clouds merged, clustered by DBSCAN and boxed.
+
+Voxels are 0.5 m, and DBSCAN has a radius of 1.2 m and 3 points. Beyond the farthest cluster the radius is
+4 m, for sparse LiDARs. The paper gives no settings. These make about 150 clusters a link where its example
+has 18, as far walls break up; coarser ones did not raise a look-up's P.
+"""
 
 from __future__ import annotations
 

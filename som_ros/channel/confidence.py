@@ -1,4 +1,16 @@
-"""How far a traced channel can be trusted. The odds and deviations were fitted on validation sites."""
+"""How far a traced channel can be trusted. The odds and deviations were fitted on validation sites.
+
+A link has a line of sight if its direct ray meets no face, no ground and under 0.5 m of foliage. Through more
+foliage the straight path is listed as a static one, with its loss. The ends' own rays overrule the fitted
+shapes, if they show the whole way to be empty.
+
+- `los_probability`: whether the direct ray is cut, and how many of twelve rays within 0.6 m of it are. It
+  falls by 1/e for each 15 m of unseen space.
+- `gain_std_db`: the deviation of the paths' summed power. In sight it grows with the shares of echoes and
+  diffraction. Blocked, it grows with the loss and the diffuse share. An unseen way adds up to 20 dB.
+- An answer is `DEGRADED` if over 2 m of the way are through space that no scan of the last 0.5 s has seen.
+  The way is the direct path or, without one, the four strongest. A link without any path is degraded too.
+"""
 
 from __future__ import annotations
 

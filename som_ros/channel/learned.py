@@ -1,4 +1,11 @@
-"""Scheme `mirrors-net`, the default: the paths of `mirrors`, and a network that counts scatterers."""
+"""Scheme `mirrors-net`, the default: the paths of `mirrors`, and a network that counts scatterers.
+
+The network is given each cluster's cuboid as seen from the link, how much of it each end sees, and where the
+64 strongest specular and diffracted rays meet it. It gives the chances of each count from 0 to 23, and the
+count is their median. It counts only on links whose mean features lie within the Mahalanobis distance that
+holds 99.9% of the training links. Elsewhere the scatterers are the interactions of the 25 strongest such
+rays.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""The ids and the motion of a link's clusters, from the scene's road users."""
+"""The ids and the motion of a link's clusters, from the scene's road users.
+
+A cluster that lies on a road user has its velocity, and is dynamic once that has been seen to move by 0.6 m
+and is over 1 m long. A road user's largest cluster has the same id in every link. Any other keeps its id
+while it stays near its place.
+"""
 
 from __future__ import annotations
 

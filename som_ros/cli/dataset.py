@@ -43,7 +43,12 @@ def dataset(
     max_age: Annotated[float, Option(min=0, max=5, help="An older input is left out, in seconds.")] = 0.25,
     site: OtherSite = None,
 ) -> None:
-    """Write aligned images, depth, clouds, CSI, positions, paths and labels, for a model of your own."""
+    """Write aligned images, depth, clouds, CSI, positions, paths and labels, for a model of your own.
+
+    Sites are told apart by the `name` in their site files, so give recordings of one place one name. Those
+    from 900 up go only to the test. With too few sites, validation stays empty first, then the test.
+    Splitting by run rewards remembering a site. The same recording given twice is refused.
+    """
     from som_ros.core.progress import say
     from som_ros.dataset.folder import write_dataset
     from som_ros.dataset.runs import Timing

@@ -34,6 +34,10 @@ def export(
     """Write a bag's paths for Sionna or MATLAB, or a detection model as a detector.
 
     Beams, tracks and scatterers go to CSV. A bag that lacks what is asked for is replayed first.
+
+    A Hugging Face model is of DETR's kind, and needs a class of road vehicle, as an Ultralytics one does.
+    Only its safetensors are read, and none of its code is run. Keep --size near the camera's shape: YOLO's
+    frames are padded, but the others' are stretched. --int8 loses more recall than a smaller size does.
     """
     refuse_existing(output)
     if output.suffix.lower() == ".onnx":

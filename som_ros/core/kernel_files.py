@@ -1,4 +1,14 @@
-"""Where compiled kernels are kept: in the installation if it is writable, or else in the user's cache."""
+"""Where compiled kernels are kept: in the installation if it is writable, or else in the user's cache.
+
+A folder named by NUMBA_CACHE_DIR is used alone. Otherwise it is som_ros/core/__pycache__/kernels, which
+serves every user even once it is read-only or moved, and then som_ros/kernels in XDG_CACHE_HOME or ~/.cache.
+If nothing is writable, every start compiles.
+
+A kernel is compiled again when it changes, or what it calls or reads, or Python, NumPy, numba or the
+processor's model. Past 100 MB, a folder loses the files that were used longest ago. The files are pickled
+code. One that everyone can write is ignored, as is one that is not yours, root's or the installation's
+owner's.
+"""
 
 from __future__ import annotations
 

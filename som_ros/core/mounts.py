@@ -1,4 +1,19 @@
-"""The site file's mounts in TF: those that hang from a frame, and the frames that sensors name."""
+"""The site file's mounts in TF: those that hang from a frame, and the frames that sensors name.
+
+A mount that TF has may be written as `{frame: zed_link}`. It is looked up on `/tf_static`, and its node waits
+for that. A `position` and `rpy` beside `frame` correct it; for a camera, they then outrank the image's frame.
+
+A camera's frame is taken as optical (right, down, forward) if its name says so, or if it is turned that way
+from a frame above it, as an Azure Kinect's is. Failing both, it is whichever keeps the image's rows level. A
+camera must stand still: when its link moves, its stage starts afresh.
+
+Odometry may be in any frame that TF connects to the site's, and may track any frame that TF connects to the
+terminal's, such as an IMU's. Among several vehicles, a frame is first looked up under the terminal's name, as
+`car7/base_link`. A broadcast position may be in any frame that TF connects to the site's.
+
+The mounts that name no `frame` are published on `/tf_static`, as `som_<site or vehicle>/camera` and so on. A
+pole that has a `name` publishes `som_<site>/<name>/camera`.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,13 @@
 """A vehicle's velocity: its odometry's twist where the poses bear that out, and the poses' own otherwise.
 
 LiDAR odometry leaves the twist at zero, and some inertial drivers give it in the world's frame.
+
+The twist is checked against the last 0.8 s of poses, or the last eight if they are slower than 10 Hz. If it
+fits in neither frame, or poses come from TF, the velocity is fitted to the poses without a localiser's jumps.
+
+A link between two fixed frames, such as `map` to `odom`, corrects the pose and adds no velocity. A first pose
+cannot be checked. Its twist is believed if it points forward. Otherwise the first scan waits 120 ms for a
+second pose, and is degraded if none comes. Its links to peers may be invalid for that one scan.
 """
 
 from __future__ import annotations

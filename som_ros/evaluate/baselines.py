@@ -4,6 +4,11 @@ Each starts from the true state as the vehicle comes within 60 degrees, is told 
 if it assumes one, and never confuses vehicles. The three filters tune themselves: each runs with
 every process noise in a grid, and the one that has predicted its own measurements best so far
 answers.
+
+The grid is 0.1, 3 or 30 m^2/s^3 in speed, by 0.01, 0.2 or 2 m^2/s across the road. `kf` observes the true
+position with a variance of 0.1 m^2. `ekf` and `dfrc` observe their own beam's echo on 8 antennas, each at
+10 dB at 10 m and falling as d^-4, the range to 0.1 m and the radial speed to 0.3 m/s. `dl-pb` has the same
+echo and range, and the true speed. A planar array gets the elevation that the vehicle last had.
 """
 
 from __future__ import annotations

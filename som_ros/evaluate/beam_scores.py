@@ -1,4 +1,23 @@
-"""Beams against the true direction to each vehicle's antenna."""
+"""Beams against the true direction to each vehicle's antenna.
+
+Every connected vehicle within 50 degrees of broadside is scored in each slot, from 0.3 s after it first
+appears, against the true direction to its antenna at the beam's target time.
+
+- `coverage`: the share of slots with a valid beam. Angle errors are of those; other shares count the rest as
+  lost.
+- `angle_error_near_rad`: the mean error within 15 degrees of broadside.
+- `rate_share`: the achievable rate with 32-element linear arrays at both ends, over that of perfect
+  alignment. Both ends steer to the predicted angle. With 8 elements, a run's closest approach gives 7.41
+  bit/s/Hz.
+- `rate_share_any_id`: the same, but a vehicle with no beam in its name may use an unidentified one placed
+  within 3 m of it.
+- `wrong_vehicle`: the beam misses by over half its width, and is nearer to another vehicle.
+- `interval_95`: the truth is within 1.96 `angle_std`.
+- `top1`, `top3`, `top5`, `dba`, `power_loss_db`: against the codebook's best beam for the true angle. DBA is
+  DeepSense 6G's distance-based accuracy.
+- `probes_success`: the best beam is among the first `probes`.
+- `outage_32`: the share of slots under 6 bit/s/Hz.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,28 @@
-"""Scatterers and channels against ray tracing."""
+"""Scatterers and channels against ray tracing.
+
+Channel scores count the traced links that the site's `v2x` can model: those in `links` or, if it lists none,
+those between two of its terminals. Each takes the valid answer nearest to it within 45 ms.
+
+Scatterer labels are the interaction points of each link's 25 strongest specular and diffracted paths. A point
+counts for the nearest cuboid within 1 m, or the smallest of several that hold it. Points on the ground, on
+the link's own vehicles, or on something that neither LiDAR sees, lie on no cluster.
+
+- `pathless`: links on which the ray tracer finds no path. Only their state is scored.
+- `gain_error_*`, `delay_spread_error_ns`, `ricean_factor_error_db`: medians of absolute errors. Gain is
+  summed path power. Delay spread counts paths within 30 dB of the strongest.
+- `pdp_overlap`: the mean overlap of delay profiles in 1 ns bins, smoothed by a 2 ns Gaussian and scaled to
+  sum 1, without what arrives within 3 ns of the direct delay.
+- `*_correlation_error`: the mean absolute error of the correlation's size, for lags to 2 ms and to 200 MHz.
+- `doppler_overlap`: the overlap of Doppler spectra in 100 Hz bins.
+- `dynamic_precision`, `dynamic_recall`: clusters called dynamic, against those on a vehicle faster than
+  2 m/s.
+- `gain_interval_95`: of the links with a true path, the share whose true gain is within 1.96 `gain_std_db` of
+  ours. An answer with no path, or with no finite deviation, is a miss.
+- `gain_std_los_db`, `gain_std_nlos_db`: the median `gain_std_db` on those links: where the truth is in sight,
+  and where it is blocked.
+- `los_brier`: the mean squared difference between `los_probability` and the true state, 1 or 0. Always saying
+  0.5 scores 0.25. An answer without a probability counts as certain of its state.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,17 @@
 """A check of a channel scheme on real scans, with no ray tracer: a link along a LiDAR's ray is clear.
 
 It says nothing of blocked links, so a scheme that calls every link clear passes it.
+
+A link starts where the sensor was when it fired the ray. It is 10 to 100 m long, or from 3 m in a scan that
+has too few such rays, as indoors. It stops at least 2 m short of the return, and 1 to 8 m above the lowest
+returns around. The LiDAR front-end and the channel model answer it from that one scan.
+
+- `links`: how many were asked, from all of the bag's LiDARs.
+- `clear_share`: the share with a line of sight. An invalid answer counts as blocked.
+- `coverage`: the share with a valid answer.
+- `wide_links`, `wide_clear_share`: the same for links that pass 0.3 m or more from every return. The others
+  graze an edge, or slip between leaves, and a radio may well find them blocked.
+- `sensors`: all of these for each LiDAR.
 """
 
 from __future__ import annotations

@@ -1,6 +1,17 @@
 """The serving pole against the ray-traced channels, beside a network that switches on measured power.
 
-Both are given the same beams, so they differ only in the pole. docs/handover.md defines the keys.
+A slot counts if any pole scores it. It is in outage if the serving pole's chosen beam gives under 0 dB of
+SNR, or if no pole with a valid beam names itself. The reactive baseline has the same beams and measures them
+at every pole. It switches 100 ms after another pole measures 3 dB stronger. With `--probes`, every pole also
+gets reports of every vehicle, served or not. A pole without reports states wider deviations, and so takes a
+vehicle over less readily.
+
+- `handover_samples`: slots.
+- `handover_outage_s`, `reactive_outage_s`: time in outage, over all vehicles.
+- `unavoidable_outage_s`: time in which no pole's chosen beam gives 0 dB.
+- `handover_switches`, `reactive_switches`: changes of pole.
+- `handover_rate_share`, `reactive_rate_share`: summed rate, over that of any pole's best beam.
+- `handover_disputed`: the share of slots in which beams name different poles.
 """
 
 from __future__ import annotations

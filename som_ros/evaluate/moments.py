@@ -1,4 +1,12 @@
-"""The slots in which a scheme did worst: what happened, what the truth shows, and what the scheme said."""
+"""The slots in which a scheme did worst: what happened, what the truth shows, and what the scheme said.
+
+Slots are grouped by their fault, such as no valid beam, a beam on another vehicle, or a blocked link taken to
+be in sight. The page shows the worst slot of each fault over all recordings and poles, with the number of
+slots that had it. With fewer than three faults, it adds the worst of other links.
+
+Beams are ordered by the rate lost, sweeps by the power lost and channels by the error of the gain. The frame
+shown is the nearest within 0.5 s, as recorded.
+"""
 
 from __future__ import annotations
 

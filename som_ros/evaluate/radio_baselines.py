@@ -1,4 +1,14 @@
-"""What a radio could do without sensors, and the most that a line-of-sight method could do with them."""
+"""What a radio could do without sensors, and the most that a line-of-sight method could do with them.
+
+With `--probes` they try their first beams as any scheme does, but learn nothing from them. They list the
+beams by:
+- `stale-sweep`: their power in a full, noisy sweep made 100 ms before the target, whatever the horizon.
+- `line-of-sight`: their gain towards the true antenna at the target time, from the true mount. It bounds
+  every method that steers at the vehicle.
+- `position`: the broadcast positions that have arrived one horizon before the target, carried on at their
+  median velocity of the last second, through the site file's mount. The antenna is taken to be 1.7 m above
+  `road_height`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,28 @@
-"""Beams against the ray-traced channel. docs/scores.md defines the keys."""
+"""Beams against the ray-traced channel. docs/scores.md defines the keys.
+
+A beam's gain is the power received over the power sent, averaged over the band. Paths add coherently. The
+array's elements are isotropic in front of the panel and deaf behind it, and the vehicle's antenna is
+isotropic. The rate is log2(1 + SNR). `beam_array` states `transmit_power`, `bandwidth` and `noise_figure`,
+which are otherwise 23 dBm, 400 MHz and 10 dB.
+
+A measured power has the thermal noise that is left after 127 reference symbols, and a further error of 1 dB.
+The noise is seeded, so a run repeats exactly.
+
+- A slot takes the beam whose target is nearest to it, within half a slot, of those sent by then. If there is
+  none, it takes one that was sent before its own target. A late or missing beam is an invalid one, so a
+  horizon under the sensors' latency scores nothing.
+- The channel is not interpolated. Use a horizon that is a multiple of the truth's period, 0.1 s at a
+  junction; with any other, beams are held to a time up to 50 ms from their target, and `som eval` says so.
+- The best beam is the codebook's best in the slot. The chosen beam is the first listed or, with `--probes N`,
+  the truly best of the first N. A loss counts as 60 dB at most.
+- With `--probes N` the scheme is told the measured powers of those N beams, as an `absolute` report, once the
+  slot's time has come. It never sees a recorded `beam/report`.
+
+A blockage counts if all the slots of the 300 ms before it are scored, and 0.2 s of it was traced. So one that
+is under way when a vehicle appears does not count, and one that the recording's end cuts short may. Its own
+slots need not be scored: a shadow too deep for any beam is still a blockage. An announcement counts towards
+false alarms only if the whole 1.5 s after it was traced.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""The baselines that the report sets beside every scheme, whichever others were asked for."""
+"""The baselines that the report sets beside every scheme, whichever others were asked for.
+
+- Ray-traced beams: scheme `stale-sweep` with the same probes, which is not charged for the time of its
+  sweeps.
+- Hand-over: switching on measured power.
+- Angles: scheme `hold`, the true angle one horizon old.
+- Sweeps: one fixed list for each recording and pole, of the beams with the least mean loss.
+- Channels: the inverse-square law given the true state, with each state's level fitted to the scored links;
+  always the commoner state; and the median true count on every cluster.
+
+Most are given some of the truth, so a scheme that has only sensors may lose to them. They are not in
+`--json`.
+"""
 
 from __future__ import annotations
 

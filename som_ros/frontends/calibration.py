@@ -1,4 +1,10 @@
-"""What both image front-ends make of their CameraInfo."""
+"""What both image front-ends make of their CameraInfo.
+
+A `camera_info` is refused, by name, if its distortion cannot be undone, or if its K is scaled for another
+size than its width, height and binning give. Without a region of interest, a principal point that is off the
+middle by over 5% of the width or 10% of the height degrades the frame. A wrong focal length alone is not
+noticed.
+"""
 
 from __future__ import annotations
 

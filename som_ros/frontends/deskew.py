@@ -1,4 +1,16 @@
-"""Undoing a vehicle's motion during a LiDAR's sweep."""
+"""Undoing a vehicle's motion during a LiDAR's sweep.
+
+A scan whose points carry times is deskewed to its stamp, by the vehicle's poses at the sweep's start, middle
+and end. Other vehicles' motion within the sweep stays.
+
+- The field is `t`, `time`, `timestamp`, `time_stamp` or `offset_time`. Its unit is the one of s, ms, us and
+  ns that makes the sweep last between 1.5 ms and 1.5 s. If none does, the scan is used as it is, and
+  degraded.
+- Times may count from the stamp, at either end of the sweep, or from the stamp's epoch. On any other clock,
+  the first point is taken to be at the stamp.
+- A cloud in a fixed frame, such as `odom`, is taken as deskewed already. For one that was deskewed in the
+  LiDAR's or the vehicle's frame and kept its times, set `lidar_frontend`'s `deskew` to false.
+"""
 
 from __future__ import annotations
 

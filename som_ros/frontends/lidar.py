@@ -1,4 +1,12 @@
-"""A scan as objects (scatterer paper, step 2), ground, own vehicle and empty space, in the site's frame."""
+"""A scan as objects (scatterer paper, step 2), ground, own vehicle and empty space, in the site's frame.
+
+A message is under 50 kB. It has at most 4,900 voxels, which grow until they fit, 500 ground samples, 100
+returns from the vehicle, and a range image of 14,400 cells in at most 32 rows. The ground may rise by 40% and
+have kerbs.
+
+A ray without a return counts as empty as far as the scan's farthest returns, or to the ground. Directions
+outside the field of view or behind the vehicle's own body are unseen, and so is a ring that met only sky.
+"""
 
 from __future__ import annotations
 

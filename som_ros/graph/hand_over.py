@@ -1,7 +1,8 @@
-"""Which pole serves each vehicle. docs/handover.md tells how the poles come to agree.
+"""Which pole serves each vehicle.
 
-Any pole may move a vehicle as it makes that vehicle's beam. It tells the others at once, and the latest
-claim holds. A pole that has already sent its beam for that time sends it again, with the new name.
+Any pole may move a vehicle as it makes that vehicle's beam. It tells the others at once, and the latest claim
+holds. A pole that has already sent its beam for that time sends it again, with the new name. If the serving
+pole is silent on a vehicle for 2.5 of its periods (at least 0.25 s), the others carry on without it.
 """
 
 from __future__ import annotations

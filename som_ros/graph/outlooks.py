@@ -1,4 +1,12 @@
-"""What a pole expects of its link to a vehicle, and when another pole's link is to be preferred."""
+"""What a pole expects of its link to a vehicle, and when another pole's link is to be preferred.
+
+A link's merit is its best beam's expected SNR, less one deviation, less 20 dB times the chance of a blockage
+that starts up to 0.15 s after the target. Without `gains_db`, the SNR is the last `absolute` beam report's,
+or else free space's.
+
+From a merit of 25 dB a vehicle stays. From 3 dB it moves to a pole that is 6 dB better, at least 0.5 s after
+the last switch. Under 3 dB it moves at once to one that is 4 dB better.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,12 @@
-"""The two topics that a site's poles have in common: whose messages are taken, and which tracks are sent."""
+"""The two topics that a site's poles have in common: whose messages are taken, and which tracks are sent.
+
+Links go out with the beams, at up to 25 Hz and at once on a switch. Tracks within 300 m go out once a slot,
+at up to 12.5 Hz, even with `send_tracks` off. Messages that name another site are ignored.
+
+A message is refused whole unless it is from a pole of the site file, in the site's frame, stamped from 1 s
+behind to 0.15 s ahead, with at most 256 vehicles or 300 tracks and no impossible value. The diagnostics say
+why, and which poles are heard. Nothing is authenticated: a plausible lie is believed.
+"""
 
 from __future__ import annotations
 

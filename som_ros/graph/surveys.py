@@ -1,4 +1,13 @@
-"""Which scans of the street reach a beam scheme, and when. They come from the pole and from vehicles."""
+"""Which scans of the street reach a beam scheme, and when. They come from the pole and from vehicles.
+
+A pole's LiDARs, or its depth cameras if it has none, send one for their first three frames and then about
+twice a second. Vehicles and other poles within 100 m give at most about two a second each, and six a second
+in all. Theirs must pass the channel model's checks, and be stamped from 1 s behind the pole's sources to
+0.15 s ahead.
+
+A survey opens no slot, and is put off for up to 0.1 s while one is open. Its absence degrades nothing. The
+diagnostics give the last reason for refusing one as `<topic> refused`.
+"""
 
 from __future__ import annotations
 

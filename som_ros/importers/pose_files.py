@@ -1,4 +1,21 @@
-"""A trajectory in KITTI's or TUM's layout, as the poses of a LiDAR in a frame whose z is up."""
+"""A trajectory in KITTI's or TUM's layout, as the poses of a LiDAR in a frame whose z is up.
+
+Spaces, tabs, commas or semicolons separate the numbers, decimals have a point, and `#` starts a comment. The
+file is UTF-8, of at most 48 MiB and 500,000 lines. These are refused: a count that does not fit, a matrix
+that is no rotation, a quaternion whose length is not 1, two poses at one time, times that meet no scan's,
+speeds over 100 m/s, a trajectory whose z is not up, and quaternions that start with w, as a header or the
+LiDAR's tilt shows.
+
+KITTI's own poses are its left camera's, and so are those that KISS-ICP writes for KITTI. Most other LiDAR
+odometry writes the LiDAR's. Neither layout says which, so the motion decides, and the summary says what was
+taken.
+
+- Poses that move along their own z axis are a camera's. The line `Tr` of calib.txt, in the scans' folder or
+  beside it, places the LiDAR. KITTI's world, whose y points down, becomes the frame of the first scan.
+- Poses that move across it are the LiDAR's.
+- Beside a `Tr`, poses are ambiguous if they move less than 0.2 m, or if it does not lead to a camera's axes.
+  `--pose-frame` must then say.
+"""
 
 from __future__ import annotations
 

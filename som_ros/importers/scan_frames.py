@@ -1,4 +1,20 @@
-"""A file's points as its sensor saw them: in metres from the sensor, with z up."""
+"""A file's points as its sensor saw them: in metres from the sensor, with z up.
+
+- Units and origin: metres from the sensor. A scan whose median range is over 150, or whose nearest point is
+  over 50 away, is refused: it is in millimetres or a map's frame.
+- Axes: z is taken to be up. A cloud whose z are all positive, with most points within 45 degrees of that
+  axis, is in a camera's frame, and is refused.
+- Precision: float64 is kept until the points are relative to the sensor. float32 from 524 km up, where it
+  steps by more than 5 cm, is refused.
+- Misses: points that are not finite are dropped, and counted.
+- Intensity, ring and other fields: skipped, and named in the summary. So is a time for each point, except in
+  a drive.
+
+A viewpoint is the sensor's pose in a frame whose z is up. Some programs write the points in that frame, and
+others in the sensor's own. If any scan of the folder lies three times nearer to one origin than to the other,
+that decides it. Otherwise the conversion asks for `--lidar-frame world` or `--lidar-frame sensor`. Either way
+the bag holds the points from the sensor, level, with x along its heading.
+"""
 
 from __future__ import annotations
 

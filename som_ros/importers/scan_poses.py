@@ -1,4 +1,11 @@
-"""A folder's scans joined to a trajectory: row by row, or by their times."""
+"""A folder's scans joined to a trajectory: row by row, or by their times.
+
+- KITTI's layout has one row for each scan. Part of a sequence goes by its scans' numbers, if times.txt has as
+  many rows as the poses. Scans without times are taken 10 a second, or at `--rate`.
+- TUM's poses are interpolated to the scans' times. A scan that is over 0.125 s outside the trajectory, or
+  that far into a gap in it, is skipped and counted. Scans without times need one row each. Times of 0, 1, 2,
+  ... with one row for each scan are read as numbers of scans.
+"""
 
 from __future__ import annotations
 

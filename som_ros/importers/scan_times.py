@@ -1,4 +1,14 @@
-"""When a folder's scans were taken, by a KITTI list of times or by their names."""
+"""When a folder's scans were taken, by a KITTI list of times or by their names.
+
+The first of these that applies gives the stamps, and with them the order:
+- `times.txt` or `timestamps.txt`, in the folder or beside it: a line for each scan, or for each scan's
+  number: seconds, or `2011-09-26 13:02:25.951199337`, taken as UTC. A list that does not fit is refused.
+  Times that start at zero are moved by 1 s.
+- The names: time since 1970 in s, ms, us or ns, as in `1673400472138016708.pcd` and nuScenes' names, or
+  seconds with a fraction, as in `1673400472.138016708.pcd` and `2023-01-11-01-27-52.138.pcd`. Names that step
+  by 1 ms or less count scans, and give no times.
+- Neither: one scan a second, in the natural order of the names.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""Scans that keep their points' times though they have been deskewed, which must not happen twice."""
+"""Scans that keep their points' times though they have been deskewed, which must not happen twice.
+
+A PCD or PLY field called `t`, `time`, `timestamp`, `time_stamp` or `offset_time` is kept, and the LiDAR
+front-end deskews by it. Each pose is taken to be that of its scan's stamp. Some programs deskew a scan and
+leave its times in. That smears the elevations of a spinning LiDAR's rings, by which the conversion finds it,
+and leaves the times out. For a LiDAR without rings, set `lidar_frontend`'s `deskew` to false.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""Fitting the laws by which the paper's scheme and its baselines turn scatterers into paths."""
+"""Fitting the laws by which the paper's scheme and its baselines turn scatterers into paths.
+
+They are the gain and the Ricean factor against log distance, the mean power ratios, and a scatterer's share
+against its detour. A visibility region's major axis is linear in the distance. It holds 99.9% of the traced
+scatterers for `paper`, and 98% in the bundled laws.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,9 @@
 """A `mirrors-net` or `mmff-geo` model of other features, made into one of today's.
 
 Its network cannot be kept, as nothing makes its inputs any more. Its recipe and any laws can.
+
+With bags, the new network is trained on them by the kept recipe. Without, it is the bundled one, and the file
+can be migrated again with bags. The old file is left as it is, and `random` and `zero` still read its laws.
 """
 
 from __future__ import annotations

@@ -1,4 +1,15 @@
-"""Training MMFF-Net and its benchmarks on one site, by default as in the paper's Table III."""
+"""Training MMFF-Net and its benchmarks on one site, by default as in the paper's Table III.
+
+Where the paper is silent or contradicts itself:
+- It lists batch sizes of 1, 5 and 10. Here it is 10.
+- It does not say if the ResNets are pretrained, though its authors' are. Here they start from scratch, or
+  from `--imagenet`. Wholly frozen features are standardised, which the last layer could absorb.
+- It does not scale its labels. Here they are standardised by the training set alone.
+- It states no uncertainty. The model states one deviation, from its validation error, or from its training
+  error if there is no validation bag.
+- It does not say where C-PB starts. Here that is on the training lane's centre line, at the median of its
+  first 25 major beams.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""MMFF-Net as in the paper's Table II, and the benchmarks that are parts of it."""
+"""MMFF-Net as in the paper's Table II, and the benchmarks that are parts of it.
+
+The paper gives the angular MLP two hidden layers in V-C and three in III-A2 and Table II. Here it has three:
+64, 32 and 16, then 16 outputs. The X-axis MLP has three in V-C and four in Table II, and here four, on the
+latest frame. The Y-axis module has two GRU layers of 16 over two frames, then 32 and 16; the authors' code
+has one.
+"""
 
 from __future__ import annotations
 

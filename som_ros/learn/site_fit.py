@@ -1,4 +1,14 @@
-"""Learning a site for scheme `sweeps`, with no truth but the radio's own sweeps."""
+"""Learning a site for scheme `sweeps`, with no truth but the radio's own sweeps.
+
+1. Each sweep's main lobe gives a fractional beam number. Sweeps averaged by it are the real patterns.
+2. A Gaussian process maps position and velocity to that number, and another the box. Mounting errors, the
+   GPS's lag and the antenna's place on the car are absorbed, so the mounts in the site file do not matter.
+   Errors are modelled as shared within a pass, and their size comes from leaving passes out.
+3. With no box and no recent report, the learned sweeps of like position and velocity also vote: a kernel
+   estimate of that number's density, which may be skewed or have several peaks. The kernels, and their share
+   beside the Gaussian process, are those that best foresee each pass from the others. A vehicle's first fix
+   has no velocity, and no vote.
+"""
 
 from __future__ import annotations
 

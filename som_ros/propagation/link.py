@@ -1,4 +1,11 @@
-"""The search for one link's paths. Each stage skips what is far weaker than the power found so far."""
+"""The search for one link's paths. Each stage skips what is far weaker than the power found so far.
+
+Each antenna sorts the faces by bearing and finds the skyline, behind which it sees nothing. The faces that
+look largest give it images, and a chain is tried where both ends' images light the same face or edge. Every
+pair of faces in sight is tried for two reflections. An `Effort` sets how many images and diffuse patches are
+tried beyond that. It is larger for a blocked link, and grows with each 1,000 faces, up to fourfold. A blocked
+link with no path is searched again, further.
+"""
 
 from __future__ import annotations
 

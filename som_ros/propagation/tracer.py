@@ -1,4 +1,16 @@
-"""The ray tracer. docs/propagation.md gives its method, conventions and limits."""
+"""The ray tracer. The package's docstring gives its models and limits.
+
+Call `compile_tracer` at start-up, so that no later call waits for the compiler. One `Tracer` serves every
+link of its geometry, in one thread.
+
+- Time goes as exp(+jwt). A path's coefficient is its amplitude times exp(-jkL), where L is its length.
+- `jones` takes the transmitter's theta and phi components to the receiver's, each in the direction in which
+  that antenna looks along the path. Free space is diag(1, -1) times Friis's amplitude, and the reversed link
+  has the transpose. `amplitudes` is the theta-theta entry.
+- A Doppler shift is positive while the path shortens.
+- A path's key is a hash of what it meets. A diffuse path's key names its patch, and fixes its point and
+  phase.
+"""
 
 from __future__ import annotations
 

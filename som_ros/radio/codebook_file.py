@@ -1,4 +1,13 @@
-"""A radio's own codebook: a table of `id` and each beam's direction, or its weights."""
+"""A radio's own codebook: a table of `id` and each beam's direction, or its weights.
+
+The file is UTF-8. Commas, semicolons or tabs separate the columns, decimals have a point, and a quoted cell
+may have line breaks. A title above the header, other columns, blank lines and lines that start with `#` are
+ignored. Phases may be wrapped or not. Phases in degrees are refused, as are radians under a name that ends in
+`_deg`.
+
+A codebook holds at most 4,096 beams. Beams times antennas are at most 1,048,576, unless the array is a line
+and its beams are given by direction.
+"""
 
 from __future__ import annotations
 

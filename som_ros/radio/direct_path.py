@@ -4,6 +4,11 @@ An antenna and its echo in the roof below are one source to any array. So the be
 foot on the roof, and not of its tip.
 
 The constants were fitted on ray-traced streets and junctions, with lines and panels of 4 to 16 antennas.
+
+Within 60 degrees of broadside, on four ray-traced streets and twelve junctions that were among those of the
+fit, the median error of the sine is 0.0004 on streets, 0.004 in sight at junctions and 0.03 when blocked. The
+95% interval holds 98%, 92 to 94% and 55%. A vehicle's errors are correlated by 0.7 after 1 s if it stands, by
+0.5 if it moves in a shadow, and not at all if it moves in sight.
 """
 
 from __future__ import annotations

@@ -3,6 +3,26 @@
 Jumps that bend a wave front can be seen in one estimate, and undone. Jumps that grow evenly along the array
 look just like another angle, so what is left is a sine that has four aliases, 1 / (4 spacing) apart.
 Those, which are all that two antennas have, show only as a leap from a vehicle's previous estimate.
+
+Which messages are ambiguous depends on the sign of a jump:
+- A front that quarter turns make plane, or flatter just as it changes: that message and, if the sign is
+  clear, the vehicle's next five.
+- Three clear ones in 16 messages, or a steady bearing that leaps by exactly an alias: those of all vehicles,
+  for 60 s or until two have shown that their fronts did not change.
+- On up to four antennas, another leap that no echo explains: the vehicle's next messages; until it leaps
+  back, and 60 s at most, if the leap was close to an alias.
+
+The limits are:
+- An even jump that comes before a vehicle is heard cannot be seen in its CSI. On two antennas every jump is
+  even, on three a quarter or a half of them, and on four an eighth or fewer. A radio that starts in such a
+  state, or stays in it for over 60 s, gives a wrong bearing with a small deviation. Cameras then refuse the
+  CSI if it matches no vehicle. Calibrate again after each reset of such a radio.
+- Leaps are seen only in CSI that comes at 4 Hz or more, at half a wavelength. An echo near the alias, or
+  fading, can hide one. On two antennas that is common, and the bearing is then wrong with a small deviation.
+- On up to four antennas, a sine that moves by 0.25 from one message to the next can pass for a leap. Sound
+  fast, near vehicles at 10 Hz or more.
+- On up to four antennas, strong echoes at the direct path's delay are often taken for a jump. On any array,
+  so can be fixed phase errors, until they are learned.
 """
 
 from __future__ import annotations

@@ -1,4 +1,13 @@
-"""A sub-6 GHz array of any shape and polarisations, as the groups of antennas that hear a path as one."""
+"""A sub-6 GHz array of any shape and polarisations, as the groups of antennas that hear a path as one.
+
+- Several slants give a path a complex gain of its own in each. They add snapshots, not aperture.
+- Rows that are all alike do the same for each row, so phase errors between rows do no harm.
+- For any other shape, each path's whole direction is found, and its sine is given.
+- Other lobes that fit as well, as on a sparse array, widen the deviation.
+
+Elements along a slanting line are refused. Phase jumps are sought on an even line of one polarisation alone.
+On other arrays they widen the deviation only where they bend the front.
+"""
 
 from __future__ import annotations
 

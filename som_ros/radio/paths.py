@@ -1,4 +1,10 @@
-"""Paths from a channel estimate: joint angle and delay by Newtonised matching pursuit."""
+"""Paths from a channel estimate: joint angle and delay by Newtonised matching pursuit.
+
+A path's deviation is the larger of two parts. One is the Cramér-Rao bound for the power that no path
+explains. The other comes from whatever arrives at the path's delay and is no plane wave: unresolved echoes,
+and errors of gain and phase. The part of those that bends the front is measured, and the part that tilts it
+is taken to be as large. If no plane wave fits, the deviation is 0.82, that of a guess.
+"""
 
 from __future__ import annotations
 

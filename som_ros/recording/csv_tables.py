@@ -1,4 +1,14 @@
-"""Beams, tracks and scatterers as CSV, which a spreadsheet opens without changing an id."""
+"""Beams, tracks and scatterers as CSV, which a spreadsheet opens without changing an id.
+
+Units are those of the messages. An unknown number is an empty cell, and a blockage with no end in sight lasts
+`inf`. A row of `beams` is a beam, valid or not. One of `tracks` is a road user in a slot, and one of
+`scatterers` a scatterer or a link with none.
+
+A spreadsheet rounds a long id, drops the zeros of `007`, runs `=1+1` and makes a date of `MARCH1`. So text
+gets an apostrophe before it if it starts with anything but a letter from A to Z, or reads as an English date,
+a truth value or `NA`. Every numeric id of a track, blocker, cluster or scatterer has one. `removeprefix("'")`
+gives the original. A beam's id stays a number, and so do times in ns, of which a spreadsheet keeps 15 digits.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,20 @@
-"""Anyone's ROS 1 or ROS 2 bag, read from front to back so that a missing end costs only that end."""
+"""Anyone's ROS 1 or ROS 2 bag, read from front to back so that a missing end costs only that end.
+
+- Split files are read in the order of `metadata.yaml`, or else of their names. Unlisted files are reported
+  and left out.
+- Compression: zstd, lz4 and bz2 are read. Any other, and encryption, is refused.
+- Serialization: CDR and ROS 1 are decoded. `som info` marks any other, as in `(json)`.
+- A definition or type hash: a message of the first release gains the newer fields as it is read, as unknown.
+  vision_msgs' detections are read in the layouts of ROS 1, Foxy, Galactic and Humble. Any other type whose
+  fields differ from ours is marked `(another definition)`, and is not decoded.
+- Times: the log time orders messages, and the header's stamp dates the measurement. MCAP's publish time is
+  not used.
+- MCAP checksums are verified.
+- Compressed images: JPEG, PNG, TIFF, PPM, BMP and WebP are read.
+
+Bags are written with metadata version 8, because Humble cannot read 9. `tf_static` and camera calibrations
+are stored as transient-local, so that `ros2 bag play` latches them.
+"""
 
 from __future__ import annotations
 

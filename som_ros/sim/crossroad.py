@@ -1,4 +1,16 @@
-"""The `crossroad` scenario: vehicles with LiDAR, and a ray-traced link between every two."""
+"""The `crossroad` scenario: vehicles with LiDAR, and a ray-traced link between every two.
+
+- Traffic: 6, 12 or 20 cars and buses under a traffic light. `--vehicles` of them have a LiDAR and a radio.
+- LiDAR: 16 channels from +15 to -25 degrees, 10 Hz, 240,000 points a second, 2 cm of noise, 100 m. A scan is
+  instantaneous.
+- Pose and clock: a drifting error of 10 cm and 0.2 degrees on each axis; clocks up to 10 ms apart.
+- Links: every pair, at 28 GHz, with antennas at 2 m on cars and 3 m on buses.
+- Paths: specular and diffracted to depth 2, and diffuse ones of first order, down to 60 dB under the
+  strongest. They are searched for from both ends, as at junctions.
+
+With `--paper`, frames are 10 ms apart, and poses and clocks are exact. `--reseed` traces each link a second
+time every 100 ms, onto `truth/paths_reseeded`, and `som eval` reports how well the two seeds' labels agree.
+"""
 
 from __future__ import annotations
 

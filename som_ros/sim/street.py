@@ -1,4 +1,24 @@
-"""The `street` scenario: a roadside unit watches vehicles pass."""
+"""The `street` scenario: a roadside unit watches vehicles pass.
+
+It is straight and level, with exact mounts. The slot is 100 ms. Traffic has two lanes each way at 5 to
+20 m/s, and brakes and changes lane, with up to 3 more vehicles without a radio and 4 parked. The camera is
+640 x 360 and 100 degrees wide, 4.5 to 8 m up. Depth has noise of 1 cm + 0.2% of the range, 0.5% of holes and
+nothing past 60 m. CSI is of 8 sector antennas at 3.5 GHz, on 32 of 64 subcarriers in 80 MHz, from the 15
+strongest paths of up to two reflections.
+
+CSI has noise 25 dB under a direct path at 20 m, a random phase, and up to 25 ns of timing offset. A vehicle's
+antenna is 0.1 m above its roof and up to 0.3 m from the roof's middle. A vehicle that leaves the 90 m of
+street comes back under a new name. The site file's mounts are exact. With `--shuttle` one car passes to and
+fro at 10 m/s, for `som calibrate`.
+
+In the paper's setting the slot is 10 ms, and one car moves 0.09 m a slot on five lanes 0.5 m apart, jumping
+lane in 5% of slots. Depth noise has a variance of 0.1 m^2. Two paths are raised to 2 to 5 dB under the direct
+one, and three to 5 to 10 dB.
+
+`--viwi` is `--paper` as ViWi renders it: the light is the site's and not the seed's, and depth has no holes.
+A pass takes 311 frames. Seeds 0 to 4 are five trajectories that between them pass each point of the grid
+once, and so are 5 to 9.
+"""
 
 from __future__ import annotations
 

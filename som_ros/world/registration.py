@@ -4,6 +4,20 @@ A scan is stood upright by its facades, and compared with a keyframe of its own 
 filter weighs this against everyone's stated pose, so the frame is their mean by how good each is.
 
 That is a survey. Poses drift slowly, so the scans between two surveys are only checked against the last.
+
+The filter starts from the stated accuracies, or from 0.1 m and 2 degrees for a mount and 0.5 m and 1 degree
+for odometry. Errors of up to about 2 m are sought. What no landmark shows, such as the place along a smooth
+street, stays as stated. The filter holds eight LiDARs, and further ones are registered against those.
+
+A LiDAR whose facades stand where others see empty space degrades its links, and is left out if those others
+agree with each other. So is one that puts the ground over 1.5 m higher or lower than two or more neighbours
+do.
+
+What stands still is not sought in every scan. A LiDAR's first three scans are surveyed: registered, and
+searched for ground, walls and static things. After that one in five is, or sooner after 0.45 s or 6 m, so a
+wall that comes into view may be known that much later. Every scan updates the road users, and is checked
+against the last survey. If its pose is off by more than about 4 cm and 1 mm for each metre of range, it is
+surveyed at once.
 """
 
 from __future__ import annotations

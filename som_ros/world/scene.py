@@ -1,4 +1,26 @@
-"""One scene for every link, updated once a scan."""
+"""One scene for every link, updated once a scan.
+
+It holds:
+- The ground: a height field with nodes 6 m apart.
+- A building's wall: an upright rectangle, 4.7 m high or more. It diffracts only where it was seen to end. If
+  no ray passed over it, it is taken to go on for 6 m.
+- A barrier: the same from 1.7 m high, if it is unbroken for longer than a vehicle.
+- A balcony, a gantry, a bridge's side: the same with a bottom, if rays passed beneath it.
+- A link's own vehicle: a hull from the site file's `body`, with the roof that its LiDAR sees. An antenna
+  under the top stands on a cab or a bonnet.
+- Other vehicles, and people: one box each from all scans, with a velocity. Hidden sides get a usual size,
+  short of space seen to be empty. Cars have a cabin, and lorries a cab.
+- Poles and trunks: round posts, which block and diffract but have no echo.
+- Foliage: ellipsoids.
+- Decks and tunnel roofs: level faces.
+- The rest: upright screens with a bottom and a top. Only flat ones reflect.
+
+Whatever a ray passes through is dropped. A hidden wall stays, up to the 300 that were seen last. A hidden
+mover is kept for 1.2 s, and another hidden thing for 0.6 s plus 20 times as long as it was seen to stand, up
+to 256 boxes and 500 shapes. The ray tracer gets the obstacles that are largest and nearest to the links, up
+to 360 faces. With `independent_scans`, only scans of one moment make a scene. A stamp that goes back clears
+it.
+"""
 
 from __future__ import annotations
 

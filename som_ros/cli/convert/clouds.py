@@ -41,7 +41,16 @@ def clouds(
         float | None, Option(min=0.1, max=1000, help="Scans a second, if nothing gives times.  [default: 10]")
     ] = None,
 ) -> None:
-    """Scans, alone or with a trajectory, for a link from the sensor to one point."""
+    """Scans, alone or with a trajectory, for a link from the sensor to one point.
+
+    Points are in metres from the sensor, with z up. nuScenes' axes are kept, so its x is to the right. Those
+    within 2.5 m, seen from above, are taken for the sensor's own vehicle. Times come from times.txt,
+    timestamps.txt or the files' names. A malformed file stops the conversion.
+
+    Without --poses, nothing is tracked, remembered or deskewed. With it, paths keep their ids and have
+    Doppler shifts, from the poses 0.1 s to either side. The receiver is then 3 m to the right of the middle
+    scan, unless given. A KITTI row is a 3 x 4 matrix, row by row. A TUM row is t x y z qx qy qz qw.
+    """
     from som_ros.importers.clouds import convert_clouds, convert_drive
     from som_ros.importers.scan_poses import PoseFile
 

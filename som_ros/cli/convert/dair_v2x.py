@@ -18,7 +18,18 @@ def dair_v2x(
     ] = None,
     seed: Annotated[int, Option(min=0, help="Of the errors in the simulated positions.")] = 0,
 ) -> None:
-    """Real pole and car scans and images, with their labels as truth."""
+    """Real pole and car scans and images, with their labels as truth.
+
+    The folder holds `infrastructure-side`, `vehicle-side` or both, or is one of them. A bag is one batch,
+    which is one clip. Where several have scans or images, the command lists them and asks for `--batch`.
+    Frames that are listed but missing are skipped and counted. A malformed scan, label or calibration stops
+    the conversion, and leaves no bag. DAIR-V2X-I and DAIR-V2X-V have no poses; `som convert clouds` reads
+    their scans.
+
+    The data set has no radio, so a 16 by 8 array and position broadcasts are simulated. The positions are 1
+    to 2 m off and 50 to 100 ms late. The site file names no detector, so beams come from the LiDAR and the
+    positions until you add one. There are no true paths, so no channel is scored.
+    """
     from som_ros.importers.dair_v2x.convert import convert_dair_v2x
 
     print(convert_dair_v2x(folder, output, batch, seed), f"wrote {output}", sep="\n")

@@ -1,4 +1,7 @@
-"""airsim_rec.txt, of any version."""
+"""airsim_rec.txt, of any version.
+
+Its columns are found by name. Those that no stage takes are listed. A `TimeStamp` in seconds is refused.
+"""
 
 from __future__ import annotations
 

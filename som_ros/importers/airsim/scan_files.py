@@ -1,4 +1,12 @@
-"""Which LiDAR each cloud file is from, and when. AirSim has no format for these, so the names decide."""
+"""Which LiDAR each cloud file is from, and when. AirSim has no format for these, so the names decide.
+
+A scan is a PCD, PLY, KITTI .bin or .npy file, or lines of x y z in a .txt, .xyz or .asc file.
+
+- The path names the vehicle and the sensor, where there are several: `lidar/Car1_Lidar1_1700000000100.npy`.
+- The name's last number is the scan's time in s, ms, us or ns, or else counts the vehicle's rows in the log.
+- Points are as the API gives them, in the sensor's `DataFrame`. `--lidar-frame` overrides that setting.
+- The example scripts' `<vehicle>_<sensor>_pointcloud.asc` has no times, so it becomes one scan.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,9 @@
-"""A scan's file as points. The API gives one flat list, whose width only the sensor's type tells."""
+"""A scan's file as points. The API gives one flat list, whose width only the sensor's type tells.
+
+- Values a point: rows start with x, y, z. A flat list has 3, or in a `.npy` file of `SensorType` 8 has 5. One
+  that shows the other width is refused.
+- A cloud file's own viewpoint: refused, as the log and the settings place the sensor.
+"""
 
 from __future__ import annotations
 

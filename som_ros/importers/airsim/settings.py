@@ -1,4 +1,33 @@
-"""What settings.json says of spawn points, sensors and the clock."""
+"""What settings.json says of spawn points, sensors and the clock.
+
+The rules are those of AirSim's own `AirSimSettings.hpp`. Settings are taken as Cosys-AirSim's if they have
+`SettingsVersion` 2, an `External` device or a `SensorType` above 6, or go with its wrapper's bag.
+
+- A vehicle's `X`, `Y`, `Z`: its spawn point. Its angles are already in the log.
+- `SimMode`, or else `VehicleType`: tells cars, which show the road's height, from drones.
+- A device's `X`, `Y`, `Z`, `Roll`, `Pitch`, `Yaw`: its mount. A LiDAR without `Z` is 1 m up on Microsoft's
+  cars, and otherwise at 0.
+- `External`, `ExternalCameras`: the device stands still, as a terminal under its own name. `ExternalLocal`
+  does not move it.
+- `MoveWorldOrigin`: without it, Cosys places external devices from Unreal's origin and vehicles from
+  PlayerStart. The files do not give the offset, so it is taken as zero; if it is not, subtract PlayerStart
+  from their `X`, `Y`, `Z` in a copy.
+- `SensorType`: 6 and 8 (Cosys's GPU LiDAR) are read. Files that name another sensor are skipped.
+- `Enabled`: false unless stated. Scans of a LiDAR that is not enabled are refused.
+- `DefaultSensors`: added to a vehicle that lists no sensor of that type.
+- `DataFrame`: the frame of the points. Cosys always gives the sensor's.
+- `CameraDefaults`: inherited. A camera's own `CaptureSettings` entry replaces that of its `ImageType` whole.
+- A camera's name: matched exactly: settings for `front_center` are not those of `0`, which stays the built-in
+  camera.
+- `FOV_Degrees`, `Width`, `Height`: the calibration. An image of another shape, or of the default 256 x 144
+  against another stated size, is refused. A scaled one is accepted.
+- `ProjectionMode`, `LensDistortionEnable`: orthographic and distorted images are skipped.
+- `Gimbal`: its angles aim the roadside unit's camera. Any other camera on one gets no mount.
+- `ClockSpeed`: stamps are on the simulation's clock already. Without a log, it scales the times in images'
+  names.
+
+What is changed through the API while recording, such as a camera's pose, is in none of these files.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""Bags from the ROS 2 wrappers of Microsoft's AirSim and of Cosys-AirSim."""
+"""Bags from the ROS 2 wrappers of Microsoft's AirSim and of Cosys-AirSim.
+
+A wrapper's bag brings its own scans, but still needs `settings.json` for spawn points, mounts and
+`DataFrame`. Scans recorded with the wrapper's ENU option are skipped, as it moves them by a transform of its
+own. Stamps that are zero, or over 1 s from the odometry's clock, are replaced by the time of arrival on that
+clock.
+
+- A wrapper's `camera_info`: its field of view comes before the settings'.
+- A wrapper's `tf_static`: spawn points and devices more than 5 cm from where the settings put them are
+  refused.
+"""
 
 from __future__ import annotations
 

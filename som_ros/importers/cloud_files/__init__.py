@@ -1,6 +1,9 @@
 """Point cloud files: KITTI .bin, nuScenes .pcd.bin, PCD, PLY, and bare tables as text or .npy.
 
 pypcd4 and plyfile allocate what a header asks for, so each header is first held against its file.
+
+One file may have 4,000,000 points or triangles, 96 MiB (also unpacked), a header of 64 KiB, 16,000,000
+numbers in text, and 131,072 other faces and lists in binary PLY.
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""Clouds without a header, whose layout only their numbers can confirm."""
+"""Clouds without a header, whose layout only their numbers can confirm.
+
+A KITTI .bin has four little-endian float32 a point, and a nuScenes .pcd.bin five. Another width, float64 or
+the other byte order shows in the intensities, and is refused.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""PCL's PCD files, through pypcd4."""
+"""PCL's PCD files, through pypcd4.
+
+- `DATA`: `ascii`, `binary` and `binary_compressed` are read. Binary data is little-endian.
+- `FIELDS`, `SIZE`, `TYPE`, `COUNT`: used, in any order.
+- `WIDTH`, `HEIGHT`, `POINTS`: must agree with each other and with the data, as must the compressed sizes.
+- `VIEWPOINT`: used. One that was printed as `5.33457e+06` has lost metres, and is refused.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,10 @@
-"""PLY files, through plyfile."""
+"""PLY files, through plyfile.
+
+- `format`: ASCII and both byte orders are read.
+- Elements: `vertex` gives the points. The counts of all elements must agree with the data.
+- A `camera` element as PCL writes it: used. Any other is refused.
+- A comment such as `units mm`: m, cm, mm, ft and in are used, and others refused.
+"""
 
 from __future__ import annotations
 

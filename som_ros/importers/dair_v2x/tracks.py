@@ -1,4 +1,14 @@
-"""Labels, which have no ids, linked from frame to frame and smoothed into tracks."""
+"""Labels, which have no ids, linked from frame to frame and smoothed into tracks.
+
+The labels have no ids. They are linked from frame to frame by position and velocity, through gaps of up to
+1 s, and a chain of fewer than three is dropped. A track has its labels' median size and a smoothed path,
+which gives its velocity. Its antenna is the middle of its roof. Its image box is the label's own, and NaN in
+a gap. Its id is its kind and a number, or `car` if it is the recording car. Cyclists, motorcyclists and
+people are tracked but not connected, and traffic cones are left out.
+
+The summary states how far the labels lie from their tracks. In the example that is 0.16 m rms, or 0.0027 rad
+as seen from the pole. The truth is smoothed, but an error of about that angle says little.
+"""
 
 from __future__ import annotations
 

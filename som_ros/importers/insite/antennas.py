@@ -1,4 +1,19 @@
-"""What a project says that an end of a link adds to a path's power."""
+"""What a project says that an end of a link adds to a path's power.
+
+The transmitter's power, cable losses, VSWR and both antennas' gains are taken off each path. The lines of
+sight must then be those of free space, less what the air absorbs.
+
+What is taken off depends on the antenna:
+- Isotropic, half-wave dipole, short dipole, omnidirectional of 90 and 180 degrees' width: its pattern at each
+  path's own angle, with the set's rotation, down to 20 dB under the peak.
+- One of those, if the lines of sight are over 0.5 dB from what the project states: the same pattern, at the
+  level that they show. The summary gives the difference.
+- Any other: one gain for all directions, fitted to the lines of sight. It is an estimate for paths that leave
+  or arrive elsewhere, and the summary says so.
+
+A project is refused if over 5% of its lines of sight stay more than 1.5 dB from free space, as with a horn;
+if it has none to show an unknown antenna's gain; or if the two ends are polarised differently.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,17 @@
-"""A project's terrain, buildings, objects and foliage, placed as InSite places them."""
+"""A project's terrain, buildings, objects and foliage, placed as InSite places them.
+
+Every active feature is read: terrain, cities, objects and foliage. Its file is looked for beside the `.setup`
+too, whatever its path and case. Faces may be concave, and stop a LiDAR's ray from either side. So do those of
+foliage and glass, and those outside the study area's boundary.
+
+A feature or set is measured from its own longitude and latitude, and must be cartesian. Where its heights are
+from the `terrain`, a structure stands on the lowest ground under its corners, and an antenna on the ground
+under itself.
+
+The geometry is then checked against up to 200 links of each result file. The summary says how many are in
+sight or not as InSite has them, and how many reflections lie on a face. Under 75% of either, out of 20 or
+more, is refused. Links that disagree are kept, as are receivers inside buildings that have paths.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,18 @@
-"""Rays and places from whichever outputs a study has: paths, or cir or toa with doa and dod."""
+"""Rays and places from whichever outputs a study has: paths, or cir or toa with doa and dod.
+
+InSite names them `<project>.<kind>.t<point>_<set>.r<set>.p2m`. The first of these kinds that a study area has
+gives the truth:
+- `paths`: everything. Reflections and diffractions are the scatterers' labels. Diffuse paths, and those
+  through walls or foliage, count only as power.
+- `cir` or `toa`, with `doa` and `dod`: no interaction points, and so no labels. A path is the line of sight
+  if it is straight, as long as the link, and within 3 dB of free space.
+- `cir` or `toa` alone: no angles either. The antennas' gains are taken along the link, and a route's links
+  are separate, without Doppler shifts.
+
+Without a `paths` file, receivers are placed by a `pl`, `pg`, `power` or `spread` file, or else by the
+`.txrx`. A missing phase is -2 pi fc tau. Results of inactive sets are skipped unless there are no others, and
+so are those at another carrier than the first transmitter's.
+"""
 
 from __future__ import annotations
 

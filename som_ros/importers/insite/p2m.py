@@ -1,4 +1,12 @@
-"""Wireless InSite's paths files, with or without phases."""
+"""Wireless InSite's paths files, with or without phases.
+
+- Columns and units, in its header: any but InSite's dBm, degrees, seconds and cartesian locations are
+  refused.
+- Points: metres in the project's frame, whatever its origin on the globe. A path of reflections and
+  diffractions must be as long as its delay says, to 0.5 m and 1%.
+- Precision: coordinates from 100 km on are refused if they have no decimals, as InSite prints six digits.
+- Angles: taken from the points, which give the printed ones.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,21 @@
-"""InSite's paths as truth messages, and as the roadside array's CSI."""
+"""InSite's paths as truth messages, and as the roadside array's CSI.
+
+- Power: gains are between isotropic antennas. The power and antenna gains to take off are fitted so that
+  lines of sight match free space, unless `--tx-power` gives them.
+- Phase, Doppler: a missing phase is -2 pi fc tau. Doppler shifts come from the recording's velocities.
+- Labels: reflections and diffractions. Diffuse paths, and those through walls or foliage, count only as
+  power.
+- CSI: the roadside unit's paths as plane waves on `--antennas` (8) elements, at 32 subcarriers 1.25 MHz
+  apart, without noise. With a `--csi-carrier` of their own, these paths stay out of `truth/paths`.
+- `CarrierFrequency`, in a `.setup` beside the study's folder: a `--carrier` or `--csi-carrier` that the
+  project lacks is refused, and so is a damaged `.setup`.
+- `power`, in a `.txrx` there: part of the fitted power. With no line of sight to fit to, any but 0 dBm needs
+  `--tx-power`.
+
+A channel is scored against a run within 25 ms of its scan. `scatterer_accuracy` compares counts on the 25
+strongest paths, so trace at least that many, with diffraction. Every vehicle's true cuboid is taken as 4.6 x
+1.9 x 1.5 m. The truth has no image boxes, so these bags cannot train a detector.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,13 @@
-"""The table that gives InSite's runs and receivers a time and a vehicle."""
+"""The table that gives InSite's runs and receivers a time and a vehicle.
+
+- `run`: a `.paths.` file, or a folder with one for each transmitter. `12` also finds `run00012`.
+- Transmitter: the vehicle at the paths' start, or that of an optional column `transmitter`. A fixed one that
+  AirSim lacks is a base station, and the roadside unit if there is no other.
+- `--transform X,Y,Z,YAW`: InSite's origin and the heading of its x axis, written as in `settings.json`:
+  north, east and down in m, and degrees. The default, `0,0,0,90`, has x east and y north.
+- Antennas: their places on the vehicles come from the paths' ends. An end more than `--reach` (3 m) from its
+  vehicle, or a quarter of that from its usual place there, stops the conversion.
+"""
 
 from __future__ import annotations
 

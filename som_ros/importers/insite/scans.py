@@ -1,4 +1,10 @@
-"""The spinning LiDARs that are cast in a project's geometry."""
+"""The spinning LiDARs that are cast in a project's geometry.
+
+The transmitter's has 24 rings from -35 to 5 degrees, and the car's 16 rings from -25 to 15 degrees.
+
+Both have 900 columns, 2 cm of noise and 120 m of range. Each is level, sits at its antenna, and takes a turn
+at one moment. The car has no body, so it neither blocks nor reflects anything, as in InSite.
+"""
 
 from __future__ import annotations
 

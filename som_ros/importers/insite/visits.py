@@ -1,4 +1,14 @@
-"""When the car is at each receiver, and its odometry on the way."""
+"""When the car is at each receiver, and its odometry on the way.
+
+A route is driven at 15 m/s, and a link's stamp is the time at which the car reaches its receiver. So
+`--links` sets the rate of the scans: one link for each 1.5 m of route gives a real LiDAR's 10 Hz. Odometry
+comes at 20 Hz or more. Doppler shifts come from the car's velocity and the angles of arrival. The models may
+remember earlier scans, so their scores depend on that rate: compare only bags with the same `--links`.
+
+A grid's links are separate, as are those of any other set that is no route. The car stands at each receiver,
+1.5 s after the last, and the site file has `independent_scans`. That setting holds for a whole bag, so
+convert a route by itself with `--receivers` if the project has other sets too.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,21 @@
-"""From one camera's files to its calibration: by its depth maps if it has them, or else by its images."""
+"""From one camera's files to its calibration: by its depth maps if it has them, or else by its images.
+
+ViWi states no poses. The road is taken to be z = 0, and each name to give the middle of the car.
+
+- The station comes from line-of-sight angles and delays or, from beam energies, angles alone. It is refused
+  if under a quarter of the users agree.
+- The camera comes from the car's outline against the still background in 60 frames, and the depth of car and
+  road. It is refused if the median edge is off by 6% of the car's diagonal.
+- Depth is planar or radial, in the power of ten that fits best. It is refused if the road is 0.2 m off, the
+  car 0.8 m, or the outlines fit much worse.
+
+A given pose is never refused, and its residuals are printed too. The fits do not depend on the seed. A few
+metres of road or a lack of depth leave the camera's own position uncertain by a metre or two, though the car
+is still placed well; without depth, its shadow counts as part of it.
+
+On the real boxes, the three co-located cameras fit to 3 to 4 px of 1280. Fitted apart, they come out within
+4 m of each other, with fields of view of 65, 104 and 75 degrees.
+"""
 
 from __future__ import annotations
 

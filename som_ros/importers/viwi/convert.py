@@ -1,4 +1,16 @@
-"""A ViWi download as a roadside unit's bag."""
+"""A ViWi download as a roadside unit's bag.
+
+- There are 3 passes, as `car_1`, `car_2` and so on, or 1 if there is only one frame at each x. The car drifts
+  to an adjacent lane in 5% of slots, and around missing frames.
+- A slot is one step of the grid at 8.979 m/s, which is 10 ms. A short stretch is slowed to last 1 s, and a
+  sparse one sped up to 0.2 s a slot.
+- CSI has 8 antennas at 3.5 GHz, 32 of 64 subcarriers in 80 MHz, 15 paths and no noise. Two echoes are set 2
+  to 5 dB under the direct path and three 5 to 10 dB. Without a direct path the gains stay as traced.
+- The beam array has 32 antennas along the road, at the carrier in params.mat or else 60 GHz.
+- Depth: planar, to 65.535 m. Farther pixels become unknown and are counted.
+- Truth: the wireless user's position, and the car's box in the fitted camera, less what the depth shows to be
+  hidden.
+"""
 
 from __future__ import annotations
 

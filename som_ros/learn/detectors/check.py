@@ -1,4 +1,10 @@
-"""Whether an export, as the camera front-end reads it, finds what its source's own library does."""
+"""Whether an export, as the camera front-end reads it, finds what its source's own library does.
+
+Each export is run on a rendered street, beside its source in the source's own library. It is refused unless
+each one's 100 best boxes are among the other's, to 1% of the score and of the box's size, plus half a pixel.
+With `--int8`, boxes that score over 0.9 must keep half of their score, and their edges to a quarter of their
+size.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,16 @@
-"""A junction in a scene that someone else made: one of Sionna RT's cities, or a user's."""
+"""A junction in a scene that someone else made: one of Sionna RT's cities, or a user's.
+
+`--scene` takes `etoile`, `florence`, `munich`, `san_francisco`, another of Sionna RT's scene names, or a
+Mitsuba XML file in metres with z up. It does not go with `--tracks`. The site id picks a junction in the free
+space between the buildings, which may be a square or a yard, and two ids may pick the same one. A scene
+without a junction gets a single street, which needs 60 by 7.5 m of open ground. The road follows the terrain,
+however steep.
+
+The scene is kept to 200 m on each side, and only traffic, poles and colours are added. Shapes may be `ply`,
+`obj`, `cube` or `rectangle`. ITU materials keep their type, and a `radio-material` its permittivity,
+conductivity and scattering. Every surface is 0.3 m thick. No other plugin is loaded, and `<include>` and
+`<path>` are refused. The limits are 16 MB of XML, 50,000 shapes, 256 MB of meshes and 4 million triangles.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,14 @@
-"""Track files of the INTERACTION data set: a row for each road user at each time."""
+"""Track files of the INTERACTION data set: a row for each road user at each time.
+
+`--tracks` replays a file of the INTERACTION data set. It needs the columns `track_id`, `timestamp_ms`, `x`
+and `y`, and uses `psi_rad`, `length`, `width`, `agent_type` and `case_id` where they are present. The road is
+laid where the file's vehicles drive, and the town is drawn round it. The stretch of time comes from the
+busier half of the file.
+
+The files have no heights, so a body is chosen by its size and type. A gap of up to 2 s is bridged. A case of
+the prediction challenge has at most 40 frames, so ask for no more. A file of pedestrians alone is refused, as
+it shows no road. The limits are 256 MB, 2 million lines, 200,000 tracks, 2 km and 24 hours.
+"""
 
 from __future__ import annotations
 

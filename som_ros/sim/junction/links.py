@@ -1,4 +1,11 @@
-"""The true millimetre-wave paths of a junction's or a crossroad's links."""
+"""The true millimetre-wave paths of a junction's or a crossroad's links.
+
+`truth/vehicles` has every road user but the parked cars. `truth/paths` has the paths, every 100 ms, from each
+pole to every connected vehicle and between the vehicles that have a LiDAR. They have up to three
+interactions, of which one may be a diffraction. Each link also has up to 96 first-order diffuse paths.
+Doppler shifts include the turning of antennas and bodies. Materials are Sionna RT's, after ITU-R P.2040, and
+people are dry skin.
+"""
 
 from __future__ import annotations
 

@@ -2,6 +2,15 @@
 
 A small change shows as innovations that lean one way. A large one makes outliers of them all, so it is sought
 by a vote among all pairs of a measurement and a track.
+
+How each sensor shows it:
+- LiDAR, depth camera: its range image, which turns as a whole by 0.6 to 25 degrees.
+- Camera: boxes that lie to one side of the bodies that a range sensor sees, by up to 23 degrees.
+- Sub-6 GHz array: bearings of most vehicles that leap at once, or that keep step with the traffic but
+  mirrored or at another offset.
+- Millimetre-wave array: reports that fit no direction near the forecast, or those of three or more vehicles
+  that lie to one side of it.
+- Any, by 0.7 degrees or more: innovations that lean one way, twice in a row.
 """
 
 from __future__ import annotations

@@ -1,4 +1,11 @@
-"""One sub-6 GHz array's CSI as directions, each trusted as far as its path is likely to be the direct one."""
+"""One sub-6 GHz array's CSI as directions, each trusted as far as its path is likely to be the direct one.
+
+CSI is trusted as far as a line of sight is likely, going by the range sensors' rays and by the shape of the
+channel. A path that comes by a reflection is an outlier, and a proven track is trusted over such bearings for
+up to 10 s. If they seem to come straight and stay away for 0.5 s, the id is taken to have passed to another
+vehicle. The error of one that bends round a bus lasts, and is not averaged away. With CSI alone a vehicle has
+no range, and its `position` is NaN.
+"""
 
 from __future__ import annotations
 
