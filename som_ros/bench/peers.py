@@ -1,0 +1,80 @@
+"""One vehicle and its distinct peers, driving forwards through a simulated crossroad.
+
+Each run is simulated once, which needs the extra `sim`, and kept in the user's cache.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from itertools import groupby, islice
+from operator import attrgetter
+from pathlib import Path
+from typing import NamedTuple
+
+from som_ros.bench.frames import START_NS, Slot
+from som_ros.bench.timing import Figures
+from som_ros.core import topics
+from som_ros.core.messages import Event, LidarFeatures
+from som_ros.core.sensors import Cloud
+from som_ros.core.site import Site
+from som_ros.graph.graphs import replay_graph
+from som_ros.graph.pipeline import Pipeline
+from som_ros.recording.bag import Bag, write_bag
+
+_SITE, _SEED, _DENSITY = 301, 0, "high"  # The bundled crossroad.
+
+
+class Drive(NamedTuple):
+    peers: int
+    slots: int  # at 10 Hz
+
+    @property
+    def path(self) -> Path:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
+        return cache / "som_ros" / "bench" / f"crossroad-{self.peers}-{self.slots}"
+
+
+def simulate(drive: Drive) -> Figures:
+    """Record the first vehicle's odometry and scans, and what the others' front-ends broadcast."""
+    if drive.path.exists():
+        return {}
+    from som_ros.sim.crossroad import Crossroad
+
+    scene = Crossroad(_SITE, _SEED, drive.peers + 1, _DENSITY)
+    v2x = scene.site.need_v2x()
+    own, *others = v2x.terminals
+    frontends = replay_graph(scene.site, {}, {f"{name}/{topics.POINTS}" for name in others})[:-1]
+    alone = v2x.model_copy(update={"terminals": {own: v2x.terminals[own]}, "links": ()})
+    own_topics = {f"{own}/{topic}": topic for topic in (topics.ODOMETRY, topics.POINTS)}
+
+    with write_bag(drive.path, scene.site.model_copy(update={"v2x": alone})) as bag:
+
+        def sensed() -> Iterator[Event]:
+            for truth, messages in scene.frames(drive.slots):
+                for topic, message in messages:
+                    if topic in own_topics:
+                        bag.write(own_topics[topic], truth.stamp_ns, message)
+                    else:
+                        yield Event(topic, truth.stamp_ns, message)
+
+        for _, time_ns, features in Pipeline(scene.site, frontends).run(sensed()):
+            bag.write(topics.LIDAR_FEATURES, time_ns, features)
+    return {}
+
+
+def load(drive: Drive, peers: int) -> tuple[Site, list[Slot], list[str]]:
+    """The site, the slots and the names of the first so many peers. Any others are silent traffic.
+
+    A slot is sent at its own scan's stamp, and the first at `START_NS`. The clocks keep their errors.
+    """
+    bag = Bag(drive.path)
+    names = [scan.vehicle_id for scan in islice(bag.read(topics.LIDAR_FEATURES, LidarFeatures), peers)]
+    shift_ns = START_NS - next(bag.read(topics.POINTS, Cloud)).stamp_ns
+    slots = []
+    for _, group in groupby(bag.records(bag.types), attrgetter("time_ns")):
+        records = [record.stamped((record.stamp_ns or 0) + shift_ns) for record in group]
+        own = [record for record in records if record.topic != topics.LIDAR_FEATURES]
+        heard = [record for record in records if record.topic == topics.LIDAR_FEATURES][:peers]
+        slots.append([record._replace(time_ns=own[0].stamp_ns or 0) for record in own + heard])
+    return bag.site, slots, names
