@@ -78,6 +78,17 @@ class Codebook:
         """(..., beams) complex, for (..., 3) directions. The square is the share of the array's full gain."""
         return np.asarray(responses(directions, self._elements) @ self._weights[columns].conj().T)
 
+    def single_amplitudes(self, directions: Array) -> Array:
+        """(n, beams) `amplitudes` in single precision, which for hundreds of directions is thrice as fast."""
+        phases = (2 * np.pi * directions @ self._elements.T).astype(np.float32)
+        waves = np.empty(phases.shape, np.complex64)
+        waves.real, waves.imag = np.cos(phases), np.sin(phases)
+        return np.asarray(waves @ self._single_weights)
+
+    @cached_property
+    def _single_weights(self) -> Array:
+        return np.ascontiguousarray(self._weights.conj().T / np.sqrt(len(self._elements)), np.complex64)
+
     def gains_towards(self, directions: Array, columns: Array | slice = slice(None)) -> Array:
         """(..., beams) shares of the array's full gain, for (..., 3) directions."""
         return np.asarray(np.abs(self.amplitudes(directions, columns)) ** 2)

@@ -48,7 +48,9 @@ class Connection:
     @cached_property
     def _may_be_first(self) -> bool:
         """Whether the type has grown, and this may be its first definition. Without one, the size tells."""
-        return self.name in GAINED and _fits(first_typestore(), self.name, self.definition, self.digest)
+        if self.name not in GAINED or self.digest == typestore().hash_rihs01(self.name):
+            return False
+        return _fits(first_typestore(), self.name, self.definition, self.digest)
 
     @cached_property
     def _layouts(self) -> list[Typestore]:

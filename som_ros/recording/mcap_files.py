@@ -7,6 +7,7 @@ import os
 import struct
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +23,9 @@ from som_ros.recording.record import Record
 from som_ros.recording.streams import CUT, CheckedStream, open_checked, unpacked
 
 _HEAD = struct.Struct("<BQ")  # A record's opcode and length.
+_MESSAGE_HEAD = struct.Struct("<HIQQ")  # A message's channel, sequence number, log time and publish time.
+_INDEX_HEAD = struct.Struct("<BQHI")  # A message index's opcode, length, channel, and its entries' bytes.
+_INDEX_ENTRY_BYTES = 16
 _FOOTER_BYTES = 37  # with the magic that follows it
 _UNSUMMED_BYTES = 12  # The last: the checksum of the index itself, and the magic.
 _MAX_HELD = 20  # times the file's size, past MAX_RECORD_BYTES: the chunks of one moment, unpacked
@@ -62,7 +66,7 @@ class _Channels:
 def mcap_records(file: Path) -> Iterator[Record]:
     """Every whole message, in stored order."""
     channels = _Channels()
-    with open_checked(file) as stream:
+    with open_checked(file, summed=True) as stream:
         read_magic(_parsing(stream))
         for crc, outer in _items(stream):
             if isinstance(outer, mcap.Footer):
@@ -97,12 +101,34 @@ def mcap_in_time_order(file: Path, topics: Collection[str]) -> Iterator[Record]:
                 raise ValueError("its index points at no chunk")
             if chunk.uncompressed_size > room:
                 raise ValueError(f"a chunk states {chunk.uncompressed_size} bytes, and the limit is {room}")
-            for number, item in enumerate(_unchunked(chunk)):
-                if isinstance(item, mcap.Message) and item.channel_id in wanted:
-                    room -= len(item.data)
-                    heapq.heappush(waiting, (item.log_time, index.chunk_start_offset, number, item))
+            for number, item in enumerate(_messages_in(chunk, wanted, _indexed_count(source, index, wanted))):
+                room -= len(item.data)
+                heapq.heappush(waiting, (item.log_time, index.chunk_start_offset, number, item))
         while waiting:
             yield channels.record(heapq.heappop(waiting)[-1])
+
+
+def _indexed_count(source: IO[bytes], index: mcap.ChunkIndex, wanted: set[int]) -> int | None:
+    """How many messages of some channels a chunk holds. None unless its message indexes say."""
+    count = 0
+    for channel in wanted.intersection(index.message_index_offsets):
+        source.seek(index.message_index_offsets[channel])
+        opcode, length, stated, size = _INDEX_HEAD.unpack(CheckedStream(source).read(_INDEX_HEAD.size))
+        if (opcode, stated, length - size) != (Opcode.MESSAGE_INDEX, channel, _INDEX_HEAD.size - _HEAD.size):
+            return None
+        count += size // _INDEX_ENTRY_BYTES
+    return count or None
+
+
+def _messages_in(chunk: mcap.Chunk, wanted: set[int], count: int | None) -> Iterator[mcap.Message]:
+    """Unpacking ends at the last of `count`, unless a checksum needs the rest.
+
+    A writer closes a chunk after the message that fills it, so most scans and images come last in theirs.
+    """
+    is_partial = count is not None and not chunk.uncompressed_crc
+    items = _chunk_items(chunk) if is_partial else _unchunked(chunk)
+    found = (item for item in items if isinstance(item, mcap.Message) and item.channel_id in wanted)
+    return islice(found, count if is_partial else None)
 
 
 def _summary(source: IO[bytes]) -> tuple[_Channels, Iterable[mcap.ChunkIndex]]:
@@ -133,14 +159,16 @@ def _items_at(source: IO[bytes], offset: int) -> Iterator[object]:
 
 def _items(stream: CheckedStream) -> Iterator[tuple[int, object]]:
     """The records that matter to us, each after the checksum of all before it. A chunk may lack its end."""
-    whole, lenient, headers = map(_parsing, (stream, stream.lenient, stream.for_headers))
+    lenient, headers = _parsing(stream.lenient), _parsing(stream.for_headers)
     while stream.has_more():
         crc, (opcode, length) = stream.crc, _HEAD.unpack(stream.read(_HEAD.size))
         end = stream.position + length
         if not opcode:
             raise EOFError("there are zeros where a record should start")
         if opcode == Opcode.MESSAGE:
-            yield crc, mcap.Message.read(whole, length)
+            channel, sequence, logged_ns, published_ns = _MESSAGE_HEAD.unpack(stream.read(_MESSAGE_HEAD.size))
+            data = stream.read(length - _MESSAGE_HEAD.size)
+            yield crc, mcap.Message(channel, logged_ns, data, published_ns, sequence)
         elif opcode == Opcode.CHUNK:
             yield crc, mcap.Chunk.read(lenient)
         elif opcode in _PARSED:
@@ -151,13 +179,17 @@ def _items(stream: CheckedStream) -> Iterator[tuple[int, object]]:
 
 def _unchunked(chunk: mcap.Chunk, *, is_cut: bool = False) -> Iterable[object]:
     """A small bag is all one chunk, so the start of a chunk that is cut short is worth having."""
-    stream = CheckedStream(chunk.data, chunk.compression, chunk.uncompressed_size)
-    if is_cut:
-        return (item for _, item in _items(stream))
-    items = [item for _, item in _items(stream)]
-    if stream.position != chunk.uncompressed_size or chunk.uncompressed_crc not in (0, stream.crc):
+    return _chunk_items(chunk, is_cut=True) if is_cut else list(_chunk_items(chunk))
+
+
+def _chunk_items(chunk: mcap.Chunk, *, is_cut: bool = False) -> Iterator[object]:
+    """Its size and checksum are checked after the last."""
+    stream = CheckedStream(
+        chunk.data, chunk.compression, chunk.uncompressed_size, summed=bool(chunk.uncompressed_crc)
+    )
+    yield from (item for _, item in _items(stream))
+    if not is_cut and (stream.position, stream.crc) != (chunk.uncompressed_size, chunk.uncompressed_crc):
         raise ValueError("a chunk's size or checksum is wrong")
-    return items
 
 
 def _parsing(stream: Any) -> ReadDataStream:

@@ -19,11 +19,11 @@ import zstandard
 from som_ros.core.limits import MAX_RECORD_BYTES
 
 CUT = "the file ends early"
-_PIECE = 1 << 20  # bytes
+_PIECE = 4 << 20  # bytes. Most scans and images fit in one, and are then not copied again.
 _MAX_HEADER_BYTES = 4 << 20  # of a name or a definition
 _MAX_EXPANSION = 1000  # of a whole file, past its first MAX_RECORD_BYTES. Sensors' data packs 2 to 20 times.
-# A message takes six reads, and its time alone packs to more than a byte.
-_READS_PER_PACKED_BYTE, _FREE_READS = 8, 10_000
+# A message takes three reads, and its time alone packs to more than a byte.
+_READS_PER_PACKED_BYTE, _FREE_READS = 4, 10_000
 
 
 def _unzstd(source: IO[bytes]) -> IO[bytes]:
@@ -42,14 +42,21 @@ _UNPACKERS: dict[str, Callable[[Any], Any]] = {
 class CheckedStream:
     """Unpacks piece by piece, so that memory grows with the bytes that are really there, up to a limit."""
 
-    def __init__(self, source: IO[bytes] | bytes, compression: str = "", size: int | None = None) -> None:
-        """`size` is the most bytes that it may unpack to."""
+    def __init__(
+        self,
+        source: IO[bytes] | bytes,
+        compression: str = "",
+        size: int | None = None,
+        *,
+        summed: bool = False,
+    ) -> None:
+        """`size` is the most bytes that it may unpack to. If `summed`, `crc` is that of all read so far."""
         if compression not in _UNPACKERS:
             raise ValueError(f"the compression {compression[:20]!r} is not zstd, lz4 or bz2")
         self._source = io.BufferedReader(io.BytesIO(source)) if isinstance(source, bytes) else source
         self._stream, self._size = _UNPACKERS[compression](self._source), size and _checked(size)
         self._reads, self._most_reads, self._most_bytes = 0, 0, 0
-        self.position, self.crc, self.is_cut = 0, 0, False
+        self.position, self.crc, self.is_cut, self._is_summed = 0, 0, False, summed
 
     @property
     def lenient(self) -> Any:
@@ -81,7 +88,8 @@ class CheckedStream:
     def _piece(self, size: int) -> bytes:
         data: bytes = self._stream.read(size)
         self.position += len(data)
-        self.crc = zlib.crc32(data, self.crc)
+        if self._is_summed:
+            self.crc = zlib.crc32(data, self.crc)
         self.is_cut |= len(data) < size
         self._reads += 1
         if self._reads > self._most_reads or self.position > self._most_bytes:
@@ -115,9 +123,9 @@ def unpack_message(data: bytes) -> bytes:
 
 
 @contextmanager
-def open_checked(file: Path) -> Iterator[CheckedStream]:
+def open_checked(file: Path, *, summed: bool = False) -> Iterator[CheckedStream]:
     with file.open("rb") as source:
-        yield CheckedStream(source, "zstd" if file.suffix == ".zstd" else "")
+        yield CheckedStream(source, "zstd" if file.suffix == ".zstd" else "", summed=summed)
 
 
 @contextmanager
