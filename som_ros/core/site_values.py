@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -111,7 +112,13 @@ class Mount(Section):
 
     @property
     def pose(self) -> Pose:
-        return Pose.from_rpy(self.position, self.rpy)
+        return _shared_pose(tuple(self.position), tuple(self.rpy))
+
+
+@lru_cache(maxsize=256)
+def _shared_pose(position: tuple[float, ...], rpy: tuple[float, ...]) -> Pose:
+    """Stages ask for their mounts in every slot, and SciPy takes 0.1 ms to make a rotation."""
+    return Pose.from_rpy(position, rpy)
 
 
 class SensorMount(Mount):

@@ -2,39 +2,32 @@
 
 from __future__ import annotations
 
-import cmath
 import math
-from collections.abc import Iterator
+from functools import cache
 
 import cv2
 import numpy as np
 from pydantic import Field
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import NANOSECONDS, Array, Pose, as_pairs, make_cuboids
+from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.messages import THUMBNAIL, DepthFeatures, Status
 from som_ros.core.sensors import CameraInfo, Cloud, DepthImage
 from som_ros.core.site import Site
 from som_ros.frontends.background import Background
 from som_ros.frontends.calibration import LensSettings, calibration_doubt, calibration_for
+from som_ros.frontends.depth_cuboids import vehicle_fields
 from som_ros.frontends.depth_noise import denoised
-from som_ros.frontends.outlines import Outlined, Outliner, Rays
+from som_ros.frontends.outlines import Outliner, Rays
 
 _WORKING_WIDTH = 320
 _THINNING = 2  # working pixels each way for one point of a cloud, which still fills a range image
 _WIDEST = 4.0  # A ray's length at a depth of 1, which is 75 degrees off the axis.
 _REACH = 1.6  # A ray's length at a depth of 1, at the edge of a lens of 100 degrees.
-_MEASURED = 600  # An object's points are thinned to between one and two times as many.
-_LEAST_PIXELS = 15
-_LOWEST_ROOF, _HIGHEST_FLOOR = 0.9, 2.2  # m over the road, of any vehicle
-_ROWS_OVER, _SAME_SURFACE = 4, 0.1  # of the working image, and the share by which their depths may differ
-_ASIDE = 2  # columns each way, as a corner of a wall may lean in the image
 _HEIGHT_MISMATCH = 0.4  # Of the camera's stated height. A road that is seen further off means other units.
 _LONGEST_STEP = 0.2  # s that one image counts for in the background
-_HEADINGS = np.exp(1j * np.radians(np.arange(0, 90, 2.0)))
 _SHORT = 0.7  # Of max_range. Depth that ends before this has been cut short.
 _LOST_SHARE = 0.02  # Of an image's pixels; more than the holes of a stereo camera's far range.
-_AT_CUT = 0.02  # The share of the range within which an object touches the cut.
 _CUT_SHORT = (
     "the depth ends at {:.0f} m: raise its driver's limit (compressedDepth's depth_max is 10 m by default, "
     "and a ZED's max_depth 15 m), or lower max_range to match"
@@ -60,10 +53,11 @@ def normalised_map(metres: Array) -> Array:
 class DepthFrontend:
     def __init__(self, site: Site, settings: DepthSettings) -> None:
         self._site, self._rsu, self._settings = site, site.need_rsu(), settings
+        _compile_kernels()
         self._outliner = Outliner(_REACH * settings.max_range)
         self._calibration: tuple[float, ...] = ()
         self._rays, self._ray_step = np.zeros((3, 0, 0), np.float32), 0.0
-        self._background = Background((0, 0))
+        self._background = Background(0)
         self._stamp_ns, self._points = 0, np.zeros((3, 0, 0), np.float32)
 
     def step(self, image: DepthImage, info: CameraInfo | None) -> DepthFeatures:
@@ -84,20 +78,16 @@ class DepthFrontend:
 
         elapsed = min(max(image.stamp_ns - self._stamp_ns, 0) / NANOSECONDS, _LONGEST_STEP)
         self._stamp_ns, self._points = image.stamp_ns, points.reshape(self._rays.shape)
-        nearer = self._background.update(depth, 0.3 + 0.015 * depth + 3 * noise, elapsed)
-        table = np.reshape(list(_candidates(found, rays, depth, nearer, cut)), (-1, 12))
+        nearer = self._background.update(depth.ravel(), rays.noise, elapsed)
         return DepthFeatures(
             stamp_ns=image.stamp_ns,
             frame=self._site.frame,
             status=Status.DEGRADED if doubt else Status.OK,
             reason=doubt,
-            cuboids=make_cuboids(table[:, :3] + pose.position, table[:, 3:6], table[:, 6]),
-            roofs=table[:, 7:10] + pose.position,
-            foreground=table[:, 10],
-            clipped=table[:, 11].astype(np.uint8),
             image=normalised_map(image.metres).ravel()
             if self._settings.send_image
             else np.zeros(0, np.float32),
+            **vehicle_fields(found, points, depth, nearer, cut or math.inf),
             **found.fields,
         )
 
@@ -112,9 +102,7 @@ class DepthFrontend:
         # The median filter is most of the cost, and twice the working size gives it enough pixels.
         skip = max(stride // 2, 1)
         stride = skip * math.ceil(stride / skip)
-        metres = image.metres[::skip, ::skip] * np.float32(self._settings.scale)
-        depth, noise = denoised(metres, stride // skip)
-        depth[depth > self._settings.max_range] = np.nan
+        depth, noise = denoised(image.metres, skip, stride, self._settings.scale, self._settings.max_range)
         if np.isnan(depth).all():
             raise SomError(
                 f"no depth lies within {self._settings.max_range:g} m; are its units right, "
@@ -127,12 +115,12 @@ class DepthFrontend:
             rays[~(np.linalg.norm(rays, axis=2) < _WIDEST)] = np.nan
             self._rays = np.ascontiguousarray(np.moveaxis(rays, 2, 0), np.float32)
             self._ray_step = stride / float(info.intrinsics[0])
-            self._calibration, self._background = calibration, Background(depth.shape)
+            self._calibration, self._background = calibration, Background(depth.size)
         return depth, noise
 
     def _cut(self, depth: Array, above_road: np.float32) -> float | None:
         """The depth at which the driver ends the image, if that hides road within `max_range`."""
-        farthest, wanted = float(np.nanmax(depth)), self._settings.max_range
+        farthest, wanted = float(np.fmax.reduce(depth, None)), self._settings.max_range
         if farthest > _SHORT * wanted:
             return None
         descents = -self._rays[2]  # A ray meets the road at a depth of above_road / descent.
@@ -140,56 +128,13 @@ class DepthFrontend:
         return farthest if np.count_nonzero(is_lost) > _LOST_SHARE * depth.size else None
 
 
-def _candidates(
-    found: Outlined, rays: Rays, depth: Array, nearer: Array, cut: float | None
-) -> Iterator[list[float]]:
-    """For each object of a vehicle's size: its box and roof from the sensor, and the other fields."""
-    ground, bottoms, tops = found.fields["levels"].T
-    is_tall = tops > _LOWEST_ROOF + found.fields["range_noise"] / 2
-    for index in np.flatnonzero(is_tall & (bottoms < _HIGHEST_FLOOR)).tolist():
-        members = found.members(index)
-        if len(members) < _LEAST_PIXELS or _goes_on_upwards(depth, int(members.min())):
-            continue
-        members = members[:: max(len(members) // _MEASURED, 1)]
-        # An object may go on outside the image, or beyond where the depth ends.
-        columns = members % depth.shape[1]
-        clipped = bool(columns.min() <= 1 or columns.max() >= depth.shape[1] - 2)
-        clipped |= bool(cut and depth.take(members).max() > cut * (1 - _AT_CUT))
-        points, base = rays.points.take(members, 1).astype(float), ground[index] - found.fields["origin"][2]
-        if (shape := _measure(points, base, float(found.fields["range_noise"][index]), clipped)) is not None:
-            yield [*shape, np.count_nonzero(nearer.take(members)) / len(members), clipped]
-
-
-def _goes_on_upwards(depth: Array, highest: int) -> bool:
-    """Whether the pixels over an object's highest are as near, as over the foot of a wall."""
-    row, column = divmod(highest, depth.shape[1])
-    over = depth[max(row - _ROWS_OVER, 0) : row, max(column - _ASIDE, 0) : column + _ASIDE + 1]
-    return row > 0 and bool((np.abs(over / depth[row, column] - 1) < _SAME_SURFACE).all(axis=0).any())
-
-
-def _quantiles(values: Array, *shares: float) -> list[float]:
-    """As np.quantile, in a tenth of the time."""
-    ordered, last = np.sort(values), len(values) - 1
-    places = (divmod(share * last, 1) for share in shares)
-    return [(1 - t) * ordered.item(int(i)) + t * ordered.item(min(int(i) + 1, last)) for i, t in places]
-
-
-def _measure(points: Array, base: float, noise: float, clipped: bool) -> list[float] | None:
-    """The middle, size and yaw of a box, and the roof's middle, if the (3, n) points could be a vehicle's."""
-    (top,) = _quantiles(points[2], 0.97)
-    places = points[0] + 1j * points[1]
-    outline = cv2.convexHull(as_pairs(places).astype(np.float32), returnPoints=False).ravel()
-    turned = as_pairs(places[outline, None] * _HEADINGS.conj())
-    least = turned.min(axis=0)
-    sizes = turned.max(axis=0) - least
-    best = sizes.sum(axis=1).argmin()
-    size, heading = sizes[best], _HEADINGS[best]
-    if not (0.6 if clipped else 1.5) < size.max() < 20 or size.min() > 4.5:
-        return None
-    centre = complex(*(least[best] + size / 2)) * heading
-    highest = places[points[2] > top - 0.15 - noise] / heading
-    roof = (
-        complex(*(sum(_quantiles(axis, 0.03, 0.97)) / 2 for axis in (highest.real, highest.imag))) * heading
+@cache
+def _compile_kernels() -> None:
+    """So that no frame waits for them."""
+    depth, noise = denoised(np.ones((2 * _THINNING,) * 2, np.float32), 1, 1, 1.0, 2.0)
+    points, nearer = (
+        np.zeros((3, depth.size), np.float32),
+        Background(depth.size).update(depth.ravel(), noise.ravel(), 0),
     )
-    box = centre.real, centre.imag, (top + base) / 2, *size, top - base, cmath.phase(heading)
-    return [*box, roof.real, roof.imag, top]
+    found = Outliner(1.0).outline(Rays(points, points[0], points[0], np.ones(2)), np.zeros(3))
+    vehicle_fields(found, points, depth, nearer, math.inf)

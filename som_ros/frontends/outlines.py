@@ -43,9 +43,6 @@ class Outlined(NamedTuple):
     order: Array  # The rays of each object in turn.
     spans: Array  # (objects, 2) within `order`
 
-    def members(self, index: int) -> Array:
-        return self.order[self.spans[index, 0] : self.spans[index, 1]]
-
 
 class Outliner:
     def __init__(self, max_range: float) -> None:

@@ -72,9 +72,9 @@ def test_a_kiosk_becomes_background_while_a_car_that_stops_does_not():
 
 
 def test_what_stays_for_minutes_is_absorbed():
-    background, one = Background((1,)), np.ones(1, np.float32)
-    background.update(10 * one, one, 1.0)
-    nearer = [background.update(5 * one, one, 1.0)[0] for _ in range(130)]
+    background, one = Background(1), np.ones(1, np.float32)
+    background.update(10 * one, 0 * one, 1.0)
+    nearer = [background.update(5 * one, 0 * one, 1.0)[0] for _ in range(130)]
     assert all(nearer[:120])
     assert not nearer[-1]
 
