@@ -1,6 +1,6 @@
 """Bearings from synthetic radios, and beams from altered ray-traced CSI: python benchmarks/csi.py [BAG...]
 
-The bags are simulated streets; without any, the bundled one serves. docs/csi.md's figures are of that and of
+The bags are simulated streets; without any, the bundled one serves. The docs' figures are of that and of
 sites 202 and 203, with 60 frames each. An answer is confidently wrong if it is off by over 0.05 and by over
 four deviations.
 

@@ -8,6 +8,7 @@ from som_ros.graph.schemes import BEAM_SCHEMES, CHANNEL_SCHEMES, TRUTH_SCHEMES
 from som_ros.views.markers import VIEWS
 
 ROOT = Path(__file__).parents[1]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
 
 
 def page(name):
@@ -36,10 +37,46 @@ def test_every_topic_argument_and_scheme_is_documented():
     assert [name for name in schemes if f"`{name}`" not in page("schemes")] == []
 
 
-def test_links_and_code_references_lead_somewhere():
-    pages = [ROOT / "README.md", *ROOT.glob("docs/*.md")]
-    targets = [
-        path.parent / link for path in pages for link in re.findall(r"\]\(([^)#:]+)[)#]", path.read_text())
+def prose(path):
+    return re.sub(r"```.*?```", "", path.read_text(), flags=re.DOTALL)
+
+
+def links(path):
+    """Each link within the repository, as its file and its anchor."""
+    found = re.findall(r"\]\(([^)#:]*)(?:#([^)]*))?\)", prose(path))
+    return [((path.parent / name).resolve() if name else path, anchor) for name, anchor in found]
+
+
+def anchors(path):
+    """As GitHub makes them from the headings."""
+    headings = re.findall(r"^#+ (.*)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_and_their_anchors_lead_somewhere():
+    broken = [
+        (path.name, target.name, anchor)
+        for path in PAGES
+        for target, anchor in links(path)
+        if not target.exists() or (anchor and anchor not in anchors(target))
     ]
-    targets += [ROOT / "som_ros" / name for name in re.findall(r"`(\w+/\w+\.py)`", page("papers"))]
-    assert [target for target in targets if not target.exists()] == []
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    listed = {target for target, _ in links(ROOT / "README.md")}
+    assert [path.name for path in ROOT.glob("docs/*.md") if path.resolve() not in listed] == []
+
+
+def test_the_papers_code_references_lead_somewhere():
+    names = re.findall(r"`(\w+/\w+\.py)`", page("papers"))
+    assert names
+    assert [name for name in names if not (ROOT / "som_ros" / name).exists()] == []
+
+
+def test_the_pages_that_the_code_names_exist():
+    patterns = "som_ros/**/*.py", "benchmarks/*.py", "examples/*.py", "config/*", "msg/*"
+    text = "\n".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
+    names = set(re.findall(r"docs/\w+\.md", text))
+    assert names
+    assert [name for name in names if not (ROOT / name).exists()] == []

@@ -1,4 +1,4 @@
-"""What each field of a sample holds. Every data set carries this, and docs/datasets.md has it too."""
+"""What each field of a sample holds. Every data set carries this, and docs/datasets.md lists them."""
 
 from __future__ import annotations
 
