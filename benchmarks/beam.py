@@ -24,7 +24,7 @@ from som_ros.beam.mmff import VARIANTS
 from som_ros.core import topics
 from som_ros.core.messages import CameraFeatures, VehicleTruth
 from som_ros.evaluate.evaluation import Trial, evaluate
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 from som_ros.graph.schemes import TRUTH_SCHEMES
 from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import front_end_events, graph_for

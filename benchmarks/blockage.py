@@ -24,7 +24,7 @@ from som_ros.core.files import staged
 from som_ros.core.geometry import Array
 from som_ros.core.spread import spread_over
 from som_ros.evaluate.evaluation import Trial, evaluate
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 from som_ros.evaluate.traced_scores import summarise_traced
 from som_ros.propagation.blockage import WINDOW
 from som_ros.recording.bag import Bag

@@ -39,7 +39,7 @@ from som_ros.core.mounts import mounts_of
 from som_ros.core.site import Site
 from som_ros.core.spread import spread_over
 from som_ros.evaluate.beam_scores import WARM_UP_NS, beam_slots, summarise_beams
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 from som_ros.graph.graphs import external_inputs
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.rsu_frontends import CameraStage

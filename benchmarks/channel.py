@@ -20,7 +20,7 @@ from paper_tables import accuracy_by_condition
 from recordings import recordings
 
 from som_ros.evaluate.evaluation import Trial, evaluate
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 
 COUNT_KEYS = (
     "scatterer_accuracy",

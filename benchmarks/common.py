@@ -19,7 +19,8 @@ from som_ros.core.geometry import Array
 from som_ros.evaluate.beam_scores import summarise_beams
 from som_ros.evaluate.channel_scores import summarise_channels
 from som_ros.evaluate.evaluation import Evaluation
-from som_ros.evaluate.report import html_report, number
+from som_ros.evaluate.report import html_report
+from som_ros.evaluate.score_text import number
 from som_ros.recording.bag import Bag
 
 CACHE = OUT / "cache"

@@ -28,8 +28,8 @@ from som_ros.evaluate.closed_loop import serve
 from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.handover_scores import handed_slots, summarise_handed
 from som_ros.evaluate.pole_truth import PoleTruth
-from som_ros.evaluate.report import number
 from som_ros.evaluate.results import radio_of
+from som_ros.evaluate.score_text import number
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.hand_over import HandOver
 from som_ros.graph.outlooks import Rule

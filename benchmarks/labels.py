@@ -15,7 +15,7 @@ from som_ros.channel.truth import labelled
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Event, LidarFeatures, PathTruth, VehicleTruth
 from som_ros.evaluate.channel_scores import accuracy
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 from som_ros.graph.graphs import replay_graph
 from som_ros.graph.pipeline import Pipeline
 from som_ros.sim.crossroad import EFFORT, Crossroad

@@ -32,7 +32,7 @@ from som_ros.core.messages import CameraFeatures, VehiclePosition
 from som_ros.core.spread import spread_over
 from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.folds import folds_of
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 from som_ros.evaluate.sweep_scores import summarise_swept
 from som_ros.importers.deepsense.convert import Options, convert_deepsense
 from som_ros.recording.bag import Bag

@@ -9,7 +9,7 @@ from common import Results, table
 from som_ros.evaluate.channel_figures import by_condition
 from som_ros.evaluate.channel_scores import accuracy, pooled_counts, seed_agreement
 from som_ros.evaluate.evaluation import Evaluation
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 
 _MEAN = "angle_error_mean_rad"
 _ANGLES = _MEAN, "angle_error_std_rad", "angle_error_near_rad"

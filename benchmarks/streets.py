@@ -30,7 +30,7 @@ from street_bags import Recipe, make_missing, opened, recipes
 from som_ros.core.spread import Spread, spread_over
 from som_ros.evaluate.clear_links import clear_share
 from som_ros.evaluate.evaluation import Trial, evaluate
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 
 CHANNEL_SCHEMES = {"mirrors-net": "default", "tr37885": "tr37885"}  # `default` would score beams too.
 ANGLE_KEYS = (

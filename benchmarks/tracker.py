@@ -26,7 +26,7 @@ from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.spread import Spread, spread_over
 from som_ros.evaluate.beam_scores import mean_of, summarise_beams
 from som_ros.evaluate.evaluation import Trial, evaluate
-from som_ros.evaluate.report import number
+from som_ros.evaluate.score_text import number
 from som_ros.recording.bag import Bag
 
 KEYS = "coverage", "angle_error_mean_rad", "rate_share", "wrong_vehicle", "interval_95", "probes_mean"

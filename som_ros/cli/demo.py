@@ -25,7 +25,8 @@ def demo(
 ) -> None:
     """Film a bus cutting a link, then replay and score a street and a crossroad."""
     from som_ros.evaluate.evaluation import Evaluation
-    from som_ros.evaluate.report import html_report, pictures, provenance
+    from som_ros.evaluate.report import html_report, pictures
+    from som_ros.evaluate.score_text import provenance
     from som_ros.graph.beam_stage import BeamSettings
     from som_ros.graph.graphs import graph_outputs
     from som_ros.recording.bag import Bag

@@ -61,11 +61,12 @@ def evaluate(
     """Replay recordings and score the answers against their truth."""
     from som_ros.core.spread import spread_over
     from som_ros.evaluate import evaluation
-    from som_ros.evaluate.report import html_report, provenance
+    from som_ros.evaluate.score_text import provenance
     from som_ros.evaluate.trial import BEAM_NODE, CHANNEL_NODE, implied_schemes
     from som_ros.graph.graphs import read_parameters
     from som_ros.recording.bag import Bag
     from som_ros.recording.impairments import Impairment
+    from som_ros.recording.split_replay import is_worth_splitting
 
     if report:
         refuse_existing(report)
@@ -85,18 +86,21 @@ def evaluate(
         cache=cache and cache.absolute(),
     )
     recordings = [Bag(path.absolute(), site) for path in bags]
-    result = evaluation.evaluate(recordings, trial, spread_over(jobs, scheduler))
+    is_split = len(recordings) == 1 and not scheduler and is_worth_splitting(recordings[0], jobs)
+    result = evaluation.evaluate(recordings, trial, spread_over(jobs, scheduler), in_processes=is_split)
     if as_json:
         print(json.dumps(result.scores(), indent=2, allow_nan=False))
     else:
         print_scores(result.scores(), provenance(result))
     if report:
+        from som_ros.evaluate.report import html_report
+
         with staged(report) as partial:
             partial.write_text(html_report(result), "utf-8")
 
 
 def print_scores(scores: Mapping[str, Any], provenance: str) -> None:
-    from som_ros.evaluate.report import HEADLINES, rows_of
+    from som_ros.evaluate.score_text import HEADLINES, rows_of
 
     print(f"Scored on {provenance}.")
     for part, keys in HEADLINES.items():

@@ -40,7 +40,8 @@ Table = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print everything as one JSON object.")]
 Jobs = Annotated[
-    int | None, Option("--jobs", "-j", min=1, help="Local processes for several bags.  [default: one a core]")
+    int | None,
+    Option("--jobs", "-j", min=1, help="Local processes; 1 keeps all in this one.  [default: one per core]"),
 ]
 Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="A Dask cluster to use. Its workers must see the same files.")

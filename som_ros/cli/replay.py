@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from som_ros.cli.options import Model, Namespace, OtherSite, Params, Reach, Scheme
+from som_ros.cli.options import Jobs, Model, Namespace, OtherSite, Params, Reach, Scheme
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 from som_ros.graph.arguments import Network
@@ -33,6 +33,7 @@ def replay(
     params: Params = None,
     scheme: Scheme = "",
     model: Model = None,
+    jobs: Jobs = None,
 ) -> None:
     """Run a recording through the stages, and sum up what they answer."""
     from som_ros.evaluate.tally import Tally
@@ -41,6 +42,7 @@ def replay(
     from som_ros.recording import replay as offline
     from som_ros.recording.bag import Bag
     from som_ros.recording.placement import placed_site
+    from som_ros.recording.split_replay import is_worth_splitting, split_replay
     from som_ros.views.stored import MarkerWriter
 
     if output:
@@ -61,7 +63,8 @@ def replay(
             replay_live(nodes, recording, output or Path(folder, "out"), namespace, network)
             events = offline.read_events(Bag(output or Path(folder, "out")), graph_outputs(nodes))
         else:
-            events = offline.replay(recording, nodes)
+            run = split_replay if is_worth_splitting(recording, jobs) else offline.replay
+            events = run(recording, nodes)
             if output:
                 more = MarkerWriter(placed_site(recording)) if markers else None
                 events = offline.recorded(events, output, recording.site, more)

@@ -50,14 +50,14 @@ def _on_processes(jobs: int, function: Callable[..., Any], tasks: Tasks) -> Iter
         yield from in_turn(function, tasks)
         return
     try:
-        yield from _results(function, tasks, n_jobs=jobs, initializer=_follow, initargs=(os.getpid(),))
+        yield from _results(function, tasks, n_jobs=jobs, initializer=follow_parent, initargs=(os.getpid(),))
     except BrokenExecutor:
         raise WorkerDied("a worker process died, perhaps for lack of memory; try --jobs 1") from None
     # joblib would keep the workers, with their memory and their working folder, for a later call.
     get_reusable_executor(reuse=True).shutdown()
 
 
-def _follow(parent: int) -> None:
+def follow_parent(parent: int) -> None:
     """Leave Ctrl-C to the parent, and end with it even if it is killed."""
 
     def watch() -> None:

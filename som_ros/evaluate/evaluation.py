@@ -19,7 +19,10 @@ from som_ros.recording.sweeps import sweep_topic
 __all__ = ["Evaluation", "Trial", "evaluate"]
 
 
-def evaluate(bags: Sequence[Bag], trial: Trial, spread: Spread = in_turn) -> Evaluation:
+def evaluate(
+    bags: Sequence[Bag], trial: Trial, spread: Spread = in_turn, *, in_processes: bool = False
+) -> Evaluation:
+    """`spread` shares out the bags. `in_processes` shares out the work on each, as `score_bag` says."""
     schemes = list(dict.fromkeys(trial.schemes))
     beam_names = [name for name in schemes if name in BASELINES or node_for(name) == BEAM_NODE]
     channel_names = [name for name in schemes if name == DEFAULT or name not in beam_names]
@@ -45,7 +48,7 @@ def evaluate(bags: Sequence[Bag], trial: Trial, spread: Spread = in_turn) -> Eva
         raise SomError("--folds trains its own models, so it takes no --model")
 
     evaluation = Evaluation(trial=trial)
-    for part in spread(score_bag, [(*task, trial) for task in work]):
+    for part in spread(score_bag, [(*task, trial, in_processes) for task in work]):
         evaluation.absorb(part)
     return evaluation
 

@@ -12,6 +12,7 @@ from som_ros.beam.truth import Course, courses
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import PathTruth, VehicleTruth
+from som_ros.core.progress import progress
 from som_ros.core.site import BeamArray, Site
 from som_ros.evaluate.beam_scores import WARM_UP_NS
 from som_ros.evaluate.closed_loop import Slot
@@ -70,7 +71,7 @@ class PoleTruth:
         self.bag, self.site = bag, _with_true_array(bag)
         self.rsu = self.site.need_rsu()
         self.courses = courses(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
-        traced = TracedTruth(self.rsu.beam_array, _paths_from_poles(bag), self.courses)
+        traced = TracedTruth(self.rsu.beam_array, progress(_paths_from_poles(bag), "truth"), self.courses)
         self.traced = traced if traced.links else None
 
 
@@ -81,11 +82,8 @@ def is_traced(bag: Bag) -> bool:
 
 def _paths_from_poles(bag: Bag) -> Iterator[PathTruth]:
     names = {pole.id for pole in bag.site.poles}
-    return (
-        (truth for truth in bag.read(topics.TRUTH_PATHS, PathTruth) if truth.tx_id in names)
-        if names
-        else iter(())
-    )
+    if names:
+        yield from (truth for truth in bag.read(topics.TRUTH_PATHS, PathTruth) if truth.tx_id in names)
 
 
 def _with_true_array(bag: Bag) -> Site:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
+from itertools import chain
 
 from som_ros.core import topics
+from som_ros.core.ahead import Kept, Producers
 from som_ros.core.errors import SomError
 from som_ros.core.messages import BeamPrediction, Event, VehiclePosition
 from som_ros.core.progress import progress, say
@@ -29,11 +31,11 @@ from som_ros.graph.schemes import BASELINES, DEFAULT, beam_scheme, takes_surveys
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import without
 from som_ros.recording.placement import placed_site
-from som_ros.recording.replay import features_key, front_end_events, read_events
+from som_ros.recording.replay import features_key, front_end_stream, read_events
 from som_ros.recording.sweeps import read_sweeps, sweep_topic
 
 _Graphs = Mapping[str, Sequence[NodeSpec]]  # by scheme
-_Sensed = Callable[[str, Sequence[NodeSpec]], list[Event]]  # All that the predictors of a pole's graph take.
+_Sensed = Callable[[str, Sequence[NodeSpec]], Iterable[Event]]  # All that a pole's predictors take.
 _LEARNED = DEFAULT, "sweeps"  # What --folds trains.
 
 
@@ -46,28 +48,55 @@ def is_swept(bag: Bag, trial: Trial) -> bool:
     )
 
 
-def score_bag(bag: Bag, beams: Sequence[str], channels: Sequence[str], trial: Trial) -> Evaluation:
-    """`beams` and `channels` are the schemes of each kind. The slots of all poles are pooled."""
+def score_bag(
+    bag: Bag, beams: Sequence[str], channels: Sequence[str], trial: Trial, in_processes: bool = False
+) -> Evaluation:
+    """`beams` and `channels` are the schemes of each kind. The slots of all poles are pooled.
+
+    `in_processes` gives one process to each pole's front-ends, and one to the vehicles' and their channels.
+    """
     evaluation, swept = Evaluation([bag]), is_swept(bag, trial)
-    # Built before any front-end runs, so that a wrong model fails at once.
     graphs = {name: trial.graph(bag, name, CHANNEL_NODE) for name in channels}
-    pipelines = {name: Pipeline(bag.site, nodes[-1:]) for name, nodes in graphs.items()}
     # The vehicles' front-ends too run once, for the channels and for every pole's beams.
     is_surveyed = any(takes_surveys(name) for name in beams if name not in BASELINES)
-    terminals = trial.graph(bag, DEFAULT, CHANNEL_NODE) if is_surveyed else []
-    shared = cache(partial(_features, bag, next(iter(graphs.values()), terminals), trial))
-    sensed = partial(_sensed, bag, trial, shared if is_surveyed else list)
-    if beams and swept:
-        for pole in bag.site.poles:
-            _score_sweeps(evaluation, bag.at_pole(pole.id), beams, trial, sensed)
-    elif beams:
-        _score_beams(evaluation, bag, beams, trial, sensed)
-    evaluation.pool_poles()
-    features = shared()
-    for name, pipeline in pipelines.items():
-        events = [*features, *pipeline.run(progress(features, name))]
-        evaluation.add_channels(name, bag, events, random_split=trial.random_split)
+    nodes = next(iter(graphs.values()), trial.graph(bag, DEFAULT, CHANNEL_NODE) if is_surveyed else [])
+    with Producers(in_processes=in_processes) as producers:
+        vehicles = producers.start(_vehicle_events, bag, nodes, graphs, trial) if nodes else iter(())
+        shared = Kept(_next_part(vehicles))
+        sensed = partial(_sensed, bag, trial, producers, shared if is_surveyed else ())
+        if beams and swept:
+            for pole in bag.site.poles:
+                _score_sweeps(evaluation, bag.at_pole(pole.id), beams, trial, sensed)
+        elif beams:
+            _score_beams(evaluation, bag, beams, trial, sensed)
+        evaluation.pool_poles()
+        for name in graphs:
+            events = progress(chain(shared, _next_part(vehicles)), name)
+            evaluation.add_channels(name, bag, events, random_split=trial.random_split)
     return evaluation
+
+
+def _vehicle_events(
+    bag: Bag, nodes: Sequence[NodeSpec], graphs: _Graphs, trial: Trial
+) -> Iterator[Event | None]:
+    """The vehicles' features, and then each channel scheme's answers. None ends each part."""
+    # Built before any front-end runs, so that a wrong model fails at once.
+    pipelines = {name: Pipeline(bag.site, own[-1:]) for name, own in graphs.items()}
+
+    def parts() -> Iterator[Event | None]:
+        features = []
+        for event in front_end_stream(bag, nodes, trial.impairment, trial.cache):
+            features.append(event)
+            yield event
+        for name, pipeline in pipelines.items():
+            yield None
+            yield from pipeline.run(progress(features, name))
+
+    return parts()
+
+
+def _next_part(events: Iterator[Event | None]) -> Iterator[Event]:
+    return iter(partial(next, events, None), None)
 
 
 def _score_beams(
@@ -80,14 +109,12 @@ def _score_beams(
         for name in names
         if name not in BASELINES
     }
-    pipelines = {name: joint_pipeline(bag.site, by_pole) for name, by_pole in graphs.items()}
     features = {
-        pole: sensed(pole, _hungriest({n: each[pole] for n, each in graphs.items()})) for pole in views
+        pole: sensed(pole, _needed_nodes({n: each[pole] for n, each in graphs.items()})) for pole in views
     }
-    truths, settings = (
-        list(map(PoleTruth, views.values())),
-        BeamSettings(**trial.parameters.get(BEAM_NODE, {})),
-    )
+    pipelines = {name: joint_pipeline(bag.site, by_pole) for name, by_pole in graphs.items()}
+    truths = [PoleTruth(view) for view in views.values()]
+    settings = BeamSettings(**trial.parameters.get(BEAM_NODE, {}))
     for truth in truths if pipelines else ():
         if truth.traced and settings.horizon_ns(truth.site) % truth.traced.period_ns:
             say(
@@ -121,7 +148,7 @@ def _baseline(name: str, truth: PoleTruth, horizon_ns: int, trial: Trial) -> Ite
         return line_of_sight(truth, horizon_ns)
     if name == "position":
         frames = {topic.lstrip("/"): Transforms for topic in (topics.TF, topics.TF_STATIC)}
-        events = _surviving(list(read_events(bag, {topics.POSITION: VehiclePosition, **frames})), trial)
+        events = list(_surviving(read_events(bag, {topics.POSITION: VehiclePosition, **frames}), trial))
         return positions_alone(placed_site(bag), events, truth, horizon_ns)
     return baseline_beams(name, truth.site, truth.courses, horizon_ns, trial.model_for(bag, name, BEAM_NODE))
 
@@ -130,12 +157,12 @@ def _score_sweeps(
     evaluation: Evaluation, bag: Bag, names: Sequence[str], trial: Trial, sensed: _Sensed
 ) -> None:
     graphs = {name: trial.graph(bag, name, BEAM_NODE) for name in names}
-    if not (nodes := _hungriest(graphs)):
+    if not (nodes := _needed_nodes(graphs)):
         raise SomError(f"{bag.path} has sweeps, but no position, CSI or image to predict from")
     learned = _LEARNED if trial.folds else ()
     for name in graphs.keys() - learned:
         Pipeline(bag.site, graphs[name][-1:])  # So that a wrong model fails at once.
-    features, sweeps = sensed(bag.site.need_rsu().id, nodes), read_sweeps(bag)
+    features, sweeps = list(sensed(bag.site.need_rsu().id, nodes)), read_sweeps(bag)
     for name, (*_, node) in graphs.items():
         if name in learned:
             key = "-".join(
@@ -152,7 +179,7 @@ def _score_sweeps(
     )
 
 
-def _hungriest(graphs: _Graphs) -> Sequence[NodeSpec]:
+def _needed_nodes(graphs: _Graphs) -> Sequence[NodeSpec]:
     """Front-ends that send all that any of some beam schemes takes, and each scheme's predictor."""
     if not graphs:
         return []
@@ -160,26 +187,29 @@ def _hungriest(graphs: _Graphs) -> Sequence[NodeSpec]:
     return [*frontends, *(node for nodes in graphs.values() for node in nodes[-1:])]
 
 
-def _features(bag: Bag, nodes: Sequence[NodeSpec], trial: Trial) -> list[Event]:
-    return front_end_events(bag, nodes, trial.impairment, trial.cache) if nodes else []
-
-
 def _sensed(
-    whole: Bag, trial: Trial, shared: Callable[[], list[Event]], pole: str, nodes: Sequence[NodeSpec]
-) -> list[Event]:
+    whole: Bag,
+    trial: Trial,
+    producers: Producers,
+    shared: Iterable[Event],
+    pole: str,
+    nodes: Sequence[NodeSpec],
+) -> Iterable[Event]:
     """What is left of one pole's features, and of those that the terminals share."""
     if not nodes:
-        return []
-    bag, peers = whole.at_pole(pole), (event for event in shared() if event.topic == topics.LIDAR_FEATURES)
-    events = list(heapq.merge(_features(bag, nodes, trial), peers, key=lambda event: event.time_ns))
+        return ()
+    bag, peers = whole.at_pole(pole), (event for event in shared if event.topic == topics.LIDAR_FEATURES)
+    own = producers.start(front_end_stream, bag, nodes, trial.impairment, trial.cache)
+    events = heapq.merge(own, peers, key=lambda event: event.time_ns)
     adopting = (n for n in nodes if n.stage is CameraStage and n.topic(topics.CAMERA_DETECTIONS) in bag.types)
     adopted = [node.topic(topics.CAMERA_FEATURES) for node in adopting]
-    return _surviving(events, trial, adopted, [each.id for each in whole.site.poles])
+    return Kept(_surviving(events, trial, adopted, [each.id for each in whole.site.poles]))
 
 
 def _surviving(
-    events: Sequence[Event], trial: Trial, adopted: Collection[str] = (), poles: Collection[str] = ()
-) -> list[Event]:
-    if not (left := without(events, trial.absent, 0, adopted, poles)):
-        return []
-    return without(left, trial.dying, (left[0].time_ns + left[-1].time_ns) // 2, adopted, poles)
+    events: Iterable[Event], trial: Trial, adopted: Collection[str] = (), poles: Collection[str] = ()
+) -> Iterator[Event]:
+    left = without(events, trial.absent, 0, adopted, poles) if trial.absent else events
+    if trial.dying and (listed := list(left)):
+        left = without(listed, trial.dying, (listed[0].time_ns + listed[-1].time_ns) // 2, adopted, poles)
+    yield from left

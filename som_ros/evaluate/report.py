@@ -1,4 +1,4 @@
-"""Scores as text, and as one HTML page that needs nothing else."""
+"""Scores as one HTML page that needs nothing else."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 from matplotlib.figure import Figure
 
@@ -17,45 +16,15 @@ from som_ros.evaluate.channel_figures import channel_figures
 from som_ros.evaluate.handover_scores import HANDED_KEYS
 from som_ros.evaluate.moments import Moment
 from som_ros.evaluate.page.glossary import MEANINGS
-from som_ros.evaluate.page.headlines import Headline, Scores, Topic, topics_of
+from som_ros.evaluate.page.headlines import Headline, Topic, topics_of
 from som_ros.evaluate.page.markup import Html, document, folded, image, scrolling, table, tag
 from som_ros.evaluate.page.scenes import Picture, pictures_of
 from som_ros.evaluate.pictures import beam_picture, channel_picture
 from som_ros.evaluate.results import Evaluation
+from som_ros.evaluate.score_text import rows_of
 from som_ros.evaluate.traced_scores import TRACED_KEYS
 from som_ros.recording.bag import SITE_FILE, Bag
 
-HEADLINES = {
-    "beam": (
-        "samples",
-        "coverage",
-        "angle_error_mean_rad",
-        "angle_error_std_rad",
-        "rate_share",
-        "top1",
-        "top3",
-        "dba",
-        "power_loss_db",
-        "interval_95",
-        *TRACED_KEYS,
-        *HANDED_KEYS,
-    ),
-    "channel": (
-        "samples",
-        "coverage",
-        "scatterer_accuracy",
-        "los_state_accuracy",
-        "gain_error_los_db",
-        "gain_error_nlos_db",
-        "delay_spread_error_ns",
-        "pdp_overlap",
-        "gain_interval_95",
-        "gain_std_los_db",
-        "gain_std_nlos_db",
-        "los_brier",
-        "ok_share",
-    ),
-}
 _ORIGINS = {"unknown": "origin unknown"}
 _MOMENTS = {
     "traced": "Beams, by the rate that was lost",
@@ -66,28 +35,6 @@ _MOMENTS = {
     "channel": "Channels, by the error of the gain",
 }
 _NAMED = 3  # The most recordings that are described before the figures.
-
-
-def number(value: Any) -> str:
-    if value is None:
-        return "-"
-    return (
-        f"{value:.4f}"
-        if isinstance(value, float) and abs(value) < 1
-        else f"{value:.4g}"
-        if isinstance(value, float)
-        else str(value)
-    )
-
-
-def rows_of(scores: Scores, keys: Sequence[str]) -> list[list[str]]:
-    """A header of schemes, and a row for each key."""
-    return [["", *scores], *([key, *(number(found.get(key)) for found in scores.values())] for key in keys)]
-
-
-def provenance(evaluation: Evaluation) -> str:
-    sites = dict.fromkeys(f"{bag.site.name} ({bag.site.source.kind})" for bag in evaluation.bags)
-    return f"{len(evaluation.bags)} recording(s), of {', '.join(sites)}"
 
 
 def pictures(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:

@@ -138,11 +138,14 @@ class Evaluation:
         name: str,
         truths: Sequence[PoleTruth],
         predictor: Predictor,
-        events: Mapping[str, Sequence[Event]],
+        events: Mapping[str, Iterable[Event]],
         settings: BeamSettings,
         probes: int = 0,
     ) -> None:
-        """Grade what the `joint_pipeline` of one bag's poles answers to some events, which are by pole."""
+        """Grade what the `joint_pipeline` of one bag's poles answers to some events.
+
+        These are by pole, and each pole's are passed over twice.
+        """
         served = serve(
             predictor, joint_events(events), [radio_of(truth, settings, probes) for truth in truths]
         )
@@ -169,7 +172,7 @@ class Evaluation:
         self,
         name: str,
         truth: PoleTruth,
-        events: Sequence[Event],
+        events: Iterable[Event],
         sent: Sequence[Event],
         settings: BeamSettings,
     ) -> None:

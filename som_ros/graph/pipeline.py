@@ -4,22 +4,34 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
 
 from som_ros.core.errors import SomError
-from som_ros.core.messages import Event
+from som_ros.core.messages import Event, Stamped
 from som_ros.core.site import Site
 from som_ros.graph.node_spec import NodeSpec
-from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Outputs
 
 # The clock runs on this far after the last message, so that whatever waits is sent.
 FLUSH_NS = 120_000_000
 
 
+class Driven(Protocol):
+    """What a pipeline calls of a `Runner`."""
+
+    @property
+    def waiting(self) -> str: ...
+
+    def tick(self, now_ns: int) -> Outputs: ...
+
+    def receive(self, port: str, message: Stamped) -> Outputs: ...
+
+
 class Pipeline:
-    def __init__(self, site: Site, nodes: Sequence[NodeSpec]) -> None:
-        self._runners = [(node, node.runner(site)) for node in nodes]
-        self._listeners: dict[str, list[tuple[NodeSpec, Runner, str]]] = {}
+    def __init__(self, site: Site, nodes: Sequence[NodeSpec], runners: Sequence[Driven] = ()) -> None:
+        """`runners`, if given, stand for the nodes' own."""
+        self._runners = list(zip(nodes, runners or [node.runner(site) for node in nodes], strict=True))
+        self._listeners: dict[str, list[tuple[NodeSpec, Driven, str]]] = {}
         for node, runner in self._runners:
             for port in node.inputs:
                 self._listeners.setdefault(node.topic(port), []).append((node, runner, port))

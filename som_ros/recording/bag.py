@@ -103,12 +103,18 @@ class Bag:
     def digest(self) -> str:
         """A hash of the recording and its site."""
         digest = hashlib.sha256(self.site.model_dump_json().encode())
-        for file in sorted(self.path.iterdir()):
-            if file.suffix in (".mcap", ".db3", ".zstd"):
-                with file.open("rb") as stream:
-                    while block := stream.read(1 << 20):
-                        digest.update(block)
+        for file in self._storage_files():
+            with file.open("rb") as stream:
+                while block := stream.read(1 << 20):
+                    digest.update(block)
         return digest.hexdigest()
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(file.stat().st_size for file in self._storage_files())
+
+    def _storage_files(self) -> list[Path]:
+        return sorted(file for file in self.path.iterdir() if file.suffix in (".mcap", ".db3", ".zstd"))
 
     @cached_property
     def superseded(self) -> set[str]:

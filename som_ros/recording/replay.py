@@ -58,21 +58,30 @@ def front_end_events(
     bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment, cache: Path | None = None
 ) -> list[Event]:
     """All that a graph's predictors take. The front-ends' part is kept in the folder `cache`, and reused."""
+    return list(front_end_stream(bag, nodes, impairment, cache))
+
+
+def front_end_stream(
+    bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment, cache: Path | None = None
+) -> Iterator[Event]:
+    """`front_end_events`, each made when it is asked for."""
     sent = graph_outputs(nodes)
     taken = {n.topic(port): kind for n in nodes if not n.is_frontend for port, kind in n.inputs.items()}
     direct = {topic: kind for topic, kind in taken.items() if topic not in sent and topic in bag.types}
     features = _features(bag, [node for node in nodes if node.is_frontend], impairment, cache)
-    return list(heapq.merge(features, read_events(bag, direct), key=lambda event: event.time_ns))
+    yield from heapq.merge(features, list(read_events(bag, direct)), key=lambda event: event.time_ns)
 
 
-def _features(bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment, cache: Path | None) -> list[Event]:
+def _features(
+    bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment, cache: Path | None
+) -> Iterable[Event]:
     if not nodes:
-        return []
+        return ()
     path = cache / features_key(bag, nodes, impairment) if cache else None
     if path and path.exists():
-        return list(read_events(Bag(path), graph_outputs(nodes)))
+        return read_events(Bag(path), graph_outputs(nodes))
     events = Pipeline(bag.site, nodes).run(impairment.apply(read_events(bag, external_inputs(nodes))))
-    return list(recorded(events, path, bag.site) if path else events)
+    return recorded(events, path, bag.site) if path else events
 
 
 def features_key(bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment) -> str:
