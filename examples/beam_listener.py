@@ -8,11 +8,13 @@ from contextlib import suppress
 import rclpy
 from rclpy.executors import ExternalShutdownException
 
-from som_ros.msg import BeamPrediction
+from som_ros.msg import BeamPrediction, ReasonCode
 
 
 def steer(beam: BeamPrediction) -> None:
-    if beam.status == BeamPrediction.INVALID:
+    if beam.reason_codes & ReasonCode.INPUT_STOPPED:
+        print(f"{beam.vehicle_id}: release the beam, as {beam.reason}", flush=True)
+    elif beam.status == BeamPrediction.INVALID:
         print(f"{beam.vehicle_id}: sweep, as {beam.reason}", flush=True)
     else:
         print(f"{beam.vehicle_id}: beam {beam.beams[0]}, {beam.angle:+.3f} rad", flush=True)

@@ -5,7 +5,7 @@ uint8 OK=0
 uint8 DEGRADED=1
 uint8 INVALID=2
 uint8 status
-string reason                 # Why the status is not OK.
+string reason                 # Why the status is not OK, for people. Programs test reason_codes.
 
 string vehicle_id
 builtin_interfaces/Time target  # The time that the prediction is for.
@@ -27,3 +27,5 @@ float64 blockage_time         # s from the stamp until it is cut, if it is withi
 float64 blockage_duration     # s for which it is then expected to stay cut. Infinite if no end is in sight.
 int64 blocker_id              # The track that cuts it, as in `tracks`. -1 for a building or the like, and if there is none.
 string serving_pole           # The pole that should serve the vehicle at the target time. A lone pole names itself.
+
+uint32 reason_codes           # The bits of ReasonCode.msg. 0 if the status is OK.

@@ -6,7 +6,7 @@ uint8 OK=0
 uint8 DEGRADED=1
 uint8 INVALID=2
 uint8 status
-string reason                 # Why the status is not OK.
+string reason                 # Why the status is not OK, for people. Programs test reason_codes.
 
 uint8 LINE_OF_SIGHT=0
 uint8 GROUND=1
@@ -36,3 +36,5 @@ float64 blockage_probability  # The chance that the line of sight is cut within 
 float64 blockage_time         # s from the stamp until it is cut, if it is within 1 s. 0 if it is cut already. NaN if unlikely.
 float64 blockage_duration     # s for which it is then expected to stay cut. Infinite if no end is in sight.
 int64 blocker_id              # The road user that cuts it, as in `cluster_ids`. -1 for a building or the like, and if there is none.
+
+uint32 reason_codes           # The bits of ReasonCode.msg. 0 if the status is OK.

@@ -5,7 +5,7 @@ uint8 OK=0
 uint8 DEGRADED=1
 uint8 INVALID=2
 uint8 status
-string reason                 # Why the status is not OK.
+string reason                 # Why the status is not OK, for people. Programs test reason_codes.
 
 float64[] cuboids             # [candidate][x, y, z, length, width, height, yaw] in m and rad.
 float64[] roofs               # [candidate][x, y, z]: the middle of the roof.
@@ -24,3 +24,5 @@ uint8[] free_sides
 float32[] ground_points
 float32[] elevations
 uint8[] ranges
+
+uint32 reason_codes           # The bits of ReasonCode.msg. 0 if the status is OK.

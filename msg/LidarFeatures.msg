@@ -5,7 +5,7 @@ uint8 OK=0
 uint8 DEGRADED=1
 uint8 INVALID=2
 uint8 status
-string reason                 # Why the status is not OK.
+string reason                 # Why the status is not OK, for people. Programs test reason_codes.
 
 string vehicle_id
 geometry_msgs/Point origin    # The LiDAR.
@@ -22,3 +22,5 @@ float32[] elevations          # [row] of the range image, rising, in rad from th
 uint8[] ranges                # [row][column]: space was seen empty for 0.005 m times the square of this.
                               # The columns divide the azimuths from -pi to pi evenly.
 float64[2] mount_accuracy     # Deviations of the LiDAR's stated mount, in m and rad. NaN if not stated.
+
+uint32 reason_codes           # The bits of ReasonCode.msg. 0 if the status is OK.

@@ -5,7 +5,7 @@ uint8 OK=0
 uint8 DEGRADED=1
 uint8 INVALID=2
 uint8 status
-string reason                 # Why the status is not OK.
+string reason                 # Why the status is not OK, for people. Programs test reason_codes.
 
 geometry_msgs/Point origin    # The sensor. All is placed by its mount as the site file gives it.
 float64[2] ray_steps          # rad from one ray to the next, in azimuth and in elevation.
@@ -17,3 +17,5 @@ uint8[] free_sides            # [object][right, left, near]: 1 if nothing hides 
 float32[] ground_points       # [sample][x, y, z] on the ground, in m from origin.
 float32[] elevations          # [row] of a range image along the site's axes, rising, in rad.
 uint8[] ranges                # [row][column], coded as in LidarFeatures. 0 where no ray returned.
+
+uint32 reason_codes           # The bits of ReasonCode.msg. 0 if the status is OK.

@@ -6,7 +6,7 @@ uint8 OK=0
 uint8 DEGRADED=1
 uint8 INVALID=2
 uint8 status
-string reason                 # Why the status is not OK.
+string reason                 # Why the status is not OK, for people. Programs test reason_codes.
 
 string tx_id
 string rx_id
@@ -19,3 +19,5 @@ uint8[] dynamic               # [cluster]: 1 once it has been seen to move.
 int64[] ids                   # [scatterer]: stable while it lives.
 float64[] positions           # [scatterer][x, y, z].
 int64[] owners                # [scatterer]: the id of its cluster.
+
+uint32 reason_codes           # The bits of ReasonCode.msg. 0 if the status is OK.

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from som_ros.core.errors import SomError
+from som_ros.core.errors import NoEstimate
 from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.reasons import ReasonCode
 
 USUAL_HEIGHT = 1.7  # m from the road up to an antenna
 _USUAL_ACCURACY = 2.0
@@ -42,7 +43,7 @@ class Fixes:
         """Where the vehicle is at the target time, from the fixes up to the stamp."""
         known = [fix for fix in self._fixes if fix.stamp_ns <= stamp_ns]
         if not known or stamp_ns - known[-1].stamp_ns > _OLDEST_NS:
-            raise SomError("the vehicle has broadcast no position lately")
+            raise NoEstimate("the vehicle has broadcast no position lately")
         last, ahead = known[-1], (target_ns - known[-1].stamp_ns) / NANOSECONDS
         accuracy = last.accuracy or _USUAL_ACCURACY
         recent = [fix for fix in known[:-2] if last.stamp_ns - fix.stamp_ns < _SPEED_OVER_NS] + known[-2:]
@@ -53,5 +54,5 @@ class Fixes:
         # The median passes over a repeated or a skipped fix.
         velocity = np.median(steps / np.diff(times)[:, None], axis=0)
         if np.linalg.norm(steps[-1]) > _FASTEST * -times[-2] + 5 * accuracy:
-            raise SomError("the vehicle's position has jumped")
+            raise NoEstimate("the vehicle's position has jumped", ReasonCode.POSE)
         return Whereabouts(last.place + ahead * velocity, velocity, float(np.hypot(accuracy, ahead)))

@@ -13,9 +13,10 @@ import numpy as np
 from som_ros.beam.fixes import Fix
 from som_ros.beam.reports import Reports
 from som_ros.beam.scheme import MODALITIES, BeamScheme, Estimate, Features
-from som_ros.core.errors import SomError
+from som_ros.core.errors import NoEstimate
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamReport, CameraFeatures, CsiFeatures, Outlines, Stamped, Tracks
+from som_ros.core.reasons import Reason, ReasonCode
 from som_ros.core.sensors import Detections3D
 from som_ros.core.site import LinearArray, Site
 from som_ros.radio.direct_path import direct_path
@@ -40,8 +41,10 @@ _ALARM = 15.0  # s for which a sensor that has moved is named
 # The chance of a line of sight if no range sensor shows, if all its rays stop short, and if all get there.
 _IN_SIGHT, _HIDDEN, _UNHIDDEN = 0.7, 0.1, 0.95
 _ALIASED = {
-    "phases": f"the angle is ambiguous and no camera sees the vehicle: {JUMPING}",
-    "spacing": "the array's spacing makes this angle ambiguous, and no camera sees the vehicle",
+    "phases": Reason(JUMPING.codes, f"the angle is ambiguous and no camera sees the vehicle: {JUMPING.text}"),
+    "spacing": Reason(
+        ReasonCode.AMBIGUOUS, "the array's spacing makes this angle ambiguous, and no camera sees the vehicle"
+    ),
 }
 _CONTRADICTED = "the CSI matches no vehicle in view; its antenna order, phase sign or mount is being learned"
 
@@ -139,7 +142,7 @@ class Geometric(BeamScheme):
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         now = self.time_of(stamp_ns)
         if vehicle_id not in self.tracker.identities.vehicles:
-            raise SomError("no sensor has seen the vehicle lately")
+            raise NoEstimate("no sensor has seen the vehicle lately", ReasonCode.NOT_SEEN)
         forecast = self.tracker.forecast(vehicle_id, self.time_of(target_ns))
         ages = now - self.tracker.bank.heard[forecast.row]
         self._check(vehicle_id, now, forecast, ages)
@@ -169,19 +172,19 @@ class Geometric(BeamScheme):
         return (*missing, POSITION) if _UNHEARD < now - self._last_fix < _MISSED_POSITIONS else tuple(missing)
 
     def _check(self, name: str, now: float, forecast: Forecast, ages: Array) -> None:
-        """Raise SomError if the forecast is no answer."""
+        """Raise NoEstimate if the forecast is no answer."""
         devices = self.tracker.installation.devices
         is_broadcasting = ages[devices[POSITION].number] < _UNHEARD
         has_spoken = now - self.tracker.identities.vehicles[name].heard < _UNSEEN
         if ages.min() > _UNSEEN and not is_broadcasting and not has_spoken:
-            raise SomError("no sensor has seen the vehicle lately")
+            raise NoEstimate("no sensor has seen the vehicle lately", ReasonCode.NOT_SEEN)
         if not forecast.is_in_front:
-            raise SomError("the vehicle's position is behind the array")
+            raise NoEstimate("the vehicle's position is behind the array")
         for array in self._arrays.values() if not is_broadcasting else ():
             if array.is_contradicted and not forecast.has_range:
-                raise SomError(_CONTRADICTED)
+                raise NoEstimate(_CONTRADICTED, ReasonCode.CALIBRATION)
             if (cause := array.aliasing(name, now - _UNSEEN)) and not forecast.has_range:
-                raise SomError(_ALIASED[cause])
+                raise NoEstimate.of(_ALIASED[cause])
 
     def _weights(self, row: int, ages: Array) -> Array:
         gains = self.tracker.bank.gains[row] * (ages < _UNHEARD) * np.exp(-ages.clip(0) / _FRESH) + 1e-12 * (

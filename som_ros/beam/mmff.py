@@ -14,10 +14,11 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from som_ros.beam.scheme import SENSORS, BeamScheme, Estimate, Features
-from som_ros.core.errors import SomError
+from som_ros.core.errors import NoEstimate, SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import THUMBNAIL, CameraFeatures, CsiFeatures, DepthFeatures
 from som_ros.core.models import load_model
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import CameraInfo
 from som_ros.core.site import Rsu, Site
 from som_ros.frontends.camera import field_of_view
@@ -60,10 +61,10 @@ class FrameInputs:
         for sensor in VARIANTS[self._scheme]:
             features = latest[sensor]
             if features is None or stamp_ns - features.stamp_ns > _STALE_SLOTS * self._rsu.slot * NANOSECONDS:
-                raise SomError(f"{self._scheme} cannot do without {sensor}")
+                raise NoEstimate(f"{self._scheme} cannot do without {sensor}")
             if isinstance(features, CsiFeatures):
                 if has_aliases(features):
-                    raise SomError(f"{self._scheme} cannot do without the CSI's angle: {JUMPING}")
+                    raise NoEstimate.of(JUMPING.about(f"{self._scheme} cannot do without the CSI's angle"))
                 arrays[sensor] = features.beam_energy
             elif not features.image.size:
                 raise SomError(f"{self._scheme} needs send_image set on the {sensor} front-end")
@@ -78,7 +79,7 @@ class FrameInputs:
         image = features.image.reshape(THUMBNAIL, THUMBNAIL, 3).astype(np.float32)
         if self._scheme != "v-a-bp":
             if not len(features.boxes):
-                raise SomError("the detector finds no vehicle")
+                raise NoEstimate("the detector finds no vehicle", ReasonCode.NOT_SEEN)
             info = CameraInfo.of(features)
             box = self._box_of(features, info, self.csi.get(vehicle_id))
             corners = features.boxes[box] * THUMBNAIL / np.tile([info.width, info.height], 2)

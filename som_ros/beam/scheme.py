@@ -21,6 +21,7 @@ from som_ros.core.messages import (
     Stamped,
     Tracks,
 )
+from som_ros.core.reasons import NO_REASON, Reason
 from som_ros.core.settings import Settings
 from som_ros.core.site import Site
 from som_ros.radio.codebook import Ranking
@@ -44,7 +45,7 @@ class Estimate:
     velocity: Array = field(default_factory=_unknown)
     weights: Array = field(default_factory=_unknown)  # Of the SENSORS, or of all MODALITIES.
     missing: tuple[str, ...] = ()  # The sensors that do not see the vehicle, which degrades the beam.
-    doubt: str = ""  # Any other reason to degrade it.
+    reason: Reason = NO_REASON  # Any other reason to degrade it.
     ranking: Ranking | None = None  # In place of the one that the codebook gives for the angle.
     blockage_probability: float = np.nan
     gains_db: Array = field(default_factory=lambda: np.zeros(0))  # One for each beam of `ranking`, or none.
@@ -86,7 +87,7 @@ class BeamScheme(ABC):
 
     @abstractmethod
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
-        """Answer from what was observed up to `stamp_ns`, or raise SomError for an invalid beam."""
+        """Answer from what was observed up to `stamp_ns`, or raise NoEstimate (or any SomError)."""
 
     def locate(self, vehicle_id: str, fix: Fix) -> None:  # noqa: B027
         """Take in a position that a vehicle has broadcast."""

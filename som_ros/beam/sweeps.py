@@ -27,10 +27,11 @@ from som_ros.beam.fixes import USUAL_HEIGHT, Fix, Fixes, Whereabouts
 from som_ros.beam.offset import CELL, ERRORS, PRIOR, Offsets, blurred, likelihood, quantiles, strongest
 from som_ros.beam.scheme import BeamScheme, Estimate, Features
 from som_ros.beam.site_model import SiteModel, box_features
-from som_ros.core.errors import SomError
+from som_ros.core.errors import NoEstimate, SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamReport, CameraFeatures
 from som_ros.core.models import load_model
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.site import Site
 from som_ros.radio.codebook import Codebook, Ranking, ranking
 
@@ -40,6 +41,7 @@ _BROAD_WIN = 1.0  # dB; the same under the neighbours' broad belief. Chosen on D
 _COVERING = 3
 _OFF_ROAD = 15.0  # m
 _DOUBTFUL = 0.15
+_DISAGREEING = Reason(ReasonCode.AMBIGUOUS, "its box and its position disagree")
 _FAR_BOX = (
     0.4  # The chance that a box far from the position is another's. It followed DeepSense's scenario 5.
 )
@@ -152,7 +154,7 @@ class Sweeps(BeamScheme):
             velocity=np.full(3, np.nan) if velocity is None else np.append(velocity, 0),
             weights=weights,
             missing=("camera",) if self._knows_boxes and not guess.boxed else (),
-            doubt="its box and its position disagree" * bool(belief.doubt > _DOUBTFUL),
+            reason=_DISAGREEING if belief.doubt > _DOUBTFUL else NO_REASON,
             ranking=self._rank(belief),
         )
 
@@ -167,7 +169,7 @@ class Sweeps(BeamScheme):
     def _where(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Whereabouts:
         where = self._fixes.get(vehicle_id, Fixes()).at(stamp_ns, target_ns)
         if np.linalg.norm(self._model.road.covered - where.place, axis=1).min() > _OFF_ROAD:
-            raise SomError("the vehicle is far from where the model has seen any")
+            raise NoEstimate("the vehicle is far from where the model has seen any")
         return where
 
     def _frame_at(self, stamp_ns: int) -> _Frame | None:
@@ -178,7 +180,7 @@ class Sweeps(BeamScheme):
         """By those vehicles' fixes up to the stamp."""
         claims = {}
         for name in vehicle_ids:
-            with suppress(SomError):  # Without a usable position it claims nothing.
+            with suppress(NoEstimate):  # Without a usable position it claims nothing.
                 claims[name] = self._claim(frame.places, self._where(name, stamp_ns, frame.stamp_ns))
         frame.owners.share_out(claims)
 

@@ -35,6 +35,7 @@ from som_ros.beam.traffic import traffic_of, with_neighbours
 from som_ros.beam.warm_up import compile_paths
 from som_ros.core.geometry import NANOSECONDS, Array, unit
 from som_ros.core.messages import BeamReport, CsiFeatures, LidarFeatures, Stamped, Tracks
+from som_ros.core.reasons import Reason, ReasonCode, joined
 from som_ros.core.site import Site
 from som_ros.propagation.blockage import LIKELY
 from som_ros.radio.arrays import from_sines
@@ -50,7 +51,7 @@ _SAME_MOMENT_NS = 45_000_000  # Links this close in time share a moment. Traffic
 _RETRACE, _RETRACE_A_LINK = 0.09, 0.004  # s between one link's traces: at least, and for each link served
 _WATCHING = 1.0  # s after its last frame, for which a sensor shows the blockers or a neighbour's tracks hold
 _ECHOING = 0.5  # The chance of a cut from which a report's beams may be on an echo, and would drag the track.
-_CUT = "the line of sight is probably cut: steer by beams, not by angle"
+_CUT = Reason(ReasonCode.BLOCKED, "the line of sight is probably cut: steer by beams, not by angle")
 _BLIND = "no camera, depth, LiDAR or detector shows them, so no path is said to be clear"
 
 
@@ -89,7 +90,7 @@ class Traced(Geometric):
             ranking=ranking,
             gains_db=powers.means_db[: len(ranking.beams)] + self._free_space_db(antenna.position),
             gain_stds_db=powers.deviations_db[: len(ranking.beams)],
-            doubt="; ".join(filter(None, [antenna.doubt, _CUT * (blockage.los_probability < LIKELY)])),
+            reason=joined([antenna.reason, _CUT]) if blockage.los_probability < LIKELY else antenna.reason,
             **blockage._asdict(),
         )
 

@@ -20,6 +20,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.kernel_files import start_allowance
 from som_ros.core.messages import BeamPrediction, CameraFeatures, ChannelPaths, DepthFeatures, Status
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.site import Site, load_site, save_site
 from som_ros.graph.arguments import NO_STATE
 from som_ros.graph.graphs import rsu_graph
@@ -94,7 +95,7 @@ def _live(commands: _Commands, site: Site, slots: list[frames.Slot]) -> Figures:
     last = {}
     for moment, message in heard:
         key = read_time(message.header.stamp), message.vehicle_id if site.rsu else message.rx_id
-        if key in due and message.reason != "its input has stopped":
+        if key in due and not message.reason_codes & ReasonCode.INPUT_STOPPED:
             last[key] = moment - due[key], message.status
     answered = sum(read_time(message.header.stamp) in framed for seen in cameras for _, message in seen)
     return percentiles(delay for delay, _ in last.values()) | {

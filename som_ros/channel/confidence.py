@@ -23,6 +23,7 @@ import numpy as np
 from som_ros.channel.scheme import Route
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.reasons import Reason, ReasonCode, joined
 from som_ros.propagation.tracer import Paths, Tracer
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.sight import unseen_lengths
@@ -77,14 +78,16 @@ class Evidence(NamedTuple):
         """The probability that something stands in the unseen part of the way."""
         return -math.expm1(-max(self.unseen - _UNSEEN, 0) / _HIDDEN_BLOCKER)
 
-    def doubt(self, misfits: Iterable[str]) -> str:
+    def reason(self, misfits: Iterable[str]) -> Reason:
         """Why the channel is not OK, if it is not. `misfits` are the ends whose scans are misplaced."""
-        doubts = [f"{name}: its scan does not fit the others', so a pose is wrong" for name in misfits]
+        misfit = Reason(ReasonCode.POSE, "its scan does not fit the others', so a pose is wrong")
+        reasons = [misfit.about(name) for name in misfits]
         if self.excess_loss_db == math.inf:
-            doubts.append("no path was found in what the LiDARs have seen")
+            reasons.append(Reason(ReasonCode.BLOCKED, "no path was found in what the LiDARs have seen"))
         elif self.unseen > _UNSEEN:
-            doubts.append(f"{self.unseen:.0f} m of the way are through space that no LiDAR has seen")
-        return "; ".join(doubts)
+            text = f"{self.unseen:.0f} m of the way are through space that no LiDAR has seen"
+            reasons.append(Reason(ReasonCode.NOT_SEEN, text))
+        return joined(reasons)
 
 
 def gather_evidence(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from som_ros.core.messages import LidarFeatures
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 
 MAX_VOXELS = 10_000  # in one message; the front-end sends at most 4,900
 MAX_GROUND_POINTS, MAX_BODY_POINTS = 2000, 500  # likewise; it sends 500 and 100
@@ -22,11 +23,16 @@ _LARGEST_VOXEL = 100.0  # m
 _QUATERNION_SCALE = 1e6  # by which its largest part may differ from 1
 
 
-def fault_in(scan: LidarFeatures, frame: str) -> str:
+def fault_in(scan: LidarFeatures, frame: str) -> Reason:
     """Why a scan cannot be used at a site with that frame, or nothing if it can."""
     if scan.frame != frame:
-        return f"its frame is {scan.frame[:MAX_TEXT]!r}, but the site's is {frame!r}"
-    return _oversize(scan) or _absurdity(scan) or _fault_in_image(scan)
+        text = f"its frame is {scan.frame[:MAX_TEXT]!r}, but the site's is {frame!r}"
+        return Reason(ReasonCode.INVALID_INPUT, text)
+    if text := _oversize(scan):
+        return Reason(ReasonCode.OVER_LIMIT, text)
+    if text := _absurdity(scan) or _fault_in_image(scan):
+        return Reason(ReasonCode.INVALID_INPUT, text)
+    return NO_REASON
 
 
 def _oversize(scan: LidarFeatures) -> str:

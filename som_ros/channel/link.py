@@ -16,9 +16,10 @@ from som_ros.channel.limits import MAX_CLUSTERS
 from som_ros.channel.motions import carried_on, motions_of
 from som_ros.channel.paths import PathHistory
 from som_ros.channel.scheme import ChannelScheme, Link
-from som_ros.core.errors import SomError
+from som_ros.core.errors import NoEstimate, OverLimit, SomError
 from som_ros.core.geometry import NANOSECONDS, Pose
-from som_ros.core.messages import ChannelPaths, LidarFeatures, Scatterers, Status
+from som_ros.core.messages import ChannelPaths, LidarFeatures, Scatterers, degraded_by
+from som_ros.core.reasons import Reason, ReasonCode, joined
 from som_ros.core.site import V2x
 
 _SHORTEST, _LONGEST = 0.1, 2000.0  # m between the antennas
@@ -40,15 +41,19 @@ def at_time(scan: LidarFeatures, stamp_ns: int) -> LidarFeatures:
 def _check(tx: LidarFeatures, rx: LidarFeatures) -> None:
     antennas = [tx.antenna.position.tolist(), rx.antenna.position.tolist()]
     if not _SHORTEST < (distance := math.dist(*antennas)) < _LONGEST:
-        raise SomError(f"the ends are {distance:.2f} m apart, not {_SHORTEST} to {_LONGEST:g} m")
+        raise NoEstimate(f"the ends are {distance:.2f} m apart, not {_SHORTEST} to {_LONGEST:g} m")
     apart = math.dist(antennas[0][:2], antennas[1][:2])
     grade = _CHANGE_OF_GRADE + max(math.hypot(*end.ground[:2].tolist()) for end in (tx, rx))
     if (step := abs(tx.ground[2] - rx.ground[2])) > 3 + grade * apart:
-        raise SomError(f"the ends' ground levels differ by {step:.0f} m; do they measure height alike?")
+        raise SomError(
+            f"the ends' ground levels differ by {step:.0f} m; do they measure height alike?", ReasonCode.POSE
+        )
     if sees_ground(tx) or sees_ground(rx):
         for end, level in zip((tx, rx), ground_under(tx, rx, np.array(antennas)).tolist(), strict=True):
             if (depth := level - end.antenna.position[2]) > 0.5 + _CHANGE_OF_GRADE * apart:
-                raise SomError(f"{end.vehicle_id}'s antenna is {depth:.0f} m under the ground")
+                raise SomError(
+                    f"{end.vehicle_id}'s antenna is {depth:.0f} m under the ground", ReasonCode.POSE
+                )
 
 
 class LinkModel:
@@ -59,9 +64,9 @@ class LinkModel:
         self._tracked = self._answered = -math.inf  # s; a scheme may refuse a link that was tracked
 
     def step(
-        self, tx: LidarFeatures, rx: LidarFeatures, stamp_ns: int, doubts: Sequence[str] = ()
+        self, tx: LidarFeatures, rx: LidarFeatures, stamp_ns: int, reasons: Sequence[Reason] = ()
     ) -> tuple[Scatterers, ChannelPaths]:
-        """Both messages are for one horizon after the stamp, and DEGRADED if anyone has doubts."""
+        """Both messages are for one horizon after the stamp, and DEGRADED for any reason given or found."""
         target_ns = stamp_ns + self._horizon_ns
         ends = at_time(tx, target_ns), at_time(rx, target_ns)
         _check(*ends)
@@ -73,7 +78,7 @@ class LinkModel:
 
         clusters = find_clusters([tx, rx])
         if len(clusters.cuboids) > MAX_CLUSTERS:
-            raise SomError(f"the ends see {len(clusters.cuboids)} objects, over the limit of {MAX_CLUSTERS}")
+            raise OverLimit(f"the ends see {len(clusters.cuboids)} objects, over the limit of {MAX_CLUSTERS}")
         scene = self._scheme.scene
         on_users = np.concatenate([scene.road_users_in(tx), scene.road_users_in(rx)]).take(clusters.voxels)
         motions = motions_of(clusters, on_users, scene.road_users(), self._clusters)
@@ -96,12 +101,10 @@ class LinkModel:
         ids, _ = self._scatterers.update(owners, np.reshape(found.scatterers, (len(owners), 3)), reach)
         self._answered = time
 
-        reason = "; ".join([*doubts, found.doubt] if found.doubt else doubts)
         shared: dict[str, Any] = {
             "stamp_ns": stamp_ns,
             "frame": tx.frame,
-            "status": Status.DEGRADED if reason else Status.OK,
-            "reason": reason,
+            **degraded_by(joined([*reasons, found.reason])),
             "tx_id": tx.vehicle_id,
             "rx_id": rx.vehicle_id,
             "tx_position": antennas[0],

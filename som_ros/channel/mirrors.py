@@ -81,7 +81,7 @@ class Mirrors(ChannelScheme):
             *_scatterers(paths, routes, link.clusters.cuboids),
             los_probability=evidence.los_probability,
             gain_std_db=evidence.gain_std_db,
-            doubt=evidence.doubt(filter(self.scene.is_misplaced, names)),
+            reason=evidence.reason(filter(self.scene.is_misplaced, names)),
             antennas=antennas + velocities * ahead,
             keys=paths.keys,
             dopplers=paths.dopplers,

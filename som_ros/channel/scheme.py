@@ -16,6 +16,7 @@ from som_ros.channel.ground_planes import ground_under, sees_ground
 from som_ros.channel.motions import Motions
 from som_ros.core.geometry import Array
 from som_ros.core.messages import LidarFeatures
+from som_ros.core.reasons import NO_REASON, Reason
 from som_ros.core.settings import Settings
 from som_ros.core.site import Site
 from som_ros.propagation.blockage import Blockage
@@ -61,7 +62,7 @@ class Propagation:
     owners: Array = field(default_factory=lambda: np.zeros(0, int))  # Each one's cluster, by index.
     los_probability: float = math.nan
     gain_std_db: float = math.nan
-    doubt: str = ""  # Why the answer is DEGRADED, if it is.
+    reason: Reason = NO_REASON  # Why the answer is DEGRADED, if it is.
     # What a scheme with a scene of its own knows better than the caller. Each may be left out.
     antennas: Array | None = None  # (2, 3), where it has placed them
     keys: Array | None = None  # (p,) int64, equal for as long as a ray meets the same things

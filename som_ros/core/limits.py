@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from som_ros.core.errors import SomError
+from som_ros.core.errors import OverLimit
 
 MAX_PIXELS = 8192 * 4320
 MAX_POINTS = 4_000_000
@@ -26,4 +26,4 @@ MAX_METADATA_BYTES = 4 << 20  # of a bag's metadata.yaml, which takes about 700 
 
 def check_count(count: int, limit: int, things: str) -> None:
     if count > limit:
-        raise SomError(f"{count} {things} are more than the limit of {limit}")
+        raise OverLimit(f"{count} {things} are more than the limit of {limit}")

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from som_ros.core.geometry import Array, Pose, directions_of, unit
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 
 THUMBNAIL = 224  # The side of the images that MMFF-Net's ResNets take.
 RANGE_UNIT = 0.005  # m for each square of a range image's byte: 325 m at most, in steps of 1 m at 50 m.
@@ -72,6 +73,26 @@ class Event(NamedTuple):
 class Result(Stamped):
     status: Status = Status.OK
     reason: str = ""
+    reason_codes: ReasonCode = ReasonCode.NONE
+
+    def __post_init__(self) -> None:
+        if self.status != Status.OK and not self.reason_codes:
+            object.__setattr__(self, "reason_codes", ReasonCode.OTHER)
+
+    @property
+    def why(self) -> Reason:
+        return NO_REASON if self.status == Status.OK else Reason(self.reason_codes, self.reason)
+
+
+def degraded_by(reason: Reason) -> dict[str, Any]:
+    """The fields of a Result that is OK unless there is a reason."""
+    status = Status.DEGRADED if reason else Status.OK
+    return {"status": status, "reason": reason.text, "reason_codes": reason.codes}
+
+
+def invalid_for(reason: Reason) -> dict[str, Any]:
+    """The fields of an invalid Result."""
+    return degraded_by(reason) | {"status": Status.INVALID}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -8,7 +8,8 @@ import cv2
 import numpy as np
 
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.messages import CameraFeatures, Stamped
+from som_ros.core.messages import CameraFeatures, Result, Stamped, Status
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 
 # Columns: an optical frame's axes (right, down, forward) in the camera's body frame.
 OPTICAL_AXES = np.array([[0.0, 0.0, 1.0], [-1.0, 0.0, 0.0], [0.0, -1.0, 0.0]])
@@ -136,6 +137,23 @@ class Unreadable(Stamped):
 
     reason: str
     vehicle_id: str = ""
+    reason_codes: ReasonCode = ReasonCode.INVALID_INPUT
+
+    @classmethod
+    def of(cls, message: Stamped, reason: Reason, stamp_ns: int | None = None) -> Unreadable:
+        return cls(
+            stamp_ns=message.stamp_ns if stamp_ns is None else stamp_ns,
+            vehicle_id=getattr(message, "vehicle_id", ""),
+            reason=reason.text,
+            reason_codes=reason.codes,
+        )
+
+
+def fault_of(message: Stamped) -> Reason:
+    """The reason of a message that could not be read, or that says that it is invalid."""
+    if isinstance(message, Unreadable) or (isinstance(message, Result) and message.status == Status.INVALID):
+        return Reason(message.reason_codes, message.reason or "invalid")
+    return NO_REASON
 
 
 FRAMES = (ColourImage, DepthImage, Cloud)  # Large, and worth nothing once a newer one is there.

@@ -15,12 +15,17 @@ from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import CameraInfo
 from som_ros.core.settings import Settings
 
 _MODELS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}  # and their coefficients
 _CENTRED = 0.1  # A lens's axis is within this share of half the image from its middle.
 _MOST_STRETCH = 2.0  # Halfway to the edge; a fisheye of 220 degrees has 1.5.
+
+
+class _LensError(SomError):
+    codes = ReasonCode.CALIBRATION
 
 
 class LensSettings(Settings):
@@ -39,20 +44,20 @@ def calibration_at(
 ) -> CameraInfo:
     """The same for a width and a height, or else for those that the calibration states."""
     if info is None:
-        raise SomError("no calibration: camera_info has not arrived")
+        raise _LensError("no calibration: camera_info has not arrived")
     info = info.rectified() if settings.rectified else info
     size = max(info.width, info.height)
     focal, centre = info.intrinsics[:2], info.intrinsics[2:]
     if not ((focal > 0.05 * size) & (focal < 50 * size) & (np.abs(centre - size / 2) < size)).all():
-        raise SomError("no calibration: camera_info has no focal length, or an absurd one or centre")
+        raise _LensError("no calibration: camera_info has no focal length, or an absurd one or centre")
     count = _MODELS.get(info.model, 0)
     if info.distortion[count:].any() or not (np.abs(info.distortion) < 1e4).all():
-        raise SomError(f"camera_info's distortion is not that of {', '.join(filter(None, _MODELS))}")
+        raise _LensError(f"camera_info's distortion is not that of {', '.join(filter(None, _MODELS))}")
     _check_scale(info)
     width, height = image_size or (info.width, info.height)
     scale = np.array([width, height]) / np.maximum([info.width, info.height], 1)
     if abs(scale[0] - scale[1]) * info.height > 1:
-        raise SomError(
+        raise _LensError(
             f"the image is {width} x {height} but its calibration is for {info.width} x {info.height}"
         )
     info = replace(
@@ -71,18 +76,19 @@ def _check_scale(info: CameraInfo) -> None:
     across, down = _centre_shares(info)
     is_scaled = abs(across - down) < _CENTRED * across and abs(across - 1) > 1.5 * _CENTRED
     if is_scaled and not info.is_cropped:
-        raise SomError(
+        raise _LensError(
             f"camera_info's K is for an image {across:.2g} times the size that its width, height and "
             "binning give; with binning, K must be that of the full sensor"
         )
 
 
-def calibration_doubt(info: CameraInfo) -> str:
+def calibration_warning(info: CameraInfo) -> Reason:
     """Why a calibration that may be right, for an image that was cropped, is more likely another size's."""
     across, down = np.abs(_centre_shares(info) - 1)
     if info.is_cropped or (across < _CENTRED and down < 2 * _CENTRED):
-        return ""
-    return "camera_info's principal point is far from the middle: is its K for this size of image?"
+        return NO_REASON
+    text = "camera_info's principal point is far from the middle: is its K for this size of image?"
+    return Reason(ReasonCode.CALIBRATION, text)
 
 
 def _centre_shares(info: CameraInfo) -> Array:
@@ -95,7 +101,7 @@ def _check_distortion(info: CameraInfo) -> None:
         centre, steps = info.intrinsics[2:], np.diag([info.width, info.height]) / 4
         stretch = np.linalg.norm(info.undistort(centre + steps) - centre, axis=1) / steps.diagonal()
         if not ((stretch > 1 / _MOST_STRETCH) & (stretch < _MOST_STRETCH)).all():
-            raise SomError("camera_info's distortion is no lens's: it cannot be undone halfway to the edge")
+            raise _LensError("camera_info's distortion is no lens's: it cannot be undone halfway to the edge")
 
 
 def pinhole_boxes(boxes: Array, info: CameraInfo) -> tuple[Array, CameraInfo]:
@@ -109,7 +115,7 @@ def pinhole_boxes(boxes: Array, info: CameraInfo) -> tuple[Array, CameraInfo]:
     middles = np.transpose([[left, down], [across, top], [right, down], [across, bottom]], (2, 0, 1))
     edges = info.undistort(middles)[:, range(4), [0, 1, 0, 1]]
     if not (edges[0, 2:] > edges[0, :2]).all():
-        raise SomError("camera_info's distortion cannot be undone at the image's edge")
+        raise _LensError("camera_info's distortion cannot be undone at the image's edge")
     origin, scale = edges[0, :2], size / (edges[0, 2:] - edges[0, :2])
     ideal = np.clip((edges[1:] - np.tile(origin, 2)) * np.tile(scale, 2), 0, np.tile(size, 2))
     intrinsics = np.concatenate([info.intrinsics[:2] * scale, ([cx, cy] - origin) * scale - 0.5])

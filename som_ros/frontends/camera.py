@@ -14,15 +14,15 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
 from som_ros.core.limits import MAX_OBJECTS
-from som_ros.core.messages import THUMBNAIL, CameraFeatures, Stamped, Status
+from som_ros.core.messages import THUMBNAIL, CameraFeatures, Stamped, degraded_by
 from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import CameraInfo, ColourImage, Detections2D
 from som_ros.core.site import BUNDLED, Rsu
 from som_ros.frontends.calibration import (
     LensSettings,
     calibration_at,
-    calibration_doubt,
     calibration_for,
+    calibration_warning,
     pinhole_boxes,
 )
 from som_ros.frontends.detector import USUAL_CONFIDENCE, VEHICLES, Detector
@@ -116,14 +116,12 @@ def _is_vehicle(name: str, numbers: list[str]) -> bool:
 
 def _features(source: Stamped, boxes: Array, scores: Array, info: CameraInfo) -> CameraFeatures:
     """Of boxes in the image as it is sent, the best first."""
-    doubt = calibration_doubt(info)
     boxes, info = pinhole_boxes(boxes[:MAX_OBJECTS], info)
     whole = np.flatnonzero((boxes[:, 2:] > boxes[:, :2]).all(axis=1))
     return CameraFeatures(
         stamp_ns=source.stamp_ns,
         frame=source.frame,
-        status=Status.DEGRADED if doubt else Status.OK,
-        reason=doubt,
+        **degraded_by(calibration_warning(info)),
         width=info.width,
         height=info.height,
         intrinsics=info.intrinsics,

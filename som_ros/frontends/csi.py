@@ -13,7 +13,8 @@ from scipy.linalg import orth
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.limits import MAX_CSI_VALUES, check_count
-from som_ros.core.messages import Csi, CsiFeatures, Status
+from som_ros.core.messages import Csi, CsiFeatures, degraded_by
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.settings import Settings
 from som_ros.core.site import LinearArray
 from som_ros.core.site_sensors import EXACT, Accuracy
@@ -114,20 +115,19 @@ class CsiFrontend:
         energy[major] = every[major]  # Eq. 3.
 
         deviations = np.sqrt(paths.deviations**2 + self._calibration.sine_variance) + AMBIGUOUS * is_ambiguous
-        table, reason = np.array([paths.sines, deviations, paths.delays, paths.powers]).T.copy(), ""
+        table, reason = np.array([paths.sines, deviations, paths.delays, paths.powers]).T.copy(), NO_REASON
         peak = log(even.size) + len(self._panel.groups) - 1  # Each group's gain takes in more noise.
         if paths.powers[0] <= min(_NOISE_PEAK * peak / even.size, 0.5):
-            table, reason = table[:0], "no path stands out of the noise"
+            table, reason = table[:0], Reason(ReasonCode.NOT_SEEN, "no path stands out of the noise")
         else:
-            reason = JUMPING if is_ambiguous and self._jumps.is_evident else ""
+            reason = JUMPING if is_ambiguous and self._jumps.is_evident else NO_REASON
             self._silence.add(csi.vehicle_id, float(paths.sines[0]), response, csi.subcarriers, used)
             if self._calibration.add(csi.vehicle_id, even, unjumped, sounded, paths):
                 self._jumps = JumpWatch(self._panel.pitch)  # What it saw were the errors that are now undone.
         return CsiFeatures(
             stamp_ns=csi.stamp_ns,
             frame=csi.frame,
-            status=Status.DEGRADED if reason else Status.OK,
-            reason=reason,
+            **degraded_by(reason),
             vehicle_id=csi.vehicle_id,
             beam_energy=energy,
             covariance=response.T.dot(response.conj()).ravel() / response.size,

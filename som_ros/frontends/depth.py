@@ -11,11 +11,12 @@ from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
-from som_ros.core.messages import THUMBNAIL, DepthFeatures, Status
+from som_ros.core.messages import THUMBNAIL, DepthFeatures, degraded_by
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import CameraInfo, Cloud, DepthImage
 from som_ros.core.site import Site
 from som_ros.frontends.background import Background
-from som_ros.frontends.calibration import LensSettings, calibration_doubt, calibration_for
+from som_ros.frontends.calibration import LensSettings, calibration_for, calibration_warning
 from som_ros.frontends.depth_cuboids import vehicle_fields
 from som_ros.frontends.depth_noise import denoised
 from som_ros.frontends.outlines import Outliner, Rays
@@ -62,19 +63,21 @@ class DepthFrontend:
 
     def step(self, image: DepthImage, info: CameraInfo | None) -> DepthFeatures:
         if self._rsu.depth is None:
-            raise SomError("the site file gives no mount for the depth camera")
+            raise SomError("the site file gives no mount for the depth camera", ReasonCode.CALIBRATION)
         pose, info = self._rsu.depth.pose, calibration_for(image.metres, info, self._settings)
         depth, noise = self._working_depth(image, info, pose)
         above_road = np.float32(pose.position[2] - self._rsu.road_height)
         cut = self._cut(depth, above_road)
-        doubt = calibration_doubt(info) or (_CUT_SHORT.format(cut) if cut else "")
+        reason = calibration_warning(info) or (
+            Reason(ReasonCode.NOT_SEEN, _CUT_SHORT.format(cut)) if cut else NO_REASON
+        )
 
         points = (self._rays * depth).reshape(3, -1)
         rays = Rays(points, np.zeros(depth.size, np.float32), noise.ravel(), np.full(2, self._ray_step))
         found = self._outliner.outline(rays, pose.position)
         if not abs(found.sensor_height / above_road - 1) < _HEIGHT_MISMATCH:
-            cause = doubt or "check the mount, the units and camera_info"
-            raise SomError(f"no road is in view where the site file puts it; {cause}")
+            cause = reason.text or "check the mount, the units and camera_info"
+            raise SomError(f"no road is in view where the site file puts it; {cause}", ReasonCode.CALIBRATION)
 
         elapsed = min(max(image.stamp_ns - self._stamp_ns, 0) / NANOSECONDS, _LONGEST_STEP)
         self._stamp_ns, self._points = image.stamp_ns, points.reshape(self._rays.shape)
@@ -82,8 +85,7 @@ class DepthFrontend:
         return DepthFeatures(
             stamp_ns=image.stamp_ns,
             frame=self._site.frame,
-            status=Status.DEGRADED if doubt else Status.OK,
-            reason=doubt,
+            **degraded_by(reason),
             image=normalised_map(image.metres).ravel()
             if self._settings.send_image
             else np.zeros(0, np.float32),

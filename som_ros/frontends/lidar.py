@@ -17,7 +17,8 @@ import numpy as np
 from pydantic import Field
 
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.messages import LidarFeatures, Status
+from som_ros.core.messages import LidarFeatures, degraded_by
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.settings import Settings
 from som_ros.core.site import Mount, SensorMount, Terminal
@@ -53,8 +54,7 @@ def locate(name: str, terminal: Terminal, motion: Odometry) -> LidarFeatures:
     return LidarFeatures(
         stamp_ns=motion.stamp_ns,
         frame=motion.frame,
-        status=Status.OK if terminal.lidar else Status.DEGRADED,
-        reason="" if terminal.lidar else "no LiDAR",
+        **degraded_by(NO_REASON if terminal.lidar else Reason(ReasonCode.NOT_SEEN, "no LiDAR")),
         vehicle_id=name,
         origin=pose.apply(np.array(terminal.lidar.position) if terminal.lidar else antenna),
         antenna=Pose(pose.apply(antenna), pose.quaternion / np.linalg.norm(pose.quaternion)),
@@ -113,13 +113,16 @@ class LidarFrontend:
         body_points = self._body_points(returns.own, motion.pose, ground.plane)
         voxels = VoxelGrid(ground.above, settings.voxel_size, MAX_VOXELS)
 
-        reason = "" if np.isfinite(ground.plane).all() else "no ground in the scan"
-        if is_skewed and not reason:
-            reason = "the points' times are in no known unit, so the scan is not deskewed"
+        reason = NO_REASON
+        if not np.isfinite(ground.plane).all():
+            text = "no ground in the scan" if returns.world_count else "the scan is empty"
+            reason = Reason(ReasonCode.NOT_SEEN, text)
+        elif is_skewed:
+            text = "the points' times are in no known unit, so the scan is not deskewed"
+            reason = Reason(ReasonCode.INVALID_INPUT, text)
         return replace(
             locate(settings.vehicle, terminal, motion),
-            status=Status.DEGRADED if reason else Status.OK,
-            reason=reason if returns.world_count else "the scan is empty",
+            **degraded_by(reason),
             origin=sensor.position,
             ground=ground.plane + np.array([0, 0, sensor.position[2]]),
             voxel_size=voxels.size,

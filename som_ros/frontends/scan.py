@@ -8,7 +8,8 @@ from scipy.spatial import cKDTree
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose, azimuth_elevation
-from som_ros.core.messages import Outlines, Status
+from som_ros.core.messages import Outlines, degraded_by
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import Cloud
 from som_ros.core.settings import Settings
 from som_ros.frontends.outlines import Outliner, Rays
@@ -43,12 +44,13 @@ class ScanFrontend:
         rays = Rays(points, np.nan_to_num(times).astype(np.float32), noise, self._steps)
         found = self._outliner.outline(rays, mount.position)
         if np.isnan(found.sensor_height):
-            raise SomError("no ground in the scan; check the LiDAR's mount and its units")
-        doubt = "" if np.isfinite(times).all() else "the points' times are in no known unit"
-        status = Status.DEGRADED if doubt else Status.OK
-        return Outlines(
-            stamp_ns=cloud.stamp_ns, frame=self._frame, status=status, reason=doubt, **found.fields
-        )
+            raise SomError(
+                "no ground in the scan; check the LiDAR's mount and its units", ReasonCode.CALIBRATION
+            )
+        reason = NO_REASON
+        if not np.isfinite(times).all():
+            reason = Reason(ReasonCode.INVALID_INPUT, "the points' times are in no known unit")
+        return Outlines(stamp_ns=cloud.stamp_ns, frame=self._frame, **degraded_by(reason), **found.fields)
 
 
 def ray_steps(points: Array) -> Array:

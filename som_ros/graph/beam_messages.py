@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 import numpy as np
 
 from som_ros.beam.elevation import ElevationModel, Elevations
 from som_ros.beam.scheme import Estimate
-from som_ros.core.errors import SomError
-from som_ros.core.messages import BeamPrediction, Status
+from som_ros.core.errors import NoEstimate
+from som_ros.core.messages import BeamPrediction, degraded_by, invalid_for
+from som_ros.core.reasons import Reason, ReasonCode
 from som_ros.core.site import Site
 from som_ros.graph.checks import check_estimate
 from som_ros.radio.codebook import Codebook, Ranking
@@ -28,29 +26,31 @@ class BeamMessages:
         turn = site.unstated_accuracy.angle if (stated := rsu.beam_array.rpy_accuracy) is None else stated
         self._max_std = max_angle_std or _WIDEST / rsu.beam_array.aperture[0] + turn
 
-    def invalid(self, name: str, stamp_ns: int, reason: str) -> BeamPrediction:
+    def invalid(self, name: str, stamp_ns: int, reason: Reason) -> BeamPrediction:
         return BeamPrediction(
             stamp_ns=stamp_ns,
             frame=self._frame,
-            status=Status.INVALID,
-            reason=reason,
+            **invalid_for(reason),
             vehicle_id=name,
             target_ns=stamp_ns + self.horizon_ns,
         )
 
-    def valid(self, name: str, stamp_ns: int, estimate: Estimate, reasons: Sequence[str]) -> BeamPrediction:
-        """Any reason degrades it. Raises SomError if the estimate is of no use."""
+    def valid(self, name: str, stamp_ns: int, estimate: Estimate, reason: Reason) -> BeamPrediction:
+        """A reason degrades it. Raises SomError if the estimate is of no use."""
         if not abs(estimate.angle) <= np.pi / 2 or not 0 < estimate.angle_std <= self._max_std:
-            raise SomError("the angle is too uncertain")
+            raise NoEstimate("the angle is too uncertain", ReasonCode.TOO_UNCERTAIN)
         check_estimate(estimate)
         if np.isfinite([estimate.elevation, estimate.elevation_std]).all():
             elevations = Elevations(np.array([estimate.elevation]), estimate.elevation_std)
         else:
             elevations = self._elevations.of(estimate)
         ranking = estimate.ranking or self._rank(estimate, elevations)
-        return replace(
-            self.invalid(name, stamp_ns, "; ".join(reasons)),
-            status=Status.DEGRADED if reasons else Status.OK,
+        return BeamPrediction(
+            stamp_ns=stamp_ns,
+            frame=self._frame,
+            **degraded_by(reason),
+            vehicle_id=name,
+            target_ns=stamp_ns + self.horizon_ns,
             position=estimate.position,
             velocity=estimate.velocity,
             angle=float(estimate.angle),

@@ -20,10 +20,18 @@ from som_ros.channel.link import LinkModel
 from som_ros.channel.scheme import ChannelScheme
 from som_ros.channel.warm_up import compile_link_model
 from som_ros.core import topics
-from som_ros.core.errors import SomError
+from som_ros.core.errors import NoEstimate, SomError
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.messages import ChannelPaths, LidarFeatures, Scatterers, Stamped, Status
+from som_ros.core.messages import (
+    ChannelPaths,
+    LidarFeatures,
+    Scatterers,
+    Stamped,
+    Status,
+    invalid_for,
+)
 from som_ros.core.models import NetworkSettings
+from som_ros.core.reasons import Reason, ReasonCode, joined
 from som_ros.core.sensors import Odometry, Unreadable
 from som_ros.core.site import Site
 from som_ros.frontends.lidar import locate
@@ -85,12 +93,16 @@ class ChannelStage(Stage):
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         scan = self._checked(message)
         name = scan.vehicle_id
-        if reason := self._refusal(name):
+        if refusal := self._refusal(name):
             name = name[:MAX_TEXT]
-            return self._invalid((name, name), scan.stamp_ns, f"{name} is refused: {reason}")
+            return self._invalid(
+                (name, name), scan.stamp_ns, Reason(ReasonCode.OVER_LIMIT, f"{name} is refused: {refusal}")
+            )
         if scan.status != Status.INVALID and (jump := self._jump(scan)) > _FASTEST_JUMP:
-            self._scans[name] = replace(scan, status=Status.INVALID, reason="its pose has jumped")
-            reason = f"{name} has jumped {jump:.0f} m: do two vehicles have that name?"
+            self._scans[name] = replace(scan, **invalid_for(Reason(ReasonCode.POSE, "its pose has jumped")))
+            reason = Reason(
+                ReasonCode.POSE, f"{name} has jumped {jump:.0f} m: do two vehicles have that name?"
+            )
             return self._answer(lambda pair: name in pair) + self._invalid(
                 (name, name), scan.stamp_ns, reason
             )
@@ -110,7 +122,9 @@ class ChannelStage(Stage):
             if leader == name or (is_new and self._is_paired(pair)):
                 self._deadlines_ns[pair] = now_ns + round(self._settings.max_wait * NANOSECONDS)
             elif other == name and now_ns - self._heard_ns.get(leader, self._first_ns) > _STALE_NS:
-                outputs += self._invalid(pair, scan.stamp_ns, f"no scan from {leader}")
+                outputs += self._invalid(
+                    pair, scan.stamp_ns, Reason(ReasonCode.SENSOR_SILENT, f"no scan from {leader}")
+                )
         return outputs + self._answer(lambda pair: name in pair and self._is_paired(pair))
 
     def tick(self, now_ns: int) -> Outputs:
@@ -125,14 +139,12 @@ class ChannelStage(Stage):
     def _checked(self, message: Stamped) -> LidarFeatures:
         """The scan or, if it cannot be trusted, an invalid one that keeps none of its figures."""
         assert isinstance(message, LidarFeatures | Unreadable)
-        reason = message.reason[:MAX_TEXT]
+        reason = Reason(message.reason_codes, message.reason[:MAX_TEXT])
         if isinstance(message, LidarFeatures) and message.status != Status.INVALID:
             if not (fault := fault_in(message, self._frame)):
-                return message if reason == message.reason else replace(message, reason=reason)
+                return message if reason.text == message.reason else replace(message, reason=reason.text)
             reason = fault
-        return LidarFeatures(
-            stamp_ns=message.stamp_ns, vehicle_id=message.vehicle_id, status=Status.INVALID, reason=reason
-        )
+        return LidarFeatures(stamp_ns=message.stamp_ns, vehicle_id=message.vehicle_id, **invalid_for(reason))
 
     def _refusal(self, name: str) -> str:
         """Why a vehicle is not taken on. Strangers cannot crowd out one that is expected."""
@@ -184,47 +196,51 @@ class ChannelStage(Stage):
             try:
                 outputs += self._model(pair, stamp_ns)
             except SomError as error:
-                outputs += self._invalid(pair, stamp_ns, str(error))
+                outputs += self._invalid(pair, stamp_ns, error.reason(ReasonCode.NO_ESTIMATE))
         return outputs
 
     def _model(self, pair: _Pair, stamp_ns: int) -> Outputs:
         other, skew_ns = self._roles(pair)[1], self._skew_ns(pair)
         if skew_ns > _STALE_NS:
-            raise SomError(self._why_unpaired(pair))
+            raise NoEstimate.of(self._why_unpaired(pair))
         tx, rx = (self._silent.get(name) or self._scans[name] for name in pair)
-        reasons = [f"{end.vehicle_id}: {end.reason}" for end in (tx, rx) if end.status != Status.OK]
+        reasons = [end.why.about(end.vehicle_id) for end in (tx, rx)]
         if Status.INVALID in (tx.status, rx.status):
-            raise SomError("; ".join(reasons))
+            raise NoEstimate.of(joined(reasons))
         if not any(len(end.voxels) or sees_ground(end) for end in (tx, rx)):
-            raise SomError("; ".join(["neither end sees anything", *reasons]))
+            raise NoEstimate.of(joined([Reason(ReasonCode.NOT_SEEN, "neither end sees anything"), *reasons]))
         if not self._is_paired(pair):
-            reasons.append(f"{other}: its scan is {skew_ns / NANOSECONDS:.2f} s away")
+            reasons.append(
+                Reason(ReasonCode.CLOCK, f"{other}: its scan is {skew_ns / NANOSECONDS:.2f} s away")
+            )
         if pair not in self._models:
             settings = self._settings
             self._models[pair] = LinkModel(self._v2x, self._scheme, settings.rain_rate, settings.horizon_ns)
         scatterers, paths = self._models[pair].step(tx, rx, stamp_ns, reasons)
         return [(topics.SCATTERERS, scatterers), (topics.PATHS, paths)]
 
-    def _why_unpaired(self, pair: _Pair) -> str:
+    def _why_unpaired(self, pair: _Pair) -> Reason:
         leader, other = self._roles(pair)
         if other not in self._scans:
-            return f"no scan from {other}"
+            return Reason(ReasonCode.SENSOR_SILENT, f"no scan from {other}")
         theirs_ns, ours_ns = (self._scans[end].stamp_ns - self._heard_ns[end] for end in (other, leader))
         if abs(theirs_ns - ours_ns) > _STALE_NS:
-            return (
+            return Reason(
+                ReasonCode.CLOCK,
                 f"the stamps of {other} are {apart((theirs_ns - ours_ns) / NANOSECONDS)} those of {leader}: "
-                "put both on one clock, or correct one by its site file's `clock_offsets`"
+                "put both on one clock, or correct one by its site file's `clock_offsets`",
             )
-        return f"no scan from {other}; its last is {self._skew_ns(pair) / NANOSECONDS:.2f} s away"
+        text = f"no scan from {other}; its last is {self._skew_ns(pair) / NANOSECONDS:.2f} s away"
+        return Reason(ReasonCode.SENSOR_SILENT, text)
 
-    def _invalid(self, pair: _Pair, stamp_ns: int, reason: str) -> Outputs:
+    def _invalid(self, pair: _Pair, stamp_ns: int, reason: Reason) -> Outputs:
         fields: dict[str, Any] = {
             "stamp_ns": stamp_ns,
             "frame": self._frame,
             "tx_id": pair[0],
             "rx_id": pair[1],
         }
-        fields |= {"status": Status.INVALID, "reason": reason}
+        fields |= invalid_for(reason)
         target_ns = stamp_ns + self._settings.horizon_ns
         return [
             (topics.SCATTERERS, Scatterers(**fields)),

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from som_ros.beam.scheme import Estimate
-from som_ros.core.errors import SomError
+from som_ros.core.errors import OverLimit, SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.limits import (
     MAX_COORDINATE,
@@ -34,6 +34,7 @@ from som_ros.core.messages import (
 from som_ros.core.sensors import Detections3D
 
 _LARGEST = 50.0  # m, of any road user
+_WORST_ACCURACY = 1000.0  # m, as of a position from a cell's id alone
 _LONGEST_SWEEP = 2.0  # s
 _FASTEST, _FASTEST_TURN = 200.0, 20.0  # m/s and rad/s, of any road user
 _FURTHEST_AHEAD_NS = 2 * NANOSECONDS  # A horizon may be a slot of 1 s, and poles' slots are out of phase.
@@ -42,7 +43,7 @@ TRACK_ROWS = "ids", "cuboids", "velocities", "yaw_rates", "covariances", "antenn
 
 def check_name(name: str) -> None:
     if not 0 < len(name) <= MAX_NAME:
-        raise SomError(f"a vehicle_id must have 1 to {MAX_NAME} characters")
+        raise (OverLimit if name else SomError)(f"a vehicle_id must have 1 to {MAX_NAME} characters")
 
 
 def check_features(features: Stamped, station: Array) -> None:
@@ -115,6 +116,12 @@ def check_detections(found: Detections3D) -> None:
     _within("detections' deviations", deviations[~np.isnan(deviations)], 0, MAX_COORDINATE)
     if found.quaternions is not None:
         _within("lengths of quaternions", np.linalg.norm(found.quaternions.clip(-9, 9), axis=1), 0.9, 1.1)
+
+
+def check_position(offset: Array, accuracy: float) -> None:
+    """`offset` is a vehicle's from the pole, and `accuracy` what it states, both in m."""
+    if not (np.abs(offset) < MAX_RANGE).all() or not 0 <= accuracy < _WORST_ACCURACY:
+        raise SomError(f"the position is over {MAX_RANGE:g} m away, or its accuracy is absurd")
 
 
 def check_report(report: BeamReport) -> None:

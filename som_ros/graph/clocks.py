@@ -12,6 +12,7 @@ from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.limits import MAX_SECONDS
 from som_ros.core.messages import Stamped, Status
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import Transforms, Unreadable
 from som_ros.core.site import Site
 from som_ros.graph.feeds import NEVER, heard_sensors
@@ -69,17 +70,19 @@ def corrected(port: str, message: M, offsets: Mapping[str, float]) -> M | Unread
     if 0 <= stamp_ns < MAX_SECONDS * NANOSECONDS:
         return replace(message, stamp_ns=stamp_ns)
     reason = f"the site file's clock offset of {source} puts its stamps before 1970 or after 2038"
-    return Unreadable(stamp_ns=message.stamp_ns, vehicle_id=getattr(message, "vehicle_id", ""), reason=reason)
+    return Unreadable.of(message, Reason(ReasonCode.CLOCK, reason))
 
 
 def apart(seconds: float) -> str:
     return f"{abs(seconds):.1f} s {'ahead of' if seconds > 0 else 'behind'}"
 
 
-def out_of_step(ahead_ns: int) -> str:
+def out_of_step(ahead_ns: int) -> Reason:
     """Why a message from outside the pole, whose stamp is this far ahead of the pole's, is of no use."""
     ahead = ahead_ns / NANOSECONDS
-    return "" if -MOST_BEHIND < ahead < _MOST_AHEAD else f"its stamp is {apart(ahead)} the pole's"
+    if -MOST_BEHIND < ahead < _MOST_AHEAD:
+        return NO_REASON
+    return Reason(ReasonCode.CLOCK, f"its stamp is {apart(ahead)} the pole's")
 
 
 class ReferenceClock:
@@ -104,16 +107,17 @@ class ReferenceClock:
     def lead_ns(self) -> int:
         return median_low(self._leads_ns or [NEVER])
 
-    def fault(self, source: str, lead_ns: int, most_behind: float = 0.0) -> str:
+    def fault(self, source: str, lead_ns: int, most_behind: float = 0.0) -> Reason:
         """Why a source cannot be matched with the reference, or nothing. It may be allowed to lag further."""
         ahead = (lead_ns - median_low(self._leads_ns or [lead_ns])) / NANOSECONDS
         # Positions come over the air. A stamp that is not in the node's own future shows only their latency.
         most_ahead = MOST_BEHIND if self._name == SOURCES[topics.POSITION] and lead_ns <= 0 else _MOST_AHEAD
         if -max(self._most_behind, most_behind) < ahead < most_ahead:
-            return ""
+            return NO_REASON
         latency = f"unless the {self._name} is only that late, " if 0 < ahead < MOST_BEHIND else ""
         needed = self._offsets.get(source, 0) + ahead
-        return (
+        return Reason(
+            ReasonCode.CLOCK,
             f"its stamps are {apart(ahead)} the {self._name}'s: {latency}put both on one clock, "
-            f"or give the site file `clock_offsets: {{{source}: {needed:.1f}}}`"
+            f"or give the site file `clock_offsets: {{{source}: {needed:.1f}}}`",
         )

@@ -1,4 +1,4 @@
-"""The sensors that feed the beam predictor: the topic of each, its rhythm, and what is wrong with it."""
+"""The sensors that feed the beam predictor: the topic of each, its timing, and what is wrong with it."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures, Outlines, Stamped
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import Detections3D
 from som_ros.core.site import Rsu
 from som_ros.core.site_sensors import Sensor
@@ -27,7 +28,7 @@ MEASUREMENTS: dict[str, type[Stamped]] = {
     "detections": Detections3D,
 }
 _LONGEST_PERIOD_NS = 5 * NANOSECONDS  # A longer gap is a pause.
-_KEPT = 5  # messages that a habit is judged by
+_KEPT = 5  # messages by which a period and a latency are judged
 
 
 def heard_sensors(rsu: Rsu) -> dict[str, Sensor]:
@@ -36,15 +37,15 @@ def heard_sensors(rsu: Rsu) -> dict[str, Sensor]:
 
 
 @dataclass
-class Rhythm:
-    """One stream's, as its stamps and their arrivals show it."""
+class Stream:
+    """The timing of one source's messages, as their stamps and arrivals show it."""
 
     period_ns: int
     stamp_ns: int = NEVER
-    fault: str = ""
+    fault: Reason = NO_REASON
     leads_ns: deque[int] = field(default_factory=lambda: deque(maxlen=_KEPT))  # Stamps less arrivals.
 
-    def deliver(self, stamp_ns: int, now_ns: int, fault: str) -> None:
+    def deliver(self, stamp_ns: int, now_ns: int, fault: Reason) -> None:
         self._step(stamp_ns - self.stamp_ns)
         self.stamp_ns, self.fault = stamp_ns, fault
         self.leads_ns.append(stamp_ns - now_ns)
@@ -62,16 +63,21 @@ class Rhythm:
         return is_due and stamp_ns - median_low(self.leads_ns) <= deadline_ns
 
 
-class Feed(Rhythm):
+class Feed(Stream):
     """One sensor's messages on one port. A scheme's own topic that is no sensor's has no kind."""
 
     def __init__(self, name: str, kind: str, slot_ns: int, *, is_declared: bool) -> None:
         super().__init__(slot_ns)
         self.name, self.kind, self.is_declared = name, kind, is_declared
-        self.doubt = ""  # Why its last message was degraded.
+        self.degradation = NO_REASON  # Why its last message was degraded.
         self._gaps_ns: deque[int] = deque(maxlen=_KEPT)
         self._least_ns = max(slot_ns, SHORTEST_SLOT_NS)
         self._last_ns, self._heard_ns, self.used_ns = NEVER, NEVER, NEVER
+
+    @property
+    def is_frame(self) -> bool:
+        """Whether a message is of the whole street, and not of one vehicle."""
+        return self.kind != "csi"
 
     @property
     def has_period(self) -> bool:
@@ -82,29 +88,29 @@ class Feed(Rhythm):
         return self._last_ns - self._heard_ns
 
     def hear(self, stamp_ns: int, now_ns: int) -> None:
-        """Any message shows the rhythm, even one on a wrong clock."""
+        """Any message shows the period, even one on a wrong clock."""
         if 0 < (gap_ns := stamp_ns - self._last_ns) <= _LONGEST_PERIOD_NS:
             self._gaps_ns.append(gap_ns)
             self.period_ns = median_low(self._gaps_ns)
         self._last_ns, self._heard_ns = stamp_ns, now_ns
 
-    def deliver(self, stamp_ns: int, now_ns: int, fault: str) -> None:
+    def deliver(self, stamp_ns: int, now_ns: int, fault: Reason) -> None:
         super().deliver(stamp_ns, now_ns, fault)
         self.used_ns = self.used_ns if fault else now_ns
 
     def _step(self, gap_ns: int) -> None:
         """`hear` has taken it."""
 
-    def refuse(self, fault: str) -> None:
+    def refuse(self, fault: Reason) -> None:
         self.stamp_ns, self.fault = NEVER, fault
 
-    def trouble(self, now_ns: int, started_ns: int) -> str:
+    def outage(self, now_ns: int, started_ns: int) -> Reason:
         """Why it contributes nothing, or nothing if it does."""
         patience_ns = SILENT_PERIODS * max([self._least_ns, *self._gaps_ns])
         if now_ns - max(self._heard_ns, started_ns) > patience_ns:
-            return "it is silent" * self.is_declared
-        is_one_vehicles = self.kind == "csi" and now_ns - self.used_ns <= patience_ns
-        return "" if is_one_vehicles else self.fault
+            return Reason(ReasonCode.SENSOR_SILENT, "it is silent") if self.is_declared else NO_REASON
+        is_one_vehicles = not self.is_frame and now_ns - self.used_ns <= patience_ns
+        return NO_REASON if is_one_vehicles else self.fault
 
 
 def feeds_of(rsu: Rsu, own_ports: Mapping[str, type[Stamped]]) -> dict[str, Feed]:

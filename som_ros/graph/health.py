@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from som_ros.core.messages import Result, Status
+from som_ros.core.reasons import Reason, joined
 from som_ros.graph.clocks import MOST_LATE, latency_allowed
 
 _SILENCE = 2.0
@@ -67,7 +68,7 @@ class Health:
         self._steady, self._once, self._started = steady, once, now
         self._vehicle, self._remedy, self._peer_heard = "", "", now
         self._latencies: deque[float] = deque(maxlen=_KEPT)
-        self._answers: deque[tuple[float, Status, str]] = deque(maxlen=_KEPT)
+        self._answers: deque[tuple[float, Status, Reason]] = deque(maxlen=_KEPT)
 
     def heard(self, topic: str, now: float, stamp: float | None = None) -> None:
         """`stamp` is left out if it need not keep step with the others."""
@@ -92,7 +93,7 @@ class Health:
         self._latencies.append(seconds)
 
     def answered(self, result: Result, now: float) -> None:
-        self._answers.append((now, result.status, result.reason))
+        self._answers.append((now, result.status, result.why))
 
     def alarmed(self, alarm: str, now: float) -> None:
         """Of a fault of the installation, if there is one."""
@@ -139,8 +140,9 @@ class Health:
         answers = [answer[1:] for answer in self._answers if now - answer[0] < _SILENCE]
         statuses = Counter(status for status, _ in answers)
         values |= {f"sent_{status.name.lower()}": str(statuses[status]) for status in Status}
-        reasons = Counter(reason for _, reason in answers if reason)
+        reasons = Counter(reason.text for _, reason in answers if reason.text)
         values["reason"] = reasons.most_common(1)[0][0] if reasons else ""
+        values["reason_codes"] = joined(reason for _, reason in answers).codes.words
         if statuses[Status.INVALID] > max(len(answers) / 2, 1):
             problems.append(f"its answers are invalid: {values['reason']}")
         if self._alarm[0] and now - self._alarm[1] < _SILENCE:

@@ -11,8 +11,9 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.messages import LidarFeatures, Stamped, Status
-from som_ros.core.sensors import Cloud, Odometry, Transforms, Unreadable
+from som_ros.core.messages import LidarFeatures, Stamped, degraded_by, invalid_for
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode, joined
+from som_ros.core.sensors import Cloud, Odometry, Transforms, Unreadable, fault_of
 from som_ros.core.site import Site
 from som_ros.frontends.lidar import LidarFrontend, LidarSettings, compile_kernels, locate
 from som_ros.graph.clocks import ReferenceClock, clock_offsets
@@ -88,7 +89,9 @@ class LidarStage(Stage):
             self._is_due(self._waiting[0], now_ns) or len(self._waiting) >= _MAX_WAITING
         ):
             scan, arrival_ns, end_ns = self._waiting.pop(0)
-            clock_fault = "" if self._terminal.pose else self._clock.fault("lidar", end_ns - arrival_ns)
+            clock_fault = (
+                NO_REASON if self._terminal.pose else self._clock.fault("lidar", end_ns - arrival_ns)
+            )
             outputs.append((topics.LIDAR_FEATURES, self._answer(scan, clock_fault)))
         return outputs
 
@@ -102,45 +105,40 @@ class LidarStage(Stage):
             longest_ns = max(longest_ns, _SECOND_POSE_NS)
         return now_ns - waiting.arrival_ns >= longest_ns
 
-    def _answer(self, message: Stamped, clock_fault: str = "") -> LidarFeatures:
+    def _answer(self, message: Stamped, clock_fault: Reason = NO_REASON) -> LidarFeatures:
         name, stamp_ns = self._settings.vehicle, message.stamp_ns
         try:
             if isinstance(message, Unreadable):
-                raise SomError(message.reason)
+                raise SomError.of(fault_of(message))
             features = self._features(message, self._motion(stamp_ns, clock_fault))
         except SomError as error:
             return LidarFeatures(
-                stamp_ns=stamp_ns,
-                frame=self._frame,
-                vehicle_id=name,
-                status=Status.INVALID,
-                reason=str(error),
+                stamp_ns=stamp_ns, frame=self._frame, vehicle_id=name, **invalid_for(error.reason())
             )
-        doubts = [f"LiDAR: {clock_fault}"] if clock_fault and self._is_late(stamp_ns) else []
+        reasons = [clock_fault.about("LiDAR")] if clock_fault and self._is_late(stamp_ns) else []
         if isinstance(message, Cloud) and not self._localisation.has_velocity(stamp_ns):
-            doubts.append("the velocity is unknown until a second pose has come")
-        if not doubts:
-            return features
-        return replace(
-            features, status=Status.DEGRADED, reason="; ".join(filter(None, [features.reason, *doubts]))
-        )
+            reasons.append(Reason(ReasonCode.POSE, "the velocity is unknown until a second pose has come"))
+        return replace(features, **degraded_by(joined([features.why, *reasons]))) if reasons else features
 
     def _is_late(self, stamp_ns: int) -> bool:
-        """A scan this far behind the poses has been held up, or has been given another moment's pose."""
+        """A scan this far behind the poses has been held up, or has been given another time's pose."""
         return self._clock.is_established and self._localisation.reaches(
             stamp_ns + round(_STALE * NANOSECONDS)
         )
 
-    def _motion(self, stamp_ns: int, clock_fault: str) -> Odometry:
+    def _motion(self, stamp_ns: int, clock_fault: Reason) -> Odometry:
         try:
             return self._localisation.motion(stamp_ns)
-        except SomError as error:
-            raise SomError(f"no pose for the LiDAR: {clock_fault}" if clock_fault else str(error)) from None
+        except SomError:
+            if not clock_fault:
+                raise
+            text = f"no pose for the LiDAR: {clock_fault.text}"
+            raise SomError(text, ReasonCode.POSE | ReasonCode.CLOCK) from None
 
     def _features(self, message: Stamped, motion: Odometry) -> LidarFeatures:
         if not isinstance(message, Cloud):
             return locate(self._settings.vehicle, self._terminal, motion)
         if self._terminal.lidar is None:
-            raise SomError("the site file gives no mount for the LiDAR")
+            raise SomError("the site file gives no mount for the LiDAR", ReasonCode.CALIBRATION)
         cloud, mount = self._localisation.place(message, motion)
         return self._frontend.step(cloud, motion, mount, partial(self._localisation.pose_near, motion))

@@ -10,6 +10,7 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose
 from som_ros.core.mounts import unconnected
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import Cloud, Odometry, Transforms
 from som_ros.core.site import Site
 from som_ros.core.trajectory import Trajectory, carried_on
@@ -95,10 +96,10 @@ class Localisation:
                 fault = str(error)
         if found := self._tree.motion(frame, base, stamp_ns, with_velocity=with_velocity):
             return found
-        raise SomError(f"no pose: {fault}")
+        raise SomError(f"no pose: {fault}", ReasonCode.POSE)
 
     def pose_near(self, motion: Odometry, stamp_ns: int) -> Pose:
-        """The vehicle's pose at another moment of the sweep whose `motion` is known."""
+        """The vehicle's pose at another time of the sweep whose `motion` is known."""
         if stamp_ns == motion.stamp_ns:
             return motion.pose
         try:

@@ -12,6 +12,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import Pose, make_cuboids
 from som_ros.core.messages import CameraFeatures, Stamped, Status, VehiclePosition
 from som_ros.core.mounts import frame_pose, is_scanned_from, mounts_of, place_sensor, resolve_mounts
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import (
     Cloud,
     ColourImage,
@@ -62,7 +63,7 @@ class Placement:
             try:
                 return self._of_a_pole(port, message, message.frame.lstrip("/"))
             except SomError as error:
-                return Unreadable(stamp_ns=message.stamp_ns, reason=str(error))
+                return Unreadable.of(message, error.reason())
         return message
 
     def _of_a_pole(self, port: str, message: Stamped, frame: str) -> Stamped:
@@ -90,7 +91,7 @@ class Placement:
             self._frames[name] = frame
             self._place()
         if name in self._faults:
-            raise SomError(self._faults[name])
+            raise SomError(self._faults[name], ReasonCode.CALIBRATION)
 
     def _links(self) -> list[tuple[str, str]]:
         """Each link above a frame that a mount or a sensor names, as parent and child. A root is its own."""

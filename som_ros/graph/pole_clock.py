@@ -1,15 +1,26 @@
-"""The clock that a pole's sources are held to: that of the best source by which vehicles name themselves."""
+"""The clock that a pole's sources are held to: that of the best source which identifies vehicles."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from statistics import median_low
 
 import numpy as np
 
 from som_ros.core import topics
-from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.limits import MAX_NAME, MAX_VEHICLES
-from som_ros.graph.clocks import MOST_BEHIND, SOURCES, ReferenceClock, apart
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
+from som_ros.graph.agenda import Agenda
+from som_ros.graph.clocks import (
+    MOST_BEHIND,
+    MOST_LATE,
+    SOURCES,
+    ReferenceClock,
+    apart,
+    latency_allowed,
+    out_of_step,
+)
 from som_ros.graph.feeds import NEVER, Feed
 
 _ONE_CLOCK_NS = round(MOST_BEHIND * NANOSECONDS)  # Two vehicles' latencies differ by less.
@@ -18,17 +29,19 @@ _HELD_NS = 3 * NANOSECONDS // 2  # after its last message, for which a source st
 
 
 class PoleClock(ReferenceClock):
-    def __init__(self, offsets: Mapping[str, float], namers: Sequence[str], frames: Sequence[Feed]) -> None:
-        """`namers` are the ports on which vehicles name themselves, the preferred first."""
+    """A lead is a message's stamp less its time of arrival."""
+
+    def __init__(self, offsets: Mapping[str, float], id_ports: Sequence[str], frames: Sequence[Feed]) -> None:
+        """`id_ports` are those on which vehicles identify themselves, the preferred first."""
         super().__init__(offsets)
-        self._namers, self._frames, self._vehicles = namers, frames, VehicleClocks()
+        self._id_ports, self._frames, self._vehicles = id_ports, frames, VehicleClocks()
         self._reference, self._reference_ns = topics.POSITION, NEVER
 
-    def take(self, port: str, sensor: str, vehicle: str, stamp_ns: int, now_ns: int) -> str:
+    def take(self, port: str, sensor: str, vehicle: str, stamp_ns: int, now_ns: int) -> Reason:
         """Why a vehicle's message cannot be matched with the reference's, or nothing. It may become that."""
         source, lead_ns = SOURCES.get(port) or sensor, stamp_ns - now_ns
-        if port not in self._namers or (
-            self._namers.index(port) > self._namers.index(self._reference)
+        if port not in self._id_ports or (
+            self._id_ports.index(port) > self._id_ports.index(self._reference)
             and now_ns - self._reference_ns <= _HELD_NS
         ):
             return self.fault(source, lead_ns)
@@ -38,25 +51,66 @@ class PoleClock(ReferenceClock):
                 return fault
         self._reference, self._reference_ns = port, now_ns
         self.heard("CSI" if source == "csi" else source, lead_ns)
-        return ""
+        return NO_REASON
+
+    def frame_fault(self, port: str, feed: Feed, lead_ns: int) -> Reason | None:
+        """None if a frame is in step. A late first one has no reason: its source may only be slow."""
+        source = topics.first_word(port)
+        if not (fault := self.fault(source, lead_ns, latency_allowed(feed.period_ns / NANOSECONDS))):
+            return None
+        return fault if feed.has_period else self.fault(source, lead_ns, MOST_LATE)
+
+    def aside_fault(self, sensor: str, lead_ns: int) -> Reason:
+        """Of a survey by one of the pole's sensors or, with no name, of another's message.
+
+        That is held to the pole's own sources, or to the node's clock while none has been heard.
+        """
+        if sensor:
+            return self.fault(sensor, lead_ns, MOST_LATE)
+        best_ns = self._best_lead_ns([feed for feed in self._frames if feed.leads_ns])
+        return out_of_step(lead_ns - (0 if best_ns == NEVER else best_ns))
+
+    def best_lead_ns(self, stamp_ns: int) -> int:
+        """That of the most punctual source that is alive at a stamp."""
+        return self._best_lead_ns([feed for feed in self._frames if feed.is_alive(stamp_ns)])
+
+    def _best_lead_ns(self, frames: Sequence[Feed]) -> int:
+        return max([self.lead_ns, *(median_low(feed.leads_ns) for feed in frames)])
 
 
 class VehicleClocks:
     """Each vehicle stamps its positions by a clock of its own. Those that most of them share are believed."""
 
     def __init__(self) -> None:
-        self._heard: dict[str, tuple[int, int]] = {}  # Each one's lead and arrival, the oldest first.
+        self._leads_ns: dict[str, int] = {}  # In the order in which the vehicles came.
+        self._by_lead, self._by_arrival = Agenda(), Agenda()
 
-    def fault(self, name: str, lead_ns: int, now_ns: int, frames_ns: Sequence[int]) -> str:
+    def fault(self, name: str, lead_ns: int, now_ns: int, frames_ns: Sequence[int]) -> Reason:
         """Why a position is on another clock, or nothing. The leads of the pole's frames break a tie."""
-        if name in self._heard or len(self._heard) < MAX_VEHICLES:
-            self._heard[name] = lead_ns, now_ns
-        self._heard = {key: heard for key, heard in self._heard.items() if now_ns - heard[1] < _VOTING_NS}
-        if all(abs(lead_ns - other_ns) < _ONE_CLOCK_NS for other_ns, _ in self._heard.values()):
-            return ""
-        leads_ns = np.array([other_ns for other_ns, _ in self._heard.values()])
-        is_alike = np.abs(leads_ns[:, None] - [*leads_ns, *frames_ns]) < _ONE_CLOCK_NS
-        votes = is_alike[:, : len(leads_ns)].sum(axis=1) + is_alike[:, len(leads_ns) :].any(axis=1) / 2
+        self._hear(name, lead_ns, now_ns)
+        if not self._by_lead or all(
+            abs(lead_ns - end_ns) < _ONE_CLOCK_NS for end_ns in self._by_lead.span_ns
+        ):
+            return NO_REASON
+        leads_ns = np.array(list(self._leads_ns.values()))
+        votes = _alike(leads_ns, np.sort(leads_ns)) + (_alike(leads_ns, np.sort(frames_ns)) > 0) / 2
         ahead_ns = lead_ns - int(leads_ns[votes.argmax()])
-        is_stray = abs(ahead_ns) >= _ONE_CLOCK_NS
-        return f"its stamps are {apart(ahead_ns / NANOSECONDS)} the other vehicles'" * is_stray
+        if abs(ahead_ns) < _ONE_CLOCK_NS:
+            return NO_REASON
+        return Reason(ReasonCode.CLOCK, f"its stamps are {apart(ahead_ns / NANOSECONDS)} the other vehicles'")
+
+    def _hear(self, name: str, lead_ns: int, now_ns: int) -> None:
+        if name in self._leads_ns or len(self._leads_ns) < MAX_VEHICLES:
+            self._leads_ns[name] = lead_ns
+            self._by_lead.put(name, lead_ns)
+            self._by_arrival.put(name, now_ns)
+        for gone in self._by_arrival.until(now_ns - _VOTING_NS):
+            del self._leads_ns[gone]
+            self._by_lead.discard(gone)
+            self._by_arrival.discard(gone)
+
+
+def _alike(leads_ns: Array, sorted_ns: Array) -> Array:
+    """For each lead, how many of the sorted ones are on its clock."""
+    first = np.searchsorted(sorted_ns, leads_ns - _ONE_CLOCK_NS, side="right")
+    return np.asarray(np.searchsorted(sorted_ns, leads_ns + _ONE_CLOCK_NS) - first)

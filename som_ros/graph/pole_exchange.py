@@ -19,6 +19,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.limits import MAX_COORDINATE, MAX_NAME, MAX_OBJECTS
 from som_ros.core.messages import PoleLinks, PoleTracks, Stamped, Tracks
+from som_ros.core.reasons import Reason
 from som_ros.core.site import Site
 from som_ros.graph.checks import TRACK_ROWS, check_links, check_tracks, sound_tracks
 from som_ros.graph.feeds import NEVER
@@ -37,7 +38,7 @@ class PoleExchange:
         self._taken_ns = dict.fromkeys(neighbours, NEVER)
         self._newest_ns = dict.fromkeys([*neighbours, rsu.id], NEVER)  # The stamp of each one's last tracks.
 
-    def admit(self, message: Stamped, clock_fault: str, now_ns: int) -> bool:
+    def admit(self, message: Stamped, clock_fault: Reason, now_ns: int) -> bool:
         """Whether a message is a neighbour's, and wanted. Raises SomError if it is not to be believed."""
         if not isinstance(message, PoleLinks | PoleTracks):
             raise SomError(getattr(message, "reason", "it is unreadable"))
@@ -46,7 +47,7 @@ class PoleExchange:
         try:
             self._check(message, clock_fault)
         except SomError as error:
-            raise SomError(f"{pole[:MAX_NAME]}: {error}") from None
+            raise SomError.of(error.reason().about(pole[:MAX_NAME])) from None
         self._heard_ns[pole] = now_ns
         if isinstance(message, PoleLinks):
             return True
@@ -57,13 +58,13 @@ class PoleExchange:
         self._newest_ns[pole], self._taken_ns[pole] = message.stamp_ns, now_ns
         return True
 
-    def _check(self, message: PoleLinks | PoleTracks, clock_fault: str) -> None:
+    def _check(self, message: PoleLinks | PoleTracks, clock_fault: Reason) -> None:
         if message.pole not in self._heard_ns:
             raise SomError("the site file has no such pole")
         if message.frame != self._site.frame:
             raise SomError(f"its frame is {message.frame[:MAX_NAME]!r}, not the site's {self._site.frame!r}")
         if clock_fault:
-            raise SomError(clock_fault)
+            raise SomError.of(clock_fault)
         if isinstance(message, PoleLinks):
             check_links(message, {self._pole, *self._heard_ns})
         elif not self._is_far(message):
@@ -89,7 +90,9 @@ class PoleExchange:
             frame=self._site.frame,
             site=self._site.name,
             pole=self._pole,
-            vehicle_ids=tuple(name * (name in named) for name in map(tracks.vehicle_ids.__getitem__, rows)),
+            vehicle_ids=tuple(
+                name if name in named else "" for name in map(tracks.vehicle_ids.__getitem__, rows)
+            ),
             **{name: getattr(tracks, name)[rows] for name in TRACK_ROWS},
         )
 

@@ -18,8 +18,9 @@ from som_ros.core.messages import (
     Outlines,
     Result,
     Stamped,
-    Status,
+    invalid_for,
 )
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import (
     CameraInfo,
     Cloud,
@@ -28,6 +29,7 @@ from som_ros.core.sensors import (
     Detections2D,
     Transforms,
     Unreadable,
+    fault_of,
 )
 from som_ros.core.site import Site
 from som_ros.frontends.camera import CameraFrontend, CameraSettings
@@ -37,7 +39,6 @@ from som_ros.frontends.scan import ScanFrontend, ScanSettings, compile_kernels
 from som_ros.frontends.survey import SurveyFrontend
 from som_ros.graph.stage import Outputs, Stage
 from som_ros.graph.surveys import SURVEY_PERIOD_NS, surveyors
-from som_ros.radio.direct_path import has_aliases
 
 _DETECTIONS_GONE_NS = 3 * NANOSECONDS  # Three periods of a slow detector.
 _FIRST_SURVEYS = 3  # A scene registers a new sensor by this many scans in a row.
@@ -57,10 +58,10 @@ class _FrameStage(Stage):
         output = next(iter(self.outputs))
         try:
             if isinstance(message, Unreadable):
-                raise SomError(message.reason)
+                raise SomError.of(fault_of(message))
             return [(output, self._step(message))]
         except SomError as error:
-            fault = self._features(stamp_ns=message.stamp_ns, status=Status.INVALID, reason=str(error))
+            fault = self._features(stamp_ns=message.stamp_ns, **invalid_for(error.reason()))
             return [(output, fault)]
 
     def _step(self, frame: Stamped) -> Stamped:
@@ -199,15 +200,12 @@ class CsiStage(Stage):
         assert isinstance(message, Csi | Unreadable)
         try:
             if isinstance(message, Unreadable):
-                raise SomError(message.reason)
+                raise SomError.of(fault_of(message))
             features = self._frontend.step(message)
-            if features.status == Status.DEGRADED and has_aliases(features):
+            if ReasonCode.AMBIGUOUS in features.reason_codes:
                 self._alarm = features.reason
         except SomError as error:
             features = CsiFeatures(
-                stamp_ns=message.stamp_ns,
-                vehicle_id=message.vehicle_id,
-                status=Status.INVALID,
-                reason=str(error),
+                stamp_ns=message.stamp_ns, vehicle_id=message.vehicle_id, **invalid_for(error.reason())
             )
         return [(topics.CSI_FEATURES, features)]

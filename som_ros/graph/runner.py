@@ -12,6 +12,7 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import Stamped
+from som_ros.core.reasons import Reason, ReasonCode
 from som_ros.core.sensors import CameraInfo, Transforms, Unreadable
 from som_ros.core.site import Site
 from som_ros.graph.clocks import clock_offsets, corrected
@@ -142,7 +143,7 @@ class Runner:
         if stream is fresh and name and self._usual_lead_ns is not None:
             ahead_ns = fresh.leads_ns[0] - self._usual_lead_ns
             if ahead_ns > _REWIND_NS:  # A newcomer has no past, so its first stamp is held to the others'.
-                return self._leapt(message, name, ahead_ns)
+                return self._leapt(message, ahead_ns)
         if len(self._streams) > _MAX_STREAMS:
             del self._streams[next(iter(self._streams))]
         step_ns, ahead_ns = stamp_ns - stream.newest_ns, fresh.leads_ns[0] - max(stream.leads_ns)
@@ -151,9 +152,9 @@ class Runner:
         is_leap = ahead_ns > (_LEAP_NS if stream.step_ns else _REWIND_NS) and step_ns > 2.5 * stream.step_ns
         stream.has_leapt = is_leap and not stream.has_leapt  # A second in a row is a new clock.
         if stream.has_leapt:
-            return self._leapt(message, name, ahead_ns)
+            return self._leapt(message, ahead_ns)
         if stream.repeats >= 2:
-            return Unreadable(stamp_ns=stamp_ns, vehicle_id=name, reason="its stamps do not advance")
+            return Unreadable.of(message, Reason(ReasonCode.CLOCK, "its stamps do not advance"))
         stream.arrival_ns, is_sure = self._now_ns, stream.late >= _REWIND_MESSAGES
         if stream.late and name and (not stream.step_ns or (is_sure and self._is_alone(port))):
             self._streams[port, name] = fresh
@@ -170,9 +171,9 @@ class Runner:
         others = (each for each in self._streams.values() if self._now_ns - each.arrival_ns < _LEAP_NS)
         return port == topics.POSITION and any(each.step_ns and not each.late for each in others)
 
-    def _leapt(self, message: Stamped, name: str, ahead_ns: int) -> Unreadable:
-        reason = f"its stamp is {ahead_ns / NANOSECONDS:.1f} s ahead"
-        return Unreadable(stamp_ns=message.stamp_ns - ahead_ns, vehicle_id=name, reason=reason)
+    def _leapt(self, message: Stamped, ahead_ns: int) -> Unreadable:
+        reason = Reason(ReasonCode.CLOCK, f"its stamp is {ahead_ns / NANOSECONDS:.1f} s ahead")
+        return Unreadable.of(message, reason, message.stamp_ns - ahead_ns)
 
 
 def _pole_digest(site: Site | None) -> str:

@@ -20,6 +20,7 @@ from som_ros.channel.limits import MAX_TEXT, MAX_VEHICLES, fault_in
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import LidarFeatures, Stamped, Status
+from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.site import Rsu, Site
 
 SURVEY_PERIOD_NS = 450_000_000  # One scan in five at 10 Hz, with jitter, which is as often as a scene looks.
@@ -44,7 +45,7 @@ class Survey(NamedTuple):
 
 
 class Surveys:
-    """Scans that have passed the checks wait here for a moment at which no beam does."""
+    """Scans that have passed the checks wait here until no beam does."""
 
     def __init__(self, site: Site) -> None:
         rsu = site.need_rsu()
@@ -55,19 +56,19 @@ class Surveys:
         self._taken_ns: dict[str, int] = {}
         self._recent_ns: deque[int] = deque(maxlen=_MOST_A_SECOND)
 
-    def offer(self, port: str, scan: Stamped, now_ns: int) -> str:
+    def offer(self, port: str, scan: Stamped, now_ns: int) -> Reason:
         """Keep a scan if it is wanted. Says what is wrong with it, if anything is."""
         sensor = self.sensors[port]
         if not isinstance(scan, LidarFeatures) or scan.status == Status.INVALID:
-            return ""  # Its front-end's diagnostics say why.
+            return NO_REASON  # Its front-end's diagnostics say why.
         if not 0 < len(scan.vehicle_id) <= MAX_TEXT:
-            return f"its vehicle_id must have 1 to {MAX_TEXT} characters"
+            return Reason(ReasonCode.INVALID_INPUT, f"its vehicle_id must have 1 to {MAX_TEXT} characters")
         if fault := fault_in(scan, self._frame):
             return fault
         is_near = math.dist(scan.origin, self._station) <= _FARTHEST
         if is_near and (scan.voxels.size or scan.ranges.size) and (sensor or self._admit(scan, now_ns)):
             self._waiting.append(Survey(sensor, replace(scan, reason=scan.reason[:MAX_TEXT]), now_ns))
-        return ""
+        return NO_REASON
 
     def due(self, now_ns: int, *, is_idle: bool) -> list[Survey]:
         """Those that have waited long enough or, in a pause, the next one."""

@@ -37,12 +37,15 @@ import numpy as np
 
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.limits import MAX_VEHICLES
+from som_ros.core.reasons import Reason, ReasonCode
 from som_ros.radio.delays import delay_grid, row_powers
 from som_ros.radio.paths import FEW_ANTENNAS, ResolvedPaths, resolve_paths
 
 AMBIGUOUS = 1.0  # Added to the deviation of a sine that has such aliases. No other deviation is as large.
 ALIASES = 4
-JUMPING = "the antennas' phases jump, or need `som calibrate`"
+JUMPING = Reason(
+    ReasonCode.AMBIGUOUS | ReasonCode.CALIBRATION, "the antennas' phases jump, or need `som calibrate`"
+)
 
 _QUARTER = 2 * pi / ALIASES
 _TURNS = np.array([1, 1j, -1, -1j])

@@ -18,6 +18,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array, Pose
 from som_ros.core.limits import MAX_COORDINATE
 from som_ros.core.messages import Stamped, Status
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import (
     CameraInfo,
     Cloud,
@@ -37,7 +38,7 @@ from som_ros.recording.images import decode_colour, decode_depth, encode_colour,
 Fields = dict[str, Any]
 M = TypeVar("M", bound=Stamped)
 
-_PLAIN = {"bool": bool, "float": float, "int": int, "Status": int, "str": str}
+_PLAIN = {"bool": bool, "float": float, "int": int, "ReasonCode": int, "Status": int, "str": str}
 _STANDARD: dict[type[Stamped], str] = {
     ColourImage: "sensor_msgs/msg/Image",
     DepthImage: "sensor_msgs/msg/Image",
@@ -95,7 +96,8 @@ def decode_or_flag(kind: type[Stamped], message: Any) -> Stamped:
         return decode(kind, message)
     except SomError as error:
         vehicle_id = getattr(message, "vehicle_id", "")
-        return Unreadable(**_header(message), reason=str(error), vehicle_id=vehicle_id)
+        codes = error.reason().codes
+        return Unreadable(**_header(message), reason=str(error), reason_codes=codes, vehicle_id=vehicle_id)
 
 
 def encode(value: Stamped) -> Fields:
@@ -164,6 +166,8 @@ def _read_field(field: dataclasses.Field[Any], message: Any) -> Any:
         return _read_vector(value)
     if field.type == "Pose":
         return _read_pose(value)
+    if field.type == "ReasonCode":
+        return ReasonCode.known(value)
     if field.type == "Status":
         return Status(min(value, Status.INVALID))
     return tuple(value) if isinstance(value, list) else value

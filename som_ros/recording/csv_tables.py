@@ -26,6 +26,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.files import staged
 from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamPrediction, Result, Scatterers, Stamped, Status, Tracks
+from som_ros.core.reasons import ReasonCode
 
 Row = dict[str, Any]
 
@@ -57,7 +58,11 @@ def _named(names: Iterable[str], values: Array | None, prefix: str = "") -> Row:
 
 def _state(message: Result) -> Row:
     names = {status.value: status.name for status in Status}
-    return {"status": names.get(message.status, message.status), "reason": message.reason}
+    return {
+        "status": names.get(message.status, message.status),
+        "reason": message.reason,
+        "reason_codes": ReasonCode(message.reason_codes).words,
+    }
 
 
 def _beam_rows(pole: str, beam: BeamPrediction) -> Iterator[Row]:

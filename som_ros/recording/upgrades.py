@@ -14,6 +14,8 @@ from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
 from som_ros.core.errors import SomError
+from som_ros.core.messages import Status
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import Detections2D, Detections3D
 from som_ros.recording.codec import decode, encode, message_type
 from som_ros.recording.typestore import DECODING_ERRORS, serialise, typestore
@@ -34,8 +36,11 @@ GAINED: dict[str, dict[str, Any]] = {
         "blockage_duration": math.nan,
         "blocker_id": -1,
         "serving_pole": "",
+        "reason_codes": 0,
     },
     "som_ros/msg/BeamReport": {"absolute": False},
+    "som_ros/msg/CameraFeatures": {"reason_codes": 0},
+    "som_ros/msg/CsiFeatures": {"reason_codes": 0},
     "som_ros/msg/DepthFeatures": {
         "origin": typestore().types["geometry_msgs/msg/Point"](math.nan, math.nan, math.nan),
         "ray_steps": np.full(2, math.nan),
@@ -47,6 +52,7 @@ GAINED: dict[str, dict[str, Any]] = {
         "ground_points": np.zeros(0, np.float32),
         "elevations": np.zeros(0, np.float32),
         "ranges": np.zeros(0, np.uint8),
+        "reason_codes": 0,
     },
     "som_ros/msg/ChannelPaths": {
         "los_probability": math.nan,
@@ -56,6 +62,7 @@ GAINED: dict[str, dict[str, Any]] = {
         "blockage_time": math.nan,
         "blockage_duration": math.nan,
         "blocker_id": -1,
+        "reason_codes": 0,
     },
     "som_ros/msg/LidarFeatures": {
         "ground_points": np.zeros(0, np.int16),
@@ -64,8 +71,10 @@ GAINED: dict[str, dict[str, Any]] = {
         "elevations": np.zeros(0, np.float32),
         "ranges": np.zeros(0, np.uint8),
         "mount_accuracy": np.full(2, math.nan),
+        "reason_codes": 0,
     },
     "som_ros/msg/PathTruth": {"departures": np.zeros(0), "arrivals": np.zeros(0)},
+    "som_ros/msg/Scatterers": {"reason_codes": 0},
     "som_ros/msg/VehicleTruth": {"kinds": []},
 }
 
@@ -89,7 +98,10 @@ def upgraded(type_name: str, data: bytes) -> bytes:
     with suppress(*DECODING_ERRORS):
         old: Any = first_typestore().deserialize_cdr(data, type_name)
         fields = {field.name: getattr(old, field.name) for field in dataclasses.fields(old)}
-        message = typestore().types[type_name](**fields, **GAINED[type_name])
+        fields |= GAINED[type_name]
+        if fields.get("status", Status.OK) != Status.OK:
+            fields["reason_codes"] = ReasonCode.OTHER.value
+        message = typestore().types[type_name](**fields)
         return bytes(typestore().serialize_cdr(message, type_name))
     return data
 

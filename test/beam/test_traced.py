@@ -9,6 +9,7 @@ from som_ros.beam.geometric import Geometric
 from som_ros.beam.indirect import Surfaces
 from som_ros.beam.traced import Traced
 from som_ros.core.messages import BeamReport, CsiFeatures
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import Detections3D
 from som_ros.radio.arrays import direction_to
 from som_ros.radio.codebook import Codebook
@@ -82,10 +83,10 @@ def test_a_lorry_is_announced_with_its_time_its_length_and_its_track(passed):
         assert beams[time].blockage_duration == pytest.approx(END - ONSET, abs=0.25)
         assert beams[time].blocker_id == tracks.ids[tracks.cuboids[:, 3].argmax()]
     assert beams[4.4].los_probability < 0.3 and beams[4.4].blockage_time == 0
-    assert "cut" in beams[4.4].doubt
+    assert beams[4.4].reason.codes == ReasonCode.BLOCKED
     for time in 2.5, 6.0:
         assert beams[time].blockage_probability < 0.2 and beams[time].los_probability > 0.8
-        assert np.isnan(beams[time].blockage_time) and beams[time].blocker_id == -1 and not beams[time].doubt
+        assert np.isnan(beams[time].blockage_time) and beams[time].blocker_id == -1 and not beams[time].reason
 
 
 def test_in_the_shadow_a_probe_goes_to_the_wall_and_the_angle_stays_on_the_car(passed):

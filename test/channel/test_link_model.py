@@ -16,6 +16,7 @@ from som_ros.channel.scheme import ChannelScheme, Propagation, Rays, Route
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import ChannelPaths, LidarFeatures, PathKind, Scatterers, Status
+from som_ros.core.reasons import Reason, ReasonCode
 from som_ros.graph.channel_stage import ChannelSettings, ChannelStage
 from som_ros.recording.replay import graph_for, replay
 
@@ -89,7 +90,9 @@ def test_a_schemes_own_figures_replace_those_from_the_clusters():
     [({}, "unseen"), ({"status": Status.DEGRADED, "reason": "dirty"}, "a: dirty; unseen")],
 )
 def test_a_doubt_degrades_both_messages(fields, reason):
-    (both,) = answers(lambda link, _: echoes(link, [(0, 9, 2)], doubt="unseen"), **fields)
+    (both,) = answers(
+        lambda link, _: echoes(link, [(0, 9, 2)], reason=Reason(ReasonCode.NOT_SEEN, "unseen")), **fields
+    )
     assert [(message.status, message.reason) for message in both] == [(Status.DEGRADED, reason)] * 2
 
 

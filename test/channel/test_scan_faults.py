@@ -5,6 +5,7 @@ import pytest
 from helpers import scan
 
 from som_ros.channel.limits import MAX_BODY_POINTS, MAX_GROUND_POINTS, MAX_RANGES, MAX_ROWS, fault_in
+from som_ros.core.reasons import NO_REASON
 
 PLAIN = scan("a", (0, 0, 2))
 WITH_IMAGE = replace(
@@ -16,7 +17,7 @@ WITH_IMAGE = replace(
 
 
 def test_a_scan_is_valid_with_or_without_a_range_image():
-    assert fault_in(PLAIN, "map") == fault_in(WITH_IMAGE, "map") == ""
+    assert fault_in(PLAIN, "map") == fault_in(WITH_IMAGE, "map") == NO_REASON
 
 
 @pytest.mark.filterwarnings("error")
@@ -45,4 +46,4 @@ def test_a_scan_is_valid_with_or_without_a_range_image():
     ],
 )
 def test_a_field_that_a_kernel_could_not_index_or_trust_is_refused(name, value, cause):
-    assert cause in fault_in(replace(WITH_IMAGE, **{name: value}), "map")
+    assert cause in fault_in(replace(WITH_IMAGE, **{name: value}), "map").text

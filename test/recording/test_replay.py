@@ -42,7 +42,7 @@ def test_an_output_bag_and_the_cache_hold_exactly_what_was_sent(street, tmp_path
 
 def test_every_message_file_has_the_fields_of_its_dataclass():
     for path in MESSAGES.glob("*.msg"):
-        if path.stem != "Receipt":
+        if path.stem not in ("Receipt", "ReasonCode"):
             ours = {f.name.removesuffix("_ns") for f in dataclasses.fields(getattr(messages, path.stem))}
             theirs = {
                 n.removesuffix("_real").removesuffix("_imag")

@@ -63,7 +63,7 @@ def _usable(bag: Bag, nodes: dict[str, NodeSpec], duration: float) -> Iterator[S
         assert isinstance(scan, LidarFeatures | Outlines)
         name, fault = senders.get(topic, ""), scan.reason if scan.status == Status.INVALID else ""
         if isinstance(scan, LidarFeatures):
-            name, fault = name or scan.vehicle_id, fault or fault_in(scan, bag.site.frame)
+            name, fault = name or scan.vehicle_id, fault or fault_in(scan, bag.site.frame).text
             scan, has_any = replace(scan, vehicle_id=name), has_any or not fault
         if fault:
             counts[name], faults[name] = counts[name] + 1, fault
