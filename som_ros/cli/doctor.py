@@ -12,9 +12,9 @@ from som_ros.cli.tables import print_table
 
 
 def doctor(as_json: AsJson = False) -> None:
-    """Say what is installed, what is missing, and the command that mends it.
+    """Say what is installed, what is missing, and the command that fixes it.
 
-    It imports each package in a process of its own, so it needs only typer. It also checks the bundled data,
+    It imports the packages in other processes, so it needs only typer. It also checks the bundled data,
     the kernels, LLVM, ONNX Runtime's providers, ROS and the built messages, the room in /dev/shm, and the DDS
     settings. The status is 1 only if the base install is broken. The JSON has `ok` and a list `checks`, each
     with `part`, `name`, `status`, `detail` and `remedy`.

@@ -6,7 +6,7 @@ import pytest
 
 from som_ros.cli.checkup import checks, probes
 from som_ros.cli.checkup.finding import Finding, ask
-from som_ros.cli.checkup.packages import check_package
+from som_ros.cli.checkup.packages import PACKAGES, check_packages
 from som_ros.core.files import CONFIG, MESSAGES
 from som_ros.nodes.network import PROFILE_VARIABLES
 
@@ -26,7 +26,9 @@ OLD, NEW = PROFILE_VARIABLES
 def test_a_package_is_judged_by_importing_it(tmp_path, monkeypatch, source, status, detail, remedy):
     (tmp_path / "tqdm.py").write_text(source)
     monkeypatch.syspath_prepend(tmp_path)
-    finding = check_package("base", "tqdm")
+    monkeypatch.setitem(PACKAGES, "base", {name: PACKAGES["base"][name] for name in ("tqdm", "json5")})
+    finding, other = check_packages("base")
+    assert (other.name, other.status) == ("json5", "ok")
     assert finding.status == status
     assert detail in finding.detail
     assert remedy in finding.remedy

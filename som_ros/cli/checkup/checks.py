@@ -9,12 +9,13 @@ import sys
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from xml.etree import ElementTree
 
 from som_ros.cli.checkup import probes
 from som_ros.cli.checkup.finding import Finding, ask
-from som_ros.cli.checkup.packages import INSTALL_LLVM, PACKAGES, check_package, pip
+from som_ros.cli.checkup.packages import INSTALL_LLVM, PACKAGES, check_packages, pip
 from som_ros.core.files import CONFIG, MESSAGES, MODELS, RECORDINGS
 from som_ros.nodes import network as reach
 
@@ -38,15 +39,14 @@ _BUNDLED = {
 
 
 def check_all() -> list[Finding]:
-    packages = {
-        part: [partial(check_package, part, module) for module in PACKAGES[part]] for part in PACKAGES
-    }
-    packages["base"].append(partial(bundled_data))
-    packages["sim"].append(partial(_probed, "sim", "LLVM 19", probes.llvm, "LLVM-19", INSTALL_LLVM))
+    llvm = partial(_probed, "sim", "LLVM 19", probes.llvm, "LLVM-19", INSTALL_LLVM)
     kernels = partial(_probed, "start", "kernels", probes.kernels, "som_ros.graph.warm_up", "som compile")
-    checks = [*(check for part in packages.values() for check in part), kernels, gpu, *_ros_checks()]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool:
-        findings = list(pool.map(lambda check: check(), checks))
+        packages = pool.map(check_packages, PACKAGES)
+        others = pool.map(lambda check: check(), [bundled_data, llvm, kernels, gpu, *_ros_checks()])
+        findings = [*chain.from_iterable(packages), *others]
+    parts = list(dict.fromkeys(finding.part for finding in findings))
+    findings.sort(key=lambda finding: parts.index(finding.part))
     if _SHARED_MEMORY.is_dir() and (CONFIG / "fastdds-frames.xml").is_file():
         findings.append(shared_memory(shutil.disk_usage(_SHARED_MEMORY).free))
     return findings + _network_checks(next(finding for finding in findings if finding.name == "rclpy"))

@@ -10,7 +10,7 @@ from contextlib import suppress
 from importlib import metadata
 
 from som_ros.cli.checkup import probes
-from som_ros.cli.checkup.finding import Finding, ask
+from som_ros.cli.checkup.finding import Finding, Status, ask_each
 from som_ros.core.files import SETUP
 
 # What to import, where a distribution's own name is no module or leaves its compiled parts unloaded.
@@ -51,10 +51,13 @@ PACKAGES = {
 }
 
 
-def check_package(part: str, module: str) -> Finding:
-    requirement = PACKAGES[part][module]
+def check_packages(part: str) -> list[Finding]:
+    answers = ask_each(probes.version, [(module, _name(line)) for module, line in PACKAGES[part].items()])
+    return [_judged(part, line, *each) for line, each in zip(PACKAGES[part].values(), answers, strict=True)]
+
+
+def _judged(part: str, requirement: str, status: Status, detail: str) -> Finding:
     name = _name(requirement)
-    status, detail = ask(probes.version, module, name)
     if status == "ok":
         if not _violates(detail, requirement):
             return Finding(part, name, status, detail)

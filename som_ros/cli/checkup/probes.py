@@ -16,20 +16,22 @@ class Outdated(Exception):
     """It loads, but is not the version that is needed."""
 
 
-def answer(probe: str, *arguments: str) -> None:
-    """Print a probe's status and detail. What a library prints goes to standard error."""
-    out = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+def answer(probe: str, questions: list[list[str]]) -> None:
+    """Print a status and detail for each list of arguments. What a library prints goes to standard error."""
+    with os.fdopen(os.dup(1), "w") as out:
+        os.dup2(2, 1)
+        json.dump([_outcome(probe, arguments) for arguments in questions], out)
+
+
+def _outcome(probe: str, arguments: list[str]) -> tuple[str, str]:
     try:
-        result = "ok", globals()[probe](*arguments)
+        return "ok", globals()[probe](*arguments)
     except Outdated as error:
-        result = "outdated", str(error)
+        return "outdated", str(error)
     except Exception as error:
         absent = isinstance(error, ModuleNotFoundError) and f"{arguments[0]}.".startswith(f"{error.name}.")
         reason = " ".join(str(error).split())[:200] or type(error).__name__
-        result = ("missing", "not found") if absent else ("broken", reason)
-    with out:
-        json.dump(result, out)
+        return ("missing", "not found") if absent else ("broken", reason)
 
 
 def version(module: str, distribution: str) -> str:
