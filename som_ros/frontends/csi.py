@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from math import log
+from functools import cache
+from math import log, log2
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic import Field
 from scipy.linalg import orth
 
+from som_ros.core.compiled import kernel
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.limits import MAX_CSI_VALUES, check_count
@@ -20,7 +22,7 @@ from som_ros.core.site import LinearArray
 from som_ros.core.site_sensors import EXACT, Accuracy
 from som_ros.frontends.csi_calibration import CsiCalibration, Findings
 from som_ros.radio.arrays import dft_sines, from_sines, responses, steering
-from som_ros.radio.delays import delay_grid
+from som_ros.radio.delays import delay_grid, row_powers, signature
 from som_ros.radio.jumps import AMBIGUOUS, JUMPING, JumpWatch
 from som_ros.radio.layout import LayoutWatch
 from som_ros.radio.nulls import occupied
@@ -29,6 +31,7 @@ from som_ros.radio.panel_paths import PanelResolver
 from som_ros.radio.paths import ResolvedPaths, resolve_paths
 from som_ros.radio.silence import SilenceWatch
 
+_LARGE = 1e150  # Its square is still finite.
 _NOISE_PEAK = 3.0  # A path must stand this far above the highest peak that noise would give.
 
 
@@ -45,8 +48,20 @@ class MajorBeams(NamedTuple):
 
 def beam_energy(response: Array, codebook: Array, snr: float) -> Array:
     """Eq. 2, for a (subcarriers, antennas) response and a (beams, antennas) codebook."""
-    heard = response.dot(codebook.conj().T)
-    return np.asarray(np.log2(1 + snr * (heard.real**2 + heard.imag**2)).sum(axis=0) / len(response))
+    return _mean_rates(response.astype(complex, copy=False).dot(codebook.conj().T), float(snr))
+
+
+@kernel
+def _mean_rates(heard: Array, snr: float) -> Array:
+    """Of each column. A sum of logarithms is taken as that of a product, for as long as that stays finite."""
+    rates = np.zeros(heard.shape[1])
+    for beam in range(len(rates)):
+        product = 1.0
+        for value in heard[:, beam]:
+            if (product := product * (1 + snr * (value.real**2 + value.imag**2))) > _LARGE:
+                rates[beam], product = rates[beam] + log2(product), 1.0
+        rates[beam] = (rates[beam] + log2(product)) / len(heard)
+    return rates
 
 
 def major_beams(response: Array, codebook: Array, snr: float, count: int) -> MajorBeams:
@@ -77,14 +92,23 @@ def _energy(values: Array) -> float:
     return float(np.vdot(values, values).real)
 
 
+@cache
+def _compile_kernels() -> None:
+    """So that no sounding waits for them."""
+    response, subcarriers = np.ones((4, 2), complex), np.arange(4.0)
+    grid = delay_grid(subcarriers, 2)
+    JumpWatch(0.5).step("", 0, response, subcarriers, resolve_paths(response, subcarriers, 0.5))
+    occupied(response, grid)
+    row_powers(signature(grid.taps(response)).astype(np.complex64)[None])
+    beam_energy(response, response, 1.0)
+
+
 class CsiFrontend:
     """`accuracy` is that of the antennas' phases, where the site file states none."""
 
     def __init__(self, array: LinearArray, settings: CsiSettings, *, accuracy: Accuracy = EXACT) -> None:
         self._array, self._settings, self._panel = array, settings, Panel(array)
-        resolve_paths(
-            np.ones((1, 2), complex), np.zeros(1), 0.5
-        )  # So that no sounding waits for its kernels.
+        _compile_kernels()
         panel, sines = self._panel, dft_sines(settings.codebook_size)
         self._layout, self._silence, self._jumps = LayoutWatch(), SilenceWatch(), JumpWatch(panel.pitch)
         self._resolver = None if panel.is_plain else PanelResolver(panel)

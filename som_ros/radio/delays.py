@@ -7,7 +7,9 @@ from functools import lru_cache
 import numpy as np
 from scipy import fft
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 
 _FINEST = (
     8  # Steps in the narrowest gap. Off such a grid, a phase errs by pi / 16 at most within that gap's cycle.
@@ -68,8 +70,17 @@ def delay_grid(subcarriers: Array, antennas: int) -> DelayGrid:
 
 def row_powers(values: Array) -> Array:
     """The squared norm of each row of a complex matrix."""
-    parts = np.ascontiguousarray(values).view(values.real.dtype)
-    return np.asarray(np.einsum("ij,ij->i", parts, parts))
+    return powers_of_rows(plain(values, values.dtype.type))
+
+
+@kernel
+def powers_of_rows(values: Array) -> Array:
+    """`row_powers` for kernels."""
+    powers = np.zeros(len(values))
+    for row in range(len(values)):
+        for value in values[row]:
+            powers[row] += value.real**2 + value.imag**2
+    return powers
 
 
 def strongest_taps(taps: Array, count: int) -> Array:
@@ -78,8 +89,10 @@ def strongest_taps(taps: Array, count: int) -> Array:
     return np.asarray(row_powers(taps).argpartition(-count)[-count:])
 
 
+@kernel
 def signature(taps: Array) -> Array:
     """Each antenna's gain at the strongest delay, of unit norm. It needs no knowledge of the array."""
-    powers = row_powers(taps)
+    powers = powers_of_rows(taps)
     strongest = powers.argmax()
-    return np.asarray(taps[strongest].astype(complex) / max(float(powers[strongest]) ** 0.5, 1e-12))
+    gains: Array = taps[strongest].astype(np.complex128) / max(powers[strongest] ** 0.5, 1e-12)
+    return gains

@@ -35,10 +35,11 @@ from statistics import fmean
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.limits import MAX_VEHICLES
 from som_ros.core.reasons import Reason, ReasonCode
-from som_ros.radio.delays import delay_grid, row_powers
+from som_ros.radio.delays import delay_grid, powers_of_rows, row_powers
 from som_ros.radio.paths import FEW_ANTENNAS, ResolvedPaths, resolve_paths
 
 AMBIGUOUS = 1.0  # Added to the deviation of a sine that has such aliases. No other deviation is as large.
@@ -228,12 +229,19 @@ def _cost(paths: ResolvedPaths, size: int) -> float:
     return size * log(paths.unexplained + 1e-4) + 2 * log(2 * size) * len(paths.sines)
 
 
+@kernel
 def _audible(taps: Array) -> Array:
     """The strongest of some (delays, antennas) taps, from the strongest on, which gets unit norm."""
-    powers = row_powers(taps)
-    order = (-powers).argsort()[:_MOST_TAPS]
-    strongest = float(powers[order[0]]) + 1e-30
-    return np.asarray(taps[order[powers[order] + 1e-30 > _AUDIBLE * strongest]] / strongest**0.5)
+    powers, audible = powers_of_rows(taps), np.empty((_MOST_TAPS, taps.shape[1]), np.complex64)
+    strongest = powers.max() + 1e-30
+    for rank in range(_MOST_TAPS):
+        tap = powers.argmax()
+        if rank and powers[tap] + 1e-30 <= _AUDIBLE * strongest:
+            return audible[:rank]
+        powers[tap] = -np.inf
+        for antenna in range(taps.shape[1]):
+            audible[rank, antenna] = taps[tap, antenna] * strongest**-0.5
+    return audible
 
 
 def _power_of(steps: Array, taps: Array) -> float:

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.radio.delays import DelayGrid, row_powers
 
@@ -32,7 +33,7 @@ def occupied(response: Array, grid: DelayGrid) -> Array:
     places, longest_dropped = _unfilled(rows, powers), 1
     while len(places) > 3:
         values, own = (rows, powers) if len(places) == len(rows) else (rows[places], powers[places])
-        changes = own[1:] + own[:-1] - 2 * np.abs(np.einsum("ij,ij->i", values[1:], values[:-1].conj()))
+        changes = _changes(values, own)
         if changes.max() <= (least := _USUAL_CHANGES * _middle(changes)):
             break
         inner = slice(len(own) // 4, -(len(own) // 4))  # Guard bands can be most of the outer half.
@@ -58,6 +59,18 @@ def occupied(response: Array, grid: DelayGrid) -> Array:
             longest_dropped *= 2
         places = places[~is_dropped[runs]]
     return np.asarray(grid.order[places])
+
+
+@kernel
+def _changes(rows: Array, powers: Array) -> Array:
+    """The squared distance from each row to the next, at the common phase that makes it least."""
+    changes = np.empty(len(rows) - 1)
+    for row in range(len(changes)):
+        product = 0j
+        for antenna in range(rows.shape[1]):
+            product += rows[row + 1, antenna] * rows[row, antenna].conjugate()
+        changes[row] = powers[row] + powers[row + 1] - 2 * abs(product)
+    return changes
 
 
 def _unfilled(rows: Array, powers: Array) -> Array:

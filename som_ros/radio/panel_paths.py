@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 from som_ros.core.limits import check_count
 from som_ros.radio.delays import DelayGrid, delay_grid, strongest_taps
 from som_ros.radio.panel import Panel
@@ -66,7 +67,7 @@ class PanelResolver:
 
         # What each antenna hears at each path's delay.
         waves = fit.rows * fit.gains.T[:, self._group_of]
-        taps = together(fit.paths[-1]) @ waves + fit.columns.conj() @ fit.residual / len(samples)
+        taps = together(plain(fit.paths[-1])) @ waves + fit.columns.conj() @ fit.residual / len(samples)
         bounds = fit.spread * (fit.unexplained / samples.size / 2)
         variances = np.maximum(bounds, self._mismatch(fit, taps, grid)) + self._rivalry(fit, taps)
         paths, powers = fit.paths[[0, -1]], self._powers(fit)

@@ -9,13 +9,15 @@ is taken to be as large. If no plane wave fits, the deviation is 0.82, that of a
 from __future__ import annotations
 
 from functools import lru_cache
-from math import log
+from math import exp, log, sqrt
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 from som_ros.radio.delays import DelayGrid, delay_grid, row_powers, strongest_taps
 from som_ros.radio.plane_waves import Fit, refine
 
@@ -61,9 +63,19 @@ class _Sampling:
         if len(taps) > _SEARCHED_DELAYS:
             chosen = strongest_taps(taps, _SEARCHED_DELAYS)
             taps, delays = taps[chosen], delays[chosen]
-        spectrum = np.abs(taps.dot(self._beams))
-        row, column = divmod(int(spectrum.argmax()), len(self._sines))
-        return self._sines[column], delays[row], float(spectrum[row, column]) ** 2
+        row, column, power = _peak(taps.dot(self._beams))
+        return self._sines[column], delays[row], power
+
+
+@kernel
+def _peak(spectrum: Array) -> tuple[int, int, float]:
+    """The row and column of a complex matrix's largest value, and its power."""
+    peak, highest, values = 0, -1.0, spectrum.ravel()
+    for index in range(len(values)):
+        power = np.float64(values[index].real ** 2 + values[index].imag ** 2)
+        if power > highest:
+            peak, highest = index, power
+    return peak // spectrum.shape[1], peak % spectrum.shape[1], highest
 
 
 @lru_cache(maxsize=4)
@@ -102,17 +114,23 @@ def in_order(
     paths: Array, powers: Array, variances: Array, unexplained: float, grid: DelayGrid, spacing: float
 ) -> ResolvedPaths:
     """From a fit's (2, n) sines and delays, the latter in units of 1 / band."""
-    order = (-powers).argsort()
-    (sines, delays), period = paths[:, order], 1 / spacing
-    # Delays repeat with the subcarrier spacing. Far more paths are very late than very early.
-    late = (delays - delays[0]) / grid.band
-    return ResolvedPaths(
-        np.minimum(np.maximum((sines + period / 2) % period - period / 2, -1), 1),
-        late - grid.cycle * np.floor(late / grid.cycle + 0.25),
-        powers[order],
-        np.minimum(np.sqrt(variances[order]), _UNKNOWN),
-        unexplained,
-    )
+    table = _in_order(plain(paths), powers, variances, grid.band, grid.cycle, 1 / spacing)
+    return ResolvedPaths(table[0], table[1], table[2], table[3], unexplained)
+
+
+@kernel
+def _in_order(
+    paths: Array, powers: Array, variances: Array, band: float, cycle: float, period: float
+) -> Array:
+    table, left, first = np.empty((4, len(powers))), powers.copy(), paths[1, powers.argmax()]
+    for rank in range(len(powers)):
+        path = left.argmax()
+        left[path], late = -1.0, (paths[1, path] - first) / band
+        table[0, rank] = min(max((paths[0, path] + period / 2) % period - period / 2, -1.0), 1.0)
+        # Delays repeat with the subcarrier spacing. Far more paths are very late than very early.
+        table[1, rank] = late - cycle * np.floor(late / cycle + 0.25)
+        table[2, rank], table[3, rank] = powers[path], min(sqrt(variances[path]), _UNKNOWN)
+    return table
 
 
 def _pursue(samples: Array, sampling: _Sampling) -> Fit:
@@ -145,12 +163,17 @@ def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: Fit) -> tuple[F
 
 def outdone(delays: Array, strengths: Array) -> Array:
     """Which paths have a stronger one at their delay."""
-    return np.asarray(((together(delays) > 0.02) & (strengths > strengths[:, None])).any(axis=1))
+    return np.asarray(((together(plain(delays)) > 0.02) & (strengths > strengths[:, None])).any(axis=1))
 
 
+@kernel
 def together(delays: Array) -> Array:
     """(n, n), from 1 for paths that come at once to 0 for those that delay tells apart."""
-    return np.asarray(np.exp(np.square(delays[:, None] - delays) * -(_SAME_DELAY**-2)))
+    shares = np.empty((len(delays), len(delays)))
+    for first in range(len(delays)):
+        for second in range(len(delays)):
+            shares[first, second] = exp(-(((delays[first] - delays[second]) / _SAME_DELAY) ** 2))
+    return shares
 
 
 def presumed_echoes(band: float, antennas: Array | int) -> Array | float:
@@ -171,16 +194,32 @@ def _mismatch(fit: Fit, sampling: _Sampling, imbalance: float) -> Array:
     """
     count, antennas = fit.residual.shape
     freedom = antennas - 1.5  # Of one value for each antenna, less a complex gain and a real sine.
-    taps = (together(fit.paths[1]) * fit.gains).dot(fit.rows) + fit.columns.conj().dot(fit.residual) / count
-    fronts = taps * fit.rows.conj()  # Level, for a plane wave.
-    means = fronts.sum(axis=1, keepdims=True) / antennas
-    ripples = fronts / (means + 1e-30) - 1
-    # Echoes ripple the magnitudes as much as the phases. Errors of phase ripple those alone.
-    in_magnitude, in_phase = np.square(ripples.real).sum(axis=1), np.square(ripples.imag).sum(axis=1)
-    rest = in_phase + np.maximum(in_magnitude, in_phase)
     # Twice what noise leaves, which the bound has already. One subcarrier cannot tell it from echoes.
-    noise = 2 * fit.unexplained * freedom / (antennas * count**2) if count > 1 else 0
-    beside = np.minimum(np.maximum(rest - noise / (np.abs(means[:, 0]) ** 2 + 1e-60), 0) / antennas, 1e3)
+    noise = 2 * fit.unexplained * freedom / (antennas * count**2) if count > 1 else 0.0
+    beside = _beside(fit.paths[1], fit.gains, fit.rows, fit.columns, fit.residual, noise)
     presumed = presumed_echoes(sampling.grid.band, antennas)
     errors = (beside * (antennas / freedom) + 2 * imbalance) * (1 + 1 / freedom) + presumed
     return np.asarray(errors / (2 * sampling.aperture) + without_a_plane_wave(beside))
+
+
+@kernel
+def _beside(delays: Array, gains: Array, rows: Array, columns: Array, residual: Array, noise: float) -> Array:
+    """For each path of a fit, the power at its delay that is no plane wave, over its own."""
+    (count, antennas), shares = residual.shape, together(delays)
+    beside, front = np.empty(len(gains)), np.empty(antennas, np.complex128)
+    left = np.dot(np.conj(columns), residual)
+    for path in range(len(gains)):
+        for antenna in range(antennas):
+            tap = left[path, antenna] / count
+            for other in range(len(gains)):
+                tap += shares[path, other] * gains[other] * rows[other, antenna]
+            front[antenna] = tap * rows[path, antenna].conjugate()  # Level, for a plane wave.
+        mean, in_magnitude, in_phase = front.sum() / antennas, 0.0, 0.0
+        power = mean.real**2 + mean.imag**2 + 1e-60
+        for value in front:
+            ripple = value * mean.conjugate() * (1 / power) - 1
+            in_magnitude, in_phase = in_magnitude + ripple.real**2, in_phase + ripple.imag**2
+        # Echoes ripple the magnitudes as much as the phases. Errors of phase ripple those alone.
+        rest = in_phase + max(in_magnitude, in_phase)
+        beside[path] = min(max(rest - noise / power, 0.0) / antennas, 1e3)
+    return beside
