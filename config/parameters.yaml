@@ -7,6 +7,7 @@
     send_image: false         # add the 224 x 224 image that ResNet schemes take
     rectified: false          # the images are undistorted already; set for a topic named ..._rect
     device: "cpu"             # where its network runs: cpu or cuda
+    detection_period: 0.35    # beside depth or LiDAR, the least time between detections, in s; optical flow fills in
     detector_time: 0.0        # for a replay: how long the detector takes on the pole, in s
     vehicle_classes: "2, 3, 5, 7"  # the numbers of road vehicles' classes in another stack's detections
 

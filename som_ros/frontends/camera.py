@@ -10,14 +10,16 @@ import cv2
 import numpy as np
 from pydantic import Field
 
+from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import MODELS
-from som_ros.core.geometry import Array
+from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.limits import MAX_OBJECTS
 from som_ros.core.messages import THUMBNAIL, CameraFeatures, Stamped, degraded_by
 from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import CameraInfo, ColourImage, Detections2D
 from som_ros.core.site import BUNDLED, Rsu
+from som_ros.frontends.box_flow import BoxFlow
 from som_ros.frontends.calibration import (
     LensSettings,
     calibration_at,
@@ -38,6 +40,7 @@ _OTHER_NAMES = {
     "suv",
     "taxi",
 }  # As in VOC and nuScenes.
+_LONGEST_FLOW_NS = 125_000_000  # between two images: 10 Hz, with jitter
 _OVERHANG = 0.5  # Of the image's size. A box that reaches further outside is another image's.
 
 
@@ -46,6 +49,12 @@ class CameraSettings(LensSettings, NetworkSettings):
         default=0.0, ge=0, lt=1, description="the least score of a detection; 0 is the detector's own, or 0.3"
     )
     send_image: bool = Field(default=False, description="add the 224 x 224 image that ResNet schemes take")
+    detection_period: float = Field(
+        default=0.35,
+        ge=0,
+        le=1,
+        description="beside depth or LiDAR, the least time between detections, in s; optical flow fills in",
+    )
     detector_time: float = Field(
         default=0.0, ge=0, le=5, description="for a replay: how long the detector takes on the pole, in s"
     )
@@ -77,19 +86,40 @@ class CameraFrontend:
     def __init__(self, rsu: Rsu, settings: CameraSettings) -> None:
         path = detector_file(rsu)
         self._detector = Detector(path) if path else None
-        self._settings = settings
+        self._settings, self._flow = settings, None
+        # Optical flow's boxes drift, so they need a range sensor. The paper detects in every image.
+        has_range = any(sensor.kind in topics.SURVEYED for sensor in rsu.all_sensors.values())
+        if path and has_range and settings.detection_period and not settings.send_image:
+            self._flow = BoxFlow()
+        self._last_ns = self._detected_ns = 0
 
     def step(self, image: ColourImage, info: CameraInfo | None) -> CameraFeatures:
         if self._detector is None:
             raise SomError("the site file names no detector; make one with `som export`")
         info = calibration_for(image.pixels, info, self._settings)
-        boxes, scores = self._detector.detect(
-            image.pixels, self._settings.confidence or self._detector.confidence
-        )
+        boxes, scores = self._boxes(self._detector, image)
         small: Array = np.zeros(0, np.uint8)
         if self._settings.send_image:
             small = cv2.resize(image.pixels, (THUMBNAIL, THUMBNAIL), interpolation=cv2.INTER_AREA)
         return replace(_features(image, boxes, scores, info), image=small.ravel())
+
+    def _boxes(self, detector: Detector, image: ColourImage) -> tuple[Array, Array]:
+        """The detector's or, between its turns, the last image's as optical flow has moved them."""
+        flow, pixels, gap_ns, self._last_ns = (
+            self._flow,
+            image.pixels,
+            image.stamp_ns - self._last_ns,
+            image.stamp_ns,
+        )
+        follows_last = flow is not None and 0 < gap_ns <= _LONGEST_FLOW_NS and flow.can_follow(pixels)
+        is_due = image.stamp_ns - self._detected_ns >= self._settings.detection_period * NANOSECONDS
+        if flow and follows_last and not is_due:
+            return flow.follow(pixels)
+        boxes, scores = detector.detect(pixels, self._settings.confidence or detector.confidence)
+        self._detected_ns = image.stamp_ns
+        if flow:
+            flow.start(pixels, boxes[:MAX_OBJECTS], scores[:MAX_OBJECTS], follows_last=follows_last)
+        return boxes, scores
 
     def adopt(self, found: Detections2D, info: CameraInfo | None) -> CameraFeatures:
         """Another stack's boxes, in place of our detector's."""
