@@ -1,4 +1,4 @@
-"""The documented Python calls, for interfaces.py: `python interface_calls.py NAME ARGUMENT`.
+"""The documented Python calls, for interfaces.py: `python interface_calls.py NAME ARGUMENT...`.
 
 Each imports what it needs itself, as its imports are part of its cost.
 """
@@ -54,5 +54,25 @@ def clear_share(bag_path: str) -> None:
     print(clear_share(Bag(Path(bag_path)), "default", links=200, seed=0))
 
 
+def launch(graph: str, *arguments: str) -> None:
+    """What a launch file does, for where `ros2 launch` is missing: run `plan`, and start what it lists."""
+    import json
+    import subprocess
+
+    from som_ros.graph.arguments import LAUNCH_ARGUMENTS
+
+    defaults = {name: each.default for name, each in LAUNCH_ARGUMENTS[graph].items()}
+    values = {name: each if isinstance(each, str) else json.dumps(each) for name, each in defaults.items()}
+    values |= dict(each.split(":=", 1) for each in arguments)
+    node, started = [sys.executable, "-m", "som_ros.nodes"], []
+    for process in json.loads(subprocess.check_output([*node, "plan", graph, json.dumps(values)])):
+        options = [f"-r={a}:={b}" for a, b in [("__ns", process["namespace"]), *process["remappings"]]]
+        options += [f"-p={name}:={json.dumps(value)}" for name, value in process["parameters"].items()]
+        words = [word for option in options for word in option.split("=", 1)]
+        started.append(subprocess.Popen([*node, process["name"], "--ros-args", *words]))
+    for each in started:
+        each.wait()
+
+
 if __name__ == "__main__":
-    globals()[sys.argv[1]](sys.argv[2])
+    globals()[sys.argv[1]](*sys.argv[2:])

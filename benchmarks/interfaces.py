@@ -14,6 +14,7 @@ import lzma
 import os
 import re
 import shlex
+import shutil
 import sys
 import tempfile
 from fnmatch import fnmatch
@@ -35,7 +36,6 @@ _HERE = Path(__file__).resolve().parent
 _PROGRAMS = {
     "som": [sys.executable, "-m", "som_ros.cli"],
     "call": [sys.executable, str(_HERE / "interface_calls.py")],
-    "launch": ["ros2", "launch", "som_ros"],
 }
 _NAMESPACE = f"som_interfaces_{os.getpid()}"
 _POLE, _CARS = (shlex.quote(str(RECORDINGS / name / "site.yaml")) for name in ("junction", "crossroad"))
@@ -83,11 +83,11 @@ COMMANDS = {
     "run-vehicle": (
         f"som run vehicle --site {_CARS} --vehicle car0 --topic v2x=lidar/features --namespace {_NAMESPACE}"
     ),
-    "launch-rsu": f"launch rsu.launch.py site:={_POLE} state:=none namespace:={_NAMESPACE}",
+    "launch-rsu": f"launch rsu site:={_POLE} state:=none namespace:={_NAMESPACE}",
     "launch-vehicle": (
-        f"launch vehicle.launch.py site:={_CARS} vehicle:=car0 v2x:=lidar/features namespace:={_NAMESPACE}"
+        f"launch vehicle site:={_CARS} vehicle:=car0 v2x:=lidar/features namespace:={_NAMESPACE}"
     ),
-    "launch-replay": f"launch replay.launch.py bag:={{junction}} namespace:={_NAMESPACE}",
+    "launch-replay": f"launch replay bag:={{junction}} namespace:={_NAMESPACE}",
 }
 # Inputs that a command makes of others.
 DERIVED = {
@@ -115,12 +115,21 @@ def _input(name: str, scale: int, folder: Path) -> Path | int:
     return path
 
 
+def _program(program: str, *words: str) -> list[str]:
+    if program != "launch":
+        return [*_PROGRAMS[program], *words]
+    if shutil.which("ros2"):
+        return ["ros2", "launch", "som_ros", f"{words[0]}.launch.py", *words[1:]]
+    print("there is no `ros2 launch`, so its planner and nodes are started directly", file=sys.stderr)
+    return [*_PROGRAMS["call"], "launch", *words]
+
+
 def measure(name: str, command: str, scale: int, inputs: Path) -> Results:
     program, *words = filled(command, scale, inputs)
     verb, _, graph = name.partition("-")
     print(f"{name}, x{scale}", file=sys.stderr)
     with tempfile.TemporaryDirectory() as scratch:
-        run = partial(cost_of, [*_PROGRAMS[program], *words], Path(scratch))
+        run = partial(cost_of, _program(program, *words), Path(scratch))
         if verb in ("run", "launch"):
             from interface_feeds import fed
 

@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 _POLL = 0.1  # s between samples of the memory
+_STOPPING = 15.0  # s
 _TAIL = 2000  # bytes of output kept for an error message
 _TERMINAL = {"TQDM_NCOLS": "100", "TQDM_NROWS": "40"}  # A new pseudo-terminal has no size, and so no bars.
 
@@ -87,11 +88,15 @@ def _usage(pid: int) -> tuple[int, float]:
 
 
 def _stop(process: subprocess.Popen[bytes]) -> None:
-    """As Ctrl-C does, so that nodes free their shared memory."""
-    if process.poll() is None:
-        os.killpg(process.pid, signal.SIGINT)
-        try:
-            process.wait(15)
-        except subprocess.TimeoutExpired:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+    """With its children, and gently at first, so that nodes free their shared memory."""
+    if process.poll() is not None:
+        return
+    os.killpg(process.pid, signal.SIGTERM)
+    deadline = time.monotonic() + _STOPPING
+    with suppress(ProcessLookupError):  # None of its group is left.
+        while time.monotonic() < deadline:
+            process.poll()
+            os.killpg(process.pid, 0)
+            time.sleep(_POLL)
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

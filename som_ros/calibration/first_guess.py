@@ -8,8 +8,8 @@ from contextlib import suppress
 from som_ros.calibration.passes import Passes
 from som_ros.calibration.priors import YAW, Prior
 from som_ros.calibration.receivers import Receiver
+from som_ros.calibration.residuals import ResidualTracker
 from som_ros.calibration.search import Guess, Look, search
-from som_ros.calibration.witness import Witness
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamReport, CsiFeatures, Event
@@ -66,7 +66,7 @@ def _bearings(events: Iterable[Event]) -> Iterator[Look]:
             yield Look(features.vehicle_id, features.stamp_ns, path.sine)
 
 
-def _strongest(events: Iterable[Event], scout: Witness) -> Iterator[Look]:
+def _strongest(events: Iterable[Event], scout: ResidualTracker) -> Iterator[Look]:
     for _, _, report in events:
         if isinstance(report, BeamReport):
             with suppress(SomError):

@@ -19,7 +19,7 @@ import numpy as np
 from som_ros.calibration.draft import Draft
 from som_ros.calibration.priors import Prior
 from som_ros.calibration.receivers import Receiver
-from som_ros.calibration.witness import Witness
+from som_ros.calibration.residuals import ResidualTracker
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
@@ -48,12 +48,12 @@ _LARGE_RAMP = 0.1  # in sines. The front-end may lose paths that so much of a ra
 
 
 class Fit(NamedTuple):
-    witness: Witness  # of the last pass, whose installation is the estimate
+    tracker_run: ResidualTracker  # of the last pass, whose installation is the estimate
     moved: list[str]  # The devices that even the last pass found to be knocked.
 
     @property
     def installation(self) -> Installation:
-        return self.witness.tracker.installation
+        return self.tracker_run.tracker.installation
 
 
 class Passes:
@@ -92,11 +92,11 @@ class Passes:
             elif names[topic] in (*view.site.need_rsu().all_sensors, POSITION, REPORT):
                 self.heard.add(names[topic])
 
-    def scout(self, prior: Prior) -> Witness:
+    def scout(self, prior: Prior) -> ResidualTracker:
         """A pass without the arrays."""
-        witness = self._run([], prior.means, prior.usual)
-        self.has_traffic = witness.has_traffic
-        return witness
+        tracker_run = self._run([], prior.means, prior.usual)
+        self.has_traffic = tracker_run.has_traffic
+        return tracker_run
 
     def fit(self, receivers: Mapping[str, Receiver], prior: Callable[[], Prior], values: Array) -> Fit:
         """From a first guess. It changes the receivers' wiring and ramps, and `prior` must follow them."""
@@ -108,16 +108,18 @@ class Passes:
                     receiver.take_off(values[column])
                     values[column] = 0
             streams = {REPORT: self.reports} | {name: self.csi(name, r) for name, r in receivers.items()}
-            witness = self._run([self._in_step(*stream) for stream in streams.items()], values, deviations)
-            found = witness.tracker.installation
+            tracker_run = self._run(
+                [self._in_step(*stream) for stream in streams.items()], values, deviations
+            )
+            found = tracker_run.tracker.installation
             own, is_reopened = found.values, found.prior != values
             moved = [n for n, d in devices.items() if is_reopened[d.columns].any() or n in found.knocks]
             prior().fit(found)
             step, information = found.values - values, found.evidence[:, :-1]
             freedom = float(np.trace(found.covariance @ information))
-            is_doubted = bool(moved) or (count == 1 and bool(witness.tracker.knocked))
-            is_settled = not is_doubted and step @ information @ step < _SETTLED * (freedom + 1)
-            if is_settled or count == _MOST_PASSES or found.knocks or not witness.has_traffic:
+            is_suspect = bool(moved) or (count == 1 and bool(tracker_run.tracker.knocked))
+            is_settled = not is_suspect and step @ information @ step < _SETTLED * (freedom + 1)
+            if is_settled or count == _MOST_PASSES or found.knocks or not tracker_run.has_traffic:
                 break
             values = np.where(is_reopened & (np.maximum(prior().usual, prior().gross) > 0), own, found.values)
             deviations = np.sqrt(found.covariance.diagonal())
@@ -127,7 +129,7 @@ class Passes:
             found.covariance = found.covariance + np.outer(step, step)
         for name, lag in self.lags.items():
             found.values[devices[name].columns[CLOCK]] += lag
-        return Fit(witness, list(dict.fromkeys([*moved, *witness.tracker.knocked])))
+        return Fit(tracker_run, list(dict.fromkeys([*moved, *tracker_run.tracker.knocked])))
 
     def _in_step(self, name: str, events: list[Event]) -> list[Event]:
         """With its lag taken off, and arriving as the other sources' messages of those stamps do."""
@@ -141,41 +143,39 @@ class Passes:
         moved = (Event(events[0].topic, each.stamp_ns + latency_ns, each) for each in messages)
         return sorted(moved, key=lambda event: event.time_ns)
 
-    def _run(self, streams: list[list[Event]], values: Array, deviations: Array) -> Witness:
-        witnesses: list[Witness] = []
+    def _run(self, streams: list[list[Event]], values: Array, deviations: Array) -> ResidualTracker:
+        runs: list[ResidualTracker] = []
 
-        def start(site: Site, model: Path | None) -> Witness:
-            witnesses.append(witness := Witness(site, model))
-            installation = witness.tracker.installation
+        def start(site: Site, model: Path | None) -> ResidualTracker:
+            runs.append(tracker_run := ResidualTracker(site, model))
+            installation = tracker_run.tracker.installation
             if len(installation.prior) != len(values):
                 raise SomError("TF moves a sensor during the recording")
             installation.prior, installation.prior_deviations = values.copy(), deviations.copy()
-            for device in installation.devices.values():  # With more doubt, the wrong vehicles would match.
+            for device in installation.devices.values():  # A wider prior would match the wrong vehicles.
                 columns = device.columns[TURN:]
                 installation.prior_deviations[columns] = np.minimum(deviations[columns], TAPE_MEASURE.angle)
             installation.solve()
-            installation.apply_to(witness.tracker.bank)
-            return witness
+            installation.apply_to(tracker_run.tracker.bank)
+            return tracker_run
 
         nodes = [replace(node, scheme=start) for node in self._predictors]
         events: Iterable[Event] = heapq.merge(self._events, *streams, key=lambda event: event.time_ns)
         if not self.heard & {POSITION, *self._csi_nodes}:
-            events = self._past_the_stage(events, witnesses)
+            events = self._past_the_stage(events, runs)
         for _ in Pipeline(self.draft.placed, nodes).run(events):
             pass
-        return witnesses[-1]
+        return runs[-1]
 
-    def _past_the_stage(self, events: Iterable[Event], witnesses: list[Witness]) -> Iterator[Event]:
+    def _past_the_stage(self, events: Iterable[Event], runs: list[ResidualTracker]) -> Iterator[Event]:
         """The predictor drops the reports of a vehicle that has neither CSI nor a position to name it."""
         offsets = clock_offsets(self.draft.placed)
         for event in events:
             if not isinstance(event.message, BeamReport):
                 yield event
-            elif witnesses and isinstance(
-                report := corrected(event.topic, event.message, offsets), BeamReport
-            ):
+            elif runs and isinstance(report := corrected(event.topic, event.message, offsets), BeamReport):
                 with suppress(SomError):
-                    witnesses[-1].introduce(report)
+                    runs[-1].introduce(report)
 
     def csi(self, name: str, receiver: Receiver) -> list[Event]:
         fields = receiver.fields() | {"phase_accuracy": 0.0}

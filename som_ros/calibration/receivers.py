@@ -96,7 +96,7 @@ def _check_antennas(soundings: list[Csi], antennas: int) -> None:
 
 
 def _learn(array: LinearArray, soundings: list[Csi]) -> Findings:
-    """What the front-end finds, with the site file's phases and sign open to doubt."""
+    """What the front-end finds, with the site file's phases and sign taken as unknown."""
     opened = {"phase_accuracy": TAPE_MEASURE.phase, "conjugated": array.conjugated or None}
     frontend, faults = CsiFrontend(array.model_copy(update=opened), CsiSettings()), []
     for csi in soundings:

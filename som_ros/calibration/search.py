@@ -14,7 +14,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.spatial.transform import Rotation
 
 from som_ros.calibration.priors import YAW, Prior
-from som_ros.calibration.witness import CELL, Witness
+from som_ros.calibration.residuals import CELL, ResidualTracker
 from som_ros.core.geometry import Array
 from som_ros.world.tracker.update import CLOCK, OFFSET
 
@@ -43,7 +43,9 @@ class Guess(NamedTuple):
     lead: float = 0.0  # Its score less that of the best guess that is mirrored otherwise.
 
 
-def search(scout: Witness, name: str, looks: Iterable[Look], prior: Prior, period: float | None) -> Guess:
+def search(
+    scout: ResidualTracker, name: str, looks: Iterable[Look], prior: Prior, period: float | None
+) -> Guess:
     """`scout` has run without the array. One whose sines have a `period` may be mirrored or offset."""
     observer = scout.tracker.installation.observer(name)
     kept = list({(look.vehicle_id, round(look.sine / CELL)): look for look in looks}.values())

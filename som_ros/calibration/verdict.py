@@ -34,19 +34,19 @@ _CAUSES = {
 def judge(fit: Fit, passes: Passes, result: Calibration) -> set[str]:
     """The devices that are calibrated. `result` is told why others are not. A bad fit raises SomError."""
     found, used = fit.installation, set[str]()
-    if passes.has_traffic and not fit.witness.has_traffic:
+    if passes.has_traffic and not fit.tracker_run.has_traffic:
         raise SomError("bad fit: the CSI is on another clock than the frames; `som replay` gives the offset")
     if REPORT not in passes.heard:
         result.not_estimated["beam_array yaw"] = (
             f"the bag has no report of two or more beams on {topics.REPORT}"
         )
     for name in (*passes.draft.placed.need_rsu().all_sensors, REPORT):
-        kind, residual = found.devices[name].kind, fit.witness.residual(name)
+        kind, residual = found.devices[name].kind, fit.tracker_run.residual(name)
         label = "beam_array yaw" if name == REPORT else mount_name(name)
         if name not in passes.heard:
             if name in passes.faults or kind not in ("depth", "csi", REPORT):
                 result.not_estimated[label] = passes.faults.get(name, "the bag has none of its messages")
-        elif not fit.witness.has_traffic:
+        elif not fit.tracker_run.has_traffic:
             result.not_estimated[label] = "no vehicle drove through the view"
         elif kind in _CAUSES and residual.samples >= _LEAST_SAMPLES:
             what = "beam reports" if name == REPORT else "bearings" if name == "csi" else f"{name} bearings"

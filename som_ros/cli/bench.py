@@ -26,7 +26,7 @@ class Part(str, Enum):
 def bench(
     as_json: AsJson = False,
     only: Annotated[list[Part] | None, Option(help="Run just this part. Repeat for more.")] = None,
-    cores: Annotated[int, Option(min=1, help="For us and for each reference alike.")] = 1,
+    cores: Annotated[int, Option(min=1, help="Cores for each measurement, the references' too.")] = 1,
     length: Annotated[float, Option(min=0.01, max=100, help="Scales the number of samples.")] = 1.0,
     scan: Annotated[
         Path | None,

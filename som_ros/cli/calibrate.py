@@ -37,12 +37,12 @@ def calibrate(
     if as_json:
         print(json.dumps(asdict(found) | {"site": output and str(output)}, indent=2))
         return
-    rows = [["", "site file", "estimate", "deviation"]]
+    rows = [["", "site file", "estimate", "std"]]
     for name, one in found.estimates.items():
         rows.append([name, *(_shown(value, one.unit) for value in (one.was, one.value, one.deviation))])
     print_table(rows)
     print()
-    rows = [["fit", "samples", "explained", "median residual"]]
+    rows = [["fit", "samples", "inliers", "median residual"]]
     for name, fit in found.residuals.items():
         rows.append([name, str(fit.samples), f"{fit.explained:.0%}", _shown(fit.median, fit.unit)])
     print_table(rows)

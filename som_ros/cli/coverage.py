@@ -15,7 +15,7 @@ _ROWS = {
     "area_m2": ("area (m2)", ".0f"),
     "power_known_share": ("power known", ".0%"),
     "median_power_dbm": ("  median (dBm)", ".1f"),
-    "snr_over_0_db_share": ("  over the noise", ".0%"),
+    "snr_over_0_db_share": ("  SNR over 0 dB", ".0%"),
     "blockage_known_share": ("time blocked known", ".0%"),
     "mean_blocked_share": ("  mean", ".1%"),
 }
@@ -29,15 +29,19 @@ def coverage(
         Path | None,
         Option("--output", "-o", metavar="DIR", help="A new folder.  [default: the bag's name, -coverage]"),
     ] = None,
-    height: Annotated[float | None, Option(metavar="M", help="Another height over the ground.")] = None,
-    place: Annotated[str | None, Option(metavar="X,Y", help="Another place, in the site's frame.")] = None,
-    heading: Annotated[float | None, Option(metavar="DEG", help="Another heading, from x towards y.")] = None,
-    tilt: Annotated[float | None, Option(metavar="DEG", help="Another tilt, downwards.")] = None,
+    height: Annotated[
+        float | None, Option(metavar="M", help="The antenna's height, in place of the site's.")
+    ] = None,
+    place: Annotated[str | None, Option(metavar="X,Y", help="Its position, in the site's frame.")] = None,
+    heading: Annotated[float | None, Option(metavar="DEG", help="Its heading, from x towards y.")] = None,
+    tilt: Annotated[float | None, Option(metavar="DEG", help="Its downtilt.")] = None,
     cell: Annotated[float, Option(metavar="M", help="A cell's side.")] = 2.0,
     reach: Annotated[float, Option("--range", metavar="M", help="The map's radius, up to 150.")] = 100.0,
-    receiver_height: Annotated[float, Option(metavar="M", help="The receivers', over the ground.")] = 1.6,
+    receiver_height: Annotated[
+        float, Option(metavar="M", help="The receivers' height over the ground.")
+    ] = 1.6,
     max_unseen: Annotated[
-        float, Option(metavar="M", help="How much of a path may be through space that no scan shows.")
+        float, Option(metavar="M", help="The longest stretch of a path through unobserved space.")
     ] = 2.0,
     duration: Annotated[float | None, Option(metavar="S", help="Use only the bag's first seconds.")] = None,
     site: OtherSite = None,
@@ -72,8 +76,8 @@ def coverage(
         for name, figure in progress(pictures_of(found).items(), "pictures"):
             figure.savefig(folder / f"{name}.png", dpi=110)
     summary = found.summary()
-    if doubt := found.doubt():
-        say(doubt)
+    if warning := found.warning():
+        say(warning)
     if as_json:
         print(json.dumps(summary | {"sensors": found.sensors, "output": str(output)}, indent=2))
         return

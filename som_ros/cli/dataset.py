@@ -24,17 +24,18 @@ def dataset(
     output: Annotated[
         Path, Option("--output", "-o", metavar="DIR", help="The folder to write, which must not exist.")
     ],
-    split_by: Annotated[Unit, Option(help="What is never in two splits.")] = Unit.SITE,
+    split_by: Annotated[Unit, Option(help="The grouping: no site, or no run, is in two splits.")] = Unit.SITE,
     shares: Annotated[
-        str, Option(metavar="TRAIN,VALIDATION,TEST", help="How the sites or runs are dealt out.")
+        str, Option(metavar="TRAIN,VALIDATION,TEST", help="The ratio in which sites or runs are split.")
     ] = "3,1,1",
-    seed: Annotated[int, Option(help="Of that deal.")] = 0,
+    seed: Annotated[int, Option(help="The seed of that random split.")] = 0,
     validate: Annotated[
         list[Path] | None,
-        Option(metavar="BAG", help="A bag for validation, in place of the deal. Repeatable."),
+        Option(metavar="BAG", help="A bag for validation, in place of the random split. Repeatable."),
     ] = None,
     test: Annotated[
-        list[Path] | None, Option(metavar="BAG", help="A bag for the test, in place of the deal. Repeatable.")
+        list[Path] | None,
+        Option(metavar="BAG", help="A bag for the test, in place of the random split. Repeatable."),
     ] = None,
     horizon: Annotated[
         float | None,
@@ -62,8 +63,8 @@ def dataset(
     listed = zip(SPLITS, (bags, validate, test), strict=True)
     given = {split: [Bag(path, site) for path in paths or []] for split, paths in listed}
     options = {"split_by": split_by.value} | ({} if validate or test else {"shares": parts, "seed": seed})
-    dealt = assign(given, split_by.value, parts, seed)
-    written = write_dataset(dealt, output, Timing(horizon, max_age), options)
+    assigned = assign(given, split_by.value, parts, seed)
+    written = write_dataset(assigned, output, Timing(horizon, max_age), options)
     splits = written["splits"]
     rows = [[name, str(len(each["runs"])), str(each["samples"])] for name, each in splits.items()]
     print_table([["split", "runs", "samples"], *rows])

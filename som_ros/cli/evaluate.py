@@ -35,21 +35,23 @@ def evaluate(
         Path | None, Option(metavar="FILE", help="Write an HTML page with tables and figures.")
     ] = None,
     horizon: Annotated[
-        float | None, Option(min=0.01, max=0.5, help="Seconds ahead.  [default: beams one slot, channels 0]")
+        float | None,
+        Option(min=0.01, max=0.5, help="Prediction horizon in s.  [default: beams one slot, channels 0]"),
     ] = None,
     adverse: Annotated[
         bool, Option("--adverse", help="Dim images, -15 dB CSI error, depth variance 1.")
     ] = False,
     stereo: Annotated[
-        bool, Option("--stereo", help="Depth as a stereo camera's: noisy, holed, to 20 m.")
+        bool, Option("--stereo", help="Stereo-camera depth: noise, holes, 20 m range.")
     ] = False,
     without: Annotated[list[Sensor] | None, Option(help="A kind of sensor to leave out.")] = None,
     dying: Annotated[list[Sensor] | None, Option(help="A kind of sensor that stops half-way.")] = None,
     folds: Annotated[
-        int | None, Option(min=2, help="Learn the site from sweeps, and score held-out passes in turn.")
+        int | None, Option(min=2, help="k-fold cross-validation of `sweeps`, grouped by pass.")
     ] = None,
     probes: Annotated[
-        int | None, Option(min=1, max=8, help="Try this many beams, report their powers, and score the best.")
+        int | None,
+        Option(min=1, max=8, help="Probe this many beams a slot, report their powers, score the best."),
     ] = None,
     random_split: RandomSplit = False,
     site: OtherSite = None,
@@ -58,7 +60,7 @@ def evaluate(
     jobs: Jobs = None,
     scheduler: Scheduler = None,
 ) -> None:
-    """Replay recordings and score the answers against their truth."""
+    """Replay recordings and score the outputs against the ground truth."""
     from som_ros.core.spread import spread_over
     from som_ros.evaluate import evaluation
     from som_ros.evaluate.score_text import provenance

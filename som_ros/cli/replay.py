@@ -21,10 +21,10 @@ def replay(
         bool, Option("--markers", help="Add markers to that bag, for Foxglove or RViz.")
     ] = False,
     video: Annotated[
-        Path | None, Option(metavar="FILE", help="Film the beams or a link, as .mp4, .webm or .avi.")
+        Path | None, Option(metavar="FILE", help="A video of the beams or of a link: .mp4, .webm or .avi.")
     ] = None,
     link: Annotated[
-        str | None, Option(metavar="TX,RX", help="The link to film.  [default: the first]")
+        str | None, Option(metavar="TX,RX", help="The link for --video.  [default: the first]")
     ] = None,
     live: Annotated[bool, Option("--live", help="Go through the nodes over DDS, in lock step.")] = False,
     network: Reach = Network.LOCAL,
@@ -35,7 +35,7 @@ def replay(
     model: Model = None,
     jobs: Jobs = None,
 ) -> None:
-    """Run a recording through the stages, and sum up what they answer."""
+    """Run a recording through the stages, and summarise their outputs."""
     from som_ros.evaluate.tally import Tally
     from som_ros.graph.graphs import configured, graph_outputs
     from som_ros.nodes.network import check_network

@@ -45,7 +45,7 @@ def rsu(
         str,
         Option(
             metavar="DIR",
-            help=f"Where estimates outlast a restart, or {NO_STATE}.  [default: $ROS_HOME/som_ros]",
+            help=f"Where the online calibration is saved, or {NO_STATE}.  [default: $ROS_HOME/som_ros]",
             show_default=False,
         ),
     ] = "",

@@ -30,13 +30,15 @@ SiteIds = Annotated[
     Option(
         "--site-id",
         metavar="N",
-        help="Decides the buildings, roads and mounts. Repeat, or give 1-8.  [default: 0]",
+        help="The seed of the buildings, roads and mounts. Repeat, or give 1-8.  [default: 0]",
     ),
 ]
 Seeds = Annotated[
     list[str] | None,
     Option(
-        "--seed", metavar="N", help="Decides the traffic, the light and the noise. Likewise.  [default: 0]"
+        "--seed",
+        metavar="N",
+        help="The seed of the traffic, light and noise. Repeat, or give 1-8.  [default: 0]",
     ),
 ]
 Frames = Annotated[int, Option(min=1, help="How many frames to record.")]
@@ -115,7 +117,7 @@ def junction(
     ] = None,
     poles: Annotated[int, Option(min=1, max=4, help="How many roadside units.")] = 1,
     ideal: Annotated[
-        bool, Option("--ideal", help="Write the true site file, not one made with a tape measure.")
+        bool, Option("--ideal", help="Write the true site file, without survey errors.")
     ] = False,
     jobs: Jobs = None,
     scheduler: Scheduler = None,

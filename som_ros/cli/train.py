@@ -20,11 +20,11 @@ def train(
     kind: Annotated[Kind, Argument(help="What to train.")],
     bags: Annotated[list[Path], Argument(metavar="BAG...", help="Recordings with truth/... topics.")],
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="The ONNX file to write.")],
-    scheme: Annotated[str, Option(help="Which scheme's model.")] = "default",
+    scheme: Annotated[str, Option(help="The scheme whose model to train.")] = "default",
     validate: Annotated[
-        list[Path] | None, Option(metavar="BAG", help="A bag to hold out. Repeat for more.")
+        list[Path] | None, Option(metavar="BAG", help="A validation bag. Repeat for more.")
     ] = None,
-    epochs: Annotated[int | None, Option(min=1, help="In place of the scheme's own number.")] = None,
+    epochs: Annotated[int | None, Option(min=1, help="Epochs.  [default: the scheme's own]")] = None,
     imagenet: Annotated[
         Path | None, Option(metavar="FILE", help="ResNet-18 weights to start from (.safetensors).")
     ] = None,
@@ -32,7 +32,9 @@ def train(
         int, Option(min=0, max=8, help="ResNet blocks to freeze, and cache the output of.")
     ] = 0,
     input_size: Annotated[int, Option(min=64, max=224, help="The side of the ResNets' input.")] = 224,
-    seed: Annotated[int, Option(min=0, max=10**6, help="Of the first weights and of the batches.")] = 0,
+    seed: Annotated[
+        int, Option(min=0, max=10**6, help="The seed of the initial weights and the batches.")
+    ] = 0,
     random_split: RandomSplit = False,
     cache: Cache = None,
 ) -> None:

@@ -17,7 +17,7 @@ TRAIN, VALIDATION, TEST = SPLITS = "train", "validation", "test"
 def assign(
     given: Mapping[str, Sequence[Bag]], by: str, shares: Sequence[float], seed: int
 ) -> list[tuple[Bag, str]]:
-    """Each bag with its split. Those given for training are dealt out, unless some are given for another.
+    """Each bag with its split. The training bags are split at random, unless another split has bags.
 
     `by` is "site" or "run", and `shares` are in the order of SPLITS.
     """
@@ -35,8 +35,8 @@ def assign(
         if (bag.site.source.site_id or 0) >= FIRST_RESERVED_SITE
     }
     if not given[VALIDATION] and not given[TEST]:
-        dealt = _deal(sorted(set(groups) - reserved), shares, seed) | dict.fromkeys(reserved, TEST)
-        return [(bag, dealt[group]) for group, (bag, _) in zip(groups, bags, strict=True)]
+        assigned = _random_split(sorted(set(groups) - reserved), shares, seed) | dict.fromkeys(reserved, TEST)
+        return [(bag, assigned[group]) for group, (bag, _) in zip(groups, bags, strict=True)]
     taken: dict[str, str] = {}
     for group, (bag, split) in zip(groups, bags, strict=True):
         if group in reserved and split != TEST:
@@ -48,13 +48,13 @@ def assign(
     return bags
 
 
-def _deal(groups: Sequence[str], shares: Sequence[float], seed: int) -> dict[str, str]:
+def _random_split(groups: Sequence[str], shares: Sequence[float], seed: int) -> dict[str, str]:
     """Each split that has a share gets one group, test before validation. The rest go where most lack."""
     wanted = np.divide(shares, sum(shares)) * len(groups)
     empty = [SPLITS.index(split) for split in (TRAIN, TEST, VALIDATION) if wanted[SPLITS.index(split)]]
-    dealt = {}
+    assigned = {}
     for group in random.Random(seed).sample(groups, len(groups)):
         index = empty.pop(0) if empty else int(wanted.argmax())
         wanted[index] -= 1
-        dealt[group] = SPLITS[index]
-    return dealt
+        assigned[group] = SPLITS[index]
+    return assigned

@@ -203,10 +203,10 @@ def _filter(model: _Kf, horizon: float) -> Array:
         expected, sensitivity = _linearised(partial(model.expect, steered=steered), state)
         measured, variances = model.measure(index, steered)
         spread = sensitivity @ covariance @ sensitivity.T + np.diag(variances)
-        inverse, surprise = np.linalg.inv(spread), measured - expected
+        inverse, innovation = np.linalg.inv(spread), measured - expected
         gain = covariance @ sensitivity.T @ inverse
-        state, covariance = state + gain @ surprise, covariance - gain @ spread @ gain.T
-        evidence = -(surprise @ inverse @ surprise + np.linalg.slogdet(spread)[1]) / 2
+        state, covariance = state + gain @ innovation, covariance - gain @ spread @ gain.T
+        evidence = -(innovation @ inverse @ innovation + np.linalg.slogdet(spread)[1]) / 2
         results.append((model.angle(model.advance(state, horizon)), evidence))
     return np.array(results)
 

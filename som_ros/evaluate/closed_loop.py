@@ -18,7 +18,7 @@ from som_ros.graph.clocks import clock_offsets
 # What a scheme sends, given its inputs. `Pipeline.run` is one.
 Predictor = Callable[[Iterable[Event]], Iterable[Event]]
 
-_MOMENT = "moment"  # Nothing listens to this topic, but its time closes the stage's slots that are due.
+_DUE = "due"  # Nothing listens to this topic, but its time closes the stage's slots that are due.
 _KEPT = 64  # of a vehicle's latest beams
 
 
@@ -42,7 +42,7 @@ def already_sent(events: Iterable[Event]) -> Iterator[Event]:
 @dataclass(frozen=True)
 class Timing:
     reach_ns: int  # A beam serves a slot if its target is at most this far from it.
-    wait_ns: int = 0  # A beam for the moment of its own inputs may wait this long for them.
+    wait_ns: int = 0  # A beam for the time of its own inputs may wait this long for them.
     grace_ns: int = 0  # How long after a slot a beam may come whose own target is later still.
     report_offset_ns: int = 0  # How far the site file says that reports' stamps run ahead.
 
@@ -85,7 +85,7 @@ class _Run:
         self._taken: dict[int, BeamPrediction | None] = {}
         self._by_vehicle: dict[str, list[tuple[BeamPrediction, int]]] = defaultdict(list)
 
-    def moments(self) -> Iterator[tuple[int, int]]:
+    def deadlines(self) -> Iterator[tuple[int, int]]:
         """Each time at which a slot looks for its beam, and the slot's index."""
         timing = self._radio.timing
         for index, slot in enumerate(self._radio.slots):
@@ -127,15 +127,19 @@ def serve(predictor: Predictor, events: Iterable[Event], radios: Sequence[Radio]
     runs = [_Run(radio) for radio in radios]
     by_topic = {topics.under(r.namespace, topics.BEAM): run for r, run in zip(radios, runs, strict=True)}
     reports = {topics.under(radio.namespace, topics.REPORT) for radio in radios if radio.slots}
-    moments = sorted((time_ns, n, index) for n, run in enumerate(runs) for time_ns, index in run.moments())
+    deadlines = sorted(
+        (time_ns, n, index) for n, run in enumerate(runs) for time_ns, index in run.deadlines()
+    )
 
     def inputs() -> Iterator[Event]:
-        due = (Event(_MOMENT, moment[0], Stamped(stamp_ns=number)) for number, moment in enumerate(moments))
+        due = (
+            Event(_DUE, deadline[0], Stamped(stamp_ns=number)) for number, deadline in enumerate(deadlines)
+        )
         blind = (event for event in events if event.topic not in reports)
         for event in heapq.merge(due, blind, key=lambda event: event.time_ns):
             yield event
-            if event.topic == _MOMENT:
-                time_ns, number, index = moments[event.message.stamp_ns]
+            if event.topic == _DUE:
+                time_ns, number, index = deadlines[event.message.stamp_ns]
                 yield from runs[number].take(index, time_ns)
 
     for topic, time_ns, message in predictor(inputs()):

@@ -21,7 +21,7 @@ from som_ros.recording.sweeps import Sweep
 
 
 def folds_of(sweeps: Sequence[Sweep], count: int) -> list[set[str]]:
-    """Whole passes, dealt out in their order of time."""
+    """k-fold, grouped by pass: passes go to the folds in turn, in order of time."""
     passes = list(dict.fromkeys(sweep.vehicle_id for sweep in sweeps))
     if len(passes) < count:
         raise SomError(f"{len(passes)} passes cannot make {count} folds")

@@ -115,7 +115,7 @@ class LinkFilm:
         rates.plot(times, slots["best_rate"], ":", color=_BEST, lw=1.5, zorder=4, label="best of all beams")
         rates.plot(times, slots["rate"], color=_OURS, lw=2.5, zorder=3, label="our beam")
         rates.plot(times, link.straight.slots["rate"], color=_STRAIGHT, lw=2, label="steering straight")
-        keys = [*rates.get_lines(), Patch(color=_CUT, label="line of sight truly cut")]
+        keys = [*rates.get_lines(), Patch(color=_CUT, label="line of sight blocked (truth)")]
         title = f"{link.bag.site.source.kind.capitalize()}; {link.probes} probes a slot for both"
         rates.legend(handles=keys, loc="lower left", ncols=2, title=title, alignment="left", frameon=False)
         rates.set(ylabel="rate (bit/s/Hz)", ylim=(0, None), xlim=(times[0] - half, times[-1] + half))
@@ -125,7 +125,7 @@ class LinkFilm:
         chances.axhline(LIKELY, color=_TRACK, lw=0.6)
         keys = [Patch(color=WARNING_COLOUR, label="warning")]
         chances.legend(handles=keys, loc="upper left", frameon=False, borderaxespad=0)
-        chances.set(xlabel="time (s)", ylabel="chance of a\ncut in 1 s", ylim=(0, 1), yticks=[0, LIKELY, 1])
+        chances.set(xlabel="time (s)", ylabel="P(blockage\nwithin 1 s)", ylim=(0, 1), yticks=[0, LIKELY, 1])
 
     def _frame(self, index: int) -> Array:
         """(height, width, 3) RGB. Only what moves is drawn anew."""

@@ -16,13 +16,13 @@ from som_ros.core.sensors import Transforms
 from som_ros.evaluate.baselines import baseline_beams
 from som_ros.evaluate.closed_loop import already_sent
 from som_ros.evaluate.folds import cross_validate
-from som_ros.evaluate.moments import swept_moments
 from som_ros.evaluate.pole_truth import PoleTruth, is_traced
 from som_ros.evaluate.radio_baselines import line_of_sight, positions_alone, stale_sweep
 from som_ros.evaluate.results import Evaluation
 from som_ros.evaluate.sweep_scores import fixed_slots, swept_slots
 from som_ros.evaluate.together import joint_pipeline
 from som_ros.evaluate.trial import BEAM_NODE, CHANNEL_NODE, Trial
+from som_ros.evaluate.worst_cases import swept_cases
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.pipeline import Pipeline
@@ -173,8 +173,8 @@ def _score_sweeps(
         else:
             slots = swept_slots(bag.site, node, features, sweeps, trial.probes)
         evaluation.swept.setdefault(name, []).append(slots)
-        evaluation.note("swept", name, bag, swept_moments(bag, slots, sweeps))
-    evaluation.yardsticks["swept", bag.path, bag.site.need_rsu().id] = fixed_slots(
+        evaluation.note("swept", name, bag, swept_cases(bag, slots, sweeps))
+    evaluation.baselines["swept", bag.path, bag.site.need_rsu().id] = fixed_slots(
         bag.site, sweeps, trial.probes
     )
 

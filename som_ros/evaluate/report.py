@@ -14,7 +14,6 @@ from som_ros.evaluate.beam_figures import beam_figures
 from som_ros.evaluate.beam_scores import ARRAY_SIZES
 from som_ros.evaluate.channel_figures import channel_figures
 from som_ros.evaluate.handover_scores import HANDED_KEYS
-from som_ros.evaluate.moments import Moment
 from som_ros.evaluate.page.glossary import MEANINGS
 from som_ros.evaluate.page.headlines import Headline, Topic, topics_of
 from som_ros.evaluate.page.markup import Html, document, folded, image, scrolling, table, tag
@@ -23,14 +22,15 @@ from som_ros.evaluate.pictures import beam_picture, channel_picture
 from som_ros.evaluate.results import Evaluation
 from som_ros.evaluate.score_text import rows_of
 from som_ros.evaluate.traced_scores import TRACED_KEYS
+from som_ros.evaluate.worst_cases import Case
 from som_ros.recording.bag import SITE_FILE, Bag
 
 _ORIGINS = {"unknown": "origin unknown"}
-_MOMENTS = {
+_CASES = {
     "traced": "Beams, by the rate that was lost",
     "blockage": "Warnings of blockage",
     "handed": "Hand-over, by the rate that was lost",
-    "beam": "Beams, by the rate that was lost against a perfect aim",
+    "beam": "Beams, by the rate that was lost against perfect beam alignment",
     "swept": "Beams, by the power that was lost",
     "channel": "Channels, by the error of the gain",
 }
@@ -44,13 +44,13 @@ def pictures(evaluation: Evaluation) -> Iterator[tuple[str, Figure]]:
 
 
 def html_report(evaluation: Evaluation, title: str = "som_ros") -> str:
-    """The few figures that matter, the worst moments, and then everything else, folded."""
+    """The few figures that matter, the worst cases, and then everything else, folded."""
     topics = list(topics_of(evaluation, evaluation.scores()))
     return document(
         title,
         tag("header", tag("h1", title), *_introduction(evaluation)),
         *(tag("section", *_headlines(topic, evaluation)) for topic in topics),
-        tag("section", *_worst_moments(evaluation), id="moments"),
+        tag("section", *_worst_cases(evaluation), id="cases"),
         tag("section", tag("h2", "Every score and figure"), *_the_rest(evaluation, topics), id="rest"),
     )
 
@@ -137,16 +137,16 @@ def _card(headline: Headline, value: float | None, baseline: float | None, origi
     return tag("div", *parts, class_="card", title=headline.key)
 
 
-def _worst_moments(evaluation: Evaluation) -> Iterator[Html]:
+def _worst_cases(evaluation: Evaluation) -> Iterator[Html]:
     """Those of the first scheme that has each kind of score."""
     chosen = {}
-    for part in _MOMENTS:
+    for part in _CASES:
         lead = next(iter(getattr(evaluation, "traced" if part == "blockage" else part)), "")
-        if moments := evaluation.moments.get((part, lead)):
-            chosen[part, lead] = moments
-    drawn = pictures_of([moment for moments in chosen.values() for moment in moments])
-    names = _names([*evaluation.bags, *(moment.bag for moment in drawn)])
-    yield tag("h2", "The worst moments")
+        if cases := evaluation.worst_cases.get((part, lead)):
+            chosen[part, lead] = cases
+    drawn = pictures_of([case for cases in chosen.values() for case in cases])
+    names = _names([*evaluation.bags, *(case.bag for case in drawn)])
+    yield tag("h2", "The worst cases")
     yield tag(
         "p",
         "The worst slot of each kind of fault, the costliest first."
@@ -154,19 +154,19 @@ def _worst_moments(evaluation: Evaluation) -> Iterator[Html]:
         else "None: no scored slot lost anything.",
         class_="note",
     )
-    for (part, lead), moments in chosen.items():
-        yield tag("h3", _MOMENTS[part], " ", tag("small", f"scheme {lead}"))
-        for moment in moments:
-            yield _moment(moment, names[moment.bag.path], drawn[moment], is_open=moment is moments[0])
+    for (part, lead), cases in chosen.items():
+        yield tag("h3", _CASES[part], " ", tag("small", f"scheme {lead}"))
+        for case in cases:
+            yield _case(case, names[case.bag.path], drawn[case], is_open=case is cases[0])
 
 
-def _moment(moment: Moment, recording: str, drawn: Sequence[Picture], *, is_open: bool) -> Html:
-    bag, count = moment.bag, f"; the worst of {moment.alike:,}" if moment.alike > 1 else ""
-    seconds = (moment.stamp_ns - next(bag.records(bag.types)).time_ns) / NANOSECONDS
-    where = f"{' to '.join(moment.ends)}, {seconds:.2f} s into {recording}{count}"
+def _case(case: Case, recording: str, drawn: Sequence[Picture], *, is_open: bool) -> Html:
+    bag, count = case.bag, f"; the worst of {case.similar:,}" if case.similar > 1 else ""
+    seconds = (case.stamp_ns - next(bag.records(bag.types)).time_ns) / NANOSECONDS
+    where = f"{' to '.join(case.ends)}, {seconds:.2f} s into {recording}{count}"
     said = (
-        ["The scheme said ", tag("q", moment.said), "."]
-        if moment.said
+        ["The scheme's status was ", tag("q", case.said), "."]
+        if case.said
         else ["The scheme sent nothing for it."]
     )
     figures = (
@@ -174,9 +174,9 @@ def _moment(moment: Moment, recording: str, drawn: Sequence[Picture], *, is_open
         for figure, caption, is_photo in drawn
     )
     return folded(
-        [tag("strong", moment.cause), " ", tag("small", where)],
-        tag("p", moment.outcome),
-        tag("p", *said, f" {moment.aim} ", tag("small", f"Stamp: {moment.stamp_ns} ns.")),
+        [tag("strong", case.cause), " ", tag("small", where)],
+        tag("p", case.outcome),
+        tag("p", *said, f" {case.aim} ", tag("small", f"Stamp: {case.stamp_ns} ns.")),
         tag("div", *figures, class_="pictures"),
         is_open=is_open,
     )

@@ -29,21 +29,21 @@ from som_ros.evaluate.beam_scores import beam_slots, summarise_beams
 from som_ros.evaluate.channel_scores import Snapshot, channel_snapshots, summarise_channels
 from som_ros.evaluate.closed_loop import Predictor, Radio, Timing, already_sent, serve
 from som_ros.evaluate.handover_scores import handed_slots, summarise_handed
-from som_ros.evaluate.moments import (
-    Moment,
-    angle_moments,
-    blockage_moments,
-    channel_moments,
-    handover_moments,
-    traced_moments,
-    worst,
-)
 from som_ros.evaluate.pole_truth import PoleTruth
+from som_ros.evaluate.report_baselines import pole_baselines
 from som_ros.evaluate.sweep_scores import summarise_swept
 from som_ros.evaluate.together import joint_events
 from som_ros.evaluate.traced_scores import summarise_traced, traced_slots
 from som_ros.evaluate.trial import Trial
-from som_ros.evaluate.yardsticks import pole_yardsticks
+from som_ros.evaluate.worst_cases import (
+    Case,
+    angle_cases,
+    blockage_cases,
+    channel_cases,
+    handover_cases,
+    traced_cases,
+    worst,
+)
 from som_ros.frontends.csi import CsiFrontend, CsiSettings, major_beams
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.recording.bag import Bag
@@ -67,20 +67,20 @@ class Evaluation:
     # For the report alone. A part is one of the five kinds of slot above, or "blockage".
     trial: Trial | None = None
     origins: set[tuple[str, str]] = field(default_factory=set)  # Each part, with its bags' kinds of source.
-    moments: dict[tuple[str, str], list[Moment]] = field(default_factory=dict)  # By part and scheme.
-    yardsticks: dict[tuple[str, Path, str], Array] = field(default_factory=dict)  # By part, bag and pole.
+    worst_cases: dict[tuple[str, str], list[Case]] = field(default_factory=dict)  # By part and scheme.
+    baselines: dict[tuple[str, Path, str], Array] = field(default_factory=dict)  # By part, bag and pole.
 
-    def yardstick(self, part: str) -> Array:
+    def baseline(self, part: str) -> Array:
         """The slots of the baseline that every scheme is held to."""
-        return np.concatenate([slots for key, slots in self.yardsticks.items() if key[0] == part])
+        return np.concatenate([slots for key, slots in self.baselines.items() if key[0] == part])
 
-    def note(self, part: str, name: str, bag: Bag, moments: Iterable[Moment]) -> None:
-        """Keep what kind of data a scheme was scored on, and its worst moments so far."""
+    def note(self, part: str, name: str, bag: Bag, cases: Iterable[Case]) -> None:
+        """Keep what kind of data a scheme was scored on, and its worst cases so far."""
         self.origins.add((part, bag.site.source.kind))
-        self._keep_worst((part, name), moments)
+        self._keep_worst((part, name), cases)
 
-    def _keep_worst(self, key: tuple[str, str], moments: Iterable[Moment]) -> None:
-        self.moments[key] = worst([*self.moments.get(key, []), *moments])
+    def _keep_worst(self, key: tuple[str, str], cases: Iterable[Case]) -> None:
+        self.worst_cases[key] = worst([*self.worst_cases.get(key, []), *cases])
 
     @property
     def top_k_energy(self) -> list[float]:
@@ -107,9 +107,9 @@ class Evaluation:
     def absorb(self, other: Evaluation) -> None:
         self.bags += other.bags
         self.origins |= other.origins
-        self.yardsticks |= other.yardsticks
-        for key, moments in other.moments.items():
-            self._keep_worst(key, moments)
+        self.baselines |= other.baselines
+        for key, cases in other.worst_cases.items():
+            self._keep_worst(key, cases)
         self.examples, self.energy_shares = (
             other.examples | self.examples,
             self.energy_shares | other.energy_shares,
@@ -155,16 +155,16 @@ class Evaluation:
             answers[pole] = Answers(event.message for event in sent)
             if truth.traced:
                 self.traced.setdefault(name, []).append(slots := traced_slots(truth.traced, taken, probes))
-                self.note("traced", name, bag, traced_moments(truth, slots, answers[pole]))
-                self.note("blockage", name, bag, blockage_moments(truth, slots, answers[pole]))
+                self.note("traced", name, bag, traced_cases(truth, slots, answers[pole]))
+                self.note("blockage", name, bag, blockage_cases(truth, slots, answers[pole]))
             self._grade_angles(name, truth, events[pole], sent, settings)
-            if ("beam", bag.path, pole) not in self.yardsticks:
-                found = pole_yardsticks(truth, settings.horizon_ns(bag.site), probes)
-                self.yardsticks |= {(part, bag.path, pole): rows for part, rows in found.items()}
+            if ("beam", bag.path, pole) not in self.baselines:
+                found = pole_baselines(truth, settings.horizon_ns(bag.site), probes)
+                self.baselines |= {(part, bag.path, pole): rows for part, rows in found.items()}
         if len(traced := {truth.rsu.id: truth.traced for truth in truths if truth.traced}) > 1:
             beams = {truth.rsu.id: each.beams for truth, each in zip(truths, served, strict=True)}
             self.handed.setdefault(name, []).append(slots := handed_slots(traced, beams, probes))
-            self.note("handed", name, truths[0].bag, handover_moments(truths, slots, answers))
+            self.note("handed", name, truths[0].bag, handover_cases(truths, slots, answers))
             by_pole = {truth.rsu.id: each.sent for truth, each in zip(truths, served, strict=True)}
             self.examples.setdefault("poles", (truths[0].bag, list(joint_events(by_pole))))
 
@@ -181,7 +181,7 @@ class Evaluation:
         slots = beam_slots(truth.rsu, truth.courses, beams, settings.horizon_ns(bag.site))
         self.beam.setdefault(name, []).append(slots)
         # Where paths were traced, they tell better than the angle which slots went badly.
-        self.note("beam", name, bag, () if truth.traced else angle_moments(truth, slots, Answers(beams)))
+        self.note("beam", name, bag, () if truth.traced else angle_cases(truth, slots, Answers(beams)))
         if (pole := (bag.path, truth.rsu.id)) not in self.energy_shares and topics.CSI in bag.types:
             self.energy_shares[pole] = _energy_shares(bag) if truth.rsu.csi_array else []
         if any(np.isfinite(beam.position).all() for beam in beams):
@@ -207,7 +207,7 @@ class Evaluation:
             list(zip(scatterers, paths, strict=True)),
         )
         self.channel.setdefault(name, []).append(snapshots)
-        self.note("channel", name, bag, channel_moments(bag, snapshots, paths))
+        self.note("channel", name, bag, channel_cases(bag, snapshots, paths))
         self.examples.setdefault("channel", (bag, events))
 
 

@@ -19,10 +19,10 @@ from som_ros.core.sensors import Cloud
 from som_ros.core.trajectory import carried_on
 from som_ros.importers.drives import Drive
 
-_MOMENTS = 0.0, 0.5, 1.0  # Drivers deskew to a sweep's start, middle or end.
+_STAMP_SHARES = 0.0, 0.5, 1.0  # Drivers deskew to a sweep's start, middle or end.
 _RING_WIDTH = np.radians(0.02)  # A fifth of the step between the closest rings of any spinning LiDAR.
 _SHARPER = 0.05  # nats of the elevations' entropy
-_KNOTS = 5  # poses along a sweep, an odd number so that each of the moments is one
+_KNOTS = 5  # poses along a sweep, an odd number so that each of `_STAMP_SHARES` is one
 
 
 def has_times(cloud: Cloud) -> bool:
@@ -37,8 +37,10 @@ def deskewed_to(cloud: Cloud, drive: Drive) -> float | None:
     """
     if not has_times(cloud):
         return None
-    least, moment = min((_smear(as_measured(cloud, drive, share).points), share) for share in _MOMENTS)
-    return moment if least < _smear(cloud.points) - _SHARPER else None
+    least, best_share = min(
+        (_smear(as_measured(cloud, drive, share).points), share) for share in _STAMP_SHARES
+    )
+    return best_share if least < _smear(cloud.points) - _SHARPER else None
 
 
 def as_measured(cloud: Cloud, drive: Drive, share: float) -> Cloud:

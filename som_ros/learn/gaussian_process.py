@@ -41,24 +41,24 @@ def fit_regressor(samples: Samples, beams: int) -> tuple[Regressor, Array]:
     first, start, missed = _fit(samples, np.ones(len(samples.places)), beams, start, _FIRST_TUNED_ON)
     places, scales = first.predict(samples.rows)
     misfit = np.bincount(samples.passes, (missed / scales) ** 2) / np.bincount(samples.passes).clip(1)
-    doubts = scales / scales.mean() * np.sqrt((1 + misfit[samples.passes]) / 2)
+    pass_stds = scales / scales.mean() * np.sqrt((1 + misfit[samples.passes]) / 2)
     usual, errors = np.abs(samples.places - places) < _OUTLIER * scales, np.full(len(places), np.nan)
-    regressor, _, errors[usual] = _fit(samples.where(usual), doubts[usual], beams, start, _TUNED_ON)
+    regressor, _, errors[usual] = _fit(samples.where(usual), pass_stds[usual], beams, start, _TUNED_ON)
     return regressor, errors
 
 
 def _fit(
-    samples: Samples, doubts: Array, beams: int, start: Array, tuned_on: int
+    samples: Samples, pass_stds: Array, beams: int, start: Array, tuned_on: int
 ) -> tuple[Regressor, Array, Array]:
     """Also gives the log parameters, and the errors."""
     mean, deviation = samples.rows.mean(axis=0), samples.rows.std(axis=0).clip(1e-3)
     level, size = samples.places.mean(), max(samples.places.std(), 1.0)
     scaled = samples._replace(rows=(samples.rows - mean) / deviation, places=(samples.places - level) / size)
-    few = spread_over(len(doubts), tuned_on)
-    logs = _tune(scaled.where(few), doubts[few], start)
+    few = spread_over(len(pass_stds), tuned_on)
+    logs = _tune(scaled.where(few), pass_stds[few], start)
     stretch, variance, noise = np.exp(logs[:-4] / 2), np.exp(logs[-4]), np.exp(logs[-3:])
 
-    centres = scaled.rows[spread_over(len(doubts), _CENTRES)] * stretch
+    centres = scaled.rows[spread_over(len(pass_stds), _CENTRES)] * stretch
     values, vectors = np.linalg.eigh(matern(cdist(centres, centres, "sqeuclidean")))
     kept = values > 1e-8
     whitening = linalg.block_diag(vectors[:, kept] * np.sqrt(variance / values[kept]), np.eye(len(mean) + 1))
@@ -70,10 +70,10 @@ def _fit(
     weighed = np.empty_like(design)
     for own in members:
         for part in np.array_split(own, len(own) // 1000 + 1):
-            covariance = np.tensordot(noise, _noises(scaled.where(part), doubts[part]), 1)
+            covariance = np.tensordot(noise, _noises(scaled.where(part), pass_stds[part]), 1)
             weighed[part] = np.linalg.solve(covariance, design[part])
     precision, pull = design.T @ weighed + np.eye(design.shape[1]), weighed.T @ scaled.places
-    unseen = np.empty(len(doubts))
+    unseen = np.empty(len(pass_stds))
     for own in members:
         rest = precision - design[own].T @ weighed[own], pull - weighed[own].T @ scaled.places[own]
         unseen[own] = level + size * design[own] @ np.linalg.solve(*rest)
@@ -90,18 +90,18 @@ def spread_over(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(count, most)).astype(int)
 
 
-def _noises(samples: Samples, doubts: Array) -> Array:
+def _noises(samples: Samples, pass_stds: Array) -> Array:
     """The covariances of an error that is fixed for a pass, of one that drifts, and of one that is white."""
-    fixed = (samples.passes[:, None] == samples.passes) * np.outer(doubts, doubts)
+    fixed = (samples.passes[:, None] == samples.passes) * np.outer(pass_stds, pass_stds)
     drifting = fixed * np.exp(-np.abs(samples.times[:, None] - samples.times) / _DRIFT)
-    return np.stack([fixed, drifting, np.eye(len(doubts))])
+    return np.stack([fixed, drifting, np.eye(len(pass_stds))])
 
 
-def _tune(samples: Samples, doubts: Array, start: Array) -> Array:
+def _tune(samples: Samples, pass_stds: Array, start: Array) -> Array:
     """By marginal likelihood, the logs of each feature's relevance, the kernel's variance and the noises'."""
-    rows, count = samples.rows, len(doubts)
+    rows, count = samples.rows, len(pass_stds)
     squares = ((rows.T[:, :, None] - rows.T[:, None]) ** 2).reshape(rows.shape[1], -1)
-    noises, linear = _noises(samples, doubts).reshape(3, -1), rows @ rows.T + 1
+    noises, linear = _noises(samples, pass_stds).reshape(3, -1), rows @ rows.T + 1
 
     def cost(logs: Array) -> tuple[float, Array]:
         relevance, variance, noise = np.exp(logs[:-4]), np.exp(logs[-4]), np.exp(logs[-3:])

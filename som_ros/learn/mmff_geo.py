@@ -134,8 +134,8 @@ def train_mmff_geo(job: Job, recipe: Recipe = RECIPE) -> None:
     def loss_of(samples: torch.Tensor, context: torch.Tensor, errors: torch.Tensor) -> torch.Tensor:
         shift, log_scales, *_ = network(samples, context)
         stated, usual = log_scales.T
-        surprise = (errors - shift / _SHRINKAGE) / (TAIL_SCALE * usual.exp())
-        likelihood = usual + (TAIL_DEGREES + 1) / 2 * torch.log1p(surprise**2 / TAIL_DEGREES)
+        standardised = (errors - shift / _SHRINKAGE) / (TAIL_SCALE * usual.exp())
+        likelihood = usual + (TAIL_DEGREES + 1) / 2 * torch.log1p(standardised**2 / TAIL_DEGREES)
         # How heavy the tails are varies, so the interval is fitted as a quantile in its own right.
         excess = torch.log((errors - shift.detach()).abs() / 1.96 + 1e-3) - stated
         return torch.mean(likelihood + 3 * torch.maximum(_QUANTILE * excess, (_QUANTILE - 1) * excess))

@@ -119,7 +119,7 @@ def test_a_box_that_moves_where_no_ray_has_passed_is_no_traffic(bag, seen):
 def test_a_higher_mount_looks_over_the_bus_if_its_way_may_be_unseen(mapped):
     cautious, bold = (mapped(height=16, max_unseen=metres, range=20) for metres in (2, 20))
     assert np.isnan([at(cautious, name, 1, 15) for name in ("power_dbm", "best_beam", "blocked_share")]).all()
-    assert "--max-unseen" in cautious.doubt() and not bold.doubt()
+    assert "--max-unseen" in cautious.warning() and not bold.warning()
     assert 2 < at(cautious, "unseen_length", 1, 15) < 20
     assert at(bold, "blocked_share", 1, 15) == 0
     assert bold.mount_position == pytest.approx([0, 0, 16], abs=0.1)
@@ -165,9 +165,9 @@ def test_time_in_which_the_sensor_was_out_is_not_clear(tmp_path):
 
 def test_a_long_recording_is_sampled_evenly(bag, seen, monkeypatch):
     monkeypatch.setattr(survey, "MAX_MOMENTS", 12)
-    moments = survey.survey_of(bag.site, seen, np.zeros(2)).moments
-    assert 6 < len(moments) <= 12
-    assert np.diff([moment.time_ns for moment in moments]) == pytest.approx(0.4e9, abs=0.11e9)
+    snapshots = survey.survey_of(bag.site, seen, np.zeros(2)).snapshots
+    assert 6 < len(snapshots) <= 12
+    assert np.diff([snapshot.time_ns for snapshot in snapshots]) == pytest.approx(0.4e9, abs=0.11e9)
 
 
 def test_the_command_writes_pictures_and_described_arrays_once(som, street, tmp_path):
@@ -214,7 +214,7 @@ def test_an_array_that_faces_what_was_not_seen_says_so_and_keeps_the_path_gain(s
     array, request = street.site.rsu.beam_array, Request(range=20, duration=0.5)
     surveyed = survey.survey_of(street.site, scans.scans_of(street, request.duration), request.centre(array))
     facing, away = (coverage_in(surveyed, street.site, replace(request, heading=h)) for h in (90, -90))
-    assert "face away" in away.doubt() and not facing.doubt()
+    assert "face away" in away.warning() and not facing.warning()
     assert np.isfinite(away.path_gain_db[away.line_of_sight == 1]).all()
     np.testing.assert_array_equal(away.path_gain_db, facing.path_gain_db)
 

@@ -1,4 +1,4 @@
-"""The report's page: its figures, their baselines, and the worst moments."""
+"""The report's page: its figures, their baselines, and the worst cases."""
 
 import re
 import warnings
@@ -30,9 +30,9 @@ from som_ros.evaluate.page.scenes import pictures_of
 from som_ros.evaluate.pole_truth import PoleTruth
 from som_ros.evaluate.radio_baselines import line_of_sight
 from som_ros.evaluate.report import html_report
+from som_ros.evaluate.report_baselines import channel_baselines
 from som_ros.evaluate.sweep_scores import summarise_swept
 from som_ros.evaluate.traced_scores import summarise_traced
-from som_ros.evaluate.yardsticks import channel_yardsticks
 from som_ros.recording.bag import Bag
 from som_ros.recording.sweeps import read_sweeps
 
@@ -56,14 +56,14 @@ def words(page):
 
 
 def opening(page):
-    return words(page[: page.index('<section id="moments">')])
+    return words(page[: page.index('<section id="cases">')])
 
 
 def test_the_baselines_are_the_schemes_of_those_names_and_stay_out_of_the_scores(bag):
     alone = evaluate([bag], Trial(["line-of-sight"], probes=2))
     named = evaluate([bag], Trial(["hold", "stale-sweep"], probes=2)).scores()["beam"]
-    assert summarise_beams(alone.yardstick("beam")).items() <= named["hold"].items()
-    assert summarise_traced(alone.yardstick("traced")).items() <= named["stale-sweep"].items()
+    assert summarise_beams(alone.baseline("beam")).items() <= named["hold"].items()
+    assert summarise_traced(alone.baseline("traced")).items() <= named["stale-sweep"].items()
     assert list(alone.scores()["beam"]) == ["line-of-sight"]
     assert named["hold"].keys() - {"top_k_energy"} <= MEANINGS.keys()
     assert summarise_channels([]).keys() <= MEANINGS.keys()
@@ -79,8 +79,8 @@ def test_it_opens_with_figures_units_baselines_and_conditions_and_shows_the_bloc
     ) in opening(page)
     assert "1 beam(s) probed" in opening(page)
     assert "<table" not in re.sub("<details>.*?</details>", "", page)
-    (cut,), (unwarned,) = (evaluation.moments[part, "line-of-sight"] for part in ("traced", "blockage"))
-    assert (cut.ends, cut.alike) == (("rsu", "car"), len(BLOCKED))
+    (cut,), (unwarned,) = (evaluation.worst_cases[part, "line-of-sight"] for part in ("traced", "blockage"))
+    assert (cut.ends, cut.similar) == (("rsu", "car"), len(BLOCKED))
     assert cut.stamp_ns in [ns(frame / 10) for frame in BLOCKED]
     assert unwarned.stamp_ns == ns((BLOCKED[0] - 1) / 10)
     assert "A blockage was not announced in time rsu to car, 1.40 s into bag" in words(page)
@@ -109,14 +109,14 @@ def test_a_moment_has_its_own_frame_and_the_schemes_reason_as_text(street, tmp_p
     at = next(b for b in perfect if (b.vehicle_id, b.target_ns) == (slot["vehicle"], slot["target_ns"]))
     failed = replace(at, status=Status.INVALID, reason=reason)
     evaluation = scored(beams := [failed if beam is at else beam for beam in perfect])
-    moment = evaluation.moments["beam", "mine"][0]
-    assert (moment.cause, moment.ends[1], moment.stamp_ns) == ("No valid beam", at.vehicle_id, at.target_ns)
+    case = evaluation.worst_cases["beam", "mine"][0]
+    assert (case.cause, case.ends[1], case.stamp_ns) == ("No valid beam", at.vehicle_id, at.target_ns)
     images = short.read(short.stream_of(topics.IMAGE), ColourImage)
-    shown = pictures_of([moment])[moment][0].figure.axes[0].images[0].get_array()
+    shown = pictures_of([case])[case][0].figure.axes[0].images[0].get_array()
     np.testing.assert_array_equal(shown, next(i for i in images if i.stamp_ns == at.target_ns).pixels)
 
     evaluation.absorb(scored(beams, copy_bag([street], tmp_path / "other", first_frames(10))))
-    assert evaluation.moments["beam", "mine"][0].alike == 2
+    assert evaluation.worst_cases["beam", "mine"][0].similar == 2
     page = html_report(evaluation)
     assert "measured and simulated" in opening(page)
     assert f"INVALID: {reason}" in words(page)
@@ -162,8 +162,8 @@ def test_an_avoidable_outage_says_what_each_pole_named(bag, tmp_path, monkeypatc
     save_site(site_of(array=PANEL | {"transmit_power": 10}), tmp_path / "weak.yaml")
     weak = Bag(bag.path, tmp_path / "weak.yaml")
     evaluation = evaluate([weak], Trial(["pole_sites:Sharing"]))
-    (moment,) = evaluation.moments["handed", "pole_sites:Sharing"]
-    assert (moment.alike, moment.said) == (len(BLOCKED), "rsu named rsu (OK); rsu2 named rsu (OK)")
+    (case,) = evaluation.worst_cases["handed", "pole_sites:Sharing"]
+    assert (case.similar, case.said) == (len(BLOCKED), "rsu named rsu (OK); rsu2 named rsu (OK)")
     assert "0.50 s of outage, summed over vehicles Worse than the baseline's" in opening(
         html_report(evaluation)
     )
@@ -174,9 +174,11 @@ def test_sweeps_are_held_to_the_best_fixed_beam(som, tmp_path):
     assert som("convert", "deepsense", tmp_path / "files", "-o", tmp_path / "swept")[0] == 0
     evaluation = evaluate([swept := Bag(tmp_path / "swept")], Trial())
     losses = np.array([sweep.powers_db.max() - sweep.powers_db for sweep in read_sweeps(swept)])
-    fixed = summarise_swept(evaluation.yardstick("swept"))["power_loss_db"]
+    fixed = summarise_swept(evaluation.baseline("swept"))["power_loss_db"]
     assert fixed == pytest.approx(losses.mean(axis=0).min())
-    assert evaluation.moments["swept", "default"][0].cost == evaluation.swept["default"][0]["loss_db"].max()
+    assert (
+        evaluation.worst_cases["swept", "default"][0].cost == evaluation.swept["default"][0]["loss_db"].max()
+    )
     page = html_report(evaluation)
     assert f"the baseline's {fixed:.2f} dB" in opening(page)
     assert "The power of every beam in this sweep" in words(page)
@@ -187,7 +189,7 @@ def test_the_channels_baseline_is_exact_in_free_space():
         truth = Statistics(in_sight, np.array([loss / metres**2]), np.zeros(1), np.zeros(1), metres / 3e8)
         return SimpleNamespace(truth=truth, ours=truth, counts=np.zeros(1), true_counts=np.ones(1))
 
-    found = channel_yardsticks(
+    found = channel_baselines(
         [*(link(m, 1, True) for m in (5, 20, 90)), link(9, 0.1, False), link(30, 1e-3, False)]
     )
     expected = {"gain_error_los_db": 0, "gain_error_nlos_db": 10, "los_state_accuracy": 0.6}
@@ -196,7 +198,7 @@ def test_the_channels_baseline_is_exact_in_free_space():
 
 def test_a_channels_worst_moment_is_its_largest_error(crossroad, tmp_path):
     evaluation = evaluate([copy_bag([crossroad], tmp_path / "short", first_frames(1))], Trial(["tr37885"]))
-    (snapshots,), moments = evaluation.channel["tr37885"], evaluation.moments["channel", "tr37885"]
+    (snapshots,), cases = evaluation.channel["tr37885"], evaluation.worst_cases["channel", "tr37885"]
     worst = max(snapshots, key=lambda s: abs(s.ours.gain_db - s.truth.gain_db))
-    assert (moments[0].snapshot, sum(moment.alike for moment in moments)) == (worst, len(snapshots))
+    assert (cases[0].snapshot, sum(case.similar for case in cases)) == (worst, len(snapshots))
     assert f"The true gain was {worst.truth.gain_db:.1f} dB" in words(html_report(evaluation))

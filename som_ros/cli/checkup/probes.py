@@ -38,7 +38,8 @@ def version(module: str, distribution: str) -> str:
     """The module's own word comes first: a Jetson's OpenCV and ONNX Runtime go by other names."""
     loaded = import_module(module), import_module(module.partition(".")[0])
     stated = [str(each.__version__) for each in loaded if hasattr(each, "__version__")]
-    return stated[0] if stated else metadata.version(distribution)
+    # SUMO says 0.0.0, as it looks itself up by the wrong name.
+    return stated[0] if stated and stated[0] != "0.0.0" else metadata.version(distribution)
 
 
 def imports(module: str) -> str:

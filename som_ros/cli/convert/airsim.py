@@ -41,8 +41,12 @@ def airsim(
             metavar="NAME[/CAMERA]", help="The fixed vehicle or external camera at the roadside, or none."
         ),
     ] = None,
-    road_height: Annotated[float | None, Option(help="In m above AirSim's origin.")] = None,
-    carrier: Annotated[float | None, Option(help="In Hz. --insite needs it; otherwise it is 28e9.")] = None,
+    road_height: Annotated[
+        float | None, Option(help="The road's height above AirSim's origin, in m.")
+    ] = None,
+    carrier: Annotated[
+        float | None, Option(help="The carrier in Hz. --insite needs it; otherwise it is 28e9.")
+    ] = None,
     insite: Annotated[
         Path | None, Option(metavar="DIR", help="Wireless InSite's runs, for truth and CSI.")
     ] = None,
@@ -59,9 +63,9 @@ def airsim(
         float | None, Option(help="InSite's power plus antenna gains in dBm, if not to be fitted.")
     ] = None,
     csi_carrier: Annotated[
-        float | None, Option(min=1e6, help="In Hz, if the roadside unit's runs have their own.")
+        float | None, Option(min=1e6, help="The carrier of the roadside unit's runs in Hz, if it differs.")
     ] = None,
-    antennas: Annotated[int, Option(help="Of the array that CSI is made for.")] = 8,
+    antennas: Annotated[int, Option(help="Antennas of the array that CSI is made for.")] = 8,
 ) -> None:
     """An AirSim recording, with Wireless InSite's paths if there are any."""
     from som_ros.importers.airsim.convert import convert_airsim

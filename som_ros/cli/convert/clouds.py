@@ -26,7 +26,7 @@ def clouds(
     transmitter: Annotated[
         str, Option(metavar="X,Y,Z", help="The near end, in m in the sensor's frame.")
     ] = "0,0,0",
-    carrier: Annotated[float, Option(help="In Hz.")] = 28e9,
+    carrier: Annotated[float, Option(help="The carrier frequency, in Hz.")] = 28e9,
     lidar_frame: Annotated[
         LidarFrame | None,
         Option(help="The frame of the points, in files that state a viewpoint or have --poses."),

@@ -16,7 +16,7 @@ def dair_v2x(
     batch: Annotated[
         str | None, Option(metavar="ID", help="The clip to convert, if the folder has several.")
     ] = None,
-    seed: Annotated[int, Option(min=0, help="Of the errors in the simulated positions.")] = 0,
+    seed: Annotated[int, Option(min=0, help="The seed of the simulated position errors.")] = 0,
 ) -> None:
     """Real pole and car scans and images, with their labels as truth.
 

@@ -35,7 +35,7 @@ def rosbag(
     receiver: Annotated[
         str | None, Option(metavar="X,Y,Z", help="A fixed antenna, in m in that frame.")
     ] = None,
-    carrier: Annotated[float, Option(help="Of the millimetre-wave radio, in Hz.")] = 28e9,
+    carrier: Annotated[float, Option(help="The millimetre-wave carrier, in Hz.")] = 28e9,
     detector: Detector = None,
 ) -> None:
     """Any ROS 1 or ROS 2 bag, even a damaged one. Topics are found by type, and mounts in TF."""

@@ -17,7 +17,7 @@ def synthsom(
     receiver: Annotated[
         str, Option(metavar="X,Y,Z", help="Without poses, each view's far end, in m in its LiDAR's frame.")
     ] = "20,0,1.5",
-    carrier: Annotated[float, Option(help="In Hz.")] = 28e9,
+    carrier: Annotated[float, Option(help="The carrier frequency, in Hz.")] = 28e9,
 ) -> None:
     """The images and clouds of SynthSoM-V2I.
 

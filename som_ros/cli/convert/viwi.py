@@ -28,12 +28,14 @@ def viwi(
     ] = None,
     speed: Annotated[float | None, Option(help="In m/s.  [default: 8.979 on the full grid]")] = None,
     passes: Annotated[int | None, Option(min=1, help="Drives along the road.  [default: 3]")] = None,
-    seed: Annotated[int, Option(min=0, help="Decides the lane changes and the sub-6 GHz gains.")] = 0,
+    seed: Annotated[int, Option(min=0, help="The seed of the lane changes and the sub-6 GHz gains.")] = 0,
     station: Annotated[str | None, Option(metavar="X,Y,Z", help="In m, in place of the fit.")] = None,
     camera_pose: Annotated[
         str | None, Option(metavar=_POSE, help="In m and rad as in a site file, in place of the fit.")
     ] = None,
-    fov: Annotated[float | None, Option(help="The horizontal field of view in rad, likewise.")] = None,
+    fov: Annotated[
+        float | None, Option(help="The horizontal field of view in rad, in place of the fit.")
+    ] = None,
     depth: Annotated[Depth, Option(help="Along the optical axis, along each ray, or left out.")] = Depth.AUTO,
     depth_scale: Annotated[
         float | None, Option(help="Metres in a unit of depth.  [default: the power of ten that fits]")

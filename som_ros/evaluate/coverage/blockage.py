@@ -10,7 +10,7 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.progress import progress
-from som_ros.evaluate.coverage.survey import Sighting
+from som_ros.evaluate.coverage.survey import Observation
 from som_ros.world.sight import unseen_lengths
 from som_ros.world.solids import HEIGHT, LENGTH, TALLEST_VEHICLE, WIDTH, X, Y, height_in, local
 
@@ -18,13 +18,13 @@ _OWN_MARGIN = 0.3  # m round a hull within which a receiver is on it: about the 
 
 
 def traffic_shares(
-    moments: Sequence[Sighting],
+    snapshots: Sequence[Observation],
     antenna: Array,
     receivers: Array,
     heights: tuple[float, float],
     max_unseen: float,
 ) -> tuple[Array, Array]:
-    """The (n,) shares of moments in which each way was seen to be blocked, and was seen to be clear.
+    """The (n,) shares of snapshots in which each way was seen to be blocked, and was seen to be clear.
 
     `heights` are the antenna's and the receivers' over the ground. A clear way may have `max_unseen` m
     that no view shows.
@@ -33,13 +33,13 @@ def traffic_shares(
     high, low = (height - TALLEST_VEHICLE for height in heights)
     start = high / (high - low) if high > 0 > low else 0.0
     steps, blocked, clear = receivers - antenna, np.zeros(len(receivers)), np.zeros(len(receivers))
-    for hulls, views in progress(moments, "traffic"):
+    for hulls, views in progress(snapshots, "traffic"):
         is_cut, ends = _cuts(hulls, antenna, receivers)
         rest = np.flatnonzero(~is_cut)
         shares = np.column_stack([np.minimum(start, ends[rest]), ends[rest]])
         clear[rest] += unseen_lengths(views, antenna + shares[..., None] * steps[rest, None]) <= max_unseen
         blocked += is_cut
-    return blocked / len(moments), clear / len(moments)
+    return blocked / len(snapshots), clear / len(snapshots)
 
 
 @kernel

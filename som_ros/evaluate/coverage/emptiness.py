@@ -12,13 +12,13 @@ from som_ros.evaluate.coverage.survey import Survey
 from som_ros.propagation.tracer import Tracer
 from som_ros.world.views import View, seen_beyond
 
-_MOMENTS = 40  # of a survey, whose scans say what was ever seen. Neighbouring ones show the same.
+_SNAPSHOTS = 40  # of a survey, whose scans say what was ever seen. Neighbouring ones show the same.
 
 
 def lasting_views(survey: Survey) -> list[View]:
     """Enough of a survey's to show the space that is empty when no traffic is in it."""
-    chosen = np.unique(np.linspace(0, len(survey.moments) - 1, _MOMENTS).astype(int))
-    return [view for index in chosen[::-1] for view in survey.moments[index].in_scene.views]
+    chosen = np.unique(np.linspace(0, len(survey.snapshots) - 1, _SNAPSHOTS).astype(int))
+    return [view for index in chosen[::-1] for view in survey.snapshots[index].in_scene.views]
 
 
 def ever_empty(probes: Array, views: Sequence[View], tracer: Tracer) -> Array:

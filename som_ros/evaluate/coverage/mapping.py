@@ -72,7 +72,7 @@ def coverage_in(survey: Survey, site: Site, request: Request) -> Coverage:
 
     blocked, clear = is_cut.astype(float), np.zeros(len(cells))
     blocked[is_clear], clear[is_clear] = traffic_shares(
-        traffic.moments, antenna, receivers[is_clear], (height, request.receiver_height), request.max_unseen
+        traffic.snapshots, antenna, receivers[is_clear], (height, request.receiver_height), request.max_unseen
     )
     is_watched = (watched := blocked + clear) >= _LEAST_WATCHED
 

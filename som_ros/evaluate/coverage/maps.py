@@ -69,7 +69,7 @@ class Coverage:
         parts = {"ground": self.surface >= Surface.OPEN, "driven": self.surface == Surface.DRIVEN}
         return {name: self._figures(cells) for name, cells in parts.items()}
 
-    def doubt(self) -> str:
+    def warning(self) -> str:
         """What a planner should know if most of the map is empty, or in shadow."""
         is_ground = self.surface >= Surface.OPEN
         sight = self.line_of_sight[is_ground]

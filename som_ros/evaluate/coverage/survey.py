@@ -22,26 +22,26 @@ from som_ros.world.views import View
 
 MAX_MOMENTS = 1200  # A longer recording is sampled more sparsely. Each keeps 14 kB for each sensor.
 
-_PERIOD_NS = NANOSECONDS // 10  # between moments at first: a sweep of most LiDARs
+_PERIOD_NS = NANOSECONDS // 10  # between snapshots at first: a sweep of most LiDARs
 _GONE_NS = 2 * NANOSECONDS  # of silence after which a sensor is forgotten, as by the channel model
 _GROUND_BIN = 1.0  # m along each side of the squares in which ground samples are averaged
 _BINS = round(SPAN / _GROUND_BIN)
 
 
-class Sighting(NamedTuple):
+class Observation(NamedTuple):
     hulls: Array  # (n, SOLID_COLUMNS) of the road users, parked or not. Their ids hold within one source.
     views: list[View]  # in which any other would have shown
 
 
-class Moment(NamedTuple):
+class Snapshot(NamedTuple):
     time_ns: int
-    in_scene: Sighting  # from all sensors, of which a pole's come only twice a second
-    tracked: dict[str, Sighting]  # by each sensor of a pole that is working
+    in_scene: Observation  # from all sensors, of which a pole's come only twice a second
+    tracked: dict[str, Observation]  # by each sensor of a pole that is working
 
 
 class Survey(NamedTuple):
     scene: Scene  # as the last scan left it
-    moments: list[Moment]  # evenly spread
+    snapshots: list[Snapshot]  # evenly spread
     ground: Array  # (n, 3) where the ground was seen
     terrain: Terrain
     carriers: frozenset[int]  # The scene's ids of the road users that carry a sensor.
@@ -50,7 +50,7 @@ class Survey(NamedTuple):
     @property
     def duration(self) -> float:
         """In s."""
-        return (self.moments[-1].time_ns - self.moments[0].time_ns) / NANOSECONDS
+        return (self.snapshots[-1].time_ns - self.snapshots[0].time_ns) / NANOSECONDS
 
 
 def survey_of(site: Site, scans: Iterable[Scan], centre: Array) -> Survey:
@@ -70,7 +70,7 @@ class _Surveyor:
         self._used: dict[str, None] = {}
         self._carriers: set[int] = set()
         self._ground_sums = np.zeros((_BINS, _BINS, 4))  # x, y, z and the count
-        self._moments: list[Moment] = []
+        self._snapshots: list[Snapshot] = []
         self._period_ns, self._due_ns = _PERIOD_NS, 0
 
     def take(self, scan: Scan) -> None:
@@ -90,12 +90,17 @@ class _Surveyor:
         if not len(sums := self._ground_sums[self._ground_sums[..., 3] > 0]):
             raise SomError(f"no scan shows any ground within {SPAN / 2:g} m of the mount")
         terrain = fit_terrain(ground := sums[:, :3] / sums[:, 3:], self._centre)
-        for moment in self._moments:
-            for name, (hulls, views) in moment.tracked.items():
+        for snapshot in self._snapshots:
+            for name, (hulls, views) in snapshot.tracked.items():
                 hulls, view = self._poles[name].placed(hulls, views[0], terrain)
-                moment.tracked[name] = Sighting(hulls, [view])
+                snapshot.tracked[name] = Observation(hulls, [view])
         return Survey(
-            self._scene, self._moments, ground, terrain, frozenset(self._carriers), tuple(sorted(self._used))
+            self._scene,
+            self._snapshots,
+            ground,
+            terrain,
+            frozenset(self._carriers),
+            tuple(sorted(self._used)),
         )
 
     def _update_scene(self, name: str, time_ns: int, features: LidarFeatures) -> None:
@@ -122,13 +127,13 @@ class _Surveyor:
             if time_ns - self._heard_ns[name] <= FRESH_NS and not scene.is_misplaced(name)
         ]
         tracked = {
-            name: Sighting(pole.hulls_at(time_ns), [pole.view])
+            name: Observation(pole.hulls_at(time_ns), [pole.view])
             for name, pole in self._poles.items()
             if pole.view and pole.silence_ns(time_ns) <= FRESH_NS and not scene.is_misplaced(name)
         }
-        self._moments.append(Moment(time_ns, Sighting(hulls, views), tracked))
-        if len(self._moments) > MAX_MOMENTS:
-            self._moments = self._moments[::2]
+        self._snapshots.append(Snapshot(time_ns, Observation(hulls, views), tracked))
+        if len(self._snapshots) > MAX_MOMENTS:
+            self._snapshots = self._snapshots[::2]
             self._due_ns, self._period_ns = self._due_ns + self._period_ns, 2 * self._period_ns
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.evaluate.coverage.survey import Sighting, Survey, hulls_in
+from som_ros.evaluate.coverage.survey import Observation, Survey, hulls_in
 from som_ros.world.solids import (
     HEIGHT,
     ID,
@@ -32,8 +32,8 @@ NO_HULLS = np.zeros((0, SOLID_COLUMNS))
 
 
 class Traffic(NamedTuple):
-    moments: list[Sighting]  # at each of the survey's, without what is parked
-    driving: Array  # (n, SOLID_COLUMNS) the vehicles that moved, at all moments
+    snapshots: list[Observation]  # at each of the survey's, without what is parked
+    driving: Array  # (n, SOLID_COLUMNS) the vehicles that moved, at all snapshots
     parked: Array  # The same of what never moved and is still there, off the ground that others drove over.
 
 
@@ -42,28 +42,30 @@ def traffic_of(survey: Survey, is_open: Callable[[Array], Array]) -> Traffic:
 
     `is_open` says which of (n, 3) points were ever seen empty. A box that moves elsewhere slides on a facade.
     """
-    period = survey.duration / max(len(survey.moments) - 1, 1)
-    names = {name for moment in survey.moments for name in moment.tracked}
-    sources = [[each.tracked[name] for each in survey.moments if name in each.tracked] for name in names]
-    in_scene = _movers([moment.in_scene for moment in survey.moments], period, is_open)
-    moving = np.concatenate([in_scene, *(_movers(sightings, period, is_open) for sightings in sources)])
+    period = survey.duration / max(len(survey.snapshots) - 1, 1)
+    names = {name for snapshot in survey.snapshots for name in snapshot.tracked}
+    sources = [[each.tracked[name] for each in survey.snapshots if name in each.tracked] for name in names]
+    in_scene = _movers([snapshot.in_scene for snapshot in survey.snapshots], period, is_open)
+    moving = np.concatenate([in_scene, *(_movers(observations, period, is_open) for observations in sources)])
     driving = moving[moving[:, WIDTH] > NARROWEST_CAR]
 
     last = hulls_in(survey.scene)
     standing = last[~np.isin(last[:, ID], [*np.unique(in_scene[:, ID]), *survey.carriers])]
     parked = standing[~are_covered(standing[:, [X, Y]], driving)]
-    moments = []
-    for moment in survey.moments:
-        sightings = list(moment.tracked.values()) if names else [moment.in_scene]
-        hulls = np.concatenate([NO_HULLS, *(each.hulls for each in sightings)])
+    snapshots = []
+    for snapshot in survey.snapshots:
+        observations = list(snapshot.tracked.values()) if names else [snapshot.in_scene]
+        hulls = np.concatenate([NO_HULLS, *(each.hulls for each in observations)])
         is_parked = (hulls[:, MOVING] == 0) & are_covered(hulls[:, [X, Y]], parked)
-        moments.append(Sighting(hulls[~is_parked], [view for each in sightings for view in each.views]))
-    return Traffic(moments, driving, parked)
+        snapshots.append(
+            Observation(hulls[~is_parked], [view for each in observations for view in each.views])
+        )
+    return Traffic(snapshots, driving, parked)
 
 
-def _movers(sightings: Sequence[Sighting], period: float, is_open: Callable[[Array], Array]) -> Array:
+def _movers(observations: Sequence[Observation], period: float, is_open: Callable[[Array], Array]) -> Array:
     """Of one source's hulls, `period` s apart, all of those that travelled: by their places and speeds."""
-    hulls = np.concatenate([each.hulls for each in sightings])
+    hulls = np.concatenate([each.hulls for each in observations])
     _, firsts, owners = np.unique(hulls[:, ID], return_index=True, return_inverse=True)
     away = np.hypot(*(hulls[:, [X, Y]] - hulls[:, [X, Y]][firsts[owners]]).T)
     driven = period * np.bincount(owners, hulls[:, MOVING] * np.hypot(hulls[:, VX], hulls[:, VY]))

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from som_ros.evaluate.beam_scores import ARRAY_SIZES, summarise_beams
+from som_ros.evaluate.report_baselines import channel_baselines
 from som_ros.evaluate.results import Evaluation
 from som_ros.evaluate.sweep_scores import summarise_swept
 from som_ros.evaluate.traced_scores import summarise_traced
-from som_ros.evaluate.yardsticks import channel_yardsticks
 
 Scores = Mapping[str, Mapping[str, Any]]  # by scheme
 
@@ -52,7 +52,7 @@ _FIXED = "the fixed beams that lose least at this site, in hindsight"
 _LAW = "the inverse-square law, told the true state and fitted to these very links"
 _ANGLES = (
     Headline("angle_error_mean_rad", "rad", "mean error of the angle to a vehicle", _HOLD),
-    Headline("rate_share", "%", "of the rate of a perfect aim", _HOLD, True),
+    Headline("rate_share", "%", "of the rate of perfect beam alignment", _HOLD, True),
     Headline("top1", "%", "of slots had the best beam first", _HOLD, True),
 )
 _TRACED = (
@@ -76,13 +76,13 @@ _SWEPT = (
     Headline("top3", "%", "of sweeps had it among the first three", _FIXED, True),
 )
 _CHANNEL = (
-    Headline("gain_error_los_db", "dB", "median error of the gain, in sight", _LAW),
+    Headline("gain_error_los_db", "dB", "median error of the gain, in line of sight", _LAW),
     Headline("gain_error_nlos_db", "dB", "median error of the gain, when blocked", _LAW),
     Headline(
         "los_state_accuracy",
         "%",
-        "of links were rightly called clear or blocked",
-        "always the commoner state",
+        "of links had the right LOS/NLOS state",
+        "always the more common state",
         True,
     ),
     Headline(
@@ -123,7 +123,7 @@ def _angles(evaluation: Evaluation, lead: Mapping[str, Any]) -> _Described:
         " The error is of valid beams; in the shares an invalid one is lost. The rate is modelled, for a "
         f"line of sight and {ARRAY_SIZES[-1]} antennas at each end."
     )
-    return "Beams, against the true direction", _ANGLES, summarise_beams(evaluation.yardstick("beam")), note
+    return "Beams, against the true direction", _ANGLES, summarise_beams(evaluation.baseline("beam")), note
 
 
 def _traced(evaluation: Evaluation, lead: Mapping[str, Any]) -> _Described:
@@ -134,14 +134,14 @@ def _traced(evaluation: Evaluation, lead: Mapping[str, Any]) -> _Described:
         )
     if (alarms := lead["blockage_false_alarms"]) is not None:
         note += f" {alarms:.1%} of the warnings were false alarms."
-    return "Beams, on the ray-traced channel", _TRACED, summarise_traced(evaluation.yardstick("traced")), note
+    return "Beams, on the ray-traced channel", _TRACED, summarise_traced(evaluation.baseline("traced")), note
 
 
 def _handed(_: Evaluation, lead: Mapping[str, Any]) -> _Described:
     reactive = {each.key: lead[each.key.replace("handover", "reactive")] for each in _HANDED}
     note = (
         f"{lead['handover_samples']:,} slots that several poles could serve, on the ray-traced channel. "
-        f"For {lead['unavoidable_outage_s']:.2f} s no pole's chosen beam would do."
+        f"For {lead['unavoidable_outage_s']:.2f} s every pole's chosen beam was in outage."
     )
     if (switches := lead["handover_switches"]) is not None:
         note += f" The scheme switched {switches} time(s), and the baseline {lead['reactive_switches']}."
@@ -150,8 +150,8 @@ def _handed(_: Evaluation, lead: Mapping[str, Any]) -> _Described:
 
 def _swept(evaluation: Evaluation, lead: Mapping[str, Any]) -> _Described:
     note = _answered(lead["samples"], lead["coverage"], "sweeps", "beam")
-    note += " An invalid beam counts as a blind pick."
-    return "Beams, against the radio's sweeps", _SWEPT, summarise_swept(evaluation.yardstick("swept")), note
+    note += " An invalid beam counts as a random beam."
+    return "Beams, against the radio's sweeps", _SWEPT, summarise_swept(evaluation.baseline("swept")), note
 
 
 def _channels(evaluation: Evaluation, lead: Mapping[str, Any]) -> _Described:
@@ -160,4 +160,4 @@ def _channels(evaluation: Evaluation, lead: Mapping[str, Any]) -> _Described:
     if (agreement := lead["seed_agreement"]) is not None:
         note += f" Two seeds of the ray tracer agree on the scatterers at {agreement:.1%}."
     snapshots = [snapshot for run in next(iter(evaluation.channel.values())) for snapshot in run]
-    return "Channels, against ray tracing", _CHANNEL, channel_yardsticks(snapshots), note
+    return "Channels, against ray tracing", _CHANNEL, channel_baselines(snapshots), note

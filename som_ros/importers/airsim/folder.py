@@ -39,7 +39,8 @@ def read_folder(source: Path, options: Options, summary: Summary) -> Recording:
     if options.lidar and not scans:
         raise SomError(f"{options.lidar} holds no cloud files")
     if not (logs or images or scans):
-        hint = "; Wireless InSite's output goes with --insite" * any(f.suffix == ".p2m" for f in files)
+        has_paths = any(file.suffix == ".p2m" for file in files)
+        hint = "; Wireless InSite's output goes with --insite" if has_paths else ""
         raise SomError(f"{source} holds no {LOG}, images, clouds or bag{hint}")
     if logs:
         listed = read_log(logs[0], recording, summary)

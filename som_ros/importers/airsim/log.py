@@ -79,7 +79,7 @@ def read_log(path: Path, recording: Recording, summary: Summary) -> list[Listed]
                 _compare_speeds(vehicle, track, speeds[vehicle], summary)
         else:
             recording.speeds[vehicle] = dict(sorted(speeds[vehicle].items()))
-            summary.found(f"{vehicle}: {len(found)} rows" + " with a speed" * bool(speed))
+            summary.found(f"{vehicle}: {len(found)} rows" + (" with a speed" if speed else ""))
     unused = [n for n in table.columns if n not in ("", "timestamp", "vehiclename", speed, *_POSE, *_IMAGES)]
     summary.skipped("columns of the log that no stage takes", ", ".join(unused), len(unused))
     return images

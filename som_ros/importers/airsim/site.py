@@ -50,7 +50,7 @@ def make_site(
         "format_version": 1,
         "name": name,
         "frame": MAP,
-        "source": {"kind": "simulated", "description": "AirSim" + " and Wireless InSite" * bool(radio)},
+        "source": {"kind": "simulated", "description": "AirSim and Wireless InSite" if radio else "AirSim"},
         "rsu": _rsu(roadside, recording, radio, options, summary) if roadside else None,
         "v2x": v2x,
     }

@@ -162,7 +162,7 @@ def _site(
     name = f"deepsense-{scenario}" if scenario else "deepsense"
     values = {
         "format_version": 1,
-        "name": name + "-raw-gps" * options.raw_gps,
+        "name": f"{name}-raw-gps" if options.raw_gps else name,
         "origin": origin,
         "source": {"kind": "measured", "description": f"DeepSense 6G, scenario {scenario or 'unknown'}"},
         "rsu": rsu,

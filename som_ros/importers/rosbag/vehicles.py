@@ -84,7 +84,7 @@ def lidar_clouds(plan: Plan, tree: TransformTree) -> list[Stream]:
         cameras |= {stream.frame, re.sub("_optical", "", stream.frame)}
         cameras |= {name for name in tree.ancestry(stream.frame)[1:3] if "camera" in name}
     for cloud in clouds:
-        cloud.fault = "it is a camera's; --points takes it as a LiDAR's" * (cloud.frame in cameras)
+        cloud.fault = "it is a camera's; --points takes it as a LiDAR's" if cloud.frame in cameras else ""
     return [cloud for cloud in clouds if not cloud.fault]
 
 

@@ -36,7 +36,7 @@ class Junction:
         rng = run.rng("fleet")
         if not connected:
             raise SomError("no motor vehicle passes in the time that is recorded")
-        # Each keeps to its own moment in every frame, and to its own frames for its reports.
+        # Each keeps to its own phase in every frame, and to its own frames for its reports.
         self._phases = {passage.name: int(rng.integers(TICKS * _SWEEP_FRAMES)) for passage in connected}
         self._broadcasters = {p: Broadcaster(p.name, run.rng(f"{p.name} position"), FRAME) for p in connected}
         carriers = _carriers(connected, frames, rng)
@@ -68,7 +68,7 @@ class Junction:
         )
 
     def _placed(self, tick: int) -> tuple[list[Motion | None], dict[str, End]]:
-        """Move the world to a moment. Gives everyone's motion, and the antennas of those who are there."""
+        """Move the world to a time. Gives everyone's motion, and the antennas of those who are there."""
         motions = [passage.at(tick) for passage in self._traffic]
         self.world.place([motion.pose if motion else None for motion in motions])
         present = ((p, motion) for p, motion in zip(self._traffic, motions, strict=True) if motion)
@@ -122,9 +122,9 @@ class Junction:
 
     def _broadcasts(self, tick: int) -> Iterator[Event]:
         for passage, broadcaster in self._broadcasters.items():
-            moment = tick + self._phases[passage.name] % TICKS
-            if motion := passage.at(moment):
-                sent = broadcaster.broadcast(tick_time(moment), motion.pose.apply(passage.vehicle.antenna))
+            own_tick = tick + self._phases[passage.name] % TICKS
+            if motion := passage.at(own_tick):
+                sent = broadcaster.broadcast(tick_time(own_tick), motion.pose.apply(passage.vehicle.antenna))
                 yield from (pole.heard(*sent) for pole in self._poles)
 
     def _scans(self, tick: int) -> Iterator[Event]:

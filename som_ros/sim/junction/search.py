@@ -78,9 +78,9 @@ def _lattice(count: int, rng: np.random.Generator) -> Array:
     return np.column_stack([np.sqrt(1 - z**2) * np.cos(turns), np.sqrt(1 - z**2) * np.sin(turns), z])
 
 
-def _sights(elements: Elements, mirrors: Array, triangles: Array) -> Array:
+def _sights(elements: Elements, reflectors: Array, triangles: Array) -> Array:
     seen, size = elements.of_triangle[triangles], len(elements.shapes)
-    keys, hits = np.unique((mirrors[:, None] * size + seen)[seen >= 0], return_counts=True)
+    keys, hits = np.unique((reflectors[:, None] * size + seen)[seen >= 0], return_counts=True)
     return np.column_stack(np.divmod(keys[np.argsort(-hits, kind="stable")], size))
 
 
@@ -106,12 +106,12 @@ def candidates(elements: Elements, ends: Array, views: tuple[View, View], tries:
         if depth < DEPTH:
             continue
         early, late = (short[firsts(short[:, [column]]), column] for column in (0, 2))
-        mirrors = _facets(far.direct, elements)[:_NEAREST, 1]
+        reflectors = _facets(far.direct, elements)[:_NEAREST, 1]
         longer = (
             meet(pair, _facets(near.mirrored, elements), far.direct, tries),
             meet(pair, once, far.mirrored, tries),
             meet(pair, _product(once[:_NEAREST, 0], early), _product([-1], late), tries),
-            meet(pair, _product(early, [-1]), _product(mirrors, late), tries),
+            meet(pair, _product(early, [-1]), _product(reflectors, late), tries),
         )
         found += [each[:, ::step] for each in longer]
     chains = np.concatenate(found)

@@ -157,8 +157,8 @@ class Solver:
         source, is_before = ends[routes.links, 0], np.ones(count, bool)
         for depth in range(DEPTH - 1):
             is_before &= routes.types[:, depth] == _SPECULAR
-            mirror = elements.normals[routes.triangles[:, depth]] * is_before[:, None]
-            source = source - 2 * dot(source - routes.points[:, depth], mirror)[:, None] * mirror
+            normal = elements.normals[routes.triangles[:, depth]] * is_before[:, None]
+            source = source - 2 * dot(source - routes.points[:, depth], normal)[:, None] * normal
         rows, lit = np.arange(count), dot(normals, (source - start)[:, None]).argmax(axis=1)
         n0, nn = normals[rows, lit], normals[rows, 1 - lit]
         is_reversed = (dot(np.cross(n0, wedge[:, 3:6]), nn) > 0)[:, None]

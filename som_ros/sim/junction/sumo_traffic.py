@@ -81,11 +81,11 @@ def _run(network: Network, departures: list[Departure], steps: range, seed: int)
         },
     )
     rows: dict[str, list[tuple[float, ...]]] = {}
-    for _, moment in ElementTree.iterparse(folder / "fcd.xml"):
-        if moment.tag == "timestep":
-            step = round(float(moment.attrib["time"]) / STEP)
-            for user in (child.attrib for child in moment):
+    for _, element in ElementTree.iterparse(folder / "fcd.xml"):
+        if element.tag == "timestep":
+            step = round(float(element.attrib["time"]) / STEP)
+            for user in (child.attrib for child in element):
                 yaw = np.radians(90 - float(user["angle"]))  # from a compass bearing
                 rows.setdefault(user["id"], []).append((step, float(user["x"]), float(user["y"]), yaw))
-            moment.clear()
+            element.clear()
     return {name: np.array(track) for name, track in rows.items()}

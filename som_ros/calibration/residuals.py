@@ -32,15 +32,15 @@ from som_ros.world.tracker.state import HEIGHT, TRACK, VX, VY, X, Y, Z
 from som_ros.world.tracker.tracker import Tracker
 from som_ros.world.tracker.update import OFFSET, states_at
 
-_LATELY, _BROADCASTING = 0.5, 1.2  # s since a vehicle's body was seen, and since its last fix
-_DRIVEN = 6.0  # m; the track of a parked car wanders less
-_MOVING = 2.0  # m/s
+_SEEN_TIMEOUT, _FIX_TIMEOUT = 0.5, 1.2  # s since a vehicle's body was seen, and since its last fix
+_MIN_TRAVEL = 6.0  # m; the track of a parked car wanders less
+_MIN_SPEED = 2.0  # m/s
 CELL = 0.02  # of the sine. A vehicle that waits, or stays far off, has one bearing to explain.
 _SMALL_KNOCK = 0.12  # rad. A vote for less may come from one antenna's place on its roof.
 _TICK = 0.1  # s
-_BRIEFLY = 0.05  # The share of the sightings at each edge of the view, where tracks begin.
+_EDGE_SHARE = 0.05  # The share of the detections at each edge of the view, where tracks begin.
 _GRID = np.linspace(-0.99, 0.99, 397), np.linspace(-0.9, 0.9, 19)  # sines of angle and elevation
-_ASTRAY = 0.1  # The density over sines of strongest beams that point at an echo.
+_CLUTTER_DENSITY = 0.1  # The density over sines of strongest beams that point at an echo.
 _NULL = 1e-3  # of the array's full gain
 # The unit of each kind's residuals, and the largest that counts as explained.
 _LIMITS = {"csi": ("rad", 0.04), REPORT: ("dB", 6.0)}
@@ -48,7 +48,7 @@ _OF_BODIES = "m", 1.0
 
 
 class RigidTracker(Tracker):
-    """Innovations that lean are only noted. A pass that starts off has them, and needs all its evidence."""
+    """Biased innovations are only noted. A pass that starts off has them, and needs all its evidence."""
 
     _mirrored: frozenset[str] = frozenset()
 
@@ -63,7 +63,7 @@ class RigidTracker(Tracker):
             super().recalibrate(knock, was_followed=False, **options)
 
 
-class Witness(Geometric):
+class ResidualTracker(Geometric):
     """A measurement that no other sensor's vehicle accounts for has an infinite residual."""
 
     tracker_type = RigidTracker
@@ -71,8 +71,10 @@ class Witness(Geometric):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
         self._codebook = Codebook.of(self.rsu.beam_array)
-        self._misses: dict[str, list[float]] = defaultdict(list)
-        self._looks: dict[str, dict[tuple[str, int], list[float]]] = defaultdict(lambda: defaultdict(list))
+        self._position_residuals: dict[str, list[float]] = defaultdict(list)
+        self._binned_residuals: dict[str, dict[tuple[str, int], list[float]]] = defaultdict(
+            lambda: defaultdict(list)
+        )
         # By tick, the (6,) roof and velocity of each moving track, and of each vehicle with a fix.
         self._bodies: dict[int, dict[int | str, Array]] = defaultdict(dict)
         self._periods = {
@@ -87,7 +89,7 @@ class Witness(Geometric):
             return
         time = self.time_of(message.stamp_ns, sensor)
         if isinstance(message, CsiFeatures):
-            self._hear(sensor, time, message)
+            self._note_bearing(sensor, time, message)
             super().sense(sensor, message)
             return
         facts = self.tracker.filters.facts
@@ -97,10 +99,10 @@ class Witness(Geometric):
         facts = self.tracker.filters.facts[rows]
         shifts = np.hypot(*(states_at(self.tracker.bank, rows, time) - before)[:, :2].T)
         is_detected = (facts["id"] == ids) & (facts["hits"] > hits)
-        self._misses[sensor] += np.where(facts["shared"] > time - _LATELY, shifts, np.inf)[
+        self._position_residuals[sensor] += np.where(facts["shared"] > time - _SEEN_TIMEOUT, shifts, np.inf)[
             is_detected
         ].tolist()
-        self.has_traffic |= bool((facts["travelled"][is_detected] > _DRIVEN).any())
+        self.has_traffic |= bool((facts["travelled"][is_detected] > _MIN_TRAVEL).any())
         self._note(ids[is_detected].tolist(), rows[is_detected], time)
 
     def locate(self, vehicle_id: str, fix: Fix) -> None:
@@ -133,7 +135,7 @@ class Witness(Geometric):
             direction = from_sines(*np.sin(forecast.angles))
             gains = self._codebook.gains_towards(direction) + _NULL
             strongest = self._codebook.columns(report.beams)[report.powers_db.argmax()]
-            looks = self._looks[REPORT][name, round(direction[1] / CELL)]
+            looks = self._binned_residuals[REPORT][name, round(direction[1] / CELL)]
             looks.append(float(decibels(gains.max() / gains[strongest])))
         super().report(report)
 
@@ -141,13 +143,13 @@ class Witness(Geometric):
         """Take the report of a vehicle that nothing else names. Its first starts it in that beam."""
         name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
         vehicles, width = self.tracker.identities.vehicles, 1 / self.rsu.beam_array.aperture[0]
-        for gone in [each for each, vehicle in vehicles.items() if time - vehicle.heard > _BROADCASTING]:
+        for gone in [each for each, vehicle in vehicles.items() if time - vehicle.heard > _FIX_TIMEOUT]:
             self.forget(gone)
         if name in vehicles and self._placed(name, time, REPORT):
             self.report(report)
         else:
             sines, variances = np.array([self.aim(report), 0.0]), np.array([width**2 / 12, np.inf])
-            self.tracker.update_vehicle(name, Direction(REPORT, time, sines, variances, _ASTRAY))
+            self.tracker.update_vehicle(name, Direction(REPORT, time, sines, variances, _CLUTTER_DENSITY))
 
     def aim(self, report: BeamReport) -> float:
         """The sine at which its strongest beam points."""
@@ -163,22 +165,22 @@ class Witness(Geometric):
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         raise SomError("no beam is needed")
 
-    def _hear(self, sensor: str, time: float, features: CsiFeatures) -> None:
+    def _note_bearing(self, sensor: str, time: float, features: CsiFeatures) -> None:
         if (path := direct_path(features.paths)) is None or path.clear_odds < 1:
             return
-        installation, miss = self.tracker.installation, np.inf
+        installation, residual = self.tracker.installation, np.inf
         if forecast := self._placed(features.vehicle_id, time, sensor):
             offset, period = (
                 installation.values[installation.devices[sensor].columns[OFFSET]],
                 self._periods[sensor],
             )
-            miss = (
+            residual = (
                 path.sine * (-1 if sensor in installation.mirrored else 1)
                 - np.sin(forecast.angles[0])
                 - offset
             )
-            miss = abs((miss + period / 2) % period - period / 2)
-        self._looks[sensor][features.vehicle_id, round(path.sine / CELL)].append(float(miss))
+            residual = abs((residual + period / 2) % period - period / 2)
+        self._binned_residuals[sensor][features.vehicle_id, round(path.sine / CELL)].append(float(residual))
 
     def _placed(self, name: str, time: float, array: str) -> Forecast | None:
         """A vehicle as an array has it, if it is seen or broadcasts its position."""
@@ -186,8 +188,8 @@ class Witness(Geometric):
             return None
         forecast, bank = self.tracker.forecast(name, time, array), self.tracker.bank
         fixed = bank.heard[forecast.row, self.tracker.installation.devices[POSITION].number]
-        is_placed = time - bank.facts["seen"][forecast.row] < _LATELY or time - fixed < _BROADCASTING
-        self.has_traffic |= bool(is_placed and np.hypot(*forecast.velocity[:2]) > _MOVING)
+        is_placed = time - bank.facts["seen"][forecast.row] < _SEEN_TIMEOUT or time - fixed < _FIX_TIMEOUT
+        self.has_traffic |= bool(is_placed and np.hypot(*forecast.velocity[:2]) > _MIN_SPEED)
         return forecast if is_placed and forecast.is_in_front else None
 
     def _bearings_in_view(self, sensor: str) -> list[float]:
@@ -199,22 +201,30 @@ class Witness(Geometric):
         ]
         rays = (np.reshape(seen, (-1, 3)) - observer.origin) @ observer.axes
         sines = (rays[:, 1] / np.linalg.norm(rays, axis=1))[rays[:, 0] > 0]
-        low, high = np.quantile(sines, [_BRIEFLY, 1 - _BRIEFLY]) if len(sines) else (-1.0, 1.0)
+        low, high = np.quantile(sines, [_EDGE_SHARE, 1 - _EDGE_SHARE]) if len(sines) else (-1.0, 1.0)
         sign, offset = (
             -1 if sensor in installation.mirrored else 1,
             installation.values[observer.columns[OFFSET]],
         )
         looks = (
-            (sign * cell * CELL - offset, median_low(own)) for (_, cell), own in self._looks[sensor].items()
+            (sign * cell * CELL - offset, median_low(own))
+            for (_, cell), own in self._binned_residuals[sensor].items()
         )
-        return [miss for sine, miss in looks if miss < np.inf or (sine - low) % period < high - low]
+        return [
+            residual for sine, residual in looks if residual < np.inf or (sine - low) % period < high - low
+        ]
 
     def residual(self, name: str) -> Residual:
         """Its median is of those that are explained."""
         unit, limit = _LIMITS.get(self.tracker.installation.devices[name].kind, _OF_BODIES)
-        others = self._misses[name] or [median_low(look) for look in self._looks[name].values()]
-        misses = np.array(self._bearings_in_view(name) if name in self._periods else others)
-        near = misses[misses < limit]
+        others = self._position_residuals[name] or [
+            median_low(look) for look in self._binned_residuals[name].values()
+        ]
+        residuals = np.array(self._bearings_in_view(name) if name in self._periods else others)
+        near = residuals[residuals < limit]
         return Residual(
-            float(np.median(near)) if len(near) else limit, unit, len(misses), len(near) / max(len(misses), 1)
+            float(np.median(near)) if len(near) else limit,
+            unit,
+            len(residuals),
+            len(near) / max(len(residuals), 1),
         )

@@ -27,18 +27,18 @@ from som_ros.recording.bag import Bag
 from som_ros.recording.sweeps import Sweep
 
 HALF_POWER_DB = 3.0  # A beam that loses more has missed.
-FEWEST = 3  # moments that are shown of one kind, if there are so many
+FEWEST_CASES = 3  # cases that are shown of one kind, if there are so many
 _NO_BEAM, _NEAR_MISS = "No valid beam", f"Within {HALF_POWER_DB:g} dB of the best beam"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Moment:
+class Case:
     bag: Bag  # As `Bag.at_pole` gives it, for a beam.
     ends: tuple[str, str]  # The pole or the transmitter, and the vehicle.
     stamp_ns: int
     cause: str
-    cost: float  # It orders the moments of one kind.
-    alike: int  # How many slots of this cause it stands for.
+    cost: float  # It orders the cases of one kind.
+    similar: int  # How many slots of this cause it stands for.
     outcome: str
     said: str  # Empty if the scheme was silent.
     aim: str = ""  # How far the beam's estimate was from the truth.
@@ -50,19 +50,19 @@ class Moment:
     paths: ChannelPaths | None = None
 
 
-def worst(moments: Iterable[Moment]) -> list[Moment]:
-    """The costliest of each cause, and then of other links until there are `FEWEST`. The costliest first."""
-    ordered = sorted(moments, key=lambda moment: -moment.cost)
-    firsts = {moment.cause: moment for moment in reversed(ordered)}
-    others = [moment for moment in ordered if firsts[moment.cause] is not moment]
+def worst(cases: Iterable[Case]) -> list[Case]:
+    """The costliest of each cause, then of other links up to `FEWEST_CASES`. The costliest first."""
+    ordered = sorted(cases, key=lambda case: -case.cost)
+    firsts = {case.cause: case for case in reversed(ordered)}
+    others = [case for case in ordered if firsts[case.cause] is not case]
     kept = [
         *(
-            replace(m, alike=sum(each.alike for each in ordered if each.cause == c))
+            replace(m, similar=sum(each.similar for each in ordered if each.cause == c))
             for c, m in firsts.items()
         ),
-        *(replace(moment, alike=0) for moment in others[: max(FEWEST - len(firsts), 0)]),
+        *(replace(case, similar=0) for case in others[: max(FEWEST_CASES - len(firsts), 0)]),
     ]
-    return sorted(kept, key=lambda moment: (-moment.cost, -moment.alike))
+    return sorted(kept, key=lambda case: (-case.cost, -case.similar))
 
 
 def _peaks(links: Array, costs: Array, causes: Mapping[str, Array]) -> Iterator[tuple[int, str, int]]:
@@ -75,16 +75,16 @@ def _peaks(links: Array, costs: Array, causes: Mapping[str, Array]) -> Iterator[
         left = left & ~holds
 
 
-def _at_pole(truth: PoleTruth, beams: Answers, row: np.void, is_valid: bool) -> Moment:
+def _at_pole(truth: PoleTruth, beams: Answers, row: np.void, is_valid: bool) -> Case:
     name, stamp_ns = str(row["vehicle"]), int(row["target_ns"])
     answer = beams.nearest(name, stamp_ns) if is_valid else None
-    return Moment(
+    return Case(
         bag=truth.bag,
         ends=(truth.rsu.id, name),
         stamp_ns=stamp_ns,
         cause="",
         cost=0,
-        alike=0,
+        similar=0,
         outcome="",
         aim=_aim(truth, answer) if answer else "",
         said=said_in(answer) if answer else beams.unserved(name, stamp_ns),
@@ -98,68 +98,68 @@ def _aim(truth: PoleTruth, beam: BeamPrediction) -> str:
     error = np.degrees(abs(beam.angle - angle_to(truth.rsu.beam_array.pose, antenna)))
     found = {
         "Its angle to the vehicle was {:.2f}° off.": error,
-        "It stated a deviation of {:.2f}°.": np.degrees(beam.angle_std),
+        "Its predicted standard deviation was {:.2f}°.": np.degrees(beam.angle_std),
         "It placed the antenna {:.1f} m from where it was.": np.linalg.norm(beam.position - antenna),
     }
     return " ".join(words.format(value) for words, value in found.items() if np.isfinite(value))
 
 
-def angle_moments(truth: PoleTruth, slots: Array, beams: Answers) -> Iterator[Moment]:
+def angle_cases(truth: PoleTruth, slots: Array, beams: Answers) -> Iterator[Case]:
     """Of SLOT rows, by the rate that is lost."""
     best, reached = rates(slots, ARRAY_SIZES[-1], "truth"), rates(slots, ARRAY_SIZES[-1])
     valid, missed = np.isfinite(slots["angle"]), slots["loss_db"] > HALF_POWER_DB
     causes = {
-        "A beam was on the vehicle, but without its name": ~valid & np.isfinite(slots["stand_in"]),
+        "A beam was on the vehicle, but without its id": ~valid & np.isfinite(slots["stand_in"]),
         _NO_BEAM: ~valid,
         "The beam was on another vehicle": slots["on_other"],
         "The beam missed the vehicle": missed,
         _NEAR_MISS: valid,
     }
-    for index, cause, alike in _peaks(slots["vehicle"], best - reached, causes):
+    for index, cause, similar in _peaks(slots["vehicle"], best - reached, causes):
         row = slots[index]
         outcome = f"The link carried {reached[index]:.1f} of {best[index]:.1f} bit/s/Hz."
-        moment = _at_pole(truth, beams, row, valid[index])
-        yield replace(moment, cause=cause, cost=best[index] - reached[index], alike=alike, outcome=outcome)
+        case = _at_pole(truth, beams, row, valid[index])
+        yield replace(case, cause=cause, cost=best[index] - reached[index], similar=similar, outcome=outcome)
 
 
-def traced_moments(truth: PoleTruth, slots: Array, beams: Answers) -> Iterator[Moment]:
+def traced_cases(truth: PoleTruth, slots: Array, beams: Answers) -> Iterator[Case]:
     """Of TRACED rows, by the rate that is lost."""
     costs, missed = slots["best_rate"] - slots["rate"], slots["loss_db"] > HALF_POWER_DB
     causes = {
         _NO_BEAM: ~slots["valid"],
-        "The link was blocked, and a better way round was missed": missed & slots["blocked"],
+        "The link was blocked, and a stronger indirect path was missed": missed & slots["blocked"],
         "The vehicle was in sight, and another beam was much stronger": missed,
         _NEAR_MISS: slots["valid"],
     }
-    for index, cause, alike in _peaks(slots["vehicle"], costs, causes):
+    for index, cause, similar in _peaks(slots["vehicle"], costs, causes):
         row = slots[index]
         outcome = f"The link carried {row['rate']:.1f} of {row['best_rate']:.1f} bit/s/Hz."
         if row["valid"]:
             outcome += f" The beam was {row['loss_db']:.1f} dB under the best."
         outcome += _sight(not row["blocked"], row["los_probability"])
-        moment = _at_pole(truth, beams, row, row["valid"])
-        yield replace(moment, cause=cause, cost=costs[index], alike=alike, outcome=outcome)
+        case = _at_pole(truth, beams, row, row["valid"])
+        yield replace(case, cause=cause, cost=costs[index], similar=similar, outcome=outcome)
 
 
-def blockage_moments(truth: PoleTruth, slots: Array, beams: Answers) -> Iterator[Moment]:
+def blockage_cases(truth: PoleTruth, slots: Array, beams: Answers) -> Iterator[Case]:
     """Of TRACED rows. A blockage that was not announced comes before any false alarm."""
     unwarned, chances = slots["warned"] == 0, np.nan_to_num(slots["blockage_probability"])
     costs = np.where(unwarned, 3 - chances, chances)
     causes = {"A blockage was not announced in time": unwarned, "A false alarm": slots["false_alarm"] == 1}
-    for index, cause, alike in _peaks(slots["vehicle"], costs, causes):
+    for index, cause, similar in _peaks(slots["vehicle"], costs, causes):
         row = slots[index]
         outcome = (
             f"The link was cut {row['cut_in']:.1f} s later" if unwarned[index] else "No blockage followed"
         )
         is_stated = np.isfinite(row["blockage_probability"])
-        outcome += f". The forecast chance was {chances[index]:.0%}." if is_stated else ". None was forecast."
-        moment = _at_pole(truth, beams, row, row["valid"])
-        yield replace(moment, cause=cause, cost=costs[index], alike=alike, outcome=outcome)
+        outcome += (
+            f". The forecast probability was {chances[index]:.0%}." if is_stated else ". None was forecast."
+        )
+        case = _at_pole(truth, beams, row, row["valid"])
+        yield replace(case, cause=cause, cost=costs[index], similar=similar, outcome=outcome)
 
 
-def handover_moments(
-    truths: Sequence[PoleTruth], slots: Array, beams: Mapping[str, Answers]
-) -> Iterator[Moment]:
+def handover_cases(truths: Sequence[PoleTruth], slots: Array, beams: Mapping[str, Answers]) -> Iterator[Case]:
     """Of HANDED rows: the outages that some pole's beam would have avoided. `beams` is by pole."""
     outcomes = slots["handover"]
     avoidable = outcomes["outage"] & ~slots["hopeless"] & slots["is_named"].any()
@@ -169,7 +169,7 @@ def handover_moments(
         "An outage, while the poles disagreed": slots["is_disputed"],
         "An outage at the serving pole, though another had a beam": avoidable,
     }
-    for index, cause, alike in _peaks(slots["vehicle"], costs, causes):
+    for index, cause, similar in _peaks(slots["vehicle"], costs, causes):
         row = slots[index]
         answers = {pole: sent.nearest(row["vehicle"], row["target_ns"]) for pole, sent in beams.items()}
         named = {pole: beam.serving_pole for pole, beam in answers.items() if beam and beam.serving_pole}
@@ -178,7 +178,7 @@ def handover_moments(
             _at_pole(truth, beams[truth.rsu.id], row, truth.rsu.id in named),
             cause=cause,
             cost=costs[index],
-            alike=alike,
+            similar=similar,
             outcome=f"The link carried {row['handover']['rate']:.1f} of {row['best_rate']:.1f} bit/s/Hz. "
             f"Switching on measured power gave {row['reactive']['rate']:.1f}.",
             said="; ".join(
@@ -188,7 +188,7 @@ def handover_moments(
         )
 
 
-def swept_moments(bag: Bag, slots: Array, sweeps: Sequence[Sweep]) -> Iterator[Moment]:
+def swept_cases(bag: Bag, slots: Array, sweeps: Sequence[Sweep]) -> Iterator[Case]:
     """Of SWEPT rows, by the power that is lost."""
     causes = {
         _NO_BEAM: ~slots["valid"],
@@ -196,16 +196,16 @@ def swept_moments(bag: Bag, slots: Array, sweeps: Sequence[Sweep]) -> Iterator[M
         "The best beam was listed, but not first": slots["valid"],
     }
     by_slot = {(sweep.vehicle_id, sweep.stamp_ns): sweep for sweep in sweeps}
-    for index, cause, alike in _peaks(slots["vehicle"], slots["loss_db"], causes):
+    for index, cause, similar in _peaks(slots["vehicle"], slots["loss_db"], causes):
         row = slots[index]
-        chosen = "The chosen beam was" if row["valid"] else "A blind pick is on average"
-        yield Moment(
+        chosen = "The chosen beam was" if row["valid"] else "A random beam is on average"
+        yield Case(
             bag=bag,
             ends=(bag.site.need_rsu().id, row["vehicle"]),
             stamp_ns=int(row["stamp_ns"]),
             cause=cause,
             cost=row["loss_db"],
-            alike=alike,
+            similar=similar,
             outcome=f"{chosen} {row['loss_db']:.1f} dB under the best of the sweep.",
             said=row["said"],
             chosen=int(row["first"]) if row["valid"] else None,
@@ -213,9 +213,7 @@ def swept_moments(bag: Bag, slots: Array, sweeps: Sequence[Sweep]) -> Iterator[M
         )
 
 
-def channel_moments(
-    bag: Bag, snapshots: Sequence[Snapshot], answers: Sequence[ChannelPaths]
-) -> Iterator[Moment]:
+def channel_cases(bag: Bag, snapshots: Sequence[Snapshot], answers: Sequence[ChannelPaths]) -> Iterator[Case]:
     """By the error of the gain, of the links on which the ray tracer finds a path."""
     lit = [snapshot for snapshot in snapshots if snapshot.truth.powers.any()]
     costs = np.array(
@@ -231,7 +229,7 @@ def channel_moments(
         "The gain of a blocked link was off": ~in_sight,
         "The gain of a link in sight was off": in_sight,
     }
-    for index, cause, alike in _peaks(np.array([" ".join(s.link) for s in lit]), costs, causes):
+    for index, cause, similar in _peaks(np.array([" ".join(s.link) for s in lit]), costs, causes):
         snapshot = lit[index]
         near = (a for a in answers if {a.tx_id, a.rx_id} == set(snapshot.link))
         near = (a for a in near if abs(a.holds_at_ns - snapshot.stamp_ns) <= REACH_NS)
@@ -244,13 +242,13 @@ def channel_moments(
         if snapshot.ours and snapshot.ours.powers.any():
             stated = f" ± {snapshot.gain_std_db:.1f}" if np.isfinite(snapshot.gain_std_db) else ""
             outcome += f", and the scheme's {snapshot.ours.gain_db:.1f}{stated} dB"
-        yield Moment(
+        yield Case(
             bag=bag,
             ends=snapshot.link,
             stamp_ns=snapshot.stamp_ns,
             cause=cause,
             cost=costs[index],
-            alike=alike,
+            similar=similar,
             outcome=f"{outcome}.{_sight(snapshot.truth.in_sight, snapshot.los_probability)}",
             said=said_in(answer),
             snapshot=snapshot,
@@ -259,5 +257,5 @@ def channel_moments(
 
 
 def _sight(in_sight: bool, chance: float) -> str:
-    stated = f"; the scheme held it {chance:.0%} likely to be clear" if np.isfinite(chance) else ""
+    stated = f"; the predicted line-of-sight probability was {chance:.0%}" if np.isfinite(chance) else ""
     return f" The line of sight was {'clear' if in_sight else 'blocked'}{stated}."

@@ -29,7 +29,7 @@ from som_ros.evaluate.traced_scores import traced_slots
 from som_ros.radio.metrics import decibels
 
 
-def pole_yardsticks(truth: PoleTruth, horizon_ns: int, probes: int) -> dict[str, Array]:
+def pole_baselines(truth: PoleTruth, horizon_ns: int, probes: int) -> dict[str, Array]:
     """The SLOT rows of scheme `hold` and, where paths were traced, the TRACED rows of `stale-sweep`."""
     held = baseline_beams("hold", truth.site, truth.courses, horizon_ns, None)
     found = {"beam": beam_slots(truth.rsu, truth.courses, held, horizon_ns)}
@@ -39,7 +39,7 @@ def pole_yardsticks(truth: PoleTruth, horizon_ns: int, probes: int) -> dict[str,
     return found
 
 
-def channel_yardsticks(snapshots: Sequence[Snapshot]) -> dict[str, float | None]:
+def channel_baselines(snapshots: Sequence[Snapshot]) -> dict[str, float | None]:
     """What knowing the answered links' own statistics achieves, by score key."""
     answered = [snapshot for snapshot in snapshots if snapshot.ours]
     in_sight, (_, counts) = mean_of(np.array([s.truth.in_sight for s in answered])), pooled_counts(answered)
