@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import cycle, groupby, islice
 from operator import attrgetter
 
@@ -14,17 +13,13 @@ import numpy as np
 
 from som_ros.core import topics
 from som_ros.core.files import RECORDINGS
-from som_ros.core.geometry import NANOSECONDS, Array, Pose
-from som_ros.core.messages import LidarFeatures, Stamped
-from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage, Odometry
-from som_ros.core.site import Site
+from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.messages import Stamped
+from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage
 from som_ros.frontends.calibration import LensSettings, calibration_for
-from som_ros.graph.graphs import replay_graph
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import encode, header_fields, message_type
-from som_ros.recording.impairments import Impairment
 from som_ros.recording.record import Record
-from som_ros.recording.replay import front_end_events
 
 Slot = list[Record]
 _SIZE = 1280, 720
@@ -62,29 +57,6 @@ def street(bag: Bag, vehicles: int | None = None, seconds: float = math.inf) -> 
     for stamp_ns, soundings in groupby(bag.records([topics.CSI]), attrgetter("time_ns")):
         slots[stamp_ns] += islice(soundings, vehicles)
     return [slots[stamp_ns] for stamp_ns in sorted(slots) if stamp_ns <= end_ns]
-
-
-def junction(peers: int) -> tuple[Site, list[Slot]]:
-    """One vehicle's odometry and scans, and its peers' features. Beyond three, peers repeat."""
-    bag = Bag(RECORDINGS / "crossroad")
-    v2x = bag.site.need_v2x()
-    own, *others = v2x.terminals
-    sent = [e.message for e in front_end_events(bag, replay_graph(bag.site, {}, bag.types), Impairment())]
-    scans = [[m for m in sent if isinstance(m, LidarFeatures) and m.vehicle_id == name] for name in others]
-    streams = bag.read(f"{own}/{topics.ODOMETRY}", Odometry), bag.read(f"{own}/{topics.POINTS}", Cloud)
-    slots = []
-    for index, (odometry, cloud) in enumerate(zip(*streams, strict=True)):
-        slots.append([_record(topics.ODOMETRY, odometry), _record(topics.POINTS, cloud)])
-        for number in range(peers):
-            scan = scans[number % len(scans)][index]
-            antenna = Pose(
-                scan.antenna.position + [0.03 * (number // len(scans)), 0, 0], scan.antenna.quaternion
-            )
-            slots[-1].append(
-                _record(topics.LIDAR_FEATURES, replace(scan, vehicle_id=f"peer{number}", antenna=antenna))
-            )
-    alone = v2x.model_copy(update={"terminals": {own: v2x.terminals[own]}, "links": ()})
-    return bag.site.model_copy(update={"v2x": alone}), slots
 
 
 def scan(count: int, points: Array | None = None) -> Array:

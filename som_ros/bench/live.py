@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from som_ros.bench import frames
+from som_ros.bench.peers import load_peers
 from som_ros.bench.rig import Rig
 from som_ros.bench.timing import Figures, memory_mb, percentiles
 from som_ros.core import topics
@@ -44,12 +45,10 @@ def live_rsu(recording: Path, seconds: float, launched: bool = False) -> Figures
     return _live(commands, bag.site, frames.street(bag, seconds=_SETTLE + seconds))
 
 
-def live_vehicle(seconds: float, peers: int) -> Figures:
-    site, slots = frames.junction(peers)
+def live_vehicle(recording: Path, seconds: float, peers: int) -> Figures:
+    site, slots = load_peers(recording, peers)
     command = ["vehicle", "--topic", f"v2x={topics.LIDAR_FEATURES}"]
-    return _live(
-        partial(_run, command), site, list(frames.to_and_fro(slots, round(10 * (_SETTLE + seconds)), 10))
-    )
+    return _live(partial(_run, command), site, slots[: round((_SETTLE + seconds) / _period(slots))])
 
 
 def _run(command: list[str], site_file: Path, namespace: str) -> list[list[str]]:

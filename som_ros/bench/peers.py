@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from som_ros.bench.frames import START_NS, Slot
 from som_ros.bench.timing import Figures
 from som_ros.core import topics
-from som_ros.core.messages import Event, LidarFeatures
+from som_ros.core.messages import Event
 from som_ros.core.sensors import Cloud
 from som_ros.core.site import Site
 from som_ros.graph.graphs import replay_graph
@@ -35,7 +35,7 @@ class Drive(NamedTuple):
         return cache / "som_ros" / "bench" / f"crossroad-{self.peers}-{self.slots}"
 
 
-def simulate(drive: Drive) -> Figures:
+def simulate_peers(drive: Drive) -> Figures:
     """Record the first vehicle's odometry and scans, and what the others' front-ends broadcast."""
     if drive.path.exists():
         return {}
@@ -63,13 +63,12 @@ def simulate(drive: Drive) -> Figures:
     return {}
 
 
-def load(drive: Drive, peers: int) -> tuple[Site, list[Slot], list[str]]:
-    """The site, the slots and the names of the first so many peers. Any others are silent traffic.
+def load_peers(recording: Path, peers: int) -> tuple[Site, list[Slot]]:
+    """The site, and the slots with the first so many peers. Any others are silent traffic.
 
     A slot is sent at its own scan's stamp, and the first at `START_NS`. The clocks keep their errors.
     """
-    bag = Bag(drive.path)
-    names = [scan.vehicle_id for scan in islice(bag.read(topics.LIDAR_FEATURES, LidarFeatures), peers)]
+    bag = Bag(recording)
     shift_ns = START_NS - next(bag.read(topics.POINTS, Cloud)).stamp_ns
     slots = []
     for _, group in groupby(bag.records(bag.types), attrgetter("time_ns")):
@@ -77,4 +76,4 @@ def load(drive: Drive, peers: int) -> tuple[Site, list[Slot], list[str]]:
         own = [record for record in records if record.topic != topics.LIDAR_FEATURES]
         heard = [record for record in records if record.topic == topics.LIDAR_FEATURES][:peers]
         slots.append([record._replace(time_ns=own[0].stamp_ns or 0) for record in own + heard])
-    return bag.site, slots, names
+    return bag.site, slots

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from som_ros.bench import frames
+from som_ros.bench.peers import load_peers
 from som_ros.bench.timing import WARM_UP, Figures, percentiles, timed
 from som_ros.channel.clusters import find_clusters
 from som_ros.core import topics
@@ -72,8 +73,8 @@ def beam_slots(count: int, vehicles: int = 1, mmff: Path | None = None, recordin
     return _time_records(bag.site, rsu_graph(bag.site, parameters, {}), slots, count)
 
 
-def vehicle_slots(count: int, peers: int) -> Figures:
-    site, slots = frames.junction(peers)
+def vehicle_slots(count: int, peers: int, recording: Path) -> Figures:
+    site, slots = load_peers(recording, peers)
     return _time_records(site, vehicle_graph(site, {}, {"v2x": topics.LIDAR_FEATURES}, ""), slots, count)
 
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import math
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 from som_ros.bench import frames, references, stages
+from som_ros.bench.peers import Drive, simulate_peers
 from som_ros.bench.streets import Load, simulate
 from som_ros.bench.timing import WARM_UP, Figures, apart, ratio
 from som_ros.core.geometry import Array
 
 POINTS = 48_000
+_LEAD_SECONDS = 2  # of a drive, for the live graph to settle in before it is timed
 _SIXTEEN, _SIXTY_FOUR = Load(16, 10, 10, 20), Load(64, 10, 10, 10)
 
 
@@ -71,6 +74,11 @@ def _live(plan: Plan) -> Figures:
     def roadside(load: Load, *, launched: bool = False) -> Figures:
         return _unavailable(load) or apart(2, _on_dds, "live_rsu", load.path, seconds, launched)
 
+    drive = Drive(16, 10 * math.ceil(seconds + _LEAD_SECONDS))
+
+    def vehicle(peers: int) -> Figures:
+        return _unavailable(drive) or apart(2, _on_dds, "live_vehicle", drive.path, seconds, peers)
+
     return {
         "rsu_1_vehicle": roadside(Load(1, 30, 30, 10)),
         "rsu_16_vehicles": roadside(_SIXTEEN),
@@ -78,13 +86,14 @@ def _live(plan: Plan) -> Figures:
         "rsu_16_launched": roadside(_SIXTEEN, launched=True),
         "rsu_64_vehicles": roadside(_SIXTY_FOUR),
         "rsu_100_hz": roadside(Load(1, 100, 30, 10)),
-        "vehicle_4_peers": apart(2, _on_dds, "live_vehicle", seconds, 4),
+        "vehicle_4_peers": vehicle(4),
+        "vehicle_16_peers": vehicle(16),
     }
 
 
-def _unavailable(load: Load) -> Figures:
+def _unavailable(load: Load | Drive) -> Figures:
     """Makes a load's recording. Gives nothing, or why it was skipped."""
-    made = apart(2, simulate, load)
+    made = apart(2, simulate if isinstance(load, Load) else simulate_peers, load)
     return made if "skipped" in made else {}
 
 
@@ -96,6 +105,7 @@ def _on_dds(name: str, *arguments: object) -> Figures:
 
 def _scaling(plan: Plan) -> Figures:
     """Each job at one size and at ten times that."""
+    crowd = Drive(40, plan.count(8))
     jobs: dict[str, Callable[[int], Figures]] = {
         "points": lambda n: apart(
             plan.cores, stages.cuboids, plan.count(20), frames.scan(n * POINTS, plan.scan)
@@ -104,7 +114,9 @@ def _scaling(plan: Plan) -> Figures:
             _unavailable(_SIXTY_FOUR)
             or apart(plan.cores, stages.beam_slots, plan.count(40), 6 * n, None, _SIXTY_FOUR.path)
         ),
-        "peers": lambda n: apart(plan.cores, stages.vehicle_slots, plan.count(8), 4 * n),
+        "peers": lambda n: (
+            _unavailable(crowd) or apart(plan.cores, stages.vehicle_slots, crowd.slots, 4 * n, crowd.path)
+        ),
         "bag_length": lambda n: apart(plan.cores, stages.long_replay, plan.count(30) * n),
     }
     figures: Figures = {}
