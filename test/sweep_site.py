@@ -58,7 +58,7 @@ def write_native(folder, made):
             )
             np.savetxt(folder / files[0], powers, newline="\r\n")
             np.savetxt(folder / files[1], place)
-            time = f"['03-{number:02}-{step // 8:02}-{step % 8 * 125}']"
+            time = f"['{3 + number // 60:02}-{number % 60:02}-{step // 8:02}-{step % 8 * 125}']"
             station, image = "./unit1/GPS_data/gps_location.txt", f"./unit1/camera_data/image_{n}.jpg"
             lines.append(
                 f'{n},{image},{files[0]},{station},{files[1]},"{[box.tolist()]}",{number + 1},{time}'

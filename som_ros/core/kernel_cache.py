@@ -11,12 +11,14 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator
 from enum import Enum, EnumMeta
+from functools import cache, partial
 from numbers import Number
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numba
 import numpy as np
+from llvmlite import binding as llvm
 from numba.core import config, serialize, sigutils
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
@@ -51,7 +53,7 @@ class _Cache(NullCache):
         if stored is None:
             kernel_files.announce_compiling()
             return None
-        return CompileResult._rebuild(target_context, *pickle.loads(stored))  # type: ignore[no-untyped-call]
+        return _rebuilt(target_context, *pickle.loads(stored))
 
     def save_overload(self, sig: Any, cres: Any) -> None:
         # Code that holds an address, as that of a large constant array, is right in this process alone.
@@ -65,6 +67,21 @@ class _Cache(NullCache):
         arguments = tuple(sigutils.normalize_signature(signature)[0])  # type: ignore[no-untyped-call]
         facts = list(_facts((processor, versions, settings, arguments, self._dispatcher), (), set()))
         return f"{self._dispatcher.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
+
+
+def _rebuilt(context: Any, library: tuple[str, str, tuple[bytes, bytes]], function: Any, *rest: Any) -> Any:
+    """A stored kernel, whose LLVM bitcode is parsed only if a kernel that calls it has to be compiled.
+
+    To run it, numba needs the machine code, and of the bitcode only the entry points' names. Parsing all
+    would take half of the time that loading takes, and most of the memory.
+    """
+    name, kind, (machine_code, bitcode) = library
+    entries = function.llvm_func_name, function.llvm_cpython_wrapper_name
+    names_only = llvm.parse_assembly("".join(f'define void @"{e}"() {{ ret void }}\n' for e in entries))
+    stored = name, kind, (machine_code, names_only.as_bitcode())
+    result = CompileResult._rebuild(context, stored, function, *rest)  # type: ignore[no-untyped-call]
+    result.library._get_module_for_linking = cache(partial(llvm.parse_bitcode, bitcode))
+    return result
 
 
 def _facts(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[object]:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
 
-from rosbags.interfaces import Nodetype
 from rosbags.serde import SerdeError
 from rosbags.typesys import TypesysError, get_types_from_msg
 from rosbags.typesys.store import Typestore
@@ -19,6 +18,7 @@ from som_ros.recording.upgrades import (
     GAINED,
     earlier_vision_stores,
     first_typestore,
+    parts_of,
     present_detections,
     upgraded,
 )
@@ -50,7 +50,7 @@ class Connection:
         """Whether the type has grown, and this may be its first definition. Without one, the size tells."""
         if self.name not in GAINED or self.digest == typestore().hash_rihs01(self.name):
             return False
-        return _fits(first_typestore(), self.name, self.definition, self.digest)
+        return _fits(first_typestore(self.name), self.name, self.definition, self.digest)
 
     @cached_property
     def _layouts(self) -> list[Typestore]:
@@ -98,7 +98,4 @@ def _has_our_fields(store: Typestore, name: str, stated: dict[str, Any]) -> bool
     if name not in stated or name.startswith(_TAKEN_AS_OURS):
         return True
     ours, theirs = ([(n.lower(), kind) for n, kind in types[name][1]] for types in (store.fielddefs, stated))
-    items: list[Any] = [kind if kind[0] in (Nodetype.BASE, Nodetype.NAME) else kind[1][0] for _, kind in ours]
-    return ours == theirs and all(
-        _has_our_fields(store, part, stated) for node, part in items if node == Nodetype.NAME
-    )
+    return ours == theirs and all(_has_our_fields(store, part, stated) for part in parts_of(ours))

@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any
 
 import numpy as np
+from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_typestore
 from rosbags.typesys.store import Typestore
 
@@ -80,23 +81,29 @@ GAINED: dict[str, dict[str, Any]] = {
 
 
 @cache
-def first_typestore() -> Typestore:
-    """The types as the first release had them."""
+def first_typestore(type_name: str) -> Typestore:
+    """One type and its parts, as the first release had them."""
+    types, waiting = {}, [type_name]
+    while waiting:
+        constants, fields = typestore().fielddefs[name := waiting.pop()]
+        types[name] = constants, [field for field in fields if field[0] not in GAINED.get(name, ())]
+        waiting += parts_of(types[name][1])
     store = get_typestore(Stores.EMPTY)
-    store.register(
-        {
-            name: (constants, [field for field in fields if field[0] not in GAINED.get(name, ())])
-            for name, (constants, fields) in typestore().fielddefs.items()
-        }
-    )
+    store.register(types)
     return store
+
+
+def parts_of(fields: Sequence[tuple[str, Any]]) -> list[str]:
+    """The message types of some fields, or of their items."""
+    items = [kind if kind[0] in (Nodetype.BASE, Nodetype.NAME) else kind[1][0] for _, kind in fields]
+    return [part for node, part in items if node == Nodetype.NAME]
 
 
 def upgraded(type_name: str, data: bytes) -> bytes:
     """CDR of the first definition as that of the present one. Anything else comes back as it is."""
     # What is left over after the last field, but for padding, is an error too.
     with suppress(*DECODING_ERRORS):
-        old: Any = first_typestore().deserialize_cdr(data, type_name)
+        old: Any = first_typestore(type_name).deserialize_cdr(data, type_name)
         fields = {field.name: getattr(old, field.name) for field in dataclasses.fields(old)}
         fields |= GAINED[type_name]
         if fields.get("status", Status.OK) != Status.OK:

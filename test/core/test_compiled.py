@@ -96,6 +96,7 @@ def test_with_nowhere_to_write_it_compiles_in_memory(tmp_path):
 def test_a_kernel_is_compiled_again_when_what_it_imports_changes(copied, old, new, expected):
     (copied / "shared.py").write_text(MODULES["shared"].replace(old, new))
     assert run(copied) == expected
+    assert run(copied) == (expected[0], 0)  # With what it took from a kernel that was only loaded.
 
 
 @pytest.fixture

@@ -37,9 +37,9 @@ def test_the_releases_paths_leave_towards_their_first_points(crossroad):
     [
         (OLD, {}),  # Humble's bags state neither a definition nor a hash.
         (NEW, {}),
-        (OLD, {"digest": first_typestore().hash_rihs01(VEHICLES)}),
+        (OLD, {"digest": first_typestore(VEHICLES).hash_rihs01(VEHICLES)}),
         (NEW, {"digest": typestore().hash_rihs01(VEHICLES)}),
-        (OLD, {"definition": first_typestore().generate_msgdef(VEHICLES, ros_version=2)[0]}),
+        (OLD, {"definition": first_typestore(VEHICLES).generate_msgdef(VEHICLES, ros_version=2)[0]}),
     ],
 )
 def test_either_definition_is_read_whatever_the_bag_states(data, stated):
