@@ -20,12 +20,12 @@ from bundle import bundle
 from common import CACHE, Results, bags, cell, measured, overlaps, table, trained
 from recordings import recordings
 
-from som_ros.beam.mmff import VARIANTS
+from som_ros.beam.paper.mmff import VARIANTS
 from som_ros.core import topics
 from som_ros.core.messages import CameraFeatures, VehicleTruth
 from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.score_text import number
-from som_ros.graph.schemes import TRUTH_SCHEMES
+from som_ros.graph.schemes import Kind, names_of
 from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import front_end_events, graph_for
 
@@ -63,7 +63,7 @@ def show(title: str, rows: dict[str, Results], *keys: str) -> None:
 
 def unseen_sites() -> None:
     keys = "angle_error_mean_rad", "rate_share", "coverage", "wrong_vehicle", "interval_95"
-    schemes = (*OURS, *TRUTH_SCHEMES)
+    schemes = (*OURS, *names_of(Kind.TRUTH_BASELINE))
     for title, data in ("Ordinary traffic", "street-test"), ("The paper's setting", "paper-test"):
         found = scored(data, data, schemes)
         show(f"{title}, unseen sites", {f"`{s}`": found[s] for s in schemes}, *keys, "top1", "probes_success")

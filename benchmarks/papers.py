@@ -32,7 +32,7 @@ from common import Results, kept
 from paper_tables import accuracy_by_condition, print_tables
 from recordings import OUT
 
-from som_ros.beam.mmff import VARIANTS
+from som_ros.beam.paper.mmff import VARIANTS
 from som_ros.core.errors import SomError
 from som_ros.core.progress import say
 from som_ros.core.spread import spread_over

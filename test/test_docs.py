@@ -4,7 +4,7 @@ from pathlib import Path
 from som_ros.graph.graphs import RSU_INPUTS, VEHICLE_INPUTS
 from som_ros.graph.node_settings import NodeSettings, PlayerSettings
 from som_ros.graph.node_spec import STAGES
-from som_ros.graph.schemes import BEAM_SCHEMES, CHANNEL_SCHEMES, TRUTH_SCHEMES
+from som_ros.graph.schemes import Kind, names_of
 from som_ros.views.markers import VIEWS
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +33,7 @@ def test_every_topic_argument_and_scheme_is_documented():
         *PlayerSettings.model_fields,
     ]
     assert [name for name in names if f"`{name}`" not in page("nodes")] == []
-    schemes = {*BEAM_SCHEMES, *TRUTH_SCHEMES, *CHANNEL_SCHEMES} - {"default"}
+    schemes = set(names_of(Kind.BEAM, Kind.TRUTH_BASELINE, Kind.CHANNEL))
     assert [name for name in schemes if f"`{name}`" not in page("schemes")] == []
 
 

@@ -24,7 +24,7 @@ from som_ros.beam.traced import Traced
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Stamped
-from som_ros.core.models import load_model
+from som_ros.core.models import Model, load_model
 from som_ros.core.site import Site
 
 BUNDLED_MODEL = MODELS / "mmff-geo.onnx"
@@ -69,6 +69,9 @@ class _Corrected(WatchedGeometric):
     def __init__(self, site: Site, model: Path | None) -> None:
         self._model = load_model(model or BUNDLED_MODEL, NAME, site, "rsu")
         super().__init__(site, model)
+
+    def move_to(self, device: str) -> None:
+        self._model = Model(self._model.path, device)
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         plain = super().predict(vehicle_id, stamp_ns, target_ns)

@@ -101,6 +101,9 @@ class BeamScheme(ABC):
     def share(self, pole: str, tracks: Tracks) -> None:  # noqa: B027
         """Take in the road users that a neighbouring pole follows. Their ids are that pole's own."""
 
+    def move_to(self, device: str) -> None:  # noqa: B027
+        """Run its networks on `cuda`. Called once, after the constructor, if the node's `device` says so."""
+
     def forget(self, vehicle_id: str) -> None:  # noqa: B027
         """Drop what is kept about a vehicle that has gone."""
 

@@ -68,7 +68,7 @@ class Passes:
         # With positions a graph has its predictor, even for a bag that holds only front-ends' features.
         nodes = replay_graph(view.site, _PARAMETERS, {*bag.types, topics.POSITION})
         self._csi_nodes = {node.sensor or "csi": node for node in nodes if node.stage is CsiStage}
-        nodes = [node for node in nodes if node.carrier == "" and _runs_once(node, bag)]
+        nodes = [node for node in nodes if node.mount_owner == "" and _runs_once(node, bag)]
         self.heard, self.faults = set(receivers), dict[str, str]()  # by device
         if (detector := detector_file(view.site.need_rsu())) and not detector.is_file():
             cameras = [node for node in nodes if node.stage is CameraStage]

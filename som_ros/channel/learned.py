@@ -24,7 +24,7 @@ from som_ros.channel.warm_up import echo_of, made_up_link
 from som_ros.core.features import TRACED_FEATURES
 from som_ros.core.files import MODELS
 from som_ros.core.geometry import Array
-from som_ros.core.models import load_model
+from som_ros.core.models import Model, load_model
 from som_ros.core.site import Site
 
 BUNDLED_MODEL = MODELS / "mirrors-net.onnx"
@@ -45,6 +45,9 @@ class LearnedMirrors(Mirrors):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
         self._model = load_model(model or BUNDLED_MODEL, NAME, site, "v2x")
+
+    def move_to(self, device: str) -> None:
+        self._model = Model(self._model.path, device)
 
     def compile(self) -> None:
         super().compile()

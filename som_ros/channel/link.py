@@ -12,12 +12,12 @@ import numpy as np
 from som_ros.channel.clusters import find_clusters
 from som_ros.channel.ground_planes import ground_under, sees_ground
 from som_ros.channel.identities import Identities
-from som_ros.channel.limits import MAX_CLUSTERS
 from som_ros.channel.motions import carried_on, motions_of
 from som_ros.channel.paths import PathHistory
 from som_ros.channel.scheme import ChannelScheme, Link
 from som_ros.core.errors import NoEstimate, OverLimit, SomError
 from som_ros.core.geometry import NANOSECONDS, Pose
+from som_ros.core.limits import MAX_CLUSTERS
 from som_ros.core.messages import ChannelPaths, LidarFeatures, Scatterers, degraded_by
 from som_ros.core.reasons import Reason, ReasonCode, joined
 from som_ros.core.site import V2x

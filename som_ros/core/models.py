@@ -4,22 +4,22 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
 
-import onnxruntime
 from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.features import feature_mismatch
 from som_ros.core.files import staged
 from som_ros.core.geometry import Array
+from som_ros.core.offline import keep_offline
 from som_ros.core.settings import Settings, validate
 from som_ros.core.site import Site
+
+keep_offline()
+import onnxruntime  # noqa: E402
 
 FORMAT_VERSION = 2  # Format 1 has no `features`.
 METADATA_KEY = "som_ros"
@@ -30,7 +30,6 @@ _METADATA_PROPS = 14  # The field of ModelProto, in onnx.proto.
 _MAX_FOLDED = 64 << 20  # bytes; more than any layer of a ResNet-18
 _UNLEARNED = "name", "detector", "lidar", "beam_array", "horizon", "clock_offsets"  # of a roadside unit
 _LINK_BUDGET = "transmit_power", "bandwidth", "noise_figure"
-_device = ContextVar("device", default="cpu")
 
 
 class NetworkSettings(Settings):
@@ -39,16 +38,9 @@ class NetworkSettings(Settings):
     device: Literal["cpu", "cuda"] = Field(default="cpu", description="where its network runs: cpu or cuda")
 
 
-@contextmanager
-def on_device(device: str) -> Iterator[None]:
-    """Models that are opened in this block, by a scheme of anyone's, run on that device."""
+def check_device(device: str) -> None:
     if _PROVIDERS[device] not in onnxruntime.get_available_providers():
         raise SomError(f"device is {device}, but ONNX Runtime has no such provider; install onnxruntime-gpu")
-    token = _device.set(device)
-    try:
-        yield
-    finally:
-        _device.reset(token)
 
 
 class ModelCard(Settings):
@@ -79,10 +71,10 @@ def _open(path: Path, _changed_ns: int, provider: str) -> onnxruntime.InferenceS
 class Model:
     """An ONNX graph on one CPU thread, so that nodes do not fight over cores."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, device: str = "cpu") -> None:
         if not path.is_file():
             raise SomError(f"{path}: no such model file")
-        provider = _PROVIDERS[_device.get()]
+        provider = _PROVIDERS[device]
         try:
             self._session = _open(path.resolve(), path.stat().st_ctime_ns, provider)
         except Exception as error:  # Its exceptions share no base class.

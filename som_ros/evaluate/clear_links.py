@@ -96,7 +96,7 @@ def clear_share(
     for node in replay_graph(bag.site, parameters, bag.types):
         if node.stage is not LidarStage or not (count := bag.count([node.topic(topics.POINTS)])):
             continue
-        name, rng, runs = node.carrier or "", np.random.default_rng(seed), -(-links // _TOGETHER)
+        name, rng, runs = node.mount_owner or "", np.random.default_rng(seed), -(-links // _TOGETHER)
         runs_of_scan = np.bincount((2 * np.arange(runs) + 1) * count // (2 * runs))
         site, answers[name] = resolve_mounts(bag.site, BagFrames(bag).tree, name), []
         for index, rays in _scans(bag, site, node, set(np.flatnonzero(runs_of_scan).tolist())):
@@ -131,7 +131,7 @@ def _graded(paths: ChannelPaths | None, rays: Rays, antenna: Array, end: Array) 
 
 def _scans(bag: Bag, site: Site, node: NodeSpec, wanted: Collection[int]) -> Iterator[tuple[int, Rays]]:
     """Some of a LiDAR's scans by their numbers. Each waits for the next, by when its poses have come."""
-    localisation, ports = Localisation(site, node.carrier or ""), {node.topic(p): p for p in node.inputs}
+    localisation, ports = Localisation(site, node.mount_owner or ""), {node.topic(p): p for p in node.inputs}
     events = read_events(bag, {topic: node.inputs[port] for topic, port in ports.items()})
     index, waiting = -1, None
     for event in chain(events, [None]):

@@ -11,7 +11,7 @@ from som_ros.core.errors import SomError
 from som_ros.core.models import Model, ModelCard
 from som_ros.graph.graphs import Parameters, replay_graph, with_scheme
 from som_ros.graph.node_spec import NodeSpec
-from som_ros.graph.schemes import BEAM_SCHEMES, CHANNEL_SCHEMES, DEFAULT, TRUTH_SCHEMES, stands_for
+from som_ros.graph.schemes import DEFAULT, Kind, names_of, stands_for
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment
 
@@ -56,7 +56,7 @@ class Trial:
         return [words for words, holds in stated.items() if holds]
 
     def model_for(self, bag: Bag, scheme: str, node: str) -> Path | None:
-        known = (*BEAM_SCHEMES, *TRUTH_SCHEMES) if node == BEAM_NODE else tuple(CHANNEL_SCHEMES)
+        known = names_of(Kind.BEAM, Kind.TRUTH_BASELINE) if node == BEAM_NODE else names_of(Kind.CHANNEL)
         fitting = [
             path
             for path, card in self.cards.items()

@@ -85,7 +85,7 @@ def box_angles(boxes: Array, info: CameraInfo) -> Array:
 class CameraFrontend:
     def __init__(self, rsu: Rsu, settings: CameraSettings) -> None:
         path = detector_file(rsu)
-        self._detector = Detector(path) if path else None
+        self._detector = Detector(path, device=settings.device) if path else None
         self._settings, self._flow = settings, None
         # Optical flow's boxes drift, so they need a range sensor. The paper detects in every image.
         has_range = any(sensor.kind in topics.SURVEYED for sensor in rsu.all_sensors.values())

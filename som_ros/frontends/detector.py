@@ -70,9 +70,9 @@ def vehicle_classes(names: Mapping[int, str], model: Path) -> list[int]:
 
 
 class Detector:
-    def __init__(self, path: Path, name: Path | None = None) -> None:
+    def __init__(self, path: Path, name: Path | None = None, device: str = "cpu") -> None:
         """`name` is what errors call the file, if it is only a temporary copy."""
-        self._model, name = Model(path), name or path
+        self._model, name = Model(path, device), name or path
         metadata = self._model.metadata
         try:
             names = {int(k): v.strip() for k, v in ast.literal_eval(metadata["names"]).items()}

@@ -30,7 +30,7 @@ from som_ros.frontends.range_image import RangeImage, range_image, rays_to
 from som_ros.frontends.returns import Returns, split_returns
 
 # At 6 bytes each, these and the range image leave 2 kB of a message's 50 kB for its other fields.
-MAX_VOXELS, MAX_GROUND_POINTS, MAX_BODY_POINTS = 4900, 500, 100
+SENT_VOXELS, SENT_GROUND_POINTS, SENT_BODY_POINTS = 4900, 500, 100
 _BODY_CANDIDATES = 2000  # of a vehicle's own returns, which are enough to choose those from
 
 
@@ -111,7 +111,7 @@ class LidarFrontend:
         ground = find_ground(points, settings.ground_clearance, settings.max_range)
         image = self._image(returns, moved, mount, motion.pose, ground.plane)
         body_points = self._body_points(returns.own, motion.pose, ground.plane)
-        voxels = VoxelGrid(ground.above, settings.voxel_size, MAX_VOXELS)
+        voxels = VoxelGrid(ground.above, settings.voxel_size, SENT_VOXELS)
 
         reason = NO_REASON
         if not np.isfinite(ground.plane).all():
@@ -127,7 +127,7 @@ class LidarFrontend:
             ground=ground.plane + np.array([0, 0, sensor.position[2]]),
             voxel_size=voxels.size,
             voxels=_centimetres(voxels.centroids()),
-            ground_points=_centimetres(spread_sample(ground.samples, MAX_GROUND_POINTS)),
+            ground_points=_centimetres(spread_sample(ground.samples, SENT_GROUND_POINTS)),
             body_points=_centimetres(body_points),
             mount_accuracy=self._mount_accuracy.copy(),
             orientation=sensor.quaternion if image.ranges.size else np.full(4, np.nan),
@@ -151,7 +151,7 @@ class LidarFrontend:
         x, y, z = points = pose.matrix @ own[:, :: own.shape[1] // _BODY_CANDIDATES + 1]
         is_road = z - plane[0] * x - plane[1] * y - plane[2] < self._settings.ground_clearance
         is_in_range = x * x + y * y + z * z < self._settings.max_range**2
-        return spread_sample(points.compress(is_in_range & ~is_road, axis=1).T, MAX_BODY_POINTS)
+        return spread_sample(points.compress(is_in_range & ~is_road, axis=1).T, SENT_BODY_POINTS)
 
 
 def _sensor_in(frame: str, motion: Odometry, mount: Pose) -> Pose | None:

@@ -27,7 +27,6 @@ from som_ros.core.messages import (
     Tracks,
     VehiclePosition,
 )
-from som_ros.core.models import NetworkSettings
 from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import CameraInfo, Transforms
 from som_ros.core.site import Site
@@ -40,7 +39,7 @@ from som_ros.graph.feeds import MEASUREMENTS, Feed, feeds_of
 from som_ros.graph.hand_over import HandOver
 from som_ros.graph.pole_clock import PoleClock
 from som_ros.graph.pole_exchange import SHARED, PoleExchange
-from som_ros.graph.schemes import beam_scheme, build_scheme, meant_beam_scheme, takes_surveys
+from som_ros.graph.schemes import SchemeSettings, beam_scheme, build_scheme, meant_beam_scheme, takes_surveys
 from som_ros.graph.slot_schedule import Closed, SlotSchedule
 from som_ros.graph.slots import Vehicle
 from som_ros.graph.stage import Outputs, Stage
@@ -48,10 +47,7 @@ from som_ros.graph.surveys import Surveys
 from som_ros.radio.direct_path import has_aliases
 
 
-class BeamSettings(NetworkSettings):
-    scheme: str = Field(default="default", description="a scheme's name, or your own as module:Class")
-    model: str = Field(default="", description="the scheme's model file, if not the bundled one")
-    scheme_settings: str = Field(default="", description="a YAML file of your own scheme's settings")
+class BeamSettings(SchemeSettings):
     horizon: float = Field(default=0.0, ge=0, le=0.5, description="how far ahead, in s; 0 is the site's slot")
     max_wait: float = Field(default=0.04, ge=0, le=1, description="how long to wait for a sensor, in s")
     max_angle_std: float = Field(
@@ -75,6 +71,7 @@ class BeamStage(Stage):
     }
     outputs = {topics.BEAM: BeamPrediction, topics.TRACKS: Tracks}
     optional = frozenset({topics.POSITION, topics.REPORT, topics.TF})
+    shared = SHARED
     waits = True
 
     @classmethod
@@ -92,6 +89,12 @@ class BeamStage(Stage):
         surveyed = Surveys(site).sensors if takes_surveys(settings.scheme, settings.model) else {}
         return dict.fromkeys(surveyed, LidarFeatures) | more
 
+    @classmethod
+    def needed(cls, site: Site, settings: BeamSettings, inputs: Mapping[str, type[Stamped]]) -> set[str]:
+        more = {port: kind for port, kind in inputs.items() if port not in cls.inputs | SHARED}
+        feeds = {port: feed for port, feed in feeds_of(site.need_rsu(), more).items() if feed.is_declared}
+        return {*feeds, topics.POSITION} if all(feed.is_frame for feed in feeds.values()) else set(feeds)
+
     def __init__(
         self,
         site: Site,
@@ -102,10 +105,7 @@ class BeamStage(Stage):
         self._settings, self._surveys = settings, Surveys(site)
         self._messages = BeamMessages(site, settings.horizon_ns(site), settings.max_angle_std)
         self._scheme = build_scheme(
-            scheme or beam_scheme(meant_beam_scheme(settings.scheme, settings.model)),
-            site,
-            settings.model,
-            settings.scheme_settings,
+            scheme or beam_scheme(meant_beam_scheme(settings.scheme, settings.model)), site, settings
         )
         self._exchange, self._hand_over = PoleExchange(site, neighbours), HandOver(site, neighbours)
         self._inputs = BeamInputs(

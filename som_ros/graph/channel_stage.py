@@ -15,13 +15,14 @@ from typing import Any
 from pydantic import Field
 
 from som_ros.channel.ground_planes import sees_ground
-from som_ros.channel.limits import MAX_TEXT, MAX_VEHICLES, fault_in
 from som_ros.channel.link import LinkModel
+from som_ros.channel.scan_checks import fault_in
 from som_ros.channel.scheme import ChannelScheme
 from som_ros.channel.warm_up import compile_link_model
 from som_ros.core import topics
 from som_ros.core.errors import NoEstimate, SomError
 from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.limits import MAX_PEERS, MAX_TEXT
 from som_ros.core.messages import (
     ChannelPaths,
     LidarFeatures,
@@ -30,13 +31,12 @@ from som_ros.core.messages import (
     Status,
     invalid_for,
 )
-from som_ros.core.models import NetworkSettings
 from som_ros.core.reasons import Reason, ReasonCode, joined
 from som_ros.core.sensors import Odometry, Unreadable
 from som_ros.core.site import Site
 from som_ros.frontends.lidar import locate
 from som_ros.graph.clocks import apart
-from som_ros.graph.schemes import build_scheme, channel_scheme
+from som_ros.graph.schemes import SchemeSettings, build_scheme, channel_scheme
 from som_ros.graph.stage import Outputs, Stage
 
 _STALE_NS = NANOSECONDS // 2
@@ -45,10 +45,7 @@ _FASTEST_JUMP = 5.0  # m
 _Pair = tuple[str, str]
 
 
-class ChannelSettings(NetworkSettings):
-    scheme: str = Field(default="default", description="a scheme's name, or your own as module:Class")
-    model: str = Field(default="", description="the scheme's model file, if not the bundled one")
-    scheme_settings: str = Field(default="", description="a YAML file of your own scheme's settings")
+class ChannelSettings(SchemeSettings):
     vehicle: str = Field(default="", description="model only this vehicle's links; empty for all")
     max_skew: float = Field(default=0.06, gt=0, le=0.5, description="scans this far apart are a pair, in s")
     max_wait: float = Field(default=0.08, ge=0, le=1, description="how long to wait for the other end, in s")
@@ -66,6 +63,17 @@ class ChannelStage(Stage):
     outputs = {topics.SCATTERERS: Scatterers, topics.PATHS: ChannelPaths}
     waits = True
 
+    @classmethod
+    def mount_owner(cls, settings: ChannelSettings) -> None:
+        return None
+
+    @classmethod
+    def vehicle_with_peers(cls, site: Site, settings: ChannelSettings) -> str:
+        v2x, own = site.need_v2x(), settings.vehicle
+        ends = {end for link in v2x.links if own in link for end in link} - {own}
+        fixed = {name for name, terminal in v2x.terminals.items() if terminal.is_silent}
+        return "" if v2x.links and ends <= fixed else own
+
     def __init__(
         self,
         site: Site,
@@ -73,9 +81,7 @@ class ChannelStage(Stage):
         scheme: Callable[[Site, Path | None], ChannelScheme] | None = None,
     ) -> None:
         self._frame, self._v2x, self._settings = site.frame, site.need_v2x(), settings
-        self._scheme = build_scheme(
-            scheme or channel_scheme(settings.scheme), site, settings.model, settings.scheme_settings
-        )
+        self._scheme = build_scheme(scheme or channel_scheme(settings.scheme), site, settings)
         compile_link_model(site)
         self._scheme.compile()
         self._silent = {
@@ -152,7 +158,7 @@ class ChannelStage(Stage):
             return ""
         if len(name) > MAX_TEXT:
             return f"its name has {len(name)} characters, over the limit of {MAX_TEXT}"
-        return f"the limit of {MAX_VEHICLES} vehicles is reached" if len(self._scans) >= MAX_VEHICLES else ""
+        return f"the limit of {MAX_PEERS} vehicles is reached" if len(self._scans) >= MAX_PEERS else ""
 
     def _jump(self, scan: LidarFeatures) -> float:
         """How much further a vehicle has moved since its last scan than its speed allows, in m."""

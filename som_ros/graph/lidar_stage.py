@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -44,6 +45,14 @@ class LidarStage(Stage):
     optional = frozenset({topics.ODOMETRY, topics.TF})
     outputs = {topics.LIDAR_FEATURES: LidarFeatures}
     waits = True
+
+    @classmethod
+    def mount_owner(cls, settings: LidarSettings) -> str:
+        return settings.vehicle
+
+    @classmethod
+    def needed(cls, site: Site, settings: LidarSettings, inputs: Mapping[str, type[Stamped]]) -> set[str]:
+        return {topics.POINTS} if site.need_v2x().terminals[settings.vehicle].lidar else set()
 
     def __init__(self, site: Site, settings: LidarSettings) -> None:
         terminals = site.need_v2x().terminals

@@ -10,16 +10,13 @@ from typing import Any
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Stamped
-from som_ros.core.models import on_device
 from som_ros.core.sensors import Transforms
 from som_ros.core.settings import Settings
 from som_ros.core.site import Site
 from som_ros.core.topics import under
 from som_ros.graph.beam_stage import BeamStage
 from som_ros.graph.channel_stage import ChannelStage
-from som_ros.graph.feeds import feeds_of
 from som_ros.graph.lidar_stage import LidarStage
-from som_ros.graph.pole_exchange import SHARED
 from som_ros.graph.rsu_frontends import CameraStage, CsiStage, DepthStage, ScanStage
 from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Stage
@@ -60,7 +57,7 @@ class NodeSpec:
     def at(self, site: Site) -> NodeSpec:
         """With the inputs and the neighbours that it has at a site."""
         view = self._view(site)
-        others = (pole.id for pole in site.poles if self.stage is BeamStage and pole.id != view.need_rsu().id)
+        others = (pole.id for pole in site.poles if self.stage.shared and pole.id != view.need_rsu().id)
         return replace(
             self, more_inputs=self.stage.more_inputs(view, self.settings), neighbours=tuple(others)
         )
@@ -80,10 +77,9 @@ class NodeSpec:
         }
 
         def build(placed: Site) -> Stage:
-            with on_device(getattr(self.settings, "device", "cpu")):
-                return self.stage(placed, self.settings, **given)
+            return self.stage(placed, self.settings, **given)
 
-        return Runner(build, self._view(site), self.carrier, self.inputs)
+        return Runner(build, self._view(site), self.mount_owner, self.inputs)
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -93,13 +89,12 @@ class NodeSpec:
         }
 
     @property
-    def carrier(self) -> str | None:
-        """Whose mounts the node uses: a terminal's, the roadside unit's ("") or nobody's."""
-        return None if self.stage is ChannelStage else getattr(self.settings, "vehicle", "")
+    def mount_owner(self) -> str | None:
+        return self.stage.mount_owner(self.settings)
 
     @property
     def inputs(self) -> dict[str, type[Stamped]]:
-        mounts = {} if self.carrier is None else {topics.TF_STATIC: Transforms}
+        mounts = {} if self.mount_owner is None else {topics.TF_STATIC: Transforms}
         return {**self.stage.inputs, **self.more_inputs, **mounts, **self._shared}
 
     @property
@@ -108,34 +103,19 @@ class NodeSpec:
 
     @property
     def _shared(self) -> Mapping[str, type[Stamped]]:
-        return SHARED if self.neighbours else {}
+        return self.stage.shared if self.neighbours else {}
 
     @property
     def _ports(self) -> list[str]:
         """A further camera draws the beams on its picture, and they are not in its namespace."""
-        beams = [topics.BEAM] if self.sensor and self.stage is CameraStage else []
-        return [*self.inputs, *self.stage.outputs, *beams]
+        return [*self.inputs, *self.stage.outputs, *(self.stage.drawn if self.sensor else ())]
 
     def needed(self, site: Site) -> set[str]:
         """The inputs whose silence is a fault at this site."""
-        spare = {topics.TF_STATIC, *self.stage.optional}
-        if self.stage is BeamStage:
-            rsu = site.need_rsu()
-            feeds = {port: feed for port, feed in feeds_of(rsu, self.more_inputs).items() if feed.is_declared}
-            has_csi = any(feed.kind == "csi" for feed in feeds.values())
-            return {*feeds, *([] if has_csi else [topics.POSITION])}
-        if self.stage is LidarStage and not site.need_v2x().terminals[self.carrier or ""].lidar:
-            spare.add(topics.POINTS)
-        return self.inputs.keys() - spare
+        return self.stage.needed(site, self.settings, self.inputs)
 
     def vehicle_with_peers(self, site: Site) -> str:
-        """The vehicle whose links this node models, if one of them can need another vehicle's features."""
-        if self.stage is not ChannelStage or not (own := str(getattr(self.settings, "vehicle", ""))):
-            return ""
-        v2x = site.need_v2x()
-        ends = {end for link in v2x.links if own in link for end in link} - {own}
-        fixed = {name for name, terminal in v2x.terminals.items() if terminal.is_silent}
-        return "" if v2x.links and ends <= fixed else own
+        return self.stage.vehicle_with_peers(site, self.settings)
 
     @property
     def stage(self) -> type[Stage]:
@@ -155,7 +135,7 @@ class NodeSpec:
     def resolved(self, root: str) -> tuple[str, list[tuple[str, str]]]:
         """The absolute namespace and remappings, in a graph whose namespace is `root`."""
         # A site file that is read again may give a lone pole neighbours.
-        ports = dict.fromkeys([*self._ports, *(SHARED if self.stage is BeamStage else ()), topics.RECEIPTS])
+        ports = dict.fromkeys([*self._ports, *self.stage.shared, topics.RECEIPTS])
         return absolute(root, self.namespace), [(port, absolute(root, self.topic(port))) for port in ports]
 
     @property

@@ -30,10 +30,10 @@ _OF_A_CAMERA = ColourImage, DepthImage, Detections2D, CameraFeatures
 
 
 class Placement:
-    def __init__(self, site: Site, carrier: str | None) -> None:
-        """`carrier` has the mounts that are used: a terminal, "" for the roadside unit, or None."""
-        self._written, self._carrier = site, carrier
-        self._mounts = {} if carrier is None else mounts_of(site, carrier)
+    def __init__(self, site: Site, mount_owner: str | None) -> None:
+        """`mount_owner` has the mounts that are used: a terminal, "" for the roadside unit, or None."""
+        self._written, self._mount_owner = site, mount_owner
+        self._mounts = {} if mount_owner is None else mounts_of(site, mount_owner)
         self._tree = TransformTree()
         self._framed = [mount.frame for _, mount in self._mounts.values() if mount.frame]
         self._frames: dict[str, str] = {}  # That each sensor's last message named.
@@ -50,7 +50,7 @@ class Placement:
     def take(self, port: str, message: Stamped) -> Stamped:
         """Learn from a message, and give it back as the stage should have it."""
         if isinstance(message, Transforms):
-            if port == topics.TF_STATIC or self._carrier == "":  # A vehicle's own stage follows /tf.
+            if port == topics.TF_STATIC or self._mount_owner == "":  # A vehicle's own stage follows /tf.
                 self._tree.add(message, static=port == topics.TF_STATIC)
                 if port == topics.TF_STATIC or self._has_changed(message):
                     self._place()
@@ -59,7 +59,7 @@ class Placement:
             if frame != wanted and (pose := self._tree.pose(wanted, frame, message.stamp_ns)):
                 position = pose.apply(np.append(message.position[:2], np.nan_to_num(message.position[2])))
                 return replace(message, frame=wanted, position=position)
-        elif self._carrier == "" and getattr(message, "status", None) != Status.INVALID:
+        elif self._mount_owner == "" and getattr(message, "status", None) != Status.INVALID:
             try:
                 return self._of_a_pole(port, message, message.frame.lstrip("/"))
             except SomError as error:
@@ -112,7 +112,7 @@ class Placement:
             self.waiting = f"nothing on {topics.TF_STATIC} places {', '.join(framed)}"
             return
         try:
-            site = resolve_mounts(site, self._tree, self._carrier or "") if framed else site
+            site = resolve_mounts(site, self._tree, self._mount_owner or "") if framed else site
         except SomError as error:
             self.site, self.waiting = None, str(error)
             return

@@ -20,6 +20,7 @@ from som_ros.core.messages import (
     Stamped,
     invalid_for,
 )
+from som_ros.core.models import check_device
 from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import (
     CameraInfo,
@@ -79,9 +80,11 @@ class CameraStage(_FrameStage):
     outputs = {topics.CAMERA_FEATURES: CameraFeatures}
     optional = frozenset({topics.TF, topics.CAMERA_DETECTIONS})
     stand_ins = {topics.IMAGE: topics.CAMERA_DETECTIONS}
+    drawn = (topics.BEAM,)
     _features = CameraFeatures
 
     def __init__(self, site: Site, settings: CameraSettings) -> None:
+        check_device(settings.device)
         self._frontend, self._has_detector = (
             CameraFrontend(site.need_rsu(), settings),
             site.need_rsu().detector,

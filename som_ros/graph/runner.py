@@ -47,18 +47,18 @@ class Runner:
         self,
         build: Callable[[Site], Stage],
         site: Site,
-        carrier: str | None = None,
+        mount_owner: str | None = None,
         ports: Collection[str] = (),
     ) -> None:
-        """`carrier` has the mounts that the stage uses: a terminal, or "" for the roadside unit."""
-        self._build, self._placement = build, Placement(site, carrier)
-        self.offsets = {} if carrier is None else clock_offsets(site, carrier, ports)
+        """`mount_owner` has the mounts that the stage uses: a terminal, or "" for the roadside unit."""
+        self._build, self._placement = build, Placement(site, mount_owner)
+        self.offsets = {} if mount_owner is None else clock_offsets(site, mount_owner, ports)
         self._memory: Memory = {}
         self._digest = ""  # Of the site that the stage was built for.
         self.refusal = ""  # Why the stage would not resume, until whoever saves its memory has seen that.
         self._now_ns = 0
         self._streams: dict[tuple[str, str], _Stream] = {}
-        self.calibrations: dict[str, Stamped] = {}
+        self.latched: dict[str, Stamped] = {}
         self._usual_lead_ns: int | None = None  # Of the vehicle that was heard last.
         self._stage: Stage | None = None
         self.site, self.waiting = self._placement.site, self._placement.waiting  # With every mount placed.
@@ -75,9 +75,9 @@ class Runner:
     def receive(self, port: str, message: Stamped) -> Outputs:
         message = self._placement.take(port, corrected(port, message, self.offsets))
         if isinstance(message, CameraInfo):  # Often latched, and stamped at will.
-            self.calibrations[port] = message
+            self.latched[port] = message
         elif port == topics.TF_STATIC:
-            self.calibrations[port] = self._placement.static
+            self.latched[port] = self._placement.static
         self._follow_mounts()
         if not isinstance(message, CameraInfo | Transforms) and not self.is_aside(port):
             message = self._timed(port, message)
@@ -87,12 +87,12 @@ class Runner:
         return self._stage is not None and self._stage.is_aside(port)
 
     def restart(self) -> None:
-        """Forget all but the calibrations, and what has been learned of the installation."""
+        """Forget all but the latched messages, and what has been learned of the installation."""
         with suppress(Exception):  # It may have just failed. What it had learned before then remains.
             self.memory()
         self._stage, self._streams = self._build(self.site) if self.site else None, {}
         self._usual_lead_ns, self._digest = None, _pole_digest(self.site)
-        for port, message in self.calibrations.items():
+        for port, message in self.latched.items():
             self._pass(port, message)
         self._resume()
 

@@ -1,88 +1,124 @@
-"""The schemes that a node can run, by name."""
+"""The registry of schemes: for each name, what runs it and what trains it. Only those in use are imported."""
 
 from __future__ import annotations
 
 import inspect
 import pkgutil
 from collections.abc import Callable
+from enum import Enum
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
+
+from pydantic import Field
 
 from som_ros.beam.scheme import BeamScheme
 from som_ros.channel.scheme import ChannelScheme
 from som_ros.core.errors import SomError
+from som_ros.core.models import NetworkSettings, check_device
 from som_ros.core.settings import Settings, read_yaml, validate
 from som_ros.core.site import Site
 
+
+class Kind(Enum):
+    """The value tells what runs such a scheme. Baselines use the truth, so only `som eval` has them."""
+
+    BEAM = "beam_predictor"
+    TRUTH_BASELINE = "evaluate/baselines.py"
+    RADIO_BASELINE = "evaluate/radio_baselines.py"
+    CHANNEL = "channel_model"
+
+
+class Entry(NamedTuple):
+    kind: Kind
+    code: str = ""  # module:Class, under som_ros
+    trainer: str = ""  # module:function, under som_ros.learn, if it has a model to train
+
+
+# The first of a kind is its default, and the first with a trainer is what `som train` makes by default.
+SCHEMES = {
+    "traced": Entry(Kind.BEAM, "beam.traced:Traced"),
+    "mmff-geo": Entry(Kind.BEAM, "beam.mmff_geo:MmffGeo", "mmff_geo:train_mmff_geo"),
+    "geometric": Entry(Kind.BEAM, "beam.geometric:Geometric"),
+    "sweeps": Entry(Kind.BEAM, "beam.sweeps:Sweeps", "sweeps:train_sweeps"),
+    "mmff": Entry(Kind.BEAM, "beam.paper.mmff:Mmff", "mmff:train_mmff"),
+    "mmff-no-awln": Entry(Kind.BEAM, "beam.paper.mmff:MmffNoAwln", "mmff:train_mmff"),
+    "i-pb": Entry(Kind.BEAM, "beam.paper.mmff:ImageOnly", "mmff:train_mmff"),
+    "d-pb": Entry(Kind.BEAM, "beam.paper.mmff:DepthOnly", "mmff:train_mmff"),
+    "c-pb": Entry(Kind.BEAM, "beam.paper.mmff:CsiOnly", "mmff:train_mmff"),
+    "v-a-bp": Entry(Kind.BEAM, "beam.paper.mmff:BeamClassifier", "mmff:train_mmff"),
+    "hold": Entry(Kind.TRUTH_BASELINE),
+    "kf": Entry(Kind.TRUTH_BASELINE),
+    "ekf": Entry(Kind.TRUTH_BASELINE),
+    "dfrc": Entry(Kind.TRUTH_BASELINE),
+    "dl-pb": Entry(Kind.TRUTH_BASELINE, trainer="dl_pb:train_dl_pb"),
+    "stale-sweep": Entry(Kind.RADIO_BASELINE),
+    "line-of-sight": Entry(Kind.RADIO_BASELINE),
+    "position": Entry(Kind.RADIO_BASELINE),
+    "mirrors-net": Entry(Kind.CHANNEL, "channel.learned:LearnedMirrors", "mirrors_net:train_mirrors_net"),
+    "mirrors": Entry(Kind.CHANNEL, "channel.mirrors:Mirrors"),
+    "paper": Entry(Kind.CHANNEL, "channel.paper.counts:Paper", "scatterer_mlp:train_counts"),
+    "nearest": Entry(Kind.CHANNEL, "channel.paper.counts:Nearest", "scatterer_mlp:train_counts"),
+    "random": Entry(Kind.CHANNEL, "channel.paper.counts:Random"),
+    "zero": Entry(Kind.CHANNEL, "channel.paper.counts:Zero"),
+    "tr37885": Entry(Kind.CHANNEL, "channel.paper.tr37885:Tr37885"),
+}
 DEFAULT = "default"
 _LEARNED_BEAMS = "mmff-geo"  # The default's learned form, which a model selects.
-BEAM_SCHEMES = {
-    DEFAULT: "som_ros.beam.traced:Traced",
-    "traced": "som_ros.beam.traced:Traced",
-    "mmff-geo": "som_ros.beam.mmff_geo:MmffGeo",
-    "geometric": "som_ros.beam.geometric:Geometric",
-    "sweeps": "som_ros.beam.sweeps:Sweeps",
-    "mmff": "som_ros.beam.mmff:Mmff",
-    "mmff-no-awln": "som_ros.beam.mmff:MmffNoAwln",
-    "i-pb": "som_ros.beam.mmff:ImageOnly",
-    "d-pb": "som_ros.beam.mmff:DepthOnly",
-    "c-pb": "som_ros.beam.mmff:CsiOnly",
-    "v-a-bp": "som_ros.beam.mmff:BeamClassifier",
-}
-TRUTH_SCHEMES = ("hold", "kf", "ekf", "dfrc", "dl-pb")  # Beam baselines in evaluate/baselines.py.
-RADIO_BASELINES = ("stale-sweep", "line-of-sight", "position")  # Those in evaluate/radio_baselines.py.
-BASELINES = (*TRUTH_SCHEMES, *RADIO_BASELINES)
-CHANNEL_SCHEMES = {
-    DEFAULT: "som_ros.channel.learned:LearnedMirrors",
-    "mirrors-net": "som_ros.channel.learned:LearnedMirrors",
-    "mirrors": "som_ros.channel.mirrors:Mirrors",
-    "paper": "som_ros.channel.paper:Paper",
-    "nearest": "som_ros.channel.paper:Nearest",
-    "random": "som_ros.channel.paper:Random",
-    "zero": "som_ros.channel.paper:Zero",
-    "tr37885": "som_ros.channel.tr37885:Tr37885",
-}
+_BASES: dict[Kind, type] = {Kind.BEAM: BeamScheme, Kind.CHANNEL: ChannelScheme}
 
-T = TypeVar("T")
+S = TypeVar("S", BeamScheme, ChannelScheme)
+
+
+def names_of(*kinds: Kind) -> tuple[str, ...]:
+    return tuple(name for name, entry in SCHEMES.items() if entry.kind in kinds)
+
+
+BASELINES = names_of(Kind.TRUTH_BASELINE, Kind.RADIO_BASELINE)
+
+
+class SchemeSettings(NetworkSettings):
+    """Of a stage that runs a scheme."""
+
+    scheme: str = Field(default=DEFAULT, description="a scheme's name, or your own as module:Class")
+    model: str = Field(default="", description="the scheme's model file, if not the bundled one")
+    scheme_settings: str = Field(default="", description="a YAML file of your own scheme's settings")
 
 
 def beam_scheme(name: str) -> type[BeamScheme]:
-    return _checked(name, BEAM_SCHEMES, BeamScheme)  # type: ignore[type-abstract]
+    return _class_of(name, Kind.BEAM)
 
 
 def channel_scheme(name: str) -> type[ChannelScheme]:
-    return _checked(name, CHANNEL_SCHEMES, ChannelScheme)  # type: ignore[type-abstract]
+    return _class_of(name, Kind.CHANNEL)
 
 
-def build_scheme(kind: Callable[..., T], site: Site, model: str, settings: str) -> T:
-    """A scheme that has a `settings_type` gets those too: from the file `settings`, or else its defaults."""
-    weights = Path(model) if model else None
-    if (own := getattr(kind, "settings_type", None)) is None:
-        return kind(site, weights)
-    if not (isinstance(own, type) and issubclass(own, Settings)):
+def build_scheme(make: Callable[..., S], site: Site, settings: SchemeSettings) -> S:
+    """A scheme with a `settings_type` gets those too: from the `scheme_settings` file, or its defaults."""
+    check_device(settings.device)
+    model = Path(settings.model) if settings.model else None
+    if (own := getattr(make, "settings_type", None)) is None:
+        scheme = make(site, model)
+    elif isinstance(own, type) and issubclass(own, Settings):
+        file = settings.scheme_settings
+        values = read_yaml(Path(file)) if file else None
+        scheme = make(site, model, validate(own, {} if values is None else values, file or "scheme_settings"))
+    else:
         raise SomError("a scheme's settings_type must be a subclass of som_ros.core.settings.Settings")
-    values = read_yaml(Path(settings)) if settings else None
-    return kind(site, weights, validate(own, {} if values is None else values, settings or "scheme_settings"))
+    if settings.device != "cpu" and hasattr(scheme, "move_to"):
+        scheme.move_to(settings.device)
+    return scheme
 
 
 def node_for(name: str) -> str:
     """The node that runs a scheme other than `default`."""
-    if name in BEAM_SCHEMES or (":" in name and issubclass(load_class(name), BeamScheme)):
-        return "beam_predictor"
-    if name in CHANNEL_SCHEMES or (":" in name and issubclass(load_class(name), ChannelScheme)):
-        return "channel_model"
     if ":" in name:
+        for kind, base in _BASES.items():
+            if issubclass(load_class(name), base):
+                return kind.value
         raise SomError(f"scheme {name} is not a subclass of BeamScheme or ChannelScheme")
     if name in BASELINES:
         raise SomError(f"scheme {name} is a baseline that uses the truth, so only `som eval` runs it")
-    known = dict.fromkeys([*BEAM_SCHEMES, *BASELINES, *CHANNEL_SCHEMES])
-    raise SomError(f"unknown scheme {name!r}: choose from {', '.join(known)}, or give module:Class")
-
-
-def same_scheme(first: str, second: str) -> bool:
-    """Whether two names mean one scheme, as `default` and the default's own name do."""
-    tables = BEAM_SCHEMES, CHANNEL_SCHEMES
-    return first == second or any(first in t and t[first] == t.get(second) for t in tables)
+    return _entry(name, *Kind).kind.value
 
 
 def meant_beam_scheme(name: str, model: object) -> str:
@@ -96,7 +132,8 @@ def takes_surveys(name: str, model: object = None) -> bool:
 
 def stands_for(name: str, other: str) -> bool:
     """Whether a name leaves in place a scheme that a model or a parameter file has chosen."""
-    return same_scheme(name, other) or (name, other) == (DEFAULT, _LEARNED_BEAMS)
+    is_same = name == other or any({name, other} == {DEFAULT, names_of(kind)[0]} for kind in _BASES)
+    return is_same or (name, other) == (DEFAULT, _LEARNED_BEAMS)
 
 
 def load_class(reference: str) -> type:
@@ -110,10 +147,17 @@ def load_class(reference: str) -> type:
     return found
 
 
-def _checked(name: str, table: dict[str, str], base: type[T]) -> type[T]:
-    if name not in table and ":" not in name:
-        raise SomError(f"unknown scheme {name!r}: choose from {', '.join(table)}, or give module:Class")
-    found = load_class(table.get(name, name))
-    if not issubclass(found, base) or inspect.isabstract(found):
-        raise SomError(f"scheme {name} is not a complete subclass of {base.__name__}")
+def _entry(name: str, *kinds: Kind) -> Entry:
+    names = names_of(*kinds)
+    if name not in (DEFAULT, *names):
+        raise SomError(
+            f"unknown scheme {name!r}: choose from {DEFAULT}, {', '.join(names)}, or give module:Class"
+        )
+    return SCHEMES[names[0] if name == DEFAULT else name]
+
+
+def _class_of(name: str, kind: Kind) -> type:
+    found = load_class(name if ":" in name else f"som_ros.{_entry(name, kind).code}")
+    if not issubclass(found, _BASES[kind]) or inspect.isabstract(found):
+        raise SomError(f"scheme {name} is not a complete subclass of {_BASES[kind].__name__}")
     return found

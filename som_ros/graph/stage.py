@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
+from som_ros.core import topics
 from som_ros.core.messages import Stamped
 from som_ros.core.settings import Settings
 from som_ros.core.site import Site
@@ -21,6 +22,8 @@ class Stage(ABC):
     outputs: ClassVar[dict[str, type[Stamped]]]
     optional: ClassVar[frozenset[str]] = frozenset()  # Inputs whose silence is no fault.
     stand_ins: ClassVar[dict[str, str]] = {}  # Of an input, another that will do in its place.
+    shared: ClassVar[dict[str, type[Stamped]]] = {}  # What it sends to and takes from other poles, if any.
+    drawn: ClassVar[tuple[str, ...]] = ()  # Topics of other nodes that its viewer shows.
     waits: ClassVar[bool] = False  # Whether ticks alone can make it send.
     _alarm = ""
 
@@ -28,6 +31,21 @@ class Stage(ABC):
     def more_inputs(cls, site: Site, settings: Any) -> dict[str, type[Stamped]]:
         """Those that it takes beside `inputs`, at this site and with these settings."""
         return {}
+
+    @classmethod
+    def needed(cls, site: Site, settings: Any, inputs: Mapping[str, type[Stamped]]) -> set[str]:
+        """Those of all its node's inputs whose silence is a fault at this site."""
+        return inputs.keys() - {topics.TF_STATIC, *cls.optional}
+
+    @classmethod
+    def mount_owner(cls, settings: Any) -> str | None:
+        """Whose mounts it uses: a terminal's, the roadside unit's ("") or nobody's."""
+        return ""
+
+    @classmethod
+    def vehicle_with_peers(cls, site: Site, settings: Any) -> str:
+        """The vehicle whose links it models, if one of them can need another vehicle's features."""
+        return ""
 
     @abstractmethod
     def __init__(self, site: Site, settings: Any) -> None: ...

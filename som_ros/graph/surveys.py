@@ -16,9 +16,10 @@ from collections import deque
 from dataclasses import replace
 from typing import NamedTuple
 
-from som_ros.channel.limits import MAX_TEXT, MAX_VEHICLES, fault_in
+from som_ros.channel.scan_checks import fault_in
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.limits import MAX_PEERS, MAX_TEXT
 from som_ros.core.messages import LidarFeatures, Stamped, Status
 from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.site import Rsu, Site
@@ -81,7 +82,7 @@ class Surveys:
         for gone in [each for each, heard_ns in self._heard_ns.items() if now_ns - heard_ns > _GONE_NS]:
             del self._heard_ns[gone]
             self._taken_ns.pop(gone, None)
-        if name == self._pole or (name not in self._heard_ns and len(self._heard_ns) >= MAX_VEHICLES):
+        if name == self._pole or (name not in self._heard_ns and len(self._heard_ns) >= MAX_PEERS):
             return False
         self._heard_ns[name] = now_ns
         period_ns = max(SURVEY_PERIOD_NS, len(self._heard_ns) * NANOSECONDS // _MOST_A_SECOND)

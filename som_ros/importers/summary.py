@@ -26,11 +26,15 @@ class Summary:
             self._skipped[things] += count
             self._examples.setdefault(things, f", such as {example}" if example != "" else "")
 
+    @property
+    def skipped_lines(self) -> list[str]:
+        return [f"skipped {n} {things}{self._examples[things]}" for things, n in self._skipped.items()]
+
     def __str__(self) -> str:
         return "\n".join(
             [
                 *(f"found {text}" for text in self._found),
                 *(f"assumed {text}" for text in self._assumed),
-                *(f"skipped {n} {things}{self._examples[things]}" for things, n in self._skipped.items()),
+                *self.skipped_lines,
             ]
         )

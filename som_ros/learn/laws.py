@@ -12,8 +12,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.constants import speed_of_light
 
-from som_ros.channel.laws import Laws, Line, StateLaws
-from som_ros.channel.paper import MAX_COUNT
+from som_ros.channel.paper.counts import MAX_COUNT
+from som_ros.channel.paper.laws import Laws, Line, StateLaws
 from som_ros.core.geometry import Array
 from som_ros.core.messages import PathKind
 from som_ros.learn.links import Sample

@@ -15,7 +15,7 @@ from som_ros.channel.clusters import count_on, owners_of
 from som_ros.channel.contacts import contact_features
 from som_ros.channel.learned import network_inputs
 from som_ros.channel.mirrors import Mirrors
-from som_ros.channel.paper import paper_features
+from som_ros.channel.paper.counts import paper_features
 from som_ros.channel.scheme import Link, Propagation, Rays
 from som_ros.channel.truth import TruthIndex, labelled, share_of
 from som_ros.core import topics

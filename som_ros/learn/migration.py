@@ -16,7 +16,7 @@ from pydantic import Field
 
 from som_ros.beam import mmff_geo
 from som_ros.channel import learned
-from som_ros.channel.laws import laws_of
+from som_ros.channel.paper.laws import laws_of
 from som_ros.core.errors import SomError
 from som_ros.core.features import feature_mismatch
 from som_ros.core.models import MIGRATED, Model, copy_with_card

@@ -9,7 +9,7 @@ import torch
 from scipy.stats import chi
 from torch import nn
 
-from som_ros.channel.laws import Laws
+from som_ros.channel.paper.laws import Laws
 from som_ros.core.errors import SomError
 from som_ros.core.features import CLUSTER_FEATURES, CONTACT_FEATURES, SIGHT_FEATURES, TRACED_FEATURES
 from som_ros.core.geometry import Array

@@ -22,7 +22,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from som_ros.beam.mmff import FrameInputs, angle_from_above
+from som_ros.beam.paper.mmff import FrameInputs, angle_from_above
 from som_ros.beam.scheme import BeamScheme, Estimate, Features
 from som_ros.beam.truth import Course, courses
 from som_ros.core import topics

@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import nn
 
-from som_ros.beam.mmff import VARIANTS
+from som_ros.beam.paper.mmff import VARIANTS
 from som_ros.beam.scheme import SENSORS
 from som_ros.core.errors import SomError
 from som_ros.learn.layers import mlp

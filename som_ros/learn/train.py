@@ -5,26 +5,23 @@ from __future__ import annotations
 import pkgutil
 from collections.abc import Sequence
 
-from som_ros.beam.mmff import VARIANTS
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.graph.schemes import SCHEMES, Kind, names_of
 from som_ros.learn.job import Job
 from som_ros.recording.bag import Bag
 from som_ros.recording.sweeps import sweep_topic
 
-# The first of each kind is its default. Only the one that is used gets imported.
+
+def _trainers(*kinds: Kind) -> dict[str, str]:
+    return {name: SCHEMES[name].trainer for name in names_of(*kinds) if SCHEMES[name].trainer}
+
+
+# By what `som train` calls a kind of model. The first of each is its default.
 TRAINERS = {
     "detector": {"detector": "detector:train_detector"},
-    "beam": {
-        "mmff-geo": "mmff_geo:train_mmff_geo",
-        "sweeps": "sweeps:train_sweeps",
-        **dict.fromkeys(VARIANTS, "mmff:train_mmff"),
-        "dl-pb": "dl_pb:train_dl_pb",
-    },
-    "scatterers": {
-        "mirrors-net": "mirrors_net:train_mirrors_net",
-        **dict.fromkeys(("paper", "nearest"), "scatterer_mlp:train_counts"),
-    },
+    "beam": _trainers(Kind.BEAM, Kind.TRUTH_BASELINE),
+    "scatterers": _trainers(Kind.CHANNEL),
 }
 
 

@@ -128,7 +128,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
     def _reload(self) -> None:
         last, (self._site, self._spec, self._runner) = self._runner, self._load()
         self._runner.recall(last.memory())
-        for port, message in last.calibrations.items():  # They may never be sent again.
+        for port, message in last.latched.items():  # They may never be sent again.
             self._runner.receive(port, message)
         self._offer()
         self._listen()
@@ -138,7 +138,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
 
     def _open_state_file(self) -> StateFile | None:
         shared, spec = self._shared, self._spec
-        if shared.lock_step or shared.state == NO_STATE or spec.carrier != "":
+        if shared.lock_step or shared.state == NO_STATE or spec.mount_owner != "":
             return None
         path = state_path(shared.state, self._site.name, self._site.need_rsu().id, spec.sensor, spec.name)
         return StateFile(path, getattr(spec.settings, "scheme", ""), self.get_logger().warning)

@@ -88,11 +88,11 @@ class Viewers:
 
     def publish_mounts(self, site: Site) -> None:
         spec = self._spec
-        if not has_tf() or spec.carrier is None:
+        if not has_tf() or spec.mount_owner is None:
             return
         names = [spec.sensor] if spec.sensor else [*_MOUNTS[spec.name]]
         names += (site.need_rsu().detections or ()) if spec.stage is BeamStage else ()
-        if links := mount_links(site, spec.carrier, names):
+        if links := mount_links(site, spec.mount_owner, names):
             kind, profile = (
                 message_class(message_type(Transforms, "")),
                 qos(reliable=True, latched=True, depth=1),

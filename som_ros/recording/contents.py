@@ -101,7 +101,7 @@ def _uses(site_file: Path, types: dict[str, str], *, is_given: bool) -> dict[str
         nodes = []
     feeds = {}
     for name, last in ("beam", "beam_predictor"), ("channel", "channel_model"):
-        own = [node for node in nodes if (node.carrier == "") == (name == "beam")]
+        own = [node for node in nodes if (node.mount_owner == "") == (name == "beam")]
         if any(node.name == last for node in own):
             taken = (node.topic(port) for node in own for port in node.inputs)
             feeds[name] = "from " + ", ".join(dict.fromkeys(topic for topic in taken if topic in types))

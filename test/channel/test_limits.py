@@ -9,9 +9,9 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from scipy.constants import speed_of_light
 
-from som_ros.channel.limits import MAX_CLUSTERS, MAX_TEXT, MAX_VEHICLES, MAX_VOXELS
 from som_ros.core import topics
 from som_ros.core.geometry import Pose
+from som_ros.core.limits import MAX_CLUSTERS, MAX_PEERS, MAX_TEXT, MAX_VOXELS
 from som_ros.core.messages import PathKind, Status
 from som_ros.graph.channel_stage import ChannelSettings, ChannelStage
 
@@ -115,13 +115,13 @@ def test_a_scan_beyond_a_limit_is_refused_and_the_very_next_is_used(changes, cau
 
 
 def test_strangers_beyond_the_limit_are_refused_until_others_have_gone():
-    crowd = [scan(f"car{index}", (10 + index, 0, 2)) for index in range(MAX_VEHICLES + 1)]
+    crowd = [scan(f"car{index}", (10 + index, 0, 2)) for index in range(MAX_PEERS + 1)]
     later = [scan("ego", TX, time=3), scan(crowd[-1].vehicle_id, RX, time=3)]
     refused, *answers = (paths for _, paths in channels([*crowd, scan("ego", TX), *later], vehicle="ego"))
     assert (refused.tx_id, refused.status) == (crowd[-1].vehicle_id, Status.INVALID)
-    assert f"limit of {MAX_VEHICLES} vehicles" in refused.reason
+    assert f"limit of {MAX_PEERS} vehicles" in refused.reason
     assert [(p.rx_id, p.status) for p in answers[-1:]] == [(refused.tx_id, Status.OK)]
-    assert [p.status for p in answers] == [Status.OK] * (MAX_VEHICLES + 1)
+    assert [p.status for p in answers] == [Status.OK] * (MAX_PEERS + 1)
 
 
 def test_an_endless_name_is_refused():

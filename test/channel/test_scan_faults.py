@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from helpers import scan
 
-from som_ros.channel.limits import MAX_BODY_POINTS, MAX_GROUND_POINTS, MAX_RANGES, MAX_ROWS, fault_in
+from som_ros.channel.scan_checks import fault_in
+from som_ros.core.limits import MAX_BODY_POINTS, MAX_GROUND_POINTS, MAX_SCAN_RANGES, MAX_SCAN_ROWS
 from som_ros.core.reasons import NO_REASON
 
 PLAIN = scan("a", (0, 0, 2))
@@ -26,8 +27,8 @@ def test_a_scan_is_valid_with_or_without_a_range_image():
     [
         ("ground_points", np.zeros((MAX_GROUND_POINTS + 1, 3), np.int16), "ground points, over the limit"),
         ("body_points", np.zeros((MAX_BODY_POINTS + 1, 3), np.int16), "body points, over the limit"),
-        ("ranges", np.zeros(3 * MAX_RANGES, np.uint8), "ranges, over the limit"),
-        ("elevations", np.linspace(-1, 1, MAX_ROWS + 1), "elevations, over the limit"),
+        ("ranges", np.zeros(3 * MAX_SCAN_RANGES, np.uint8), "ranges, over the limit"),
+        ("elevations", np.linspace(-1, 1, MAX_SCAN_ROWS + 1), "elevations, over the limit"),
         ("ranges", np.zeros(13, np.uint8), "13 ranges do not fill 3 rows"),
         ("ranges", np.zeros(0, np.uint8), "0 ranges do not fill 3 rows"),
         ("elevations", np.float32([]), "12 ranges do not fill 0 rows"),

@@ -11,6 +11,7 @@ from helpers import copy_bag, first_frames
 
 WORK = """
 import sys, time
+import pytest
 from som_ros.cli.main import main
 assert main(["replay", sys.argv[1], *sys.argv[2:]]) == 0
 started = time.monotonic()
@@ -61,9 +62,10 @@ def test_nodes_training_and_scoring_send_nothing_but_dds_on_loopback(street, tmp
     assert {(port, host) for port, host in found if host != "127.0.0.1" or int(port) < 7400} == set()
 
 
-def test_importing_the_package_keeps_the_users_own_variables():
+@pytest.mark.parametrize("module", ["core.models", "learn", "cli"])
+def test_whatever_imports_a_library_keeps_it_offline_but_for_the_users_own_variables(module):
     names = "YOLO_OFFLINE", "YOLO_AUTOINSTALL", "ORT_DISABLE_TELEMETRY"
-    code = f"import os, som_ros; print(*(os.environ[name] for name in {names}))"
+    code = f"import os, som_ros.{module}; print(*(os.environ[name] for name in {names}))"
     environment = {name: value for name, value in os.environ.items() if name not in names}
     said = subprocess.check_output([sys.executable, "-c", code], env=environment | {"YOLO_OFFLINE": "false"})
     assert said.split() == [b"false", b"false", b"1"]

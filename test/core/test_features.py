@@ -18,7 +18,7 @@ from som_ros.beam.site_model import Road, box_features
 from som_ros.channel.features import cluster_features
 from som_ros.channel.learned import network_inputs
 from som_ros.channel.motions import Motions
-from som_ros.channel.paper import paper_features
+from som_ros.channel.paper.counts import paper_features
 from som_ros.channel.scheme import Link, Propagation, Rays, Route
 from som_ros.core.features import CLUSTER_FEATURES, FEATURES, PAPER_FEATURES
 from som_ros.core.messages import CameraFeatures, CsiFeatures, DepthFeatures

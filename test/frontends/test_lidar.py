@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from helpers import V2X_SITE, box, changed, ns, wall
 
-from som_ros.channel.limits import MAX_TEXT, fault_in
+from som_ros.channel.scan_checks import fault_in
 from som_ros.core import topics
 from som_ros.core.compiled import Kernel
 from som_ros.core.geometry import Pose, cuboid_distances
+from som_ros.core.limits import MAX_TEXT
 from som_ros.core.messages import Status
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.frontends.lidar import (
@@ -20,7 +21,7 @@ from som_ros.frontends.lidar import (
     LidarSettings,
 )
 from som_ros.frontends.range_image import MAX_CELLS
-from som_ros.frontends.rings import MAX_ROWS
+from som_ros.frontends.rings import MAX_SCAN_ROWS
 from som_ros.graph.lidar_stage import LidarStage
 from som_ros.recording.codec import encode
 from som_ros.recording.typestore import serialise
@@ -76,14 +77,14 @@ def test_a_scan_with_every_field_at_its_limit_fits_in_50_kb():
     clutter, own = rng.uniform((-70, -70, 1), (70, 70, 12), (20_000, 3)), rng.uniform(-1, 1, (5000, 3)) + 1.4
     features = sensed(np.vstack([ROAD, clutter, own]))
     limits = {"voxels": MAX_VOXELS, "ground_points": MAX_GROUND_POINTS, "body_points": MAX_BODY_POINTS}
-    for name, limit in (limits | {"ranges": MAX_CELLS, "elevations": MAX_ROWS}).items():
+    for name, limit in (limits | {"ranges": MAX_CELLS, "elevations": MAX_SCAN_ROWS}).items():
         assert 0.8 * limit < len(getattr(features, name)) <= limit
     fullest = replace(
         features,
         **{name: np.zeros((limit, 3), np.int16) for name, limit in limits.items()},
         **dict.fromkeys(["frame", "vehicle_id", "reason"], "x" * MAX_TEXT),
         ranges=np.zeros(MAX_CELLS, np.uint8),
-        elevations=np.zeros(MAX_ROWS, np.float32),
+        elevations=np.zeros(MAX_SCAN_ROWS, np.float32),
     )
     assert len(serialise("som_ros/msg/LidarFeatures", encode(fullest))) < 50_000
 

@@ -271,6 +271,14 @@ def test_a_sensors_clock_that_steps_for_good_is_followed():
     assert predicted(events)[-1].status == Status.DEGRADED
 
 
+def test_a_scheme_is_told_of_its_device(monkeypatch):
+    moves = []
+    monkeypatch.setattr("onnxruntime.get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr("som_ros.beam.scheme.BeamScheme.move_to", lambda _, device: moves.append(device))
+    Pipeline(RSU_SITE, rsu_graph(RSU_SITE, {"beam_predictor": {"device": "cuda"}}, {})[-1:])
+    assert moves == ["cuda"]
+
+
 def test_cuda_is_refused_by_name_where_there_is_none():
     import onnxruntime
 

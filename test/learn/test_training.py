@@ -319,7 +319,7 @@ def test_training_refuses_what_would_be_dishonest_or_empty(som, street, crossroa
 
 
 def test_an_echo_in_the_first_slot_does_not_misplace_c_pb_for_good(som, street, tmp_path, cache):
-    from som_ros.beam.mmff import CsiOnly
+    from som_ros.beam.paper.mmff import CsiOnly
     from som_ros.core.messages import CsiFeatures
 
     options = "--scheme", "c-pb", "--epochs", 1, "--cache", cache

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import chain, takewhile
 from typing import NamedTuple
 
-from som_ros.channel.limits import fault_in
+from som_ros.channel.scan_checks import fault_in
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
@@ -89,7 +89,7 @@ def _frontends(bag: Bag) -> dict[str, NodeSpec]:
                 found[under(pole.id, sensor)] = node
     taken = set(map(_range_topic, found.values()))  # A pole may be a terminal too.
     found |= {
-        node.carrier or "": node
+        node.mount_owner or "": node
         for node in fed
         if node.stage is LidarStage and _range_topic(node) not in taken
     }

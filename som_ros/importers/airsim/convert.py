@@ -110,8 +110,8 @@ def _is_blank(recording: Recording) -> bool:
 
 
 def _nothing(source: Path, summary: Summary) -> SomError:
-    skipped = [line for line in str(summary).splitlines() if line.startswith("skipped")]
-    return SomError("; ".join([f"{source} has no poses, speeds, images or scans that can be used", *skipped]))
+    cause = f"{source} has no poses, speeds, images or scans that can be used"
+    return SomError("; ".join([cause, *summary.skipped_lines]))
 
 
 def _check_names(names: Iterable[str]) -> None:

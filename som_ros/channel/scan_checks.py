@@ -1,18 +1,19 @@
-"""What a scan may hold. It may come from anyone's vehicle, so every limit is well above real use."""
+"""Whether a scan's features can be used. They may come from anyone's vehicle."""
 
 from __future__ import annotations
 
 import numpy as np
 
+from som_ros.core.limits import (
+    MAX_BODY_POINTS,
+    MAX_GROUND_POINTS,
+    MAX_SCAN_RANGES,
+    MAX_SCAN_ROWS,
+    MAX_TEXT,
+    MAX_VOXELS,
+)
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
-
-MAX_VOXELS = 10_000  # in one message; the front-end sends at most 4,900
-MAX_GROUND_POINTS, MAX_BODY_POINTS = 2000, 500  # likewise; it sends 500 and 100
-MAX_ROWS, MAX_RANGES = 256, 65_536  # of a range image; it sends 32 and 14,400
-MAX_VEHICLES = 64  # heard at one time, before any that the site or the settings do not name is refused
-MAX_CLUSTERS = 1500  # around one link; a crossroad has about 200
-MAX_TEXT = 256  # characters of a name or a reason
 
 _FARTHEST = 2e7  # m from the map's origin, which leaves room for UTM
 _FASTEST = 200.0  # m/s
@@ -40,8 +41,8 @@ def _oversize(scan: LidarFeatures) -> str:
         ("voxels", scan.voxels, MAX_VOXELS),
         ("ground points", scan.ground_points, MAX_GROUND_POINTS),
         ("body points", scan.body_points, MAX_BODY_POINTS),
-        ("elevations", scan.elevations, MAX_ROWS),
-        ("ranges", scan.ranges, MAX_RANGES),
+        ("elevations", scan.elevations, MAX_SCAN_ROWS),
+        ("ranges", scan.ranges, MAX_SCAN_RANGES),
     ):
         if len(values) > limit:
             return f"it has {len(values)} {name}, over the limit of {limit}"

@@ -9,7 +9,7 @@ from typing import ClassVar
 import numpy as np
 
 from som_ros.channel import learned
-from som_ros.channel.laws import compose, in_region, laws_of
+from som_ros.channel.paper.laws import compose, in_region, laws_of
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation
 from som_ros.core.geometry import Array
@@ -45,6 +45,9 @@ class Paper(ChannelScheme):
         self._model = self._load(model)
         self._constants = self._model.card.constants
         self._laws = laws_of(self._model)
+
+    def move_to(self, device: str) -> None:
+        self._model = Model(self._model.path, device)
 
     def propagate(self, link: Link) -> Propagation:
         counts = self._count(link) if len(link.clusters.cuboids) else np.zeros(0)

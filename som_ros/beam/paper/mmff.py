@@ -17,7 +17,7 @@ from som_ros.beam.scheme import SENSORS, BeamScheme, Estimate, Features
 from som_ros.core.errors import NoEstimate, SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import THUMBNAIL, CameraFeatures, CsiFeatures, DepthFeatures
-from som_ros.core.models import load_model
+from som_ros.core.models import Model, load_model
 from som_ros.core.reasons import ReasonCode
 from som_ros.core.sensors import CameraInfo
 from som_ros.core.site import Rsu, Site
@@ -119,6 +119,9 @@ class Mmff(BeamScheme):
         self._constants = self._model.card.constants
         self._inputs = FrameInputs(self.rsu, self.name)
         self._past: dict[str, _Past] = {}
+
+    def move_to(self, device: str) -> None:
+        self._model = Model(self._model.path, device)
 
     def observe(self, features: Features) -> None:
         self._inputs.observe(features)

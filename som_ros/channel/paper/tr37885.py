@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.constants import speed_of_light
 
-from som_ros.channel.laws import VEHICLE_HEIGHT, blocker_height
+from som_ros.channel.paper.laws import VEHICLE_HEIGHT, blocker_height
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
 from som_ros.core.geometry import azimuth_elevation, directions_of
 

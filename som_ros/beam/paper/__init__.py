@@ -1,0 +1,1 @@
+"""MMFF-Net and its benchmarks, as published."""

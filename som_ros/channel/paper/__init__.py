@@ -1,0 +1,1 @@
+"""The scatterer paper's model and its benchmarks, as published."""
