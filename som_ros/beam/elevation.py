@@ -7,15 +7,14 @@ antenna on a level road has at 5 to 100 m, evenly in the logarithm of range.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from som_ros.beam.fixes import USUAL_HEIGHT
 from som_ros.beam.scheme import Estimate
-from som_ros.core.geometry import Array
 from som_ros.core.site import Rsu
-from som_ros.radio.arrays import direction_to
 
 _TILT = 0.02  # rad, between a sensor and the array, as a spirit level leaves it
 _HEIGHT = 0.5  # m; antennas are from 1.4 to over 3 m up
@@ -26,8 +25,14 @@ _NEAREST, _FARTHEST, _RANGES = 5.0, 100.0, 16  # m; where a vehicle of unknown r
 class Elevations(NamedTuple):
     """Equally likely values of asin(direction . z), in the array's frame, and the deviation about each."""
 
-    values: Array
+    values: list[float]
     spread: float
+
+    def moments(self) -> tuple[float, float]:
+        """The mean and the deviation of the whole."""
+        mean = sum(self.values) / len(self.values)
+        variance = sum((value - mean) ** 2 for value in self.values) / len(self.values)
+        return mean, math.sqrt(variance + self.spread**2)
 
 
 class ElevationModel:
@@ -35,22 +40,24 @@ class ElevationModel:
         self._array = rsu.beam_array.pose
         drop = rsu.road_height + USUAL_HEIGHT - self._array.position[2]
         nearest = max(_NEAREST, 1.2 * abs(drop))
-        self._dips = drop / np.geomspace(nearest, max(_FARTHEST, 2 * nearest), _RANGES)  # Sines.
+        self._dips = (drop / np.geomspace(nearest, max(_FARTHEST, 2 * nearest), _RANGES)).tolist()  # Sines.
 
     def of(self, estimate: Estimate) -> Elevations:
         offset = estimate.position - self._array.position
-        if not (reach := float(np.linalg.norm(offset))) > 0:
+        if not (reach := math.hypot(*offset.tolist())) > 0:
             return self._on_the_road(estimate.angle)
         # An error along the road, as large as that across it, changes how steeply the array looks down.
-        doubts = _TILT, _HEIGHT / reach, estimate.angle_std * offset[2] / reach
-        slope = _SLOPE * ("depth" in estimate.missing)
-        elevation = np.arcsin(direction_to(self._array, estimate.position)[2:].clip(-1, 1))
-        return Elevations(elevation, float(np.linalg.norm([*doubts, slope])))
+        deviations = _TILT, _HEIGHT / reach, estimate.angle_std * offset[2] / reach
+        slope = _SLOPE if "depth" in estimate.missing else 0.0
+        return Elevations([_asin(offset @ self._array.matrix[:, 2] / reach)], math.hypot(*deviations, slope))
 
     def _on_the_road(self, angle: float) -> Elevations:
         """Where the cone of this angle comes down to an antenna's height, at each range."""
-        ahead, left, up = self._array.matrix[2]
-        radius = max(np.cos(angle) * np.hypot(ahead, up), 1e-9)
-        turns = np.arcsin(((self._dips - left * np.sin(angle)) / radius).clip(-1, 1))
-        rises = np.cos(angle) * np.sin(np.copysign(1, up) * (turns - np.arctan2(ahead, abs(up))))
-        return Elevations(np.arcsin(rises), float(np.hypot(_TILT, _SLOPE)))
+        (ahead, left, up), cos, sin = self._array.matrix[2].tolist(), math.cos(angle), math.sin(angle)
+        radius, pitch = max(cos * math.hypot(ahead, up), 1e-9), math.atan2(ahead, abs(up))
+        turns = (math.copysign(1, up) * (_asin((dip - left * sin) / radius) - pitch) for dip in self._dips)
+        return Elevations([math.asin(cos * math.sin(turn)) for turn in turns], math.hypot(_TILT, _SLOPE))
+
+
+def _asin(sine: float) -> float:
+    return math.asin(sine) if -1 < sine < 1 else math.copysign(math.pi / 2, sine)

@@ -81,9 +81,7 @@ class Geometric(BeamScheme):
             for device in devices.values()
         }
         modalities[devices[REPORT].number] = REPORT
-        self._modalities = np.array(
-            [MODALITIES.index(modalities.get(n, REPORT)) for n in range(len(devices))]
-        )
+        self._modalities = [MODALITIES.index(modalities.get(n, REPORT)) for n in range(len(devices))]
         self._epoch_ns: int | None = None
         self._last_fix = -np.inf
 
@@ -144,7 +142,7 @@ class Geometric(BeamScheme):
         if vehicle_id not in self.tracker.identities.vehicles:
             raise NoEstimate("no sensor has seen the vehicle lately", ReasonCode.NOT_SEEN)
         forecast = self.tracker.forecast(vehicle_id, self.time_of(target_ns))
-        ages = now - self.tracker.bank.heard[forecast.row]
+        ages = (now - self.tracker.bank.heard[forecast.row]).tolist()
         self._check(vehicle_id, now, forecast, ages)
         is_placed = 1.0 if forecast.has_range else np.nan
         has_elevation = (
@@ -163,7 +161,7 @@ class Geometric(BeamScheme):
             alarm=f"{', '.join(moved)}: moved or miswired, and being calibrated again" if moved else "",
         )
 
-    def _missing(self, now: float, ages: Array) -> tuple[str, ...]:
+    def _missing(self, now: float, ages: list[float]) -> tuple[str, ...]:
         """The declared sensors that do not see a vehicle, and the positions if all of those have stopped."""
         missing = []
         for name, number in self._declared.items():
@@ -171,12 +169,12 @@ class Geometric(BeamScheme):
             missing += [name] if ages[number] > _FRESH + (lag if 0 < lag < _SLOWEST else 0) else []
         return (*missing, POSITION) if _UNHEARD < now - self._last_fix < _MISSED_POSITIONS else tuple(missing)
 
-    def _check(self, name: str, now: float, forecast: Forecast, ages: Array) -> None:
+    def _check(self, name: str, now: float, forecast: Forecast, ages: list[float]) -> None:
         """Raise NoEstimate if the forecast is no answer."""
         devices = self.tracker.installation.devices
         is_broadcasting = ages[devices[POSITION].number] < _UNHEARD
         has_spoken = now - self.tracker.identities.vehicles[name].heard < _UNSEEN
-        if ages.min() > _UNSEEN and not is_broadcasting and not has_spoken:
+        if min(ages) > _UNSEEN and not is_broadcasting and not has_spoken:
             raise NoEstimate("no sensor has seen the vehicle lately", ReasonCode.NOT_SEEN)
         if not forecast.is_in_front:
             raise NoEstimate("the vehicle's position is behind the array")
@@ -186,11 +184,15 @@ class Geometric(BeamScheme):
             if (cause := array.aliasing(name, now - _UNSEEN)) and not forecast.has_range:
                 raise NoEstimate.of(_ALIASED[cause])
 
-    def _weights(self, row: int, ages: Array) -> Array:
-        gains = self.tracker.bank.gains[row] * (ages < _UNHEARD) * np.exp(-ages.clip(0) / _FRESH) + 1e-12 * (
-            ages == ages.min()
-        )
-        return np.asarray(np.bincount(self._modalities, gains, len(MODALITIES)) / gains.sum())
+    def _weights(self, row: int, ages: list[float]) -> Array:
+        """Each modality's share of what has lately been learned. If none has added any, the newest."""
+        weights, newest = [0.0] * len(MODALITIES), min(ages)
+        for modality, gain, age in zip(
+            self._modalities, self.tracker.bank.gains[row].tolist(), ages, strict=True
+        ):
+            weights[modality] += gain * math.exp(-max(age, 0) / _FRESH) if age < _UNHEARD else 0.0
+            weights[modality] += 1e-12 if age == newest else 0.0
+        return np.array(weights) / sum(weights)
 
     def forget(self, vehicle_id: str) -> None:
         self.tracker.identities.forget(vehicle_id)

@@ -10,7 +10,6 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from som_ros.beam.moment import Shadows
 from som_ros.core.compiled import kernel
@@ -19,7 +18,8 @@ from som_ros.propagation.blockage import CLEAR, DRAWS, LIKELY, STEP, STEPS, UNLI
 
 # Logistic regressions, fitted on validation junctions. Those were chosen for their blockages, and an
 # ordinary road hides less: so the constant terms are lowered by about 1, and the shapes' raised by as much.
-_WITHOUT_REPORTS, _WITH_REPORTS = np.array(
+# The columns are for links without beam reports, and with.
+_PRESENT = np.array(
     [
         (-2.5, -2.9),  # The link is cut now,
         (3.0, 1.3),  # by the share of the draws in which a moving track cuts it,
@@ -76,7 +76,7 @@ class _Evidence:
 class LineOfSight:
     def __init__(self) -> None:
         self._csi, self._shadow, self._loss = map(_Evidence, (_CSI_TIME, _SHADOW_TIME, _LOSS_TIME))
-        self._lasting, self._news, self._time = np.zeros(2), np.zeros(2), -math.inf  # by tracks, scene
+        self._lasting, self._news, self._time = [0.0, 0.0], [0.0, 0.0], -math.inf  # by tracks, scene
         self.unreported = 1.0  # The last chance of a cut, leaving reports aside.
 
     def hear(self, time: float, clear_odds: float) -> None:
@@ -93,44 +93,62 @@ class LineOfSight:
     def forecast(self, time: float, shadows: Shadows, horizon: float, distance: float, speed: float) -> Sight:
         target = min(max(round(horizon / STEP), 0), STEPS - 1)
         shares = _shares(shadows.by_tracks.blockers, shadows.are_moving, shadows.by_scene.blockers, target)
-        cut, coming = self._present(time, shares[:, _NOW], distance), self._coming(time, shares, speed)
+        cut, coming = (
+            self._present(time, shares[:, _NOW].tolist(), distance),
+            self._coming(time, shares, speed),
+        )
         beginning, ending = shares[:, _BEGINS:].sum(axis=0).tolist()
         unforeseen = _UNFORESEEN_RATE * horizon
         begins = (1 - cut) * min(beginning + unforeseen * coming, coming)
         ends = cut * min(_FORESEEN_END * ending + unforeseen, 1.0)
         chance = cut + (1 - cut) * coming
-        timing = _timing(shadows, is_cut=cut > LIKELY) if chance >= UNLIKELY else ()
+        timing = _timing(shadows, is_cut=bool(cut > LIKELY)) if chance >= UNLIKELY else ()
         return Sight(Blockage(1 - cut - begins + ends, chance, *timing), cut, begins, ends)
 
-    def _present(self, time: float, now: Array, distance: float) -> float:
+    def _present(self, time: float, now: list[float], distance: float) -> float:
         features = [1.0, *now, self._csi.at(time), self._shadow.at(time), min(distance, _FARTHEST) / _RANGE]
-        self.unreported = float(expit(_WITHOUT_REPORTS @ features))
-        losses, told = _LAST_LOSS * self._loss.last + _RECENT_LOSS * self._loss.mean, self._loss.weight(time)
-        return float(
-            expit((1 - told) * (_WITHOUT_REPORTS @ features) + told * (_WITH_REPORTS @ features + losses))
-        )
+        without, with_reports = _PRESENT.dot(features).tolist()
+        self.unreported, weight = _logistic(without), self._loss.weight(time)
+        losses = _LAST_LOSS * self._loss.last + _RECENT_LOSS * self._loss.mean
+        return _logistic((1 - weight) * without + weight * (with_reports + losses))
 
     def _coming(self, time: float, shares: Array, speed: float) -> float:
         """What has long cut a link that is clear is a wrong shape. What has just begun to may be early."""
         elapsed, self._time = abs(time - self._time), time
-        by_tracks, moving = np.minimum(shares[:_SCENE].sum(axis=0), 1.0), shares[_MOVING, _WITHIN]
-        now, within = np.array([by_tracks, shares[_SCENE]]).T[[_NOW, _WITHIN]]
-        self._lasting += -math.expm1(-elapsed / _LASTING_TIME) * (now - self._lasting)
+        moving, standing, scene = shares.tolist()
+        by_tracks = [min(one + other, 1.0) for one, other in zip(moving, standing, strict=True)]
         own = min(speed / _CREEPING, 1.0)
-        news = np.maximum(within - self._lasting, 0) * (max(own, moving / max(within[0], 1 / DRAWS)), own)
-        self._news += -math.expm1(-elapsed / _NEWS_TIME) * (news - self._news)
-        return float(expit(_COMING @ [1.0, *self._news, max(own, moving)]))
+        can_begin = max(own, moving[_WITHIN] / max(by_tracks[_WITHIN], 1 / DRAWS)), own
+        for kind, cuts in enumerate((by_tracks, scene)):
+            self._lasting[kind] -= math.expm1(-elapsed / _LASTING_TIME) * (cuts[_NOW] - self._lasting[kind])
+            news = max(cuts[_WITHIN] - self._lasting[kind], 0) * can_begin[kind]
+            self._news[kind] -= math.expm1(-elapsed / _NEWS_TIME) * (news - self._news[kind])
+        return _logistic(_COMING.dot([1.0, *self._news, max(own, moving[_WITHIN])]))
+
+
+def _logistic(log_odds: float) -> float:
+    return (1 + math.tanh(log_odds / 2)) / 2
 
 
 def _timing(shadows: Shadows, *, is_cut: bool) -> tuple[float, float, int]:
     """A blockage's time, duration and track, by the draws that agree with the belief. Tracks come first."""
     for cuts in shadows.by_tracks, shadows.by_scene:
-        now, ever = cuts.blockers[:, 0] != CLEAR, (cuts.blockers != CLEAR).any(axis=1)
-        for agrees in (now,) if is_cut else (ever & ~now, ever):
-            if agrees.mean() >= UNLIKELY:
-                found = summary(cuts, shadows.ids, 0.0, agrees.astype(float))
-                return found.blockage_time, found.blockage_duration, found.blocker_id
+        if len(agrees := _agreeing(cuts.blockers, is_cut)):
+            found = summary(cuts, shadows.ids, 0.0, agrees)
+            return found.blockage_time, found.blockage_duration, found.blocker_id
     return (0.0, math.inf, -1) if is_cut else (math.nan, math.nan, -1)
+
+
+@kernel
+def _agreeing(blockers: Array, is_cut: bool) -> Array:
+    """1 for the draws that are cut now, or else later, or else ever. Empty if those are too few."""
+    now, ever = np.zeros(DRAWS), np.zeros(DRAWS)
+    for draw in range(DRAWS):
+        now[draw] = blockers[draw, 0] != CLEAR
+        for step in range(STEPS):
+            ever[draw] = max(ever[draw], 1.0 * (blockers[draw, step] != CLEAR))
+    agrees = now if is_cut else ever - now if ever.mean() - now.mean() >= UNLIKELY else ever
+    return agrees if agrees.mean() >= UNLIKELY else agrees[:0]
 
 
 @kernel

@@ -66,18 +66,21 @@ class Link:
 
     def rank(self, antenna: Estimate) -> tuple[Ranking, Powers]:
         """While the direct path is not in doubt, the beams are those round it."""
-        angles = np.array([antenna.angle, antenna.elevation])
-        direct, deviations = np.sin(angles), np.cos(angles) * (antenna.angle_std, antenna.elevation_std)
+        angle, elevation = antenna.angle, antenna.elevation
+        direct = np.array([math.sin(angle), math.sin(elevation)])
+        deviations = math.cos(angle) * antenna.angle_std, math.cos(elevation) * antenna.elevation_std
         if self.power.is_in_doubt(self._clock, self.sight):
             powers = self.power.expect(self._clock, self.sight, direct, deviations)
             return ranking(self._codebook.ids[powers.columns], powers.chances), powers
         straight = self._codebook.rank_among(
-            antenna.angle, antenna.angle_std, angles[1:], antenna.elevation_std
+            angle, antenna.angle_std, np.array([elevation]), antenna.elevation_std
         )
         columns = self._codebook.columns(straight.beams)
-        parts = np.split(columns, range(CANDIDATES, len(columns), CANDIDATES))
+        parts = (columns[start : start + CANDIDATES] for start in range(0, len(columns), CANDIDATES))
         found = [self.power.expect(self._clock, self.sight, direct, deviations, part) for part in parts]
-        return straight, Powers(*map(np.concatenate, zip(*found, strict=True)))
+        return straight, found[0] if len(found) == 1 else Powers(
+            *map(np.concatenate, zip(*found, strict=True))
+        )
 
     def report(self, time: float, direct: Array, beams: Array, powers_db: Array, *, absolute: bool) -> None:
         """`powers_db` are over that of free space on a matched beam, if they are `absolute`."""

@@ -48,12 +48,19 @@ class LinkPower:
         return sight.cut + sight.begins > _DOUBTFUL or level.mean < _FADED_DB
 
     def expect(
-        self, clock: Clock, sight: Sight, direct: Array, deviations: Array, columns: Array | None = None
+        self,
+        clock: Clock,
+        sight: Sight,
+        direct: Array,
+        deviations: tuple[float, float],
+        columns: Array | None = None,
     ) -> Powers:
         """Of the beams that are worth trying, or of some in a given order. `direct` is a sine and a rise."""
         (gains, peaks, widths, _), shadow_db = self._patterns, self.indirect.shadow_db
         mean, variance = self._direct.at(clock, usual_level(sight.cut, shadow_db))
-        bent = np.hypot(deviations, _BENT * widths)
+        bent = [
+            math.hypot(own, _BENT * width) for own, width in zip(deviations, widths.tolist(), strict=True)
+        ]
         recovers = _RECOVERING * (1 - sight.cut) * (mean < _SHADOWED_DB)
         states = np.array(
             [

@@ -60,7 +60,9 @@ class Estimate:
 
     @property
     def all_weights(self) -> Array:
-        return np.append(self.weights, np.zeros(len(MODALITIES) - len(self.weights)))
+        weights = np.zeros(len(MODALITIES))
+        weights[: len(self.weights)] = self.weights
+        return weights
 
 
 class BeamScheme(ABC):

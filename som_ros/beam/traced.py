@@ -71,7 +71,7 @@ class Traced(Geometric):
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
         antenna, now = super().predict(vehicle_id, stamp_ns, target_ns), self.time_of(stamp_ns)
-        is_placed = np.isfinite([*antenna.position, antenna.angle_std, antenna.elevation_std]).all()
+        is_placed = math.isfinite(sum(antenna.position.tolist()) + antenna.angle_std + antenna.elevation_std)
         if not is_placed or not (moment := self._moment_for(vehicle_id, stamp_ns, target_ns)):
             return antenna
         if not (link := self._links.get(vehicle_id)):

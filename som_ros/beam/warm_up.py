@@ -48,5 +48,5 @@ def compile_paths() -> None:
     sight = LineOfSight().forecast(0.0, moment.shadows("car"), 0.0, 30.0, 1.0)
     power, direct = LinkPower(patterns_of(array, Codebook.of(array)), Surfaces()), np.zeros(2)
     power.indirect.update(0.0, direct, moment.departures("car"), np.zeros((0, 4)))
-    columns = power.expect(Clock(0.0, 0.0), sight, direct, np.ones(2)).columns
+    columns = power.expect(Clock(0.0, 0.0), sight, direct, (1.0, 1.0)).columns
     power.report(Clock(0.0, 0.0), sight, direct, columns, np.zeros(len(columns)), absolute=True)

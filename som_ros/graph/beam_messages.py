@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from som_ros.beam.elevation import ElevationModel, Elevations
@@ -20,7 +22,7 @@ class BeamMessages:
     def __init__(self, site: Site, horizon_ns: int, max_angle_std: float) -> None:
         """A `max_angle_std` of zero is the array's own."""
         rsu = site.need_rsu()
-        self._frame, self.horizon_ns = site.frame, horizon_ns
+        self._frame, self._pole, self.horizon_ns = site.frame, rsu.id, horizon_ns
         self.codebook, self._elevations = Codebook.of(rsu.beam_array), ElevationModel(rsu)
         # What is unknown of the array's own mount is the radio's to find, by its probes.
         turn = site.unstated_accuracy.angle if (stated := rsu.beam_array.rpy_accuracy) is None else stated
@@ -33,6 +35,7 @@ class BeamMessages:
             **invalid_for(reason),
             vehicle_id=name,
             target_ns=stamp_ns + self.horizon_ns,
+            serving_pole=self._pole,
         )
 
     def valid(self, name: str, stamp_ns: int, estimate: Estimate, reason: Reason) -> BeamPrediction:
@@ -40,11 +43,14 @@ class BeamMessages:
         if not abs(estimate.angle) <= np.pi / 2 or not 0 < estimate.angle_std <= self._max_std:
             raise NoEstimate("the angle is too uncertain", ReasonCode.TOO_UNCERTAIN)
         check_estimate(estimate)
-        if np.isfinite([estimate.elevation, estimate.elevation_std]).all():
-            elevations = Elevations(np.array([estimate.elevation]), estimate.elevation_std)
+        if math.isfinite(estimate.elevation + estimate.elevation_std):
+            elevations = Elevations([float(estimate.elevation)], estimate.elevation_std)
         else:
             elevations = self._elevations.of(estimate)
-        ranking = estimate.ranking or self._rank(estimate, elevations)
+        ranking, (elevation, elevation_std) = (
+            estimate.ranking or self._rank(estimate, elevations),
+            elevations.moments(),
+        )
         return BeamPrediction(
             stamp_ns=stamp_ns,
             frame=self._frame,
@@ -66,11 +72,14 @@ class BeamMessages:
             blockage_time=float(estimate.blockage_time),
             blockage_duration=float(estimate.blockage_duration),
             blocker_id=int(estimate.blocker_id),
-            elevation=float(elevations.values.mean()),
-            elevation_std=float(np.hypot(elevations.values.std(), elevations.spread)),
+            elevation=elevation,
+            elevation_std=elevation_std,
+            serving_pole=self._pole,
         )
 
     def _rank(self, estimate: Estimate, elevations: Elevations) -> Ranking:
         if self.codebook.is_line:
             return self.codebook.rank(estimate.angle, estimate.angle_std)
-        return self.codebook.rank_among(estimate.angle, estimate.angle_std, *elevations)
+        return self.codebook.rank_among(
+            estimate.angle, estimate.angle_std, np.array(elevations.values), elevations.spread
+        )

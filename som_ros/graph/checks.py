@@ -33,6 +33,7 @@ from som_ros.core.messages import (
 )
 from som_ros.core.sensors import Detections3D
 
+_FEW = 32  # values, which Python compares sooner than NumPy starts
 _LARGEST = 50.0  # m, of any road user
 _WORST_ACCURACY = 1000.0  # m, as of a position from a cell's id alone
 _LONGEST_SWEEP = 2.0  # s
@@ -73,9 +74,9 @@ def check_features(features: Stamped, station: Array) -> None:
         check_detections(features)
         _within("objects' offsets from the pole", features.cuboids[:, :3] - station, -MAX_RANGE, MAX_RANGE)
     elif isinstance(features, CsiFeatures):
-        sines, deviations, delays, powers = features.paths.T
+        _, deviations, _, powers = features.paths.T
         _same_length(paths=features.paths)
-        _within("sines and delays", np.append(sines, delays), -1, 1)
+        _within("sines and delays", features.paths[:, ::2], -1, 1)
         _within("deviations", deviations, 0, 1e6)
         _within("powers", powers, 1e-30, 1e9)
         _within("beam energies", features.beam_energy, 0, 1e3)
@@ -205,7 +206,11 @@ def _same_length(**lists: Array) -> None:
 
 
 def _within(name: str, values: Array, low: float, high: float) -> None:
-    if not ((values >= low) & (values <= high)).all():
+    if values.size <= _FEW:
+        is_within = all(low <= value <= high for value in values.ravel().tolist())
+    else:
+        is_within = low <= values.min() and values.max() <= high
+    if not is_within:
         raise SomError(f"the {name} must lie between {low:g} and {high:g}")
 
 

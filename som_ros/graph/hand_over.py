@@ -55,7 +55,8 @@ class HandOver:
     def pass_on(self, beam: BeamPrediction) -> BeamPrediction:
         """A beam with its pole named, where it is no matter for the neighbours."""
         vehicle = self._vehicles.get(beam.vehicle_id)
-        return replace(beam, serving_pole=vehicle.beam.serving_pole if vehicle else self._pole)
+        pole = vehicle.beam.serving_pole if vehicle else self._pole
+        return beam if beam.serving_pole == pole else replace(beam, serving_pole=pole)
 
     def decide(self, beam: BeamPrediction) -> BeamPrediction:
         """A beam with its pole named, which may be another than before. `links` then has the news."""

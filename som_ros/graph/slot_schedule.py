@@ -16,6 +16,8 @@ from som_ros.graph.agenda import Agenda
 from som_ros.graph.feeds import NEVER, SAME_TIME_NS, Feed, Stream
 from som_ros.graph.slots import OVERDUE_PERIODS, TrackSlots, Vehicle
 
+_SLOWEST_AWAITED = 2.5  # slots in a sensor's period
+
 
 class Closed(NamedTuple):
     """The slots that are to be answered now."""
@@ -93,13 +95,15 @@ class SlotSchedule:
             names = set(self._deadlines)
         else:
             names = {sender.name, *self._deadlines.until(self.now_ns)}
+        # Most slots go without a much slower sensor's frame, so the others gain nothing by waiting for it.
+        frames = [feed for feed in self._frames if feed.period_ns < _SLOWEST_AWAITED * self._length_ns]
         self._has_new_frame = False
         complete = [
             vehicle
             for vehicle in self._listed(names)
-            if vehicle.is_complete((vehicle.id_stream, *self._frames), self.now_ns)
+            if vehicle.is_complete((vehicle.id_stream, *frames), self.now_ns)
         ]
-        return self._close(complete, tracks=self._tracks.is_complete(self._frames, self.now_ns))
+        return self._close(complete, tracks=self._tracks.is_complete(frames, self.now_ns))
 
     def close_overdue(self, now_ns: int) -> Closed:
         """As the clock ticks. One lost sounding costs no beam, as long as frames come."""

@@ -32,7 +32,7 @@ class Ranking(NamedTuple):
 
 def ranking(beams: Array, chances: Array) -> Ranking:
     """Of all beams in the order in which to try them: those that are worth probing, or eight."""
-    probes = min(int(np.searchsorted(np.cumsum(chances), _CONFIDENCE)) + 1, len(beams))
+    probes = min(int(chances.cumsum().searchsorted(_CONFIDENCE)) + 1, len(beams))
     return Ranking(beams[: max(probes, _LISTED)], chances[: max(probes, _LISTED)], probes)
 
 
@@ -136,14 +136,14 @@ class Codebook:
         An elevation is asin of the direction's z component.
         """
         cells = self._map
-        if self.is_line:
-            shares = np.diff(special.stdtr(TAIL_DEGREES, (cells.edges - angle) / (TAIL_SCALE * deviation)))
-        else:
+        below = _below((cells.edges - angle) / deviation)
+        shares = np.maximum(below[1:] - below[:-1], 0)
+        if not self.is_line:
             spread = float(np.hypot(spread, cells.coarseness))
             rows = np.diff(_below((cells.row_edges - elevations[:, None]) / spread).sum(axis=0))
-            shares = np.maximum(np.diff(_below((cells.edges - angle) / deviation)), 0) * rows[cells.rows]
+            shares *= rows[cells.rows]
         chances = np.bincount(cells.owners, shares, len(self.ids)) / shares.sum()
-        order = np.argsort(-chances, kind="stable")
+        order = (-chances).argsort(kind="stable")
         return ranking(self.ids[order], chances[order])
 
     def need_line(self, purpose: str) -> None:

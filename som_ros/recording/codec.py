@@ -10,6 +10,7 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -152,6 +153,7 @@ def _header(message: Any) -> Fields:
     }
 
 
+@cache
 def _own_fields(kind: type[Stamped]) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(kind) if field.name not in ("stamp_ns", "frame")]
 
@@ -175,7 +177,7 @@ def _read_field(field: dataclasses.Field[Any], message: Any) -> Any:
 
 def _read_array(name: str, message: Any, shape: tuple[int, ...], dtype: type) -> Array:
     values: Array
-    if np.issubdtype(dtype, np.complexfloating):
+    if np.dtype(dtype).kind == "c":
         real, imag = getattr(message, f"{name}_real"), getattr(message, f"{name}_imag")
         if len(real) != len(imag):
             raise SomError(f"{name} has {len(real)} real parts and {len(imag)} imaginary ones")
@@ -192,7 +194,7 @@ def _write_field(field: dataclasses.Field[Any], value: Any) -> Fields:
     name = field.name
     if "shape" in field.metadata:
         flat = np.ascontiguousarray(value, field.metadata["dtype"]).ravel()
-        if np.iscomplexobj(flat):
+        if flat.dtype.kind == "c":
             return {f"{name}_real": flat.real.copy(), f"{name}_imag": flat.imag.copy()}
         return {name: flat}
     if name.endswith("_ns"):

@@ -91,8 +91,9 @@ class Identities:
             weigh(bank.facts, rows, fits[:, 0].copy(), bonus)
         vehicle.heard, vehicle.taken = max(vehicle.heard, time), vehicle.taken + 1
         vehicle.ranged = max(vehicle.ranged, time) if measurement.gives_range else vehicle.ranged
+        chances = self.chances(vehicle)
         if vehicle.ranged == -np.inf:
-            measurement.hold_range(bank, rows, self.chances(vehicle), observer)
+            measurement.hold_range(bank, rows, chances, observer)
             is_left = vehicle.detoured > -np.inf and measurement.is_direct
             vehicle.is_unproven = not vehicle.recent or is_left
         else:
@@ -101,7 +102,7 @@ class Identities:
             vehicle.outliers = 0 if fits[0, 1] > 0.5 else vehicle.outliers + 1
         kept = (each for each in vehicle.recent[1 - _MOST_RECENT :] if each.time > time - _RECENT)
         vehicle.recent = [*kept, measurement]
-        certainty = float(self.chances(vehicle) @ fits[:, 1])
+        certainty = float(chances.dot(fits[:, 1]))
         if time - vehicle.first_time < _NEWCOMER / 2:
             self._search(vehicle, road, time)
         return certainty
@@ -173,10 +174,12 @@ class Identities:
         return time - vehicle.ranged < _RANGE_LASTS or bool(self._filters.facts["seen"][row] > -np.inf)
 
     def chances(self, vehicle: Vehicle) -> Array:
-        return chances_of(self._filters.facts, np.array(vehicle.rows))
+        return (
+            chances_of(self._filters.facts, np.array(vehicle.rows)) if len(vehicle.rows) > 1 else np.ones(1)
+        )
 
     def best(self, vehicle: Vehicle) -> int:
-        return vehicle.rows[int(self.chances(vehicle).argmax())]
+        return vehicle.rows[self.chances(vehicle).argmax() if len(vehicle.rows) > 1 else 0]
 
     def pin(self, name: str, track: int, time: float) -> None:
         """Give a name to a track that sends nothing."""
