@@ -22,6 +22,8 @@ RANGE_SENSORS = "depth", "lidar", "detections"
 
 _SLOPE = 0.03  # The deviation of a street's gradient. Steep ones reach 0.1.
 _MEMORY = 600.0  # s of traffic, after which evidence counts 1 / e
+_CLOCK_DRIFT_TIME = 86_400.0  # s in which a clock walks by its stated accuracy, as with a day's heat
+_DRIFT_STEP = 10.0  # s between the steps of that walk
 # The weights of each kind's innovations. Their errors last for several frames, and are alike on one vehicle.
 _TRUST = {"camera": 0.02, "csi": 0.2, POSITION: 0.4, REPORT: 0.3} | dict.fromkeys(RANGE_SENSORS, 0.06)
 
@@ -60,9 +62,10 @@ class Installation:
         self.prior = np.zeros(len(self._deviations))
         self.evidence = np.zeros((len(self.prior), len(self.prior) + 1))
         self.values, self.covariance = self.prior.copy(), np.diag(self.prior_deviations**2)
-        self.knocks: dict[
-            str, Array
-        ] = {}  # (3, 3) turns that range sensors have seen, apart from the parameters
+        self._clocks = np.array([each.columns[CLOCK] for each in self.devices.values() if each.columns[CLOCK]])
+        self._undrifted = 0.0  # s since the clocks' last step
+        # (3, 3) turns that range sensors have seen, apart from the parameters
+        self.knocks: dict[str, Array] = {}
         self.mirrored: set[str] = set()  # The arrays whose sines have the wrong sign.
         self._observers: dict[str, Observer] = {}
 
@@ -135,8 +138,40 @@ class Installation:
         return float(self.values[self.devices[name].columns[CLOCK]])
 
     def learn(self, evidence: Array, elapsed: float) -> None:
-        self.evidence = self.evidence * math.exp(-elapsed / _MEMORY) + evidence
+        """Add normal equations, after so many s of traffic."""
+        self.evidence = self.evidence * math.exp(-elapsed / _MEMORY) + self._of_clock_differences(evidence)
         self.solve()
+
+    def _of_clock_differences(self, evidence: Array) -> Array:
+        """The same, projected so that it says nothing of an offset that all clocks share.
+
+        No measurement shows one, but linearisation seems to, and with the same sign hour after hour.
+        """
+        information, weights = evidence[:, :-1], evidence[self._clocks, self._clocks]
+        if weights.sum() <= 0:
+            return evidence
+        projection = np.eye(len(information))
+        projection[np.ix_(self._clocks, self._clocks)] -= weights / weights.sum()
+        gradient = projection.T @ (evidence[:, -1] - information @ self.values)
+        information = projection.T @ information @ projection
+        return np.column_stack([information, gradient + information @ self.values])
+
+    def drift(self, elapsed: float) -> bool:
+        """Let the clocks walk at random for some s, with traffic or without. Says if the estimate changed."""
+        self._undrifted += elapsed
+        if self._undrifted < _DRIFT_STEP:
+            return False
+        steps = self.prior_deviations[self._clocks] * math.sqrt(self._undrifted / _CLOCK_DRIFT_TIME)
+        self._loosen(self._clocks, steps)
+        self._undrifted = 0.0
+        self.solve()
+        return True
+
+    def _loosen(self, columns: Array, deviations: Array) -> None:
+        """The information filter's prediction step: some parameters have had independent normal steps."""
+        block = deviations[:, None] * self.evidence[np.ix_(columns, columns)] * deviations
+        covariance = deviations[:, None] * np.linalg.inv(np.eye(len(columns)) + block) * deviations
+        self.evidence = self.evidence - self.evidence[:, columns] @ covariance @ self.evidence[columns]
 
     def solve(self) -> None:
         scales, information = self.prior_deviations, self.evidence[:, :-1]
@@ -147,13 +182,9 @@ class Installation:
 
     def reopen(self, columns: Array, changes: Array, deviation: float) -> None:
         """Some parameters have changed by about so much. What they told of the others still holds."""
-        values, scales = self.values[columns], self.prior_deviations[columns]
-        block, shared = self.evidence[np.ix_(columns, columns)], self.evidence[:, columns]
-        spread = (
-            scales[:, None] * np.linalg.inv(np.eye(len(columns)) + scales[:, None] * block * scales) * scales
-        )
-        self.evidence[:, -1] -= shared @ self.prior[columns]
-        self.evidence -= shared @ spread @ self.evidence[columns]
+        values = self.values[columns]
+        self.evidence[:, -1] -= self.evidence[:, columns] @ self.prior[columns]
+        self._loosen(columns, self.prior_deviations[columns])
         self.evidence[columns], self.evidence[:, columns] = 0, 0
         self.prior[columns], self.prior_deviations[columns] = values + changes, deviation
         self.solve()
