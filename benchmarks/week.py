@@ -1,7 +1,7 @@
 """A minute from each hour of a week, as front-end messages, through one running beam predictor.
 
 Rush hours, empty nights, a lorry parked for two days, drifting clocks and a knocked camera: week_schedule.py
-has the times, and week_clips.py makes the messages. The site file is a tape measure's, and is never corrected.
+has the times, and week_clips.py makes the messages. The site file stays a tape measure's.
 """
 
 from __future__ import annotations

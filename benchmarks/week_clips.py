@@ -141,7 +141,9 @@ class Clips:
             points = np.column_stack([under.real, under.imag])
             above = np.column_stack([points, ground(points) + height])
             room = world.cast(above, np.tile([0, 0, -1.0], (len(above), 1))).distances.min()
-            if room > height - _STEP_HEIGHT and not driven.intersects(footprints(place[None], length, width)[0]):
+            if room > height - _STEP_HEIGHT and not driven.intersects(
+                footprints(place[None], length, width)[0]
+            ):
                 return Passage(Trip("lorry", lorry, 0, np.tile(place, (len(self._truths) + 2, 1))), ground)
         raise SomError(f"{self._bag.path} has no room for a parked lorry")
 

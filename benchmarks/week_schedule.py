@@ -102,7 +102,9 @@ def _as_sent(
     for event in events:
         is_pole_scan = event.topic in topics.SURVEYED.values()
         name = "" if is_pole_scan else getattr(event.message, "vehicle_id", "")
-        error_ns = 0 if event.topic == topics.LIDAR_FEATURES else errors_ns.get(topics.first_word(event.topic), 0)
+        error_ns = (
+            0 if event.topic == topics.LIDAR_FEATURES else errors_ns.get(topics.first_word(event.topic), 0)
+        )
         if not name:
             yield _later(event, lap.shift_ns, lap.shift_ns + error_ns)
         elif name in connected:

@@ -16,6 +16,11 @@ from som_ros.world.tracker.update import CLOCK, OFFSET, SHIFT, TURN
 
 _Number = Annotated[float, Field(allow_inf_nan=False, gt=-1e15, lt=1e15)]
 _PLAUSIBLE = 50.0  # m, rad or s, beyond which no parameter or deviation lies
+_ASYMMETRY = 1e-3  # of an information matrix that is scaled by the prior, which rounding explains
+_LEAST_EIGENVALUE = 0.5  # of that matrix. The prior alone gives 1.
+# A label, with its columns among a sensor's parameters and its unit's size in theirs.
+_MOUNT_LABELS = {"shift_m": (slice(SHIFT, TURN), 1.0), "turn_deg": (slice(TURN, CLOCK), np.pi / 180)}
+_OTHER_LABELS = {"clock_ms": (slice(CLOCK, OFFSET), 1e-3), "sine_offset": (slice(OFFSET, OFFSET + 1), 1.0)}
 
 
 class _Stored(Settings):
@@ -35,16 +40,11 @@ def estimates(installation: Installation) -> dict[str, str]:
             continue
         values, spreads = installation.values[device.columns], deviations[device.columns]
         values[TURN:CLOCK] = installation.turn(name).as_rotvec()
-        mount = {"shift_m": (SHIFT, TURN, 1.0), "turn_deg": (TURN, CLOCK, 180 / np.pi)}
-        parts = {} if name in (POSITION, REPORT) else mount
-        for label, (first, end, scale) in (
-            parts | {"clock_ms": (CLOCK, OFFSET, 1e3), "sine_offset": (OFFSET, OFFSET + 1, 1.0)}
-        ).items():
-            if device.columns[first]:
-                pairs = zip(scale * values[first:end], scale * spreads[first:end], strict=True)
-                shown[f"{name} {label}"] = ", ".join(
-                    f"{value:+.3f} +- {spread:.3f}" for value, spread in pairs
-                )
+        labels = _OTHER_LABELS if name in (POSITION, REPORT) else _MOUNT_LABELS | _OTHER_LABELS
+        for label, (part, unit) in labels.items():
+            if device.columns[part].any():
+                pairs = zip(values[part] / unit, spreads[part] / unit, strict=True)
+                shown[f"{name} {label}"] = ", ".join(f"{mean:+.3f} +- {std:.3f}" for mean, std in pairs)
     return shown | {f"{name} mirrored": "true" for name in sorted(installation.mirrored)}
 
 
@@ -79,16 +79,14 @@ def restore(installation: Installation, values: Mapping[str, Any]) -> None:
         raise SomError("the saved installation is of other sensors")
     evidence, scales = np.array(found.evidence), np.array(found.prior_deviations)
     scaled = np.eye(size) + scales[:, None] * evidence[:, :-1] * scales
-    if scales[0] or not np.allclose(scaled, scaled.T, atol=1e-3) or np.linalg.eigvalsh(scaled)[0] < 0.5:
+    is_symmetric = np.allclose(scaled, scaled.T, atol=_ASYMMETRY)
+    if scales[0] or not is_symmetric or np.linalg.eigvalsh(scaled)[0] < _LEAST_EIGENVALUE:
         raise SomError("the saved installation is damaged: it is no normal distribution")
     steps = scales * np.linalg.solve(scaled, scales * (evidence[:, -1] - evidence[:, :-1] @ found.prior))
     if np.abs(found.prior + steps).max() > _PLAUSIBLE:
         raise SomError("the saved installation is damaged: its estimates are absurd")
-    installation.prior, installation.prior_deviations, installation.evidence = (
-        np.array(found.prior),
-        scales,
-        evidence,
-    )
+    installation.prior, installation.prior_deviations = np.array(found.prior), scales
+    installation.evidence = evidence
     installation.knocks = {name: Rotation.from_rotvec(turn).as_matrix() for name, turn in found.turns.items()}
     installation.mirrored = set(found.mirrored)
     installation.solve()

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array, Pose
+from som_ros.core.mounts import CAMERAS
 from som_ros.core.site import LinearArray, Site
 from som_ros.core.site_values import Mount
 from som_ros.radio.panel import Panel
@@ -20,12 +21,14 @@ from som_ros.world.tracker.update import CLOCK, OFFSET, SENSOR_PARAMETERS, SHIFT
 POSITION, REPORT, BEAM_ARRAY = "position", "report", "beam_array"
 RANGE_SENSORS = "depth", "lidar", "detections"
 
-_SLOPE = 0.03  # The deviation of a street's gradient. Steep ones reach 0.1.
+_SLOPE_DEVIATION = 0.03  # Of a street's gradient. Steep ones reach 0.1.
 _MEMORY = 600.0  # s of traffic, after which evidence counts 1 / e
+_LONGEST_STILL = 30.0  # s without traffic that still count, in which standing objects settle a knock
 _CLOCK_DRIFT_TIME = 86_400.0  # s in which a clock walks by its stated accuracy, as with a day's heat
 _DRIFT_STEP = 10.0  # s between the steps of that walk
-# The weights of each kind's innovations. Their errors last for several frames, and are alike on one vehicle.
-_TRUST = {"camera": 0.02, "csi": 0.2, POSITION: 0.4, REPORT: 0.3} | dict.fromkeys(RANGE_SENSORS, 0.06)
+# The weights of each kind's innovations, chosen on validation sites. Their errors are correlated over several
+# frames, and over one vehicle.
+_WEIGHTS = {"camera": 0.02, "csi": 0.2, POSITION: 0.4, REPORT: 0.3} | dict.fromkeys(RANGE_SENSORS, 0.06)
 
 
 class Device(NamedTuple):
@@ -50,20 +53,25 @@ class Installation:
             self._add(name, kind, mount, clock)
         self._add(POSITION, POSITION, level, clock)
         self._add(REPORT, REPORT, rsu.beam_array, clock)
-        columns = self.devices[REPORT].columns * (np.arange(SENSOR_PARAMETERS) != CLOCK)
+        columns = self.devices[REPORT].columns.copy()
+        columns[CLOCK] = 0
         self.devices[BEAM_ARRAY] = self.devices[REPORT]._replace(kind=BEAM_ARRAY, columns=columns)
 
         # A simulated street is level, unless its site file has accuracies to state.
         self.is_road_exact = not self._unstated.position and rsu.beam_array.position_accuracy is None
-        slope = 0.0 if self.is_road_exact else _SLOPE
+        slope = 0.0 if self.is_road_exact else _SLOPE_DEVIATION
         height = self._unstated.position if (stated := rsu.beam_array.position_accuracy) is None else stated
         self.road_columns = self._columns(height, slope, slope)
         self.prior_deviations = np.array(self._deviations)
         self.prior = np.zeros(len(self._deviations))
+        # The information matrix, with the information vector as one more column.
         self.evidence = np.zeros((len(self.prior), len(self.prior) + 1))
         self.values, self.covariance = self.prior.copy(), np.diag(self.prior_deviations**2)
-        self._clocks = np.array([each.columns[CLOCK] for each in self.devices.values() if each.columns[CLOCK]])
+        self._clocks = np.array(
+            [each.columns[CLOCK] for each in self.devices.values() if each.columns[CLOCK]]
+        )
         self._undrifted = 0.0  # s since the clocks' last step
+        self._without_traffic = 0.0  # s
         # (3, 3) turns that range sensors have seen, apart from the parameters
         self.knocks: dict[str, Array] = {}
         self.mirrored: set[str] = set()  # The arrays whose sines have the wrong sign.
@@ -73,13 +81,14 @@ class Installation:
         position = self._unstated.position if mount.position_accuracy is None else mount.position_accuracy
         angle = self._unstated.angle if mount.rpy_accuracy is None else mount.rpy_accuracy
         columns, housing = np.zeros(SENSOR_PARAMETERS, np.int64), (*mount.position, *mount.rpy)
-        if kind in ("camera", "depth") and housing in self._housings:  # One stereo camera gives both.
+        if kind in CAMERAS and housing in self._housings:  # One stereo camera gives both.
             columns[:CLOCK] = self._housings[housing]
         elif kind == POSITION:  # These are certain, but a filter needs them to allow for its clock.
             columns[:TURN] = self._columns(0.0, 0.0, 0.0)
         else:
             columns[:CLOCK] = self._columns(*[position] * 3, *[angle] * 3)
-            self._housings |= {housing: columns[:CLOCK]} if kind in ("camera", "depth") else {}
+            if kind in CAMERAS:
+                self._housings[housing] = columns[:CLOCK]
         (columns[CLOCK],) = self._columns(clock)
         if isinstance(mount, LinearArray):
             (columns[OFFSET],) = self._columns(self._ramp_deviation(mount))
@@ -101,7 +110,7 @@ class Installation:
             values = self.values[columns]
             stated = self.knocks[name] @ pose.matrix if name in self.knocks else pose.matrix.copy()
             origin, axes = pose.position + values[SHIFT:TURN], _turned(values[TURN:CLOCK], stated)
-            self._observers[name] = Observer(origin, axes, columns, number, _TRUST.get(kind, 0.0))
+            self._observers[name] = Observer(origin, axes, columns, number, _WEIGHTS.get(kind, 0.0))
         return self._observers[name]
 
     def place(self, name: str, origin: Array) -> None:
@@ -137,8 +146,14 @@ class Installation:
         """How far a sensor's stamps run ahead, in s."""
         return float(self.values[self.devices[name].columns[CLOCK]])
 
-    def learn(self, evidence: Array, elapsed: float) -> None:
-        """Add normal equations, after so many s of traffic."""
+    def learn(self, evidence: Array, elapsed: float, *, has_traffic: bool = True) -> None:
+        """Add the normal equations of the last so many s.
+
+        A street in which nothing moves repeats its errors. A night of those must not displace the day's.
+        """
+        self._without_traffic = 0.0 if has_traffic else self._without_traffic + elapsed
+        if self._without_traffic > _LONGEST_STILL:
+            return
         self.evidence = self.evidence * math.exp(-elapsed / _MEMORY) + self._of_clock_differences(evidence)
         self.solve()
 
@@ -187,6 +202,7 @@ class Installation:
         self._loosen(columns, self.prior_deviations[columns])
         self.evidence[columns], self.evidence[:, columns] = 0, 0
         self.prior[columns], self.prior_deviations[columns] = values + changes, deviation
+        self._without_traffic = 0.0
         self.solve()
 
     def apply_to(self, bank: Bank) -> None:

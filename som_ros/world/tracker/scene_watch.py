@@ -1,4 +1,7 @@
-"""A range sensor's own sign of a knock: its whole range image turns."""
+"""A range sensor's own sign of a knock: its whole range image turns.
+
+The constants were chosen on validation sites. A range image holds codes, which go as the root of a range.
+"""
 
 from __future__ import annotations
 
@@ -13,10 +16,12 @@ from som_ros.core.geometry import Array
 from som_ros.frontends.returns import turn_of
 
 _SAMPLES = 500  # cells that are compared
-# The share by which a code differs when something else is there. It goes as the root of a range.
-_CHANGED = 0.04
+_FEWEST_SAMPLES = _SAMPLES // 4
+_CHANGED = 0.04  # The share by which a code differs when something else is there.
 _RENEWAL, _RETRY = 1.0, 0.3  # s between reference images, and between searches
-_SUSPECT, _QUIET = 1.5, 0.05  # A mismatch is worth a search from this many times the usual one, plus that.
+# A mismatch is worth a search from this many times the usual one, plus that.
+_SEARCH_RATIO, _SEARCH_MARGIN = 1.5, 0.05
+_USUAL_RATE = 0.2  # Each image's share in the usual mismatch.
 _RESTORED = 0.65  # of the mismatch, which the turn must bring it under
 _LEAST_TURN = math.radians(0.6)
 # Each round tries so many steps of this size either way, about the vertical and then about both level axes.
@@ -26,7 +31,9 @@ _ROUNDS = (
     (math.radians(0.4), 4, 2),
     (math.radians(0.15), 3, 1),
 )
-_RESTRAINT = 0.15  # of mismatch for each rad, so that a level road's yaw, which nothing shows, stays at 0
+_PENALTY = 0.15  # of mismatch for each rad, so that a level road's yaw, which nothing shows, stays at 0
+_PSEUDO_SHARE = 0.1  # of the samples are added as mismatches, so that no turn gains by losing its overlap
+_FLOOR = 0.09  # The mismatch that those alone give.
 
 
 class SceneWatch:
@@ -38,13 +45,14 @@ class SceneWatch:
     def turn(self, time: float, elevations: Array, ranges: Array) -> Array | None:
         """The (3, 3) turn that takes this image's rays to where they were lately, if the sensor has moved."""
         turn, samples = None, _samples(elevations, ranges)
-        if self._reference and len(samples) > _SAMPLES // 4 and len(self._reference[0]) > 1:
+        if self._reference and len(samples) > _FEWEST_SAMPLES and len(self._reference[0]) > 1:
             mismatch = float(_mismatches(samples, *self._reference, np.eye(3)[None])[0])
-            if mismatch > _SUSPECT * self._usual + _QUIET:
+            if mismatch > _SEARCH_RATIO * self._usual + _SEARCH_MARGIN:
                 if abs(time - self._searched) < _RETRY:
                     return None
                 self._searched, turn = time, _search(samples, self._reference, mismatch)
-            self._usual += 0.2 * (mismatch - self._usual) * (turn is None)
+            if turn is None:
+                self._usual += _USUAL_RATE * (mismatch - self._usual)
         if turn is not None or abs(time - self._kept) > _RENEWAL:
             self._reference, self._kept = (elevations, ranges), time
         return turn
@@ -60,7 +68,7 @@ def _search(samples: Array, reference: tuple[Array, Array], unturned: float) -> 
         ):
             trials = best + step * np.array(moves)
             turns = np.ascontiguousarray(Rotation.from_rotvec(trials).as_matrix())
-            costs = _mismatches(samples, *reference, turns) + _RESTRAINT * np.linalg.norm(trials, axis=1)
+            costs = _mismatches(samples, *reference, turns) + _PENALTY * np.linalg.norm(trials, axis=1)
             best, least = trials[costs.argmin()], float(costs.min())
     is_knock = least < _RESTORED * unturned and np.linalg.norm(best) > _LEAST_TURN
     return np.asarray(Rotation.from_rotvec(best).as_matrix()) if is_knock else None
@@ -91,38 +99,34 @@ def _samples(elevations: Array, ranges: Array) -> Array:
 @kernel
 def _mismatches(samples: Array, elevations: Array, ranges: Array, turns: Array) -> Array:
     """For each turn, from 0 to 1, over the samples that it leaves within the reference's field of view."""
-    (rows, columns), costs = ranges.shape, np.empty(len(turns))
+    costs = np.empty(len(turns))
     for trial in range(len(turns)):
-        turn, total, count = turns[trial], 0.1 * len(samples), 0.1 * len(samples)
+        turn, total = turns[trial], _PSEUDO_SHARE * len(samples)
+        count = total
         for x, y, z, code in samples:
-            east, north = (
-                turn[0, 0] * x + turn[0, 1] * y + turn[0, 2] * z,
-                turn[1, 0] * x + turn[1, 1] * y + turn[1, 2] * z,
-            )
-            rise = (
-                2
-                * np.pi
-                * (
-                    turn_of(
-                        math.sqrt(east * east + north * north),
-                        turn[2, 0] * x + turn[2, 1] * y + turn[2, 2] * z,
-                    )
-                    - 0.5
-                )
-            )
-            row, column = (
-                (rise - elevations[0]) / (elevations[-1] - elevations[0]) * (rows - 1),
-                turn_of(east, north) * columns - 0.5,
-            )
-            i, j, expected = math.floor(row), math.floor(column), 0.0
-            for corner in range(4 if 0 <= i < rows - 1 else 0):
-                value = ranges[i + corner // 2, (j + corner % 2) % columns]
-                expected += (
-                    value * (1 - abs(row - i - corner // 2)) * (1 - abs(column - j - corner % 2))
-                    if value
-                    else np.nan
-                )
+            east = turn[0, 0] * x + turn[0, 1] * y + turn[0, 2] * z
+            north = turn[1, 0] * x + turn[1, 1] * y + turn[1, 2] * z
+            up = turn[2, 0] * x + turn[2, 1] * y + turn[2, 2] * z
+            expected = _code_towards(elevations, ranges, east, north, up)
             if expected > 0:
                 total, count = total + min(abs(expected / code - 1) / _CHANGED, 1.0), count + 1
-        costs[trial] = total / count - 0.09
+        costs[trial] = total / count - _FLOOR
     return costs
+
+
+@kernel
+def _code_towards(elevations: Array, ranges: Array, east: float, north: float, up: float) -> float:
+    """By bilinear interpolation. NaN outside the image, and beside a cell without a return."""
+    rows, columns = ranges.shape
+    elevation = 2 * np.pi * (turn_of(math.sqrt(east * east + north * north), up) - 0.5)
+    row = (elevation - elevations[0]) / (elevations[-1] - elevations[0]) * (rows - 1)
+    column = turn_of(east, north) * columns - 0.5
+    first_row, first_column, code = math.floor(row), math.floor(column), 0.0
+    if not 0 <= first_row < rows - 1:
+        return np.nan
+    for i in range(first_row, first_row + 2):
+        for j in range(first_column, first_column + 2):
+            if not ranges[i, j % columns]:
+                return np.nan
+            code += ranges[i, j % columns] * (1 - abs(row - i)) * (1 - abs(column - j))
+    return code

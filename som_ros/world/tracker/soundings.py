@@ -183,10 +183,10 @@ class Soundings:
         if is_foreseen and not is_change:  # The filters will get there by themselves.
             return
         installation.mirrored ^= {self._sensor} if is_mirrored else set()
-        tracker.recalibrate(
-            Knock(self._sensor, columns, np.array([0, 0, 0, change])),
-            was_followed=False,
-        )
+        changes = np.array([0, 0, 0, change])
+        if is_mirrored and abs(change) < _LEAST_CHANGE:  # What the wrong sign taught of the mount is void.
+            changes = -installation.values[columns]
+        tracker.recalibrate(Knock(self._sensor, columns, changes), was_followed=False)
         for name, link in self._links.items():
             link.fitted = -np.inf
             tracker.identities.drop_directions(name, self._sensor, tracker.time)

@@ -13,7 +13,7 @@ from som_ros.world.tracker.antennas import antenna_of
 from som_ros.world.tracker.forecast import Forecast, forecast_of
 from som_ros.world.tracker.identities import Identities
 from som_ros.world.tracker.installation import BEAM_ARRAY, Installation
-from som_ros.world.tracker.knocks import Knock, LeaningInnovations, turn_columns
+from som_ros.world.tracker.knocks import InnovationBiasTest, Knock, turn_columns
 from som_ros.world.tracker.measurement import AntennaMeasurement, Detections
 from som_ros.world.tracker.motion import STANDING, predict, unseen_for
 from som_ros.world.tracker.road import RoadSurvey, lay_on, plane_road
@@ -65,7 +65,7 @@ class Tracker:
         installation.apply_to(self.bank)
         self._surveyor, self._survey, self._survey_reach = "", RoadSurvey(), 0.0
         self.time, self._settled, self.frame_times = -np.inf, -np.inf, dict[str, float]()
-        self._leaning = LeaningInnovations(installation)
+        self._bias_test = InnovationBiasTest(installation)
         self.knocked: dict[str, float] = {}  # When each sensor was last found to have moved.
 
     @property
@@ -74,6 +74,8 @@ class Tracker:
 
     def update(self, frame: Detections) -> None:
         """Take one frame. One that is late is applied at its own time."""
+        if frame.time - self.time > _HIDDEN_STANDING:  # After a pause, old tracks would fit any detection.
+            _delete(self.bank, self.filters.rows(TRACK), frame.time)
         filters, observer = self.filters, self.installation.observer(frame.sensor)
         tracks = filters.rows(TRACK)
         free = filters.free_rows(min(len(frame), max(MAX_TRACKS - len(tracks), 0)))
@@ -137,7 +139,7 @@ class Tracker:
         if not was_followed:
             self.bank.sensitivities[:, :, knock.columns] = 0
         self.bank.evidence[:] = 0
-        self._leaning.clear()
+        self._bias_test.clear()
         self.installation.apply_to(self.bank)
         if is_news:
             self.knocked |= dict.fromkeys(self.installation.housed_with(knock.sensor), self.time)
@@ -172,6 +174,8 @@ class Tracker:
                 lay_on(bank.facts, row, road, bank.means[row, X], bank.means[row, Y])
 
     def _settle(self) -> None:
+        if self._settled > -np.inf and self.installation.drift(self.time - self._settled):
+            self.installation.apply_to(self.bank)
         elapsed, self._settled = min(self.time - self._settled, 1.0), self.time
         self.identities.associate(self.road, self.time, elapsed)
         bank, teachers = self.bank, [SHARED]
@@ -184,10 +188,19 @@ class Tracker:
         evidence = bank.evidence[teachers].sum(axis=0)
         bank.evidence[teachers] = 0
         if evidence.any():
-            self.installation.learn(evidence, elapsed)
+            self.installation.learn(evidence, elapsed, has_traffic=_has_traffic(bank))
             self.installation.apply_to(bank)
-            if knock := self._leaning.add(evidence, elapsed):
+            if knock := self._bias_test.add(evidence, elapsed):
                 self.recalibrate(knock, was_followed=True)
+
+
+@kernel
+def _has_traffic(bank: Bank) -> bool:
+    for row in range(len(bank.facts)):
+        is_moving = math.hypot(bank.means[row, VX], bank.means[row, VY]) > STANDING
+        if is_moving and bank.facts[row]["role"] != FREE and bank.facts[row]["has_heading"]:
+            return True
+    return False
 
 
 @kernel
