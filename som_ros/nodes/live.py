@@ -15,6 +15,8 @@ from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.process import ros, spin
 from som_ros.nodes.stage_node import StageNode
 
+_THREADED = "camera_frontend", "depth_frontend", "scan_frontend"
+
 
 def run_graph(
     nodes: Sequence[NodeSpec],
@@ -30,9 +32,11 @@ def run_graph(
     warm_up([node.name for node in nodes])  # Before ROS takes the signals, so that Ctrl-C ends it.
     with ros(network=network) as check:
         running = [StageNode(n.name, network, cli_args=own) for n, own in zip(nodes, arguments, strict=True)]
-        # A detector runs outside Python's lock, so each gains from a thread. The others would only queue.
-        cameras = [node for node in running if node.get_name() == "camera_frontend"]
-        spin([[node for node in running if node not in cameras], *([node] for node in cameras)], check)
+        for node in running:
+            node.take_directly(running)
+        # These work mostly outside Python's lock, so each gains from a thread. The others would only queue.
+        apart = [node for node in running if node.get_name() in _THREADED]
+        spin([[node for node in running if node not in apart], *([node] for node in apart)], check)
 
 
 def node_command(

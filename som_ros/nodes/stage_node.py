@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,13 +28,14 @@ from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Outputs
 from som_ros.nodes.diagnostics import Diagnostics
 from som_ros.nodes.inbox import Inbox
-from som_ros.nodes.messages import check_installed, fill, has_tf, is_installed, message_class
+from som_ros.nodes.intra_process import Mailbox, Sender
+from som_ros.nodes.messages import check_installed, has_tf, is_installed, message_class
 from som_ros.nodes.network import CHOOSE_LAN
 from som_ros.nodes.parameters import OVERRIDES, read_parameters
 from som_ros.nodes.qos import BURST, FRAME_DEPTH, qos
 from som_ros.nodes.state_file import StateFile, state_path
 from som_ros.nodes.viewers import Viewers
-from som_ros.recording.codec import decode_or_flag, encode, message_type, read_time
+from som_ros.recording.codec import decode_or_flag, message_type, read_time
 
 _TICK, _POLL, _SAVE = 0.01, 0.5, 3.0  # s
 _SUCCESS, _FAILURE = TransitionCallbackReturn.SUCCESS, TransitionCallbackReturn.FAILURE
@@ -112,6 +113,16 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             self._state_file.finish()
         super().destroy_node()
 
+    def take_directly(self, others: Sequence[StageNode]) -> None:
+        """From those nodes of this process that send what it takes."""
+        mailbox = Mailbox(self)
+        senders = [sender for node in others for sender in node._senders.values()]
+        for port in self._heard:
+            topic = self.resolve_topic_name(port)
+            for sender in senders:
+                if sender.publisher.topic_name == topic:
+                    sender.local_takers.append(partial(mailbox.post, partial(self._take_value, port, topic)))
+
     def _enter(self, state: str) -> Any:
         self._state = state
         return _SUCCESS
@@ -156,7 +167,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
     def _connect(self) -> None:
         lock_step = self._shared.lock_step
         sending = qos(reliable=True, latched=lock_step)
-        self._senders: dict[str, Any] = {}
+        self._senders: dict[str, Sender] = {}
         self._offer()
         self._readers: dict[str, Any] = {}
         self._heard: set[str] = set()
@@ -177,7 +188,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         for port, sent in self._spec.outputs.items():
             if port not in self._senders:
                 ros_type = message_class(message_type(sent, port))
-                self._senders[port] = self.create_publisher(ros_type, port, profile)
+                self._senders[port] = Sender(self.create_publisher(ros_type, port, profile))
 
     def _listen(self) -> None:
         """Subscribe to the inputs that have no reader yet. A site file that is read again may add some."""
@@ -231,24 +242,35 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
     def _take(
         self, port: str, topic: str, heard: list[Any], kept: list[Any], lost: int = 0, losses_from: str = ""
     ) -> None:
-        kind, now = self._spec.inputs.get(port), time.monotonic()
-        is_calibration = kind is CameraInfo or port == topics.TF_STATIC
-        if kind is None or (self._state != "active" and not is_calibration):
+        if kind := self._spec.inputs.get(port):
+            headers = (
+                [(read_time(each.header.stamp), getattr(each, "vehicle_id", "")) for each in heard]
+                if kind is not Transforms
+                else [(0, "")] * len(heard)
+            )
+            self._health.dropped(topic, lost + len(heard) - len(kept), losses_from)
+            self._handle(port, topic, headers, (decode_or_flag(kind, each) for each in kept))
+
+    def _take_value(self, port: str, topic: str, value: Stamped) -> None:
+        if port in self._spec.inputs:
+            self._handle(port, topic, [(value.stamp_ns, getattr(value, "vehicle_id", ""))], [value])
+
+    def _handle(self, port: str, topic: str, heard: list[tuple[int, str]], values: Iterable[Stamped]) -> None:
+        """`heard` are the stamps and vehicles of all that came, and `values` those worth handling."""
+        kind, now = self._spec.inputs[port], time.monotonic()
+        is_latched = kind is CameraInfo or port == topics.TF_STATIC
+        if self._state != "active" and not is_latched:
             return
         offset = self._runner.offsets.get(SOURCES.get(port, port), 0.0)  # A corrected clock is in step.
-        is_timed = not (is_calibration or kind in (Transforms, Detections2D) or self._runner.is_aside(port))
-        for message in heard:
-            self._health.heard(
-                topic, now, read_time(message.header.stamp) / NANOSECONDS - offset if is_timed else None
-            )
-            self._health.heard_vehicle(getattr(message, "vehicle_id", ""), now)
-        self._health.dropped(topic, lost + len(heard) - len(kept), losses_from)
+        is_timed = not (is_latched or kind in (Transforms, Detections2D) or self._runner.is_aside(port))
+        for stamp_ns, vehicle in heard:
+            self._health.heard(topic, now, stamp_ns / NANOSECONDS - offset if is_timed else None)
+            self._health.heard_vehicle(vehicle, now)
         if not self._shared.lock_step:
             self._tick()
-        for message in kept:
-            value = decode_or_flag(kind, message)
+        for value in values:
             self._acknowledge(topic, self._run(partial(self._runner.receive, port, value), value))
-            if not is_calibration:
+            if not is_latched:
                 self._health.took(time.monotonic() - now)
 
     def _run(self, step: Callable[[], Outputs | None], cause: Stamped | None = None) -> Outputs:
@@ -263,7 +285,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             self._runner.restart()
             return []
         for port, value in outputs:
-            self._senders[port].publish(fill(self._senders[port].msg_type(), encode(value)))
+            self._senders[port].send(value)
             if isinstance(value, Result):
                 self._health.answered(value, time.monotonic())
         for _, value in outputs:
@@ -272,7 +294,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
 
     def _acknowledge(self, topic: str, outputs: Outputs) -> None:
         if self._shared.lock_step:
-            published = [self._senders[port].topic_name for port, _ in outputs]
+            published = [self._senders[port].publisher.topic_name for port, _ in outputs]
             self._receipts.publish(self._receipts.msg_type(handled=topic, published=published))
 
 

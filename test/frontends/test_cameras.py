@@ -10,8 +10,10 @@ from som_ros.core.errors import SomError
 from som_ros.core.messages import VehicleTruth
 from som_ros.core.sensors import CameraInfo, ColourImage, DepthImage
 from som_ros.frontends.background import Background
+from som_ros.frontends.box_flow import BoxFlow
 from som_ros.frontends.camera import CameraFrontend, CameraSettings, box_angles
 from som_ros.frontends.depth import DepthFrontend, DepthSettings, normalised_map
+from som_ros.frontends.detector import Detector
 
 FOCAL = 320 / np.tan(np.radians(50))
 INFO = CameraInfo(stamp_ns=0, width=640, height=360, intrinsics=np.array([FOCAL, FOCAL, 319.5, 179.5]))
@@ -35,7 +37,7 @@ def test_equation_7():
 
 @pytest.mark.parametrize("zoom", [1, 2])
 def test_the_bundled_detector_finds_vehicles_at_an_unseen_site(street, zoom):
-    frontend, found = CameraFrontend(street.site.rsu, CameraSettings()), []
+    frontend, found = CameraFrontend(street.site.rsu, CameraSettings(detection_period=0)), []
     info = replace(INFO, width=640 * zoom, height=360 * zoom, intrinsics=INFO.intrinsics * zoom)
     images = street.read(topics.IMAGE + topics.COMPRESSED, ColourImage)
     for image, truth in zip(images, street.read(topics.TRUTH_VEHICLES, VehicleTruth), strict=True):
@@ -44,6 +46,43 @@ def test_the_bundled_detector_finds_vehicles_at_an_unseen_site(street, zoom):
         found += [(np.abs(boxes - box).max(axis=1) < 8).any() for box in truth.boxes if box[2] - box[0] > 30]
     assert len(found) > 20
     assert np.mean(found) > 0.7
+
+
+@pytest.mark.parametrize(
+    ("rsu", "settings", "period", "detections"),
+    [
+        ({}, {}, 0.1, 2),
+        ({}, {}, 0.2, 8),
+        ({}, {"send_image": True}, 0.1, 8),
+        ({}, {"detection_period": 0}, 0.1, 8),
+        ({"depth": None}, {}, 0.1, 8),
+    ],
+)
+def test_optical_flow_follows_boxes_between_detections(
+    street, monkeypatch, rsu, settings, period, detections
+):
+    frontend, calls = CameraFrontend(street.site.rsu.model_copy(update=rsu), CameraSettings(**settings)), []
+    texture = cv2.resize(np.random.default_rng(0).integers(0, 255, (8, 12, 3), np.uint8), (120, 60))
+
+    def detect(*_):
+        calls.append(box)
+        return np.array([box], float), np.array([0.9])
+
+    monkeypatch.setattr(Detector, "detect", detect)
+    for frame in range(8):
+        pixels, box = np.full((360, 640, 3), 90, np.uint8), [50 + 12 * frame, 100, 170 + 12 * frame, 160]
+        pixels[100:160, box[0] : box[2]] = texture
+        found = frontend.step(ColourImage(stamp_ns=round(1e9 * (1 + frame * period)), pixels=pixels), INFO)
+        assert found.boxes == pytest.approx(np.array([box]), abs=1)
+    assert len(calls) == detections
+
+
+def test_optical_flow_drops_a_box_whose_vehicle_has_gone():
+    flow, road = BoxFlow(), np.full((360, 640, 3), 90, np.uint8)
+    pixels = road.copy()
+    pixels[100:160, 50:170] = np.random.default_rng(0).integers(120, 255, (60, 120, 3))
+    flow.start(pixels, np.array([[50, 100, 170, 160.0]]), np.ones(1), follows_last=False)
+    assert (len(flow.follow(pixels)[0]), len(flow.follow(road)[0])) == (1, 0)
 
 
 def test_no_detector_is_assumed_for_a_real_camera():
