@@ -4,12 +4,15 @@ import json
 import math
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from som_ros.cli.options import AsJson, OtherSite, Pole
 from som_ros.cli.tables import print_table
+
+if TYPE_CHECKING:
+    from som_ros.calibration.findings import Calibration
 
 
 def calibrate(
@@ -32,8 +35,16 @@ def calibrate(
         refuse_existing(output)
     recording = Bag(bag, site)
     found = procedure.calibrate(recording, pole)
-    if output:
-        save_corrected(found.site, recording.site_file, output)
+    try:
+        if output:
+            save_corrected(found.site, recording.site_file, output)
+    except OSError as error:  # The estimates took long, so they are shown all the same.
+        _show(found, None, as_json=as_json)
+        raise OSError(error.errno, error.strerror, output) from None
+    _show(found, output, as_json=as_json)
+
+
+def _show(found: "Calibration", output: Path | None, *, as_json: bool) -> None:
     if as_json:
         print(json.dumps(asdict(found) | {"site": output and str(output)}, indent=2))
         return

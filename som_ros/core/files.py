@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
+import shutil
 import tempfile
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +41,28 @@ def staged(path: Path) -> Iterator[Path]:
     """Yield a place to write a file or folder, which becomes `path` if the block succeeds."""
     refuse_existing(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
-        yield Path(folder, path.name)
+    prefix = f".partial-{zlib.crc32(os.fsencode(path.name)):08x}-"
+    for earlier in path.parent.glob(f"{prefix}*"):
+        with suppress(OSError), _locked(earlier) as is_ours:
+            if is_ours:  # Its writer was killed.
+                shutil.rmtree(earlier)
+    with tempfile.TemporaryDirectory(prefix=prefix, dir=path.parent) as folder, _locked(Path(folder)):
+        yield (written := Path(folder, path.name))
+        if written.is_file():  # Or a power cut could leave the name without the content.
+            with written.open("rb") as file:
+                os.fsync(file.fileno())
         refuse_existing(path)
-        Path(folder, path.name).rename(path)
+        written.rename(path)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[bool]:
+    """Yields whether the lock was had. It goes with the process, and some file systems have none."""
+    descriptor, is_locked = os.open(folder, os.O_RDONLY), False
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_locked = True
+        yield is_locked
+    finally:
+        os.close(descriptor)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from som_ros.core.limits import MAX_STATE_BYTES
 from som_ros.graph.runner import Memory
 
 FORMAT_VERSION = 1
+_PARTIAL = ".partial-"  # and the writer's process id
 
 
 def state_path(folder: str, *names: str) -> Path:
@@ -36,6 +38,10 @@ class StateFile:
         self._writing: Future[None] | None = None
 
     def load(self) -> Memory:
+        """It also removes what a process that was killed while saving has left."""
+        with suppress(OSError):
+            for partial in self._path.parent.glob(f"{self._path.stem}{_PARTIAL}*"):
+                partial.unlink()
         try:
             with self._path.open("rb") as file:
                 return self._parse(file.read(MAX_STATE_BYTES + 1))
@@ -56,22 +62,26 @@ class StateFile:
         memory = content.get("learned")
         if not isinstance(memory, dict) or not all(isinstance(each, dict) for each in memory.values()):
             raise ValueError("it holds no estimates")
+        if content.get("checksum") != _checksum(content.get("scheme"), memory):
+            raise ValueError("its checksum is wrong")
         return memory if content.get("scheme") == self._scheme else {}
 
     def set_aside(self, cause: str) -> None:
         aside, self._saved = self._path.with_suffix(".damaged"), ""
-        with suppress(OSError):
+        try:
             self._path.replace(aside)
-        self._warn(
-            f"starting without the estimates in {self._path}, which is set aside as {aside.name}: {cause}"
-        )
+            fate = f"is set aside as {aside.name}"
+        except OSError as error:
+            fate = f"cannot be set aside ({error.strerror})"
+        self._warn(f"starting without the estimates in {self._path}, which {fate}: {cause}")
 
     def save(self, memory: Memory) -> None:
         """Start to write it if it has changed, unless the disk is still busy with the last."""
         if self._writing and not self._writing.done():
             return
         try:
-            text = json.dumps({"format_version": FORMAT_VERSION, "scheme": self._scheme, "learned": memory})
+            header = {"format_version": FORMAT_VERSION, "checksum": _checksum(self._scheme, memory)}
+            text = json.dumps(header | {"scheme": self._scheme, "learned": memory})
         except (TypeError, ValueError) as error:
             self._fail(f"they are not plain JSON values ({error})")
             return
@@ -85,7 +95,7 @@ class StateFile:
             self._writing.result()
 
     def _write(self, text: str) -> None:
-        partial = self._path.with_suffix(f".partial-{os.getpid()}")
+        partial = self._path.with_suffix(f"{_PARTIAL}{os.getpid()}")
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with partial.open("w", encoding="ascii") as file:
@@ -103,3 +113,8 @@ class StateFile:
         if cause != self._fault:
             self._warn(f"cannot save the estimates in {self._path}: {cause}")
         self._fault = cause
+
+
+def _checksum(scheme: object, memory: Memory) -> str:
+    """A changed digit leaves valid JSON, and often a plausible estimate."""
+    return hashlib.sha256(json.dumps([scheme, memory]).encode()).hexdigest()

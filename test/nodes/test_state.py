@@ -1,12 +1,16 @@
 """Estimates across restarts: in a runner's memory, and in a node's file."""
 
-import errno
 import json
 import os
+from functools import partial
 
 import pytest
+from damage import damaged
+from disk_faults import files_of_at_most, kill_while_writing
 from foreign_bags import tf
 from helpers import changed, ns
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from plain_schemes import BARE_SITE, MOUNT, bearings
 
 from som_ros.core import topics
@@ -81,17 +85,43 @@ def test_a_file_gives_back_what_its_own_scheme_saved(tmp_path):
     assert str(state_path("", "site")) == f"{os.environ['ROS_HOME']}/som_ros/site.json"
 
 
-def test_a_full_disk_loses_nothing_and_is_said_once(tmp_path, monkeypatch):
-    def full(descriptor):
-        raise OSError(errno.ENOSPC, "No space left on device")
-
+def test_a_full_disk_loses_nothing_and_is_said_once(tmp_path):
     file = saved(tmp_path / "node.json", MEMORY, (said := []).append)
-    monkeypatch.setattr(os, "fsync", full)
-    for count in 4, 5:
-        file.save({"digest": {"count": count}})
-        file.finish()
+    with files_of_at_most(20):
+        for count in 4, 5:
+            file.save({"digest": {"count": count}})
+            file.finish()
     assert (file.load(), [each.name for each in tmp_path.iterdir()]) == (MEMORY, ["node.json"])
-    assert len(said) == 1 and "No space" in said[0]
+    assert len(said) == 1 and "too large" in said[0]
+    file.save(later := {"digest": {"count": 5}})
+    file.finish()
+    assert file.load() == later
+
+
+def test_kills_while_saving_lose_nothing_and_leave_nothing_behind(tmp_path):
+    saved(path := tmp_path / "node.json", MEMORY)
+    for size in 0, 30, 100:
+        kill_while_writing(size, partial(saved, path, {"digest": {"count": 4}}))
+        assert len(list(tmp_path.iterdir())) == 2
+        assert StateFile(path, "default", pytest.fail).load() == MEMORY
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@settings(max_examples=200, derandomize=True)
+@given(st.data())
+def test_any_damage_that_changes_the_estimates_is_found(tmp_path_factory, data):
+    path, memory = tmp_path_factory.getbasetemp() / "node.json", {"digest": {"values": [1 / 7] * 20}}
+    saved(path, memory)
+    path.write_bytes(text := data.draw(damaged(path.read_bytes())))
+    loaded = StateFile(path, "default", (said := []).append).load()
+    if loaded != memory:
+        assert not loaded and "set aside as" in said[0] and path.with_suffix(".damaged").read_bytes() == text
+
+
+def test_a_changed_digit_is_found(tmp_path):
+    saved(path := tmp_path / "node.json", MEMORY)
+    path.write_text(path.read_text().replace('"count": 3', '"count": 8'))
+    assert StateFile(path, "default", (said := []).append).load() == {} and "checksum" in said[0]
 
 
 @pytest.mark.parametrize(
