@@ -1,18 +1,18 @@
 """No message raises in a stage, or spoils the answers to the good ones that follow it."""
 
-import copy
 import zlib
 from collections import Counter
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
+from damage import QUICK, damaged_message
 from driving import CAR, TIMES, errors, frames, predicted, soundings
 from foreign_bags import autoware, record
 from helpers import RSU_SITE, SECOND, V2X_SITE, beams_in, cloud_points, csi, image_message, ns, plane_waves
-from hypothesis import Phase, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from som_ros.core import limits, topics
@@ -26,54 +26,7 @@ from som_ros.recording.codec import decode_or_flag, encode
 from som_ros.recording.images import decode_colour
 from som_ros.recording.replay import graph_for, replay
 
-QUICK = settings(max_examples=25, derandomize=True, deadline=None, database=None, phases=[Phase.generate])
-FLOATS = st.sampled_from([0.0, -1.0, 1e-300, 1e30, -1e300, np.nan, np.inf]) | st.floats(-1e4, 1e4)
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
-
-
-def leaves(message):
-    for field in fields(message):
-        value = getattr(message, field.name)
-        if field.name.isupper() or field.name.startswith("_"):
-            continue
-        if is_dataclass(value):
-            yield from leaves(value)
-        else:
-            yield message, field.name
-            for item in value if isinstance(value, list) else ():
-                yield from leaves(item) if is_dataclass(item) else ()
-
-
-def damaged(data, message):
-    """A ROS message with up to three fields changed to anything that their types allow."""
-    message = copy.deepcopy(message)
-    for owner, name in data.draw(st.lists(st.sampled_from(list(leaves(message))), min_size=1, max_size=3)):
-        value = getattr(owner, name)
-        if isinstance(value, np.ndarray):
-            value = value.copy()
-            if name not in ("k", "p", "intrinsics", "covariance", "ray_steps") and data.draw(st.booleans()):
-                value = np.resize(
-                    value, data.draw(st.sampled_from([0, 1, 7, len(value) // 2, 2 * len(value)]))
-                )
-            else:
-                fill = (
-                    data.draw(FLOATS) if value.dtype.kind == "f" else data.draw(st.sampled_from([0, 1, 127]))
-                )
-                value[data.draw(st.integers(0, 3)) :: data.draw(st.sampled_from([1, 3, 1000]))] = fill
-        elif isinstance(value, bool):
-            value = not value
-        elif isinstance(value, int):
-            value = data.draw(st.sampled_from([0, 1, 2, 7, value + 2, 2 * value, 2**31 - 1]))
-        elif isinstance(value, float):
-            value = data.draw(FLOATS)
-        elif isinstance(value, str):
-            value = data.draw(
-                st.sampled_from(["", "é" * 300, "map", "base_link", "32FC1", "mono16", "nv12", "equidistant"])
-            )
-        else:
-            value = value[1:]
-        setattr(owner, name, value)
-    return message
 
 
 def deliver(runner, node, port, now_ns, message):
@@ -129,7 +82,9 @@ def test_a_front_end_answers_anything_and_then_goes_on_as_before(street, traffic
         answers = []
         for own, now_ns, message in inputs[: 1 if port == topics.CSI else 2]:
             message.header.stamp.nanosec = next(laps)
-            answers += deliver(runner, node, own, now_ns, damaged(data, message) if own == port else message)
+            answers += deliver(
+                runner, node, own, now_ns, damaged_message(data, message) if own == port else message
+            )
         assert len(answers) == 1
         for _ in range(2):
             (after,) = good()
@@ -170,7 +125,7 @@ def test_the_predictor_survives_anything_and_its_later_beams_are_right(street, t
     @QUICK
     @given(st.data())
     def check(data):
-        bad = (*inputs[target][:2], damaged(data, inputs[target][2]))
+        bad = (*inputs[target][:2], damaged_message(data, inputs[target][2]))
         angles, _ = last_angles([*inputs[:target], bad, *inputs[target + 1 :]])
         assert (np.abs(angles - expected) < np.maximum(2 * deviations, 0.01)).all()
 
@@ -192,7 +147,7 @@ def test_the_lidar_front_end_survives_anything(port):
     @QUICK
     @given(st.data())
     def check(data):
-        bad, runner = (*inputs[target][:2], damaged(data, inputs[target][2])), node.runner(V2X_SITE)
+        bad, runner = (*inputs[target][:2], damaged_message(data, inputs[target][2])), node.runner(V2X_SITE)
         scans = [
             scan
             for item in [*inputs[:target], bad, *inputs[target + 1 :]]

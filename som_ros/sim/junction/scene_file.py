@@ -120,7 +120,7 @@ def _load(path: Path, source: dict[str, Any]) -> tuple[Array, Array]:
     name = source.get("filename", f"a {source['type']} of {path}")
     try:
         mesh = mi.load_dict(source)
-    except RuntimeError as error:
+    except (RuntimeError, UnicodeDecodeError) as error:  # Mitsuba quotes the bytes that it cannot parse.
         raise SomError(f"{name} cannot be read: {_one_line(error)}") from None
     vertices = np.array(mesh.vertex_positions_buffer(), float).reshape(-1, 3)
     faces = np.array(mesh.faces_buffer(), int).reshape(-1, 3)
