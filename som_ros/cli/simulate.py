@@ -13,6 +13,7 @@ from typer import Option, Typer
 from som_ros.cli.options import Jobs, Scheduler
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
+from som_ros.core.limits import MAX_JUNCTION_FRAMES
 
 app = Typer(help="Make ray-traced recordings.")
 _SIMULATORS = {
@@ -20,7 +21,6 @@ _SIMULATORS = {
     "crossroad": "som_ros.sim.crossroad:simulate_crossroad",
     "junction": "som_ros.sim.junction.recording:simulate_junction",
 }
-_MAX_FRAMES = 6000  # of a junction: ten minutes, which take about 15 GB
 
 Output = Annotated[
     Path, Option("--output", "-o", metavar="BAG", help="The bag to write or, for several, a folder for them.")
@@ -107,7 +107,9 @@ def junction(
     output: Output,
     site_ids: SiteIds = None,
     seeds: Seeds = None,
-    frames: Annotated[int, Option(min=1, max=_MAX_FRAMES, help="How many frames to record, at 10 Hz.")] = 100,
+    frames: Annotated[
+        int, Option(min=1, max=MAX_JUNCTION_FRAMES, help="How many frames to record, at 10 Hz.")
+    ] = 100,
     tracks: Annotated[
         Path | None, Option(metavar="CSV", help="Replay an INTERACTION file in place of SUMO's traffic.")
     ] = None,

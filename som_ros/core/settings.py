@@ -13,10 +13,9 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from som_ros.core.errors import SomError
-from som_ros.core.limits import MAX_YAML_BYTES
+from som_ros.core.limits import MAX_YAML_BYTES, MAX_YAML_DEPTH
 
 _BYTES_PER_VALUE = 16  # of the limit. rosbag2's metadata takes about 25.
-_MAX_DEPTH = 50
 
 
 class Settings(BaseModel):
@@ -78,8 +77,8 @@ def _check_effort(path: Path, text: bytes, limit: int) -> None:
     if len(re.findall(rb"[{\[,:?]|-+", text)) > (most := limit // _BYTES_PER_VALUE):
         raise SomError(f"{path} has more values than the limit of {most}")
     steps = (1 if bracket in b"[{" else -1 for bracket in re.findall(rb"[][{}]", text))
-    if max(accumulate(steps), default=0) > _MAX_DEPTH:
-        raise SomError(f"{path} is nested too deeply: the limit is {_MAX_DEPTH} brackets")
+    if max(accumulate(steps), default=0) > MAX_YAML_DEPTH:
+        raise SomError(f"{path} is nested too deeply: the limit is {MAX_YAML_DEPTH} brackets")
 
 
 def _expanded_size(node: Node, known: dict[int, int]) -> int:

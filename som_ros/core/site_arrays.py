@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from scipy.constants import speed_of_light
 
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_ANTENNAS
+from som_ros.core.limits import MAX_ANTENNAS, MAX_BEAMS, MAX_WEIGHTS
 from som_ros.core.site_values import (
     Angle,
     Bandwidth,
@@ -22,8 +22,6 @@ from som_ros.core.site_values import (
     Vector,
 )
 
-MAX_BEAMS = 4096
-MAX_WEIGHTS = 1 << 20  # beams times antennas, of a codebook file or of any array but a line
 SAME_PLACE = 0.02  # wavelengths; at most 0.13 rad of phase
 _USUAL_SPACING, _LEAST_SPACING, _MOST_SPACING = 0.5, 0.1, 2.0  # wavelengths
 _WIDEST_PANEL = 64  # wavelengths, as 32 antennas take at the widest spacing

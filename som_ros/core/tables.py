@@ -13,11 +13,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from som_ros.core.errors import SomError
-from som_ros.core.limits import MAX_SECONDS, check_count
+from som_ros.core.limits import MAX_LINES, MAX_ROW, MAX_SECONDS, MAX_TEXT_BYTES, check_count
 
-MAX_TEXT_BYTES = 256 << 20  # AirSim logs 15 MB an hour for a vehicle at 20 Hz.
-MAX_ROW = 100_000  # characters. The phases of 1024 antennas take 26,000 with all their digits.
-MAX_LINES = 2_000_000
 _HEADER_LINES = 200  # Only so many are searched for the header.
 _DELIMITERS = "\t,;"
 

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from som_ros.core.geometry import NANOSECONDS, Pose, unit
+from som_ros.core.limits import MAX_TF_FRAMES
 from som_ros.core.sensors import Odometry, Transforms
 from som_ros.core.trajectory import Trajectory
 
 LIDAR_NAMES = re.compile("lidar|velodyne|ouster|os_sensor|hesai|pandar|livox|laser", re.IGNORECASE)
 BASE_NAMES = re.compile(r"base_(link|footprint)$")  # REP 105 and REP 120
 FIXED_NAMES = re.compile(r"(^|[/_])(earth|world|utm|map|odom|camera_init)($|_)")  # The last is FAST-LIO's.
-MAX_FRAMES = 1024
 _SLOW_LINK_NS = 5 * NANOSECONDS  # A localiser's map to odom may come this rarely.
 _CREEPING = 1.0  # m/s; a slower link's last value is kept as long
 _JITTER, _JITTER_ANGLE = 0.1, 0.02  # m and rad, of a visual tracker that stands still
@@ -100,7 +100,7 @@ class TransformTree:
                 known = _Link(link, None if static else Trajectory())
             known.add(link)
             self._links[child] = known
-            if len(self._links) > MAX_FRAMES:
+            if len(self._links) > MAX_TF_FRAMES:
                 # A tracker leaves a frame behind for each object, but what is static is never sent again.
                 passing = (name for name, each in self._links.items() if each.course)
                 del self._links[next(passing, next(iter(self._links)))]

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from som_ros.core.errors import SomError
+from som_ros.core.limits import MAX_KEYS
 from som_ros.core.progress import say
 from som_ros.core.settings import Settings, read_yaml, validate
 from som_ros.graph.node_settings import ROS_PARAMETERS, NodeSettings, Switches
 
-MAX_KEYS = 1000  # Above the values: two for each section, and one for each level of nesting.
 ANY_TERMINAL = "*"
 
 _VALUES = "ros__parameters"

@@ -11,7 +11,7 @@ from PIL import JpegImagePlugin
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_PICTURE_BYTES, check_count
 from som_ros.core.sensors import CameraInfo
 from som_ros.core.topics import COMPRESSED
 from som_ros.importers.summary import Summary
@@ -21,7 +21,6 @@ from som_ros.recording.images import decompress
 from som_ros.recording.record import Record
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".ppm")
-MAX_PICTURE_BYTES = 128 << 20  # MAX_PIXELS take 106 MB as PPM.
 _ORIENTATION, _UPRIGHT = 0x0112, 1  # EXIF's tag, and its value for pixels that need no turning
 
 

@@ -31,15 +31,18 @@ from scipy.spatial.transform import Rotation
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.limits import MAX_COORDINATE, check_count
+from som_ros.core.limits import (
+    MAX_CALIBRATION_BYTES,
+    MAX_COORDINATE,
+    MAX_POSE_BYTES,
+    MAX_POSE_LINES,
+    check_count,
+)
 from som_ros.importers.drives import are_rotations
 from som_ros.importers.scan_times import parse_time
 from som_ros.importers.summary import Summary
 from som_ros.importers.text import read_text
 
-MAX_POSE_BYTES = 48 << 20  # An hour of TUM's rows at 100 Hz takes 36 MB.
-MAX_POSE_LINES = 500_000
-MAX_CALIBRATION_BYTES = 64 << 10
 _KITTI, _TUM = 12, 8  # numbers in a row
 _LONGEST_ROW = 1000  # characters
 _LAYOUTS = "KITTI's rows have the 12 numbers of a 3 x 4 matrix, and TUM's the 8 of t x y z qx qy qz qw"

@@ -23,12 +23,11 @@ from statistics import median_high
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.limits import MAX_SECONDS
+from som_ros.core.limits import MAX_LIST_BYTES, MAX_SECONDS
 from som_ros.importers.summary import Summary
 from som_ros.importers.text import read_text
 
 LISTS = ("times.txt", "timestamps.txt")  # KITTI's odometry and raw recordings keep one beside the folder.
-MAX_LIST_BYTES = 8 << 20  # Seven hours at 10 Hz.
 _SECONDS = re.compile(r"\d{1,10}(\.\d*)?(e[-+]?\d\d?)?", re.IGNORECASE)
 _DATE = re.compile(r"(\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d)(\.\d{1,9})?")
 _CALENDAR = re.compile(

@@ -14,7 +14,7 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import natural_order
 from som_ros.core.geometry import NANOSECONDS, Pose
-from som_ros.core.limits import MAX_COORDINATE
+from som_ros.core.limits import MAX_COORDINATE, MAX_SYNTHSOM_SNAPSHOT
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.core.settings import validate
@@ -34,7 +34,6 @@ _SUFFIXES = {"image": pictures.SUFFIXES, "cloud": (".ply", ".pcd", ".txt")}
 _SKIPPED = {"depth": "depth images, which have no scale", "radar": "radar files, which no pipeline takes"}
 _SNAPSHOT_NS, _START_NS = NANOSECONDS // 20, 1000 * NANOSECONDS
 _ANTENNA = 0.0, 0.0, 1.5  # Its LiDARs are about 0.3 m above their ground.
-_MAX_SNAPSHOT = 10**7  # Six days. SynthSoM's runs have 1500.
 _POSE = ("x", "y", "z", "roll", "pitch", "yaw")
 # Columns that would give a pose or a time in some other way, such as roll_deg or qw.
 _RIVALS = re.compile(r"(roll|pitch|yaw|heading|snapshot|time|stamp|unit|frame|quat).*|q_?[wxyz]")
@@ -86,7 +85,7 @@ def _files(source: Path, summary: Summary) -> dict[tuple[int, str, str], Path]:
         if file.suffix.lower() not in _SUFFIXES.get(kind, ()) or not numbers:
             summary.skipped(_SKIPPED.get(kind, "other files"), file.name)
             continue
-        if int(numbers[-1]) > _MAX_SNAPSHOT:
+        if int(numbers[-1]) > MAX_SYNTHSOM_SNAPSHOT:
             raise SomError(
                 f"{file}: {numbers[-1]} is no snapshot's number; `som convert clouds` reads stamps"
             )

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from som_ros.core import tables
 from som_ros.core.errors import SomError
-from som_ros.core.limits import check_count
-from som_ros.core.tables import MAX_TEXT_BYTES, Row
+from som_ros.core.limits import MAX_TEXT_BYTES, check_count
+from som_ros.core.tables import Row
 from som_ros.importers.summary import Summary
 
 __all__ = ["Row", "Table", "read_text", "ros_name"]

@@ -14,6 +14,7 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import bare_kernel, plain
+from som_ros.core.limits import MAX_COORDINATE, MAX_CROWNS, MAX_EDGES, MAX_FACES, MAX_TERRAIN_NODES
 from som_ros.propagation.vectors import (
     UP,
     Record,
@@ -35,11 +36,6 @@ from som_ros.world.terrain import height_at
 TERRAIN_ID = -1
 NO_ID = -2
 
-MAX_FACES = 20_000
-MAX_EDGES = 40_000
-MAX_CROWNS = 2_000
-MAX_TERRAIN_NODES = 2_048  # along each axis
-MAX_COORDINATE = 1e8  # m, and m/s. Any map's are smaller.
 
 _FOOT_GAP = 0.15  # m. A wall that ends nearer to the ground hides what is behind it.
 _UPRIGHT = 1e-3  # rad, and m

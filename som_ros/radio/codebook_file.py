@@ -17,8 +17,8 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, directions_of
-from som_ros.core.limits import check_count
-from som_ros.core.site_arrays import MAX_BEAMS, MAX_WEIGHTS, BeamArray
+from som_ros.core.limits import MAX_BEAMS, MAX_WEIGHTS, check_count
+from som_ros.core.site_arrays import BeamArray
 from som_ros.core.tables import Table
 from som_ros.radio.arrays import from_sines, responses
 

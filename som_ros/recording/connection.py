@@ -10,6 +10,7 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import TypesysError, get_types_from_msg
 from rosbags.typesys.store import Typestore
 
+from som_ros.core.limits import MAX_DEFINITION
 from som_ros.recording.record import Record, largest_message
 from som_ros.recording.streams import unpack_message
 from som_ros.recording.typestore import typestore
@@ -23,7 +24,6 @@ from som_ros.recording.upgrades import (
     upgraded,
 )
 
-_MAX_DEFINITION = 1 << 18  # characters. CameraInfo's has 9,000, with its comments.
 _LATEST_NS = 2**63 - 1
 # ROS 1 has a header of its own, which the conversion knows, and times as built-in types.
 _TAKEN_AS_OURS = ("std_msgs/msg/Header", "builtin_interfaces/")
@@ -86,7 +86,7 @@ def _fits(store: Typestore, name: str, definition: str, digest: str) -> bool:
     if not definition.strip():
         return not digest.startswith("RIHS01_")
     try:
-        return len(definition) <= _MAX_DEFINITION and _has_our_fields(
+        return len(definition) <= MAX_DEFINITION and _has_our_fields(
             store, name, get_types_from_msg(definition, name)
         )
     except TypesysError:

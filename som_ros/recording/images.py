@@ -21,7 +21,7 @@ from PIL import (
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_PIXELS, check_count
+from som_ros.core.limits import MAX_JPEG_HEADER, MAX_JPEG_SCANS, MAX_PIXELS, check_count
 
 # Encoding: channels, and the conversion to RGB. OpenCV names a Bayer pattern by its second row.
 _EIGHT_BITS = {
@@ -60,8 +60,6 @@ _FORMATS = (
     WebPImagePlugin.WebPImageFile,
 )
 _JPEG_START, _JPEG_SCAN = b"\xff\xd8", b"\xff\xda"
-_MAX_JPEG_HEADER = 1 << 20  # bytes. EXIF takes at most 64 kB, and a colour profile rarely more.
-_MAX_JPEG_SCANS = 100  # libjpeg's progressive images have 10. Each is a pass over every pixel.
 _UNREADABLE = "the compressed image is not a whole JPEG, PNG, TIFF, PPM, BMP or WebP"
 
 
@@ -156,14 +154,14 @@ def decompress(data: Any, flags: int) -> Array:
 
 def _stated_pixels(data: bytes) -> int:
     """The size in a header, before a few bytes are blown up to gigabytes. OpenCV cannot say it."""
-    header = data[:_MAX_JPEG_HEADER] if data.startswith(_JPEG_START) else data
+    header = data[:MAX_JPEG_HEADER] if data.startswith(_JPEG_START) else data
     for kind in _FORMATS:
         try:
             image = kind(io.BytesIO(header))
         except Exception:  # A damaged header raises errors of many kinds.
             continue
         if image.info.get("progressive"):
-            check_count(data.count(_JPEG_SCAN), _MAX_JPEG_SCANS, "scans of a progressive JPEG")
+            check_count(data.count(_JPEG_SCAN), MAX_JPEG_SCANS, "scans of a progressive JPEG")
         pixels: int = image.width * image.height
         if isinstance(image, TiffImagePlugin.TiffImageFile):  # OpenCV allocates a whole tile.
             sides = (

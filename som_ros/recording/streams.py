@@ -16,12 +16,10 @@ from typing import IO, Any
 import lz4.frame
 import zstandard
 
-from som_ros.core.limits import MAX_RECORD_BYTES
+from som_ros.core.limits import MAX_BAG_HEADER_BYTES, MAX_EXPANSION, MAX_RECORD_BYTES
 
 CUT = "the file ends early"
 _PIECE = 4 << 20  # bytes. Most scans and images fit in one, and are then not copied again.
-_MAX_HEADER_BYTES = 4 << 20  # of a name or a definition
-_MAX_EXPANSION = 1000  # of a whole file, past its first MAX_RECORD_BYTES. Sensors' data packs 2 to 20 times.
 # A message takes three reads, and its time alone packs to more than a byte.
 _READS_PER_PACKED_BYTE, _FREE_READS = 4, 10_000
 
@@ -66,7 +64,7 @@ class CheckedStream:
     @property
     def for_headers(self) -> Any:
         """This stream, for a parser of names and definitions, which copies them."""
-        return SimpleNamespace(read=lambda size: self.read(_checked(size, _MAX_HEADER_BYTES)))
+        return SimpleNamespace(read=lambda size: self.read(_checked(size, MAX_BAG_HEADER_BYTES)))
 
     def has_more(self) -> bool:
         return bool(self._stream.peek(1))
@@ -99,7 +97,7 @@ class CheckedStream:
     def _check_expansion(self) -> None:
         packed = self._source.tell()
         self._most_reads = _FREE_READS + _READS_PER_PACKED_BYTE * packed
-        self._most_bytes = MAX_RECORD_BYTES + _MAX_EXPANSION * packed if self._size is None else self._size
+        self._most_bytes = MAX_RECORD_BYTES + MAX_EXPANSION * packed if self._size is None else self._size
         if self.position > self._most_bytes:
             raise ValueError(f"{packed} bytes unpack to more than the limit of {self._most_bytes}")
         if self._reads > self._most_reads:

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from som_ros.core.errors import SomError
-from som_ros.core.tables import MAX_ROW, Table
+from som_ros.core.limits import MAX_ROW
+from som_ros.core.tables import Table
 from som_ros.importers import text
 from som_ros.importers.summary import Summary
 

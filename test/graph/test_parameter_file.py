@@ -7,8 +7,8 @@ from helpers import RSU_SITE, V2X_SITE, changed
 
 from som_ros.core.errors import SomError
 from som_ros.core.files import CONFIG
+from som_ros.core.limits import MAX_KEYS
 from som_ros.graph import graphs
-from som_ros.graph.parameter_file import MAX_KEYS
 
 FLEET = changed(V2X_SITE, "v2x", terminals=dict.fromkeys(("bus", "van"), V2X_SITE.v2x.terminals["ego"]))
 REPLAY = partial(graphs.replay_graph, FLEET, recorded=["bus/points", "van/points"])

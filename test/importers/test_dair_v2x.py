@@ -198,9 +198,9 @@ def each(**values):
         ("data_info.json", each(pointcloud_timestamp="1626000000"), "microseconds"),
         ("data_info.json", each(pointcloud_timestamp=made.START_US), "the same time"),
         ("data_info.json", lambda _: [{"pointcloud_path": "velodyne/000000.pcd"}], "DAIR-V2X-I"),
-        ("data_info.json", lambda _: [{}] * (index.MAX_INDEX_FRAMES + 1), "at most 50000"),
+        ("data_info.json", lambda _: [{}] * (index.MAX_DAIR_FRAMES + 1), "at most 50000"),
         ("label_lidar_std/000002.json", each(rotation="nan"), "[0].rotation"),
-        ("label_lidar_std/000002.json", lambda _: [[]] * index.MAX_FILE_BYTES, "limit"),
+        ("label_lidar_std/000002.json", lambda _: [[]] * index.MAX_DAIR_FILE_BYTES, "limit"),
         ("calib_virtuallidar_to_world/000002.json", lambda t: t | {"rotation": [[1, 1, 1]] * 3}, "not one"),
         (
             "calib_virtuallidar_to_world/000002.json",

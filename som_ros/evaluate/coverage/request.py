@@ -9,14 +9,12 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_COORDINATE
+from som_ros.core.limits import MAX_COORDINATE, MAX_COVERAGE_CELLS, MAX_COVERAGE_RANGE
 from som_ros.core.site import BeamArray
 from som_ros.evaluate.coverage.road import distances_to_ground, on_ground
 from som_ros.evaluate.coverage.survey import Survey
 from som_ros.radio.traced import SERVED_RANGE
 
-MAX_CELLS = 250_000  # in the map's square: 0.4 m cells at the default range
-MAX_RANGE = 150.0  # m, which leaves a margin within the terrain's square
 _FARTHEST_FOOT = 25.0  # m from seen ground: the blind circle under a LiDAR 10 m up that looks 22 degrees down
 
 
@@ -40,17 +38,19 @@ class Request:
             ("--heading", self.heading, -360, 360, "degrees"),
             ("--tilt", self.tilt, -90, 90, "degrees"),
             ("--cell", self.cell, 0.1, 20, "m"),
-            ("--range", self.range, 5, MAX_RANGE, "m"),
+            ("--range", self.range, 5, MAX_COVERAGE_RANGE, "m"),
             ("--receiver-height", self.receiver_height, 0.5, 10, "m"),
-            ("--max-unseen", self.max_unseen, 0, 2 * MAX_RANGE, "m"),
+            ("--max-unseen", self.max_unseen, 0, 2 * MAX_COVERAGE_RANGE, "m"),
             ("--duration", self.duration, 0.1, math.inf, "s"),
             *(("--place", each, -MAX_COORDINATE, MAX_COORDINATE, "m") for each in self.place or ()),
         ):
             if value is not None and not low <= value <= high:
                 limits = f"{low:g} to {high:g}" if high < math.inf else f"at least {low:g}"
                 raise SomError(f"{option} must be {limits} {unit}, not {value:g}")
-        if (cells := round(2 * self.range / self.cell) ** 2) > MAX_CELLS:
-            raise SomError(f"{cells} cells are over the limit of {MAX_CELLS}: raise --cell or lower --range")
+        if (cells := round(2 * self.range / self.cell) ** 2) > MAX_COVERAGE_CELLS:
+            raise SomError(
+                f"{cells} cells are over the limit of {MAX_COVERAGE_CELLS}: raise --cell or lower --range"
+            )
 
     def centre(self, array: BeamArray) -> Array:
         """(2,) the map's, which is the mount's place."""

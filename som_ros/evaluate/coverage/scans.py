@@ -13,6 +13,7 @@ from som_ros.channel.scan_checks import fault_in
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
+from som_ros.core.limits import MAX_COVERAGE_DURATION, MAX_SCANS
 from som_ros.core.messages import LidarFeatures, Outlines, Status
 from som_ros.core.progress import say
 from som_ros.core.topics import under
@@ -23,9 +24,6 @@ from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.surveys import surveyors
 from som_ros.recording.bag import Bag
 from som_ros.recording.replay import read_events
-
-MAX_SCANS = 60_000  # 20 minutes of five sensors at 10 Hz, which take about as long on one core
-MAX_DURATION = 1200.0  # s that may be chosen from a longer bag
 
 
 class Scan(NamedTuple):
@@ -39,10 +37,13 @@ def scans_of(bag: Bag, duration: float = math.inf) -> Iterator[Scan]:
     if bag.site.v2x and bag.site.v2x.independent_scans:
         raise SomError(f"the scans of {bag.path} are independent, and coverage needs a sequence")
     nodes = _frontends(bag)
-    if duration > MAX_DURATION and (count := bag.count(set(map(_range_topic, nodes.values())))) > MAX_SCANS:
+    if (
+        duration > MAX_COVERAGE_DURATION
+        and (count := bag.count(set(map(_range_topic, nodes.values())))) > MAX_SCANS
+    ):
         raise SomError(
             f"{bag.path} has {count} scans, over the limit of {MAX_SCANS}: "
-            f"take its first {MAX_DURATION:g} s or less with --duration"
+            f"take its first {MAX_COVERAGE_DURATION:g} s or less with --duration"
         )
     return _usable(bag, nodes, duration)
 

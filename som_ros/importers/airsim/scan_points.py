@@ -12,12 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_POINTS, check_count
+from som_ros.core.limits import MAX_CLOUD_BYTES, MAX_POINTS, check_count
 from som_ros.importers.airsim.devices import GPU_LIDAR, Sensor
 from som_ros.importers.airsim.recording import MismatchError
 from som_ros.importers.array_files import map_array
 from som_ros.importers.cloud_files import read_cloud
-from som_ros.importers.cloud_files.scan import MAX_CLOUD_BYTES
 
 _GPU_VALUES = 5  # x, y, z, a colour and an intensity
 _TELLING = 30  # So many negative values miss two columns of five by chance once in four million times.

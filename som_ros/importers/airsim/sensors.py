@@ -10,7 +10,7 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_AIRSIM_PIXELS, check_count
 from som_ros.core.sensors import CameraInfo, Cloud, DepthImage
 from som_ros.importers.airsim.devices import DEFAULT_SIZE
 from som_ros.importers.airsim.frames import BODY
@@ -24,7 +24,6 @@ from som_ros.recording.codec import decode
 
 _PFM = re.compile(rb"Pf\s+(\d+)\s+(\d+)\s+([-+]?\d+\.?\d*(?:e[-+]?\d+)?)\r?\n")
 _LONGEST_HEADER = 100  # bytes
-_MOST_PIXELS = 2**24  # Twice those of a 4K image.
 
 
 def read_pfm(path: Path) -> Array:
@@ -36,7 +35,7 @@ def read_pfm(path: Path) -> Array:
     width, height, scale = int(header[1]), int(header[2]), float(header[3])
     if not width * height or path.stat().st_size - header.end() != 4 * width * height:
         raise SomError(f"{path} does not hold {width} x {height} floats")
-    check_count(width * height, _MOST_PIXELS, f"pixels in {path}")
+    check_count(width * height, MAX_AIRSIM_PIXELS, f"pixels in {path}")
     if abs(scale) != 1:  # Some programs multiply by it and others divide.
         raise SomError(f"{path} has the scale {scale:g}, and only AirSim's 1 or -1 is known to mean metres")
     values = np.fromfile(path, "<f4" if scale < 0 else ">f4", offset=header.end())

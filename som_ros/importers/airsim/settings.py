@@ -41,6 +41,7 @@ from pydantic import Field
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
+from som_ros.core.limits import MAX_AIRSIM_SETTINGS_BYTES
 from som_ros.core.settings import validate
 from som_ros.importers.airsim.devices import LIDAR, Camera, Placed, Section, Sensor
 from som_ros.importers.airsim.frames import WORLD
@@ -48,7 +49,6 @@ from som_ros.importers.summary import Summary
 from som_ros.importers.text import read_text
 
 COSYS_VERSION = 2.0
-_LARGEST = 2**19  # bytes; a vehicle with five sensors and three cameras takes 3 kB
 _LONGEST_COMMENTED = 2**15  # characters, which json5 may take over a second to read
 _CAR_LIDAR_Z = -1.0  # m, in Microsoft's LidarSimpleParams.hpp. Cosys-AirSim's has 0.
 _DRONES = "simpleflight", "px4multirotor", "arducopter", "arducoptersolo"
@@ -161,7 +161,7 @@ def _needs_cosys(rig: Rig) -> bool:
 
 
 def _read_json(path: Path) -> Any:
-    text = read_text(path, _LARGEST)
+    text = read_text(path, MAX_AIRSIM_SETTINGS_BYTES)
     # AirSim itself takes no comments, but its documentation's examples have them.
     loads = json5.loads if len(text) <= _LONGEST_COMMENTED else json.loads
     try:

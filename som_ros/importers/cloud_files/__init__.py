@@ -13,9 +13,9 @@ from pathlib import Path
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_CLOUD_BYTES, check_count
 from som_ros.importers.cloud_files import bare, pcd, ply
-from som_ros.importers.cloud_files.scan import MAX_CLOUD_BYTES, Scan
+from som_ros.importers.cloud_files.scan import Scan
 
 SUFFIXES = (".bin", ".pcd", ".ply")
 BARE_SUFFIXES = (".asc", ".xyz", ".txt", ".npy")  # Nothing in these says that they are clouds.

@@ -13,7 +13,7 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_POINTS, check_count
+from som_ros.core.limits import MAX_CLOUD_BYTES, MAX_POINTS, check_count
 from som_ros.importers.array_files import map_array
 from som_ros.importers.cloud_files import scan
 from som_ros.importers.cloud_files.scan import Scan
@@ -45,7 +45,7 @@ def read_bin(path: Path) -> Scan:
 
 
 def read_npy(path: Path) -> Scan:
-    return _scan_of(map_array(path, scan.MAX_CLOUD_BYTES))
+    return _scan_of(map_array(path, MAX_CLOUD_BYTES))
 
 
 def read_rows(path: Path) -> Scan:

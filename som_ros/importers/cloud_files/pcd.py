@@ -20,11 +20,10 @@ from pypcd4.pypcd4 import PCD_TYPE_TO_NUMPY_TYPE, Encoding, MetaData, PointCloud
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.limits import MAX_POINTS, check_count
+from som_ros.core.limits import MAX_CLOUD_BYTES, MAX_POINT_VALUES, MAX_POINTS, check_count
 from som_ros.importers.cloud_files import scan
 from som_ros.importers.cloud_files.scan import Scan
 
-MAX_POINT_VALUES = 4096  # PCL's longest descriptor has 1980.
 _LZF_SIZES = struct.Struct("<II")  # packed, unpacked
 _LZF_RATIO = 88  # At best, three bytes stand for 264.
 _SIX_DIGITS = re.compile(r"-?\d(\.\d{1,5})?e\+0[6-9]")  # How C++ prints a number of a million or more.
@@ -124,7 +123,7 @@ def _check_text(file: BinaryIO, stated: MetaData) -> None:
 def _binary_size(file: BinaryIO, stated: MetaData) -> int:
     """How many of the bytes that follow are data."""
     size = stated.points * sum(size * count for size, count in zip(stated.size, stated.count, strict=True))
-    check_count(size, scan.MAX_CLOUD_BYTES, "bytes of points")
+    check_count(size, MAX_CLOUD_BYTES, "bytes of points")
     left = scan.bytes_left(file)
     if stated.data != Encoding.BINARY and left >= _LZF_SIZES.size:
         packed, unpacked = _LZF_SIZES.unpack(file.read(_LZF_SIZES.size))

@@ -22,12 +22,10 @@ from scipy.spatial.transform import Rotation
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.limits import MAX_POINTS, check_count
+from som_ros.core.limits import MAX_LIST_VALUES, MAX_POINTS, check_count
 from som_ros.importers.cloud_files import scan
 from som_ros.importers.cloud_files.scan import Scan
 
-# plyfile reads these one at a time. PCL's range grid has one for each of a scan's 128 by 1024 returns.
-MAX_LIST_VALUES = 1 << 17  # rows times properties, of binary elements with lists
 _TRIANGLES = {
     "vertex_indices": 3,
     "vertex_index": 3,

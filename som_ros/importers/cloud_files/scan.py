@@ -11,13 +11,14 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
-from som_ros.core.limits import MAX_COORDINATE, check_count
+from som_ros.core.limits import (
+    MAX_CLOUD_HEADER_BYTES,
+    MAX_COORDINATE,
+    MAX_TEXT_VALUES,
+    check_count,
+)
 from som_ros.recording.clouds import TIME_FIELDS
 
-# A scan of 128 rings by 2048 columns with all of Ouster's fields has 2.4 million values in 13 MB.
-MAX_CLOUD_BYTES = 96 << 20  # of a file, and of what it unpacks to
-MAX_TEXT_VALUES = 16_000_000
-MAX_HEADER_BYTES = 64 << 10
 MAX_ROUNDING = 0.05  # m between neighbouring float32 coordinates: a sixth of a voxel, passed from 524 km
 _BLOCK = 1 << 20  # bytes
 
@@ -38,14 +39,14 @@ class TextSize(NamedTuple):
 def read_header(file: BinaryIO, last: str) -> list[list[str]]:
     """The words of each line, up to the one that starts with `last`. The file is left at the data."""
     lines = []
-    while line := file.readline(MAX_HEADER_BYTES - file.tell()):
+    while line := file.readline(MAX_CLOUD_HEADER_BYTES - file.tell()):
         # Comments name authors and folders in any encoding, and both libraries stop at those.
         if words := re.sub(rb"[^!-~]", b" ", line).decode().split():
             lines.append(words)
             if words[0].lower() == last:
                 return lines
     raise SomError(
-        f"its first {MAX_HEADER_BYTES} bytes hold no ASCII header of LF or CRLF lines up to {last}"
+        f"its first {MAX_CLOUD_HEADER_BYTES} bytes hold no ASCII header of LF or CRLF lines up to {last}"
     )
 
 

@@ -12,16 +12,19 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field,
 from som_ros.core.errors import SomError
 from som_ros.core.files import natural_order
 from som_ros.core.geometry import NANOSECONDS
-from som_ros.core.limits import MAX_SECONDS, check_count
+from som_ros.core.limits import (
+    MAX_DAIR_BATCH_FRAMES,
+    MAX_DAIR_FILE_BYTES,
+    MAX_DAIR_FRAMES,
+    MAX_DAIR_INDEX_BYTES,
+    MAX_SECONDS,
+    check_count,
+)
 from som_ros.importers.summary import Summary
 from som_ros.importers.text import read_text
 
 INDEX = "data_info.json"
 POLE, CAR = "infrastructure-side", "vehicle-side"
-MAX_INDEX_BYTES = 32 << 20  # A frame takes 700 bytes, and both sides together have 38,845.
-MAX_INDEX_FRAMES = 50_000
-MAX_FILE_BYTES = 256 << 10  # of a frame's labels, each of which takes 400, or of a calibration
-MAX_BATCH_FRAMES = 6000  # Ten minutes. The sample's batch has 103.
 _BYTES_PER_VALUE = 32  # of a file's limit. An index takes 50.
 _LISTED = 12  # batches in one message
 _APART_NS = 10 * NANOSECONDS  # About a clip's length. Sides that are further apart share no traffic.
@@ -34,7 +37,7 @@ class Fields(BaseModel):
     model_config = ConfigDict(frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
 
 
-def read_json(path: Path, kind: TypeAdapter[T], limit: int = MAX_FILE_BYTES) -> T:
+def read_json(path: Path, kind: TypeAdapter[T], limit: int = MAX_DAIR_FILE_BYTES) -> T:
     text = read_text(path, limit)
     check_count(sum(map(text.count, ",[{")), limit // _BYTES_PER_VALUE, f"values in {path}")
     try:
@@ -107,7 +110,7 @@ class Batch(NamedTuple):
     car: Side | None
 
 
-_FRAMES: TypeAdapter[list[Frame]] = TypeAdapter(Annotated[list[Frame], Field(max_length=MAX_INDEX_FRAMES)])
+_FRAMES: TypeAdapter[list[Frame]] = TypeAdapter(Annotated[list[Frame], Field(max_length=MAX_DAIR_FRAMES)])
 
 
 def read_batch(folder: Path, name: str | None, summary: Summary) -> Batch:
@@ -150,13 +153,13 @@ def _sides(folder: Path) -> dict[str, Side]:
         raise SomError(f"{folder} has neither {POLE}/{INDEX} nor {CAR}/{INDEX}{hint}")
     sides = {}
     for place in places or [folder]:
-        text = read_text(place / INDEX, MAX_INDEX_BYTES)
+        text = read_text(place / INDEX, MAX_DAIR_INDEX_BYTES)
         if "pointcloud_path" in text and "_to_world_path" not in text:
             raise SomError(
                 f"{place / INDEX} gives no poses in the world, as in the single-side sets DAIR-V2X-I and -V; "
                 "`som convert clouds` reads their scans one by one"
             )
-        frames = read_json(place / INDEX, _FRAMES, MAX_INDEX_BYTES)
+        frames = read_json(place / INDEX, _FRAMES, MAX_DAIR_INDEX_BYTES)
         if frames:
             sides[CAR if frames[0].to_novatel else POLE] = Side(place, frames)
     return sides
@@ -166,7 +169,7 @@ def _chosen(side: Side | None, batch: str, summary: Summary) -> Side | None:
     if side is None:
         return None
     listed = dict.fromkeys(frame for frame in side.frames if frame.batch_id == batch)
-    check_count(len(listed), MAX_BATCH_FRAMES, f"frames of batch {batch} in {side.folder / INDEX}")
+    check_count(len(listed), MAX_DAIR_BATCH_FRAMES, f"frames of batch {batch} in {side.folder / INDEX}")
     frames = sorted(filter(side.is_placed, listed), key=lambda frame: frame.stamp_ns)
     for frame in listed:
         if not side.is_placed(frame):

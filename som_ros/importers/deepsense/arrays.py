@@ -11,13 +11,12 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_DEEPSENSE_ARRAY_BYTES, MAX_DEEPSENSE_ROWS, check_count
 from som_ros.importers.array_files import map_array
-from som_ros.importers.deepsense.index import MAX_ROWS, IndexRow
+from som_ros.importers.deepsense.index import IndexRow
 from som_ros.importers.deepsense.samples import BEAMS, Sample
 from som_ros.importers.summary import Summary
 
-_MAX_BYTES = 128 << 20  # MAX_ROWS sweeps of float64 take 102 MB.
 _SURE = 8  # So many equal best beams in a row are no accident.
 
 
@@ -34,7 +33,7 @@ def read_arrays(files: Sequence[Path], summary: Summary, *, raw_gps: bool) -> li
         if fields.count(field) != 1:
             raise SomError(f"{files[0].parent} has {fields.count(field)} .npy files of {field}, not one")
         file = files[fields.index(field)]
-        values = map_array(file, _MAX_BYTES)
+        values = map_array(file, MAX_DEEPSENSE_ARRAY_BYTES)
         if "_loc" in field and values.dtype.itemsize < 8:
             raise SomError(f"{file} holds degrees as {values.dtype}, which rounds them by up to a metre")
         spans.add(file.stem.lower().partition(field)[2])
@@ -43,7 +42,7 @@ def read_arrays(files: Sequence[Path], summary: Summary, *, raw_gps: bool) -> li
         values = values.reshape(-1, 1) if values.ndim < 2 else values
         if values.shape != (len(values) if rows is None else rows, columns):
             raise SomError(f"{file} has the shape {values.shape}, not ({rows or 'rows'}, {columns})")
-        check_count(len(values), MAX_ROWS, f"rows in {file}")
+        check_count(len(values), MAX_DEEPSENSE_ROWS, f"rows in {file}")
         return np.array(values, float)
 
     gps = "unit2_loc_cal" if "unit2_loc_cal" in fields and not raw_gps else "unit2_loc"

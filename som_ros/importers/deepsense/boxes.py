@@ -9,13 +9,11 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_OBJECTS, check_count
+from som_ros.core.limits import MAX_DEEPSENSE_LABEL_BYTES, MAX_OBJECTS, check_count
 from som_ros.importers.deepsense.index import IndexRow
 from som_ros.importers.deepsense.samples import Sample
 from som_ros.importers.summary import Summary
 from som_ros.importers.text import read_text
-
-_MAX_LABEL_BYTES = 64 << 10  # MAX_OBJECTS lines with all their digits take 32 kB.
 
 
 def add_boxes(samples: Sequence[Sample], rows: Sequence[IndexRow], summary: Summary) -> None:
@@ -52,7 +50,7 @@ def _listed(row: IndexRow) -> Array:
 def _labelled(row: IndexRow) -> Array:
     """A line is a class, a middle and a size, as shares of the image, and perhaps a confidence."""
     file = row.file("unit1_bbox")
-    lines = list(filter(None, map(str.split, read_text(file, _MAX_LABEL_BYTES).split("\n"))))
+    lines = list(filter(None, map(str.split, read_text(file, MAX_DEEPSENSE_LABEL_BYTES).split("\n"))))
     if any(len(words) not in (5, 6) for words in lines):
         raise ValueError
     labels = np.array([words[1:5] for words in lines], float).reshape(-1, 4)

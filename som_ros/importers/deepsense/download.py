@@ -10,6 +10,7 @@ from pathlib import Path
 
 from som_ros.core.errors import SomError
 from som_ros.core.files import natural_order
+from som_ros.core.limits import MAX_ZIP_RATIO
 from som_ros.importers import pictures
 from som_ros.importers.deepsense.arrays import field_of, name_images, read_arrays
 from som_ros.importers.deepsense.boxes import add_boxes
@@ -18,7 +19,6 @@ from som_ros.importers.deepsense.native import read_native
 from som_ros.importers.deepsense.samples import Sample
 from som_ros.importers.summary import Summary
 
-MAX_ZIP_RATIO = 50  # DeepSense's text packs to a half, a table alone to a twentieth, and images not at all.
 _SMALL = 16 << 20  # bytes, which any archive may unpack to
 _UNPACKED = (".csv", ".txt", *pictures.SUFFIXES)
 

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from som_ros.core.errors import SomError
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_DEEPSENSE_ROWS, check_count
 from som_ros.importers.summary import Summary
 from som_ros.importers.text import Row, Table
 
-MAX_ROWS = 200_000  # of a table or an array. The largest scenario that we know of has 7,012.
 _ALIASES = {
     "unit1_pwr_60ghz": "unit1_pwr",
     "beam_index": "unit1_beam_index",
@@ -54,7 +53,7 @@ def read_index(file: Path, summary: Summary, *, timed: bool) -> list[IndexRow]:
     needed = {names[-1] for plain, names in columns.items() if _TAKEN.fullmatch(plain)}
     optional = set(table.columns) - needed | set(columns.get("unit1_beam_index", ()))
     for row in table.rows(optional):
-        check_count(len(rows) + 1, MAX_ROWS, f"rows in {file}")
+        check_count(len(rows) + 1, MAX_DEEPSENSE_ROWS, f"rows in {file}")
         rows.append(IndexRow(row, file, columns))
     _read_times([row for row in rows if timed and row.cells.get("time")])
     return rows

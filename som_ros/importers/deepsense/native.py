@@ -12,12 +12,11 @@ import numpy as np
 from som_ros.core.errors import SomError
 from som_ros.core.files import natural_order
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_DEEPSENSE_SWEEP_BYTES
 from som_ros.importers.deepsense.index import IndexRow
 from som_ros.importers.deepsense.samples import BEAMS, Sample
 from som_ros.importers.summary import Summary
 from som_ros.importers.text import read_text
-
-_MAX_NUMBERS_BYTES = 64 << 10  # A sweep with all its digits takes 1.7 kB.
 
 
 def read_native(rows: Sequence[IndexRow], summary: Summary, *, raw_gps: bool) -> list[Sample]:
@@ -123,7 +122,9 @@ def _numbers(file: Path | None, count: int) -> Array | None:
     if file is None or not file.is_file():
         return None
     try:
-        values = np.array(read_text(file, _MAX_NUMBERS_BYTES).replace("\N{MINUS SIGN}", "-").split(), float)
+        values = np.array(
+            read_text(file, MAX_DEEPSENSE_SWEEP_BYTES).replace("\N{MINUS SIGN}", "-").split(), float
+        )
     except ValueError as error:
         raise SomError(
             f"{file} should hold {count} numbers such as 0.25, one on each line: {error}"

@@ -14,7 +14,7 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import refuse_existing
 from som_ros.core.geometry import NANOSECONDS, Pose, azimuth_elevation
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_INSITE_POLES, check_count
 from som_ros.core.messages import PathTruth, Stamped
 from som_ros.core.progress import progress
 from som_ros.core.sensors import Cloud
@@ -31,7 +31,6 @@ from som_ros.importers.insite.visits import FRAME, PAUSE_NS, SPEED, Drive, Visit
 from som_ros.importers.summary import Summary
 from som_ros.recording.bag import write_bag
 
-_MOST_POLES = 256
 _LONGEST_ROUTE = 1e5  # m
 _START_NS = NANOSECONDS
 # The channel model answers a pole's scan at once if the car's last is under 60 ms old, and expects a pole
@@ -91,7 +90,7 @@ def _choose(study: Study, count: int, receivers: int | None, summary: Summary) -
     for traced, number in evenly(links, count):
         chosen[traced].append(number)
     poles = {(traced.results.transmitters, traced.results.point) for traced in chosen}
-    check_count(len(poles), _MOST_POLES, "transmitters among the links")
+    check_count(len(poles), MAX_INSITE_POLES, "transmitters among the links")
     summary.found(
         f"{len(links)} links with paths at {carrier / 1e9:g} GHz in {study.folder}, "
         f"and took {min(count, len(links))}"

@@ -21,14 +21,12 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_INSITE_CORNERS, MAX_INSITE_GEOMETRY_BYTES, check_count
 from som_ros.importers.insite.keywords import Block, read_blocks
 from som_ros.importers.insite.meshes import NO_TRIANGLES, Mesh, triangulate
 from som_ros.importers.insite.study import Study
 from som_ros.importers.summary import Summary
 
-_MOST_BYTES = 2**28  # of all features together
-_MOST_CORNERS = 1000  # of a face. A traced outline of a building has up to a few hundred.
 _NEAR_END = 0.05  # m from an antenna, within which a surface is what it is mounted on
 
 
@@ -41,9 +39,11 @@ class Geometry:
             if feature.is_active:
                 files[study.named_file(feature)] = "terrain" in feature.values
         check_count(
-            sum(file.stat().st_size for file in files), _MOST_BYTES, f"bytes in {study.path}'s features"
+            sum(file.stat().st_size for file in files),
+            MAX_INSITE_GEOMETRY_BYTES,
+            f"bytes in {study.path}'s features",
         )
-        features = {read_blocks(file, _MOST_CORNERS): is_terrain for file, is_terrain in files.items()}
+        features = {read_blocks(file, MAX_INSITE_CORNERS): is_terrain for file, is_terrain in files.items()}
         self._terrain: Mesh | None = None
         ground = np.concatenate([NO_TRIANGLES, *(self._placed(f) for f in features if features[f])])
         self._terrain = Mesh(ground) if len(ground) else None

@@ -13,9 +13,8 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_COORDINATE, check_count
+from som_ros.core.limits import MAX_COORDINATE, MAX_INSITE_PROJECT_BYTES, check_count
 
-_LARGEST = 2**26  # bytes, which hold some 300,000 faces
 _MOST_LINES, _MOST_BLOCKS, _DEEPEST = 4_000_000, 750_000, 32
 _LONGEST_LINE = 10_000
 _MOST_VERTICES = 100_000  # of one set
@@ -97,7 +96,7 @@ def read_blocks(path: Path, most_vertices: int = _MOST_VERTICES) -> Block:
 
 def _check_size(path: Path, most_vertices: int) -> None:
     """Find what is too large or cut short without parsing all that comes before the fault."""
-    check_count(path.stat().st_size, _LARGEST, f"bytes in {path}")
+    check_count(path.stat().st_size, MAX_INSITE_PROJECT_BYTES, f"bytes in {path}")
     data = path.read_bytes()
     check_count(max(data.count(b"\n"), data.count(b"\r")), _MOST_LINES, f"lines in {path}")
     check_count(begun := data.count(b"begin_<"), _MOST_BLOCKS, f"blocks in {path}")

@@ -13,11 +13,13 @@ from pathlib import Path
 from typing import NamedTuple, TextIO
 
 from som_ros.core.errors import SomError
-from som_ros.core.limits import check_count
+from som_ros.core.limits import (
+    MAX_INSITE_LISTING_BYTES,
+    MAX_INSITE_PART_BYTES,
+    MAX_INSITE_RECEIVERS,
+    check_count,
+)
 
-MOST_RECEIVERS = 1_000_000
-_LARGEST = 2**30  # bytes, which hold some 250,000 receivers with 25 paths each
-_LARGEST_PART = 2**22  # bytes of the header, or of one receiver's paths
 _MOST_SKIPPED = 10_000  # Comments or blank lines in a row.
 _SHORTEST_LINE, _LONGEST_LINE = 4, 10_000  # characters
 _LOUDEST = 200.0  # dBm
@@ -98,7 +100,12 @@ class Part(NamedTuple):
 class Listing:
     """A file that lists paths receiver by receiver. Only the receivers that are asked for are parsed."""
 
-    def __init__(self, path: Path, most_bytes: int = _LARGEST, most_receivers: int = MOST_RECEIVERS) -> None:
+    def __init__(
+        self,
+        path: Path,
+        most_bytes: int = MAX_INSITE_LISTING_BYTES,
+        most_receivers: int = MAX_INSITE_RECEIVERS,
+    ) -> None:
         self.path, self._size = path, path.stat().st_size
         check_count(self._size, most_bytes, f"bytes in {path}")
         with open_lines(path) as lines:
@@ -129,7 +136,7 @@ class Listing:
             for receiver, (start, end) in zip(
                 [None, *self.counts], pairwise([0, *self._starts, self._size]), strict=True
             ):
-                check_count(end - start, _LARGEST_PART, f"bytes for one receiver in {self.path}")
+                check_count(end - start, MAX_INSITE_PART_BYTES, f"bytes for one receiver in {self.path}")
                 data = file.read(end - start)
                 if receiver is not None and receiver in wanted:
                     yield Part(receiver, line, data)
@@ -167,8 +174,8 @@ def _receiver_lines(path: Path) -> Iterator[tuple[int, int, int]]:
     """Where each line of two whole numbers starts in the file, and those numbers."""
     with path.open(encoding="latin-1", newline="") as file:  # So that each character is one byte.
         start = last = 0
-        while text := file.read(_LARGEST_PART) + file.readline(_LARGEST_PART):
+        while text := file.read(MAX_INSITE_PART_BYTES) + file.readline(MAX_INSITE_PART_BYTES):
             for found in _RECEIVER_LINE.finditer("\n" + text):
                 yield (last := start + found.start()), int(found[1]), int(found[2])
             start += len(text)
-            check_count(start - last, _LARGEST_PART, f"bytes for one receiver in {path}")
+            check_count(start - last, MAX_INSITE_PART_BYTES, f"bytes for one receiver in {path}")

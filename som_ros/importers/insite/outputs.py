@@ -25,8 +25,8 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, directions_of
-from som_ros.core.limits import MAX_COORDINATE, check_count
-from som_ros.importers.insite.listings import MOST_RECEIVERS, Listing, open_lines
+from som_ros.core.limits import MAX_COORDINATE, MAX_INSITE_RECEIVERS, check_count
+from som_ros.importers.insite.listings import Listing, open_lines
 from som_ros.importers.insite.p2m import UNKNOWN, Ray, listed_paths
 from som_ros.importers.insite.study import Results
 
@@ -106,7 +106,7 @@ def read_places(results: Results) -> dict[int, Array]:
     path = next((results.files[kind] for kind in _PLACE_KINDS if kind in results.files), None)
     if path is None:
         return {}
-    check_count(path.stat().st_size, 64 * MOST_RECEIVERS, f"bytes in {path}")
+    check_count(path.stat().st_size, 64 * MAX_INSITE_RECEIVERS, f"bytes in {path}")
     places = {}
     with open_lines(path) as lines:
         while lines.ahead:
@@ -115,5 +115,5 @@ def read_places(results: Results) -> dict[int, Array]:
                 raise lines.error(f"{max(place, key=abs):g} is not a coordinate in metres")
             lines.check_decimals([place])
             places[int(number)] = np.array(place)
-            check_count(len(places), MOST_RECEIVERS, f"receivers in {path}")
+            check_count(len(places), MAX_INSITE_RECEIVERS, f"receivers in {path}")
     return places

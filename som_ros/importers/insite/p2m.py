@@ -22,6 +22,7 @@ from scipy.constants import speed_of_light
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, unit
+from som_ros.core.limits import MAX_P2M_BYTES, MAX_P2M_RECEIVERS
 from som_ros.core.messages import Interaction
 from som_ros.importers.insite.listings import Lines, Listing, Part
 
@@ -34,9 +35,6 @@ INTERACTIONS = {
     **dict.fromkeys(("DS", *PASSAGES), Interaction.DIFFUSE),
 }
 UNKNOWN = "?"  # Stands for all the interactions of a path whose file does not list them.
-# Of a file that is parsed whole.
-_LARGEST = 2**26  # bytes, which hold some 16,000 receivers with 25 paths each
-_MOST_RECEIVERS = 200_000
 _DETOUR = 0.5  # m between a path's length and its delay's. Real files agree within 0.13 m.
 # A path's columns after its number and its count of interactions, as the header lists them.
 _COLUMNS = (
@@ -80,7 +78,7 @@ class Ray(NamedTuple):
 
 def read_paths(path: Path) -> dict[int, list[Ray]]:
     """Every receiver's paths, by its number."""
-    listing = Listing(path, _LARGEST, _MOST_RECEIVERS)
+    listing = Listing(path, MAX_P2M_BYTES, MAX_P2M_RECEIVERS)
     return listed_paths(listing, listing.counts)
 
 

@@ -14,10 +14,11 @@ from scipy.constants import speed_of_light
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_VIWI_ENTRIES, MAX_VIWI_USERS
 from som_ros.importers.summary import Summary
 from som_ros.importers.viwi import station
 from som_ros.importers.viwi.files import FARTHEST
-from som_ros.importers.viwi.radio import MOST_USERS, Paths, Radio
+from som_ros.importers.viwi.radio import Paths, Radio
 from som_ros.importers.viwi.station import rms, wrapped
 from som_ros.radio.arrays import steering
 from som_ros.radio.paths import resolve_paths
@@ -27,7 +28,6 @@ _USUAL_STEP = 0.5e9 / 64  # Hz between subcarriers
 _FITTED_USERS = 100
 _MOST_STATIONS = 1000
 _LONGEST_SIDE = 1024  # Antennas, or subcarriers. ViWi's defaults are 128 and 32.
-_MOST_ENTRIES = 2**17  # Of one channel.
 _WIDEST_VALUE = 16  # bytes, of a complex number
 
 
@@ -65,7 +65,7 @@ class GeneratedRadio(Radio):
         self._shape = (1, 1)
         with hdf5(file, _VARIABLE) as root:
             cells = np.ravel(stored(root[_VARIABLE], _MOST_STATIONS))
-            self._users = np.ravel(stored(root[cells[cell]]["user"], MOST_USERS))
+            self._users = np.ravel(stored(root[cells[cell]]["user"], MAX_VIWI_USERS))
             self.places = np.array([np.ravel(stored(root[user]["loc"], 3)) for user in self._users], float)
             self.places = self.places.reshape(len(self._users), 3)
             for name in sorted(root.keys() - {_VARIABLE, "#refs#"}):
@@ -128,7 +128,7 @@ class GeneratedRadio(Radio):
             with hdf5(self._file, _VARIABLE) as root:
                 dataset = root[self._users[user]]["channel"]
                 values: Any = (
-                    np.zeros((0, 0)) if "MATLAB_empty" in dataset.attrs else stored(dataset, _MOST_ENTRIES)
+                    np.zeros((0, 0)) if "MATLAB_empty" in dataset.attrs else stored(dataset, MAX_VIWI_ENTRIES)
                 )
                 channel = np.atleast_2d(
                     values["real"] + 1j * values["imag"] if values.dtype.names else values

@@ -17,10 +17,9 @@ from scipy.io import loadmat
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_MATLAB_VALUES, check_count
 
-_MOST_VALUES = 2**23  # In a file. A depth map of 1920 x 1080 x 4 fits; ViWi's has a third of that.
-_LARGEST = 8 * _MOST_VALUES  # bytes, packed or unpacked
+_LARGEST = 8 * MAX_MATLAB_VALUES  # bytes, packed or unpacked
 _MOST_VARIABLES = 1000
 # From MathWorks' "MAT-File Format": the header, the types of elements, and the classes of arrays.
 _HEADER = 128
@@ -43,8 +42,8 @@ def variables(file: Path) -> dict[str, Array]:
             if count := _real_values(matrix, order):
                 values += count
                 checked.writelines([struct.pack(f"{order}II", _MATRIX, len(matrix)), matrix])
-        if values > _MOST_VALUES:
-            raise ValueError(f"it has {values} values, and the limit is {_MOST_VALUES}")
+        if values > MAX_MATLAB_VALUES:
+            raise ValueError(f"it has {values} values, and the limit is {MAX_MATLAB_VALUES}")
         return {name: value for name, value in loadmat(checked).items() if not name.startswith("__")}
     except Exception as error:  # SciPy has no one kind of error.
         raise SomError(f"{file} is not a whole MATLAB v5 to v7 file: {error}") from None

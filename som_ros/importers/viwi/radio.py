@@ -17,7 +17,6 @@ from som_ros.radio.arrays import steering
 CARRIER = 3.5e9
 ANTENNAS = 8
 SUBCARRIERS = np.arange(32) * 80e6 / 64
-MOST_USERS = 50_000  # Ten times ViWi's.
 _PATHS = 15
 _UNDER_DIRECT_DB = (2, 2, 5, 5, 5), (5, 5, 10, 10, 10)
 _SAME_COSINE, _SAME_DELAY = 0.03, 3e-9

@@ -10,12 +10,13 @@ from scipy.constants import speed_of_light
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, directions_of, unit
+from som_ros.core.limits import MAX_VIWI_USERS
 from som_ros.core.settings import Settings, validate
 from som_ros.importers.summary import Summary
 from som_ros.importers.viwi import station
 from som_ros.importers.viwi.files import FARTHEST
 from som_ros.importers.viwi.matlab import only_array, variables
-from som_ros.importers.viwi.radio import MOST_USERS, Paths, Radio
+from som_ros.importers.viwi.radio import Paths, Radio
 
 _LONGEST_DELAY = 1e-3  # s
 _LOUDEST = 200.0  # dBm
@@ -45,8 +46,10 @@ class RawRadio(Radio):
         table = only_array(loc).astype(float)
         if table.ndim != 2 or table.shape[1] < 4 or not np.isfinite(table[:, :4]).all():
             raise SomError(f"{loc} should have a row of number, x, y and z for each user")
-        if len(table) > MOST_USERS or np.abs(table[:, 1:4]).max() > FARTHEST:
-            raise SomError(f"{loc} has over {MOST_USERS} users, or one over {FARTHEST:g} m from the origin")
+        if len(table) > MAX_VIWI_USERS or np.abs(table[:, 1:4]).max() > FARTHEST:
+            raise SomError(
+                f"{loc} has over {MAX_VIWI_USERS} users, or one over {FARTHEST:g} m from the origin"
+            )
         (numbers, departures), (cir_numbers, responses) = _unpack(dod), _unpack(cir)
         self.places = table[_rows(numbers, table[:, 0], dod, loc, summary), 1:4]
         self._directions, self._paths = [], []
@@ -96,8 +99,8 @@ def _unpack(file: Path) -> tuple[Array, list[Array]]:
     flat = only_array(file).astype(float).ravel()
     if not np.isfinite(flat).all():
         raise SomError(f"{file} holds NaN or infinity")
-    if not 1 <= flat[0] <= MOST_USERS:
-        raise SomError(f"{file} announces {flat[0]:g} users, and the limit is 1 to {MOST_USERS}")
+    if not 1 <= flat[0] <= MAX_VIWI_USERS:
+        raise SomError(f"{file} announces {flat[0]:g} users, and the limit is 1 to {MAX_VIWI_USERS}")
     numbers, users, at = [], [], 1
     while at + 2 <= len(flat) and flat[at + 1].is_integer() and 0 <= flat[at + 1] <= (len(flat) - at - 2) / 4:
         end = at + 2 + 4 * int(flat[at + 1])

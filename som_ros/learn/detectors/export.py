@@ -12,13 +12,11 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.files import RECORDINGS, staged
 from som_ros.core.geometry import Array
-from som_ros.core.limits import check_count
+from som_ros.core.limits import MAX_INPUT_PIXELS, check_count
 from som_ros.core.sensors import ColourImage
 from som_ros.frontends.detector import Detector
 from som_ros.learn.detectors.check import FLOAT, INT8, Source, difference
 from som_ros.recording.bag import Bag
-
-MAX_INPUT_PIXELS = 2048 * 2048  # At this size one layer of DETR's attention takes 0.5 GB.
 
 
 class ExportDiffers(SomError):

@@ -23,11 +23,9 @@ from scipy.ndimage import gaussian_filter1d
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import MAX_COORDINATE, MAX_RANGE, check_count
+from som_ros.core.limits import MAX_COORDINATE, MAX_FILE_TRACKS, MAX_RANGE, MAX_TRACKS_DURATION, check_count
 from som_ros.core.tables import Row, Table
 
-MAX_TRACKS = 200_000
-MAX_DURATION = 86_400.0  # s, of all a file's cases together
 MAX_SPEED = 100.0  # m/s
 MAX_GAP = 2.0  # s without a row, after which a track starts anew
 _SIZES = {"length": (0.1, 30.0), "width": (0.1, 5.0)}  # m
@@ -65,7 +63,7 @@ def read_tracks(path: Path) -> list[Track]:
             key = row.cells.get("case_id", "").removesuffix(".0"), row.text("track_id").removesuffix(".0")
             samples[key].extend(sample)
             types[key] = types.get(key) or row.cells.get("agent_type", "").lower()
-            check_count(len(samples), MAX_TRACKS, "tracks")
+            check_count(len(samples), MAX_FILE_TRACKS, "tracks")
     rows = {key: np.array(values).reshape(-1, 6) for key, values in samples.items()}
     starts = _starts(path, rows)
     tracks = [
@@ -104,8 +102,8 @@ def _starts(path: Path, rows: dict[tuple[str, str], Array]) -> dict[str, float]:
     times: dict[str, list[float]] = defaultdict(list)
     for (case, _), values in rows.items():
         times[case] += [values[:, 0].min(), values[:, 0].max()]
-    if (duration := sum(max(span) - min(span) for span in times.values()) / 1000) > MAX_DURATION:
-        raise SomError(f"{path} lasts {duration:.0f} s, over the limit of {MAX_DURATION:.0f} s")
+    if (duration := sum(max(span) - min(span) for span in times.values()) / 1000) > MAX_TRACKS_DURATION:
+        raise SomError(f"{path} lasts {duration:.0f} s, over the limit of {MAX_TRACKS_DURATION:.0f} s")
     return {case: min(span) for case, span in times.items()}
 
 

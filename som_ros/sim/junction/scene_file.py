@@ -15,15 +15,16 @@ import numpy as np
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
-from som_ros.core.limits import check_count
+from som_ros.core.limits import (
+    MAX_MESH_BYTES,
+    MAX_SCENE_OFFSET,
+    MAX_SCENE_SHAPES,
+    MAX_SCENE_TRIANGLES,
+    MAX_XML_BYTES,
+    check_count,
+)
 from som_ros.sim.backend import mi, rt
 
-# San Francisco, the largest of Sionna RT's cities, has 1 MB of XML, 4,735 shapes and 8 MB of meshes.
-MAX_XML_BYTES = 16 << 20
-MAX_SHAPES = 50_000
-MAX_MESH_BYTES = 256 << 20  # of all shapes together
-MAX_FACES = 4_000_000
-MAX_OFFSET = 1e5  # m from the scene's origin, where a mesh's single precision is down to a centimetre
 _PLY_HEADER = 1 << 16  # bytes
 _MESH_FILES, _PRIMITIVES = ("ply", "obj"), ("cube", "rectangle")
 
@@ -45,14 +46,14 @@ def read_scene(scene: str) -> list[Shape]:
     state = _parse(path)
     nodes = [node.props for node in state.nodes if node.type == mi.ObjectType.Shape]
     nodes = [shape for shape in nodes if shape.plugin_name() != "merge"]
-    check_count(len(nodes), MAX_SHAPES, f"shapes in {path}")
+    check_count(len(nodes), MAX_SCENE_SHAPES, f"shapes in {path}")
     sources = [_source(path, shape) for shape in nodes]
     files = [Path(source["filename"]) for source in sources if "filename" in source]
     check_count(sum(file.stat().st_size for file in files), MAX_MESH_BYTES, f"bytes in the meshes of {path}")
     shapes, count = [], 0
     for node, source in zip(nodes, sources, strict=True):
         shapes.append(Shape(_material(path, state, node), *_load(path, source)))
-        check_count(count := count + len(shapes[-1].faces), MAX_FACES, f"triangles in {path}")
+        check_count(count := count + len(shapes[-1].faces), MAX_SCENE_TRIANGLES, f"triangles in {path}")
     if not count:
         raise SomError(f"{path} has no shapes")
     return shapes
@@ -126,8 +127,8 @@ def _load(path: Path, source: dict[str, Any]) -> tuple[Array, Array]:
     faces = np.array(mesh.faces_buffer(), int).reshape(-1, 3)
     if (faces >= len(vertices)).any():
         raise SomError(f"{name} has a face with a vertex that it lacks")
-    if not (np.abs(vertices) <= MAX_OFFSET).all():
-        raise SomError(f"{name} has a vertex that is not within {MAX_OFFSET / 1000:g} km of the origin")
+    if not (np.abs(vertices) <= MAX_SCENE_OFFSET).all():
+        raise SomError(f"{name} has a vertex that is not within {MAX_SCENE_OFFSET / 1000:g} km of the origin")
     return vertices, faces
 
 
