@@ -61,7 +61,7 @@ class Clips:
         self._bag, nodes = bag, graph_for(bag, {})
         (self.predictor,) = (node for node in nodes if node.stage is BeamStage)
         # As a terminal, the pole sends its scans to vehicles only.
-        self._frontends = [n for n in nodes if n.is_frontend and n.carrier != bag.site.need_rsu().id]
+        self._frontends = [n for n in nodes if n.is_frontend and n.mount_owner != bag.site.need_rsu().id]
         self._kinds = {self.predictor.topic(port): kind for port, kind in self.predictor.inputs.items()}
         self._truths = list(bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
         self._folder = OUT / "bags" / "week" / bag.site.name
