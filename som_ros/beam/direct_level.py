@@ -12,18 +12,18 @@ from typing import NamedTuple
 CLEAR_DB, CLEAR_STD, SHADOW_DB, SHADOW_STD = 0.0, 4.2, -15.0, 7.5
 _TIME, _LENGTH = 6.0, 25.0  # s and m driven, in which its correlation falls to 1 / e
 _NOISE = 1.6  # dB, of a measurement at a beam's peak
-_SURPRISE = 0.2  # The share of a squared innovation that is put down to a jump.
+_JUMP_SHARE = 0.2  # The share of a squared innovation that is put down to a jump.
 _TREND, _STEEPEST, _TREND_TIME = 0.3, 3.0, 0.15  # The share of the last step that goes on, its dB, and its s.
 
 
-class Clock(NamedTuple):
-    """A channel changes with time, and with the way that its vehicle has driven."""
+class Progress(NamedTuple):
+    """A channel changes with time, and with the distance that its vehicle has driven."""
 
     time: float  # s
-    way: float  # m
+    driven: float  # m
 
-    def kept_since(self, earlier: Clock, time: float, length: float) -> float:
-        return math.exp(-abs(self.time - earlier.time) / time - abs(self.way - earlier.way) / length)
+    def correlation_with(self, earlier: Progress, time: float, length: float) -> float:
+        return math.exp(-abs(self.time - earlier.time) / time - abs(self.driven - earlier.driven) / length)
 
 
 class Level(NamedTuple):
@@ -39,22 +39,22 @@ def usual_level(cut: float, shadow_db: float) -> Level:
 
 class DirectLevel:
     def __init__(self) -> None:
-        self._level, self._step, self.measured = Level(0.0, 0.0), 0.0, Clock(-math.inf, 0.0)
+        self._level, self._step, self.measured = Level(0.0, 0.0), 0.0, Progress(-math.inf, 0.0)
 
-    def at(self, clock: Clock, usual: Level) -> Level:
-        kept = clock.kept_since(self.measured, _TIME, _LENGTH)
-        trend = _TREND * self._step * (abs(clock.time - self.measured.time) < _TREND_TIME)
+    def at(self, progress: Progress, usual: Level) -> Level:
+        kept = progress.correlation_with(self.measured, _TIME, _LENGTH)
+        trend = _TREND * self._step * (abs(progress.time - self.measured.time) < _TREND_TIME)
         return Level(
             usual.mean + kept * (self._level.mean + trend - usual.mean),
             usual.variance + kept**2 * (self._level.variance - usual.variance),
         )
 
-    def update(self, clock: Clock, usual: Level, level_db: float, weight: float) -> float:
+    def update(self, progress: Progress, usual: Level, level_db: float, weight: float) -> float:
         """`weight` is 1 for a measurement at a beam's peak. Gives the new mean."""
-        (mean, variance), noise = self.at(clock, usual), _NOISE**2 / weight
-        variance += _SURPRISE * (level_db - mean) ** 2
+        (mean, variance), noise = self.at(progress, usual), _NOISE**2 / weight
+        variance += _JUMP_SHARE * (level_db - mean) ** 2
         gain = variance / (variance + noise)
         level = Level(mean + gain * (level_db - mean), gain * noise)
-        step = (level.mean - self._level.mean) * (abs(clock.time - self.measured.time) < _TREND_TIME)
-        self._level, self._step, self.measured = level, min(max(step, -_STEEPEST), _STEEPEST), clock
+        step = (level.mean - self._level.mean) * (abs(progress.time - self.measured.time) < _TREND_TIME)
+        self._level, self._step, self.measured = level, min(max(step, -_STEEPEST), _STEEPEST), progress
         return level.mean

@@ -16,6 +16,7 @@ from som_ros.beam.fixes import USUAL_HEIGHT
 from som_ros.beam.scheme import Estimate
 from som_ros.core.site import Rsu
 
+_STEEPEST = 1.2  # The least range, over the array's height above an antenna.
 _TILT = 0.02  # rad, between a sensor and the array, as a spirit level leaves it
 _HEIGHT = 0.5  # m; antennas are from 1.4 to over 3 m up
 _SLOPE = 0.04  # Of a road that is taken as level. Streets reach 0.1.
@@ -39,7 +40,7 @@ class ElevationModel:
     def __init__(self, rsu: Rsu) -> None:
         self._array = rsu.beam_array.pose
         drop = rsu.road_height + USUAL_HEIGHT - self._array.position[2]
-        nearest = max(_NEAREST, 1.2 * abs(drop))
+        nearest = max(_NEAREST, _STEEPEST * abs(drop))
         self._dips = (drop / np.geomspace(nearest, max(_FARTHEST, 2 * nearest), _RANGES)).tolist()  # Sines.
 
     def of(self, estimate: Estimate) -> Elevations:

@@ -12,6 +12,8 @@ from som_ros.world.tracker.installation import BEAM_ARRAY, POSITION, REPORT
 from som_ros.world.tracker.tracker import Tracker
 from som_ros.world.tracker.update import Observer
 
+_USUAL_RANGE, _USUAL_HORIZON, _USUAL_DEVIATION = 15, 0.1, 0.005  # m, s and rad, which centre the features
+_LEAST_HORIZON = 0.01  # s
 _LATELY = 1.2  # s; a standing car broadcasts its position each second
 _SETTLED = 2.0  # s after which a vehicle's age tells nothing more
 _SLOW = 2.0  # m/s, below which a velocity has little direction
@@ -49,11 +51,11 @@ def context_of(tracker: Tracker, name: str, now: float, target: float) -> Array:
             forecast.angles[0],
             math.asinh(2 * rate),
             math.asinh(bend / deviation),
-            math.log(max(float(np.linalg.norm(forecast.position - array.origin)), 1.0) / 15),
+            math.log(max(float(np.linalg.norm(forecast.position - array.origin)), 1.0) / _USUAL_RANGE),
             speed / 10 - 1,
             abs(ahead) / max(speed, _SLOW) * forecast.has_range,
-            math.log(max(target - now, 0.01) / 0.1) / 2,
-            math.log(deviation / 0.005) / 2,
+            math.log(max(target - now, _LEAST_HORIZON) / _USUAL_HORIZON) / 2,
+            math.log(deviation / _USUAL_DEVIATION) / 2,
             chances.max(),
             min(now - vehicle.first_time, _SETTLED) - 1,
             forecast.has_range,

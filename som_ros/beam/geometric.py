@@ -192,7 +192,7 @@ class Geometric(BeamScheme):
         ):
             weights[modality] += gain * math.exp(-max(age, 0) / _FRESH) if age < _UNHEARD else 0.0
             weights[modality] += 1e-12 if age == newest else 0.0
-        return np.array(weights) / sum(weights)
+        return np.asarray(np.array(weights) / sum(weights))
 
     def forget(self, vehicle_id: str) -> None:
         self.tracker.identities.forget(vehicle_id)

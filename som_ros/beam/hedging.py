@@ -64,11 +64,11 @@ def hedge(powers_db: Array) -> tuple[Array, Array]:
     for place in range(beams):
         most = -np.inf
         for beam in range(beams):
-            worth = chances[beam] if place >= _HEDGED else 0.0
+            utility = chances[beam] if place >= _HEDGED else 0.0
             for draw in range(DRAWS if is_left[beam] and place < _HEDGED else 0):
-                worth += max(best[draw], powers_db[beam, draw]) + _TIE * powers_db[beam, draw]
-            if is_left[beam] and worth > most:
-                order[place], most = beam, worth
+                utility += max(best[draw], powers_db[beam, draw]) + _TIE * powers_db[beam, draw]
+            if is_left[beam] and utility > most:
+                order[place], most = beam, utility
         is_left[order[place]] = False
         for draw in range(DRAWS):
             best[draw] = max(best[draw], powers_db[order[place], draw])

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from som_ros.beam.direct_level import SHADOW_DB
-from som_ros.beam.moment import Departures
+from som_ros.beam.snapshot import Departures
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.radio.patterns import Patterns, add_path, gain_of
@@ -20,58 +20,63 @@ _TRACED_DB, _FURTHER_DB, _STRONGEST = -4.5, -2.5, 0.17  # for any path, for one 
 _SAME_DIRECTION = 0.5  # beam widths within which a path counts as part of the direct one
 _IN_SHADOW = 0.35  # The weight of those paths in the level expected in a shadow,
 _DEEPEST, _SHALLOWEST = 1e-3, 0.5  # and the limits of their sum.
-_TWIGS = 0.3  # m of foliage that leave a direct path clear
+_THIN_FOLIAGE = 0.3  # m of foliage that leave a direct path clear
 _AVERAGING = 0.22  # s over which traces are averaged. Their differences show the scene's errors.
 _FRESH = 0.4  # s for which one counts fully
 _CSI_POWER, _CSI_SHARP = 0.07, 0.03  # for a path with all of the CSI's power, and a deviation that halves it
 # What no scan resolves: everywhere; along the street, with its half widths in sine and rise; and close by.
 _FLOOR, _STREET, _CLOSE = 7e-5, (1.2e-3, 0.32, 0.21), (0.013, 0.09, 0.12)
-_MARKING, _MARKS_DB = 0.12, (-15.0, 5.0)  # The share of a report's miss that marks a surface, and the limits.
-_MARK_TIME, _MOST_SURFACES = 60.0, 4096  # s in which a mark falls to 1 / e
+_BIAS_GAIN, _BIASES_DB = (
+    0.12,
+    (-15.0, 5.0),
+)  # The share of a report's residual that a surface's bias takes, and the limits.
+_BIAS_TIME, _MOST_SURFACES = 60.0, 4096  # s in which a bias falls to 1 / e
 
 
-class Surfaces:
+class SurfaceBiases:
     """By how many dB each face or edge gives more than it is traced to. All links share this."""
 
     def __init__(self) -> None:
-        self._marks: dict[int, tuple[float, float]] = {}  # with their times, the oldest first
+        self._biases: dict[int, tuple[float, float]] = {}  # with their times, the oldest first
 
-    def marks_db(self, ids: Array, time: float) -> Array:
-        marks, times = np.reshape([self._marks.get(each, (0.0, time)) for each in ids.tolist()], (-1, 2)).T
-        return np.asarray(marks * np.exp(-np.abs(time - times) / _MARK_TIME))
+    def biases_db(self, ids: Array, time: float) -> Array:
+        biases, times = np.reshape([self._biases.get(each, (0.0, time)) for each in ids.tolist()], (-1, 2)).T
+        return np.asarray(biases * np.exp(-np.abs(time - times) / _BIAS_TIME))
 
-    def mark(self, surface: int, time: float, miss_db: float) -> None:
-        mark, since = self._marks.pop(surface, (0.0, time))
-        mark = mark * math.exp(-abs(time - since) / _MARK_TIME) + _MARKING * miss_db
-        self._marks[surface] = min(max(mark, _MARKS_DB[0]), _MARKS_DB[1]), time
-        if len(self._marks) > _MOST_SURFACES:
-            del self._marks[next(iter(self._marks))]
+    def learn(self, surface: int, time: float, residual_db: float) -> None:
+        bias, since = self._biases.pop(surface, (0.0, time))
+        bias = bias * math.exp(-abs(time - since) / _BIAS_TIME) + _BIAS_GAIN * residual_db
+        self._biases[surface] = min(max(bias, _BIASES_DB[0]), _BIASES_DB[1]), time
+        if len(self._biases) > _MOST_SURFACES:
+            del self._biases[next(iter(self._biases))]
 
 
 class IndirectPower:
     """One link's."""
 
-    def __init__(self, patterns: Patterns, surfaces: Surfaces) -> None:
+    def __init__(self, patterns: Patterns, surfaces: SurfaceBiases) -> None:
         self._patterns, self._surfaces = patterns, surfaces
         self._powers, self.time, self.shadow_db = np.zeros(len(patterns.peaks)), -math.inf, SHADOW_DB
         self._paths, self._ids = np.zeros((0, 3)), np.zeros(0, np.int64)
 
-    def update(self, time: float, direct: Array, traced: Departures, heard: Array) -> None:
-        """`heard` are the CSI's (k, 4) paths: sine and rise at this array, deviation, and share of power."""
+    def update(self, time: float, direct: Array, traced: Departures, csi_paths: Array) -> None:
+        """`csi_paths` are (k, 4): sine and rise at this array, deviation, and share of power."""
         paths, rows, reach = traced.paths, traced.rows, _SAME_DIRECTION * self._patterns.widths
         is_close = (np.abs(traced.directions - direct) < reach).all(axis=1)
         is_direct = paths.interactions[rows, 0] == 0
         self.shadow_db = SHADOW_DB
-        if not (paths.foliage[rows[is_direct]] < _TWIGS).any():
+        if not (paths.foliage[rows[is_direct]] < _THIN_FOLIAGE).any():
             close = min(_DEEPEST + traced.powers[is_close].sum(), _SHALLOWEST)
             self.shadow_db += _IN_SHADOW * (10 * math.log10(close) - SHADOW_DB)
         is_kept = ~is_close & ~is_direct
         self._ids, bounces = paths.ids[rows[is_kept], 0], paths.interactions[rows[is_kept], 1] > 0
-        weights_db = _TRACED_DB + _FURTHER_DB * bounces + self._surfaces.marks_db(self._ids, time)
+        weights_db = _TRACED_DB + _FURTHER_DB * bounces + self._surfaces.biases_db(self._ids, time)
         powers = traced.powers[is_kept] * 10 ** (weights_db / 10)
         self._paths = np.column_stack([traced.directions[is_kept], powers / (1 + powers / _STRONGEST)])
-        heard = heard[np.abs(heard[:, 0] - direct[0]) > reach[0]]
-        echoes = np.column_stack([heard[:, :2], _CSI_POWER * heard[:, 3] / (1 + heard[:, 2] / _CSI_SHARP)])
+        csi_paths = csi_paths[np.abs(csi_paths[:, 0] - direct[0]) > reach[0]]
+        echoes = np.column_stack(
+            [csi_paths[:, :2], _CSI_POWER * csi_paths[:, 3] / (1 + csi_paths[:, 2] / _CSI_SHARP)]
+        )
         summed = _summed(self._patterns.gains, np.concatenate([self._paths, echoes]))
         self._powers = summed + math.exp(-abs(time - self.time) / _AVERAGING) * (self._powers - summed)
         self.time = time
@@ -82,13 +87,13 @@ class IndirectPower:
         rise = direct[1] * self._patterns.has_rises
         return _with_floors(self._patterns.peaks, self._powers, kept, direct[0], rise)
 
-    def mark(self, time: float, columns: Array, expected: Array, misses_db: Array) -> None:
-        """Put some beams' misses down to the surface of each one's strongest path, by its share."""
+    def learn(self, time: float, columns: Array, expected: Array, residuals_db: Array) -> None:
+        """Put some beams' residuals down to the surface of each one's strongest path, by its share."""
         if len(self._paths) and time - self.time < _FRESH:
             paths, powers = _strongest(self._patterns.gains, self._paths, columns)
-            marks_db = np.minimum(powers / expected, 1) * misses_db
-            for surface, mark_db in zip(self._ids[paths].tolist(), marks_db.tolist(), strict=True):
-                self._surfaces.mark(surface, time, mark_db)
+            biases_db = np.minimum(powers / expected, 1) * residuals_db
+            for surface, bias_db in zip(self._ids[paths].tolist(), biases_db.tolist(), strict=True):
+                self._surfaces.learn(surface, time, bias_db)
 
 
 @kernel

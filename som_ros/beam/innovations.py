@@ -23,6 +23,7 @@ from som_ros.world.tracker.state import HEIGHT, LENGTH, X, Y
 from som_ros.world.tracker.tracker import Tracker
 from som_ros.world.tracker.update import OFFSET, state_at
 
+_USUAL_DEVIATION = 0.002  # of a clear link's sine, which centres the feature
 HISTORY = 8  # samples of each sensor
 _OLDEST = 1.2  # s; eight frames at 10 Hz, and a few that were missed
 _SLOT = 0.1  # s; a change of angular rate is given as the angle that it makes in the usual slot
@@ -104,7 +105,7 @@ class Innovations:
         offset = installation.values[installation.devices[sensor].columns[OFFSET]]
         sine = (-path.sine if sensor in installation.mirrored else path.sine) - offset
         miss = math.asin(min(max(sine, -1), 1)) - self._tracker.forecast(name, time, sensor).angles[0]
-        noise = math.log(path.deviation / 0.002) / 2
+        noise = math.log(path.deviation / _USUAL_DEVIATION) / 2
         return {name: (self._alignment(sensor) * miss, noise, math.log(path.clear_odds) / 2)}
 
     def _of_boxes(

@@ -10,7 +10,7 @@ import math
 
 import numpy as np
 
-from som_ros.beam.direct_level import Clock
+from som_ros.beam.direct_level import Progress
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import bare_kernel
@@ -23,17 +23,17 @@ _REPEAT = 0.08  # s within which one replaces the last of its beam, so that a fa
 _LEAST_VARIANCE = 1e-3  # dB^2
 
 # A beam's `level` is its `share` times the indirect power in dB, plus noise.
-MEASUREMENT = np.dtype([("time", "f8"), ("way", "f8"), ("column", "i8"), ("share", "f8"), ("level", "f8")])
+MEASUREMENT = np.dtype([("time", "f8"), ("driven", "f8"), ("column", "i8"), ("share", "f8"), ("level", "f8")])
 
 
 class Measurements:
     def __init__(self) -> None:
         self._rows: list[tuple[float, float, int, float, float]] = []
 
-    def add(self, clock: Clock, columns: Array, shares: Array, levels_db: Array) -> None:
+    def add(self, progress: Progress, columns: Array, shares: Array, levels_db: Array) -> None:
         new = columns.tolist()
-        older = [row for row in self._rows if row[2] not in new or abs(clock.time - row[0]) > _REPEAT]
-        added = [(*clock, *row) for row in zip(new, shares.tolist(), levels_db.tolist(), strict=True)]
+        older = [row for row in self._rows if row[2] not in new or abs(progress.time - row[0]) > _REPEAT]
+        added = [(*progress, *row) for row in zip(new, shares.tolist(), levels_db.tolist(), strict=True)]
         self._rows = (older + added)[-_KEPT:]
 
     def table(self) -> Array:
@@ -62,7 +62,7 @@ def _factorise(matrix: Array) -> None:
 
 @kernel
 def posterior(
-    peaks: Array, expected: Array, measured: Array, columns: Array, time: float, way: float
+    peaks: Array, expected: Array, measured: Array, columns: Array, time: float, driven: float
 ) -> tuple[Array, Array]:
     """Of some beams' residuals: their means, and the lower factor of their covariance."""
     count, beams = len(measured), len(columns)
@@ -72,12 +72,14 @@ def posterior(
             if i < count:
                 a, b = measured[i], measured[j]
                 value = _covariance(
-                    peaks, a["column"], b["column"], a["time"] - b["time"], a["way"] - b["way"]
+                    peaks, a["column"], b["column"], a["time"] - b["time"], a["driven"] - b["driven"]
                 )
                 joint[i, j] = a["share"] * b["share"] * value + _NOISE**2 * (i == j)
             elif j < count:
                 b = measured[j]
-                value = _covariance(peaks, columns[i - count], b["column"], time - b["time"], way - b["way"])
+                value = _covariance(
+                    peaks, columns[i - count], b["column"], time - b["time"], driven - b["driven"]
+                )
                 joint[i, j] = b["share"] * value
             else:
                 joint[i, j] = _covariance(peaks, columns[i - count], columns[j - count], 0.0, 0.0)

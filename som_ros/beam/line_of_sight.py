@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from som_ros.beam.moment import Shadows
+from som_ros.beam.snapshot import Shadows
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.propagation.blockage import CLEAR, DRAWS, LIKELY, STEP, STEPS, UNLIKELY, Blockage, summary
@@ -19,7 +19,7 @@ from som_ros.propagation.blockage import CLEAR, DRAWS, LIKELY, STEP, STEPS, UNLI
 # Logistic regressions, fitted on validation junctions. Those were chosen for their blockages, and an
 # ordinary road hides less: so the constant terms are lowered by about 1, and the shapes' raised by as much.
 # The columns are for links without beam reports, and with.
-_PRESENT = np.array(
+_CUT_NOW = np.array(
     [
         (-2.5, -2.9),  # The link is cut now,
         (3.0, 1.3),  # by the share of the draws in which a moving track cuts it,
@@ -34,12 +34,12 @@ _LAST_LOSS, _RECENT_LOSS = 0.7, 1.5  # The direct beam's add to that.
 _USUAL_LOG_ODDS = 0.5
 # A clear link is cut within the window: by the shares in which a track and the scene newly cut it, and by
 # whether the vehicle or such a track moves.
-_COMING = np.array([-5.0, 3.9, 4.6, 2.1])
+_ONSET = np.array([-5.0, 3.9, 4.6, 2.1])
 _RANGE, _FARTHEST = 50.0, 100.0  # m: the unit of the range, and the most that counts
 _CREEPING = 1.0  # m/s from which what stands can newly cut a link
 _LOSS_MIDDLE, _LOSS_SCALE, _MOST_LOSS = 5.0, 5.0, 1.5  # dB, dB, and in that unit
 _CSI_TIME, _SHADOW_TIME, _LOSS_TIME = 0.2, 0.1, 0.3  # s over which each is averaged
-_LASTING_TIME, _NEWS_TIME = 1.2, 0.15  # Likewise: the shapes' present cuts, and those that they foresee.
+_LASTING_TIME, _NEW_CUT_TIME = 1.2, 0.15  # Likewise: the shapes' present cuts, and those that they foresee.
 _FRESH, _FADING = 0.15, 0.6  # s for which evidence counts fully, and in which it then falls to 1 / e
 _UNFORESEEN_RATE = 0.2  # 1/s at which cuts end, and likely ones begin, at a time that no shape gives
 _FORESEEN_END = 0.7  # The share of cuts that end when their shape has passed.
@@ -48,7 +48,7 @@ _MOVING, _STANDING, _SCENE = range(3)  # What cuts a link.
 _NOW, _WITHIN, _BEGINS, _ENDS = range(4)
 
 
-class Sight(NamedTuple):
+class LosState(NamedTuple):
     blockage: Blockage = Blockage()
     cut: float = 0.0  # The chance that it is cut now,
     begins: float = 0.0  # that it is clear now and cut at the target time,
@@ -73,46 +73,48 @@ class _Evidence:
         return self.mean * self.weight(time)
 
 
-class LineOfSight:
+class LosFilter:
     def __init__(self) -> None:
         self._csi, self._shadow, self._loss = map(_Evidence, (_CSI_TIME, _SHADOW_TIME, _LOSS_TIME))
-        self._lasting, self._news, self._time = [0.0, 0.0], [0.0, 0.0], -math.inf  # by tracks, scene
+        self._lasting, self._new_cuts, self._time = [0.0, 0.0], [0.0, 0.0], -math.inf  # by tracks, scene
         self.unreported = 1.0  # The last chance of a cut, leaving reports aside.
 
-    def hear(self, time: float, clear_odds: float) -> None:
+    def add_csi(self, time: float, clear_odds: float) -> None:
         self._csi.add(time, math.log(clear_odds) - _USUAL_LOG_ODDS)
 
-    def see(self, time: float, share_in_sight: float) -> None:
+    def add_ray_share(self, time: float, share_in_sight: float) -> None:
         if not math.isnan(share_in_sight):
             self._shadow.add(time, 0.5 - share_in_sight)
 
-    def measure(self, time: float, level_db: float) -> None:
+    def add_level(self, time: float, level_db: float) -> None:
         """Take the direct beam's power, over that of free space."""
         self._loss.add(time, min(max(-(level_db + _LOSS_MIDDLE) / _LOSS_SCALE, -_MOST_LOSS), _MOST_LOSS))
 
-    def forecast(self, time: float, shadows: Shadows, horizon: float, distance: float, speed: float) -> Sight:
+    def forecast(
+        self, time: float, shadows: Shadows, horizon: float, distance: float, speed: float
+    ) -> LosState:
         target = min(max(round(horizon / STEP), 0), STEPS - 1)
         shares = _shares(shadows.by_tracks.blockers, shadows.are_moving, shadows.by_scene.blockers, target)
-        cut, coming = (
-            self._present(time, shares[:, _NOW].tolist(), distance),
-            self._coming(time, shares, speed),
+        cut, onset = (
+            self._cut_probability(time, shares[:, _NOW].tolist(), distance),
+            self._onset_probability(time, shares, speed),
         )
         beginning, ending = shares[:, _BEGINS:].sum(axis=0).tolist()
         unforeseen = _UNFORESEEN_RATE * horizon
-        begins = (1 - cut) * min(beginning + unforeseen * coming, coming)
+        begins = (1 - cut) * min(beginning + unforeseen * onset, onset)
         ends = cut * min(_FORESEEN_END * ending + unforeseen, 1.0)
-        chance = cut + (1 - cut) * coming
+        chance = cut + (1 - cut) * onset
         timing = _timing(shadows, is_cut=bool(cut > LIKELY)) if chance >= UNLIKELY else ()
-        return Sight(Blockage(1 - cut - begins + ends, chance, *timing), cut, begins, ends)
+        return LosState(Blockage(1 - cut - begins + ends, chance, *timing), cut, begins, ends)
 
-    def _present(self, time: float, now: list[float], distance: float) -> float:
+    def _cut_probability(self, time: float, now: list[float], distance: float) -> float:
         features = [1.0, *now, self._csi.at(time), self._shadow.at(time), min(distance, _FARTHEST) / _RANGE]
-        without, with_reports = _PRESENT.dot(features).tolist()
+        without, with_reports = _CUT_NOW.dot(features).tolist()
         self.unreported, weight = _logistic(without), self._loss.weight(time)
         losses = _LAST_LOSS * self._loss.last + _RECENT_LOSS * self._loss.mean
         return _logistic((1 - weight) * without + weight * (with_reports + losses))
 
-    def _coming(self, time: float, shares: Array, speed: float) -> float:
+    def _onset_probability(self, time: float, shares: Array, speed: float) -> float:
         """What has long cut a link that is clear is a wrong shape. What has just begun to may be early."""
         elapsed, self._time = abs(time - self._time), time
         moving, standing, scene = shares.tolist()
@@ -121,9 +123,9 @@ class LineOfSight:
         can_begin = max(own, moving[_WITHIN] / max(by_tracks[_WITHIN], 1 / DRAWS)), own
         for kind, cuts in enumerate((by_tracks, scene)):
             self._lasting[kind] -= math.expm1(-elapsed / _LASTING_TIME) * (cuts[_NOW] - self._lasting[kind])
-            news = max(cuts[_WITHIN] - self._lasting[kind], 0) * can_begin[kind]
-            self._news[kind] -= math.expm1(-elapsed / _NEWS_TIME) * (news - self._news[kind])
-        return _logistic(_COMING.dot([1.0, *self._news, max(own, moving[_WITHIN])]))
+            new_cuts = max(cuts[_WITHIN] - self._lasting[kind], 0) * can_begin[kind]
+            self._new_cuts[kind] -= math.expm1(-elapsed / _NEW_CUT_TIME) * (new_cuts - self._new_cuts[kind])
+        return _logistic(_ONSET.dot([1.0, *self._new_cuts, max(own, moving[_WITHIN])]))
 
 
 def _logistic(log_odds: float) -> float:

@@ -17,6 +17,7 @@ from som_ros.world.tracker.installation import REPORT
 from som_ros.world.tracker.knocks import Knock, turn_columns
 from som_ros.world.tracker.tracker import Tracker
 
+_INFORMATIVE = 0.8  # The share of the prior variance under which a report counts as a measurement.
 _FLOOR = 0.02  # Of the full gain. No real array has its nominal nulls.
 _LEVEL_NOISE, _PATTERN_ERROR = 1.0, 0.15  # dB, and dB for each dB under a beam's peak
 _REACH, _STEPS_PER_BEAM = 3.2, 16  # deviations about the forecast that are tried, and how finely
@@ -87,7 +88,7 @@ class Reports:
             left = (
                 shares @ (steps[axis] - mean) ** 2 + np.diff(steps[axis][:2])[0] ** 2 / 12
             )  # of the prior's variance
-            if left < 0.8:
+            if left < _INFORMATIVE:
                 sines[axis] += spreads[axis] * mean / (1 - left)
                 variances[axis] = spreads[axis] ** 2 * left / (1 - left)
         perfect = (_LEVEL_NOISE + _PATTERN_ERROR * (powers_db.max() - powers_db)) ** -2.0

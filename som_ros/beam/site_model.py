@@ -17,6 +17,7 @@ from som_ros.beam.neighbours import Neighbours
 from som_ros.core.geometry import Array
 from som_ros.core.messages import CameraFeatures
 
+_BUMP_SHARPNESS = 6.4  # One over a basis function's deviation, in shares of the codebook.
 CELLS = 8  # of the patterns' grid, in one beam
 TWINS = {"motion": "place", "all": "box"}  # Each regressor that takes a velocity, and a plainer one.
 _BUMPS = 6
@@ -74,7 +75,9 @@ class Regressor(NamedTuple):
         return np.column_stack([kernel, scaled, np.ones(len(rows))])
 
     def spread_basis(self, rows: Array, places: Array) -> Array:
-        bumps = np.exp(-0.5 * ((places[:, None] / self.beams - np.linspace(0, 1, _BUMPS)) * 6.4) ** 2)
+        bumps = np.exp(
+            -0.5 * ((places[:, None] / self.beams - np.linspace(0, 1, _BUMPS)) * _BUMP_SHARPNESS) ** 2
+        )
         across = np.clip((rows[:, 0] - self.mean[0]) / self.deviation[0], -3, 3)
         return np.column_stack([bumps, across, np.ones(len(rows))])
 

@@ -38,9 +38,17 @@ from som_ros.radio.codebook import Codebook, Ranking, ranking
 _JITTER = 0.5  # beams by which the peak moves from one sweep to the next, for no cause that we see
 _WIN = 5.0  # dB of mean loss that always picking the best beam is worth
 _BROAD_WIN = 1.0  # dB; the same under the neighbours' broad belief. Chosen on DeepSense's scenarios 1 and 3.
-_COVERING = 3
+_COVERING = 3  # beams that are chosen together, as a radio probes so many
 _OFF_ROAD = 15.0  # m
-_DOUBTFUL = 0.15
+_AMBIGUOUS_BOX = 0.15  # The chance of a wrong box from which the beam is degraded.
+_INTERVAL, _INTERVAL_WIDTH = (0.025, 0.975), 2 * 1.96  # the 95% interval's quantiles, and its deviations
+_TIE = 1e-3  # dB for a beam's own chance, for when it saves no loss
+# These were chosen on DeepSense's scenarios.
+_REPORT_NOISE, _PATTERN_SHARE = 0.3, 0.25  # dB in a reported power, and the share of its pattern's deviation
+_BOX_ODDS = 0.05, 50  # The least and the most by which reports change the odds of a wrong box.
+_NEAR_BOX, _NEAR_BOX_GROWTH = 0.02, 0.2  # The chance of one at the position, and what AGREEING apart adds.
+_MOTION_ERROR = 0.2  # of the beams that a vehicle has crossed since its box
+_JITTER_SHARE = 0.75  # of _JITTER that blurs a belief
 _DISAGREEING = Reason(ReasonCode.AMBIGUOUS, "its box and its position disagree")
 _FAR_BOX = (
     0.4  # The chance that a box far from the position is another's. It followed DeepSense's scenario 5.
@@ -48,12 +56,12 @@ _FAR_BOX = (
 _OLDEST_BOX_NS = NANOSECONDS // 4
 
 
-class _Guess(NamedTuple):
+class _Hypothesis(NamedTuple):
     place: float
     scale: float
     where: Whereabouts
     boxed: bool
-    doubt: float = 0.0  # The chance that the box is another vehicle's.
+    wrong_box: float = 0.0  # The chance that the box is another vehicle's.
 
 
 class _Frame(NamedTuple):
@@ -67,7 +75,7 @@ class _Frame(NamedTuple):
 class _Belief(NamedTuple):
     places: Array  # in order
     chances: Array
-    doubt: float  # The chance that the box is another vehicle's.
+    wrong_box: float  # The chance that the box is another vehicle's.
     broad: float  # The neighbours' share.
 
 
@@ -109,52 +117,58 @@ class Sweeps(BeamScheme):
         beams, powers_db = strongest(report)
         patterns, columns = self._model.patterns, self._codebook.places[self._codebook.columns(beams)]
         evidence = []
-        for guess in self._guesses(report.vehicle_id, report.stamp_ns, report.stamp_ns):
-            rows = np.ix_(patterns.cells(guess.place + guess.scale * ERRORS), columns)
-            fit = likelihood(powers_db, patterns.losses[rows], np.hypot(0.3, patterns.deviations[rows] / 4))
-            offsets = self._offsets[guess.boxed]
-            evidence.append(offsets.update(report.vehicle_id, report.stamp_ns, _jittered(fit, guess)))
-        self._odds[report.vehicle_id] = float(np.clip(evidence[0] / max(evidence[-1], 1e-300), 0.05, 50))
+        for hypothesis in self._hypotheses(report.vehicle_id, report.stamp_ns, report.stamp_ns):
+            rows = np.ix_(patterns.cells(hypothesis.place + hypothesis.scale * ERRORS), columns)
+            fit = likelihood(
+                powers_db,
+                patterns.losses[rows],
+                np.hypot(_REPORT_NOISE, _PATTERN_SHARE * patterns.deviations[rows]),
+            )
+            offsets = self._offsets[hypothesis.boxed]
+            evidence.append(offsets.update(report.vehicle_id, report.stamp_ns, _jittered(fit, hypothesis)))
+        self._odds[report.vehicle_id] = float(np.clip(evidence[0] / max(evidence[-1], 1e-300), *_BOX_ODDS))
 
-    def _belief(self, vehicle_id: str, guesses: list[_Guess], target_ns: int) -> _Belief:
-        offsets, doubt = self._offsets, guesses[-1].doubt
-        odds = doubt * self._odds.get(vehicle_id, 1.0) ** offsets[-1].trust(vehicle_id, target_ns)
-        doubt, places, chances = odds / (odds + 1 - doubt), [], []
+    def _belief(self, vehicle_id: str, hypotheses: list[_Hypothesis], target_ns: int) -> _Belief:
+        offsets, wrong_box = self._offsets, hypotheses[-1].wrong_box
+        odds = wrong_box * self._odds.get(vehicle_id, 1.0) ** offsets[-1].trust(vehicle_id, target_ns)
+        wrong_box, places, chances = odds / (odds + 1 - wrong_box), [], []
         # The neighbours speak where there is no box, and reports hold less than half of the belief.
         broad, untold = 0.0, 1 - 2 * offsets[0].trust(vehicle_id, target_ns)
-        if untold > 0 and not guesses[-1].boxed:
+        if untold > 0 and not hypotheses[-1].boxed:
             places.append(self._model.patterns.grid)
-            chances.append(untold * self._model.from_neighbours(guesses[0].where))
+            chances.append(untold * self._model.from_neighbours(hypotheses[0].where))
             broad = chances[0].sum()
-        for guess, share in zip(guesses[::-1], (1 - doubt, doubt), strict=False):
-            belief = np.maximum(offsets[guess.boxed].at(vehicle_id, target_ns) - broad * PRIOR, 0)
-            if offsets[guess.boxed].trust(vehicle_id, target_ns):  # The prior's scale has the jitter in it.
-                belief = _jittered(belief, guess)
-            places.append(guess.place + guess.scale * ERRORS)
+        for hypothesis, share in zip(hypotheses[::-1], (1 - wrong_box, wrong_box), strict=False):
+            belief = np.maximum(offsets[hypothesis.boxed].at(vehicle_id, target_ns) - broad * PRIOR, 0)
+            if offsets[hypothesis.boxed].trust(
+                vehicle_id, target_ns
+            ):  # The prior's scale has the jitter in it.
+                belief = _jittered(belief, hypothesis)
+            places.append(hypothesis.place + hypothesis.scale * ERRORS)
             chances.append(share * (1 - broad) * belief / belief.sum())
         order = np.argsort(np.concatenate(places))
-        return _Belief(np.concatenate(places)[order], np.concatenate(chances)[order], doubt, broad)
+        return _Belief(np.concatenate(places)[order], np.concatenate(chances)[order], wrong_box, broad)
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
-        guesses = self._guesses(vehicle_id, stamp_ns, target_ns)
-        guess, belief = guesses[-1], self._belief(vehicle_id, guesses, target_ns)
-        low, middle, high = quantiles(belief.chances, belief.places, [0.025, 0.5, 0.975])
+        hypotheses = self._hypotheses(vehicle_id, stamp_ns, target_ns)
+        hypothesis, belief = hypotheses[-1], self._belief(vehicle_id, hypotheses, target_ns)
+        low, middle, high = quantiles(belief.chances, belief.places, [_INTERVAL[0], 0.5, _INTERVAL[1]])
         beams = np.arange(len(self._ids))
         pitch = np.interp(middle, beams, np.gradient(self._angles))
-        usual = guess.scale * np.ptp(quantiles(PRIOR, ERRORS, [0.025, 0.975]))
-        told = self._offsets[guess.boxed].trust(vehicle_id, target_ns) * (
+        usual = hypothesis.scale * np.ptp(quantiles(PRIOR, ERRORS, [*_INTERVAL]))
+        told = self._offsets[hypothesis.boxed].trust(vehicle_id, target_ns) * (
             1 - min((high - low) / usual, 1) ** 2
         )
-        weights = np.array([0, guess.boxed * (1 - told), 0, (not guess.boxed) * (1 - told), told])
-        velocity = guess.where.velocity
+        weights = np.array([0, hypothesis.boxed * (1 - told), 0, (not hypothesis.boxed) * (1 - told), told])
+        velocity = hypothesis.where.velocity
         return Estimate(
             angle=float(np.interp(middle, beams, self._angles)),
-            angle_std=float((high - low) / 3.92 * pitch),
-            position=np.append(guess.where.place, self.rsu.road_height + USUAL_HEIGHT),
+            angle_std=float((high - low) / _INTERVAL_WIDTH * pitch),
+            position=np.append(hypothesis.where.place, self.rsu.road_height + USUAL_HEIGHT),
             velocity=np.full(3, np.nan) if velocity is None else np.append(velocity, 0),
             weights=weights,
-            missing=("camera",) if self._knows_boxes and not guess.boxed else (),
-            reason=_DISAGREEING if belief.doubt > _DOUBTFUL else NO_REASON,
+            missing=("camera",) if self._knows_boxes and not hypothesis.boxed else (),
+            reason=_DISAGREEING if belief.wrong_box > _AMBIGUOUS_BOX else NO_REASON,
             ranking=self._rank(belief),
         )
 
@@ -196,20 +210,23 @@ class Sweeps(BeamScheme):
         )
         return Claim(apart, (low < places) & (places < high))
 
-    def _guesses(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> list[_Guess]:
+    def _hypotheses(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> list[_Hypothesis]:
         """From the position alone, then with the vehicle's box if it has one."""
         where, frame = self._where(vehicle_id, stamp_ns, target_ns), self._frame_at(stamp_ns)
-        alone = _Guess(*self._model.from_position(where), where, boxed=False)
+        alone = _Hypothesis(*self._model.from_position(where), where, boxed=False)
         if frame is None or (box := frame.owners.boxes.get(vehicle_id)) is None:
             return [alone]
         then = self._fixes[vehicle_id].at(stamp_ns, frame.stamp_ns)
         expected, spread = alone[:2] if frame.stamp_ns == target_ns else self._model.from_position(then)
-        place, scale, doubt = frame.places[box], frame.scales[box], _FAR_BOX
+        place, scale, wrong_box = frame.places[box], frame.scales[box], _FAR_BOX
         if (apart := abs(place - expected) / spread) < AGREEING:  # Or else the position must not pull.
             place, scale = self._model.refined("all", then, frame.boxes[box], place, scale)
-            doubt = 0.02 + 0.2 * (apart / AGREEING) ** 2
+            wrong_box = _NEAR_BOX + _NEAR_BOX_GROWTH * (apart / AGREEING) ** 2
         moved = alone.place - expected
-        return [alone, _Guess(place + moved, np.hypot(scale, moved / 5), where, True, doubt)]
+        return [
+            alone,
+            _Hypothesis(place + moved, np.hypot(scale, _MOTION_ERROR * moved), where, True, wrong_box),
+        ]
 
     def _rank(self, belief: _Belief) -> Ranking:
         """The best single beam, then those that most cut the loss of the best so far, then the likeliest."""
@@ -220,15 +237,15 @@ class Sweeps(BeamScheme):
         order = [int(np.argmax(win * chances - belief.chances @ losses))]
         while len(order) < min(_COVERING, len(chances)):
             least = np.minimum(losses[:, order].min(axis=1, keepdims=True), losses)
-            left = belief.chances @ least - 1e-3 * chances
+            left = belief.chances @ least - _TIE * chances
             left[order] = np.inf
             order.append(int(np.argmin(left)))
         order += [beam for beam in np.argsort(-chances).tolist() if beam not in order]
         return ranking(self._ids[order], chances[order])
 
 
-def _jittered(values: Array, guess: _Guess) -> Array:
-    return blurred(values, 0.75 * _JITTER / guess.scale / CELL)
+def _jittered(values: Array, hypothesis: _Hypothesis) -> Array:
+    return blurred(values, _JITTER_SHARE * _JITTER / hypothesis.scale / CELL)
 
 
 @cache

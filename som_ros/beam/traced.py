@@ -25,11 +25,11 @@ from pathlib import Path
 import numpy as np
 
 from som_ros.beam.geometric import Geometric
-from som_ros.beam.indirect import Surfaces
+from som_ros.beam.indirect import SurfaceBiases
 from som_ros.beam.link import Link, Sounding
-from som_ros.beam.moment import Moment
-from som_ros.beam.reference import Reference
+from som_ros.beam.report_offset import ReportOffset
 from som_ros.beam.scheme import Estimate
+from som_ros.beam.snapshot import Snapshot
 from som_ros.beam.street import Street
 from som_ros.beam.traffic import traffic_of, with_neighbours
 from som_ros.beam.warm_up import compile_paths
@@ -47,12 +47,16 @@ from som_ros.world.tracker.installation import BEAM_ARRAY, REPORT
 from som_ros.world.tracker.listing import tracks_and_rows
 from som_ros.world.tracker.update import OFFSET
 
-_SAME_MOMENT_NS = 45_000_000  # Links this close in time share a moment. Traffic moves half a metre.
+_SAME_SNAPSHOT_NS = 45_000_000  # Links this close in time share a snapshot. Traffic moves half a metre.
 _RETRACE, _RETRACE_A_LINK = 0.09, 0.004  # s between one link's traces: at least, and for each link served
-_WATCHING = 1.0  # s after its last frame, for which a sensor shows the blockers or a neighbour's tracks hold
-_ECHOING = 0.5  # The chance of a cut from which a report's beams may be on an echo, and would drag the track.
+_FRAME_LASTS = (
+    1.0  # s after its last frame, for which a sensor shows the blockers or a neighbour's tracks hold
+)
+_REFLECTED_REPORTS = (
+    0.5  # The chance of a cut from which a report's beams may be on an echo, and would drag the track.
+)
 _CUT = Reason(ReasonCode.BLOCKED, "the line of sight is probably cut: steer by beams, not by angle")
-_BLIND = "no camera, depth, LiDAR or detector shows them, so no path is said to be clear"
+_NO_BLOCKERS_SEEN = "no camera, depth, LiDAR or detector shows them, so no path is said to be clear"
 
 
 class Traced(Geometric):
@@ -64,35 +68,42 @@ class Traced(Geometric):
         array = self.rsu.beam_array
         self._codebook, self._street = Codebook.of(array), Street(self.tracker.installation, array.carrier)
         self._patterns = patterns_of(array, self._codebook)
-        self._surfaces, self._reference = Surfaces(), Reference()
+        self._surfaces, self._report_offset = SurfaceBiases(), ReportOffset()
         self._links: dict[str, Link] = {}
         self._neighbours: dict[str, Tracks] = {}
-        self._moment: Moment | None = None
+        self._snapshot: Snapshot | None = None
 
     def predict(self, vehicle_id: str, stamp_ns: int, target_ns: int) -> Estimate:
+        """Forecast the antenna and its line of sight, trace reflections if they matter, and rank."""
         antenna, now = super().predict(vehicle_id, stamp_ns, target_ns), self.time_of(stamp_ns)
-        is_placed = math.isfinite(sum(antenna.position.tolist()) + antenna.angle_std + antenna.elevation_std)
-        if not is_placed or not (moment := self._moment_for(vehicle_id, stamp_ns, target_ns)):
+        has_position = math.isfinite(
+            sum(antenna.position.tolist()) + antenna.angle_std + antenna.elevation_std
+        )
+        if not has_position or not (snapshot := self._snapshot_for(vehicle_id, stamp_ns, target_ns)):
             return antenna
-        if not (link := self._links.get(vehicle_id)):
-            link = self._links[vehicle_id] = Link(
-                vehicle_id, self._codebook, self._patterns, self._surfaces, self._reference
-            )
-        link.drive(self.time_of(target_ns), math.hypot(*antenna.velocity))
-        if link.moment is not moment:
-            link.line.see(now, self.share_in_sight(vehicle_id, now))
-            link.look(moment, now, self._range(antenna.position), sees_blockers=self._sees_blockers())
+        link, distance = self._link(vehicle_id), self._range(antenna.position)
+        link.advance(self.time_of(target_ns), math.hypot(*antenna.velocity.tolist()))
+        if link.snapshot is not snapshot:
+            link.los_filter.add_ray_share(now, self.share_in_sight(vehicle_id, now))
+            link.forecast_blockage(snapshot, now, distance, sees_blockers=self._sees_blockers())
         if link.needs_trace(max(_RETRACE, _RETRACE_A_LINK * len(self._links))):
-            link.trace(moment, antenna, self._heard(link.recent_sounding(now), antenna.position))
-        (ranking, powers), blockage = link.rank(antenna), link.sight.blockage
+            link.trace(snapshot, antenna, self._csi_paths(link.recent_sounding(now), antenna.position))
+        (ranking, powers), blockage = link.rank(antenna), link.los.blockage
         return replace(
             antenna,
             ranking=ranking,
-            gains_db=powers.means_db[: len(ranking.beams)] + self._free_space_db(antenna.position),
+            gains_db=powers.means_db[: len(ranking.beams)] + self._free_space_db(distance),
             gain_stds_db=powers.deviations_db[: len(ranking.beams)],
             reason=joined([antenna.reason, _CUT]) if blockage.los_probability < LIKELY else antenna.reason,
             **blockage._asdict(),
         )
+
+    def _link(self, name: str) -> Link:
+        if name not in self._links:
+            self._links[name] = Link(
+                name, self._codebook, self._patterns, self._surfaces, self._report_offset
+            )
+        return self._links[name]
 
     def sense(self, sensor: str, message: Stamped) -> None:
         super().sense(sensor, message)
@@ -100,7 +111,7 @@ class Traced(Geometric):
             return
         if (link := self._links.get(message.vehicle_id)) and (path := direct_path(message.paths)):
             time = self.time_of(message.stamp_ns, sensor)
-            link.line.hear(time, path.clear_odds)
+            link.los_filter.add_csi(time, path.clear_odds)
             link.sounding = None if has_aliases(message) else Sounding(sensor, time, message.paths)
 
     def report(self, report: BeamReport) -> None:
@@ -108,9 +119,9 @@ class Traced(Geometric):
         link = self._links.get(name) if name in self.tracker.identities.vehicles else None
         if link and len(report.beams) >= (1 if report.absolute else 2):
             antenna = self.tracker.forecast(name, time)
-            powers_db = report.powers_db - self._free_space_db(antenna.position)
+            powers_db = report.powers_db - self._free_space_db(self._range(antenna.position))
             link.report(time, np.sin(antenna.angles), report.beams, powers_db, absolute=report.absolute)
-        if len(report.beams) > 1 and not (link and link.sight.cut > _ECHOING):
+        if len(report.beams) > 1 and not (link and link.los.cut > _REFLECTED_REPORTS):
             super().report(report)
 
     def survey(self, sensor: str, scan: LidarFeatures) -> None:
@@ -124,32 +135,32 @@ class Traced(Geometric):
         self._links.pop(vehicle_id, None)
 
     def estimates(self) -> dict[str, str]:
-        found = super().estimates() | ({} if self._sees_blockers() else {"blockers": _BLIND})
-        offset_db = self._reference.offset_db
+        found = super().estimates() | ({} if self._sees_blockers() else {"blockers": _NO_BLOCKERS_SEEN})
+        offset_db = self._report_offset.offset_db
         return found | ({"report offset": f"{offset_db:+.1f} dB"} if offset_db else {})
 
-    def _moment_for(self, name: str, stamp_ns: int, target_ns: int) -> Moment | None:
+    def _snapshot_for(self, name: str, stamp_ns: int, target_ns: int) -> Snapshot | None:
         """None if the vehicle is not among the listed tracks."""
-        moment = self._moment
-        if not (moment and abs(stamp_ns - moment.stamp_ns) < _SAME_MOMENT_NS and moment.has(name)):
-            moment = self._moment = self._new_moment(stamp_ns, target_ns)
-        return moment if moment.has(name) else None
+        snapshot = self._snapshot
+        if not (snapshot and abs(stamp_ns - snapshot.stamp_ns) < _SAME_SNAPSHOT_NS and snapshot.has(name)):
+            snapshot = self._snapshot = self._new_snapshot(stamp_ns, target_ns)
+        return snapshot if snapshot.has(name) else None
 
-    def _new_moment(self, stamp_ns: int, target_ns: int) -> Moment:
+    def _new_snapshot(self, stamp_ns: int, target_ns: int) -> Snapshot:
         self._street.forget_gone(stamp_ns)
         tracker, time, placing = self.tracker, self.time_of(stamp_ns), self._street.placing()
         tracks, rows = tracks_and_rows(tracker, time, stamp_ns, "")
         traffic = traffic_of(tracks, dynamics_of(tracker.bank, rows, time), placing)
         for pole, theirs in list(self._neighbours.items()):
-            if abs(age := (stamp_ns - theirs.stamp_ns) / NANOSECONDS) < _WATCHING:
+            if abs(age := (stamp_ns - theirs.stamp_ns) / NANOSECONDS) < _FRAME_LASTS:
                 traffic = with_neighbours(traffic, theirs, age, tracker.road.terrain, placing)
             else:
                 del self._neighbours[pole]
         array = tracker.installation.observer(BEAM_ARRAY)
         pose = placing.points(array.origin), placing.turn @ array.axes
-        return Moment(self._street, traffic, stamp_ns, target_ns, pose)
+        return Snapshot(self._street, traffic, stamp_ns, target_ns, pose)
 
-    def _heard(self, sounding: Sounding | None, antenna: Array) -> Array:
+    def _csi_paths(self, sounding: Sounding | None, antenna: Array) -> Array:
         """Its paths, as `IndirectPower` takes them. They are taken to rise as the direct one does."""
         if not sounding:
             return np.zeros((0, 4))
@@ -165,12 +176,12 @@ class Traced(Geometric):
         )
 
     def _sees_blockers(self) -> bool:
-        return any(self.tracker.time - time < _WATCHING for time in self.tracker.frame_times.values())
+        return any(self.tracker.time - time < _FRAME_LASTS for time in self.tracker.frame_times.values())
 
     def _range(self, antenna: Array) -> float:
-        return math.dist(antenna, self.tracker.installation.observer(BEAM_ARRAY).origin)
+        return math.dist(antenna.tolist(), self.tracker.installation.observer(BEAM_ARRAY).origin.tolist())
 
-    def _free_space_db(self, antenna: Array) -> float:
+    def _free_space_db(self, distance: float) -> float:
         """On a matched beam, as the radio would report it."""
-        gain = self.rsu.beam_array.antennas * self._street.free_space(self._range(antenna))
-        return 10 * math.log10(gain) + self._reference.offset_db
+        gain = self.rsu.beam_array.antennas * self._street.free_space(distance)
+        return 10 * math.log10(gain) + self._report_offset.offset_db

@@ -6,11 +6,11 @@ from functools import cache
 
 import numpy as np
 
-from som_ros.beam.direct_level import Clock
-from som_ros.beam.indirect import Surfaces
-from som_ros.beam.line_of_sight import LineOfSight
+from som_ros.beam.direct_level import Progress
+from som_ros.beam.indirect import SurfaceBiases
+from som_ros.beam.line_of_sight import LosFilter
 from som_ros.beam.link_power import LinkPower
-from som_ros.beam.moment import Moment
+from som_ros.beam.snapshot import Snapshot
 from som_ros.beam.street import Street
 from som_ros.beam.traffic import traffic_of, with_neighbours
 from som_ros.core.messages import Tracks
@@ -44,9 +44,9 @@ def compile_paths() -> None:
     dynamics_of(tracker.bank, np.zeros(0, np.int64), 0.0)
     traffic = traffic_of(tracks, np.zeros(3, DYNAMICS), street.placing())
     traffic = with_neighbours(traffic, tracks, 0.0, tracker.road.terrain, street.placing())
-    moment = Moment(street, traffic, 0, 0, (np.array(array.position), np.eye(3)))
-    sight = LineOfSight().forecast(0.0, moment.shadows("car"), 0.0, 30.0, 1.0)
-    power, direct = LinkPower(patterns_of(array, Codebook.of(array)), Surfaces()), np.zeros(2)
-    power.indirect.update(0.0, direct, moment.departures("car"), np.zeros((0, 4)))
-    columns = power.expect(Clock(0.0, 0.0), sight, direct, (1.0, 1.0)).columns
-    power.report(Clock(0.0, 0.0), sight, direct, columns, np.zeros(len(columns)), absolute=True)
+    snapshot = Snapshot(street, traffic, 0, 0, (np.array(array.position), np.eye(3)))
+    los = LosFilter().forecast(0.0, snapshot.shadows("car"), 0.0, 30.0, 1.0)
+    power, direct = LinkPower(patterns_of(array, Codebook.of(array)), SurfaceBiases()), np.zeros(2)
+    power.indirect.update(0.0, direct, snapshot.departures("car"), np.zeros((0, 4)))
+    columns = power.expect(Progress(0.0, 0.0), los, direct, (1.0, 1.0)).columns
+    power.report(Progress(0.0, 0.0), los, direct, columns, np.zeros(len(columns)), absolute=True)

@@ -19,6 +19,8 @@ from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import CameraInfo
 from som_ros.core.settings import Settings
 
+_WIDEST, _NARROWEST = 0.05, 50  # focal lengths over the image's size: views of 169 and 1.1 degrees
+_LARGEST_COEFFICIENT = 1e4  # of distortion; a rational model's reach some hundreds
 _MODELS = {"": 5, "plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}  # and their coefficients
 _CENTRED = 0.1  # A lens's axis is within this share of half the image from its middle.
 _MOST_STRETCH = 2.0  # Halfway to the edge; a fisheye of 220 degrees has 1.5.
@@ -48,10 +50,12 @@ def calibration_at(
     info = info.rectified() if settings.rectified else info
     size = max(info.width, info.height)
     focal, centre = info.intrinsics[:2], info.intrinsics[2:]
-    if not ((focal > 0.05 * size) & (focal < 50 * size) & (np.abs(centre - size / 2) < size)).all():
+    if not (
+        (focal > _WIDEST * size) & (focal < _NARROWEST * size) & (np.abs(centre - size / 2) < size)
+    ).all():
         raise _LensError("no calibration: camera_info has no focal length, or an absurd one or centre")
     count = _MODELS.get(info.model, 0)
-    if info.distortion[count:].any() or not (np.abs(info.distortion) < 1e4).all():
+    if info.distortion[count:].any() or not (np.abs(info.distortion) < _LARGEST_COEFFICIENT).all():
         raise _LensError(f"camera_info's distortion is not that of {', '.join(filter(None, _MODELS))}")
     _check_scale(info)
     width, height = image_size or (info.width, info.height)

@@ -31,6 +31,8 @@ from som_ros.radio.panel_paths import PanelResolver
 from som_ros.radio.paths import ResolvedPaths, resolve_paths
 from som_ros.radio.silence import SilenceWatch
 
+_CARRIER_TOLERANCE = 0.02  # of the site file's. Another channel of its band shifts a sine by no more.
+_WIDEST_OFFSET = 0.2  # of the carrier. A larger one is an absolute frequency.
 _LARGE = 1e150  # Its square is still finite.
 _NOISE_PEAK = 3.0  # A path must stand this far above the highest peak that noise would give.
 
@@ -218,9 +220,9 @@ class CsiFrontend:
             raise SomError(
                 f"the CSI has {csi.response.size} values for {count} subcarriers and {csi.antennas} antennas"
             )
-        if not abs(csi.carrier / array.carrier - 1) < 0.02:
+        if not abs(csi.carrier / array.carrier - 1) < _CARRIER_TOLERANCE:
             raise SomError(f"the CSI is at {csi.carrier:g} Hz, the site's array at {array.carrier:g} Hz")
-        is_near = np.abs(csi.subcarriers).max() < 0.2 * array.carrier
+        is_near = np.abs(csi.subcarriers).max() < _WIDEST_OFFSET * array.carrier
         if not is_near or not (grid := delay_grid(csi.subcarriers, csi.antennas)).is_distinct:
             raise SomError("the CSI's subcarriers must be distinct offsets from the carrier, in Hz")
         if not np.isfinite(csi.response).all():

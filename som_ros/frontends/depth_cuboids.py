@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -38,7 +39,7 @@ _CANDIDATE = np.dtype(
 
 def vehicle_fields(
     found: Outlined, points: Array, depth: Array, nearer: Array, cut: float
-) -> dict[str, Array]:
+) -> dict[str, Any]:
     """Of msg/DepthFeatures.msg. `points` are (3, pixels) from the sensor, and depth ends at `cut`."""
     (ground, bottoms, tops), noise, origin = (
         found.fields["levels"].T,

@@ -76,7 +76,8 @@ def _bends(codes: Array) -> tuple[Array, Array]:
         for column in range(_SPAN, len(row) - _SPAN, _SPAN):
             left, middle, right = np.int32(row[column - _SPAN]), row[column], row[column + _SPAN]
             depths[count], bends[count] = middle, abs(left + right - 2 * middle)
-            count += min(left, middle, right) > 0 and max(left, middle, right) < _BEYOND
+            if min(left, middle, right) > 0 and max(left, middle, right) < _BEYOND:
+                count += 1
     return depths[:count], bends[:count]
 
 

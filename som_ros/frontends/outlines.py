@@ -18,6 +18,7 @@ from som_ros.frontends.ground import Relief, fit_relief
 from som_ros.frontends.segments import Segmenter
 from som_ros.frontends.shadows import Shadows, is_unhidden, shadows_of
 
+_HANGING_WEIGHT = 0.1  # of the returns of what hangs, when there are too many objects
 _CLEARANCE = 0.3  # m over the ground, up to which a return is a kerb's or the road's
 _NOISE_MARGIN = 3.0  # deviations of a return's height by which it must clear that too
 _GROUND_POINTS = 400
@@ -63,7 +64,7 @@ class Outliner:
         counts, vertices, levels, noise, free = _describe(rays, heights, order, starts, shadows)
 
         # If there are too many, the small and the hanging give way.
-        worth = np.diff(starts) * np.where(levels[:, 1] < _HANGING, 1.0, 0.1) * (counts > 0)
+        worth = np.diff(starts) * np.where(levels[:, 1] < _HANGING, 1.0, _HANGING_WEIGHT) * (counts > 0)
         kept = np.sort(np.argsort(-worth, kind="stable")[: min(np.count_nonzero(worth), MAX_OBJECTS)])
         levels[:, 0] += origin[2]
         fields = {

@@ -10,7 +10,6 @@ import dataclasses
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cache
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -153,7 +152,6 @@ def _header(message: Any) -> Fields:
     }
 
 
-@cache
 def _own_fields(kind: type[Stamped]) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(kind) if field.name not in ("stamp_ns", "frame")]
 

@@ -6,7 +6,7 @@ from helpers import changed, ns, scan, wall
 from traffic import EXACT, Car, Pole, passing
 
 from som_ros.beam.geometric import Geometric
-from som_ros.beam.indirect import Surfaces
+from som_ros.beam.indirect import SurfaceBiases
 from som_ros.beam.traced import Traced
 from som_ros.core.messages import BeamReport, CsiFeatures
 from som_ros.core.reasons import ReasonCode
@@ -170,11 +170,11 @@ def test_the_reference_of_absolute_reports_is_learned_from_clear_links(offset_db
 
 
 def test_a_mark_on_a_surface_is_bounded_and_fades():
-    surfaces, ids = Surfaces(), np.array([7, 8])
+    surfaces, ids = SurfaceBiases(), np.array([7, 8])
     for _ in range(100):
-        surfaces.mark(7, 0.0, -20.0)
-    assert surfaces.marks_db(ids, 0.0).tolist() == [-15, 0]
-    assert surfaces.marks_db(ids, 600.0) == pytest.approx([0, 0], abs=0.01)
+        surfaces.learn(7, 0.0, -20.0)
+    assert surfaces.biases_db(ids, 0.0).tolist() == [-15, 0]
+    assert surfaces.biases_db(ids, 600.0) == pytest.approx([0, 0], abs=0.01)
 
 
 def test_an_echo_in_the_csi_is_probed_in_a_shadow():

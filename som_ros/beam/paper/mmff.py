@@ -26,6 +26,7 @@ from som_ros.radio.arrays import angle_to, dft_sines
 from som_ros.radio.direct_path import has_aliases
 from som_ros.radio.jumps import JUMPING
 
+_RIVAL_SCORE = 0.7  # The share of the best score from which a box may be the vehicle's.
 VARIANTS = {
     "mmff": SENSORS,
     "mmff-no-awln": SENSORS,
@@ -96,7 +97,9 @@ class FrameInputs:
         rays = info.rays((features.boxes[:, :2] + features.boxes[:, 2:]) / 2) @ self._rsu.camera.pose.matrix.T
         sines = rays @ self._rsu.need_csi_array().pose.matrix[:, 1] / np.linalg.norm(rays, axis=1)
         major = dft_sines(len(csi.beam_energy))[np.argmax(csi.beam_energy)]
-        return int(np.argmin(np.abs(sines - major) + (features.scores < 0.7 * features.scores.max()) * 2))
+        return int(
+            np.argmin(np.abs(sines - major) + (features.scores < _RIVAL_SCORE * features.scores.max()) * 2)
+        )
 
 
 def angle_from_above(rsu: Rsu, place: Array, height: float) -> float:

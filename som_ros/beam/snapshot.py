@@ -37,7 +37,7 @@ class Departures(NamedTuple):
     rows: Array  # (p,) among those
 
 
-class Moment:
+class Snapshot:
     def __init__(
         self, street: Street, traffic: Traffic, stamp_ns: int, target_ns: int, array: tuple[Array, Array]
     ) -> None:

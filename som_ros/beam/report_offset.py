@@ -14,7 +14,7 @@ _LONGEST = 3.0  # m for which one report counts
 _USUAL_DB = 1.0  # The median direct level in line of sight, at validation junctions: a roof's echo adds.
 
 
-class Reference:
+class ReportOffset:
     """A running median of the direct level, over all links that are clear by other evidence."""
 
     def __init__(self) -> None:
