@@ -27,8 +27,9 @@ from som_ros.radio.jumps import AMBIGUOUS, JUMPING, JumpWatch
 from som_ros.radio.layout import LayoutWatch
 from som_ros.radio.nulls import occupied
 from som_ros.radio.panel import Panel
-from som_ros.radio.panel_paths import PanelResolver
-from som_ros.radio.paths import ResolvedPaths, resolve_paths
+from som_ros.radio.panel_paths import PanelResolver, group_spectra
+from som_ros.radio.paths import ResolvedPaths, resolve_paths, together
+from som_ros.radio.plane_waves import at_other_delays
 from som_ros.radio.silence import SilenceWatch
 
 _CARRIER_TOLERANCE = 0.02  # of the site file's. Another channel of its band shifts a sine by no more.
@@ -101,6 +102,9 @@ def _compile_kernels() -> None:
     grid = delay_grid(subcarriers, 2)
     JumpWatch(0.5).step("", 0, response, subcarriers, resolve_paths(response, subcarriers, 0.5))
     occupied(response, grid)
+    at_other_delays(response, np.ones((1, 4), complex))
+    group_spectra(grid.taps(response), np.ones((2, 2), np.complex64), np.array([0, 2]))
+    together(subcarriers)
     row_powers(signature(grid.taps(response)).astype(np.complex64)[None])
     beam_energy(response, response, 1.0)
 

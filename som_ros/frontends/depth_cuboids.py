@@ -37,9 +37,7 @@ _CANDIDATE = np.dtype(
 )
 
 
-def vehicle_fields(
-    found: Outlined, points: Array, depth: Array, nearer: Array, cut: float
-) -> dict[str, Any]:
+def vehicle_fields(found: Outlined, points: Array, depth: Array, nearer: Array, cut: float) -> dict[str, Any]:
     """Of msg/DepthFeatures.msg. `points` are (3, pixels) from the sensor, and depth ends at `cut`."""
     (ground, bottoms, tops), noise, origin = (
         found.fields["levels"].T,

@@ -7,10 +7,10 @@ sine first. The others are found only so that the sine is right.
 from __future__ import annotations
 
 from math import log
-from typing import NamedTuple
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import plain
 from som_ros.core.limits import check_count
@@ -20,27 +20,19 @@ from som_ros.radio.paths import (
     FEW_ANTENNAS,
     MAX_PATHS,
     ResolvedPaths,
+    by_delay,
     in_order,
     outdone,
     presumed_echoes,
     together,
     without_a_plane_wave,
 )
+from som_ros.radio.plane_waves import Fit, Waves, at_other_delays
 
 _NEWTON_STEPS = 3
 _SEARCHED_DELAYS = 16
 _STEPS_PER_BEAM = 4  # Of the grid of directions.
 _MAX_SEARCHED = 1 << 23  # directions times antennas, which take 64 MB
-
-
-class _Fit(NamedTuple):
-    paths: Array  # (axes + 1, n), the delays last, in units of 1 / band
-    gains: Array  # (groups, n)
-    rows: Array  # (n, antennas) of size 1
-    columns: Array  # (n, subcarriers) of size 1
-    residual: Array
-    unexplained: float
-    spread: Array  # The sines' Cramer-Rao bounds, for noise of variance 2.
 
 
 class PanelResolver:
@@ -50,36 +42,35 @@ class PanelResolver:
         self._sizes = np.array([len(group) for group in panel.groups])
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._group_of = np.repeat(np.arange(len(self._sizes)), self._sizes)
-        self._by_direction = 2j * np.pi * self._places.T
+        self._by_direction = plain(2j * np.pi * self._places.T, complex)
         self._is_few = bool(self._sizes.max() <= FEW_ANTENNAS * 2 ** (self._places.shape[1] - 1))
         self._widths, self._directions = panel.widths, search_grid(panel)
         beams = np.exp(-(self._directions @ self._by_direction).T).astype(np.complex64)
-        self._beams = np.split(beams, self._starts[1:])
+        self._beams, self._bounds = np.ascontiguousarray(beams), np.append(self._starts, len(self._order))
 
     def resolve(self, response: Array, subcarriers: Array) -> ResolvedPaths:
         """Explain a (subcarriers, antennas) response by a few plane waves."""
         grid = delay_grid(subcarriers, response.shape[1])
-        by_delay = 2j * np.pi * (subcarriers.mean() - subcarriers) / grid.band
-        samples = response[:, self._order] / np.vdot(response, response).real ** 0.5
-        fit = self._pursue(samples, grid, by_delay)
+        waves = Waves(self._by_direction, by_delay(subcarriers, grid), self._bounds)
+        samples = response.take(self._order, axis=1) / np.vdot(response, response).real ** 0.5
+        fit = self._pursue(samples, grid, waves)
         while self._is_few and (is_outdone := outdone(fit.paths[-1], self._powers(fit))).any():
-            fit = self._refine(samples, by_delay, fit.paths[:, ~is_outdone])
+            fit = waves.refine(samples, fit.paths[:, ~is_outdone], _NEWTON_STEPS)
 
         # What each antenna hears at each path's delay.
-        waves = fit.rows * fit.gains.T[:, self._group_of]
-        taps = together(plain(fit.paths[-1])) @ waves + fit.columns.conj() @ fit.residual / len(samples)
+        fitted = fit.rows * fit.gains.T[:, self._group_of]
+        taps = together(plain(fit.paths[-1])) @ fitted + fit.columns.conj() @ fit.residual / len(samples)
         bounds = fit.spread * (fit.unexplained / samples.size / 2)
         variances = np.maximum(bounds, self._mismatch(fit, taps, grid)) + self._rivalry(fit, taps)
         paths, powers = fit.paths[[0, -1]], self._powers(fit)
         return in_order(paths, powers, variances, fit.unexplained, grid, self._pitch)
 
-    def _powers(self, fit: _Fit) -> Array:
+    def _powers(self, fit: Fit) -> Array:
         return np.asarray(self._sizes @ np.abs(fit.gains) ** 2 * len(fit.residual))
 
     def _spectra(self, taps: Array) -> Array:
         """(n, directions): the power of some (n, antennas) taps that each of the grid's waves explains."""
-        parts = zip(np.split(taps.astype(np.complex64), self._starts[1:], axis=1), self._beams, strict=True)
-        return np.asarray(sum(np.abs(part @ beams) ** 2 / len(beams) for part, beams in parts))
+        return group_spectra(plain(taps, np.complex64), self._beams, self._bounds)
 
     def _strongest(self, values: Array, grid: DelayGrid) -> tuple[Array, float]:
         """The grid's wave that fits (subcarriers, antennas) values best, and the power that it explains."""
@@ -90,54 +81,22 @@ class PanelResolver:
         path = np.append(self._directions[column], grid.delays[chosen[row]])[:, None]
         return path, float(spectra[row, column]) / len(values)
 
-    def _pursue(self, samples: Array, grid: DelayGrid, by_delay: Array) -> _Fit:
+    def _pursue(self, samples: Array, grid: DelayGrid, waves: Waves) -> Fit:
         """Add the strongest wave that is left, and refine them all, until only noise is left."""
         size, groups = samples.size, len(self._sizes)
-        fit = self._refine(samples, by_delay, self._strongest(samples, grid)[0])
+        fit = waves.refine(samples, self._strongest(samples, grid)[0], _NEWTON_STEPS)
         for _ in range(min(MAX_PATHS, size // (4 * groups)) - 1):
             rest = fit.residual
             if self._is_few:  # They cannot show two waves at one delay, so the next is sought at another.
-                basis = np.linalg.qr(fit.columns.T)[0]
-                rest = rest - basis @ (basis.conj().T @ rest)
+                rest = at_other_delays(rest, fit.columns)
             path, power = self._strongest(rest, grid)
             # Noise alone peaks at about log(samples) times its mean in one group, and others add their means.
             if power < max(2 * (log(size) + groups - 1) * np.vdot(rest, rest).real / size, 1e-4):
                 break
-            fit = self._refine(samples, by_delay, np.concatenate([fit.paths, path], axis=1))
+            fit = waves.refine(samples, np.concatenate([fit.paths, path], axis=1), _NEWTON_STEPS)
         return fit
 
-    def _refine(self, samples: Array, by_delay: Array, paths: Array) -> _Fit:
-        """Gauss-Newton steps on all paths at once, with each group's gains projected out."""
-        kinds, count = paths.shape
-        # A wave and its derivatives, as factors over antennas and over subcarriers.
-        level = np.ones((1, len(self._order)))
-        row_factors = np.concatenate([level, self._by_direction, level])[:, None]
-        column_factors = (by_delay ** (np.arange(kinds + 1) == kinds)[:, None])[:, None]
-        most = 0.5 / np.maximum(np.append(np.abs(self._by_direction).max(axis=1), np.abs(by_delay).max()), 1)
-        ridge = 1e-6 * len(samples) * self._sizes[:, None, None] * np.eye(count)
-        for step in range(_NEWTON_STEPS + 1):
-            rows, columns = np.exp(paths[:-1].T @ self._by_direction), np.exp(paths[-1, :, None] * by_delay)
-            if step < _NEWTON_STEPS:
-                rows = (rows * row_factors).reshape(-1, rows.shape[1])
-                columns = (columns * column_factors).reshape(-1, columns.shape[1])
-            products = np.add.reduceat(rows.T.conj()[:, :, None] * rows.T[:, None], self._starts)
-            gram = products * (columns.conj() @ columns.T)
-            heard = np.add.reduceat((columns.conj() @ samples * rows.conj()).T, self._starts)[..., None]
-            inverse = np.linalg.inv(gram[:, :count, :count] + ridge)
-            gains = inverse @ heard[:, :count]
-            if step == _NEWTON_STEPS:
-                break
-            cross, each = gram[:, count:, :count], np.tile(gains, (1, kinds, 1))
-            free = gram[:, count:, count:] - cross @ inverse @ cross.conj().swapaxes(1, 2)
-            curvature = (each.conj() * free * each.swapaxes(1, 2)).real.sum(axis=0)
-            covariance = np.linalg.inv(curvature + 1e-7 * np.eye(kinds * count))
-            move = covariance @ (each.conj() * (heard[:, count:] - cross @ gains)).real.sum(axis=0)
-            paths = paths + move.reshape(kinds, count).clip(-most[:, None], most[:, None])
-        residual = samples - columns.T @ (rows * gains[self._group_of, :, 0].T)
-        unexplained, spread = float(np.vdot(residual, residual).real), np.abs(covariance.diagonal()[:count])
-        return _Fit(paths, gains[..., 0], rows, columns, residual, unexplained, spread)
-
-    def _mismatch(self, fit: _Fit, taps: Array, grid: DelayGrid) -> Array:
+    def _mismatch(self, fit: Fit, taps: Array, grid: DelayGrid) -> Array:
         """The variance of each sine from unresolved echoes, and from errors in gains and phases.
 
         As for a line, the part that bends each group's front is measured, and the part that tilts it is taken
@@ -167,7 +126,7 @@ class PanelResolver:
         tilts = np.linalg.inv(information + 1e-9 * np.eye(axes))[:, 0, 0]
         return np.asarray(errors * tilts / 2 + without_a_plane_wave(beside))
 
-    def _rivalry(self, fit: _Fit, taps: Array) -> Array:
+    def _rivalry(self, fit: Fit, taps: Array) -> Array:
         """The variance of each sine from other lobes that fit about as well, as a sparse array's may."""
         spectra, energies = self._spectra(taps), (np.abs(taps) ** 2).sum(axis=1, keepdims=True)
         apart, period = self._directions - fit.paths[:-1].T[:, None], 1 / self._pitch
@@ -179,6 +138,19 @@ class PanelResolver:
         chances = (misfits.min(axis=1, keepdims=True) / misfits) ** (2 * freedom)
         is_other = (np.abs(apart) > self._widths).any(axis=2)
         return np.asarray((chances * is_other * apart[..., 0] ** 2).sum(axis=1) / chances.sum(axis=1))
+
+
+@kernel
+def group_spectra(taps: Array, beams: Array, bounds: Array) -> Array:
+    """(n, directions): the power of (n, antennas) taps on (antennas, directions) beams, of all groups."""
+    spectra = np.zeros((len(taps), beams.shape[1]), np.float32)
+    for group in range(len(bounds) - 1):
+        first, end = bounds[group], bounds[group + 1]
+        heard, share = np.dot(taps[:, first:end].copy(), beams[first:end]), np.float32(1 / (end - first))
+        for row in range(len(taps)):
+            for column in range(beams.shape[1]):
+                spectra[row, column] += share * (heard[row, column].real ** 2 + heard[row, column].imag ** 2)
+    return spectra
 
 
 def search_grid(panel: Panel) -> Array:

@@ -19,9 +19,10 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import plain
 from som_ros.radio.delays import DelayGrid, delay_grid, row_powers, strongest_taps
-from som_ros.radio.plane_waves import Fit, refine
+from som_ros.radio.plane_waves import Fit, Waves
 
 MAX_PATHS = 6
+_NEWTON_STEPS = 2
 _SEARCHED_DELAYS = 128  # Angles are searched at so many delays, those with the most power.
 FEW_ANTENNAS = 4
 _UNEQUAL_GAINS = 0.1  # Their range, over their mean: about 1 dB.
@@ -46,16 +47,14 @@ class _Sampling:
 
     def __init__(self, subcarriers: Array, antennas: int, spacing: float) -> None:
         self.grid = delay_grid(subcarriers, antennas)
-        # The exponent that each antenna gains with a path's sine, and each subcarrier with its delay.
-        self.by_sine = 2j * np.pi * spacing * (np.arange(antennas) - (antennas - 1) / 2)
-        self.by_delay = 2j * np.pi * (subcarriers.mean() - subcarriers) / self.grid.band
-        self._most_move = 0.5 / np.maximum([np.abs(self.by_sine).max(), np.abs(self.by_delay).max()], 1.0)
-        self.aperture = np.vdot(self.by_sine, self.by_sine).real
+        by_sine = 2j * np.pi * spacing * (np.arange(antennas) - (antennas - 1) / 2)
+        self._waves = Waves(by_sine[None], by_delay(subcarriers, self.grid), np.array([0, antennas]))
+        self.aperture = np.vdot(by_sine, by_sine).real
 
         self._sines, self._beams = _search_beams(antennas, spacing)
 
     def refine(self, samples: Array, paths: Array) -> Fit:
-        return refine(samples, self.by_sine, self.by_delay, self._most_move, paths)
+        return self._waves.refine(samples, paths, _NEWTON_STEPS)
 
     def strongest(self, taps: Array) -> tuple[float, float, float]:
         """The sine and delay of the grid's plane wave that fits best, and its squared sum."""
@@ -65,6 +64,11 @@ class _Sampling:
             taps, delays = taps[chosen], delays[chosen]
         row, column, power = _peak(taps.dot(self._beams))
         return self._sines[column], delays[row], power
+
+
+def by_delay(subcarriers: Array, grid: DelayGrid) -> Array:
+    """The exponent that each subcarrier gains with a path's delay, in units of 1 / band."""
+    return np.asarray(2j * np.pi * (subcarriers.mean() - subcarriers) / grid.band)
 
 
 @kernel
@@ -101,10 +105,10 @@ def resolve_paths(response: Array, subcarriers: Array, spacing: float) -> Resolv
     samples, grid = response / np.vdot(response, response).real ** 0.5, sampling.grid
     fit = _pursue(samples, sampling)
     unexplained, imbalance = fit.unexplained, 0.0
-    if samples.shape[1] <= FEW_ANTENNAS and outdone(fit.paths[1], np.abs(fit.gains)).any():
+    if samples.shape[1] <= FEW_ANTENNAS and outdone(fit.paths[1], np.abs(fit.gains[0])).any():
         fit, imbalance = _one_at_each_delay(samples, sampling, fit)
 
-    powers, paths = np.abs(fit.gains) ** 2 * samples.size, fit.paths
+    powers, paths = np.abs(fit.gains[0]) ** 2 * samples.size, fit.paths
     bounds = fit.spread * (fit.unexplained / samples.size / 2)
     variances = np.maximum(bounds, _mismatch(fit, sampling, imbalance))
     return in_order(paths, powers, variances, unexplained, grid, spacing)
@@ -156,7 +160,7 @@ def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: Fit) -> tuple[F
     if imbalance:
         samples = samples / np.maximum(levels, 0.1)  # A dead antenna's noise stays small.
         fit = _pursue(samples, sampling)
-    while (is_outdone := outdone(fit.paths[1], np.abs(fit.gains))).any():
+    while (is_outdone := outdone(fit.paths[1], np.abs(fit.gains[0]))).any():
         fit = sampling.refine(samples, sampling.refine(samples, fit.paths[:, ~is_outdone]).paths)
     return fit, imbalance
 
@@ -196,7 +200,7 @@ def _mismatch(fit: Fit, sampling: _Sampling, imbalance: float) -> Array:
     freedom = antennas - 1.5  # Of one value for each antenna, less a complex gain and a real sine.
     # Twice what noise leaves, which the bound has already. One subcarrier cannot tell it from echoes.
     noise = 2 * fit.unexplained * freedom / (antennas * count**2) if count > 1 else 0.0
-    beside = _beside(fit.paths[1], fit.gains, fit.rows, fit.columns, fit.residual, noise)
+    beside = _beside(fit.paths[1], fit.gains[0], fit.rows, fit.columns, fit.residual, noise)
     presumed = presumed_echoes(sampling.grid.band, antennas)
     errors = (beside * (antennas / freedom) + 2 * imbalance) * (1 + 1 / freedom) + presumed
     return np.asarray(errors / (2 * sampling.aperture) + without_a_plane_wave(beside))

@@ -13,101 +13,174 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
+from som_ros.radio.delays import powers_of_rows
 
-_NEWTON_STEPS = 2
-_RIDGE, _DAMPING = 1e-6, 1e-7  # for the gains, of a wave's energy; and for the sines and delays
+_RIDGE, _DAMPING = 1e-6, 1e-7  # for the gains, of a wave's energy; and for the directions and delays
+_MOST_MOVE = 0.5  # rad of any sample's phase in one step
+_EVEN = 1e-12  # rad by which two steps between exponents may differ, and share one phasor
 
 
 class Fit(NamedTuple):
-    paths: Array  # (2, n) sines and delays
-    gains: Array
-    rows: Array  # (n, antennas)
-    columns: Array  # (n, subcarriers)
+    paths: Array  # (axes + 1, n): the direction's components, the sine first, and then the delays
+    gains: Array  # (groups, n)
+    rows: Array  # (n, antennas) of size 1
+    columns: Array  # (n, subcarriers) of size 1
     residual: Array
     unexplained: float
     spread: Array  # The sines' Cramer-Rao bounds, for noise of variance 2.
 
 
-def refine(samples: Array, by_sine: Array, by_delay: Array, most_move: Array, paths: Array) -> Fit:
-    """Gauss-Newton steps on all (2, n) sines and delays at once, with the gains projected out.
+class Waves(NamedTuple):
+    """A wave's exponents are its direction's components times `by_direction`, and its delay times `by_delay`.
 
-    A wave's exponents are its sine times `by_sine` and its delay times `by_delay`. `most_move` is (2,).
+    It has a complex gain of its own in each group of antennas.
     """
-    samples, paths = np.ascontiguousarray(samples, complex), np.array(paths, float, order="C")
-    return Fit(paths, *_refine(samples, by_sine, by_delay, most_move, paths))
+
+    by_direction: Array  # (axes, antennas) imaginary
+    by_delay: Array  # (subcarriers,) imaginary
+    starts: Array  # (groups + 1,) Each group's antennas lie between two of these.
+
+    def refine(self, samples: Array, paths: Array, steps: int) -> Fit:
+        """Gauss-Newton steps on all paths at once, with the gains projected out."""
+        paths = np.array(paths, float, order="C")
+        return Fit(paths, *_refine(plain(samples, complex), *self, paths, steps))
 
 
 @kernel
 def _refine(
-    samples: Array, by_sine: Array, by_delay: Array, most_move: Array, paths: Array
+    samples: Array, by_direction: Array, by_delay: Array, starts: Array, paths: Array, steps: int
 ) -> tuple[Array, Array, Array, Array, float, Array]:
-    count, ridge = paths.shape[1], _RIDGE * samples.size
-    spread = np.empty(count)
-    for step in range(_NEWTON_STEPS + 1):
-        # The waves, then their derivatives by sine and by delay.
-        parts = 3 if step < _NEWTON_STEPS else 1
-        rows, columns = _factors(paths[0], by_sine, parts, 1), _factors(paths[1], by_delay, parts, 2)
-        gram, heard = _inner_products(samples, rows, columns)
-        inverse = _inverse(gram[:count, :count].copy(), ridge)
-        gains = np.dot(inverse, heard[:count])
-        if step < _NEWTON_STEPS:
-            curvature, gradient = _normal_equations(gram, heard, inverse, gains, ridge)
+    (kinds, count), most_move = paths.shape, _most_moves(by_direction, by_delay)
+    gains, spread = np.empty((len(starts) - 1, count), np.complex128), np.empty(count)
+    for step in range(steps + 1):
+        derived = kinds if step < steps else 0
+        rows, columns = _rows(paths, by_direction, derived), _columns(paths[-1], by_delay, min(derived, 1))
+        back = np.conj(columns)
+        column_gram, by_antenna = np.dot(back, columns.T), np.dot(back, samples)
+        curvature = np.zeros((derived * count, derived * count), np.complex128)
+        gradient = np.zeros(derived * count, np.complex128)
+        for group in range(len(gains)):
+            first, end = starts[group], starts[group + 1]
+            gram, heard = _inner_products(rows, column_gram, by_antenna, first, end, count)
+            ridge = _RIDGE * len(samples) * (end - first)
+            inverse = _inverse(gram[:count, :count].copy(), ridge)
+            found = np.dot(inverse, heard[:count])
+            for path in range(count):
+                gains[group, path] = found[path]
+            if derived:
+                _add_normal_equations(gram, heard, inverse, found, ridge, curvature, gradient)
+        if derived:
             covariance = _inverse(curvature, _DAMPING)
             for index, move in enumerate(np.dot(covariance, gradient)):
                 most = most_move[index // count]
                 paths[index // count, index % count] += min(max(move.real, -most), most)
                 spread[index % count] = abs(covariance[index % count, index % count])
-    residual, unexplained = samples.copy(), 0.0
-    for subcarrier, left in enumerate(residual):
+    waves = rows.copy()
+    for group in range(len(gains)):
         for path in range(count):
-            amplitude = gains[path] * columns[path, subcarrier]
-            for antenna in range(len(left)):
-                left[antenna] -= amplitude * rows[path, antenna]
-        for value in left:
-            unexplained += value.real**2 + value.imag**2
-    return gains, rows, columns, residual, unexplained, spread
+            for antenna in range(starts[group], starts[group + 1]):
+                waves[path, antenna] *= gains[group, path]
+    residual = samples - np.dot(columns.T, waves)
+    return gains, rows, columns, residual, powers_of_rows(residual).sum(), spread
 
 
 @kernel
-def _factors(values: Array, exponents: Array, parts: int, derived: int) -> Array:
-    """(parts n, samples). The part `derived` is the derivative by the values, and the others are alike."""
-    factors = np.empty((parts * len(values), len(exponents)), np.complex128)
-    for index, value in enumerate(values):
-        for sample, exponent in enumerate(exponents):
-            factor = cmath.exp(value * exponent)
-            for part in range(parts):
-                factors[part * len(values) + index, sample] = factor * exponent if part == derived else factor
-    return factors
+def _most_moves(by_direction: Array, by_delay: Array) -> Array:
+    moves = np.empty(len(by_direction) + 1)
+    for kind in range(len(moves)):
+        steepest = 1.0
+        for exponent in by_direction[kind] if kind < len(by_direction) else by_delay:
+            steepest = max(steepest, abs(exponent.imag))
+        moves[kind] = _MOST_MOVE / steepest
+    return moves
 
 
 @kernel
-def _inner_products(samples: Array, rows: Array, columns: Array) -> tuple[Array, Array]:
-    """Of the waves with one another, and with the samples."""
-    back_rows, back_columns = np.conj(rows), np.conj(columns)
-    gram = np.dot(back_rows, rows.T) * np.dot(back_columns, columns.T)
-    heard = np.zeros(len(rows), np.complex128)
-    for wave, by_antenna in enumerate(np.dot(back_columns, samples)):
-        for antenna, value in enumerate(by_antenna):
-            heard[wave] += value * back_rows[wave, antenna]
+def _rows(paths: Array, by_direction: Array, derived: int) -> Array:
+    """((derived + 1) n, antennas): the waves' factors, then those of their derivatives by each parameter."""
+    count, (axes, antennas) = paths.shape[1], by_direction.shape
+    rows = np.empty(((derived + 1) * count, antennas), np.complex128)
+    for path in range(count):
+        for antenna in range(antennas):
+            phase = 0.0
+            for axis in range(axes):
+                phase += paths[axis, path] * by_direction[axis, antenna].imag
+            rows[path, antenna] = factor = cmath.rect(1.0, phase)
+            for kind in range(derived):
+                rows[(kind + 1) * count + path, antenna] = (
+                    factor * by_direction[kind, antenna] if kind < axes else factor
+                )
+    return rows
+
+
+@kernel
+def _columns(delays: Array, by_delay: Array, derived: int) -> Array:
+    """((derived + 1) n, subcarriers), likewise by delay. Even subcarriers need few sines and cosines."""
+    columns = np.empty(((derived + 1) * len(delays), len(by_delay)), np.complex128)
+    for path, delay in enumerate(delays):
+        factor, phasor, reached, step = 1 + 0j, 1 + 0j, 0.0, 0.0
+        for index, exponent in enumerate(by_delay):
+            if abs(exponent.imag - reached - step) > _EVEN:
+                step = exponent.imag - reached
+                phasor = cmath.rect(1.0, delay * step)
+            factor, reached = factor * phasor, reached + step
+            columns[path, index] = factor
+            if derived:
+                columns[len(delays) + path, index] = factor * exponent
+    return columns
+
+
+@kernel
+def _inner_products(
+    rows: Array, column_gram: Array, by_antenna: Array, first: int, end: int, count: int
+) -> tuple[Array, Array]:
+    """Over one group's antennas: of the waves and derivatives with one another, and with the samples."""
+    size = len(rows)
+    gram, heard, column_of = (
+        np.empty((size, size), np.complex128),
+        np.zeros(size, np.complex128),
+        np.arange(size),
+    )
+    for i in range(size):
+        column_of[i] = i % count + (count if i >= max(size - count, count) else 0)  # The last are by delay.
+        for antenna in range(first, end):
+            heard[i] += rows[i, antenna].conjugate() * by_antenna[column_of[i], antenna]
+        for j in range(i + 1):
+            product = 0j
+            for antenna in range(first, end):
+                product += rows[i, antenna].conjugate() * rows[j, antenna]
+            gram[i, j] = product * column_gram[column_of[i], column_of[j]]
+            gram[j, i] = gram[i, j].conjugate()
     return gram, heard
 
 
 @kernel
-def _normal_equations(
-    gram: Array, heard: Array, inverse: Array, gains: Array, ridge: float
-) -> tuple[Array, Array]:
-    """For the sines and the delays. Both are real, though of a complex type."""
+def _add_normal_equations(
+    gram: Array, heard: Array, inverse: Array, gains: Array, ridge: float, curvature: Array, gradient: Array
+) -> None:
+    """For the directions and the delays. Both are real, though of a complex type."""
     count = len(gains)
     cross = gram[count:, :count].copy()
     along = np.dot(cross, inverse)  # The part of each derivative that a change of the gains would match.
     held = cross + ridge * along
-    curvature, gradient = np.dot(along, np.conj(held).T), np.dot(held, gains)
-    for i in range(2 * count):
+    matched, explained = np.dot(along, np.conj(held).T), np.dot(held, gains)
+    for i in range(len(gradient)):
         back = gains[i % count].conjugate()
-        gradient[i] = (back * (heard[count + i] - gradient[i])).real
-        for j in range(2 * count):
-            curvature[i, j] = (back * (gram[count + i, count + j] - curvature[i, j]) * gains[j % count]).real
-    return curvature, gradient
+        gradient[i] += (back * (heard[count + i] - explained[i])).real
+        for start in range(0, len(gradient), count):
+            for path in range(count):
+                j = start + path
+                curvature[i, j] += (back * (gram[count + i, count + j] - matched[i, j]) * gains[path]).real
+
+
+@kernel
+def at_other_delays(samples: Array, columns: Array) -> Array:
+    """What is left of (subcarriers, antennas) samples outside the span of some (n, subcarriers) columns."""
+    back = np.conj(columns)
+    inverse = _inverse(np.dot(back, columns.T), _RIDGE**2 * len(samples))
+    left: Array = samples - np.dot(columns.T, np.dot(inverse, np.dot(back, samples)))
+    return left
 
 
 @kernel
