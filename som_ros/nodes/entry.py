@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import sys
 from argparse import ArgumentParser
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from som_ros.core.errors import SomError
 from som_ros.graph.arguments import COMMON, Network
@@ -42,6 +43,7 @@ def _run_node(name: str, arguments: Sequence[str]) -> None:
     check_network(network := Network(options.network))
     from som_ros.graph.warm_up import warm_up
     from som_ros.nodes.process import ros, spin
+    from som_ros.nodes.shared_memory import tidy_segments
     from som_ros.nodes.stage_node import StageNode
 
     warm_up([name])  # Before ROS takes the signals, so that Ctrl-C ends a long compilation.
@@ -49,9 +51,11 @@ def _run_node(name: str, arguments: Sequence[str]) -> None:
         if name == "player":
             from som_ros.nodes.player import Player  # It alone needs rosbags.
 
-            Player(check).play()
+            run: Callable[[], None] = Player(check).play
         else:
-            spin([[StageNode(name, network)]], check)
+            run = partial(spin, [[StageNode(name, network)]], check)
+        with tidy_segments():
+            run()
 
 
 def _fail(name: str, message: str) -> int:

@@ -13,6 +13,7 @@ from som_ros.graph.node_settings import Switches
 from som_ros.graph.node_spec import NodeSpec
 from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.process import ros, spin
+from som_ros.nodes.shared_memory import tidy_segments
 from som_ros.nodes.stage_node import StageNode
 
 _THREADED = "camera_frontend", "depth_frontend", "scan_frontend"
@@ -36,7 +37,8 @@ def run_graph(
             node.take_directly(running)
         # These work mostly outside Python's lock, so each gains from a thread. The others would only queue.
         apart = [node for node in running if node.get_name() in _THREADED]
-        spin([[node for node in running if node not in apart], *([node] for node in apart)], check)
+        with tidy_segments():
+            spin([[node for node in running if node not in apart], *([node] for node in apart)], check)
 
 
 def node_command(
