@@ -1,158 +1,211 @@
-"""A recording looped in real time over DDS, while sensors drop out and nodes are killed.
+"""A junction's raw sensors looped in real time over DDS, while they drop out and nodes are killed.
 
-python benchmarks/soak.py [MINUTES]
-
-Two graphs hear the same sensors. One has a process for each node, which is killed and started
-again as launch would. The other is one `som run` that is never killed, so that a leak can show.
+Each lap has new vehicle ids, and every tenth sets the stamps back. In every third lap one node is killed, and
+started again as launch would. In the others a sensor may fall silent. Beams are scored on the traced paths.
+It needs ROS, and two cores to itself.
 """
 
 from __future__ import annotations
 
+import som_ros.cli  # noqa: F401  # isort: skip  # Before NumPy, so that BLAS gets one thread.
+
+import argparse
 import json
+import math
 import os
 import sys
+import tempfile
 import time
-from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
-from functools import partial
-from itertools import count
-from typing import Any
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
-from recordings import recordings
+from laps import Lap, angle_slots, path_slots
 
-from som_ros.beam.truth import courses
 from som_ros.bench.rig import Rig
 from som_ros.bench.timing import memory_mb
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array
-from som_ros.core.messages import BeamPrediction, Csi, Status, VehicleTruth
-from som_ros.evaluate.beam_scores import SECTOR
+from som_ros.core.messages import BeamPrediction, BeamReport, Csi, Status, VehiclePosition
+from som_ros.evaluate.beam_scores import summarise_beams
+from som_ros.evaluate.pole_truth import PoleTruth
+from som_ros.evaluate.traced_scores import summarise_traced
 from som_ros.graph.arguments import RESPAWN_DELAY
-from som_ros.graph.graphs import graph_outputs, rsu_graph
+from som_ros.graph.graphs import rsu_graph
 from som_ros.nodes.children import child
 from som_ros.nodes.live import node_command
 from som_ros.nodes.process import ros
-from som_ros.radio.arrays import angle_to
+from som_ros.nodes.shared_memory import FOLDER, segments_of, tidy_segments
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode, encode
 from som_ros.recording.record import Record
 
-LAP = 12.0  # s: a recording of 10 s, then an empty road
-WRONG, CONFIDENT = 0.055, 4.0  # Off by a beam's width in sines, and by so many of its own deviations.
+MOST_RECOVERY, MOST_WRONG = 5.0, 0.001  # The targets: s from a kill to a valid output, and `confident_wrong`.
+
+_IMAGES = {"image": topics.IMAGE + topics.COMPRESSED, "depth": topics.DEPTH + topics.COMPRESSED_DEPTH}
+_NAMED = {topics.CSI: Csi, topics.POSITION: VehiclePosition, topics.REPORT: BeamReport}
+_SENSORS = (*_IMAGES.values(), topics.POINTS, *_NAMED)
+_ENVIRONMENT = dict(os.environ)  # Without the DDS profile that the rig will set.
+_STARTING, _PAUSE = 14.0, 0.5  # s that the graph is given to start, and to answer a lap's last frame
+_KILLED_AT, _DROPOUT = 2.0, 3.0  # s into a lap, and s of silence
+_KILL_LAPS, _REWIND_LAPS = 3, 10
+_PATH_KEYS = "traced_samples", "traced_coverage", "traced_rate_share", "confident_wrong"
+_ANGLE_KEYS = "angle_error_mean_rad", "interval_95"
 
 
-@dataclass
-class Judge:
-    """Holds one graph's beams to the truth."""
+class Fault(NamedTuple):
+    victim: str = ""  # The node that is killed,
+    silent: str = ""  # or the topic that stops,
+    since: float = _KILLED_AT  # so many s into the lap.
 
-    bag: Bag
-    heard: list[tuple[float, Any]]
-    judged: int = 0
-    wrong: list[str] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self._truth = courses(self.bag.read(topics.TRUTH_VEHICLES, VehicleTruth))
-
-    def take(self, lap: int, shift_ns: int) -> None:
-        for _, message in self.heard:
-            beam = decode(BeamPrediction, message)
-            name, _, own_lap = beam.vehicle_id.partition("/")
-            course, target_ns = self._truth.get(name), beam.target_ns - shift_ns
-            if beam.status != Status.INVALID and own_lap == str(lap) and course and course.covers(target_ns):
-                angle = float(angle_to(self.bag.site.need_rsu().beam_array.pose, course.at(target_ns)))
-                self.judged += bool(abs(angle) <= SECTOR)
-                is_off = abs(np.sin(beam.angle) - np.sin(angle)) > WRONG
-                if abs(angle) <= SECTOR and is_off and abs(beam.angle - angle) > CONFIDENT * beam.angle_std:
-                    miss = f"off by {beam.angle - angle:.3f}, deviation {beam.angle_std:.3f}"
-                    self.wrong.append(
-                        f"{beam.vehicle_id} at {target_ns / NANOSECONDS}: {miss}; {beam.reason}"
-                    )
-        self.heard.clear()
+    @property
+    def kind(self) -> str:
+        return "kill" if self.victim else "dropout" if self.silent else "none"
 
 
-def renamed(record: Record, lap: int) -> Record:
-    """Each lap's vehicles are new ones."""
-    if record.topic != topics.CSI:
-        return record
-    csi = decode(Csi, record.message())
-    return Record.of(*record[:3], encode(replace(csi, vehicle_id=f"{csi.vehicle_id}/{lap}")))
+class Graph:
+    """The processes, by name."""
 
+    def __init__(self, commands: dict[str, list[str]], stack: ExitStack) -> None:
+        self._commands, self._stack = commands, stack
+        self.processes = {name: stack.enter_context(child(c, _ENVIRONMENT)) for name, c in commands.items()}
+        self._segments: set[str] = set()  # All that they have made, the dead too.
 
-def growth(laps: Array) -> dict[str, Any]:
-    """Of memory, from the end of the first minute."""
-    settled = laps[min(5, len(laps) - 1) :]
-    return {"growth": settled.max() / settled[0] - 1, "each_minute_mb": laps[::5].round(1).tolist()}
+    def kill(self, name: str) -> None:
+        self._segments.update(segments_of(self.processes[name].pid))
+        self.processes[name].kill()
 
+    def restart(self, name: str) -> None:
+        self.processes[name].wait()
+        self.processes[name] = self._stack.enter_context(child(self._commands[name], _ENVIRONMENT))
 
-def main(minutes: float) -> None:
-    bag, root, rng = Bag(recordings("street-test")[0]), f"som_soak_{os.getpid()}", np.random.default_rng(0)
-    records = list(bag.records([topic for topic in bag.types if not topic.startswith("truth/")]))
-    ports = {"image": topics.IMAGE, "depth": topics.DEPTH, "camera_info": topics.CAMERA_INFO}
-    ports |= {"depth_info": topics.DEPTH_INFO, "csi": topics.CSI}
-    inputs = {name: f"/{root}/{bag.stream_of(port)}" for name, port in ports.items()}
-    nodes = rsu_graph(bag.site, {}, inputs)
-    commands = [node_command(node, f"{root}/killed", {"site": str(bag.site_file)}) for node in nodes]
-    run = [sys.executable, "-m", "som_ros.cli", "run", "rsu", "--site", str(bag.site_file)]
-    run += ["--namespace", f"{root}/steady", *(f"--topic={name}={topic}" for name, topic in inputs.items())]
-    with ExitStack() as stack:
-        start = partial(
-            child, environment=dict(os.environ)
-        )  # Without the rig's profile, which is a driver's.
-        steady, processes = stack.enter_context(start(run)), [stack.enter_context(start(c)) for c in commands]
-        rig = Rig(root, stack.enter_context(ros(frames=True)))
-        judges = {
-            name: Judge(bag, rig.listen(f"{name}/{topics.BEAM}", BeamPrediction))
-            for name in ("steady", "killed")
+    def memory_mb(self) -> dict[str, float]:
+        """A process maps others' segments too, and the sensors' 64 MB page by page."""
+        pids, files = [process.pid for process in self.processes.values()], 0
+        self._segments.update(segment for pid in pids for segment in segments_of(pid))
+        for segment in self._segments:
+            with suppress(FileNotFoundError):
+                files += (FOLDER / segment).stat().st_size
+        return {
+            "private_mb": sum(memory_mb(pid, "RssAnon") for pid in pids),
+            "most_mapped_shared_mb": max(memory_mb(pid, "RssShmem") for pid in pids),
+            "dev_shm_mb": files / 1e6,
         }
-        outputs = [rig.listen(f"killed/{topic}", kind) for topic, kind in graph_outputs(nodes).items()]
-        started, memory, recoveries, dropouts = time.monotonic(), [], [], 0
-        for lap in count():
-            begin = started + lap * LAP
-            if lap * LAP >= 60 * minutes:
-                break
-            shift_ns = round(lap % 10 * LAP * NANOSECONDS)  # Every tenth lap the stamps go back.
-            victim = lap // 3 % len(nodes) if lap % 3 == 1 else None
-            silent, since = rng.choice(["camera", "depth", "csi", ""]), rng.uniform(0, 8)
-            dropouts += int(victim is None and bool(silent))
-            killed = restarted = 0.0
-            for record in records:
-                elapsed = (record.time_ns - records[0].time_ns) / NANOSECONDS
-                rig.wait_until(begin + elapsed)
-                if victim is not None and not killed and elapsed >= 1:
-                    processes[victim].kill()
-                    processes[victim].wait()
-                    killed = time.monotonic()
-                elif victim is not None and not restarted and 0 < killed < time.monotonic() - RESPAWN_DELAY:
-                    processes[victim] = stack.enter_context(start(commands[victim]))
-                    restarted = time.monotonic()
-                is_silent = victim is None and record.topic.split("/")[0] == silent
-                if not (is_silent and since < elapsed < since + 3):
-                    rig.send([renamed(record, lap).stamped((record.stamp_ns or 0) + shift_ns)])
-            rig.wait_until(begin + LAP - 0.5)
-            if victim is not None:
-                back = (
-                    when for when, m in outputs[victim] if when > restarted and m.status != Status.INVALID
-                )
-                recoveries.append(next(back, np.inf) - killed)
-            for heard in outputs:
-                heard.clear()
-            for judge in judges.values():
-                judge.take(lap, shift_ns)
-            memory.append([memory_mb(steady.pid, field) for field in ("VmRSS", "RssShmem")])
-        alive = all(process.poll() is None for process in (steady, *processes))
-    resident, shared = np.transpose(memory)
+
+
+class Soak:
+    def __init__(self, bag: Bag, stack: ExitStack, *, has_kills: bool) -> None:
+        self._truth, self._rng = PoleTruth(bag), np.random.default_rng(0)
+        self._records = list(bag.records([*_SENSORS, topics.CAMERA_INFO, topics.DEPTH_INFO]))
+        root, state = f"som_soak_{os.getpid()}", stack.enter_context(tempfile.TemporaryDirectory())
+        nodes, shared = rsu_graph(bag.site, {}, _IMAGES), {"site": str(bag.site_file), "state": state}
+        run = [sys.executable, "-m", "som_ros.cli", "run", "rsu", f"--namespace={root}"]
+        run += [f"--{key}={value}" for key, value in shared.items()]
+        run += [f"--topic={name}={topic}" for name, topic in _IMAGES.items()]
+        launched = {node.name: node_command(node, root, shared) for node in nodes}
+        self.graph = Graph(launched if has_kills else {"run": run}, stack)
+        self._rig = Rig(root, stack.enter_context(ros(frames=True)))
+        self._victims = list(launched) if has_kills else []
+        stack.enter_context(tidy_segments())
+        watched = nodes if has_kills else nodes[-1:]
+        self._outputs = {node.name: self._rig.listen(*next(iter(node.outputs.items()))) for node in watched}
+        self._zero = 0.0  # The steady time at which the stamps last went back.
+        self.recoveries: dict[str, list[float]] = defaultdict(list)
+        self.slots: dict[str, list[tuple[Array, Array]]] = defaultdict(list)  # by the kind of fault
+        self._rig.wait_until(time.monotonic() + _STARTING)
+
+    def lap(self, number: int) -> None:
+        fault, records = self._fault(number), [_renamed(each, Lap(number, 0)) for each in self._records]
+        start = time.monotonic()
+        self._zero = self._zero if number % _REWIND_LAPS else start
+        lap = Lap(number, round((start - self._zero) * NANOSECONDS))
+        killed_at, restarted_at = self._play(records, lap, start, fault)
+        if fault.victim:
+            heard = self._outputs[fault.victim]
+            valid = (at for at, message in heard if at > restarted_at and message.status != Status.INVALID)
+            self.recoveries[fault.victim].append(round(next(valid, math.inf) - killed_at, 2))
+        beams = lap.as_recorded(decode(BeamPrediction, each) for _, each in self._outputs["beam_predictor"])
+        connected = [name for name, course in self._truth.courses.items() if course.connected]
+        self.slots[fault.kind].append(
+            (path_slots(self._truth, beams), angle_slots(self._truth, beams, connected))
+        )
+        for heard in self._outputs.values():
+            heard.clear()
+
+    def _fault(self, number: int) -> Fault:
+        if self._victims and number % _KILL_LAPS == 1:  # The predictor first, which takes longest to start.
+            return Fault(victim=self._victims[-1 - number // _KILL_LAPS % len(self._victims)])
+        length = (self._records[-1].time_ns - self._records[0].time_ns) / NANOSECONDS
+        silent = str(self._rng.choice([*_SENSORS, "", ""])) if number else ""
+        return Fault(silent=silent, since=self._rng.uniform(0, length - _DROPOUT))
+
+    def _play(self, records: Sequence[Record], lap: Lap, start: float, fault: Fault) -> tuple[float, float]:
+        """Gives the steady times at which the victim was killed, and started again."""
+        killed_at = restarted_at = math.inf
+        for record in records:
+            elapsed = (record.time_ns - records[0].time_ns) / NANOSECONDS
+            self._rig.wait_until(start + elapsed)
+            if fault.victim and killed_at == math.inf and elapsed >= fault.since:
+                killed_at = time.monotonic()
+                self.graph.kill(fault.victim)
+            elif restarted_at == math.inf and time.monotonic() > killed_at + RESPAWN_DELAY:
+                self.graph.restart(fault.victim)
+                restarted_at = time.monotonic()
+            if record.topic != fault.silent or not 0 < elapsed - fault.since < _DROPOUT:
+                self._rig.send([record.stamped((record.stamp_ns or 0) + lap.shift_ns)])
+        self._rig.wait_until(time.monotonic() + _PAUSE)
+        return killed_at, restarted_at
+
+
+def _renamed(record: Record, lap: Lap) -> Record:
+    if record.topic not in _NAMED:
+        return record
+    message: Any = decode(_NAMED[record.topic], record.message())
+    return Record.of(*record[:3], encode(replace(message, vehicle_id=lap.name_of(message.vehicle_id))))
+
+
+def _scores(laps: Sequence[tuple[Array, Array]]) -> dict[str, Any]:
+    paths, angles = map(np.concatenate, zip(*laps, strict=True))
+    scores = summarise_traced(paths) | summarise_beams(angles)
+    return {"laps": len(laps)} | {key: scores[key] for key in (*_PATH_KEYS, *_ANGLE_KEYS)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("bag", type=Path, help="of `som simulate junction`")
+    parser.add_argument("--minutes", type=float, default=30.0)
+    parser.add_argument("--steady", action="store_true", help="one `som run`, never killed: a leak can show")
+    options, memory, number = parser.parse_args(), defaultdict[str, list[float]](list), 0
+    with ExitStack() as stack:
+        soak, minutes = Soak(Bag(options.bag), stack, has_kills=not options.steady), 0
+        started = time.monotonic()
+        while time.monotonic() - started < 60 * options.minutes:
+            soak.lap(number)
+            number += 1
+            if time.monotonic() - started >= 60 * minutes:
+                minutes += 1
+                for key, size in soak.graph.memory_mb().items():
+                    memory[key].append(round(size, 1))
+        is_alive = all(process.poll() is None for process in soak.graph.processes.values())
+    scores = {"all": _scores([lap for laps in soak.slots.values() for lap in laps])}
+    scores |= {kind: _scores(laps) for kind, laps in soak.slots.items()}
+    slowest, wrong = max(map(max, soak.recoveries.values()), default=None), scores["all"]["confident_wrong"]
     figures = {
-        "minutes": minutes,
-        "dropouts": dropouts,
-        "memory": growth(resident),
-        "memory_without_shared": growth(resident - shared),  # Other processes' DDS segments are mapped too.
-        "recoveries_s": np.round(recoveries, 1).tolist(),
-        "all_alive": alive,
-        **{name: {"beams": judge.judged, "confident_wrong": judge.wrong} for name, judge in judges.items()},
+        "minutes": options.minutes,
+        "all_alive": is_alive,
+        "recoveries_s": soak.recoveries,
+        "slowest_recovery_s": slowest,
+        "recovery_met": None if slowest is None else slowest <= MOST_RECOVERY,
+        "confident_wrong_met": wrong is not None and wrong < MOST_WRONG,
+        "by_fault": scores,
+        "each_minute": memory,
     }
     print(json.dumps(figures, indent=2))
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 30.0)
+    main()

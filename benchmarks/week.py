@@ -29,6 +29,7 @@ from som_ros.bench.timing import memory_mb
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.memory import settle_memory
 from som_ros.core.messages import BeamPrediction
+from som_ros.core.reasons import ReasonCode
 from som_ros.core.spread import in_turn
 from som_ros.evaluate.beam_scores import summarise_beams
 from som_ros.evaluate.pole_truth import PoleTruth
@@ -46,7 +47,7 @@ COLUMNS = {
     "interval_95": ("`interval_95`", ".3f"),
     "traced_rate_share": ("`traced_rate_share`", ".3f"),
     "confident_wrong": ("`confident_wrong`", ".4f"),
-    "alarms": ("Pieces with a knock's alarm", "d"),
+    "alarms": ("Pieces with `CALIBRATION`", "d"),
 }
 MOST_GROWTH = 0.05  # of memory, time and error, from the first day to the last
 LEAST_INTERVAL = 0.9  # The share of errors within the 95% interval, on every day.
@@ -78,7 +79,7 @@ class Day:
         self.seconds += seconds
         self.yardsticks += seconds / float(np.mean(timings))
         self.slots += length_ns / NANOSECONDS / truth.rsu.slot
-        self.alarms += any("calibrated again" in beam.reason for beam in beams)
+        self.alarms += any(beam.reason_codes & ReasonCode.CALIBRATION for beam in beams)
         if beams := piece.lap.as_recorded(beams):
             end_ns = min(course.stamps_ns[0] for course in truth.courses.values()) + length_ns
             angles = angle_slots(truth, beams, piece.connected)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 
-RESPAWN_DELAY = 0.5  # s for which launch waits before it starts a dead node again
+RESPAWN_DELAY = 0.1  # s before launch starts a dead node again. Its imports space out repeated failures.
 
 
 class Network(str, Enum):

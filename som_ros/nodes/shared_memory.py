@@ -28,14 +28,15 @@ def tidy_segments(folder: Path = FOLDER) -> Iterator[None]:
         with suppress(OSError):
             for mark in folder.glob(f"{_MARK}*"):
                 _remove_if_dead(mark)
-            for segment in _own_segments(folder):
+            for segment in segments_of(os.getpid(), folder):
                 (mark := folder / f"{_MARK}{segment}").touch()
                 stack.callback(mark.unlink, missing_ok=True)
         yield
 
 
-def _own_segments(folder: Path) -> Iterator[str]:
-    for descriptor in Path("/proc/self/fd").iterdir():
+def segments_of(process: int, folder: Path = FOLDER) -> Iterator[str]:
+    """The names of those that a process has made."""
+    for descriptor in Path(f"/proc/{process}/fd").iterdir():
         with suppress(OSError):
             file = descriptor.readlink()
             if file.parent == folder and re.fullmatch(_SEGMENT + _LOCK, file.name):
