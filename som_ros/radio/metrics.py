@@ -41,7 +41,9 @@ def echo_profile(powers: Array, delays: Array, direct_delay: float) -> Array:
 
 def correlation(powers: Array, values: Array, lags: Array) -> Array:
     """The size of the time correlation (from Doppler shifts) or frequency correlation (from delays)."""
-    return np.asarray(np.abs(np.exp(2j * np.pi * np.outer(lags, values)) @ powers) / powers.sum())
+    turns = np.outer(lags, values)
+    phases = (2 * np.pi * (turns - np.rint(turns))).astype(np.float32)  # Its sines are several times faster.
+    return np.asarray(np.hypot(np.cos(phases) @ powers, np.sin(phases) @ powers) / powers.sum())
 
 
 def achievable_rate(steered: Array, actual: Array, nearness: Array, antennas: int) -> Array:
