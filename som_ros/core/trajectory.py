@@ -23,7 +23,7 @@ _FEW_STEPS, _STEPS = 5, 8
 
 
 def carried_on(sample: Odometry, stamp_ns: int) -> Pose:
-    """The pose a moment before or after a sample, at its velocity."""
+    """The pose shortly before or after a sample, at its velocity."""
     ahead = (stamp_ns - sample.stamp_ns) / NANOSECONDS
     return sample.pose @ Pose(ahead * sample.linear, Rotation.from_rotvec(ahead * sample.angular).as_quat())
 

@@ -34,8 +34,12 @@ from som_ros.core.messages import (
 from som_ros.core.sensors import Detections3D
 
 _FEW = 32  # values, which Python compares sooner than NumPy starts
-_LARGEST = 50.0  # m, of any road user
+_LARGEST = 50.0  # m, of any road user. A road train has 36.
 _WORST_ACCURACY = 1000.0  # m, as of a position from a cell's id alone
+_LARGEST_SIDE = 1e5  # pixels, of an image
+_FOCAL_LENGTHS = 0.01, 100  # of an image's longer side: a view of 178 to 0.6 degrees
+_LARGEST_ANGLE = 7  # rad: a whole turn, and rounding
+_UNIT_LENGTHS = 0.9, 1.1  # of a quaternion that is taken for a rotation
 _LONGEST_SWEEP = 2.0  # s
 _FASTEST, _FASTEST_TURN = 200.0, 20.0  # m/s and rad/s, of any road user
 _FURTHEST_AHEAD_NS = 2 * NANOSECONDS  # A horizon may be a slot of 1 s, and poles' slots are out of phase.
@@ -52,13 +56,15 @@ def check_features(features: Stamped, station: Array) -> None:
     if isinstance(features, CameraFeatures):
         size = max(features.width, features.height)
         _same_length(boxes=features.boxes, scores=features.scores, angles=features.angles)
-        _within("width and height", np.array([features.width, features.height]), 1, 1e5)
-        _within("focal lengths", features.intrinsics[:2], 0.01 * size, 100 * size)
+        _within("width and height", np.array([features.width, features.height]), 1, _LARGEST_SIDE)
+        _within("focal lengths", features.intrinsics[:2], *(share * size for share in _FOCAL_LENGTHS))
         _within(
             "boxes and principal point", np.append(features.boxes, features.intrinsics[2:]), -size, 2 * size
         )
         _within("box sizes", features.boxes[:, 2:] - features.boxes[:, :2], 0, 3 * size)
-        _within("scores and angles", np.append(features.scores, features.angles), -7, 7)
+        _within(
+            "scores and angles", np.append(features.scores, features.angles), -_LARGEST_ANGLE, _LARGEST_ANGLE
+        )
         _thumbnail(features.image, 3)
     elif isinstance(features, DepthFeatures):
         cuboids, roofs = features.cuboids, features.roofs
@@ -113,10 +119,12 @@ def check_detections(found: Detections3D) -> None:
     _same_length(detections=cuboids, deviations=deviations)
     _within("detections' positions", cuboids[:, :3], -MAX_COORDINATE, MAX_COORDINATE)
     _within("detections' sizes", cuboids[:, 3:6], 0, _LARGEST)
-    _within("detections' yaws", cuboids[:, 6], -7, 7)
+    _within("detections' yaws", cuboids[:, 6], -_LARGEST_ANGLE, _LARGEST_ANGLE)
     _within("detections' deviations", deviations[~np.isnan(deviations)], 0, MAX_COORDINATE)
     if found.quaternions is not None:
-        _within("lengths of quaternions", np.linalg.norm(found.quaternions.clip(-9, 9), axis=1), 0.9, 1.1)
+        _within(
+            "lengths of quaternions", np.linalg.norm(found.quaternions.clip(-9, 9), axis=1), *_UNIT_LENGTHS
+        )
 
 
 def check_position(offset: Array, accuracy: float) -> None:
@@ -172,7 +180,7 @@ def sound_tracks(tracks: Tracks, station: Array) -> Array:
         np.array([len(name) <= MAX_NAME for name in tracks.vehicle_ids], bool),
         np.abs(cuboids[:, :3] - station) <= MAX_RANGE,
         (cuboids[:, 3:6] >= 0) & (cuboids[:, 3:6] <= _LARGEST),
-        np.abs(cuboids[:, 6]) <= 7,
+        np.abs(cuboids[:, 6]) <= _LARGEST_ANGLE,
         np.abs(tracks.velocities) <= _FASTEST,
         np.abs(tracks.yaw_rates) <= _FASTEST_TURN,
         np.abs(covariances) < MAX_RANGE**2,

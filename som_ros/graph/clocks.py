@@ -32,7 +32,7 @@ SOURCES = {
 _MOST_AHEAD, MOST_BEHIND = 0.15, 1.0
 # A slow source, such as a detector at 1 Hz, may be this many of its periods late, up to so many seconds.
 _LATE_PERIODS, MOST_LATE = 5, 5.0
-_KEPT = 7
+_KEPT = 7  # stamps, whose median outvotes three stray ones
 M = TypeVar("M", bound=Stamped)
 
 
@@ -92,7 +92,7 @@ class ReferenceClock:
         self._offsets, self._most_behind, self._name = offsets, most_behind, ""
         self._leads_ns: deque[int] = deque(maxlen=_KEPT)
 
-    def heard(self, name: str, lead_ns: int) -> None:
+    def note(self, name: str, lead_ns: int) -> None:
         if name != self._name:
             self._name = name
             self._leads_ns.clear()

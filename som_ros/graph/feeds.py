@@ -16,9 +16,9 @@ from som_ros.core.sensors import Detections3D
 from som_ros.core.site import Rsu
 from som_ros.core.site_sensors import Sensor
 
-SAME_TIME_NS = 4_000_000
+SAME_TIME_NS = 4_000_000  # Stamps so close are of one slot. It is under half of the shortest usual one.
 NEVER = -(10**19)  # ns; further back than any stamp, and than any two clocks are apart
-SILENT_PERIODS = 3
+SILENT_PERIODS = 3  # without a message, so that two lost ones in a row are no outage
 SHORTEST_SLOT_NS = NANOSECONDS // 20  # For time-outs, which must outlast the scheduler's jitter.
 MEASUREMENTS: dict[str, type[Stamped]] = {
     "camera": CameraFeatures,

@@ -16,11 +16,11 @@ from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import BeamPrediction, BeamReport, PoleLinks
 from som_ros.core.site import Site
 from som_ros.graph.feeds import NEVER
-from som_ros.graph.neighbours import Claim, Neighbour, Word, links_of
-from som_ros.graph.outlooks import Outlook, Outlooks, Rule
+from som_ros.graph.neighbours import Claim, LinkState, Neighbour, links_of
+from som_ros.graph.outlooks import LinkForecast, LinkForecasts, Rule
 
 _SETTLING_NS = 3 * NANOSECONDS // 10  # after a vehicle's first beam, by which all who hear it have spoken
-_SHORTEST_GAP_NS = NANOSECONDS // 25  # between two words on a vehicle that stays, however short the slots
+_SHORTEST_GAP_NS = NANOSECONDS // 25  # between two states on a vehicle that stays, however short the slots
 
 
 @dataclass
@@ -29,7 +29,7 @@ class _Vehicle:
     first_ns: int  # The target of the first.
     claim: Claim
     before: str  # The pole that serves until the claim's time.
-    told: tuple[Claim | None, int] = (None, NEVER)  # The last word's claim and stamp.
+    sent: tuple[Claim | None, int] = (None, NEVER)  # The last state's claim and stamp.
 
     def move(self, claim: Claim) -> None:
         self.before, self.claim = self.beam.serving_pole, claim
@@ -40,17 +40,17 @@ class HandOver:
         rsu = site.need_rsu()
         self._site, self._pole, self._rule = site, rsu.id, rule or Rule()
         self._half_slot_ns = round(rsu.slot * NANOSECONDS / 2)  # No two poles' slots are exactly in phase.
-        self._outlooks = Outlooks(rsu.beam_array)
+        self._forecasts = LinkForecasts(rsu.beam_array)
         self._neighbours = {name: Neighbour() for name in neighbours}
         self._vehicles: dict[str, _Vehicle] = {}
-        self._unsent: dict[int, dict[str, Word]] = defaultdict(dict)  # By stamp and vehicle.
+        self._unsent: dict[int, dict[str, LinkState]] = defaultdict(dict)  # By stamp and vehicle.
 
     def report(self, report: BeamReport) -> None:
-        self._outlooks.report(report)
+        self._forecasts.report(report)
 
     def forget(self, name: str) -> None:
         self._vehicles.pop(name, None)
-        self._outlooks.forget(name)
+        self._forecasts.forget(name)
 
     def pass_on(self, beam: BeamPrediction) -> BeamPrediction:
         """A beam with its pole named, where it is no matter for the neighbours."""
@@ -62,24 +62,24 @@ class HandOver:
         """A beam with its pole named, which may be another than before. `links` then has the news."""
         if not self._neighbours:
             return self.pass_on(beam)
-        name, words = beam.vehicle_id, self._words(beam.vehicle_id, beam.stamp_ns)
-        outlooks = {self._pole: self._outlooks.of(beam)} | {pole: w.outlook for pole, w in words.items()}
+        name, states = beam.vehicle_id, self._states(beam.vehicle_id, beam.stamp_ns)
+        forecasts = {self._pole: self._forecasts.of(beam)} | {pole: w.forecast for pole, w in states.items()}
         if not (vehicle := self._vehicles.get(name)):
-            claim = _latest(words.values()) or Claim(self._pole)
+            claim = _latest(states.values()) or Claim(self._pole)
             first = replace(beam, serving_pole=claim.pole)
             vehicle = self._vehicles[name] = _Vehicle(first, beam.target_ns, claim, claim.pole)
-        self._choose(vehicle, outlooks, words.values(), beam.target_ns)
+        self._choose(vehicle, forecasts, states.values(), beam.target_ns)
         vehicle.beam = replace(beam, serving_pole=self._serving(vehicle, beam.target_ns))
-        if vehicle.claim != vehicle.told[0] or abs(beam.stamp_ns - vehicle.told[1]) >= _SHORTEST_GAP_NS:
-            vehicle.told = vehicle.claim, beam.stamp_ns
-            word = Word(outlooks[self._pole], vehicle.claim, vehicle.claim.pole in outlooks)
-            self._unsent[beam.stamp_ns][name] = word
+        if vehicle.claim != vehicle.sent[0] or abs(beam.stamp_ns - vehicle.sent[1]) >= _SHORTEST_GAP_NS:
+            vehicle.sent = vehicle.claim, beam.stamp_ns
+            state = LinkState(forecasts[self._pole], vehicle.claim, vehicle.claim.pole in forecasts)
+            self._unsent[beam.stamp_ns][name] = state
         return vehicle.beam
 
     def links(self) -> list[PoleLinks]:
         """What the neighbours have not been told yet."""
         unsent, self._unsent = self._unsent, defaultdict(dict)
-        return [links_of(words, self._site.name, self._site.frame, self._pole) for words in unsent.values()]
+        return [links_of(states, self._site.name, self._site.frame, self._pole) for states in unsent.values()]
 
     def hear(self, links: PoleLinks) -> list[BeamPrediction]:
         """Take a neighbour's checked message. Gives the beams that are to be sent again because of it."""
@@ -87,7 +87,7 @@ class HandOver:
         corrected = []
         for vehicle in filter(None, map(self._vehicles.get, links.vehicle_ids)):
             beam = vehicle.beam
-            claim = _latest(self._words(beam.vehicle_id, links.stamp_ns).values())
+            claim = _latest(self._states(beam.vehicle_id, links.stamp_ns).values())
             if claim and claim.rank() < vehicle.claim.rank():
                 vehicle.move(claim)
                 vehicle.beam = replace(beam, serving_pole=self._serving(vehicle, beam.target_ns))
@@ -96,9 +96,9 @@ class HandOver:
                     corrected.append(vehicle.beam)
         return corrected
 
-    def _words(self, name: str, stamp_ns: int) -> dict[str, Word]:
-        found = ((pole, each.word(name, stamp_ns)) for pole, each in self._neighbours.items())
-        return {pole: word for pole, word in found if word}
+    def _states(self, name: str, stamp_ns: int) -> dict[str, LinkState]:
+        found = ((pole, each.state(name, stamp_ns)) for pole, each in self._neighbours.items())
+        return {pole: state for pole, state in found if state}
 
     def _serving(self, vehicle: _Vehicle, target_ns: int) -> str:
         """A pole that looks further ahead than this one makes claims whose time has not come."""
@@ -106,18 +106,22 @@ class HandOver:
         return vehicle.claim.pole if is_due else vehicle.before
 
     def _choose(
-        self, vehicle: _Vehicle, outlooks: Mapping[str, Outlook], words: Iterable[Word], target_ns: int
+        self,
+        vehicle: _Vehicle,
+        forecasts: Mapping[str, LinkForecast],
+        states: Iterable[LinkState],
+        target_ns: int,
     ) -> None:
-        merits = {pole: self._rule.merit(outlook, target_ns) for pole, outlook in outlooks.items()}
+        merits = {pole: self._rule.merit(forecast, target_ns) for pole, forecast in forecasts.items()}
         best, (serving, since_ns) = max(merits, key=merits.__getitem__), vehicle.claim
         if serving not in merits:  # It has gone, unless a neighbour still hears it.
-            if not any(word.is_first_hand and word.claim.pole == serving for word in words):
+            if not any(state.is_first_hand and state.claim.pole == serving for state in states):
                 vehicle.move(Claim(best, target_ns))
             return
         served_ns = target_ns - since_ns if since_ns else math.inf
         has_settled = target_ns - vehicle.first_ns >= _SETTLING_NS
         if served_ns <= self._half_slot_ns:
-            # The pole that has just moved it did so on this one's outlook of a slot ago.
+            # The pole that has just moved it did so on this one's forecast of a slot ago.
             is_undone = served_ns >= -self._half_slot_ns and vehicle.before in merits.keys() - {serving}
             if is_undone and not self._rule.prefers(merits[serving], merits[vehicle.before], math.inf):
                 vehicle.move(Claim(vehicle.before, since_ns + 1))
@@ -128,6 +132,6 @@ class HandOver:
             vehicle.move(Claim(serving, vehicle.first_ns))
 
 
-def _latest(words: Iterable[Word]) -> Claim | None:
-    """Hearsay counts for nothing, or poles would keep a dead one's claim alive among themselves."""
-    return min((word.claim for word in words if word.is_first_hand), key=Claim.rank, default=None)
+def _latest(states: Iterable[LinkState]) -> Claim | None:
+    """A relayed claim counts for nothing, or poles would keep a dead one's claim alive among themselves."""
+    return min((state.claim for state in states if state.is_first_hand), key=Claim.rank, default=None)

@@ -16,9 +16,9 @@ from som_ros.core.messages import Result, Status
 from som_ros.core.reasons import Reason, joined
 from som_ros.graph.clocks import MOST_LATE, latency_allowed
 
-_SILENCE = 2.0
+_SILENCE = 2.0  # s after which an input is silent, and over which rates and answers are counted
 _MISSED, _GAPS = 2, 5  # A slower source is silent after so many of its periods, judged by so many.
-_KEPT = 512
+_KEPT = 512  # arrivals, latencies and answers: that long at 250 Hz
 
 
 class Level(IntEnum):

@@ -24,7 +24,7 @@ from som_ros.graph.stage import Outputs, Stage
 _BEACON_NS = NANOSECONDS // 10  # How often a vehicle without a LiDAR says where it is.
 _SECOND_POSE_NS = 120_000_000  # The wait for a velocity from poses alone: one period of 10 Hz, and jitter.
 _STALE = 0.5  # s; a scan that lags the poses by more is five periods old, or on another clock
-_MAX_WAITING = 3
+_MAX_WAITING = 3  # scans, at which the oldest is answered with what there is
 
 
 class _Waiting(NamedTuple):
@@ -80,10 +80,10 @@ class LidarStage(Stage):
             if not self._localisation.add_transforms(message, static=port == topics.TF_STATIC):
                 return []
             if self._odometry_ns is None or now_ns - self._odometry_ns > NANOSECONDS:
-                self._clock.heard("TF", message.stamp_ns - now_ns)
+                self._clock.note("TF", message.stamp_ns - now_ns)
         elif isinstance(message, Odometry):
             self._localisation.add_odometry(message)
-            self._clock.heard("odometry", message.stamp_ns - now_ns)
+            self._clock.note("odometry", message.stamp_ns - now_ns)
             self._odometry_ns = now_ns
         elif isinstance(message, Unreadable):
             self._localisation.add_fault(message.reason)

@@ -10,9 +10,9 @@ import numpy as np
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.limits import MAX_VEHICLES
 from som_ros.core.messages import PoleLinks
-from som_ros.graph.outlooks import Outlook
+from som_ros.graph.outlooks import LinkForecast
 
-_USUAL_GAP_NS = NANOSECONDS // 10  # The least that is expected between two words on a vehicle,
+_USUAL_GAP_NS = NANOSECONDS // 10  # The least that is expected between two states on a vehicle,
 _LONGEST_GAP_NS = NANOSECONDS  # and the most: a standing car sends its position each second.
 _SILENT_GAPS = 2.5  # So one lost message changes nothing.
 
@@ -26,24 +26,24 @@ class Claim(NamedTuple):
         return -self.since_ns, self.pole
 
 
-class Word(NamedTuple):
+class LinkState(NamedTuple):
     """All that a pole says of one vehicle."""
 
-    outlook: Outlook
+    forecast: LinkForecast
     claim: Claim
     is_first_hand: bool
 
 
-def links_of(words: Mapping[str, Word], site: str, frame: str, pole: str) -> PoleLinks:
-    """Of words that have one stamp."""
-    outlooks, claims, first_hand = zip(*words.values(), strict=True)
-    figures = np.array([outlook[1:] for outlook in outlooks])
+def links_of(states: Mapping[str, LinkState], site: str, frame: str, pole: str) -> PoleLinks:
+    """Of states that have one stamp."""
+    forecasts, claims, first_hand = zip(*states.values(), strict=True)
+    figures = np.array([forecast[1:] for forecast in forecasts])
     return PoleLinks(
-        stamp_ns=outlooks[0].stamp_ns,
+        stamp_ns=forecasts[0].stamp_ns,
         frame=frame,
         site=site,
         pole=pole,
-        vehicle_ids=tuple(words),
+        vehicle_ids=tuple(states),
         snrs_db=figures[:, :2],
         blockages=figures[:, 2:],
         serving_poles=tuple(claim.pole for claim in claims),
@@ -52,16 +52,16 @@ def links_of(words: Mapping[str, Word], site: str, frame: str, pole: str) -> Pol
     )
 
 
-class _Heard(NamedTuple):
-    word: Word
-    gaps_ns: tuple[int, ...]  # Before the last two words.
+class _Received(NamedTuple):
+    state: LinkState
+    gaps_ns: tuple[int, ...]  # Before the last two states.
 
 
 class Neighbour:
-    """Each has its own room, so none can crowd another's words out."""
+    """Each has its own room, so none can crowd another's states out."""
 
     def __init__(self) -> None:
-        self._heard: dict[str, _Heard] = {}  # By vehicle, the longest silent first.
+        self._received: dict[str, _Received] = {}  # By vehicle, the longest silent first.
 
     def take(self, links: PoleLinks) -> None:
         """Of a message that has passed `check_links`. One that a newer has overtaken changes nothing."""
@@ -71,18 +71,22 @@ class Neighbour:
             links.vehicle_ids, figures, claims, links.first_hand, strict=True
         ):
             gaps_ns: tuple[int, ...] = ()
-            if last := self._heard.get(name):
-                if (gap_ns := links.stamp_ns - last.word.outlook.stamp_ns) < 0:
+            if last := self._received.get(name):
+                if (gap_ns := links.stamp_ns - last.state.forecast.stamp_ns) < 0:
                     continue
                 gaps_ns = (*last.gaps_ns, gap_ns)[-2:] if gap_ns else last.gaps_ns
-                del self._heard[name]
-            self._heard[name] = _Heard(Word(Outlook(links.stamp_ns, *row), claim, bool(first_hand)), gaps_ns)
-        while len(self._heard) > MAX_VEHICLES:
-            del self._heard[next(iter(self._heard))]
+                del self._received[name]
+            self._received[name] = _Received(
+                LinkState(LinkForecast(links.stamp_ns, *row), claim, bool(first_hand)), gaps_ns
+            )
+        while len(self._received) > MAX_VEHICLES:
+            del self._received[next(iter(self._received))]
 
-    def word(self, name: str, stamp_ns: int) -> Word | None:
+    def state(self, name: str, stamp_ns: int) -> LinkState | None:
         """Its last on a vehicle, unless by this stamp it has fallen silent on that one."""
-        if not (heard := self._heard.get(name)):
+        if not (received := self._received.get(name)):
             return None
-        gap_ns = min(max(min(heard.gaps_ns, default=0), _USUAL_GAP_NS), _LONGEST_GAP_NS)
-        return heard.word if stamp_ns - heard.word.outlook.stamp_ns <= _SILENT_GAPS * gap_ns else None
+        gap_ns = min(max(min(received.gaps_ns, default=0), _USUAL_GAP_NS), _LONGEST_GAP_NS)
+        return (
+            received.state if stamp_ns - received.state.forecast.stamp_ns <= _SILENT_GAPS * gap_ns else None
+        )

@@ -29,7 +29,7 @@ _MEASURED_STD, _GUESSED_STD = 2.0, 8.0  # dB, assumed: of a power a slot ago, an
 _SHADOW = 20.0  # dB that a vehicle in the way usually takes from the best beam
 
 
-class Outlook(NamedTuple):
+class LinkForecast(NamedTuple):
     """One vehicle's row of msg/PoleLinks.msg, which describes the fields."""
 
     stamp_ns: int
@@ -40,8 +40,8 @@ class Outlook(NamedTuple):
     blockage_duration: float = math.nan
 
 
-class Outlooks:
-    """A beam's own gains make its outlook. Failing those, the last report does, or else free space."""
+class LinkForecasts:
+    """A beam's own gains make its forecast. Failing those, the last report does, or else free space."""
 
     def __init__(self, array: BeamArray) -> None:
         self._position, self._noise_db = array.position, float(decibels(relative_noise(array)))
@@ -56,11 +56,11 @@ class Outlooks:
     def forget(self, name: str) -> None:
         self._measured.pop(name, None)
 
-    def of(self, beam: BeamPrediction) -> Outlook:
+    def of(self, beam: BeamPrediction) -> LinkForecast:
         if beam.status == Status.INVALID:
-            return Outlook(beam.stamp_ns)
+            return LinkForecast(beam.stamp_ns)
         gain_db, std_db = self._gain(beam)
-        return Outlook(
+        return LinkForecast(
             beam.stamp_ns,
             min(max(gain_db - self._noise_db, -MAX_DECIBELS), MAX_DECIBELS),
             min(std_db, MAX_DECIBELS) if std_db >= 0 else _GUESSED_STD,
@@ -95,16 +95,18 @@ class Rule:
     failing: float = 3.0  # dB of merit under which a link is left at once,
     failing_margin: float = 4.0  # for one that is so many dB better
 
-    def merit(self, outlook: Outlook, target_ns: int) -> float:
+    def merit(self, forecast: LinkForecast, target_ns: int) -> float:
         """The SNR in dB that a link can be trusted for, at a time and just after. Without a beam, -inf."""
-        if math.isnan(outlook.snr_db):
+        if math.isnan(forecast.snr_db):
             return -math.inf
-        ahead = (target_ns - outlook.stamp_ns) / NANOSECONDS
-        start = outlook.blockage_time
+        ahead = (target_ns - forecast.stamp_ns) / NANOSECONDS
+        start = forecast.blockage_time
         # One that has begun is in the SNR already. One without a time may come at once.
-        is_coming = not (start == 0 or start > ahead + self.lead or start + outlook.blockage_duration < ahead)
-        risk = outlook.blockage_probability if is_coming and outlook.blockage_probability > 0 else 0.0
-        return outlook.snr_db - self.caution * outlook.snr_std_db - _SHADOW * risk
+        is_coming = not (
+            start == 0 or start > ahead + self.lead or start + forecast.blockage_duration < ahead
+        )
+        risk = forecast.blockage_probability if is_coming and forecast.blockage_probability > 0 else 0.0
+        return forecast.snr_db - self.caution * forecast.snr_std_db - _SHADOW * risk
 
     def prefers(self, other: float, serving: float, served_for: float) -> bool:
         """Whether to leave a link of one merit for another, so many seconds after the last switch."""

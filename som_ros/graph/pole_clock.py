@@ -50,7 +50,7 @@ class PoleClock(ReferenceClock):
             if fault := self._vehicles.fault(vehicle[:MAX_NAME], lead_ns, now_ns, frames_ns):
                 return fault
         self._reference, self._reference_ns = port, now_ns
-        self.heard("CSI" if source == "csi" else source, lead_ns)
+        self.note("CSI" if source == "csi" else source, lead_ns)
         return NO_REASON
 
     def frame_fault(self, port: str, feed: Feed, lead_ns: int) -> Reason | None:

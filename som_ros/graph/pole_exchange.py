@@ -72,8 +72,8 @@ class PoleExchange:
 
     def _is_far(self, tracks: Tracks) -> bool:
         """Whether all are of another stretch of the road. A site's poles may be kilometres apart."""
-        places = tracks.cuboids[:, :3].clip(-MAX_COORDINATE, MAX_COORDINATE)
-        ranges = np.linalg.norm(places - self._station, axis=1)
+        positions = tracks.cuboids[:, :3].clip(-MAX_COORDINATE, MAX_COORDINATE)
+        ranges = np.linalg.norm(positions - self._station, axis=1)
         return bool(len(ranges) and ranges.min() > _FARTHEST and np.isfinite(tracks.cuboids).all())
 
     def wants_tracks(self, stamp_ns: int) -> bool:

@@ -47,7 +47,7 @@ _PLANE = 0.02  # The share of a front's power that may be no plane wave, if it i
 # New phases must help this share of the looks, and leave half this share of misfit.
 _AGREEING, _BETTER = 0.8, 0.3
 _CHANGE = 0.12  # rad RMS, the least change that is taken for a restart
-_WITNESSES, _VEHICLES = 6, 3  # Looks, or else vehicles, that must agree on it.
+_AGREEING_LOOKS, _AGREEING_VEHICLES = 6, 3  # Looks, or else vehicles, that must agree on it.
 _ON_A_QUARTER = 0.12  # rad by which the bends of a jump may miss whole quarter turns
 _KNOWN = 0.1  # rad. Phases that are known so well can tell a jump from a fixed error.
 _UNEQUAL, _CLEARLY = 0.03, 3.0  # Np RMS and deviations, from which an exact array's gains are corrected
@@ -95,7 +95,7 @@ class AntennaErrors:
     def resume(self, estimate: Estimate, changes: int) -> None:
         """Start from an earlier run's estimate. The radio may have been restarted or have drifted since."""
         phases, gains = estimate[1:]
-        drift = _ECHO_RIPPLE**2 / _WITNESSES
+        drift = _ECHO_RIPPLE**2 / _AGREEING_LOOKS
         self._prior = Estimate(estimate.errors, phases + drift * phases.any(), gains + drift)
         self._is_confirmed, self.changes = bool(phases.mean() < _KNOWN**2), changes
         self._looks.clear()
@@ -130,11 +130,11 @@ class AntennaErrors:
         if not self._is_confirmed:
             estimate, ripples = self._improved(estimate, self._prior, fronts, worths)
             # Phases that jump from message to message have no mean.
-            heard = self._misfits(np.array([front for _, front in self._recent]), estimate.errors)
-            if np.median(heard) > 3 * _PLANE:
+            recent_misfits = self._misfits(np.array([front for _, front in self._recent]), estimate.errors)
+            if np.median(recent_misfits) > 3 * _PLANE:
                 self.misfits = ripples.misfits
                 return
-            self._is_confirmed = bool(len(fronts) >= _WITNESSES and np.median(heard) < _PLANE)
+            self._is_confirmed = bool(len(fronts) >= _AGREEING_LOOKS and np.median(recent_misfits) < _PLANE)
         self.misfits = ripples.misfits
         self._adopt(estimate)
 
@@ -163,7 +163,7 @@ class AntennaErrors:
         """Start afresh if the latest fronts agree on phases that are clearly not the present ones."""
         recent, errors = dict(self._recent), self.estimate.errors
         if not self._waves.bends or (
-            len(recent) < _WITNESSES and len({id_ for id_, _ in recent}) < _VEHICLES
+            len(recent) < _AGREEING_LOOKS and len({id_ for id_, _ in recent}) < _AGREEING_VEHICLES
         ):
             return False
         fronts = np.array(list(recent.values()))

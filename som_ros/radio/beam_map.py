@@ -71,9 +71,9 @@ def _line_map(weights: Array, elements: Array) -> BeamMap:
 
 
 @lru_cache(maxsize=4)
-def _panel_map(weights: bytes, places: bytes) -> BeamMap:
+def _panel_map(weights: bytes, positions: bytes) -> BeamMap:
     """Kept, since a stage and its scheme each open the codebook."""
-    elements = np.frombuffer(places).reshape(-1, 3)
+    elements = np.frombuffer(positions).reshape(-1, 3)
     beams = np.frombuffer(weights, np.complex64).reshape(-1, len(elements))
     extents = np.ptp(elements, axis=0)
     wanted = np.maximum(_CELLS_PER_WAVELENGTH * (extents[1:] + extents[0]), _LEAST_CELLS)

@@ -106,8 +106,8 @@ def _directions(columns: list[str], values: Array) -> Array:
 def _weights(values: Array, array: BeamArray) -> Array:
     """From (beams, antennas) phases, which as many amplitudes may follow."""
     phases, amplitudes = np.hsplit(values, [array.antennas])
-    if doubt := _why_not_radians(phases, array):
-        raise SomError(f"phases must be in rad, but {doubt}")
+    if cause := _why_not_radians(phases, array):
+        raise SomError(f"phases must be in rad, but {cause}")
     if not amplitudes.size:
         amplitudes = np.ones(phases.shape)
     if (amplitudes < 0).any() or not amplitudes.any(axis=1).all():
@@ -118,9 +118,9 @@ def _weights(values: Array, array: BeamArray) -> Array:
 
 def _why_not_radians(phases: Array, array: BeamArray) -> str:
     """What shows that (beams, antennas) phases have another unit, or nothing."""
-    antennas, largest, places = array.antennas, np.abs(phases).max(), array.element_positions
+    antennas, largest, elements = array.antennas, np.abs(phases).max(), array.element_positions
     # Unwrapped, a phase grows by at most a turn a wavelength, and a calibration adds at most one an antenna.
-    reach, steps = np.linalg.norm(places, axis=1).max(), np.linalg.norm(np.diff(places, axis=0), axis=1)
+    reach, steps = np.linalg.norm(elements, axis=1).max(), np.linalg.norm(np.diff(elements, axis=0), axis=1)
     is_steep = (
         largest > _TURN * (antennas + reach + array.spacing)
         or (np.abs(np.diff(phases)) > _TURN * (1 + steps)).any()

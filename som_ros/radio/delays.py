@@ -35,11 +35,11 @@ class DelayGrid:
         self.is_distinct = bool(narrowest > _SAME_FREQUENCY)
         for parts in range(1, _FINEST + 1):
             span = round(self.band / max(narrowest / parts, self.band / most))
-            places = offsets / self.band * span
-            if np.abs(places - places.round()).max() < 0.05:
+            bins = offsets / self.band * span
+            if np.abs(bins - bins.round()).max() < 0.05:
                 break
         self.cycle = span / self.band  # s after which delays repeat
-        self._places, self._starts = np.unique(places.round().astype(int), return_index=True)
+        self._bins, self._starts = np.unique(bins.round().astype(int), return_index=True)
         size = 2 * span if 2 * span <= _QUICK_SIZE else fft.next_fast_len(2 * span)
         self.delays = fft.fftfreq(size, 1 / span)  # in units of 1 / band
         self._matrix = None
@@ -53,8 +53,8 @@ class DelayGrid:
         if self._matrix is not None:
             return np.asarray(self._matrix.dot(values))
         gridded, values = np.zeros((len(self.delays), values.shape[1]), np.complex64), values[self.order]
-        is_shared = len(self._places) < len(values)
-        gridded[self._places] = np.add.reduceat(values, self._starts) if is_shared else values
+        is_shared = len(self._bins) < len(values)
+        gridded[self._bins] = np.add.reduceat(values, self._starts) if is_shared else values
         return np.asarray(fft.ifft(gridded, axis=0, norm="forward", overwrite_x=True))
 
 

@@ -32,17 +32,17 @@ class PlaneWaves:
     """Those of one array. Each has a direction, and a complex gain in each of the panel's groups."""
 
     def __init__(self, panel: Panel) -> None:
-        self._panel, self._places = panel, 2 * np.pi * panel.places
+        self._panel, self._wavenumbers = panel, 2 * np.pi * panel.places
         self._members = np.zeros((len(panel.places), len(panel.groups)))
         for index, group in enumerate(panel.groups):
             self._members[group, index] = 1
         self._averaging = self._members / self._members.sum(axis=0)
-        self._to_ramp = np.linalg.pinv(self._places)
+        self._to_ramp = np.linalg.pinv(self._wavenumbers)
         # Whether a plane wave stays one whatever ramp is added. Or else its sine may leave the range.
         self.has_every_ramp = panel.places.shape[1] == 1 and panel.pitch >= 0.5
         # How many of the antennas' phases no plane wave can mimic.
-        self.bends = max(len(self._places) - len(panel.groups) - self._places.shape[1], 0)
-        self.freedom = self.bends + len(self._places) - len(panel.groups)  # With their magnitudes.
+        self.bends = max(len(self._wavenumbers) - len(panel.groups) - self._wavenumbers.shape[1], 0)
+        self.freedom = self.bends + len(self._wavenumbers) - len(panel.groups)  # With their magnitudes.
         # The variance of a sine, for a unit variance of each antenna's phase.
         self.tilt = float(self._to_ramp[0] @ self._to_ramp[0])
 
@@ -52,12 +52,12 @@ class PlaneWaves:
 
     def bend(self, phases: Array) -> Array:
         """What is left of each antenna's phase without the groups' means and the least-squares ramp."""
-        return np.asarray(phases - self.group_means(phases) - self._places @ (self._to_ramp @ phases))
+        return np.asarray(phases - self.group_means(phases) - self._wavenumbers @ (self._to_ramp @ phases))
 
     def level(self, sines: Array) -> Array:
         """(n, antennas) waves from in front of the array, at no elevation."""
         ahead = np.sqrt(1 - sines**2) * self._panel.has_depth
-        phases = np.outer(sines, self._places[:, 0]) + np.outer(ahead, self._places[:, -1])
+        phases = np.outer(sines, self._wavenumbers[:, 0]) + np.outer(ahead, self._wavenumbers[:, -1])
         return np.asarray(np.exp(1j * phases))
 
     def ripples(self, fronts: Array) -> Ripples:
@@ -66,14 +66,14 @@ class PlaneWaves:
         parts = zip(self._panel.groups, beams, strict=True)
         single = fronts.astype(np.complex64)
         spectra = sum(np.abs(single[:, group] @ part) ** 2 / len(group) for group, part in parts)
-        level = fronts * np.exp(-1j * (directions[np.argmax(spectra, axis=1)] @ self._places.T))
+        level = fronts * np.exp(-1j * (directions[np.argmax(spectra, axis=1)] @ self._wavenumbers.T))
         means = self.group_means(level)
         powers = np.abs(means) ** 2 + _TINY
         # One Newton step leads from the grid to the peak.
-        weighted = self._places.T * powers[:, None]
-        curvatures = weighted @ self._places + _TINY * np.eye(self._places.shape[1])
+        weighted = self._wavenumbers.T * powers[:, None]
+        curvatures = weighted @ self._wavenumbers + _TINY * np.eye(self._wavenumbers.shape[1])
         moves = np.linalg.solve(curvatures, weighted @ np.angle(level * means.conj())[..., None])
-        level = level * np.exp(-1j * (moves[..., 0] @ self._places.T))
+        level = level * np.exp(-1j * (moves[..., 0] @ self._wavenumbers.T))
         means = self.group_means(level)
         powers = np.abs(means) ** 2 + _TINY
         return Ripples(level * means.conj() / powers - 1, powers / powers.mean(axis=1, keepdims=True))
@@ -82,5 +82,7 @@ class PlaneWaves:
     def _grid(self) -> tuple[Array, list[Array]]:
         """Directions, and each group's (antennas, directions) weights."""
         directions = search_grid(self._panel)
-        phases = ((self._places[group] @ directions.T).astype(np.float32) for group in self._panel.groups)
+        phases = (
+            (self._wavenumbers[group] @ directions.T).astype(np.float32) for group in self._panel.groups
+        )
         return directions, [np.exp(-1j * part) for part in phases]

@@ -56,20 +56,27 @@ _PLANE = 0.03  # rad^2 of phase, as errors of 10 degrees give. Quarter turns lea
 _LEAST_SNR = 10.0  # Of one antenna's tap, which gives its phase to 0.2 rad.
 _MEMORY_NS = 60 * NANOSECONDS  # How long a radio that has jumped is distrusted.
 _RECENT, _PROOF = 16, 3  # So many clear bends in so many messages prove it.
-_WITNESSES = 2  # Vehicles whose fronts went on unchanged, to show that another's echoes misled.
-_DOUBTED = 5  # Messages of a vehicle after one that may have jumped.
-_LONGEST_GAP = 0.13  # s times the spacing in wavelengths, over which a vehicle's phases can be foreseen
+_UNCHANGED_VEHICLES = 2  # Vehicles whose fronts went on unchanged, to show that another's echoes misled.
+_HOLD_OFF = 5  # Messages of a vehicle that stay ambiguous after one that may have jumped.
+_LONGEST_GAP = 0.13  # s times the spacing in wavelengths, over which a vehicle's phases can be predicted
 _SHORTEST_GAP = 0.08  # s; a rate from less would be noise
-_STEADY_MESSAGES, _STEADY, _ON_A_QUARTER = 6, 0.15, 0.35  # The last two are misses in rad: usual, and one's.
+_STEADY_MESSAGES, _STEADY, _ON_A_QUARTER = (
+    6,
+    0.15,
+    0.35,
+)  # The last two are residuals in rad: usual, and one's.
 _SAME_LEVELS = 0.01  # The most that a jump changes a unit signature's magnitudes by, squared.
 _MOST_TAPS = 16
 # Two paths have changed places if the weaker had this share before or after, or this product of the two.
-_RIVAL, _RIVALS = 0.3, 0.05
-_SAME_WAVE, _AUDIBLE = 0.9, 0.02  # A tap's share of power in a given signature, and in the strongest tap's.
+_SWAP_SHARE, _SWAP_PRODUCT = 0.3, 0.05
+_SAME_WAVE, _SIGNIFICANT = (
+    0.9,
+    0.02,
+)  # A tap's share of power in a given signature, and in the strongest tap's.
 
 
 @dataclass
-class _Course:
+class _PhaseTrack:
     """One vehicle's phase steps from antenna to antenna, over time."""
 
     stamp_ns: int
@@ -79,10 +86,10 @@ class _Course:
     leaps: set[int] = field(default_factory=set)  # The steps' latest changes, in quarter turns.
     turns: int = 0  # The sum of those that may have been jumps.
     turned_ns: int = 0
-    doubted: int = 0
-    calm: int = 0  # Messages since the latest leap, bend or gap, and that one's stamp.
-    calm_ns: int = 0
-    misses: deque[float] = field(default_factory=lambda: deque(maxlen=_STEADY_MESSAGES))
+    hold_off: int = 0
+    steady_count: int = 0  # Messages since the latest leap, bend or gap, and that one's stamp.
+    steady_since_ns: int = 0
+    residuals: deque[float] = field(default_factory=lambda: deque(maxlen=_STEADY_MESSAGES))
 
 
 class JumpWatch:
@@ -91,28 +98,28 @@ class JumpWatch:
     def __init__(self, spacing: float) -> None:
         self.is_evident = False  # Of the latest estimate. Or else an echo may only have taken over.
         self._spacing = spacing
-        self._courses: dict[str, _Course] = {}
+        self._tracks: dict[str, _PhaseTrack] = {}
         self._bends: deque[bool] = deque(maxlen=_RECENT)
         self._jumped_ns: int | None = None
         self._suspected_ns = 0  # When the present distrust began.
-        self._witnesses: set[str] = set()
+        self._unchanged: set[str] = set()
 
     def step(
         self, vehicle_id: str, stamp_ns: int, response: Array, subcarriers: Array, paths: ResolvedPaths
     ) -> tuple[Array, ResolvedPaths, bool]:
         """A (subcarriers, antennas) response and its paths, bends undone, and whether they have aliases."""
-        taps = _audible(delay_grid(subcarriers, response.shape[1]).taps(response))
+        taps = _significant(delay_grid(subcarriers, response.shape[1]).taps(response))
         steps = taps[0, 1:] * taps[0, :-1].conj()
-        course = self._courses.pop(vehicle_id, None) or _Course(stamp_ns, steps, taps)
-        self._courses[vehicle_id] = course
-        if len(self._courses) > MAX_VEHICLES:
-            del self._courses[next(iter(self._courses))]
+        track = self._tracks.pop(vehicle_id, None) or _PhaseTrack(stamp_ns, steps, taps)
+        self._tracks[vehicle_id] = track
+        if len(self._tracks) > MAX_VEHICLES:
+            del self._tracks[next(iter(self._tracks))]
         is_flat = len(subcarriers) == 1
-        has_leapt = self._follow(course, stamp_ns, steps, taps, is_flat=is_flat)
+        has_leapt = self._follow(track, stamp_ns, steps, taps, is_flat=is_flat)
 
         factors, rest, misfit = _straightening(taps[0], steps)
         # Quarter turns make any bent front somewhat flatter. That says little, unless the bend is new.
-        is_suspect = self._has_jumped(stamp_ns) or course.doubted > 0 or len(course.leaps) > 1
+        is_suspect = self._has_jumped(stamp_ns) or track.hold_off > 0 or len(track.leaps) > 1
         # In one wideband matrix every echo bends the front, so only a clear bend counts.
         is_likely = not is_flat and (misfit < _PLANE or is_suspect)
         is_bent = False
@@ -125,52 +132,57 @@ class JumpWatch:
         self._bends.append(is_clear and not (is_flat and len(steps) < FEW_ANTENNAS))
 
         # One subcarrier cannot show that an echo was there before.
-        has_leapt = has_leapt and (is_bent or (len(course.leaps) == 1 and not is_flat))
+        has_leapt = has_leapt and (is_bent or (len(track.leaps) == 1 and not is_flat))
         if has_leapt or (self._bends[-1] and sum(self._bends) >= _PROOF):
             if not self._has_jumped(stamp_ns):
-                self._suspected_ns, self._witnesses = stamp_ns, set()
+                self._suspected_ns, self._unchanged = stamp_ns, set()
             self._jumped_ns = stamp_ns
-        self._acquit(vehicle_id, course, is_calm=course.leaps == {0} and not is_bent)
+        self._test_false_alarm(vehicle_id, track, is_unchanged=track.leaps == {0} and not is_bent)
         if is_clear:
-            course.doubted = _DOUBTED + 1
+            track.hold_off = _HOLD_OFF + 1
         self.is_evident = is_bent or self._has_jumped(stamp_ns)
-        return response, paths, self.is_evident or course.doubted > 0 or course.turns != 0
+        return response, paths, self.is_evident or track.hold_off > 0 or track.turns != 0
 
-    def _acquit(self, vehicle_id: str, course: _Course, *, is_calm: bool) -> None:
-        """All vehicles share a jump. If some went on calmly through it, there was none."""
-        course.calm, course.calm_ns = (course.calm + 1, course.calm_ns) if is_calm else (0, course.stamp_ns)
-        if course.calm >= _STEADY_MESSAGES and course.calm_ns < self._suspected_ns < course.stamp_ns:
-            self._witnesses.add(vehicle_id)
-            if len(self._witnesses) >= _WITNESSES:
-                self._jumped_ns, self._suspected_ns, self._witnesses = None, 0, set()
+    def _test_false_alarm(self, vehicle_id: str, track: _PhaseTrack, *, is_unchanged: bool) -> None:
+        """All vehicles share a jump. If some went on unchanged through it, there was none."""
+        track.steady_count, track.steady_since_ns = (
+            (track.steady_count + 1, track.steady_since_ns) if is_unchanged else (0, track.stamp_ns)
+        )
+        if (
+            track.steady_count >= _STEADY_MESSAGES
+            and track.steady_since_ns < self._suspected_ns < track.stamp_ns
+        ):
+            self._unchanged.add(vehicle_id)
+            if len(self._unchanged) >= _UNCHANGED_VEHICLES:
+                self._jumped_ns, self._suspected_ns, self._unchanged = None, 0, set()
 
     def _has_jumped(self, stamp_ns: int) -> bool:
         return self._jumped_ns is not None and abs(stamp_ns - self._jumped_ns) < _MEMORY_NS
 
-    def _follow(self, course: _Course, stamp_ns: int, steps: Array, taps: Array, *, is_flat: bool) -> bool:
-        """Carry a course on. True if it has leapt as no motion and no echo explains."""
-        gap, before, earlier_taps = (stamp_ns - course.stamp_ns) / NANOSECONDS, course.steps, course.taps
-        course.stamp_ns, course.steps, course.taps = stamp_ns, steps, taps
-        course.doubted = max(course.doubted - 1, 0)
-        if abs(stamp_ns - course.turned_ns) > _MEMORY_NS:
-            course.turns = 0
+    def _follow(self, track: _PhaseTrack, stamp_ns: int, steps: Array, taps: Array, *, is_flat: bool) -> bool:
+        """Update a track. True if it has leapt as no motion and no echo explains."""
+        gap, before, earlier_taps = (stamp_ns - track.stamp_ns) / NANOSECONDS, track.steps, track.taps
+        track.stamp_ns, track.steps, track.taps = stamp_ns, steps, taps
+        track.hold_off = max(track.hold_off - 1, 0)
+        if abs(stamp_ns - track.turned_ns) > _MEMORY_NS:
+            track.turns = 0
         if not 0 < gap * self._spacing < _LONGEST_GAP:
-            course.rate, course.leaps = 0.0, set()
-            course.misses.clear()
+            track.rate, track.leaps = 0.0, set()
+            track.residuals.clear()
             return False
-        changes = [phase(turn) - course.rate * gap for turn in (steps * before.conj()).tolist()]
+        changes = [phase(turn) - track.rate * gap for turn in (steps * before.conj()).tolist()]
         quarters = [round(change / _QUARTER) for change in changes]
-        misses = [change - _QUARTER * quarter for change, quarter in zip(changes, quarters, strict=True)]
-        miss = (sum(one * one for one in misses) / len(misses)) ** 0.5
-        is_first = not course.misses
-        was_foreseen = not is_first and course.misses[-1] < _ON_A_QUARTER**2
-        course.misses.append(miss * miss)
-        leaps, earlier_leaps = {quarter % ALIASES for quarter in quarters}, course.leaps
-        course.leaps, is_off = leaps, miss > _ON_A_QUARTER
+        residuals = [change - _QUARTER * quarter for change, quarter in zip(changes, quarters, strict=True)]
+        residual = (sum(one * one for one in residuals) / len(residuals)) ** 0.5
+        is_first = not track.residuals
+        was_predicted = not is_first and track.residuals[-1] < _ON_A_QUARTER**2
+        track.residuals.append(residual * residual)
+        leaps, earlier_leaps = {quarter % ALIASES for quarter in quarters}, track.leaps
+        track.leaps, is_off = leaps, residual > _ON_A_QUARTER
         if leaps != {0} and is_off:
-            course.rate = 0.0
+            track.rate = 0.0
         else:
-            course.rate += sum(misses) / len(misses) / max(gap, _SHORTEST_GAP)
+            track.rate += sum(residuals) / len(residuals) / max(gap, _SHORTEST_GAP)
         if leaps == {0}:
             return False
 
@@ -178,20 +190,22 @@ class JumpWatch:
         echoes = _power_of(steps, earlier_taps), _power_of(before, taps)
         # A jump leaves the magnitudes as they were, which fading does not.
         is_level = np.square(np.abs(taps[0]) - np.abs(earlier_taps[0])).sum() < _SAME_LEVELS
-        is_steady = len(course.misses) == _STEADY_MESSAGES and fmean(course.misses) < _STEADY**2
-        is_exact = is_level and miss < _STEADY
+        is_steady = len(track.residuals) == _STEADY_MESSAGES and fmean(track.residuals) < _STEADY**2
+        is_exact = is_level and residual < _STEADY
         # The same leap time after time is a vehicle too fast for the rate to have been found.
         is_repeated = leaps == earlier_leaps
         # One wideband matrix shows no echo but by the fading that it brings.
-        is_rivalled = max(echoes) > _RIVAL or echoes[0] * echoes[1] > _RIVALS or (is_flat and not is_steady)
-        # On few antennas many jumps bend nothing, so a leap that proves none is still doubted.
-        if len(steps) < FEW_ANTENNAS and len(leaps) == 1 and not is_rivalled:
-            if not (was_foreseen and is_off):
-                course.doubted = _DOUBTED
-            if is_level and not is_off and (was_foreseen or is_first):
-                course.turns, course.turned_ns = (course.turns + max(leaps)) % ALIASES, stamp_ns
+        is_path_swap = (
+            max(echoes) > _SWAP_SHARE or echoes[0] * echoes[1] > _SWAP_PRODUCT or (is_flat and not is_steady)
+        )
+        # On few antennas many jumps bend nothing, so a leap that proves none still starts a hold-off.
+        if len(steps) < FEW_ANTENNAS and len(leaps) == 1 and not is_path_swap:
+            if not (was_predicted and is_off):
+                track.hold_off = _HOLD_OFF
+            if is_level and not is_off and (was_predicted or is_first):
+                track.turns, track.turned_ns = (track.turns + max(leaps)) % ALIASES, stamp_ns
             if is_repeated and max(leaps) % 2:
-                course.turns = 0
+                track.turns = 0
         return bool(is_steady and is_exact and not is_repeated and not any(echoes))
 
 
@@ -230,18 +244,18 @@ def _cost(paths: ResolvedPaths, size: int) -> float:
 
 
 @kernel
-def _audible(taps: Array) -> Array:
+def _significant(taps: Array) -> Array:
     """The strongest of some (delays, antennas) taps, from the strongest on, which gets unit norm."""
-    powers, audible = powers_of_rows(taps), np.empty((_MOST_TAPS, taps.shape[1]), np.complex64)
+    powers, significant = powers_of_rows(taps), np.empty((_MOST_TAPS, taps.shape[1]), np.complex64)
     strongest = powers.max() + 1e-30
     for rank in range(_MOST_TAPS):
         tap = powers.argmax()
-        if rank and powers[tap] + 1e-30 <= _AUDIBLE * strongest:
-            return audible[:rank]
+        if rank and powers[tap] + 1e-30 <= _SIGNIFICANT * strongest:
+            return significant[:rank]
         powers[tap] = -np.inf
         for antenna in range(taps.shape[1]):
-            audible[rank, antenna] = taps[tap, antenna] * strongest**-0.5
-    return audible
+            significant[rank, antenna] = taps[tap, antenna] * strongest**-0.5
+    return significant
 
 
 def _power_of(steps: Array, taps: Array) -> float:

@@ -18,7 +18,7 @@ _USUAL_CHANGES = 25.0  # the usual change, which fading and noise hardly ever re
 _OWN_POWER = 0.2  # the stronger subcarrier's power;
 _USUAL_POWER = 0.15  # and the usual power, which spares a deep fade.
 _BRIDGE = 2.0  # How many times as much it takes across subcarriers that have been dropped.
-# A run that is the channel's beyond doubt is longer than the nulls at DC: 11 of 512 bins at 160 MHz.
+# A run that is surely the channel's is longer than the nulls at DC: 11 of 512 bins at 160 MHz.
 _SOUND_RUN, _SOUND_SHARE = 16, 1 / 32
 _SOUND_CHANGE = 0.1  # Of a run's power. Noise changes by 0.8 or more.
 
@@ -30,24 +30,24 @@ def occupied(response: Array, grid: DelayGrid) -> Array:
     """
     rows = response.take(grid.order, axis=0)
     powers = row_powers(rows)
-    places, longest_dropped = _unfilled(rows, powers), 1
-    while len(places) > 3:
-        values, own = (rows, powers) if len(places) == len(rows) else (rows[places], powers[places])
+    indices, longest_dropped = _unfilled(rows, powers), 1
+    while len(indices) > 3:
+        values, own = (rows, powers) if len(indices) == len(rows) else (rows[indices], powers[indices])
         changes = _changes(values, own)
         if changes.max() <= (least := _USUAL_CHANGES * _middle(changes)):
             break
         inner = slice(len(own) // 4, -(len(own) // 4))  # Guard bands can be most of the outer half.
         least = max(least, _USUAL_CHANGES * _middle(changes[inner]), _USUAL_POWER * _middle(own[inner]))
         # Across a gap in the subcarriers themselves, the channel has had longer to change.
-        gaps = np.maximum.reduceat(grid.gaps[: places[-1]], places[:-1]) / _middle(grid.gaps)
+        gaps = np.maximum.reduceat(grid.gaps[: indices[-1]], indices[:-1]) / _middle(grid.gaps)
         limits = np.maximum(least * np.maximum(gaps, 1) ** 2, _OWN_POWER * np.maximum(own[1:], own[:-1]))
-        is_break = changes > limits * np.where(np.diff(places) > 1, _BRIDGE, 1)
+        is_break = changes > limits * np.where(np.diff(indices) > 1, _BRIDGE, 1)
 
         runs = np.append(0, np.cumsum(is_break))
         lengths = np.bincount(runs)
         is_long = lengths >= max(_SOUND_RUN, _SOUND_SHARE * len(rows))
         is_smooth = np.bincount(runs[1:], changes * ~is_break) < _SOUND_CHANGE * np.bincount(runs, own)
-        is_guard = np.bincount(runs, (places == 0) | (places == len(rows) - 1)) > 0
+        is_guard = np.bincount(runs, (indices == 0) | (indices == len(rows) - 1)) > 0
         is_kept = is_long & is_smooth & ~is_guard
         is_kept[lengths.argmax()] = is_smooth[lengths.argmax()] or not is_kept.any()
         if is_kept.all():
@@ -57,8 +57,8 @@ def occupied(response: Array, grid: DelayGrid) -> Array:
             longest_dropped = max(longest_dropped, lengths[~is_kept].min())
             is_dropped = ~is_kept & (lengths <= longest_dropped)
             longest_dropped *= 2
-        places = places[~is_dropped[runs]]
-    return np.asarray(grid.order[places])
+        indices = indices[~is_dropped[runs]]
+    return np.asarray(grid.order[indices])
 
 
 @kernel
@@ -74,13 +74,13 @@ def _changes(rows: Array, powers: Array) -> Array:
 
 
 def _unfilled(rows: Array, powers: Array) -> Array:
-    """The places of the rows that are neither zeros nor a constant which fills a part of the band."""
-    places = powers.nonzero()[0]
+    """The indices of the rows that are neither zeros nor a constant which fills a part of the band."""
+    indices = powers.nonzero()[0]
     if not (powers[1:] == powers[:-1]).any():
-        return places
+        return indices
     repeats = (rows[1:] == rows[:-1]).all(axis=1) & (powers[1:] > 0)
-    is_filled = np.isin(powers[places], powers[1:][repeats])
-    return places[~is_filled] if 2 * is_filled.sum() < len(places) else places
+    is_filled = np.isin(powers[indices], powers[1:][repeats])
+    return indices[~is_filled] if 2 * is_filled.sum() < len(indices) else indices
 
 
 def _middle(values: Array) -> float:

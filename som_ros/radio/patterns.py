@@ -38,8 +38,8 @@ def patterns_of(array: BeamArray, codebook: Codebook) -> Patterns:
 
 @bare_kernel
 def _cell(count: int, component: float) -> tuple[int, float]:
-    place = min(max((component + 1) / 2, 0.0), 1.0) * (count - 1)
-    return min(int(place), count - 2), place - min(int(place), count - 2)
+    index = min(max((component + 1) / 2, 0.0), 1.0) * (count - 1)
+    return min(int(index), count - 2), index - min(int(index), count - 2)
 
 
 @bare_kernel

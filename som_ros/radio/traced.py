@@ -77,8 +77,8 @@ class TracedRadio:
     def measure(self, gains: Array, rng: np.random.Generator) -> Array:
         """Some gains as the receiver measures them, in dB. A beam that carries nothing reads as noise."""
         real, imaginary = rng.normal(0, np.sqrt(self._noise / REFERENCE_SYMBOLS / 2), (2, len(gains)))
-        heard = (np.sqrt(gains) + real) ** 2 + imaginary**2
-        return np.asarray(decibels(heard) + rng.normal(0, MEASUREMENT_ERROR, len(gains)))
+        received = (np.sqrt(gains) + real) ** 2 + imaginary**2
+        return np.asarray(decibels(received) + rng.normal(0, MEASUREMENT_ERROR, len(gains)))
 
     def report(self, truth: PathTruth, beam_ids: Array, rng: np.random.Generator) -> BeamReport:
         """The measured gains of some beams, in dB, at the truth's time and for its receiver."""

@@ -202,7 +202,7 @@ def _correct(
             index += 1
         fact, box = bank.facts[row], boxes[index]
         is_turned = bank.covariances[row, YAW, YAW] > _HEADING_UNKNOWN
-        teaches = note_detection(bank, row, time, observer) and not is_turned
+        adds_evidence = note_detection(bank, row, time, observer) and not is_turned
         scale = _BESIDE_RANGES if abs(time - fact["ranged"]) < _RANGED else 1.0
         has_sides = not is_cut(boxes, borders, index, LEFT) and not is_cut(boxes, borders, index, RIGHT)
         for edge in BOTTOM, LEFT, RIGHT, TOP:
@@ -229,7 +229,7 @@ def _correct(
                 state,
                 gradient,
                 Innovation(miss, scale * variance, clutter),
-                teaches,
+                adds_evidence,
             )
         mean = bank.means[row]
         mean[LENGTH], mean[WIDTH], mean[HEIGHT] = (

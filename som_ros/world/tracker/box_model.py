@@ -23,7 +23,7 @@ NEAREST, FARTHEST = 1.0, 70.0  # m: in front of the lens, and to where a box giv
 
 @kernel
 def project(state: Array, observer: Observer) -> tuple[Array, Array]:
-    """The (4,) edges of a body's box, and for each the place that it touches, as `body_point` takes it."""
+    """The (4,) edges of a body's box, and for each the point that it touches, as `body_point` takes it."""
     edges, touching = np.array([np.inf, np.inf, -np.inf, -np.inf]), np.zeros((4, 3))
     roof = _CAR_ROOF if vehicle_kind(state[HEIGHT], state[LENGTH]) == CAR else 0.47
     for corner in range(12):
@@ -51,12 +51,12 @@ def _optical(
 
 
 @kernel
-def edge_gradient(state: Array, observer: Observer, place: Array, edge: int) -> Array:
-    depth, right, down = _optical(state, observer, place[0], place[1], place[2])
+def edge_gradient(state: Array, observer: Observer, point: Array, edge: int) -> Array:
+    depth, right, down = _optical(state, observer, point[0], point[1], point[2])
     axes, column, value = observer.axes, 1 + edge % 2, down if edge % 2 else right
     x, y = -(axes[0, column] + value * axes[0, 0]) / depth, -(axes[1, column] + value * axes[1, 0]) / depth
     return body_gradient(
-        state, place[0], place[1], place[2], x, y, -(axes[2, column] + value * axes[2, 0]) / depth
+        state, point[0], point[1], point[2], x, y, -(axes[2, column] + value * axes[2, 0]) / depth
     )
 
 

@@ -13,21 +13,23 @@ from som_ros.world.tracker.state import FREE, VX, VY
 from som_ros.world.tracker.tracker import Tracker
 
 _CELL, _CELLS = 0.0125, 64  # rad, and how many each way
-_SIGHTINGS = 2.5  # s for which boxes must lie off their bodies in one way, summed over the boxes
+_ENOUGH_VOTES = 2.5  # s for which boxes must lie off their bodies in one way, summed over the boxes
 _SAME_SIZE = 0.3  # The share by which a box's width and height may differ from those expected.
+_PRIOR_GATE = 9.0  # squared deviations of the mount, within which a turn is no news
+_VOTE_BLUR = 1.2, 1.2  # cells of deviation
 _DRIVING = 1.5  # m/s
-_VOTING, _LATELY = 0.19, 0.4  # s between votes, and since another sensor placed a body
+_VOTE_PERIOD, _LATELY = 0.19, 0.4  # s between votes, and since another sensor gave a body's range
 
 
 class Camera:
     def __init__(self, tracker: Tracker, sensor: str) -> None:
         self._tracker, self._sensor, self._voted = tracker, sensor, -np.inf
-        self._vote = Vote((_CELLS, _CELLS), (1.2, 1.2), _SIGHTINGS)
+        self._vote = Vote((_CELLS, _CELLS), _VOTE_BLUR, _ENOUGH_VOTES)
 
     def take(self, time: float, seen: CameraFeatures) -> None:
         frame = BoxFrame(self._sensor, time, seen)
-        if abs(time - self._voted) > _VOTING:
-            self._cast_votes(frame, min(abs(time - self._voted), 2 * _VOTING))
+        if abs(time - self._voted) > _VOTE_PERIOD:
+            self._cast_votes(frame, min(abs(time - self._voted), 2 * _VOTE_PERIOD))
             self._voted = time
         self._tracker.update(frame)
 
@@ -35,8 +37,8 @@ class Camera:
         """For the shift that would put each box on each body of its size that a range sensor sees."""
         tracker, facts = self._tracker, self._tracker.filters.facts
         observer = tracker.installation.observer(self._sensor)
-        is_placed = (facts["role"] != FREE) & (facts["track"] < 0) & (facts["ranged"] > frame.time - _LATELY)
-        rows = (is_placed & (facts["kind"] >= CAR)).nonzero()[0]
+        is_ranged = (facts["role"] != FREE) & (facts["track"] < 0) & (facts["ranged"] > frame.time - _LATELY)
+        rows = (is_ranged & (facts["kind"] >= CAR)).nonzero()[0]
         expected = frame.expected(tracker.bank, rows, observer)
         sizes, expected_sizes = (boxes[:, 2:] - boxes[:, :2] for boxes in (frame.boxes, expected))
         shifts = _directions(expected, observer.axes) - _directions(frame.boxes, observer.axes)[:, None]
@@ -55,11 +57,13 @@ class Camera:
             left, up = _CELL * ((np.array(peak.cell) + _CELLS // 2) % _CELLS - _CELLS // 2)
             turn = np.array([0, 0, left]) - up * observer.axes[:, 1]
             columns = turn_columns(tracker.installation, self._sensor)
-            is_foreseen = turn @ turn < 9 * tracker.installation.covariance[columns, columns].sum()
+            is_within_prior = (
+                turn @ turn < _PRIOR_GATE * tracker.installation.covariance[columns, columns].sum()
+            )
             tracker.recalibrate(
                 Knock(self._sensor, columns, turn),
                 was_followed=False,
-                is_news=peak.is_change or not is_foreseen,
+                is_news=peak.is_change or not is_within_prior,
             )
 
 

@@ -1,4 +1,4 @@
-"""The direction in which an array hears a vehicle, as a measurement."""
+"""The direction of arrival of a vehicle's signal at an array, as a measurement."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.world.tracker.antennas import antenna_of, component, stillness
 from som_ros.world.tracker.kalman import decay, restart, transform
-from som_ros.world.tracker.measurement import AntennaMeasurement
+from som_ros.world.tracker.measurement import INLIER, LOG_LIKELIHOOD, AntennaMeasurement
 from som_ros.world.tracker.motion import FIRST_SPEED
 from som_ros.world.tracker.positions import ANYWHERE, GATE
 from som_ros.world.tracker.shapes import HEAVY, MAST
@@ -43,16 +43,16 @@ _KEPT_RANGE = 0.95  # The share of its last range that stands in for the usual o
 # m of deviation of its height there, and the share that returns with each bearing
 _UNKNOWN_RISE, _RISING = 2.0, 0.02
 _ACROSS = 1  # The axis of an array's rows. The next is up.
-_FEW_DETOURS = 0.1  # `clutter` at odds of ten to one on a line of sight
+_DIRECT_CLUTTER = 0.1  # `clutter` at odds of ten to one on a line of sight
 _LIKELY = 0.8  # The chance of a hypothesis that decides between aliases.
-_WHILE_STANDING = 0.6  # The share by which the lasting error of a bearing is greater then.
+_STANDING_EXCESS = 0.6  # The share by which the lasting error of a bearing is greater then.
 # m and sines by which a standing bus's or lorry's own echoes shift its antenna, as at validation junctions
 _OWN_ECHO, _MOST_OWN_ECHO = 1.0, 0.1
 
 
 @dataclass(frozen=True)
 class Direction(AntennaMeasurement):
-    """The components, along an array's y and z axes, of the direction in which it hears the antenna."""
+    """The components, along an array's y and z axes, of the direction of the antenna."""
 
     sensor: str
     time: float
@@ -64,7 +64,7 @@ class Direction(AntennaMeasurement):
 
     @property
     def is_direct(self) -> bool:
-        return self.clutter < _FEW_DETOURS
+        return self.clutter < _DIRECT_CLUTTER
 
     def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:
         return _correct_directions(
@@ -99,12 +99,12 @@ class Direction(AntennaMeasurement):
 
     def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
         sines, _, deviations, ranges = self.expected(bank, tracks, observer).T
-        misses = self.sines[0] - sines - bank.parameters[observer.columns[OFFSET]]
-        misses -= self.period * np.rint(misses / self.period) if self.period < np.inf else 0.0
+        residuals = self.sines[0] - sines - bank.parameters[observer.columns[OFFSET]]
+        residuals -= self.period * np.rint(residuals / self.period) if self.period < np.inf else 0.0
         reach = GATE * np.sqrt(deviations**2 + self.variances[0] + self.lasting**2) + bank.means[
             tracks, LENGTH
         ] / (2 * ranges)
-        return np.asarray((np.abs(misses) < reach) & (ranges > 0))
+        return np.asarray((np.abs(residuals) < reach) & (ranges > 0))
 
 
 @kernel
@@ -181,7 +181,7 @@ def _expected(bank: Bank, rows: Array, time: float, observer: Observer) -> Array
 @kernel
 def _resize_lasting_error(bank: Bank, row: int, observer: Observer, lasting: float) -> None:
     fact, mean = bank.facts[row], bank.means[row]
-    before, now = fact["sine_deviation"], lasting * (1 + _WHILE_STANDING * stillness(mean))
+    before, now = fact["sine_deviation"], lasting * (1 + _STANDING_EXCESS * stillness(mean))
     if fact["kind"] == HEAVY and fact["bias_deviation"]:  # Without positions there is nothing better.
         distance = math.hypot(mean[X] - observer.origin[0], mean[Y] - observer.origin[1])
         now = math.hypot(now, stillness(mean) * min(_OWN_ECHO / distance, _MOST_OWN_ECHO))
@@ -204,11 +204,11 @@ def _correct_directions(
 ) -> Array:
     fits, offset = np.zeros((len(rows), 2)), bank.parameters[observer.columns[OFFSET]]
     for index in range(len(rows)):
-        fits[index, 1] = 1.0
+        fits[index, INLIER] = 1.0
         if lasting:
             _resize_lasting_error(bank, rows[index], observer, lasting)
         for axis in range(2):
-            if variances[axis] == np.inf or fits[index, 1] < 0.5:
+            if variances[axis] == np.inf or fits[index, INLIER] < 0.5:
                 continue
             state = state_at(bank, rows[index], time)
             state[ANTENNA_UP] -= MAST  # With its image in the roof, an antenna radiates from its foot.
@@ -216,9 +216,9 @@ def _correct_directions(
             if lasting and not axis:
                 sine, gradient[SINE_ERROR] = sine + state[SINE_ERROR], 1.0
             innovation = Innovation(wrapped(sines[axis] - sine - offset, period), variances[axis], clutter)
-            likelihood, certainty = correct(
+            likelihood, inlier_probability = correct(
                 bank, rows[index], time, observer, state, gradient, innovation, True
             )
-            fits[index, 0] += math.log(likelihood) * (axis == 0)
-            fits[index, 1] *= certainty
+            fits[index, LOG_LIKELIHOOD] += math.log(likelihood) * (axis == 0)
+            fits[index, INLIER] *= inlier_probability
     return fits

@@ -14,13 +14,13 @@ from som_ros.world.tracker.motion import is_unranged
 from som_ros.world.tracker.state import LENGTH, NONE, VX, VY, YAW_RATE, Bank, X, Y
 from som_ros.world.tracker.update import Observer, state_at, variance_of
 
-_NEARNESS = 0.028  # 1/m: the deviation of one over the range, when nothing measures it
+_INVERSE_RANGE_DEVIATION = 0.028  # 1/m: the deviation of one over the range, when nothing measures it
 # The weight of such a hypothesis. The others follow the same bearings, with less parallax.
 _WITHOUT_RANGE = 0.5
 # These were chosen on validation junctions, whose queues are full of echoes that last.
 _STUCK, _UNCHECKED = 0.3, 0.8  # of a bearing's lasting deviation
 _MOST_STUCK, _MOST_ALONE = 0.008, 0.03  # rad
-_PROVING = 5.0  # m of driving, which show whose body it is and where on it the antenna stands
+_CONFIRMING_DISTANCE = 5.0  # m of driving, which show whose body it is and where on it the antenna stands
 _ON_ROOF, _NEAREST = 0.05, 10.0  # of the body's length until then, as seen from no nearer than this, in m
 _BLENDED = 3.0  # deviations between two hypotheses, within which an angle between them is better than either
 
@@ -40,7 +40,7 @@ class Forecast(NamedTuple):
 def forecast_of(
     bank: Bank, rows: Array, chances: Array, time: float, array: Observer, baseline: float
 ) -> Forecast:
-    """`baseline` is from the array to that which hears directions, in m."""
+    """`baseline` is from the array to that which measures directions, in m."""
     row, table, is_in_front = _forecast(bank, rows, chances, time, array, baseline)
     return Forecast(row, table[0], table[1], table[2, :2], table[3, :2], is_in_front)
 
@@ -49,7 +49,7 @@ def forecast_of(
 def _unaveraged(facts: Array, row: int, state: Array, array: Observer) -> float:
     """An angle's variance from the errors that a filter takes to average out, but which may last."""
     fact = facts[row]
-    bearing, is_new = fact["sine_deviation"], math.exp(-fact["travelled"] / _PROVING)
+    bearing, is_new = fact["sine_deviation"], math.exp(-fact["travelled"] / _CONFIRMING_DISTANCE)
     is_alone = is_new if fact["track"] != NONE else 1.0  # Or else its body holds the antenna in place.
     standing = min(_STUCK * bearing, _MOST_STUCK) ** 2 + is_alone * min(bearing, _MOST_ALONE) ** 2
     distance = max(math.hypot(state[X] - array.origin[0], state[Y] - array.origin[1]), _NEAREST)
@@ -72,7 +72,9 @@ def _forecast(
             cosine = math.sqrt(max(1 - sine * sine, 0.01))
             angles[index, axis] = math.asin(min(max(sine, -1.0), 1.0))
             variances[index, axis] = variance_of(bank, row, time, array, state, gradient) / cosine**2
-            variances[index, axis] += lacks_range * chances[index] * (baseline * _NEARNESS * cosine) ** 2
+            variances[index, axis] += (
+                lacks_range * chances[index] * (baseline * _INVERSE_RANGE_DEVIATION * cosine) ** 2
+            )
         variances[index, 0] += _unaveraged(bank.facts, row, state, array)
     best, table = weights.argmax(), np.zeros((4, 3))
     for axis in range(2):

@@ -6,10 +6,10 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.tracker.hypothesis_scores import LOST_TIME, STANDING_LOG_ODDS
 from som_ros.world.tracker.kalman import restart
 from som_ros.world.tracker.loops import copy_into
 from som_ros.world.tracker.motion import STANDING, clear, unseen_for
-from som_ros.world.tracker.odds import LOST, WHILE_STANDING
 from som_ros.world.tracker.positions import ANYWHERE
 from som_ros.world.tracker.road import Road, lay_on
 from som_ros.world.tracker.shapes import (
@@ -42,7 +42,10 @@ from som_ros.world.tracker.state import (
 )
 
 _USUAL_ROOF, _ROOF_DEVIATION = 1.75, 0.5  # m; cars' are 1.4 to 1.8, and a bus's over 3
-_MOVING_ALIKE, _TOO_SMALL = 1.5, -4.0
+_MOVING_BONUS, _SMALL_PENALTY = (
+    1.5,
+    -4.0,
+)  # to the prior score of a track: that drives; that is less than a car
 
 
 @kernel
@@ -87,7 +90,7 @@ def _inherit_bias(bank: Bank, parent: int, row: int) -> None:
 
 
 @kernel
-def graft(bank: Bank, track: int, parent: int, row: int) -> None:
+def copy_track(bank: Bank, track: int, parent: int, row: int) -> None:
     """Make a row a copy of a track, with an antenna somewhere on its roof."""
     copy_row(bank, track, row)
     fact, mean = bank.facts[row], bank.means[row]
@@ -103,11 +106,11 @@ def graft(bank: Bank, track: int, parent: int, row: int) -> None:
 
 @kernel
 def begin_trials(bank: Bank, parents: Array, tracks: Array, trials: Array) -> None:
-    """For each parent: itself but for its place, which is forgotten, and then itself on each track."""
+    """For each parent: itself but for its position, which is forgotten, and then itself on each track."""
     for index in range(len(trials)):
         parent, which, row = parents[index // (len(tracks) + 1)], index % (len(tracks) + 1), trials[index]
         if which:
-            graft(bank, tracks[which - 1], parent, row)
+            copy_track(bank, tracks[which - 1], parent, row)
             continue
         copy_row(bank, parent, row)
         _inherit_bias(bank, parent, row)
@@ -117,18 +120,20 @@ def begin_trials(bank: Bank, parents: Array, tracks: Array, trials: Array) -> No
 
 @kernel
 def best_trials(bank: Bank, parents: Array, trials: Array, scores: Array) -> Array:
-    """For each track, the trial of the parent that gives it the best odds. The others are freed."""
+    """For each track, the trial of the parent that gives it the best score. The others are freed."""
     width, facts = len(trials) // len(parents), bank.facts
     best = trials[1:width].copy()
     for index in range(len(trials)):
         fact, which, mean = facts[trials[index]], index % width, bank.means[trials[index]]
         fact["role"] = FREE
         if which:
-            odds = facts[parents[index // width]]["log_odds"] + scores[index] - scores[index - which]
-            odds += _TOO_SMALL * (fact["kind"] < CAR)
-            odds += _MOVING_ALIKE * (fact["has_heading"] and np.hypot(mean[VX], mean[VY]) > 4 * STANDING)
-            fact["log_odds"], fact["ceiling"] = odds, odds + WHILE_STANDING
-            best[which - 1] = trials[index] if odds >= facts[best[which - 1]]["log_odds"] else best[which - 1]
+            score = facts[parents[index // width]]["log_odds"] + scores[index] - scores[index - which]
+            score += _SMALL_PENALTY * (fact["kind"] < CAR)
+            score += _MOVING_BONUS * (fact["has_heading"] and np.hypot(mean[VX], mean[VY]) > 4 * STANDING)
+            fact["log_odds"], fact["max_log_odds"] = score, score + STANDING_LOG_ODDS
+            best[which - 1] = (
+                trials[index] if score >= facts[best[which - 1]]["log_odds"] else best[which - 1]
+            )
     for row in best:
         facts[row]["role"] = HYPOTHESIS
     for row in trials:
@@ -141,7 +146,7 @@ def untried(facts: Array, rows: Array, time: float) -> Array:
     """The tracks that are being seen, and that none of a vehicle's hypotheses follows."""
     is_open = np.empty(len(facts), np.bool_)
     for row in range(len(facts)):
-        is_open[row] = facts[row]["role"] == TRACK and unseen_for(facts, row, time) < LOST / 2
+        is_open[row] = facts[row]["role"] == TRACK and unseen_for(facts, row, time) < LOST_TIME / 2
     for row in rows:
         is_open[max(facts[row]["track"], 0)] = False
     return is_open.nonzero()[0]

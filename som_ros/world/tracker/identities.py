@@ -14,20 +14,27 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.world.tracker.hypotheses import begin_trials, begin_unseen, best_trials, copy_row, graft, untried
+from som_ros.world.tracker.hypotheses import (
+    begin_trials,
+    begin_unseen,
+    best_trials,
+    copy_row,
+    copy_track,
+    untried,
+)
+from som_ros.world.tracker.hypothesis_scores import (
+    CONVINCED,
+    is_decided,
+    leave_lost_tracks,
+    probabilities_of,
+    pruned,
+    resolve_competition,
+    update_scores,
+)
 from som_ros.world.tracker.installation import REPORT
 from som_ros.world.tracker.kalman import restart
-from som_ros.world.tracker.measurement import AntennaMeasurement
+from som_ros.world.tracker.measurement import INLIER, LOG_LIKELIHOOD, AntennaMeasurement
 from som_ros.world.tracker.motion import predict, unseen_for
-from som_ros.world.tracker.odds import (
-    CONVINCED,
-    chances_of,
-    is_settled,
-    leave_lost_tracks,
-    pruned,
-    share_out,
-    weigh,
-)
 from som_ros.world.tracker.road import Road, lay_on
 from som_ros.world.tracker.state import (
     FREE,
@@ -39,16 +46,24 @@ from som_ros.world.tracker.state import (
 )
 from som_ros.world.tracker.update import Observer
 
-_RECENT, _MOST_RECENT = 0.45, 8  # s and count of the measurements on which a new hypothesis is tried
-_RETRY, _NEWCOMER = 0.25, 0.5  # s between searches for tracks, and for which they are made in every frame
+_TRIAL_WINDOW, _TRIAL_MEASUREMENTS = (
+    0.45,
+    8,
+)  # s and count of the measurements on which a new hypothesis is tried
+_SEARCH_PERIOD, _ACQUISITION_TIME = (
+    0.25,
+    0.5,
+)  # s between searches for tracks, and for which they are made in every frame
 _MOST_CANDIDATES = 16  # tracks in one search
 _OUTLIERS = 3  # in a row, after which the first hypothesis starts afresh
-_LONGEST_DETOUR, _COASTING = 10.0, 1.0  # s for which a track is trusted over the bearings, and unseen
-_SWAP = 0.5  # s, the same for bearings that seem to come straight
-_SEEMING_SPEED = 20.0  # m/s of deviation, of a vehicle that may be three times nearer than it is put
+_LONGEST_REFLECTION, _COASTING = 10.0, 1.0  # s for which a track is trusted over the bearings, and unseen
+_ID_SWAP_TIME = 0.5  # s, the same for bearings that seem to come straight
+_UNRANGED_SPEED_DEVIATION = (
+    20.0  # m/s of deviation, of a vehicle that may be three times nearer than it is put
+)
 _RANGE_LASTS = 3.0  # s after a fix
 # Log odds with each measurement, as a vehicle near a track mostly is that track; more so if it has no fixes.
-_FOR_A_TRACK, _FOR_A_RANGE = 0.1, 0.35
+_TRACK_BONUS, _UNRANGED_TRACK_BONUS = 0.1, 0.35
 
 
 @dataclass
@@ -57,14 +72,14 @@ class Vehicle:
     first_time: float
     recent: list[AntennaMeasurement] = field(default_factory=list)
     heard: float = -np.inf
-    searched: float = -np.inf
-    ranged: float = -np.inf  # When a measurement last gave its range.
-    detoured: float = -np.inf  # Since when its bearings have come by a reflection.
+    searched_at: float = -np.inf
+    ranged_at: float = -np.inf  # When a measurement last gave its range.
+    reflected_since: float = -np.inf  # Since when its bearings have come by a reflection.
     outliers: int = 0
-    taken: int = 0  # measurements since the first hypothesis began
+    measurements: int = 0  # measurements since the first hypothesis began
     array: str = ""  # Whose bearings that follows while it has no range. Another's would put it elsewhere.
-    array_heard: float = -np.inf
-    is_unproven: bool = False  # One bearing is all that it has, or a clear link's have left its track.
+    array_measured_at: float = -np.inf
+    is_unconfirmed: bool = False  # One bearing is all that it has, or a clear link's have left its track.
 
 
 class Identities:
@@ -79,33 +94,35 @@ class Identities:
             return 0.0
         if not self._is_followed(vehicle, measurement):
             return self._take_on_tracks(vehicle, measurement, road)
-        if self._has_strayed(vehicle, measurement):
+        if self._has_diverged(vehicle, measurement):
             self._start_again(vehicle, measurement, road)
         bank, rows = self._filters.bank, np.array(vehicle.rows)
-        if vehicle.taken == 1 and vehicle.ranged == -np.inf:
-            bank.covariances[rows[0], [VX, VY], [VX, VY]] += _SEEMING_SPEED**2
+        if vehicle.measurements == 1 and vehicle.ranged_at == -np.inf:
+            bank.covariances[rows[0], [VX, VY], [VX, VY]] += _UNRANGED_SPEED_DEVIATION**2
         predict(bank, rows, road, time)
         fits = measurement.correct(bank, rows, observer)
-        if not self._is_detoured(vehicle, measurement, fits[:, 1]) and vehicle.recent:
-            bonus = _FOR_A_TRACK if vehicle.ranged > -np.inf else _FOR_A_RANGE
-            weigh(bank.facts, rows, fits[:, 0].copy(), bonus)
-        vehicle.heard, vehicle.taken = max(vehicle.heard, time), vehicle.taken + 1
-        vehicle.ranged = max(vehicle.ranged, time) if measurement.gives_range else vehicle.ranged
+        if not self._is_reflected(vehicle, measurement, fits[:, INLIER]) and vehicle.recent:
+            bonus = _TRACK_BONUS if vehicle.ranged_at > -np.inf else _UNRANGED_TRACK_BONUS
+            update_scores(bank.facts, rows, fits[:, LOG_LIKELIHOOD].copy(), bonus)
+        vehicle.heard, vehicle.measurements = max(vehicle.heard, time), vehicle.measurements + 1
+        vehicle.ranged_at = max(vehicle.ranged_at, time) if measurement.gives_range else vehicle.ranged_at
         chances = self.chances(vehicle)
-        if vehicle.ranged == -np.inf:
+        if vehicle.ranged_at == -np.inf:
             measurement.hold_range(bank, rows, chances, observer)
-            is_left = vehicle.detoured > -np.inf and measurement.is_direct
-            vehicle.is_unproven = not vehicle.recent or is_left
+            is_left = vehicle.reflected_since > -np.inf and measurement.is_direct
+            vehicle.is_unconfirmed = not vehicle.recent or is_left
         else:
-            vehicle.is_unproven = False
+            vehicle.is_unconfirmed = False
         if measurement.gives_range or not self.has_range(vehicle, rows[0], time):
-            vehicle.outliers = 0 if fits[0, 1] > 0.5 else vehicle.outliers + 1
-        kept = (each for each in vehicle.recent[1 - _MOST_RECENT :] if each.time > time - _RECENT)
+            vehicle.outliers = 0 if fits[0, INLIER] > 0.5 else vehicle.outliers + 1
+        kept = (
+            each for each in vehicle.recent[1 - _TRIAL_MEASUREMENTS :] if each.time > time - _TRIAL_WINDOW
+        )
         vehicle.recent = [*kept, measurement]
-        certainty = float(chances.dot(fits[:, 1]))
-        if time - vehicle.first_time < _NEWCOMER / 2:
+        inlier_probability = float(chances.dot(fits[:, INLIER]))
+        if time - vehicle.first_time < _ACQUISITION_TIME / 2:
             self._search(vehicle, road, time)
-        return certainty
+        return inlier_probability
 
     def _admit(self, name: str, measurement: AntennaMeasurement, road: Road) -> Vehicle | None:
         row = int(self._filters.free_rows(1)[0])
@@ -118,8 +135,11 @@ class Identities:
         """Whether the first hypothesis takes a measurement. Without a range it keeps to one array."""
         if measurement.gives_range or measurement.sensor == REPORT:
             return True
-        if measurement.sensor == vehicle.array or measurement.time - vehicle.array_heard > _RECENT:
-            vehicle.array, vehicle.array_heard = measurement.sensor, measurement.time
+        if (
+            measurement.sensor == vehicle.array
+            or measurement.time - vehicle.array_measured_at > _TRIAL_WINDOW
+        ):
+            vehicle.array, vehicle.array_measured_at = measurement.sensor, measurement.time
             return True
         return self.has_range(vehicle, vehicle.rows[0], measurement.time)
 
@@ -129,28 +149,32 @@ class Identities:
         bank, rows, chances = self._filters.bank, np.array(vehicle.rows[1:]), self.chances(vehicle)
         predict(bank, rows, road, measurement.time)
         fits = measurement.correct(bank, rows, self._observer(measurement.sensor))
-        return float(chances[0] + chances[1:] @ fits[:, 1])
+        return float(chances[0] + chances[1:] @ fits[:, INLIER])
 
     def _start_again(self, vehicle: Vehicle, measurement: AntennaMeasurement, road: Road) -> None:
-        vehicle.outliers = vehicle.taken = 0
+        vehicle.outliers = vehicle.measurements = 0
         if not measurement.gives_range and self._filters.facts["log_odds"][self.best(vehicle)] > CONVINCED:
-            vehicle.detoured = measurement.time
+            vehicle.reflected_since = measurement.time
         self._start(vehicle.rows[0], measurement, road)
 
-    def _is_detoured(self, vehicle: Vehicle, measurement: AntennaMeasurement, certainties: Array) -> bool:
-        """Bearings that leap off a proven track come by a reflection. A wrong track would drift off.
+    def _is_reflected(
+        self, vehicle: Vehicle, measurement: AntennaMeasurement, inlier_probabilities: Array
+    ) -> bool:
+        """Bearings that leap off a confirmed association come by a reflection. A wrong track would drift off.
 
         If they seem to come straight and stay away, the id has passed to another vehicle.
         """
-        if abs(measurement.time - vehicle.detoured) < (_SWAP if measurement.is_direct else _LONGEST_DETOUR):
+        if abs(measurement.time - vehicle.reflected_since) < (
+            _ID_SWAP_TIME if measurement.is_direct else _LONGEST_REFLECTION
+        ):
             best = int(self.chances(vehicle).argmax())
             unseen = unseen_for(self._filters.facts, vehicle.rows[best], measurement.time)
-            if certainties[best] < 0.5 and unseen < _COASTING:
+            if inlier_probabilities[best] < 0.5 and unseen < _COASTING:
                 return True
-        vehicle.detoured = -np.inf
+        vehicle.reflected_since = -np.inf
         return False
 
-    def _has_strayed(self, vehicle: Vehicle, measurement: AntennaMeasurement) -> bool:
+    def _has_diverged(self, vehicle: Vehicle, measurement: AntennaMeasurement) -> bool:
         """Whether the first hypothesis is better started again."""
         is_lost = vehicle.outliers >= _OUTLIERS
         if self.has_range(vehicle, vehicle.rows[0], measurement.time):
@@ -171,11 +195,13 @@ class Identities:
         return is_started
 
     def has_range(self, vehicle: Vehicle, row: int, time: float) -> bool:
-        return time - vehicle.ranged < _RANGE_LASTS or bool(self._filters.facts["seen"][row] > -np.inf)
+        return time - vehicle.ranged_at < _RANGE_LASTS or bool(self._filters.facts["seen"][row] > -np.inf)
 
     def chances(self, vehicle: Vehicle) -> Array:
         return (
-            chances_of(self._filters.facts, np.array(vehicle.rows)) if len(vehicle.rows) > 1 else np.ones(1)
+            probabilities_of(self._filters.facts, np.array(vehicle.rows))
+            if len(vehicle.rows) > 1
+            else np.ones(1)
         )
 
     def best(self, vehicle: Vehicle) -> int:
@@ -184,7 +210,7 @@ class Identities:
     def pin(self, name: str, track: int, time: float) -> None:
         """Give a name to a track that sends nothing."""
         row = int(self._filters.free_rows(1)[0])
-        graft(self._filters.bank, track, NONE, row)
+        copy_track(self._filters.bank, track, NONE, row)
         self.vehicles[name] = Vehicle([row], time)
 
     def forget(self, name: str) -> None:
@@ -196,7 +222,7 @@ class Identities:
         """A sensor's past measurements were wrong. A vehicle that has nothing else starts afresh."""
         if vehicle := self.vehicles.get(name):
             vehicle.recent = [each for each in vehicle.recent if each.sensor != sensor]
-            if time - vehicle.ranged > _RANGE_LASTS:
+            if time - vehicle.ranged_at > _RANGE_LASTS:
                 self.forget(name)
 
     def associate(self, road: Road, time: float, elapsed: float) -> None:
@@ -204,11 +230,14 @@ class Identities:
         leave_lost_tracks(self._filters.facts, time, elapsed)
         for vehicle in self.vehicles.values():
             self._prune(vehicle)
-            if abs(time - vehicle.searched) > _RETRY or time - vehicle.first_time < _NEWCOMER:
+            if (
+                abs(time - vehicle.searched_at) > _SEARCH_PERIOD
+                or time - vehicle.first_time < _ACQUISITION_TIME
+            ):
                 self._search(vehicle, road, time)
         rows = [row for vehicle in self.vehicles.values() for row in vehicle.rows]
         starts = np.cumsum([0, *(len(vehicle.rows) for vehicle in self.vehicles.values())])
-        share_out(self._filters.facts, np.array(rows, np.int64), starts)
+        resolve_competition(self._filters.facts, np.array(rows, np.int64), starts)
 
     def _prune(self, vehicle: Vehicle) -> None:
         if len(vehicle.rows) > 1:
@@ -216,12 +245,12 @@ class Identities:
 
     def _search(self, vehicle: Vehicle, road: Road, time: float) -> None:
         """Try the tracks near a vehicle on its recent measurements, against a vehicle anywhere."""
-        vehicle.searched, facts, rows = time, self._filters.facts, np.array(vehicle.rows)
+        vehicle.searched_at, facts, rows = time, self._filters.facts, np.array(vehicle.rows)
         if (
             not vehicle.recent
-            or time - vehicle.recent[-1].time > _RECENT
-            or vehicle.detoured > -np.inf
-            or is_settled(facts, rows)
+            or time - vehicle.recent[-1].time > _TRIAL_WINDOW
+            or vehicle.reflected_since > -np.inf
+            or is_decided(facts, rows)
         ):
             return
         recent = sorted(vehicle.recent, key=lambda each: (not each.gives_range, -each.time))
@@ -234,6 +263,8 @@ class Identities:
         trials = self._filters.free_rows(len(parents) * (len(tracks) + 1))
         bank = self._filters.bank
         begin_trials(bank, parents, tracks, trials)
-        scores = sum(each.correct(bank, trials, self._observer(each.sensor))[:, 0] for each in recent)
+        scores = sum(
+            each.correct(bank, trials, self._observer(each.sensor))[:, LOG_LIKELIHOOD] for each in recent
+        )
         vehicle.rows += best_trials(bank, parents, trials, np.asarray(scores)).tolist()
         self._prune(vehicle)

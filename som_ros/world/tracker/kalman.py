@@ -11,7 +11,7 @@ from som_ros.world.tracker.state import (
     Bank,
 )
 
-_MOST_SPREADING = 0.5  # of what it would take off a variance, which a doubtful measurement may add
+_MOST_SPREADING = 0.5  # of what it would take off a variance, which an ambiguous measurement may add
 
 
 @kernel
@@ -64,32 +64,40 @@ def widen(bank: Bank, row: int, states: tuple[int, ...], factors: tuple[float, .
 def projected(bank: Bank, row: int, gradient: Array) -> tuple[Array, Array]:
     """A weighted sum of a row's states: its covariance with each, and its sensitivity to each parameter."""
     covariance, sensitivity = bank.covariances[row], bank.sensitivities[row]
-    shared, through = np.zeros(STATES), np.zeros(len(bank.parameters))
+    cross_covariance, parameter_gradient = np.zeros(STATES), np.zeros(len(bank.parameters))
     for state in range(STATES):
         weight = gradient[state]
         if weight:
             for other in range(STATES):
-                shared[other] += weight * covariance[state, other]
-            for column in range(len(through)):
-                through[column] += weight * sensitivity[state, column]
-    return shared, through
+                cross_covariance[other] += weight * covariance[state, other]
+            for column in range(len(parameter_gradient)):
+                parameter_gradient[column] += weight * sensitivity[state, column]
+    return cross_covariance, parameter_gradient
 
 
 @kernel
 def apply_gain(
-    bank: Bank, row: int, shared: Array, through: Array, innovation: float, variance: float, certainty: float
+    bank: Bank,
+    row: int,
+    cross_covariance: Array,
+    parameter_gradient: Array,
+    innovation: float,
+    variance: float,
+    inlier_probability: float,
 ) -> None:
     """The Kalman update, from what `projected` gives and the innovation's variance given the parameters.
 
-    `certainty` is the chance that the measurement is of this row, as in probabilistic data association.
+    `inlier_probability` is that of the measurement being this row's, as in probabilistic data association.
     """
     mean, covariance, sensitivity = bank.means[row], bank.covariances[row], bank.sensitivities[row]
-    shrinking = max(certainty * (1 - (1 - certainty) * innovation**2 / variance), -_MOST_SPREADING)
+    reduction = max(
+        inlier_probability * (1 - (1 - inlier_probability) * innovation**2 / variance), -_MOST_SPREADING
+    )
     for state in range(STATES):
-        gain = shared[state] / variance
+        gain = cross_covariance[state] / variance
         if gain:
-            mean[state] += certainty * gain * innovation
+            mean[state] += inlier_probability * gain * innovation
             for other in range(STATES):
-                covariance[state, other] -= shrinking * gain * shared[other]
-            for column in range(len(through)):
-                sensitivity[state, column] -= certainty * gain * through[column]
+                covariance[state, other] -= reduction * gain * cross_covariance[other]
+            for column in range(len(parameter_gradient)):
+                sensitivity[state, column] -= inlier_probability * gain * parameter_gradient[column]

@@ -13,6 +13,7 @@ from som_ros.world.tracker.state import Bank
 from som_ros.world.tracker.update import Observer
 
 _COVERED = 0.4  # The share of a body's width that must be hidden for a detector to lose it.
+LOG_LIKELIHOOD, INLIER = range(2)  # The columns that `AntennaMeasurement.correct` gives.
 
 
 class Detections(ABC):

@@ -204,7 +204,7 @@ def clear(bank: Bank, row: int, role: int, time: float) -> None:
     fact["range_noise"], fact["still_since"], fact["span"] = np.inf, np.inf, 0.0
     fact["missed"] = fact["misfit"] = fact["travelled"] = fact["lag"] = fact["sidestep"] = 0.0
     fact["bias_deviation"] = fact["sine_deviation"] = 0.0
-    fact["log_odds"] = fact["ceiling"] = fact["rivalry"] = 0.0
+    fact["log_odds"] = fact["max_log_odds"] = fact["competition"] = 0.0
     fact["slack"][0] = fact["slack"][1] = _UNRANGED_SLACK
     bank.heard[row], bank.gains[row] = -np.inf, 0.0
     bank.means[row], bank.covariances[row], bank.sensitivities[row], bank.evidence[row] = 0.0, 0.0, 0.0, 0.0

@@ -27,7 +27,7 @@ LOWEST_TOP = 0.7  # m, of anything that is tracked
 
 
 class Shapes(NamedTuple):
-    """A frame's outlines, as in msg/Outlines.msg but with all places from the sensor."""
+    """A frame's outlines, as in msg/Outlines.msg but with all points from the sensor."""
 
     vertices: Array  # (n, 3): x, y and time
     starts: Array  # (outlines + 1,) among the vertices
@@ -41,7 +41,7 @@ class Shapes(NamedTuple):
 class Outline(NamedTuple):
     """All of one body's, together."""
 
-    places: Array  # (n, 3): x, y and time
+    points: Array  # (n, 3): x, y and time
     time: float
     ground: float
     bottom: float
@@ -63,7 +63,7 @@ def gather(shapes: Shapes, owners: Array, row: int) -> Outline:
     count = 0
     for index in range(len(owners)):
         count += (shapes.starts[index + 1] - shapes.starts[index]) * (owners[index] == row)
-    places, free, count = np.empty((count, 3)), np.zeros(3, np.uint8), 0
+    points, free, count = np.empty((count, 3)), np.zeros(3, np.uint8), 0
     right = left = closest = 0
     time = ground = noise = 0.0
     bottom, top, nearest = np.inf, -np.inf, np.inf
@@ -72,10 +72,10 @@ def gather(shapes: Shapes, owners: Array, row: int) -> Outline:
             continue
         for vertex in range(shapes.starts[index], shapes.starts[index + 1]):
             x, y = shapes.vertices[vertex, 0], shapes.vertices[vertex, 1]
-            copy_into(places[count], shapes.vertices[vertex])
-            if not count or places[right, 0] * y < places[right, 1] * x:
+            copy_into(points[count], shapes.vertices[vertex])
+            if not count or points[right, 0] * y < points[right, 1] * x:
                 right, free[RIGHT] = count, shapes.free[index, RIGHT]
-            if not count or places[left, 0] * y > places[left, 1] * x:
+            if not count or points[left, 0] * y > points[left, 1] * x:
                 left, free[LEFT] = count, shapes.free[index, LEFT]
             if math.hypot(x, y) < nearest:
                 nearest, closest, free[NEAR] = math.hypot(x, y), count, shapes.free[index, NEAR]
@@ -85,10 +85,10 @@ def gather(shapes: Shapes, owners: Array, row: int) -> Outline:
         top = max(top, shapes.levels[index, 2])
     spacing, ring_spacing = nearest * shapes.steps[0], nearest * shapes.steps[1]
     yaw, straight = _facing_sides(
-        places, closest, _ON_SIDE + (0.0 if shapes.are_whole else 2 * noise / count)
+        points, closest, _ON_SIDE + (0.0 if shapes.are_whole else 2 * noise / count)
     )
     return Outline(
-        places,
+        points,
         time / count,
         ground / count,
         bottom,
@@ -102,30 +102,30 @@ def gather(shapes: Shapes, owners: Array, row: int) -> Outline:
         shapes.are_whole,
         yaw,
         straight,
-        extents(places, np.arange(count), 0.0),
+        extents(points, np.arange(count), 0.0),
     )
 
 
 @kernel
-def _facing_sides(places: Array, closest: int, tolerance: float) -> tuple[float, float]:
+def _facing_sides(points: Array, closest: int, tolerance: float) -> tuple[float, float]:
     """Of the directions of a hull's edges and from its nearest vertex, that which best shows two sides."""
-    count, best, yaw = len(places), 0.0, 0.0
+    count, best, yaw = len(points), 0.0, 0.0
     for trial in range(2 * count):
         start, end = trial // 2, closest if trial % 2 else (trial // 2 + 1) % count
-        dx, dy = places[end, 0] - places[start, 0], places[end, 1] - places[start, 1]
+        dx, dy = points[end, 0] - points[start, 0], points[end, 1] - points[start, 1]
         length, seen = math.sqrt(dx * dx + dy * dy), 0.0
         if length < max(SHORTEST_SIDE, best / 4):
             continue
         for side in range(2):
             nx, ny = (dx / length, dy / length) if side else (-dy / length, dx / length)
-            way = -math.copysign(1.0, nx * places[closest, 0] + ny * places[closest, 1])
+            way = -math.copysign(1.0, nx * points[closest, 0] + ny * points[closest, 1])
             reach, low, high, off = -np.inf, np.inf, -np.inf, 0.0
             for vertex in range(count):
-                reach = max(reach, way * (nx * places[vertex, 0] + ny * places[vertex, 1]))
+                reach = max(reach, way * (nx * points[vertex, 0] + ny * points[vertex, 1]))
             for vertex in range(count if reach < 0 else 0):
-                depth = reach - way * (nx * places[vertex, 0] + ny * places[vertex, 1])
+                depth = reach - way * (nx * points[vertex, 0] + ny * points[vertex, 1])
                 if depth < tolerance:
-                    along = nx * places[vertex, 1] - ny * places[vertex, 0]
+                    along = nx * points[vertex, 1] - ny * points[vertex, 0]
                     low, high, off = min(low, along), max(high, along), max(off, depth)
             seen += max(high - low - off, 0.0)
         if seen > best:
@@ -136,7 +136,7 @@ def _facing_sides(places: Array, closest: int, tolerance: float) -> tuple[float,
 @kernel
 def sizes_of(outline: Outline, yaw: float) -> tuple[float, float]:
     """Along and across a heading, less what noise adds."""
-    back, front, right, left = extents(outline.places, np.arange(len(outline.places)), yaw)
+    back, front, right, left = extents(outline.points, np.arange(len(outline.points)), yaw)
     swell = 0.0 if outline.is_whole else 2 * HULL_SWELL * outline.noise
     return max(front - back - swell, 0.0), max(left - right - swell, 0.0)
 
@@ -163,4 +163,4 @@ def is_road_user(outline: Outline) -> bool:
     ):
         return False
     is_alone = outline.free[RIGHT] and outline.free[LEFT] and outline.top < HEADROOM
-    return bool((span + outline.spacing > WIDEST_CYCLIST and len(outline.places) > 1) or is_alone)
+    return bool((span + outline.spacing > WIDEST_CYCLIST and len(outline.points) > 1) or is_alone)

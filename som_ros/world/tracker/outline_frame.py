@@ -96,17 +96,19 @@ class OutlineFrame(Detections):
         if not self._shapes.are_whole or not len(tracks):
             return np.ones(len(tracks), bool)
         states = states_at(bank, tracks, self.time)
-        places = states[:, X] + 1j * states[:, Y] - complex(*observer.origin[:2])
+        positions = states[:, X] + 1j * states[:, Y] - complex(*observer.origin[:2])
         corners = (self._shapes.vertices[:, 0] + 1j * self._shapes.vertices[:, 1]).reshape(-1, 4)
-        return ~np.array([_is_behind(*each, corners) for each in zip(places, states[:, WIDTH], strict=True)])
+        return ~np.array(
+            [_is_behind(*each, corners) for each in zip(positions, states[:, WIDTH], strict=True)]
+        )
 
 
-def _is_behind(place: complex, width: float, corners: Array) -> bool:
-    """Whether a body is behind one of (n, 4) footprints. All places are from the sensor."""
-    bearings, half = np.angle(corners * np.conj(place)), width / 2 / max(abs(place), width)
+def _is_behind(position: complex, width: float, corners: Array) -> bool:
+    """Whether a body is behind one of (n, 4) footprints. All positions are from the sensor."""
+    bearings, half = np.angle(corners * np.conj(position)), width / 2 / max(abs(position), width)
     spans = np.column_stack([bearings.min(axis=1), bearings.max(axis=1)])
     ranges = np.where(np.ptp(bearings, axis=1) < np.pi, np.abs(corners.mean(axis=1)) + width, np.inf)
-    return bool(is_covered(np.array([[-half, half]]), np.abs([place]), spans, ranges)[0])
+    return bool(is_covered(np.array([[-half, half]]), np.abs([position]), spans, ranges)[0])
 
 
 @kernel
@@ -155,7 +157,7 @@ def _initiate(
             continue
         used, costs[index] = used + 1, -1e9
         clear(bank, row, TRACK, outline.time)
-        x, y = observer.origin[0] + outline.places[0, 0], observer.origin[1] + outline.places[0, 1]
+        x, y = observer.origin[0] + outline.points[0, 0], observer.origin[1] + outline.points[0, 1]
         deviation = lay_on(bank.facts, row, road, x, y)
         bank.covariances[row, Z, Z] = deviation**2
         guess_shape(bank, row, observer, outline)

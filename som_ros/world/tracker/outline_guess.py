@@ -40,10 +40,10 @@ from som_ros.world.tracker.update import (
 @kernel
 def guess_shape(bank: Bank, row: int, observer: Observer, outline: Outline) -> None:
     """Give a track a box of the usual size behind its outline. It keeps its velocity and any heading."""
-    fact, members = bank.facts[row], np.arange(len(outline.places))
+    fact, members = bank.facts[row], np.arange(len(outline.points))
     state = state_at(bank, row, outline.time)
     yaw = outline.yaw
-    ray = math.atan2(outline.places[0, 1], outline.places[0, 0])
+    ray = math.atan2(outline.points[0, 1], outline.points[0, 0])
     if fact["has_heading"]:
         yaw = state[YAW]
     else:
@@ -67,7 +67,7 @@ def guess_shape(bank: Bank, row: int, observer: Observer, outline: Outline) -> N
     length, width, length_deviation, width_deviation, _, _ = TYPICAL[kind]
     length, width = (along, across) if outline.is_whole else (max(length, along), width)
 
-    back, front, right, left = extents(outline.places, members, yaw)
+    back, front, right, left = extents(outline.points, members, yaw)
     u, v = _behind(back, front, length), _behind(right, left, width)
     cos, sin, step = math.cos(yaw), math.sin(yaw), fact["time"] - outline.time
     restart(bank, row, X, observer.origin[0] + u * cos - v * sin + step * state[VX], length / 2)

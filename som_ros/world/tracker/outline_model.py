@@ -62,9 +62,9 @@ _MISFIT_RATE, _WORST_MISFIT = 0.3, 0.45
 def measure(bank: Bank, row: int, observer: Observer, outline: Outline) -> None:
     fact, time = bank.facts[row], outline.time
     state = state_at(bank, row, time)
-    for vertex in range(len(outline.places)):  # A sweep takes time.
-        outline.places[vertex, 0] -= (outline.places[vertex, 2] - time) * state[VX]
-        outline.places[vertex, 1] -= (outline.places[vertex, 2] - time) * state[VY]
+    for vertex in range(len(outline.points)):  # A sweep takes time.
+        outline.points[vertex, 0] -= (outline.points[vertex, 2] - time) * state[VX]
+        outline.points[vertex, 1] -= (outline.points[vertex, 2] - time) * state[VY]
     along, across = sizes_of(outline, state[YAW])
     kind = vehicle_kind(outline.top, 0.0)
     longest = LONGEST[HEAVY if outline.is_whole else max(kind, fact["kind"])]
@@ -79,10 +79,10 @@ def measure(bank: Bank, row: int, observer: Observer, outline: Outline) -> None:
     if fact["role"] == TRACK and is_wrong and not is_outdone and is_road_user(outline):
         guess_shape(bank, row, observer, outline)
 
-    teaches = note_detection(bank, row, time, observer) and not is_several
+    adds_evidence = note_detection(bank, row, time, observer) and not is_several
     if is_outdone:
         if not is_several:
-            measure_sides(bank, row, observer, outline, teaches)
+            measure_sides(bank, row, observer, outline, adds_evidence)
         return
     fact["ranged"], fact["range_noise"], fact["span"] = max(fact["ranged"], time), outline.noise, along
     hidden = 1.0 - 0.4 * (outline.free[RIGHT] + outline.free[LEFT]) - 0.15 * outline.free[NEAR] + is_several
@@ -95,10 +95,10 @@ def measure(bank: Bank, row: int, observer: Observer, outline: Outline) -> None:
         fact["slack"][axis] += (slack - fact["slack"][axis]) * (_MISFIT_RATE if fact["hits"] > 1 else 1.0)
     _measure_stillness(bank, row, observer, outline)
     if not is_several:
-        _measure_yaw(bank, row, observer, outline, teaches)
-    fits = measure_sides(bank, row, observer, outline, teaches)
+        _measure_yaw(bank, row, observer, outline, adds_evidence)
+    fits = measure_sides(bank, row, observer, outline, adds_evidence)
     if not is_several and not has_grown:
-        _measure_levels(bank, row, observer, outline, teaches)
+        _measure_levels(bank, row, observer, outline, adds_evidence)
         hold_within(bank, row, observer, outline)
     fact["misfit"] += _MISFIT_RATE * (1 - fits - fact["misfit"])
 
@@ -130,25 +130,25 @@ def _measure_stillness(bank: Bank, row: int, observer: Observer, outline: Outlin
 
 
 @kernel
-def _measure_yaw(bank: Bank, row: int, observer: Observer, outline: Outline, teaches: bool) -> None:
+def _measure_yaw(bank: Bank, row: int, observer: Observer, outline: Outline, adds_evidence: bool) -> None:
     yaw, spread = outline.yaw, outline.straight**2 / 4
     if outline.straight > 2 * SHORTEST_SIDE and bank.facts[row]["kind"] >= CAR:
         state, gradient = state_at(bank, row, outline.time), np.zeros(STATES)
-        gradient[YAW], miss = 1.0, (yaw - state[YAW] + np.pi / 4) % (np.pi / 2) - np.pi / 4
+        gradient[YAW], residual = 1.0, (yaw - state[YAW] + np.pi / 4) % (np.pi / 2) - np.pi / 4
         noise = 3 * SIDE_NOISE + 2 * outline.noise * (not outline.is_whole) + outline.spacing / 3
-        innovation = Innovation(miss, _YAW_NOISE**2 + noise**2 / spread, 5 * CLUTTER)
-        correct(bank, row, outline.time, observer, state, gradient, innovation, teaches)
+        innovation = Innovation(residual, _YAW_NOISE**2 + noise**2 / spread, 5 * CLUTTER)
+        correct(bank, row, outline.time, observer, state, gradient, innovation, adds_evidence)
 
 
 @kernel
-def _measure_levels(bank: Bank, row: int, observer: Observer, outline: Outline, teaches: bool) -> None:
+def _measure_levels(bank: Bank, row: int, observer: Observer, outline: Outline, adds_evidence: bool) -> None:
     for up in 0.0, 1.0:
         state = state_at(bank, row, outline.time)
         level = observer.origin[2] + outline.ground + up * (outline.top + outline.ring_spacing / 4)
-        miss = level - state[Z] - up * state[HEIGHT]
+        residual = level - state[Z] - up * state[HEIGHT]
         deviation = (_TOP_NOISE if up else _GROUND_NOISE) + outline.ring_spacing / 3 + outline.noise
-        if up and miss > 3 * deviation:  # Its top was hidden before.
-            bank.covariances[row, HEIGHT, HEIGHT] += 0.02 * miss**2
+        if up and residual > 3 * deviation:  # Its top was hidden before.
+            bank.covariances[row, HEIGHT, HEIGHT] += 0.02 * residual**2
         gradient = body_gradient(state, 0.0, 0.0, up, 0.0, 0.0, 1.0)
         correct(
             bank,
@@ -157,8 +157,8 @@ def _measure_levels(bank: Bank, row: int, observer: Observer, outline: Outline, 
             observer,
             state,
             gradient,
-            Innovation(miss, deviation**2, CLUTTER),
-            teaches,
+            Innovation(residual, deviation**2, CLUTTER),
+            adds_evidence,
         )
     mean = bank.means[row]
     mean[HEIGHT] = max(mean[HEIGHT], LOWEST_TOP)

@@ -92,7 +92,7 @@ class PointDetections(Detections):
             owners[index] = row
 
     def correct(self, bank: Bank, owners: Array, rows: Array, tracks: Array, observer: Observer) -> None:
-        teaches = [note_detection(bank, row, self.time, observer) for row in rows.tolist()]
+        adds_evidence = [note_detection(bank, row, self.time, observer) for row in rows.tolist()]
         measured = self.values[(tracks[:, None] == owners).argmax(axis=1)] if len(rows) else self.values[:0]
         for value in range(len(self._variances)):
             states, expected, gradients, variances = self._linearised(bank, rows, observer)
@@ -111,5 +111,5 @@ class PointDetections(Detections):
                     states[index],
                     gradients[index, value],
                     miss,
-                    teaches[index],
+                    adds_evidence[index],
                 )

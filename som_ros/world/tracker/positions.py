@@ -15,7 +15,7 @@ from som_ros.core.geometry import Array
 from som_ros.world.tracker.antennas import antenna_gradient, antenna_of
 from som_ros.world.tracker.installation import POSITION
 from som_ros.world.tracker.kalman import restart
-from som_ros.world.tracker.measurement import AntennaMeasurement
+from som_ros.world.tracker.measurement import INLIER, LOG_LIKELIHOOD, AntennaMeasurement
 from som_ros.world.tracker.state import (
     BIAS_X,
     LENGTH,
@@ -39,7 +39,9 @@ _FIRST_JITTER, _LEAST_JITTER = 0.07, 0.03  # m; a receiver smooths its fixes
 _CLOSE = 2.2  # s over three fixes, within which their line shows how they jitter
 _BENDING = 1.5  # m/s^2 of acceleration, which bends it too
 _JITTER_IN_BEND = 0.55  # of the median distance of a fix from halfway between its neighbours, in the plane
-_KEPT = 15
+_MOUNT_TURN = 0.02  # rad that a gate allows for an uncertain mount
+_ANTENNA_REACH = 0.4  # of a body's length, by which its antenna may be off its middle
+_KEPT = 15  # bends, whose median gives the jitter
 
 
 @dataclass(frozen=True)
@@ -49,31 +51,31 @@ class Position(AntennaMeasurement):
     gives_range: ClassVar[bool] = True
     sensor: str
     time: float
-    place: Array  # x and y
+    xy: Array  # x and y
     accuracy: float  # m on each axis
     jitter: float  # m of that, which is new in each fix
 
     def correct(self, bank: Bank, rows: Array, observer: Observer) -> Array:
-        return _correct_positions(bank, rows, self.time, observer, self.place, self.accuracy, self.jitter)
+        return _correct_positions(bank, rows, self.time, observer, self.xy, self.accuracy, self.jitter)
 
     def initiate(self, bank: Bank, row: int, observer: Observer) -> bool:
         for axis in X, Y:
-            restart(bank, row, axis, float(self.place[axis]), ANYWHERE)
+            restart(bank, row, axis, float(self.xy[axis]), ANYWHERE)
         return True
 
     def could_be_of(self, bank: Bank, tracks: Array, observer: Observer) -> Array:
         states = states_at(bank, tracks, self.time)
-        reach = np.hypot(*(self.place - observer.origin[:2]))
+        distance = np.hypot(*(self.xy - observer.origin[:2]))
         turning = bank.parameter_covariance.diagonal().max(initial=0.0) > 0
-        deviation = math.hypot(self.accuracy, 0.02 * reach * turning)
+        deviation = math.hypot(self.accuracy, _MOUNT_TURN * distance * turning)
         return np.asarray(
-            np.hypot(*(states[:, :2] - self.place).T) < GATE * deviation + 0.4 * states[:, LENGTH]
+            np.hypot(*(states[:, :2] - self.xy).T) < GATE * deviation + _ANTENNA_REACH * states[:, LENGTH]
         )
 
 
 @kernel
 def _correct_positions(
-    bank: Bank, rows: Array, time: float, observer: Observer, place: Array, accuracy: float, jitter: float
+    bank: Bank, rows: Array, time: float, observer: Observer, xy: Array, accuracy: float, jitter: float
 ) -> Array:
     fits = np.zeros((len(rows), 2))
     for index in range(len(rows)):
@@ -85,12 +87,19 @@ def _correct_positions(
             state = state_at(bank, row, time)
             gradient = antenna_gradient(state, 1.0 - axis, float(axis), 0.0)
             gradient[BIAS_X + axis] = 1.0
-            miss = place[axis] - antenna_of(state)[axis] - state[BIAS_X + axis]
-            likelihood, certainty = correct(
-                bank, row, time, observer, state, gradient, Innovation(miss, jitter**2, _FIX_CLUTTER), True
+            residual = xy[axis] - antenna_of(state)[axis] - state[BIAS_X + axis]
+            likelihood, inlier_probability = correct(
+                bank,
+                row,
+                time,
+                observer,
+                state,
+                gradient,
+                Innovation(residual, jitter**2, _FIX_CLUTTER),
+                True,
             )
-            fits[index, 0] += math.log(likelihood)
-            fits[index, 1] += certainty / 2
+            fits[index, LOG_LIKELIHOOD] += math.log(likelihood)
+            fits[index, INLIER] += inlier_probability / 2
     return fits
 
 
@@ -99,9 +108,9 @@ class Broadcasts:
         self._fixes: deque[tuple[float, complex]] = deque(maxlen=3)
         self._bends = deque([_FIRST_JITTER / _JITTER_IN_BEND], maxlen=_KEPT)
 
-    def position(self, time: float, place: Array, accuracy: float) -> Position:
+    def position(self, time: float, xy: Array, accuracy: float) -> Position:
         """`accuracy` is as stated, or 0."""
-        self._fixes.append((time, complex(*place[:2])))
+        self._fixes.append((time, complex(*xy[:2])))
         if len(self._fixes) == 3:
             (start, first), (when, middle), (end, last) = self._fixes
             if start < when < end < start + _CLOSE:
@@ -110,4 +119,4 @@ class Broadcasts:
                 self._bends.append(math.sqrt(max(bend**2 - driven**2, 0.0)))
         jitter = max(_JITTER_IN_BEND * median(self._bends), _LEAST_JITTER)
         accuracy = max(accuracy or _USUAL_ACCURACY, _BEST_ACCURACY)
-        return Position(POSITION, time, np.array(place[:2], float), float(accuracy), jitter)
+        return Position(POSITION, time, np.array(xy[:2], float), float(accuracy), jitter)

@@ -52,8 +52,8 @@ FACTS = np.dtype(
         ("bias_deviation", "f8"),  # m, as the vehicle states it
         ("sine_deviation", "f8"),  # of SINE_ERROR
         ("log_odds", "f8"),  # of a hypothesis, against that which takes no track's detections
-        ("ceiling", "f8"),  # on those, before it has travelled
-        ("rivalry", "f8"),  # What other vehicles' claims on its track take from those.
+        ("max_log_odds", "f8"),  # on those, before it has travelled
+        ("competition", "f8"),  # What other vehicles' hypotheses on its track take from those.
         ("ground", "f8"),  # The road's model near it: z = ground + slope_x x + slope_y y.
         ("slope_x", "f8"),
         ("slope_y", "f8"),

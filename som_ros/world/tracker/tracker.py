@@ -38,7 +38,7 @@ CONFIRMED = 3  # detections
 SAME_PLACE = 0.01  # m, which rounding explains
 
 _SETTLING = 0.09  # s between rounds of identities and of the installation, if no frame comes
-_TAUGHT_BY = 0.7  # The chance that a hypothesis needs, for the installation to learn from it.
+_EVIDENCE_PROBABILITY = 0.7  # The chance that a hypothesis needs, for the installation to learn from it.
 _ORIENTING = 1.0  # s within which a moving vehicle has a heading, and its evidence allows for the clocks
 # rad that are left unknown of a turn: by other sensors, and by a range image
 _KNOCKED, _TURN_ERROR = 0.035, 0.01
@@ -47,8 +47,13 @@ _LONGEST_MISS = 0.25  # s that one missed detection counts for
 _TENTATIVE_MISSED, _MISSED = 0.15, 0.65  # s in view without a detection
 _HIDDEN_MOVING, _HIDDEN_STANDING = 2.5, 60.0  # s out of view
 _LATEST = 6.0  # s by which a measurement may be late
-_DOUBT = 0.3  # The least chance that a vehicle is on none of the tracks, while nothing bears one out.
-_VAGUEST = 4.0  # m of deviation of a position
+_LEAST_NULL_PROBABILITY = 0.3  # that a vehicle is on none of the tracks, while none is confirmed
+_MOST_POSITION_DEVIATION = 4.0  # m of deviation of a position
+# The weights in a track's quality, which decides between two that overlap.
+_PER_SPAN, _FOR_HEADING = 0.4, 0.5  # for each m of its length that was seen, and once it has moved
+_PER_NOISE, _MOST_NOISE = 5, 0.4  # against each m of its sensor's range noise, up to so many
+_PER_HIT, _MOST_HITS = 0.15, 10  # for each detection, up to so many
+_PER_AGE, _RANGE_AGE_SHARE = 3, 0.5  # against each s unseen, and that share of it for each without a range
 
 
 class Tracker:
@@ -98,12 +103,12 @@ class Tracker:
 
     def update_vehicle(self, name: str, measurement: AntennaMeasurement) -> float:
         """Take a connected vehicle's measurement. Gives the chance that it is no outlier."""
-        certainty = self.identities.take(name, measurement, self.road)
+        inlier_probability = self.identities.take(name, measurement, self.road)
         self._advance(measurement.time)
         if self.time - self._settled > _SETTLING + _LONGEST_FRAME * bool(self.frame_times):
             _delete(self.bank, self.filters.rows(TRACK), self.time)
             self._settle()
-        return certainty
+        return inlier_probability
 
     def _advance(self, time: float) -> None:
         """Nothing comes so late, so then the present was that of a clock which ran ahead."""
@@ -114,15 +119,20 @@ class Tracker:
     def forecast(self, name: str, time: float, array: str = BEAM_ARRAY) -> Forecast:
         vehicle, observer = self.identities.vehicles[name], self.installation.observer(array)
         chances = self.identities.chances(vehicle)
-        if vehicle.is_unproven and chances[0] < _DOUBT:
-            chances = np.append(_DOUBT, (1 - _DOUBT) * chances[1:] / chances[1:].sum())
+        if vehicle.is_unconfirmed and chances[0] < _LEAST_NULL_PROBABILITY:
+            chances = np.append(
+                _LEAST_NULL_PROBABILITY, (1 - _LEAST_NULL_PROBABILITY) * chances[1:] / chances[1:].sum()
+            )
         found = forecast_of(self.bank, np.array(vehicle.rows), chances, time, observer, self.baseline(name))
         return found._replace(has_range=self.identities.has_range(vehicle, found.row, time))
 
     def baseline(self, name: str) -> float:
         """m from the millimetre-wave array to the one whose bearings a vehicle follows."""
-        devices, hearing = self.installation.devices, self.identities.vehicles[name].array or BEAM_ARRAY
-        return math.dist(devices[hearing].pose.position, devices[BEAM_ARRAY].pose.position)
+        devices, followed_array = (
+            self.installation.devices,
+            self.identities.vehicles[name].array or BEAM_ARRAY,
+        )
+        return math.dist(devices[followed_array].pose.position, devices[BEAM_ARRAY].pose.position)
 
     def antenna(self, name: str, time: float) -> tuple[float, float, float] | None:
         """Where a vehicle's is, if more than its direction is known."""
@@ -178,15 +188,19 @@ class Tracker:
             self.installation.apply_to(self.bank)
         elapsed, self._settled = min(self.time - self._settled, 1.0), self.time
         self.identities.associate(self.road, self.time, elapsed)
-        bank, teachers = self.bank, [SHARED]
+        bank, contributors = self.bank, [SHARED]
         for vehicle in self.identities.vehicles.values():
             chances = self.identities.chances(vehicle)
             row = vehicle.rows[chances.argmax()]
             is_ready = bank.facts["has_heading"][row] or self.time - vehicle.first_time > _ORIENTING
-            if is_ready and chances.max() > _TAUGHT_BY and self.identities.has_range(vehicle, row, self.time):
-                teachers.append(row)
-        evidence = bank.evidence[teachers].sum(axis=0)
-        bank.evidence[teachers] = 0
+            if (
+                is_ready
+                and chances.max() > _EVIDENCE_PROBABILITY
+                and self.identities.has_range(vehicle, row, self.time)
+            ):
+                contributors.append(row)
+        evidence = bank.evidence[contributors].sum(axis=0)
+        bank.evidence[contributors] = 0
         if evidence.any():
             self.installation.learn(evidence, elapsed, has_traffic=_has_traffic(bank))
             self.installation.apply_to(bank)
@@ -234,9 +248,9 @@ def _delete(bank: Bank, tracks: Array, time: float) -> None:
             unseen_for(facts, row, time),
             max(bank.covariances[row, X, X], bank.covariances[row, Y, Y]),
         )
-        is_vague = variance > _VAGUEST**2 and unseen > _LONGEST_FRAME
+        is_uncertain = variance > _MOST_POSITION_DEVIATION**2 and unseen > _LONGEST_FRAME
         is_gone = fact["missed"] > (_MISSED if is_confirmed else _TENTATIVE_MISSED)
-        if is_gone or is_vague or unseen > (_HIDDEN_STANDING if stands else _HIDDEN_MOVING):
+        if is_gone or is_uncertain or unseen > (_HIDDEN_STANDING if stands else _HIDDEN_MOVING):
             fact["role"] = FREE
     for index in range(len(tracks)):
         for other in tracks[:index]:
@@ -256,13 +270,13 @@ def _delete(bank: Bank, tracks: Array, time: float) -> None:
 
 @kernel
 def _quality(bank: Bank, row: int, time: float) -> float:
-    """A track's claim to its place: measured by range, seen lately and often, and large."""
+    """Higher for a track that is measured by range, seen lately and often, and large."""
     fact = bank.facts[row]
-    lately = min(time - fact["seen"], 1.0) + 0.5 * min(time - fact["ranged"], 1.0)
+    lately = min(time - fact["seen"], 1.0) + _RANGE_AGE_SHARE * min(time - fact["ranged"], 1.0)
     return float(
-        0.4 * fact["span"]
-        - 5 * min(fact["range_noise"], 0.4)
-        + 0.15 * min(fact["hits"], 10)
-        - 3 * lately
-        + 0.5 * fact["has_heading"]
+        _PER_SPAN * fact["span"]
+        - _PER_NOISE * min(fact["range_noise"], _MOST_NOISE)
+        + _PER_HIT * min(fact["hits"], _MOST_HITS)
+        - _PER_AGE * lately
+        + _FOR_HEADING * fact["has_heading"]
     )

@@ -43,8 +43,9 @@ from som_ros.world.tracker.state import (
 SHIFT, TURN, CLOCK, OFFSET, SENSOR_PARAMETERS = 0, 3, 6, 7, 8
 
 _DEGREES = 4.0  # of freedom, of the Student's t that innovations are taken to have
+_T_PEAK = 0.24  # Student's t peaks lower than a normal density by about this over its degrees of freedom.
 _STATES_TAILS = 0.5  # The share of the state's variance that counts as such noise.
-# What stands repeats its errors, so it teaches only this share of what it would at that speed, in m/s.
+# What stands repeats its errors, so it gives only this share of what it would at that speed, in m/s.
 _STANDING_BODY, _STANDING_ANTENNA, _FRESH_SPEED = 0.03, 0.3, 6.0
 # A bearing or a fix is not applied under this chance of being no outlier, if so many squared deviations out.
 _GATE, _FAR_OUT = 0.2, 4.0
@@ -94,7 +95,7 @@ def states_at(bank: Bank, rows: Array, time: float) -> Array:
 
 @kernel
 def body_point(state: Array, ahead: float, left: float, up: float) -> tuple[float, float, float]:
-    """The place at some shares of the length and the width from the middle, and of the height."""
+    """The point at some shares of the length and the width from the middle, and of the height."""
     return leaning(state, ahead * state[LENGTH], left * state[WIDTH], up * state[HEIGHT])
 
 
@@ -139,30 +140,34 @@ def _linearise(
             for j in range(MOTION_STATES):
                 own[j] += later[i] * jacobian[i, j]
                 added += later[i] * noise[i, j] * later[j]
-    shared, through = projected(bank, row, own)
+    cross_covariance, parameter_gradient = projected(bank, row, own)
 
     gx, gy, gz, columns = gradient[X], gradient[Y], gradient[Z], observer.columns
     x, y = state[X] - observer.origin[0], state[Y] - observer.origin[1]
     z = state[Z] + state[HEIGHT] * (1.0 if _is_of_antenna(gradient) else 0.5) - observer.origin[2]
     for axis, value in enumerate((gx, gy, gz, y * gz - z * gy, z * gx - x * gz, x * gy - y * gx)):
-        through[columns[SHIFT + axis]] -= value
-    through[columns[TURN + 2]] -= gradient[YAW] + state[VX] * gradient[VY] - state[VY] * gradient[VX]
+        parameter_gradient[columns[SHIFT + axis]] -= value
+    parameter_gradient[columns[TURN + 2]] -= (
+        gradient[YAW] + state[VX] * gradient[VY] - state[VY] * gradient[VX]
+    )
     if bank.facts[row]["has_heading"]:  # Before that its velocity is mostly noise. `orient` makes up for it.
-        through[columns[CLOCK]] -= gx * state[VX] + gy * state[VY] + gradient[YAW] * state[YAW_RATE]
-    through[columns[OFFSET]] += 1
-    through[bank.road_columns[0]] += gz
-    through[bank.road_columns[1]] += gz * (state[Y] - bank.road_pivot[1])
-    through[bank.road_columns[2]] -= gz * (state[X] - bank.road_pivot[0])
-    return shared, through, max(added + dot(shared, own), 0.0)
+        parameter_gradient[columns[CLOCK]] -= (
+            gx * state[VX] + gy * state[VY] + gradient[YAW] * state[YAW_RATE]
+        )
+    parameter_gradient[columns[OFFSET]] += 1
+    parameter_gradient[bank.road_columns[0]] += gz
+    parameter_gradient[bank.road_columns[1]] += gz * (state[Y] - bank.road_pivot[1])
+    parameter_gradient[bank.road_columns[2]] -= gz * (state[X] - bank.road_pivot[0])
+    return cross_covariance, parameter_gradient, max(added + dot(cross_covariance, own), 0.0)
 
 
 @kernel
-def _from_parameters(covariance: Array, through: Array) -> float:
+def _from_parameters(covariance: Array, parameter_gradient: Array) -> float:
     total = 0.0
-    for i in range(len(through)):
-        if through[i] and covariance[i, i]:
-            for j in range(len(through)):
-                total += through[i] * covariance[i, j] * through[j]
+    for i in range(len(parameter_gradient)):
+        if parameter_gradient[i] and covariance[i, i]:
+            for j in range(len(parameter_gradient)):
+                total += parameter_gradient[i] * covariance[i, j] * parameter_gradient[j]
     return max(total, 0.0)
 
 
@@ -171,8 +176,8 @@ def variance_of(
     bank: Bank, row: int, time: float, observer: Observer, state: Array, gradient: Array
 ) -> float:
     """Of a value that a sensor would measure, with all that is unknown of the installation."""
-    _, through, variance = _linearise(bank, row, time, observer, state, gradient)
-    return variance + _from_parameters(bank.parameter_covariance, through)
+    _, parameter_gradient, variance = _linearise(bank, row, time, observer, state, gradient)
+    return variance + _from_parameters(bank.parameter_covariance, parameter_gradient)
 
 
 @kernel
@@ -184,28 +189,30 @@ def correct(
     state: Array,
     gradient: Array,
     innovation: Innovation,
-    teaches: bool,
+    adds_evidence: bool,
 ) -> tuple[float, float]:
     """Gives the measurement's likelihood, and the chance that it is no outlier.
 
-    `state` is `state_at` the time, and the gradient is over that. If it `teaches`, the row's evidence grows.
+    `state` is `state_at` the time, and the gradient is over that. The evidence is for the installation.
     """
-    shared, through, variance = _linearise(bank, row, time, observer, state, gradient)
+    cross_covariance, parameter_gradient, variance = _linearise(bank, row, time, observer, state, gradient)
     variance += innovation.variance
-    total = variance + _from_parameters(bank.parameter_covariance, through)
+    total = variance + _from_parameters(bank.parameter_covariance, parameter_gradient)
     squared = innovation.value**2 / total
     # The noise has heavy tails. What is unknown of the state has much lighter ones.
     degrees = _DEGREES * total / (innovation.variance + _STATES_TAILS * (total - innovation.variance))
     density = (
-        (1 - 0.24 / degrees) / math.sqrt(2 * np.pi * total) * (1 + squared / degrees) ** (-(degrees + 1) / 2)
+        (1 - _T_PEAK / degrees)
+        / math.sqrt(2 * np.pi * total)
+        * (1 + squared / degrees) ** (-(degrees + 1) / 2)
     )
-    certainty = density / (density + innovation.clutter)
+    inlier_probability = density / (density + innovation.clutter)
     # Outliers of an antenna last, so many small pulls would add up.
-    if certainty < _GATE and squared > _FAR_OUT and _is_of_antenna(gradient):
-        return density + innovation.clutter, certainty
+    if inlier_probability < _GATE and squared > _FAR_OUT and _is_of_antenna(gradient):
+        return density + innovation.clutter, inlier_probability
     # A heavy tail is a normal one whose noise is greater the further out the measurement lies.
     variance += innovation.variance * max(squared - 1, 0.0) / (_DEGREES + 1)
-    if teaches:
+    if adds_evidence:
         is_track = bank.facts[row]["role"] == TRACK
         evidence, standing = (
             bank.evidence[SHARED if is_track else row],
@@ -214,29 +221,31 @@ def correct(
         speed = math.hypot(state[VX], state[VY])
         weight = (
             observer.trust
-            * certainty
+            * inlier_probability
             * min(standing + speed / _FRESH_SPEED, 1.0)
             / variance
             / max(squared / _DEGREES, 1.0)
         )
-        explained = innovation.value + dot(through, bank.parameters)
-        for i in range(len(through)):
-            scaled = weight * through[i]
+        explained = innovation.value + dot(parameter_gradient, bank.parameters)
+        for i in range(len(parameter_gradient)):
+            scaled = weight * parameter_gradient[i]
             if scaled:
-                for j in range(len(through)):
-                    evidence[i, j] += scaled * through[j]
+                for j in range(len(parameter_gradient)):
+                    evidence[i, j] += scaled * parameter_gradient[j]
                 evidence[i, -1] += scaled * explained
-    if certainty > 0.5:
+    if inlier_probability > 0.5:
         heard, gains = bank.heard[row], bank.gains[row]
         gains[observer.number] *= math.exp(min(heard[observer.number] - time, 0.0) / _GAIN_MEMORY)
         gains[observer.number] += (
             max(1 - innovation.variance / variance, 0.0)
-            * math.hypot(shared[X], shared[Y])
+            * math.hypot(cross_covariance[X], cross_covariance[Y])
             / math.sqrt(variance)
         )
         heard[observer.number] = max(heard[observer.number], time)
-    apply_gain(bank, row, shared, through, innovation.value, variance, certainty)
-    return density + innovation.clutter, certainty
+    apply_gain(
+        bank, row, cross_covariance, parameter_gradient, innovation.value, variance, inlier_probability
+    )
+    return density + innovation.clutter, inlier_probability
 
 
 @kernel

@@ -58,5 +58,5 @@ def compile_kernels() -> None:
         tracker.update_vehicle("car", Broadcasts().position(time, np.array([17.0, 0.0]), 1.0))
     lidar.share_in_sight(time, *(tracker.antenna("car", time) or ()))
     tracker.forecast("car", time)
-    tracker.identities.pin("stranger", int(tracker.identities.vehicles["car"].rows[0]), time)
+    tracker.identities.pin("unidentified", int(tracker.identities.vehicles["car"].rows[0]), time)
     list_tracks(tracker, time, 0, "")
