@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,16 +13,30 @@ from som_ros.core.geometry import Array
 
 
 class _BareKernel(Kernel):
+    _options: ClassVar[dict[str, bool]] = {"_nrt": False}
+
     @cached_property
     def dispatcher(self) -> Any:
         dispatcher = super().dispatcher
-        getattr(dispatcher, "targetoptions", {}).update(_nrt=False)
+        getattr(dispatcher, "targetoptions", {}).update(self._options)
         return dispatcher
+
+
+class _InlineKernel(_BareKernel):
+    _options: ClassVar[dict[str, bool]] = {"_nrt": False, "forceinline": True}
 
 
 def bare_kernel(function: Function) -> Function:
     """A kernel that allocates nothing, and so need not count references to its arrays at every call."""
     return cast(Function, _BareKernel(function))
+
+
+def inline_kernel(function: Function) -> Function:
+    """A bare kernel that is compiled into its callers, for inner loops.
+
+    A call passes each array as seven words or more, which can cost more than the work. It compiles slower.
+    """
+    return cast(Function, _InlineKernel(function))
 
 
 def plain(values: ArrayLike, dtype: type = float) -> Array:

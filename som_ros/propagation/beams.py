@@ -12,7 +12,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.propagation.occlusion import LIFT, boxes_met, crossing
 from som_ros.propagation.outlook import Outlook, is_hidden, may_see_edge
 from som_ros.propagation.tables import (
@@ -83,7 +83,7 @@ def beams_from(
     )
 
 
-@bare_kernel
+@inline_kernel
 def pyramid(face: Record, apex: Vector) -> Sides:
     """The inward normals of the pyramid through a face, from a point behind it."""
     corners, apex = face["corners"], between(apex, vector(face["origin"]), _WIDER)
@@ -97,7 +97,7 @@ def pyramid(face: Record, apex: Vector) -> Sides:
     )
 
 
-@bare_kernel
+@inline_kernel
 def sides_of(beam: Record, mirror: Vector) -> Sides:
     """As they are reflected in a plane with this normal, or as they are if it is zero."""
     sides = beam["sides"]
@@ -238,7 +238,7 @@ def place_images(faces: Array, eye: Vector, rows: Array) -> None:
         put(row["image"], image)
 
 
-@bare_kernel
+@inline_kernel
 def list_lighting(bits: Array, element: int, beams: int, listed: Array) -> int:
     """List which of the first so many beams may light an element, in order. Returns how many there are."""
     count = 0

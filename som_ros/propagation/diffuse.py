@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.propagation.absorption import FOLIAGE_SCATTERING
 from som_ros.propagation.coefficients import SCATTERING, slab, squared, turn
 from som_ros.propagation.fields import Medium, amplitude_at_one_metre, set_jones
@@ -110,7 +110,7 @@ def scatter(
     return reached, scattered
 
 
-@bare_kernel
+@inline_kernel
 def _foliage_on_legs(tables: Tables, tx: Outlook, rx: Outlook, point: Vector, owner: int) -> float:
     """Or -1 if either leg is cut."""
     if is_hidden(tables.faces, tx, point, owner) or is_hidden(tables.faces, rx, point, owner):
@@ -123,7 +123,7 @@ def _foliage_on_legs(tables: Tables, tx: Outlook, rx: Outlook, point: Vector, ow
     return foliage
 
 
-@bare_kernel
+@inline_kernel
 def _albedos(faces: Array, medium: Medium, surface: int, normal: Vector, way: Vector) -> tuple[float, float]:
     """The shares that are scattered of the power along theta and phi, which comes from a unit vector."""
     if surface >= len(faces):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.propagation.tables import RELIEF_BLOCKS, set_plane
 from som_ros.propagation.vectors import TINY, Record, Vector, between, minus, unit
 from som_ros.world.geometry import Terrain
@@ -17,18 +17,18 @@ _ROAD_HALF_WIDTH = 3.0  # m, over which a link's plane takes its sideways slope
 _NUDGE = 1e-6  # of a cell, which takes a point on a grid line into the next
 
 
-@bare_kernel
+@inline_kernel
 def clearance(terrain: Terrain, point: Vector) -> float:
     return point[2] - height_at(terrain, point[0], point[1])
 
 
-@bare_kernel
+@inline_kernel
 def _block(place: float, nodes: int) -> int:
     """Of a place on one axis of the grid, in cells."""
     return int(min(max(place * RELIEF_BLOCKS / max(nodes - 1, 1), 0.0), RELIEF_BLOCKS - 1.0))
 
 
-@bare_kernel
+@inline_kernel
 def relief_between(terrain: Terrain, relief: Array, start: Vector, end: Vector) -> tuple[float, float]:
     """Bounds on the height and the slope, in the map's rectangle between two points."""
     rows, columns = terrain.heights.shape
@@ -45,7 +45,7 @@ def relief_between(terrain: Terrain, relief: Array, start: Vector, end: Vector) 
     return summit, steepness
 
 
-@bare_kernel
+@inline_kernel
 def dips(terrain: Terrain, relief: Array, start: Vector, end: Vector) -> bool:
     """Whether a segment is anywhere under the terrain."""
     summit, steepness = relief_between(terrain, relief, start, end)
@@ -90,14 +90,14 @@ def _to_grid_line(place: float, rate: float, nodes: int) -> float:
     return (math.floor(max(place, -1.0) + _NUDGE) + 1 - place) / rate
 
 
-@bare_kernel
+@inline_kernel
 def _slope(terrain: Terrain, point: Vector, x: float, y: float, step: float) -> float:
     """Along the level unit vector (x, y), over a step to either side."""
     ahead = height_at(terrain, point[0] + step * x, point[1] + step * y)
     return (ahead - height_at(terrain, point[0] - step * x, point[1] - step * y)) / (2 * step)
 
 
-@bare_kernel
+@inline_kernel
 def surface_normal(terrain: Terrain, point: Vector) -> Vector:
     """Its length is the surface's area over each unit of the map's."""
     return -_slope(terrain, point, 1.0, 0.0, _SLOPE_STEP), -_slope(terrain, point, 0.0, 1.0, _SLOPE_STEP), 1.0

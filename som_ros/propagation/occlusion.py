@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.propagation.ground import dips
 from som_ros.propagation.tables import BOX, CENTRE, LANES, Tables, height_over
 from som_ros.propagation.vectors import (
@@ -24,7 +24,7 @@ LIFT = 1e-3  # m off a surface, where a leg that touches it is taken to end
 _SEAM = 1e-8  # m. Neighbouring faces overlap by this, so that rounding lets no ray pass between them.
 
 
-@bare_kernel
+@inline_kernel
 def contains(face: Record, point: Vector) -> bool:
     """Of a point in its plane."""
     for side in range(4):
@@ -33,7 +33,7 @@ def contains(face: Record, point: Vector) -> bool:
     return True
 
 
-@bare_kernel
+@inline_kernel
 def crossing(face: Record, start: Vector, end: Vector) -> float:
     """The share of a segment at which it passes through a face, or -1."""
     before, after = height_over(face, start), height_over(face, end)
@@ -43,7 +43,7 @@ def crossing(face: Record, start: Vector, end: Vector) -> float:
     return share if contains(face, between(start, end, share)) else -1.0
 
 
-@bare_kernel
+@inline_kernel
 def boxes_met(blocks: Array, block: int, start: Vector, end: Vector) -> int:
     """A bit for each of a block's faces whose box the segment may meet."""
     mx, my, mz = between(start, end, 0.5)
@@ -62,7 +62,7 @@ def boxes_met(blocks: Array, block: int, start: Vector, end: Vector) -> int:
     return bits
 
 
-@bare_kernel
+@inline_kernel
 def meets_face(faces: Array, blocks: Array, start: Vector, end: Vector) -> bool:
     for block in range(len(blocks)):
         bits = boxes_met(blocks, block, start, end)
@@ -73,7 +73,7 @@ def meets_face(faces: Array, blocks: Array, start: Vector, end: Vector) -> bool:
     return False
 
 
-@bare_kernel
+@inline_kernel
 def _chord(crown: Record, start: Vector, step: Vector) -> tuple[float, float]:
     """The shares of a step at which its line enters and leaves a crown. Both are zero if it misses."""
     (cos, sin), (a, b, c) = crown["heading"], vector(crown["halves"])
@@ -88,7 +88,7 @@ def _chord(crown: Record, start: Vector, step: Vector) -> tuple[float, float]:
     return (middle - half, middle + half) if half > 0 else (0.0, 0.0)
 
 
-@bare_kernel
+@inline_kernel
 def foliage_along(crowns: Array, start: Vector, end: Vector) -> float:
     """In m. Where crowns overlap it counts once."""
     step, reached, inside = minus(end, start), 0.0, 0.0

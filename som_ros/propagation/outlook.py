@@ -13,7 +13,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.propagation.occlusion import LIFT, contains
 from som_ros.propagation.tables import height_over, local, normal_of
 from som_ros.propagation.vectors import TINY, Record, Vector, between, minus, moved, vector
@@ -118,7 +118,7 @@ def _raise_skyline(skyline: Array, wall: Record, eye: Vector, first: float, last
             ray["distance"], ray["slope"] = distance, (wall["top"] - eye[2]) / distance
 
 
-@bare_kernel
+@inline_kernel
 def _open_rays(skyline: Array, first: float, last: float, near: float, high: float, enough: int) -> int:
     """How many rays within and beside two bearings the skyline leaves open, to a distance and a slope."""
     count = 0
@@ -152,7 +152,7 @@ def is_outside(edge: Record, place: Vector) -> bool:
     return bool((place[1] > 0) | (place[0] * x + place[1] * y > 0))
 
 
-@bare_kernel
+@inline_kernel
 def may_see_edge(skyline: Array, eye: Vector, edge: Record) -> bool:
     if edge["length"] == 0 or not is_outside(edge, local(edge, eye)):
         return False
@@ -164,7 +164,7 @@ def may_see_edge(skyline: Array, eye: Vector, edge: Record) -> bool:
     return _open_rays(skyline, min(first, last), max(first, last), near, max(start[2], end[2]) / near, 1) > 0
 
 
-@bare_kernel
+@inline_kernel
 def may_see_column(skyline: Array, eye: Vector, top: Vector, radius: float) -> bool:
     """Of an upright cylinder, by the centre of its top."""
     offset = minus(top, eye)
@@ -175,7 +175,7 @@ def may_see_column(skyline: Array, eye: Vector, top: Vector, radius: float) -> b
     return _open_rays(skyline, bearing - spread, bearing + spread, near, offset[2] / near, 1) > 0
 
 
-@bare_kernel
+@inline_kernel
 def is_hidden(faces: Array, outlook: Outlook, point: Vector, owner: int) -> bool:
     """Whether a face is between the eye and a point.
 

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.propagation.absorption import FOLIAGE_SCATTERING
 from som_ros.propagation.coefficients import SCATTERING, slab, squared
 from som_ros.propagation.fields import Medium
@@ -63,7 +63,7 @@ _MOST_ROUNDS = 48
 _FACE, _CROWN = 1, 2  # They keep keys apart.
 
 
-@bare_kernel
+@inline_kernel
 def surface_at(tables: Tables, surface: int, u: float, v: float) -> tuple[Vector, Vector, Vector]:
     """A point, and its derivatives by the two coordinates, whose cross product points outwards."""
     if surface < len(tables.faces) - 1:
@@ -84,7 +84,7 @@ def surface_at(tables: Tables, surface: int, u: float, v: float) -> tuple[Vector
     )
 
 
-@bare_kernel
+@inline_kernel
 def _stretched(crown: Record, a: Vector) -> Vector:
     """From the unit sphere to a crown."""
     (cos, sin), x, y = crown["heading"], a[0] * crown["halves"][0], a[1] * crown["halves"][1]
@@ -157,13 +157,13 @@ def room_for_surfaces(tables: Tables) -> int:
     return len(tables.faces) + _TILES**2 + _CROWN_PARTS * len(tables.crowns)
 
 
-@bare_kernel
+@inline_kernel
 def _start(patch: Record, surface: int, key: int, place: tuple[float, ...], albedo: float) -> None:
     patch["surface"], patch["key"], patch["albedo"], patch["weight"] = surface, key, albedo, _UNWEIGHED
     patch["start"][0], patch["start"][1], patch["size"][0], patch["size"][1] = place
 
 
-@bare_kernel
+@inline_kernel
 def _halve(patch: Record, patches: Array, spare: int) -> None:
     axis = patch["longer"]
     patch["size"][axis] /= 2
@@ -174,7 +174,7 @@ def _halve(patch: Record, patches: Array, spare: int) -> None:
     patch["key"], other["key"] = mixed(patch["key"], 2 * axis), mixed(patch["key"], 2 * axis + 1)
 
 
-@bare_kernel
+@inline_kernel
 def _weigh(tables: Tables, tx: Outlook, rx: Outlook, patch: Record) -> None:
     (u, v), (du, dv), surface = patch["start"], patch["size"], patch["surface"]
     centre, first, second = surface_at(tables, surface, u + du / 2, v + dv / 2)

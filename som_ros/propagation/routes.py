@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.core.messages import Interaction
 from som_ros.propagation.beams import NONE
 from som_ros.propagation.ground import clearance, dips, lay_at_bounce
@@ -49,7 +49,7 @@ PATH = np.dtype(
 )
 
 
-@bare_kernel
+@inline_kernel
 def begin(path: Record, rx: Vector) -> None:
     """Make it a path that meets nothing."""
     path["count"], path["foliage"] = 0, 0.0
@@ -86,7 +86,7 @@ def add_routes(
     return count
 
 
-@bare_kernel
+@inline_kernel
 def _load(tables: Tables, chain: Record, rx: Vector, planes: Array, path: Record) -> int:
     """Returns the place of the edge, or the one after the last reflection."""
     begin(path, rx)
@@ -114,7 +114,7 @@ def _image(planes: Array, point: Vector, first: int, stop: int) -> Vector:
     return point
 
 
-@bare_kernel
+@inline_kernel
 def _place(tables: Tables, tx: Vector, rx: Vector, planes: Array, pivot: int, path: Record) -> bool:
     """Set the points, and say whether each lies on its element."""
     ground, last, start = len(tables.faces) - 1, path["count"] - 1, plain_int(0)
@@ -159,7 +159,7 @@ def _place(tables: Tables, tx: Vector, rx: Vector, planes: Array, pivot: int, pa
     return True
 
 
-@bare_kernel
+@inline_kernel
 def _lifted(tables: Tables, planes: Array, pivot: int, path: Record, place: int) -> Vector:
     point = vector(path["points"][place])
     if place == pivot:
@@ -171,7 +171,7 @@ def _lifted(tables: Tables, planes: Array, pivot: int, path: Record, place: int)
     return point[0], point[1], point[2] - gap + (LIFT if abs(gap) < _OFF_TERRAIN else -LIFT)
 
 
-@bare_kernel
+@inline_kernel
 def _is_clear(tables: Tables, tx: Outlook, rx: Outlook, planes: Array, pivot: int, path: Record) -> bool:
     """And if it is, set its foliage."""
     faces, legs = tables.faces, path["count"] + 1
@@ -192,7 +192,7 @@ def _is_clear(tables: Tables, tx: Outlook, rx: Outlook, planes: Array, pivot: in
     return True
 
 
-@bare_kernel
+@inline_kernel
 def _is_same(first: Record, second: Record) -> bool:
     for place in range(DEPTH):
         gap = minus(vector(first["points"][place]), vector(second["points"][place]))

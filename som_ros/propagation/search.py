@@ -9,7 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.propagation.beams import NONE, Beams, Sides, list_lighting, place_images, pyramid, sides_of
 from som_ros.propagation.ground import lay_under
 from som_ros.propagation.occlusion import LIFT, crossing
@@ -31,12 +31,12 @@ from som_ros.propagation.vectors import (
 )
 
 DEPTH = 3
-# Elements' indices count the faces and then the edges. The promise is about the path's power gain, over that
-# of free space at 1 m.
-CHAIN = np.dtype([("elements", "i8", DEPTH), ("promise", "f8")])
+# Elements' indices count the faces and then the edges. The gain is an estimate of the path's power gain, over
+# that of free space at 1 m.
+CHAIN = np.dtype([("elements", "i8", DEPTH), ("gain", "f8")])
 
 # With each reflection there are more diffracted paths to try, and they tend to be weaker.
-_REFLECTION_PROMISES = (1.0, 0.2, 0.04)
+_REFLECTION_GAINS = (1.0, 0.2, 0.04)
 _GROUP = 16  # points that one loop tests at once
 _FLOOR_STEP = 2.0
 # A search stops after this many tests for each chain that it has room for, which no street comes near.
@@ -122,13 +122,13 @@ def _tests_per_try(tx: Outlook, rx: Outlook) -> int:
     return (len(tx.members) + len(rx.members)) // SECTORS
 
 
-@bare_kernel
+@inline_kernel
 def _put_place(places: Array, index: int, point: Vector) -> None:
     group, lane = places[index // _GROUP], index % _GROUP
     group[0, lane], group[1, lane], group[2, lane] = point
 
 
-@bare_kernel
+@inline_kernel
 def _inside(group: Array, apex: Vector, first: Sides, second: Sides) -> int:
     """A bit for each of a group's points that is inside two pyramids."""
     bits = 0
@@ -138,7 +138,7 @@ def _inside(group: Array, apex: Vector, first: Sides, second: Sides) -> int:
     return bits
 
 
-@bare_kernel
+@inline_kernel
 def _is_inside(sides: Sides, way: Vector) -> bool:
     a, b, c, d = sides
     return (dot(a, way) >= 0) & (dot(b, way) >= 0) & (dot(c, way) >= 0) & (dot(d, way) >= 0)
@@ -155,7 +155,7 @@ def diffractions(
     floor: float,
     chains: Array,
 ) -> int:
-    """Fill chains with one edge whose promise is over a floor, and return how many.
+    """Fill chains with one edge whose estimated gain is over a floor, and return how many.
 
     Either all have reflections, or none. The first `paired` beams are tried with each other, for a reflection
     on either side.
@@ -182,8 +182,8 @@ def diffractions(
                 tests -= 1
                 if (rx.listed[right] >= limit) | (order >= DEPTH) | (tests < 0):
                     break
-                promise = _promise(edge, a, b, wavelength) * _REFLECTION_PROMISES[order]
-                if promise <= floor or (order > 0) != is_reflected:
+                gain = _estimated_gain(edge, a, b, wavelength) * _REFLECTION_GAINS[order]
+                if gain <= floor or (order > 0) != is_reflected:
                     continue
                 along = keller_point(edge, vector(a), vector(b))
                 if along >= 0:
@@ -191,12 +191,12 @@ def diffractions(
                     is_through, last = _first_point(faces, target, point)
                     tests -= is_through * per_try
                     if is_through and _is_open(faces, tx.outlook, source, point, rx.outlook, last):
-                        _write(chains[count], source, len(faces) + middle, target, promise)
+                        _write(chains[count], source, len(faces) + middle, target, gain)
                         count, floor = _make_room(chains, count + 1, floor)
     return int(count)
 
 
-@bare_kernel
+@inline_kernel
 def _list_outside(edge: Record, index: int, beams: int, side: Side) -> int:
     """List which of the first so many beams light an edge from outside it, and their spots."""
     count = 0
@@ -209,7 +209,7 @@ def _list_outside(edge: Record, index: int, beams: int, side: Side) -> int:
     return count
 
 
-@bare_kernel
+@inline_kernel
 def keller_point(edge: Record, a: Vector, b: Vector) -> float:
     """How far along an edge the way between two places on its axes is shortest, or -1 if not on it."""
     first, second = math.sqrt(a[0] ** 2 + a[1] ** 2), math.sqrt(b[0] ** 2 + b[1] ** 2)
@@ -218,7 +218,7 @@ def keller_point(edge: Record, a: Vector, b: Vector) -> float:
     return along if is_on and is_outside(edge, a) and is_outside(edge, b) else -1.0
 
 
-@bare_kernel
+@inline_kernel
 def off_edge(edge: Record, along: float, lift: float) -> Vector:
     """A point on an edge, lifted away from both of its faces."""
     x, y = edge["second_normal"]
@@ -227,8 +227,8 @@ def off_edge(edge: Record, along: float, lift: float) -> Vector:
     return moved(moved(point, vector(edge["axes"][0]), lift * x), vector(edge["axes"][1]), lift * y)
 
 
-@bare_kernel
-def _promise(edge: Record, a: Array, b: Array, wavelength: float) -> float:
+@inline_kernel
+def _estimated_gain(edge: Record, a: Array, b: Array, wavelength: float) -> float:
     """Between two spots. Each of the UTD's terms is a half on its shadow boundary, and falls off it."""
     x, y = edge["second_normal"]
     # Each of these is half the square of such an angle, times both distances.
@@ -242,14 +242,14 @@ def _promise(edge: Record, a: Array, b: Array, wavelength: float) -> float:
     return float(min(wavelength / (4 * math.pi**2) * above * math.sqrt(squared), below) / (below * squared))
 
 
-@bare_kernel
+@inline_kernel
 def _is_open(faces: Array, tx: Outlook, source: Record, point: Vector, rx: Outlook, last: Vector) -> bool:
     """Whether a beam passes through its faces to a point, and no face is across the first or last leg."""
     is_through, first = _first_point(faces, source, point)
     return is_through and not is_hidden(faces, tx, first, NO_ID) and not is_hidden(faces, rx, last, NO_ID)
 
 
-@bare_kernel
+@inline_kernel
 def _first_point(faces: Array, beam: Record, point: Vector) -> tuple[bool, Vector]:
     """Whether a beam passes through its faces to a point, and where its first leg then ends."""
     image = vector(beam["image"])
@@ -262,8 +262,8 @@ def _first_point(faces: Array, beam: Record, point: Vector) -> tuple[bool, Vecto
     return True, point
 
 
-@bare_kernel
-def _write(chain: Record, source: Record, middle: int, target: Record, promise: float) -> None:
+@inline_kernel
+def _write(chain: Record, source: Record, middle: int, target: Record, gain: float) -> None:
     elements, before, after = chain["elements"], source["reflections"], target["reflections"]
     for place in range(DEPTH):
         if place < before:
@@ -272,21 +272,21 @@ def _write(chain: Record, source: Record, middle: int, target: Record, promise: 
             elements[place] = middle
         else:
             elements[place] = target["faces"][before + after - place] if place <= before + after else NONE
-    chain["promise"] = promise
+    chain["gain"] = gain
 
 
 @bare_kernel
 def _make_room(chains: Array, count: int, floor: float) -> tuple[int, float]:
-    """If no chain is spare, raise the floor over the least promising. Returns the count and the floor."""
+    """If no chain is spare, raise the floor over the weakest. Returns the count and the floor."""
     if count < len(chains):
         return count, floor
     floor = math.inf
     for index in range(count):
-        floor = min(floor, chains[index]["promise"])
+        floor = min(floor, chains[index]["gain"])
     while 8 * count > 7 * len(chains):
         floor, kept = floor * _FLOOR_STEP, 0
         for index in range(count):
-            if chains[index]["promise"] > floor:
+            if chains[index]["gain"] > floor:
                 chains[kept] = chains[index]
                 kept += 1
         count = kept
