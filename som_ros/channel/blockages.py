@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from som_ros.channel.confidence import TWIGS
-from som_ros.channel.moments import Moment
+from som_ros.channel.confidence import FOLIAGE_TOLERANCE
 from som_ros.channel.motions import FIRST_ROAD_USER
+from som_ros.channel.snapshot import Snapshot
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.propagation.blockage import CLEAR, DRAWS, STATIC, STEP, STEPS, Blockage, draw_cuts, summary
@@ -38,48 +38,54 @@ class Blockages:
         """What stands still may have changed."""
         self._fixed = None
 
-    def forecast(self, moment: Moment, names: Sequence[str], in_sight: float) -> Blockage:
+    def forecast(self, snapshot: Snapshot, names: Sequence[str], in_sight: float) -> Blockage:
         """Of two ends, whose chance of a line of sight at the target is `in_sight`."""
-        ends, (antennas, _), fixed = moment.movers(names), moment.ends(names), self._fixed_for(moment, names)
-        own = np.array([moment.street.carriers.get(name, -1) for name in names])
+        ends, (antennas, _), fixed = (
+            snapshot.movers(names),
+            snapshot.ends(names),
+            self._fixed_for(snapshot, names),
+        )
+        own = np.array([snapshot.street.carriers.get(name, -1) for name in names])
 
         def is_cut(starts: Array, stops: Array) -> Array:
             starts, stops = starts[: _TRACED_DRAWS * STEPS], stops[: _TRACED_DRAWS * STEPS]
-            stubs = _over_own_hulls(starts, stops, ends, antennas, moment.hulls, own, moment.horizon)
-            by_own = moment.tracer.is_cut(*stubs).reshape(2, -1)
-            return np.asarray(fixed.is_cut(starts, stops, TWIGS) | by_own[0] | by_own[1]).take(_SHARED)
+            stubs = _over_own_hulls(starts, stops, ends, antennas, snapshot.hulls, own, snapshot.horizon)
+            by_own = snapshot.tracer.is_cut(*stubs).reshape(2, -1)
+            return np.asarray(fixed.is_cut(starts, stops, FOLIAGE_TOLERANCE) | by_own[0] | by_own[1]).take(
+                _SHARED
+            )
 
-        hulls, movers = _others(moment, names)
+        hulls, movers = _others(snapshot, names)
         cuts = draw_cuts(ends, hulls, movers, is_cut)
-        weights = _reconcile(*cuts, _step_of(moment), in_sight)
-        return summary(cuts, FIRST_ROAD_USER + hulls[:, ID].astype(np.int64), moment.horizon, weights)
+        weights = _reconcile(*cuts, _step_of(snapshot), in_sight)
+        return summary(cuts, FIRST_ROAD_USER + hulls[:, ID].astype(np.int64), snapshot.horizon, weights)
 
-    def _fixed_for(self, moment: Moment, names: Sequence[str]) -> Tracer:
+    def _fixed_for(self, snapshot: Snapshot, names: Sequence[str]) -> Tracer:
         """Through all but the road users."""
-        if self._fixed is None or moment.terrain is not self._terrain or not self._names.issuperset(names):
-            antennas = np.concatenate([moment.ends(names)[0], moment.antennas])
-            geometry = self._scene.geometry(moment.target_ns, antennas, np.zeros((0, SOLID_COLUMNS)))
+        if self._fixed is None or snapshot.terrain is not self._terrain or not self._names.issuperset(names):
+            antennas = np.concatenate([snapshot.ends(names)[0], snapshot.antennas])
+            geometry = self._scene.geometry(snapshot.target_ns, antennas, np.zeros((0, SOLID_COLUMNS)))
             self._fixed = Tracer(geometry, self._carrier)
-            self._names, self._terrain = set(moment.names), moment.terrain
+            self._names, self._terrain = set(snapshot.names), snapshot.terrain
         return self._fixed
 
 
-def is_crossed(moment: Moment, names: Sequence[str]) -> bool:
+def is_crossed(snapshot: Snapshot, names: Sequence[str]) -> bool:
     """Whether something that moves may lie across a link at the target."""
-    hulls, movers = _others(moment, names)
+    hulls, movers = _others(snapshot, names)
     moves = movers["velocity"].any(axis=1)
-    cuts = draw_cuts(moment.movers(names), hulls[moves], movers[moves])
-    return bool((cuts.blockers[:, _step_of(moment)] != CLEAR).any())
+    cuts = draw_cuts(snapshot.movers(names), hulls[moves], movers[moves])
+    return bool((cuts.blockers[:, _step_of(snapshot)] != CLEAR).any())
 
 
-def _step_of(moment: Moment) -> int:
-    return min(int(moment.horizon / STEP + 0.5), STEPS - 1)
+def _step_of(snapshot: Snapshot) -> int:
+    return min(int(snapshot.horizon / STEP + 0.5), STEPS - 1)
 
 
-def _others(moment: Moment, names: Sequence[str]) -> tuple[Array, Array]:
+def _others(snapshot: Snapshot, names: Sequence[str]) -> tuple[Array, Array]:
     """The hulls and movers of the road users that carry neither end."""
-    hulls, movers, carriers = moment.street
-    is_other = _hold_no_antenna(hulls, moment.movers(names))
+    hulls, movers, carriers = snapshot.street
+    is_other = _hold_no_antenna(hulls, snapshot.movers(names))
     for name in carriers.keys() & names:
         is_other[carriers[name]] = False
     return hulls.compress(is_other, axis=0), movers.compress(is_other)

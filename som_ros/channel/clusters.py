@@ -14,7 +14,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import plain
+from som_ros.core.kernel_calls import inline_kernel, plain
 from som_ros.core.messages import LidarFeatures
 from som_ros.world.clustering import Clusters, dbscan
 
@@ -74,7 +74,7 @@ def surroundings_of(cuboids: Array, reach: float) -> Array:
     return table
 
 
-@kernel
+@inline_kernel
 def nearest_cuboid(x: float, y: float, z: float, cuboids: Array, surroundings: Array) -> tuple[int, float]:
     """Of those whose `surroundings_of` hold a point, and its distance. If none do, -1 and infinity."""
     nearest, distance, least = -1, math.inf, math.inf
@@ -92,14 +92,18 @@ def nearest_cuboid(x: float, y: float, z: float, cuboids: Array, surroundings: A
     return nearest, distance
 
 
+@inline_kernel
+def owner_of(x: float, y: float, z: float, cuboids: Array, surroundings: Array) -> int:
+    """As `owners_of`, for one point. The `surroundings` are those within REACH."""
+    owner, distance = nearest_cuboid(x, y, z, cuboids, surroundings)
+    return owner if distance <= REACH else -1
+
+
 @kernel
 def _owners(points: Array, cuboids: Array) -> Array:
     owners, around = np.empty(len(points), np.int64), surroundings_of(cuboids, REACH)
     for index in range(len(points)):
-        owner, distance = nearest_cuboid(
-            points[index, 0], points[index, 1], points[index, 2], cuboids, around
-        )
-        owners[index] = owner if distance <= REACH else -1
+        owners[index] = owner_of(points[index, 0], points[index, 1], points[index, 2], cuboids, around)
     return owners
 
 

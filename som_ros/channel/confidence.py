@@ -25,10 +25,10 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.reasons import Reason, ReasonCode, joined
 from som_ros.propagation.tracer import Paths, Tracer
-from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.sight import unseen_lengths
+from som_ros.world.views import View
 
-TWIGS = 0.5  # m of a crown that a line of sight may cross, as its outline is known no better
+FOLIAGE_TOLERANCE = 0.5  # m of a crown that a line of sight may cross, as its outline is known no better
 
 _OFFSETS = 0.1, 0.25, 0.6  # m by which the direct ray is shifted four ways, to see how narrowly it passes
 _OWN_ROOF = 1.5  # m at each end that are left out of that
@@ -91,7 +91,7 @@ class Evidence(NamedTuple):
 
 
 def gather_evidence(
-    scans: Sequence[PlacedScan],
+    views: Sequence[View],
     tracer: Tracer,
     antennas: Array,
     paths: Paths,
@@ -99,12 +99,12 @@ def gather_evidence(
     wavelength: float,
 ) -> Evidence:
     starts, ends = _shifted_rays(antennas)
-    clear_share = 1 - np.count_nonzero(tracer.is_cut(starts, ends, TWIGS)) / len(starts)
+    clear_share = 1 - np.count_nonzero(tracer.is_cut(starts, ends, FOLIAGE_TOLERANCE)) / len(starts)
     distance, (total, *shares) = math.dist(*antennas.tolist()), _power_shares(paths.amplitudes, routes)
     if not total:
         return Evidence(False, clear_share, math.inf, math.inf)
     corners, weights = _main_paths(antennas, paths.points, paths.amplitudes, routes)
-    unseen = float(unseen_lengths([scan.view for scan in scans], corners) @ weights)
+    unseen = float(unseen_lengths(views, corners) @ weights)
     excess_loss_db = 10 * math.log10((wavelength / (4 * math.pi * distance)) ** 2 / total)
     return Evidence(shares[0] > 0, clear_share, unseen, excess_loss_db, *shares)
 

@@ -57,7 +57,7 @@ def _describe_point(
     row[5] = math.asinh(length / 2 - abs(x * cos + y * sin)) / 2
     row[6] = math.asinh(width / 2 - abs(y * cos - x * sin))
     row[7] = math.asinh(cuboids[cluster, 2] + height / 2 - stops[point, 2])
-    # The sum of the arms lies along a face's normal where that face is a mirror.
+    # The sum of the arms lies along a face's normal at a specular reflection.
     x, y = one[0] + two[0], one[1] + two[1]
     row[8] = math.log(abs(x * cos + y * sin) + 0.02) / 2
     row[9] = math.log(abs(y * cos - x * sin) + 0.02) / 2
@@ -97,7 +97,7 @@ def _contacts(
                 continue
             row, indices[count], count = table[count], 2 * ray + end, count + 1
             for column in range(_RAY_COLUMNS - 5):
-                row[column] = routes[ray] == Route.MIRROR.value + column
+                row[column] = routes[ray] == Route.SPECULAR.value + column
             row[_RAY_COLUMNS - 5] = math.log10(max(strengths[ray], _FAINTEST)) + 2
             row[_RAY_COLUMNS - 4] = math.log(1 + rank) - 2.5
             row[_RAY_COLUMNS - 3] = math.log(1 + max(lengths[ray] - distance, 0.0)) - 2

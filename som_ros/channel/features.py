@@ -92,7 +92,7 @@ def _cluster_features(
             math.log(1 + min(one[3], two[3])) - 3,
             math.log(1 + max(one[3], two[3])) - 3,
             one[0] * two[0] + one[1] * two[1] + one[2] * two[2],
-            abs(along_one + along_two),  # Zero where the long side mirrors one end into the other.
+            abs(along_one + along_two),  # Zero where the long side reflects one end into the other.
             min(abs(along_one), abs(along_two)),
             max(abs(along_one), abs(along_two)),
             abs(link_x * cos + link_y * sin),
@@ -108,8 +108,8 @@ def _cluster_features(
 
 
 @kernel
-def _mirror_point(cuboids: Array, index: int, antennas: Array) -> tuple[float, float, float, bool]:
-    """Where the long side that faces the antennas, if it had no ends, would mirror one into the other.
+def _specular_point(cuboids: Array, index: int, antennas: Array) -> tuple[float, float, float, bool]:
+    """Where the long side that faces the antennas, if it had no ends, would reflect one into the other.
 
     Its x and y, how far it lies inside the side's ends, and whether both antennas are on one side.
     """
@@ -126,23 +126,28 @@ def _mirror_point(cuboids: Array, index: int, antennas: Array) -> tuple[float, f
 
 @kernel
 def _sight_features(points: Array, labels: Array, seen_by: Array, cuboids: Array, antennas: Array) -> Array:
-    table, mirrors = np.empty((len(cuboids), _SIGHT_COLUMNS), np.float32), np.empty((len(cuboids), 2))
+    table, speculars = np.empty((len(cuboids), _SIGHT_COLUMNS), np.float32), np.empty((len(cuboids), 2))
     lower, higher = min(antennas[0, 2], antennas[1, 2]), max(antennas[0, 2], antennas[1, 2])
     for index in range(len(cuboids)):
         bottom, top = cuboids[index, 2] - cuboids[index, 5] / 2, cuboids[index, 2] + cuboids[index, 5] / 2
         table[index, 5], table[index, 6] = _asinh(top - lower), _asinh(top - higher)
         table[index, 7], table[index, 8] = _asinh(bottom - lower), _asinh(bottom - higher)
-        mirrors[index, 0], mirrors[index, 1], margin, same_side = _mirror_point(cuboids, index, antennas)
+        speculars[index, 0], speculars[index, 1], margin, same_side = _specular_point(
+            cuboids, index, antennas
+        )
         table[index, 9], table[index, 10] = same_side, _asinh(margin) / 2
 
-    # For each cluster, by the bits of `seen_by`: its points, their least excess, and their gap to the mirror.
+    # For each cluster, by the bits of `seen_by`: its points, their least excess path length, and their least
+    # squared distance from its specular point.
     counts, excesses = np.zeros((len(cuboids), 4)), np.full((len(cuboids), 4), _UNSEEN_EXCESS)
     gaps, distance = np.full((len(cuboids), 4), _UNSEEN_GAP**2), arm(antennas, 0, antennas, 1)[3]
     ways = lengths_via(points, antennas)
     for point in range(len(points)):
         label, ends = labels[point], seen_by[point] & _BOTH
         if label >= 0 and points[point, 2] < (lower + higher) / 2 + _HEADROOM:
-            gap = (points[point, 0] - mirrors[label, 0]) ** 2 + (points[point, 1] - mirrors[label, 1]) ** 2
+            gap = (points[point, 0] - speculars[label, 0]) ** 2 + (
+                points[point, 1] - speculars[label, 1]
+            ) ** 2
             counts[label, ends] += 1
             excesses[label, ends] = min(excesses[label, ends], ways[point] - distance)
             gaps[label, ends] = min(gaps[label, ends], gap)

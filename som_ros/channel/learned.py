@@ -54,8 +54,7 @@ class LearnedMirrors(Mirrors):
         link = made_up_link(self.v2x.carrier)
         self._model.run(**network_inputs(link, echo_of(link)))
 
-    def propagate(self, link: Link) -> Propagation:
-        found = super().propagate(link)
+    def recognise(self, link: Link, found: Propagation) -> Propagation:
         if not len(link.clusters.cuboids):
             return found
         inputs = network_inputs(link, found)

@@ -37,7 +37,7 @@ from som_ros.world.tracker.motion import moved
 _HULL_PLACE, _ANTENNA_PLACE, _HEIGHT, _SIZE = 0.1, 0.2, 0.08, 0.1  # m
 _SPEED = 0.1  # m/s
 _PUSH = 0.7, 0.3  # m/s^2 along and across, of what moves
-_LOOSEST_PLACE, _LOOSEST_SPEED = 1.0, 2.0  # m and m/s. A filter that doubts more has seen one side of a box.
+_LOOSEST_PLACE, _LOOSEST_SPEED = 1.0, 2.0  # m and m/s. A filter with more has seen one side of a box.
 # A top lies between two rings. It erred by this share of their gap on a validation site, up to so many m.
 _OF_TOP_GAP, _LOOSEST_TOP = 0.25, 0.3
 

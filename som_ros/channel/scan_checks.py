@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from som_ros.core.limits import (
@@ -50,25 +52,30 @@ def _oversize(scan: LidarFeatures) -> str:
 
 
 def _absurdity(scan: LidarFeatures) -> str:
-    origin, body, ground = scan.origin, scan.body, scan.ground
-    if not (
-        (np.abs(origin) < _FARTHEST).all()
-        and (np.abs(scan.antenna.position - origin) < _REACH).all()
-        and (np.abs(scan.velocity) < _FASTEST).all()
+    origin, body, ground = scan.origin.tolist(), scan.body.tolist(), scan.ground.tolist()
+    antenna, velocity = scan.antenna.position.tolist(), scan.velocity.tolist()
+    if not all(
+        abs(origin[axis]) < _FARTHEST
+        and abs(antenna[axis] - origin[axis]) < _REACH
+        and abs(velocity[axis]) < _FASTEST
+        for axis in range(3)
     ):
         return "its origin or velocity is absurd"
     # NaN says that a body, the ground or an accuracy is unknown, and passes these comparisons.
+    centre, sizes, yaw = body[:3], body[3:6], body[6]
     if (
-        (np.abs(body[:3] - origin) > _REACH).any()
-        or ((body[3:6] < 0) | (body[3:6] > _LARGEST_BODY)).any()
-        or np.isinf(body[6])
+        any(abs(centre[axis] - origin[axis]) > _REACH for axis in range(3))
+        or any(size < 0 or size > _LARGEST_BODY for size in sizes)
+        or math.isinf(yaw)
     ):
         return "its body is absurd"
-    if (np.abs(ground[:2]) > _STEEPEST).any() or abs(ground[2] - origin[2]) > _REACH:
+    slope_x, slope_y, level = ground
+    if abs(slope_x) > _STEEPEST or abs(slope_y) > _STEEPEST or abs(level - origin[2]) > _REACH:
         return "its ground is absurd"
     if not 0 <= scan.voxel_size <= _LARGEST_VOXEL:
         return "its voxel size is absurd"
-    if ((scan.mount_accuracy < 0) | (scan.mount_accuracy > (_REACH, np.pi))).any():
+    position_std, angle_std = scan.mount_accuracy.tolist()
+    if position_std < 0 or position_std > _REACH or angle_std < 0 or angle_std > math.pi:
         return "its mount's accuracy is absurd"
     return ""
 

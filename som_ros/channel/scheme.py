@@ -25,16 +25,16 @@ from som_ros.world.scene import Scene
 
 
 class Route(IntEnum):
-    """What a ray meets on its way, in either order."""
+    """What a ray meets on its way, in either order. Model files name features by the first names."""
 
     DIRECT = 0
     GROUND = 1
-    MIRROR = 2
-    MIRROR_GROUND = 3
-    MIRROR_MIRROR = 4
+    MIRROR = SPECULAR = 2
+    MIRROR_GROUND = SPECULAR_GROUND = 3
+    MIRROR_MIRROR = DOUBLE_SPECULAR = 4
     EDGE = 5
     EDGE_GROUND = 6
-    EDGE_MIRROR = 7
+    EDGE_MIRROR = EDGE_SPECULAR = 7
     ROOF = 8
     DIFFUSE = 9
     FOLIAGE = 10  # Straight, but through a crown.
@@ -154,6 +154,10 @@ class ChannelScheme(ABC):
 
         Kinds, ids, angles, Doppler shifts and phases are worked out from them by the caller.
         """
+
+    def recognise(self, link: Link, found: Propagation) -> Propagation:
+        """What `propagate` found, with better scatterers. It may run on a thread, so it keeps no state."""
+        return found
 
     def forget(self, vehicle_id: str) -> None:  # noqa: B027
         """Drop what is kept about a vehicle that has gone."""

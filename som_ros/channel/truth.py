@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from som_ros.channel.mirrors import STRONGEST
+from som_ros.channel.rays import STRONGEST
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Interaction, PathTruth
 from som_ros.core.site import V2x

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
+from som_ros.channel.batch import answer_links
 from som_ros.channel.clusters import find_clusters, owners_of
-from som_ros.channel.link import LinkModel
+from som_ros.channel.link import LinkModel, LinkStep
 from som_ros.channel.motions import Motions
 from som_ros.channel.placement import place_scatterers
 from som_ros.channel.scheme import ChannelScheme, Link, Propagation, Rays, Route
@@ -24,7 +25,7 @@ def echo_of(link: Link) -> Propagation:
     """One ray, by way of the first cluster."""
     points = link.clusters.cuboids[None, [0, 0], :3]
     clusters = owners_of(points[0], link.clusters.cuboids)[None]
-    rays = Rays(np.array([Route.MIRROR]), points, link.lengths(points), np.ones(1), clusters)
+    rays = Rays(np.array([Route.SPECULAR]), points, link.lengths(points), np.ones(1), clusters)
     return Propagation(rays, points[:, 0], clusters[:, 0], keys=np.zeros(1, np.int64))
 
 
@@ -38,5 +39,5 @@ def compile_link_model(site: Site) -> None:
     compile_scene()
     v2x = site.need_v2x()
     link = made_up_link(v2x.carrier)
-    LinkModel(v2x, _Echo(site, None)).step(link.tx, link.rx, 0)
+    answer_links([LinkStep(LinkModel(v2x, _Echo(site, None)), link.tx, link.rx, 0, ())])
     place_scatterers(link, np.ones(len(link.clusters.cuboids), int))

@@ -2,6 +2,9 @@
 
 Each scan of a link's leading end (its transmitter, unless that is a silent point) gets one
 answer. It waits up to `max_wait` for the other end's scan of about the same time.
+
+Links that are answered together share one snapshot of the scene. So a link that is ready waits, for 10 ms at
+most, while other vehicles' scans of the same instant are due.
 """
 
 from __future__ import annotations
@@ -14,8 +17,9 @@ from typing import Any
 
 from pydantic import Field
 
+from som_ros.channel.batch import answer_links
 from som_ros.channel.ground_planes import sees_ground
-from som_ros.channel.link import LinkModel
+from som_ros.channel.link import LinkModel, LinkStep
 from som_ros.channel.scan_checks import fault_in
 from som_ros.channel.scheme import ChannelScheme
 from som_ros.channel.warm_up import compile_link_model
@@ -39,9 +43,11 @@ from som_ros.graph.clocks import apart
 from som_ros.graph.schemes import SchemeSettings, build_scheme, channel_scheme
 from som_ros.graph.stage import Outputs, Stage
 
-_STALE_NS = NANOSECONDS // 2
-_GONE_NS = 2 * NANOSECONDS
-_FASTEST_JUMP = 5.0  # m
+_STALE_NS = NANOSECONDS // 2  # between two scans that no longer make a link: five sweeps
+_GONE_NS = 2 * NANOSECONDS  # of silence, after which a vehicle is forgotten
+_FASTEST_JUMP = 5.0  # m between two scans, beyond what the velocity explains: more than a satellite fix jumps
+_GATHER_NS = NANOSECONDS // 100  # for which a link waits for others' scans: one tick of the node
+_SAME_INSTANT_NS = NANOSECONDS // 50  # between their stamps, which is within what a snapshot serves
 _Pair = tuple[str, str]
 
 
@@ -92,55 +98,59 @@ class ChannelStage(Stage):
         self._expected = {settings.vehicle, *self._v2x.terminals}.union(*self._v2x.links)
         self._scans: dict[str, LidarFeatures] = {}
         self._heard_ns: dict[str, int] = {}
+        self._periods_ns: dict[str, int] = {}  # between each vehicle's last two scans
         self._models: dict[_Pair, LinkModel] = {}
         self._deadlines_ns: dict[_Pair, int] = {}
         self._first_ns: int | None = None
 
     def receive(self, port: str, message: Stamped, now_ns: int) -> Outputs:
         scan = self._checked(message)
-        name = scan.vehicle_id
+        name, last = scan.vehicle_id, self._scans.get(scan.vehicle_id)
         if refusal := self._refusal(name):
             name = name[:MAX_TEXT]
-            return self._invalid(
-                (name, name), scan.stamp_ns, Reason(ReasonCode.OVER_LIMIT, f"{name} is refused: {refusal}")
-            )
+            reason = Reason(ReasonCode.OVER_LIMIT, f"{name} is refused: {refusal}")
+            return self._invalid((name, name), scan.stamp_ns, reason)
         if scan.status != Status.INVALID and (jump := self._jump(scan)) > _FASTEST_JUMP:
-            self._scans[name] = replace(scan, **invalid_for(Reason(ReasonCode.POSE, "its pose has jumped")))
-            reason = Reason(
-                ReasonCode.POSE, f"{name} has jumped {jump:.0f} m: do two vehicles have that name?"
-            )
-            return self._answer(lambda pair: name in pair) + self._invalid(
-                (name, name), scan.stamp_ns, reason
-            )
-        if name in self._silent or (
-            name in self._scans and 0 <= self._scans[name].stamp_ns - scan.stamp_ns < _GONE_NS
-        ):
-            return []
-        outputs = self._answer(lambda pair: self._roles(pair)[0] == name)
-        is_new = name not in self._scans and not self._v2x.links
+            return self._refuse_jump(scan, jump)
+        if name in self._silent or (last and 0 <= last.stamp_ns - scan.stamp_ns < _GONE_NS):
+            return []  # A repeat, or one that was overtaken.
+
+        outputs = self._answer(lambda pair: self._roles(pair)[0] == name or self._is_ready(pair, name))
         self._scans[name], self._heard_ns[name] = scan, now_ns
-        self._first_ns = now_ns if self._first_ns is None else self._first_ns
-        if scan.status != Status.INVALID:
+        self._periods_ns[name] = scan.stamp_ns - last.stamp_ns if last else 0
+        if self._is_clock_outvoted(name):
+            self._leave_scene(name)
+        elif scan.status != Status.INVALID:
             self._scheme.scene.update(scan)
             self._scheme.observe(scan)
-        for pair in self._links_of(name):
-            leader, other = self._roles(pair)
-            if leader == name or (is_new and self._is_paired(pair)):
-                self._deadlines_ns[pair] = now_ns + round(self._settings.max_wait * NANOSECONDS)
-            elif other == name and now_ns - self._heard_ns.get(leader, self._first_ns) > _STALE_NS:
-                outputs += self._invalid(
-                    pair, scan.stamp_ns, Reason(ReasonCode.SENSOR_SILENT, f"no scan from {leader}")
-                )
-        return outputs + self._answer(lambda pair: name in pair and self._is_paired(pair))
+        outputs += self._open_links(scan, now_ns, is_new=last is None and not self._v2x.links)
+        if not self._are_others_due(scan):
+            return outputs + self._answer(self._is_paired)
+        for pair in [pair for pair in self._deadlines_ns if self._is_ready(pair, name)]:
+            self._deadlines_ns[pair] = min(self._deadlines_ns[pair], now_ns + _GATHER_NS)
+        return outputs
 
     def tick(self, now_ns: int) -> Outputs:
         outputs = self._answer(lambda pair: self._deadlines_ns[pair] <= now_ns)
         for name in [name for name, heard_ns in self._heard_ns.items() if now_ns - heard_ns > _GONE_NS]:
-            del self._scans[name], self._heard_ns[name]
-            self._scheme.scene.forget(name)
-            self._scheme.forget(name)
+            del self._scans[name], self._heard_ns[name], self._periods_ns[name]
+            self._leave_scene(name)
             self._models = {pair: model for pair, model in self._models.items() if name not in pair}
         return outputs
+
+    def _leave_scene(self, name: str) -> None:
+        if name in self._scheme.scene.scans:
+            self._scheme.scene.forget(name)
+            self._scheme.forget(name)
+
+    def _clock_offset_ns(self, name: str) -> int:
+        return self._scans[name].stamp_ns - self._heard_ns[name]
+
+    def _is_clock_outvoted(self, name: str) -> bool:
+        """Whether most vehicles keep another time. Its scans would then void their tracks, or the scene."""
+        offset_ns = self._clock_offset_ns(name)
+        against = sum(abs(self._clock_offset_ns(other) - offset_ns) > _STALE_NS for other in self._scans)
+        return 2 * against > len(self._scans) and not self._v2x.independent_scans
 
     def _checked(self, message: Stamped) -> LidarFeatures:
         """The scan or, if it cannot be trusted, an invalid one that keeps none of its figures."""
@@ -153,12 +163,42 @@ class ChannelStage(Stage):
         return LidarFeatures(stamp_ns=message.stamp_ns, vehicle_id=message.vehicle_id, **invalid_for(reason))
 
     def _refusal(self, name: str) -> str:
-        """Why a vehicle is not taken on. Strangers cannot crowd out one that is expected."""
+        """Why a vehicle is not taken on. Unlisted ones cannot crowd out one that is expected."""
         if name in self._scans or name in self._expected:
             return ""
         if len(name) > MAX_TEXT:
             return f"its name has {len(name)} characters, over the limit of {MAX_TEXT}"
         return f"the limit of {MAX_PEERS} vehicles is reached" if len(self._scans) >= MAX_PEERS else ""
+
+    def _refuse_jump(self, scan: LidarFeatures, jump: float) -> Outputs:
+        name = scan.vehicle_id
+        outputs = self._answer(lambda pair: self._is_ready(pair, name))
+        self._scans[name] = replace(scan, **invalid_for(Reason(ReasonCode.POSE, "its pose has jumped")))
+        outputs += self._answer(lambda pair: name in pair)
+        reason = Reason(ReasonCode.POSE, f"{name} has jumped {jump:.0f} m: do two vehicles have that name?")
+        return outputs + self._invalid((name, name), scan.stamp_ns, reason)
+
+    def _open_links(self, scan: LidarFeatures, now_ns: int, *, is_new: bool) -> Outputs:
+        """Owe an answer on each link that a scan leads, and report those whose leading end is silent."""
+        self._first_ns = now_ns if self._first_ns is None else self._first_ns
+        outputs: Outputs = []
+        for pair in self._links_of(scan.vehicle_id):
+            leader = self._roles(pair)[0]
+            if leader == scan.vehicle_id or (is_new and self._is_paired(pair)):
+                self._deadlines_ns[pair] = now_ns + round(self._settings.max_wait * NANOSECONDS)
+            elif now_ns - self._heard_ns.get(leader, self._first_ns) > _STALE_NS:
+                reason = Reason(ReasonCode.SENSOR_SILENT, f"no scan from {leader}")
+                outputs += self._invalid(pair, scan.stamp_ns, reason)
+        return outputs
+
+    def _are_others_due(self, scan: LidarFeatures) -> bool:
+        """Whether any vehicle's next scan will be of about the same instant, if it keeps its period."""
+        if self._v2x.independent_scans or not self._settings.max_wait:
+            return False
+        return any(
+            abs(self._scans[name].stamp_ns + period - scan.stamp_ns) < min(_SAME_INSTANT_NS, period / 2)
+            for name, period in self._periods_ns.items()
+        )
 
     def _jump(self, scan: LidarFeatures) -> float:
         """How much further a vehicle has moved since its last scan than its speed allows, in m."""
@@ -194,18 +234,31 @@ class ChannelStage(Stage):
     def _is_paired(self, pair: _Pair) -> bool:
         return self._skew_ns(pair) <= self._settings.max_skew * NANOSECONDS
 
-    def _answer(self, is_ready: Callable[[_Pair], bool]) -> Outputs:
-        outputs: Outputs = []
-        for pair in [pair for pair in self._deadlines_ns if is_ready(pair)]:
+    def _is_ready(self, pair: _Pair, end: str) -> bool:
+        return end in pair and self._is_paired(pair)
+
+    def _answer(self, is_due: Callable[[_Pair], bool]) -> Outputs:
+        """The answers that are owed on some links, in the order in which they became so."""
+        pairs = filter(is_due, self._deadlines_ns)
+        due = {pair: self._scans[self._roles(pair)[0]].stamp_ns for pair in pairs}
+        steps: dict[_Pair, LinkStep] = {}
+        answers: dict[_Pair, tuple[Scatterers, ChannelPaths] | SomError] = {}
+        for pair, stamp_ns in due.items():
             del self._deadlines_ns[pair]
-            stamp_ns = self._scans[self._roles(pair)[0]].stamp_ns
             try:
-                outputs += self._model(pair, stamp_ns)
+                steps[pair] = self._step(pair, stamp_ns)
             except SomError as error:
-                outputs += self._invalid(pair, stamp_ns, error.reason(ReasonCode.NO_ESTIMATE))
+                answers[pair] = error
+        answers |= zip(steps, answer_links(list(steps.values())), strict=True)
+        outputs: Outputs = []
+        for pair, stamp_ns in due.items():
+            if isinstance(answer := answers[pair], SomError):
+                outputs += self._invalid(pair, stamp_ns, answer.reason(ReasonCode.NO_ESTIMATE))
+            else:
+                outputs += zip((topics.SCATTERERS, topics.PATHS), answer, strict=True)
         return outputs
 
-    def _model(self, pair: _Pair, stamp_ns: int) -> Outputs:
+    def _step(self, pair: _Pair, stamp_ns: int) -> LinkStep:
         other, skew_ns = self._roles(pair)[1], self._skew_ns(pair)
         if skew_ns > _STALE_NS:
             raise NoEstimate.of(self._why_unpaired(pair))
@@ -222,14 +275,13 @@ class ChannelStage(Stage):
         if pair not in self._models:
             settings = self._settings
             self._models[pair] = LinkModel(self._v2x, self._scheme, settings.rain_rate, settings.horizon_ns)
-        scatterers, paths = self._models[pair].step(tx, rx, stamp_ns, reasons)
-        return [(topics.SCATTERERS, scatterers), (topics.PATHS, paths)]
+        return LinkStep(self._models[pair], tx, rx, stamp_ns, reasons)
 
     def _why_unpaired(self, pair: _Pair) -> Reason:
         leader, other = self._roles(pair)
         if other not in self._scans:
             return Reason(ReasonCode.SENSOR_SILENT, f"no scan from {other}")
-        theirs_ns, ours_ns = (self._scans[end].stamp_ns - self._heard_ns[end] for end in (other, leader))
+        theirs_ns, ours_ns = map(self._clock_offset_ns, (other, leader))
         if abs(theirs_ns - ours_ns) > _STALE_NS:
             return Reason(
                 ReasonCode.CLOCK,

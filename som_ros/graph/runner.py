@@ -169,7 +169,8 @@ class Runner:
     def _is_alone(self, port: str) -> bool:
         """Whether only one vehicle's own clock has gone back, as other streams go on."""
         others = (each for each in self._streams.values() if self._now_ns - each.arrival_ns < _LEAP_NS)
-        return port == topics.POSITION and any(each.step_ns and not each.late for each in others)
+        is_broadcast = port in (topics.POSITION, topics.LIDAR_FEATURES)
+        return is_broadcast and any(each.step_ns and not each.late for each in others)
 
     def _leapt(self, message: Stamped, ahead_ns: int) -> Unreadable:
         reason = Reason(ReasonCode.CLOCK, f"its stamp is {ahead_ns / NANOSECONDS:.1f} s ahead")

@@ -39,11 +39,10 @@ from som_ros.world.views import View, seen_beyond
 
 _PLANAR, _PLANAR_SHARES = np.ix_([0, 1, 5], [0, 1, 5]), np.array([1, 1, 0, 0, 0, LEVER**-2])
 _ALL_THREE = 2.8  # Those shares of the evidence add up to 3 if it spans the plane.
-# Covariances of x, y and yaw: of a blunder, as when a satellite fix jumps, and of a pose from two facades.
-_PLANAR_BLUNDER, _PLANAR_SEED = np.diag([0.7, 0.7, np.radians(2)]) ** 2, np.diag([0.1, 0.1, 0.005]) ** 2
-_PLANAR_STRANGER = (
-    np.diag([0.4, 0.4, np.radians(0.8)]) ** 2
-)  # of one that has not yet agreed, whatever it states
+# Covariances of x, y and yaw: of a gross error, as when a GNSS fix jumps, and of a pose from two facades.
+_PLANAR_GROSS_ERROR, _PLANAR_SEED = np.diag([0.7, 0.7, np.radians(2)]) ** 2, np.diag([0.1, 0.1, 0.005]) ** 2
+# The same of a peer that has not yet agreed with anyone, whatever it states.
+_PLANAR_UNCONFIRMED = np.diag([0.4, 0.4, np.radians(0.8)]) ** 2
 _LEEWAY = np.array([0.15, 0.15, 1.0, 0.001, 0.001, 0.01]) ** 2  # of a twist from the pose that was found
 _CLOSE = 0.15  # m at a usual wall. A prior this good needs no search.
 _CHANCE = 1.0  # How much more a match must score for each factor of e by which the prior is looser.
@@ -55,7 +54,7 @@ _PROBE_SPACING, _PROBES = 4.0, 4  # m along a facade, and at most so many
 _THROUGH, _SHORT = 0.7, 5.0  # m by which rays that meet a facade may go on, and fall short if they graze it
 _REFUTED = 11.0  # m of facades that are seen through, which glass and gateways can explain
 _MOST_OF_ONE = 7.0  # m that one facade counts for
-_MOSTLY = 0.5  # The share of the lesser scan's facades that must meet for a pose to be beyond doubt.
+_MOSTLY = 0.5  # The share of the lesser scan's facades that must meet for a pose to be unambiguous.
 _MARGIN = 0.4  # m behind a facade that must be empty too
 _NO_EVIDENCE = Evidence(np.zeros((0, 6)), np.zeros(0), np.zeros(0))
 _SAME_AXES = np.eye(3)
@@ -85,14 +84,16 @@ def align(
     variances = abs(prior.diagonal())  # Those that are zero may be rounded to less.
     deviation = math.sqrt(variances[0] + variances[1] + LEVER**2 * variances[5])
     if is_trusted and deviation < _CLOSE:
-        found, is_doubtful = _refine(scan, other, axes, position, variances)
-        if found.is_planar and not is_doubtful:
+        found, is_ambiguous = _refine(scan, other, axes, position, variances)
+        if found.is_planar and not is_ambiguous:
             return found
-    motion, score = _search(scan, other, axes, position, prior[_PLANAR] + _PLANAR_STRANGER * (not is_trusted))
+    motion, score = _search(
+        scan, other, axes, position, prior[_PLANAR] + _PLANAR_UNCONFIRMED * (not is_trusted)
+    )
     # The looser the prior, the likelier that something meets by chance.
     if score > _CHANCE * math.log1p(deviation / _CLOSE):
-        found, is_doubtful = _refine(scan, other, *_after(motion, axes, position), variances)
-        if not (is_doubtful and _is_refuted(scan, other, found.axes, found.position, _MARGIN)):
+        found, is_ambiguous = _refine(scan, other, *_after(motion, axes, position), variances)
+        if not (is_ambiguous and _is_refuted(scan, other, found.axes, found.position, _MARGIN)):
             return found
     # Two that share nothing upright may still be where the prior allows.
     if _is_refuted(scan, other, axes, position, _MARGIN + 3 * deviation):
@@ -105,7 +106,7 @@ def _search(
     scan: Landmarks, other: Landmarks, axes: Array, position: Array, prior: Array
 ) -> tuple[Motion, float]:
     """The likeliest motion about the scan's position, and its score."""
-    wide = prior + _PLANAR_BLUNDER
+    wide = prior + _PLANAR_GROSS_ERROR
     informations = np.linalg.inv([prior + _PLANAR_SEED, wide])
     own, others = (
         facades_moved(scan.facades, axes, HERE),
@@ -142,7 +143,7 @@ def _free_heading(of_facades: Array) -> float | None:
 def _refine(
     scan: Landmarks, other: Landmarks, axes: Array, position: Array, variances: Array
 ) -> tuple[Alignment, bool]:
-    """And whether so few facades meet that the pose is in doubt."""
+    """And whether so few facades meet that the pose is ambiguous."""
     facades = facades_moved(scan.facades, axes, position)
     of_facades, matched = _facade_constraints(facades, other.facades, position)
     constraints = [of_facades, ground_constraints(scan, other, axes, position, variances)]

@@ -81,21 +81,21 @@ def judge(returns: Returns, members: Array) -> int:
     longest = LONGEST[CAR] if high < TALLEST_CAR else LONGEST[VAN] if high < TALLEST_VAN else LONGEST[HEAVY]
     if width > WIDEST or length > longest + 0.5:
         return SEVERAL
-    doubtful = PART if top < HEADROOM else HIGH_PART
+    fragment = PART if top < HEADROOM else HIGH_PART
     if top < _LOWEST_TOP or high < 1.0 or top > TALLEST_VEHICLE - ON_SIDE or _hangs(returns, members, bottom):
-        return doubtful
+        return fragment
     spacing = returns.ring_step * math.hypot(places[highest, 0], places[highest, 1])
     over = returns.voxel_size / 2 + spacing
     if high > top + over and abs(seen_beyond(view, x, y, z + over)[1]) < 1.5:  # It goes on upwards.
-        return doubtful
+        return fragment
     if top < HEADROOM and (high < top + 2 * over or len(members) < 2 * _SAMPLES):  # It may be rounded.
         return ENOUGH
     if bottom > HEADROOM and top - bottom < 2 * ON_SIDE and view.origin[2] > z + 0.5:  # One ring on any roof.
-        return doubtful
+        return fragment
     for point in members:
         on_sides += view.origin[2] > z + 0.5 and places[point, 2] > top - ON_SIDE
     is_large = length > (WIDEST if bottom > HEADROOM else LONGEST[PERSON] + _OVER) or top < TALLEST_CAR
-    return ENOUGH if is_large and len(members) > 3 and on_sides > _STRAIGHT * len(members) else doubtful
+    return ENOUGH if is_large and len(members) > 3 and on_sides > _STRAIGHT * len(members) else fragment
 
 
 @kernel

@@ -91,8 +91,8 @@ def joins(box: Array, taken: Array, returns: Returns, members: Array) -> bool:
         is_too_long = front - back > max(LONGEST[int(box[KIND])], taken[1] - taken[0] + TIGHT)
         if is_too_long or left - right > max(box[WIDTH], taken[3] - taken[2]) + TIGHT:
             return False
-        is_doubtful = front - back > box[LENGTH] + TIGHT or box[SPAN] <= WIDEST
-        if is_doubtful and (near < far or inner < outer) and clear_at(box, returns, x, y):
+        is_ambiguous = front - back > box[LENGTH] + TIGHT or box[SPAN] <= WIDEST
+        if is_ambiguous and (near < far or inner < outer) and clear_at(box, returns, x, y):
             return False
     taken[0], taken[1], taken[2], taken[3] = back, front, right, left
     return True
@@ -102,7 +102,7 @@ def joins(box: Array, taken: Array, returns: Returns, members: Array) -> bool:
 def without_bystanders(
     boxes: Array, gates: Array, count: int, best: int, returns: Returns, members: Array, owners: Array
 ) -> Array:
-    """The members of a vehicle's cluster, less a few that stand out from it, as mirrors and passers-by do."""
+    """The members of a vehicle's cluster, less a few that stand out from it, as people beside it do."""
     box, places, origin, size = boxes[best], returns.places, returns.image.origin, len(members)
     cos, sin = gates[best, _COS], gates[best, _SIN]
     length, width = box[LENGTH] + 1.2 * gates[best, _ALONG], box[WIDTH] + 1.1 * gates[best, ACROSS]

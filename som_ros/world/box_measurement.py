@@ -15,8 +15,8 @@ from som_ros.core.geometry import Array
 from som_ros.world.box_top import choose_height, measure_profile, measure_top
 from som_ros.world.box_tracks import (
     Measurement,
+    add_side_variance,
     correct_box,
-    doubt_side,
     halt,
     push_side,
     start_afresh,
@@ -75,7 +75,7 @@ _RIGID = 15  # scans that show both ends, after which more returns are a neighbo
 _POINTING = 0.002  # rad by which registered scans disagree
 _YAW_NOISE = 0.005  # rad, of the best fit to a long side
 _SWEEP = 0.03  # s: the deviation of a return's time within a sweep of 0.1 s
-_SURPRISE = 25.0  # The most by which an outlier loses weight, so that a sudden stop is still followed.
+_MOST_DOWNWEIGHT = 25.0  # The most by which an outlier loses weight, so that a sudden stop is still followed.
 _BONNET, _TUMBLEHOME = 1.3, 0.2  # m by which a car's end and side may stand out beneath its cabin
 
 
@@ -151,8 +151,8 @@ def _heading(box: Array, mean: Array, covariance: Array, places: Array, members:
     """That of its sides, which is known up to right angles."""
     yaw, spread, count = fit_sides(places, members)
     # A few returns fit some pair of sides whatever they are from.
-    doubt = (len(members) / max(count, 1)) ** 2 * (1 + (6 / len(members)) ** 2)
-    variance = min((ON_SIDE / 2) ** 2 * doubt / max(spread, 1e-6) + _YAW_NOISE**2, 0.5)
+    inflation = (len(members) / max(count, 1)) ** 2 * (1 + (6 / len(members)) ** 2)
+    variance = min((ON_SIDE / 2) ** 2 * inflation / max(spread, 1e-6) + _YAW_NOISE**2, 0.5)
     if box[KIND] < 0:
         box[YAW] = mean[state.YAW] = yaw
     innovation = (yaw - box[YAW] + np.pi / 4) % (np.pi / 2) - np.pi / 4
@@ -236,9 +236,9 @@ def _measure_side(
     expected = variance_of(covariance, row) + variance
     is_outlier = innovation**2 > OUTLIER * expected
     if is_outlier and innovation > 0 and box[BOUNDED] < _RIGID:  # It is larger than it was thought to be.
-        doubt_side(covariance, row, innovation**2 / (32 if side % 2 else 8))
+        add_side_variance(covariance, row, innovation**2 / (32 if side % 2 else 8))
     elif is_outlier:
-        variance += min(innovation**2, _SURPRISE * expected) - expected
+        variance += min(innovation**2, _MOST_DOWNWEIGHT * expected) - expected
     if slack < np.inf or innovation > 0:
         return Measurement(row, 0.0, innovation, variance, slack == np.inf)
     if box[KIND] >= CAR and (box[SPAN] > WIDEST or has_moved(box)):  # It grows back where it is hidden.
@@ -290,6 +290,6 @@ def _carve(box: Array, covariance: Array, returns: Returns, members: Array, side
         x, y = placed(returns, box[YAW] + side * np.pi / 2, out, middle)
         if clear_at(box, returns, x, y):
             cut = unseen * (probes - probe - 0.2) / probes
-            doubt_side(covariance, row, cut**2 / 8)
+            add_side_variance(covariance, row, cut**2 / 8)
             return Measurement(row, 0.0, -cut, NOISE**2, True)
     return Measurement(row, 0.0, 0.0, np.inf, True)

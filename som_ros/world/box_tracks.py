@@ -122,7 +122,7 @@ def correct_box(box: Array, bank: state.Bank, observer: Observer, measurement: M
 
 
 @bare_kernel
-def doubt_side(covariance: Array, side: Weights, variance: float) -> None:
+def add_side_variance(covariance: Array, side: Weights, variance: float) -> None:
     """Add variance to one side, and none to the opposite one."""
     change = side[X] / 2, side[Y] / 2, 0.0, 0.0, 2 * side[LENGTH], 2 * side[WIDTH]
     for i in range(len(_STATES)):
@@ -132,13 +132,13 @@ def doubt_side(covariance: Array, side: Weights, variance: float) -> None:
 
 @bare_kernel
 def push_side(box: Array, mean: Array, covariance: Array, side: Weights, distance: float) -> None:
-    """Move one side outwards, and doubt it by as much."""
+    """Move one side outwards, and add the square of that to its variance."""
     for column in X, Y, LENGTH, WIDTH:
         change = side[column] * distance * (0.5 if column <= Y else 2.0)
         box[column] += change
         mean[_STATES[column]] += change
     box[Z] += (box[SLOPE_X] * side[X] + box[SLOPE_Y] * side[Y]) * distance / 2
-    doubt_side(covariance, side, distance**2)
+    add_side_variance(covariance, side, distance**2)
 
 
 @bare_kernel

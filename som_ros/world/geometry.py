@@ -1,4 +1,4 @@
-"""A scene at one moment, as plain arrays in the site's frame: what a ray tracer needs of it.
+"""A scene at one instant, as plain arrays in the site's frame: what a ray tracer needs of it.
 
 Numbers are float64, ids and materials int64, and every array is C-contiguous. An id is not negative, and
 stays the same for as long as its face, edge or crown is known.

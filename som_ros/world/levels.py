@@ -15,7 +15,7 @@ _SAME_LEVEL, _UNEVEN = 1.5, 0.02  # m, more than registration takes up; and for 
 class Levels:
     def __init__(self) -> None:
         self._planes: dict[str, tuple[float, float, float, float, float]] = {}
-        self.odd: set[str] = set()  # Those that differ from more of their neighbours than they agree with.
+        self.outliers: set[str] = set()  # They differ from more of their neighbours than they agree with.
 
     def update(self, scan: PlacedScan) -> None:
         offsets = scan.ground_points[:, :2] - scan.view.origin[:2]
@@ -23,14 +23,14 @@ class Levels:
         self.forget(scan.name)
         if len(near):
             plane = plane_through(near)
-            votes = [_vote(plane, other) for name, other in self._planes.items() if name not in self.odd]
+            votes = [_vote(plane, other) for name, other in self._planes.items() if name not in self.outliers]
             self._planes[scan.name] = plane
             if votes.count(-1) > max(votes.count(1), 1):
-                self.odd.add(scan.name)
+                self.outliers.add(scan.name)
 
     def forget(self, name: str) -> None:
         self._planes.pop(name, None)
-        self.odd.discard(name)
+        self.outliers.discard(name)
 
 
 def _vote(one: tuple[float, ...], other: tuple[float, ...]) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.world.cross_check import CrossCheck
 from som_ros.world.cuboid_fit import MAX_SHAPES
 from som_ros.world.geometry import Geometry, Terrain
 from som_ros.world.outlines import Returns
@@ -41,6 +42,7 @@ _LOWEST = 0.15  # m over the ground, under which a return is a kerb's
 _OWN_MARGIN = 0.35  # m round a known vehicle in which others' returns are from it
 _FARTHEST = 1e4  # m from a LiDAR, beyond which no message can put a return
 _SHORTEST_WALL = 2.5  # m
+_LONGEST_STEP = 4.0  # m that a vehicle drives between two scans, at 144 km/h
 _IDS_A_SCAN = 2 * MAX_SHAPES
 
 
@@ -62,15 +64,12 @@ class Obstacles:
         self.owners.pop(name, None)
         self._hulls = None
 
-    def update(self, scan: PlacedScan, is_loose: Array, terrain: Terrain) -> None:
+    def update(self, scan: PlacedScan, is_loose: Array, terrain: Terrain, check: CrossCheck) -> None:
         """`is_loose` marks the scan's points that are no wall's."""
         self._start_ns = scan.stamp_ns if self._start_ns is None else self._start_ns
-        time = (scan.stamp_ns - self._start_ns) / NANOSECONDS
+        time, self._hulls = self._time(scan.stamp_ns), None
         first_id, self._next_id = self._next_id, self._next_id + _IDS_A_SCAN
-        last, self._hulls = self._own.pop(scan.name, None), None
-        if (solid := own_solid(scan, time, last)) is not None:
-            solid[ID] = first_id if last is None else last[ID]
-            self._own[scan.name] = solid
+        self._update_own(scan, time, first_id, check)
         if not len(scan.points) and not len(scan.view.elevations):
             return
         if not terrain.heights.size:
@@ -79,15 +78,25 @@ class Obstacles:
         own = self._own_solids()
         kept, places, owners = _free_returns(scan.points, is_loose, scan.view.origin, terrain, own, time)
         returns = Returns(scan.points.take(kept, 0), places, scan.view, scan.voxel_size, ring_step(scan.view))
-        owners[kept] = taken = self._road_users.update(time, returns, terrain, own, first_id + 1)
+        owners[kept] = taken = self._road_users.update(time, returns, terrain, own, first_id + 1, check)
         self.owners[scan.name] = scan.stamp_ns, owners
         if scan.is_surveyed:
             rest = np.flatnonzero(taken < 0)
             returns = returns._replace(points=returns.points.take(rest, 0), places=places.take(rest, 0))
             shapes = fit_shapes(returns, scan.labels[kept[rest]], _are_walls(scan.segments, terrain))
-            self._statics.add(time, shapes, first_id + MAX_SHAPES)
+            self._statics.add(time, shapes[~check.refutes_solids(shapes)], first_id + MAX_SHAPES)
         hulls = np.concatenate([own, self._road_users.rows[:, :SOLID_COLUMNS]])
         self._statics.check(time, scan.view, terrain, hulls)
+
+    def _update_own(self, scan: PlacedScan, time: float, new_id: int, check: CrossCheck) -> None:
+        """The vehicle or the mast that a scan says it is on."""
+        last = self._own.pop(scan.name, None)
+        if (solid := own_solid(scan, time, last)) is None:
+            return
+        has_leapt = last is None or math.hypot(solid[X] - last[X], solid[Y] - last[Y]) > _LONGEST_STEP
+        if not ((has_leapt or scan.is_surveyed) and check.refutes_solids(solid[None])[0]):
+            solid[ID] = new_id if last is None else last[ID]
+            self._own[scan.name] = solid
 
     @property
     def road_users(self) -> Array:

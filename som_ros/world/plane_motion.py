@@ -7,8 +7,9 @@ from som_ros.core.geometry import Array
 
 Motion = tuple[float, float, float]  # x and y in m, after a yaw in rad about the origin
 
-_BLUNDER_COST = 2.5  # Minus the logarithm of the odds that a pose is far worse than its prior says.
-_BLUNDER_SHARE = 0.92  # of its support that counts, as a facade's bays repeat and so meet by chance together
+_GROSS_COST = 2.5  # Minus the logarithm of the odds that a pose is far worse than its prior says.
+# The share of its support that counts, as a facade's bays repeat and so meet by chance together.
+_GROSS_SHARE = 0.92
 
 
 @kernel
@@ -22,7 +23,7 @@ def quadratic_form(matrix: Array, left: Motion, right: Motion) -> float:
 
 @kernel
 def motion_score(support: float, motion: Motion, informations: Array) -> float:
-    """The logarithm of its odds, given the (2, 3, 3) inverse covariances of a usual motion and a blunder."""
+    """The logarithm of its odds, given the (2, 3, 3) inverse covariances of a usual and a gross error."""
     usual = support - quadratic_form(informations[0], motion, motion) / 2
-    blunder = support * _BLUNDER_SHARE - quadratic_form(informations[1], motion, motion) / 2 - _BLUNDER_COST
-    return max(usual, blunder)
+    gross = support * _GROSS_SHARE - quadratic_form(informations[1], motion, motion) / 2 - _GROSS_COST
+    return max(usual, gross)

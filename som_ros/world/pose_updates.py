@@ -16,7 +16,7 @@ from som_ros.world.sensor_pose import SensorPose, corrected_frame
 
 _LEVEL, _LEVELLINGS = math.radians(0.35), 6  # The tilt at which segments are found well, and tries for it.
 _ROAD_VARIANCES = np.full(2, math.radians(1.0) ** 2)  # of a vehicle's tilt on its road: springs and camber
-_SURPRISE = 28.0  # The chi-square of six measurements that is exceeded once in 10,000 times.
+_INNOVATION_GATE = 28.0  # The chi-square of six measurements that is exceeded once in 10,000 times.
 _NONLINEAR = 0.3  # m at a usual wall, from which an update is iterated
 _FIRM = 0.07  # m: the deviation of what one short facade shows
 _MANY_FACADES = 4  # Fewer that say a scan is not level may lean themselves.
@@ -44,7 +44,7 @@ def stand_upright(errors: PoseFilter, sensor: SensorPose, turn: Array | None) ->
         jacobian, directions = upright.directions @ selector, upright.directions[:, 3:]
         innovation = upright.values + directions @ (turn - expected)
         gain = errors.gain(jacobian, upright.variances)
-        if gain.chi_square(innovation) > _SURPRISE and len(seen.static_facades) >= _MANY_FACADES:
+        if gain.chi_square(innovation) > _INNOVATION_GATE and len(seen.static_facades) >= _MANY_FACADES:
             twist = _least_twist(upright.directions, innovation) @ sensor.to_site
             errors.loosen(sensor.slot, np.outer(twist, twist), np.zeros((6, 6)))
             gain = errors.gain(jacobian, upright.variances)
@@ -74,13 +74,15 @@ def compare(errors: PoseFilter, sensor: SensorPose, peer: SensorPose, *, is_trus
         return found
     jacobian, innovation = directions @ relative, _innovation(found, axes, position)
     gain = errors.gain(jacobian, variances)
-    if gain.chi_square(innovation) > _SURPRISE:
-        # Only firm evidence shows a blunder, and a patch of ground with its kerbs is none of a wrong tilt.
+    if gain.chi_square(innovation) > _INNOVATION_GATE:
+        # Only firm evidence shows a gross error, and a patch of ground with kerbs is none of a wrong tilt.
         twist = (
             _least_twist(directions, innovation * ((variances < _FIRM**2) | (not is_trusted))) * _WITHOUT_TILT
         )
-        _blame(errors, sensor, peer, to_site @ twist)
-        is_outlier = innovation**2 > _SURPRISE / 3 * (errors.covariance_of(jacobian).diagonal() + variances)
+        _allow_gross_error(errors, sensor, peer, to_site @ twist)
+        is_outlier = innovation**2 > _INNOVATION_GATE / 3 * (
+            errors.covariance_of(jacobian).diagonal() + variances
+        )
         gain = errors.gain(jacobian, variances + is_outlier * innovation**2)
     step = gain.matrix @ innovation
     for _ in range(2 * (reach_of(relative @ step) > _NONLINEAR)):
@@ -108,15 +110,17 @@ def _least_twist(directions: Array, values: Array) -> Array:
     return np.asarray(values @ directions / TWIST_SCALE**2)
 
 
-def _blame(errors: PoseFilter, sensor: SensorPose, peer: SensorPose, twist: Array) -> None:
-    """Let the pose of the one with less standing, or of both, be off by a twist about the scan."""
-    if sensor.standing(peer) <= peer.standing(sensor):
-        errors.loosen(sensor.slot, _blunder(twist @ sensor.to_site), sensor.to_site * (peer is not sensor))
-    if peer is not sensor and peer.standing(sensor) <= sensor.standing(peer):
+def _allow_gross_error(errors: PoseFilter, sensor: SensorPose, peer: SensorPose, twist: Array) -> None:
+    """Let the pose of the less credible one, or of both, be off by a twist about the scan."""
+    if sensor.credibility(peer) <= peer.credibility(sensor):
+        errors.loosen(
+            sensor.slot, _gross_error(twist @ sensor.to_site), sensor.to_site * (peer is not sensor)
+        )
+    if peer is not sensor and peer.credibility(sensor) <= sensor.credibility(peer):
         about_peer = twist_about(peer.origin - sensor.origin) @ twist
-        errors.loosen(peer.slot, _blunder(about_peer @ peer.to_site), peer.to_site)
+        errors.loosen(peer.slot, _gross_error(about_peer @ peer.to_site), peer.to_site)
 
 
-def _blunder(twist: Array) -> Array:
+def _gross_error(twist: Array) -> Array:
     """(6, 6) covariance of an error that showed as a twist, and may be as large where it could not show."""
     return np.asarray(np.outer(twist, twist) + _IN_PLANE * reach_of(twist * _IS_IN_PLANE) ** 2 / 3)

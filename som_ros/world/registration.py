@@ -36,6 +36,7 @@ from som_ros.world.sensor_pose import FIRST_SCANS, Keyframe, SensorPose
 
 # The filter holds this many LiDARs, spread over the place. Any other borrows a spare slot for each scan.
 _MEMBERS = 8
+_MOST_STRETCH = 2  # of the intervals between surveys. With more LiDARs than members, each need show less.
 _SILENT_NS = 2 * NANOSECONDS  # after which a member gives up its slot to anyone
 _SHARED_VIEW = 150.0  # m between two LiDARs, beyond which they see little in common
 _FIRST_PEERS = 4  # with which a LiDAR's first scans are compared
@@ -71,7 +72,8 @@ class Registration:
 
     def place(self, scan: LidarFeatures) -> PlacedScan:
         sensor, self.has_jumped = self._predict(scan), False
-        if not sensor.needs_survey:
+        stretch = min(max(len(self._sensors) / _MEMBERS, 1), _MOST_STRETCH)
+        if not sensor.needs_survey(stretch):
             if sensor in self._members:
                 self._correct(sensor)
             if sensor.is_in_place(placed := sensor.placed()):
@@ -93,8 +95,8 @@ class Registration:
             self._admit(sensor)
         errors, steps = self._errors, sensor.unsurveyed
         peers, before = self._peers(sensor), errors.mean.copy()
-        is_guest_again = sensor.keyframe is None and sensor.scans > 1
-        stand_upright(errors, sensor, sensor.correction[3:] if is_guest_again else None)
+        is_readmitted = sensor.keyframe is None and sensor.scans > 1
+        stand_upright(errors, sensor, sensor.correction[3:] if is_readmitted else None)
         self._compare(sensor, peers)
         change = errors.mean - before
         if sensor.keyframe:
@@ -108,7 +110,7 @@ class Registration:
     def _predict(self, scan: LidarFeatures) -> SensorPose:
         errors, sensor = self._errors, self._sensors.get(scan.vehicle_id)
         if sensor is None:
-            sensor = self._sensors[scan.vehicle_id] = SensorPose(scan)
+            sensor = self._sensors[scan.vehicle_id] = SensorPose(scan, len(self._sensors))
         seconds, was_fixed = abs(scan.stamp_ns - sensor.scan.stamp_ns) / NANOSECONDS, sensor.is_fixed
         if sensor in self._members and math.dist(scan.origin, sensor.origin) > _SHARED_VIEW:
             self._members.remove(sensor)  # Its keyframe and its lag are of another place.

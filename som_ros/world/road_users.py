@@ -43,6 +43,7 @@ from som_ros.world.boxes import (
     has_moved,
 )
 from som_ros.world.clustering import members_of
+from som_ros.world.cross_check import CrossCheck
 from som_ros.world.cuboid_fit import OPEN, seen_through
 from som_ros.world.footing import ground_plane
 from som_ros.world.geometry import Material, Terrain
@@ -123,19 +124,23 @@ class RoadUsers:
     def __init__(self) -> None:
         self.rows, self._filters = np.zeros((0, BOX_COLUMNS)), state.Filters(parameters=1, sensors=1)
 
-    def update(self, time: float, returns: Returns, terrain: Terrain, known: Array, first_id: int) -> Array:
+    def update(
+        self, time: float, returns: Returns, terrain: Terrain, known: Array, first_id: int, check: CrossCheck
+    ) -> Array:
         """The id of each return's road user, or -1. The `known` solids need no box."""
         order, starts, by_size = largest_first(low_clusters(returns))
         boxes = np.zeros((len(self.rows) + _NEW_BOXES, BOX_COLUMNS))
         boxes[len(self.rows) :, TRACK_ROW] = self._filters.free_rows(_NEW_BOXES)
         bank = self._filters.bank
-        count = _predict_all(self.rows, boxes, bank, Road(terrain, _EXACT), time)
+        predicted = _predict_all(self.rows, boxes, bank, Road(terrain, _EXACT), time)
         returns = returns._replace(places=_upright(returns.points, returns.places, order, starts, terrain))
         owners, count = _associate(
-            boxes, bank, _OBSERVER, count, returns, order, starts, by_size, terrain, time, first_id
+            boxes, bank, _OBSERVER, predicted, returns, order, starts, by_size, terrain, time, first_id
         )
         boxes = boxes[:count]
         _correct_all(boxes, bank, _OBSERVER, returns, *members_of(owners), terrain, time)
+        if len(born := boxes[predicted:]):
+            born[check.refutes_solids(born), ID] = _GONE
         ids = np.append(boxes[:, ID], -1).astype(np.int64).take(owners)
         _drop_doubles(boxes, known, time)
         self.rows = latest(boxes.compress(boxes[:, ID] != _GONE, axis=0), MAX_BOXES, SEEN, SPAN)

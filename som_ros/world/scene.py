@@ -15,10 +15,11 @@ It holds:
 - Decks and tunnel roofs: level faces.
 - The rest: upright screens with a bottom and a top. Only flat ones reflect.
 
-Whatever a ray passes through is dropped. A hidden wall stays, up to the 300 that were seen last. A hidden
+Whatever a ray passes through is dropped, and what two other LiDARs have just seen through is not added.
+A hidden wall stays, up to the 300 that were seen last. A hidden
 mover is kept for 1.2 s, and another hidden thing for 0.6 s plus 20 times as long as it was seen to stand, up
 to 256 boxes and 500 shapes. The ray tracer gets the obstacles that are largest and nearest to the links, up
-to 360 faces. With `independent_scans`, only scans of one moment make a scene. A stamp that goes back clears
+to 360 faces. With `independent_scans`, only scans of one instant make a scene. A stamp that goes back clears
 it.
 """
 
@@ -31,6 +32,7 @@ import numpy as np
 
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import LidarFeatures
+from som_ros.world.cross_check import CrossCheck
 from som_ros.world.geometry import NO_TERRAIN, Edges, Faces, Geometry, joined
 from som_ros.world.ground import SPAN, fit_terrain, with_ground_points
 from som_ros.world.levels import Levels
@@ -48,7 +50,7 @@ _GROUND_MARGIN = 60.0  # m of terrain that a link needs beyond its ends
 
 
 class Scene:
-    """Without `remember`, scans are not a sequence, and only those of one moment make a scene together."""
+    """Without `remember`, scans are not a sequence, and only those of one instant make a scene together."""
 
     def __init__(self, *, remember: bool = True) -> None:
         self._remember = remember
@@ -61,35 +63,40 @@ class Scene:
         self._wall_geometry: tuple[Faces, Edges] | None = None  # until the walls or the ground change
 
     def update(self, features: LidarFeatures) -> None:
+        """Register a scan, and add what it shows."""
         if self._starts_afresh(features):
             self._registration.clear()
             self._levels = Levels()
             self._clear()
         scan = self._registration.place(with_ground_points(features))
-        was_odd = scan.name in self._levels.odd
-        if scan.is_surveyed:
-            self._levels.update(scan)
-        is_odd = scan.name in self._levels.odd
-        # What it showed before the others outnumbered it must go too.
-        if self._registration.has_jumped or (is_odd and not was_odd and scan.name in self._ground_kept_at):
+        has_spoilt_ground = self._check_level(scan)
+        if self._registration.has_jumped or has_spoilt_ground:
             self._clear()
             for other in self.scans.values():
                 if other is not scan:
                     self._add(other)
         self._add(scan)
 
+    def _check_level(self, scan: PlacedScan) -> bool:
+        """Whether the others now outvote a ground level that has already gone into the scene."""
+        was_outlier = scan.name in self._levels.outliers
+        if scan.is_surveyed:
+            self._levels.update(scan)
+        return scan.name in self._levels.outliers and not was_outlier and scan.name in self._ground_kept_at
+
     def _add(self, scan: PlacedScan) -> None:
         if self._is_left_out(scan.name):
             return
+        check = CrossCheck(scan, (each for each in self.scans.values() if not self.is_misplaced(each.name)))
         if scan.is_surveyed:
             self._update_ground(scan)
-            self._walls.update(scan, self._terrain)
+            self._walls.update(scan, self._terrain, check)
             self._wall_geometry = None
         is_loose = off_walls(scan.points, self._walls.rows, scan.view.origin)
-        self._obstacles.update(scan, is_loose, self._terrain)
+        self._obstacles.update(scan, is_loose, self._terrain, check)
 
     def _is_left_out(self, name: str) -> bool:
-        return name in self._levels.odd or self._registration.is_outvoted(name)
+        return name in self._levels.outliers or self._registration.is_outvoted(name)
 
     def _update_ground(self, scan: PlacedScan) -> None:
         origin, is_new = scan.view.origin, scan.name not in self._ground_kept_at
@@ -110,7 +117,7 @@ class Scene:
 
     def is_misplaced(self, name: str) -> bool:
         """Whether a sensor's last scan does not fit the others'."""
-        return name in self._levels.odd or (name in self.scans and self.scans[name].disagrees)
+        return name in self._levels.outliers or (name in self.scans and self.scans[name].disagrees)
 
     def fresh_scans(self, stamp_ns: int) -> list[PlacedScan]:
         return [scan for scan in self.scans.values() if abs(scan.stamp_ns - stamp_ns) <= FRESH_NS]

@@ -39,7 +39,9 @@ class SensorPose:
     landmarks: Landmarks  # of its last survey
     _check: PoseCheck
 
-    def __init__(self, scan: LidarFeatures) -> None:
+    def __init__(self, scan: LidarFeatures, number: int) -> None:
+        """`number` counts the LiDARs that there were before it."""
+        self._number = number
         self.scan, self.name, self.origin = scan, scan.vehicle_id, np.array(scan.origin, float)
         self.is_fixed = True  # until it shows a body, is low or moves
         self.slot = 0  # in the filter
@@ -71,16 +73,19 @@ class SensorPose:
         self.landmarks, self._surveyed, self.unsurveyed = find_landmarks(self.scan, turn), self.scan, 0
         return self.landmarks
 
-    @property
-    def needs_survey(self) -> bool:
-        """The first wait differs from slot to slot, so that every moment's scans cost about the same."""
-        head_start = self.slot % _SURVEY_INTERVAL if self.scans - self.unsurveyed == FIRST_SCANS else 0
+    def needs_survey(self, stretch: float) -> bool:
+        """With the usual intervals so many times as long.
+
+        The first wait differs from LiDAR to LiDAR, so that every sweep's scans cost about the same.
+        """
+        interval = round(stretch * _SURVEY_INTERVAL)
+        head_start = self._number % interval if self.scans - self.unsurveyed == FIRST_SCANS else 0
         return (
             self.scans <= FIRST_SCANS
             or self.disagrees
-            or self.unsurveyed + head_start >= _SURVEY_INTERVAL
-            or abs(self.scan.stamp_ns - self._surveyed.stamp_ns) > _SURVEY_AGE_NS
-            or math.dist(self.scan.origin, self._surveyed.origin) > _SURVEY_SPACING
+            or self.unsurveyed + head_start >= interval
+            or abs(self.scan.stamp_ns - self._surveyed.stamp_ns) > stretch * _SURVEY_AGE_NS
+            or math.dist(self.scan.origin, self._surveyed.origin) > stretch * _SURVEY_SPACING
         )
 
     def is_in_place(self, placed: PlacedScan) -> bool:
@@ -109,8 +114,8 @@ class SensorPose:
     def disagrees(self) -> bool:
         return 2 * sum(self.agrees_with.values()) < len(self.agrees_with)
 
-    def standing(self, against: SensorPose) -> tuple[bool, bool]:
-        """Of two that differ by more than they should, the one with less has blundered."""
+    def credibility(self, against: SensorPose) -> tuple[bool, bool]:
+        """Of two that differ by more than they should, the one with less has a gross error."""
         is_backed = any(agrees and name != against.name for name, agrees in self.agrees_with.items())
         return is_backed, self.is_fixed
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.world.cross_check import CrossCheck
 from som_ros.world.geometry import Terrain
 from som_ros.world.placed_scan import PlacedScan
 from som_ros.world.segments import (
@@ -66,7 +67,7 @@ class Walls:
     def clear(self) -> None:
         self.rows = self.rows[:0]
 
-    def update(self, scan: PlacedScan, terrain: Terrain) -> None:
+    def update(self, scan: PlacedScan, terrain: Terrain, check: CrossCheck) -> None:
         self._scans += 1
         _carve(self.rows, scan.view, terrain)
         new = np.empty((len(scan.segments), WALL_COLUMNS))
@@ -74,9 +75,15 @@ class Walls:
         new[:, ID] = np.arange(self._next_id, self._next_id + len(new))
         self._next_id += len(new)
         _survey(new, scan.view, scan.voxel_size)
+        new = new[~check.refutes(len(new), lambda other: _are_mostly_carved(new, other.view, terrain))]
         rows = np.concatenate([self.rows, new])
         _merge_all(rows, len(self.rows), terrain, scan.view)
         self.rows = latest(rows.compress(rows[:, WEIGHT] > 0, axis=0), MAX_WALLS, SEEN, WEIGHT)
+
+
+def _are_mostly_carved(walls: Array, view: View, terrain: Terrain) -> Array:
+    _carve(carved := walls.copy(), view, terrain)
+    return np.asarray(2 * carved[:, WEIGHT] < walls[:, WEIGHT])
 
 
 @kernel

@@ -6,6 +6,7 @@ import numpy as np
 
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import LidarFeatures
+from som_ros.world.cross_check import CrossCheck
 from som_ros.world.scene import Scene
 from som_ros.world.sight import is_along_a_ray, is_seen_empty
 from som_ros.world.solids import SOLID_COLUMNS, set_typical_profile
@@ -38,4 +39,5 @@ def compile_scene() -> None:
     scene.geometry(0, np.array([one.origin, two.origin]))
     is_along_a_ray(one, one.origin, two.origin)
     is_seen_empty(one, two, one.origin, two.origin)
+    CrossCheck(scene.scans["one"], [scene.scans["two"]] * 2).refutes_solids(np.full((1, SOLID_COLUMNS), 2.0))
     set_typical_profile(np.zeros(SOLID_COLUMNS), True)

@@ -29,7 +29,9 @@ def echoes(link, places, clusters=None, **fields):
     """One ray by way of each place, each weaker than the last."""
     points, count = np.repeat(np.array(places, float)[:, None], 2, axis=1), len(places)
     clusters = np.repeat(np.full(count, -1) if clusters is None else clusters, 2).reshape(-1, 2)
-    rays = Rays(np.full(count, Route.MIRROR), points, link.lengths(points), 0.5 ** np.arange(count), clusters)
+    rays = Rays(
+        np.full(count, Route.SPECULAR), points, link.lengths(points), 0.5 ** np.arange(count), clusters
+    )
     return Propagation(rays, **fields)
 
 

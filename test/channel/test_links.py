@@ -5,7 +5,7 @@ import pytest
 from helpers import V2X_SITE, box, changed, channels, ns, scan, wall
 from hilly_streets import Street, cast_scan
 
-from som_ros.channel import tr37885
+from som_ros.channel.paper import tr37885
 from som_ros.core import topics
 from som_ros.core.geometry import Pose
 from som_ros.core.messages import PathKind, Status

@@ -210,7 +210,7 @@ def beside_a_wall():
 def rays_beside_the_wall(link):
     """Strongest first: diffuse, direct, by the wall's end and the first cluster, and by the wall alone."""
     points = np.array([[[9, 12, 2]] * 2, [[10, 2, 2]] * 2, [[5, 12, 1.5], [8, -5.7, 2]], [[12, 12, 2.1]] * 2])
-    routes = np.array([Route.DIFFUSE, Route.DIRECT, Route.EDGE_MIRROR, Route.MIRROR])
+    routes = np.array([Route.DIFFUSE, Route.DIRECT, Route.EDGE_SPECULAR, Route.SPECULAR])
     amplitudes = np.array([2, 1, 0.05j, -0.02]) * link.wavelength / (4 * pi * link.distance)
     rays = Rays(
         routes, points, link.lengths(points), amplitudes, np.array([[1, 1], [-1, -1], [1, 0], [1, 1]])

@@ -5,6 +5,7 @@ import pytest
 from street_scans import Seen, Sensor, box, bus, car
 
 from som_ros.propagation.tracer import Tracer
+from som_ros.world.cross_check import CrossCheck
 from som_ros.world.geometry import NO_TERRAIN, Terrain
 from som_ros.world.obstacles import Obstacles
 from som_ros.world.placed_scan import PlacedScan
@@ -48,7 +49,7 @@ def test_any_scans_give_a_small_geometry_that_the_tracer_takes(cloud, terrain):
     rng, obstacles, antennas = np.random.default_rng(0), Obstacles(), np.array([[0.0, 0, 2], [20, 0, 2]])
     for number, time in enumerate((0, 0, 0.1, 0.05, 0.2, 0.3, 1e6, 0.4)):
         scan = placed(CLOUDS[cloud](rng), rng, f"car{number % 3}", time, rows=(16, 0, 2)[number % 3])
-        obstacles.update(scan, np.ones(len(scan.points), bool), terrain)
+        obstacles.update(scan, np.ones(len(scan.points), bool), terrain, CrossCheck(scan, ()))
         faces, edges, crowns, _ = geometry = obstacles.geometry(scan.stamp_ns, antennas)
         assert np.isfinite(Tracer(geometry, 28e9).paths(*antennas).amplitudes).all()
         assert len(faces.ids) <= FACES + 2 * FACES_AN_ANTENNA
@@ -67,7 +68,7 @@ def test_in_a_crowd_what_stands_between_the_antennas_is_kept():
         scan = placed(np.vstack([CLOUDS["crowd"](rng), person]), rng, "a", time, rows=0)._replace(
             voxel_size=0.3
         )
-        obstacles.update(scan, np.ones(len(scan.points), bool), LEVEL)
+        obstacles.update(scan, np.ones(len(scan.points), bool), LEVEL, CrossCheck(scan, ()))
     antennas = np.array([[29.0, 0, 1.2], [31, 0, 1.2]])
     geometry = obstacles.geometry(scan.stamp_ns, antennas)
     assert len(geometry.faces.ids) > FACES

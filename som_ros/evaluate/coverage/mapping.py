@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from som_ros.channel.confidence import TWIGS
+from som_ros.channel.confidence import FOLIAGE_TOLERANCE
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.progress import say
@@ -65,7 +65,7 @@ def coverage_in(survey: Survey, site: Site, request: Request) -> Coverage:
         whole[cells[chosen]] = values
         return whole.reshape(len(y), len(x))
 
-    is_cut = tracer.is_cut(antenna, receivers, TWIGS)
+    is_cut = tracer.is_cut(antenna, receivers, FOLIAGE_TOLERANCE)
     unseen = unseen_lengths(views, np.stack(np.broadcast_arrays(antenna, receivers), axis=1))
     is_clear = ~is_cut & (unseen <= request.max_unseen)
     is_known = is_cut | is_clear

@@ -11,10 +11,10 @@ from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.propagation.tracer import Tracer
 from som_ros.world.scene import Scene
 
-_SAME_MOMENT_NS = 40_000_000  # Links this close in time share a geometry. Traffic moves half a metre.
+_SAME_TIME_NS = 40_000_000  # Links this close in time share a geometry. Traffic moves half a metre.
 
 
-class Moment:
+class Snapshot:
     """It holds until the next scan. `names` are the ends that it has made room for, the link's first."""
 
     def __init__(self, scene: Scene, courses: Courses, link: Link) -> None:
@@ -23,7 +23,9 @@ class Moment:
         for end in link.tx, link.rx:  # The scene lacks a silent point.
             place = end.antenna.position - self.horizon * end.velocity
             known[end.vehicle_id] = Antenna(place, end.velocity, 0.0, Course())
-        for scan in *scene.fresh_scans(self.present_ns), *filter(None, map(scene.scans.get, link.names)):
+        fresh = scene.fresh_scans(self.present_ns)
+        self.views = [scan.view for scan in fresh]
+        for scan in *fresh, *filter(None, map(scene.scans.get, link.names)):
             place = scan.antenna_at(self.present_ns)
             known[scan.name] = Antenna(place, scan.velocity, yaw_of(scan), courses.of(scan.name))
         self.names = list(known)
@@ -40,7 +42,7 @@ class Moment:
 
     def serves(self, link: Link) -> bool:
         return (
-            abs(link.tx.stamp_ns - self.target_ns) <= _SAME_MOMENT_NS
+            abs(link.tx.stamp_ns - self.target_ns) <= _SAME_TIME_NS
             and link.horizon_ns == self.target_ns - self.present_ns
             and all(name in self.names for name in link.names)
             and self._scene.covers(link.antennas)
