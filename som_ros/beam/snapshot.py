@@ -46,16 +46,18 @@ class Snapshot:
         self._origin, self._axes = array
         self.horizon = (target_ns - stamp_ns) / NANOSECONDS
         self._antennas = traffic.antennas["position"] + self.horizon * traffic.antennas["velocity"]
+        self._ends = np.zeros(1 + len(traffic.ids), MOVER)  # The array, and each antenna.
+        self._ends["position"][0], self._ends[1:] = self._origin, traffic.antennas
         self._known = self._antennas[np.isfinite(self._antennas[:, 0])]
 
     def has(self, name: str) -> bool:
         return name in self.traffic.vehicle_ids
 
     def shadows(self, name: str) -> Shadows:
-        traffic, index, ends = self.traffic, self.traffic.vehicle_ids.index(name), np.zeros(2, MOVER)
-        ends["position"][0], ends[1] = self._origin, traffic.antennas[index]
-        others = traffic.others_than(index)
-        hulls, movers = traffic.hulls[others], traffic.movers[others]
+        traffic, index = self.traffic, self.traffic.vehicle_ids.index(name)
+        ends = self._ends.take([0, 1 + index])
+        others = traffic.others_than(index).nonzero()[0]
+        hulls, movers = traffic.hulls.take(others, 0), traffic.movers.take(others)
         by_scene = draw_cuts(ends, hulls[:0], movers[:0], self._is_cut if self._street.is_known else None)
         return Shadows(draw_cuts(ends, hulls, movers), traffic.ids[others], hulls[:, MOVING] > 0, by_scene)
 

@@ -14,7 +14,7 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import NANOSECONDS, Array
-from som_ros.core.messages import Stamped
+from som_ros.core.messages import Stamped, VehiclePosition, VehicleTruth
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage
 from som_ros.frontends.calibration import LensSettings, calibration_for
 from som_ros.recording.bag import Bag
@@ -23,6 +23,7 @@ from som_ros.recording.record import Record
 
 Slot = list[Record]
 _SIZE = 1280, 720
+_GPS_ERROR = 1.0  # m of deviation along each axis
 START_NS = 1000 * NANOSECONDS
 
 
@@ -57,6 +58,28 @@ def street(bag: Bag, vehicles: int | None = None, seconds: float = math.inf) -> 
     for stamp_ns, soundings in groupby(bag.records([topics.CSI]), attrgetter("time_ns")):
         slots[stamp_ns] += islice(soundings, vehicles)
     return [slots[stamp_ns] for stamp_ns in sorted(slots) if stamp_ns <= end_ns]
+
+
+def with_positions(bag: Bag, slots: list[Slot]) -> list[Slot]:
+    """Each vehicle also broadcasts its position once a second, at a time of its own."""
+    truths, rng = (
+        {each.stamp_ns: each for each in bag.read(topics.TRUTH_VEHICLES, VehicleTruth)},
+        np.random.default_rng(0),
+    )
+    period = round(1 / bag.site.need_rsu().slot)
+
+    def positions(index: int, truth: VehicleTruth) -> Iterator[Record]:
+        for vehicle in np.flatnonzero(truth.connected)[index % period :: period]:
+            fix = VehiclePosition(
+                stamp_ns=truth.stamp_ns,
+                frame=truth.frame,
+                vehicle_id=truth.vehicle_ids[vehicle],
+                position=rng.normal(truth.antennas[vehicle], _GPS_ERROR),
+                accuracy=_GPS_ERROR,
+            )
+            yield _record(topics.POSITION, fix)
+
+    return [[*positions(index, truths[slot[0].time_ns]), *slot] for index, slot in enumerate(slots)]
 
 
 def scan(count: int, points: Array | None = None) -> Array:

@@ -38,11 +38,12 @@ _LAST_ANSWER = 0.4  # s for which it is awaited
 _Commands = Callable[[Path, str], list[list[str]]]  # Of a site file and a namespace.
 
 
-def live_rsu(recording: Path, seconds: float, launched: bool = False) -> Figures:
+def live_rsu(recording: Path, seconds: float, launched: bool = False, broadcasting: bool = False) -> Figures:
     """The graph is one `som run`, or if `launched` has a process for each node."""
     bag = Bag(recording)
     commands = _launched if launched else partial(_run, ["rsu", f"--state={NO_STATE}"])
-    return _live(commands, bag.site, frames.street(bag, seconds=_SETTLE + seconds))
+    slots = frames.street(bag, seconds=_SETTLE + seconds)
+    return _live(commands, bag.site, frames.with_positions(bag, slots) if broadcasting else slots)
 
 
 def live_vehicle(recording: Path, seconds: float, peers: int) -> Figures:

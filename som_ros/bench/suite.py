@@ -71,8 +71,8 @@ def _channel(plan: Plan) -> Figures:
 def _live(plan: Plan) -> Figures:
     seconds = max(20 * plan.length, 1)
 
-    def roadside(load: Load, *, launched: bool = False) -> Figures:
-        return _unavailable(load) or apart(2, _on_dds, "live_rsu", load.path, seconds, launched)
+    def roadside(load: Load, *, launched: bool = False, broadcasting: bool = False) -> Figures:
+        return _unavailable(load) or apart(2, _on_dds, "live_rsu", load.path, seconds, launched, broadcasting)
 
     drive = Drive(16, 10 * math.ceil(seconds + _LEAD_SECONDS))
 
@@ -84,7 +84,8 @@ def _live(plan: Plan) -> Figures:
         "rsu_16_vehicles": roadside(_SIXTEEN),
         "rsu_16_in_turn": roadside(Load(16, 10, 10, 10, in_turn=True)),
         "rsu_16_launched": roadside(_SIXTEEN, launched=True),
-        "rsu_64_vehicles": roadside(_SIXTY_FOUR),
+        # These fill 200 m of street. CSI alone gives no valid angle so far along the array.
+        "rsu_64_vehicles": roadside(_SIXTY_FOUR, broadcasting=True),
         "rsu_100_hz": roadside(Load(1, 100, 30, 10)),
         "vehicle_4_peers": vehicle(4),
         "vehicle_16_peers": vehicle(16),
