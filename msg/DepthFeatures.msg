@@ -9,7 +9,7 @@ string reason                 # Why the status is not OK, for people. Programs t
 
 float64[] cuboids             # [candidate][x, y, z, length, width, height, yaw] in m and rad.
 float64[] roofs               # [candidate][x, y, z]: the middle of the roof.
-float64[] foreground          # [candidate]: share of its pixels that are nearer than the background.
+float64[] foreground          # Empty. Only bags of the first release have it.
 uint8[] clipped               # [candidate]: 1 if the left or right edge of the image cuts it.
 float32[] image               # [224][224] scaled to 0..1 (MMFF-Net eq. 9), or empty unless send_image is set.
 

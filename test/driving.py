@@ -28,7 +28,6 @@ def frames(objects, times, hidden=lambda course, time: False):
             stamp_ns=ns(time),
             roofs=roofs,
             cuboids=np.column_stack([roofs * [1, 1, 0.5], np.tile([4.5, 1.8, 1.5, 0], (len(roofs), 1))]),
-            foreground=np.ones(len(roofs)),
             clipped=np.zeros(len(roofs)),
         )
         yield Event(topics.DEPTH_FEATURES, ns(time), seen)

@@ -32,7 +32,7 @@ def context_of(tracker: Tracker, name: str, now: float, target: float) -> Array:
     """core/features.py names the columns. It only reads the tracker."""
     bank, array = tracker.bank, tracker.installation.observer(BEAM_ARRAY)
     vehicle, forecast = tracker.identities.vehicles[name], tracker.forecast(name, target)
-    chances, deviation = tracker.identities.chances(vehicle), forecast.deviations[0]
+    chances, deviation = tracker.identities.probabilities(vehicle), forecast.deviations[0]
     exact = bank._replace(parameter_covariance=np.zeros_like(bank.parameter_covariance))
     if_exact = forecast_of(
         exact, np.array(vehicle.rows), chances, target, array, tracker.baseline(name)

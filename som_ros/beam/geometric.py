@@ -25,7 +25,7 @@ from som_ros.world.tracker import findings
 from som_ros.world.tracker.cameras import Camera
 from som_ros.world.tracker.forecast import Forecast
 from som_ros.world.tracker.installation import POSITION, REPORT
-from som_ros.world.tracker.listing import list_tracks, moving_strangers
+from som_ros.world.tracker.listing import list_tracks, unidentified_vehicles
 from som_ros.world.tracker.outline_frame import OutlineFrame
 from som_ros.world.tracker.positions import Broadcasts
 from som_ros.world.tracker.range_sensors import RangeSensor
@@ -123,7 +123,7 @@ class Geometric(BeamScheme):
 
     def report(self, report: BeamReport) -> None:
         name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
-        by_csi = (odds for array in self._arrays.values() if (odds := array.clear_odds(name)))
+        by_csi = (odds for array in self._arrays.values() if (odds := array.los_odds(name)))
         self._reports.take(time, report, next(by_csi, 0.0) or self._sight_odds(name, time))
 
     def share_in_sight(self, name: str, time: float) -> float:
@@ -173,7 +173,7 @@ class Geometric(BeamScheme):
         """Raise NoEstimate if the forecast is no answer."""
         devices = self.tracker.installation.devices
         is_broadcasting = ages[devices[POSITION].number] < _UNHEARD
-        has_spoken = now - self.tracker.identities.vehicles[name].heard < _UNSEEN
+        has_spoken = now - self.tracker.identities.vehicles[name].measured_at < _UNSEEN
         if min(ages) > _UNSEEN and not is_broadcasting and not has_spoken:
             raise NoEstimate("no sensor has seen the vehicle lately", ReasonCode.NOT_SEEN)
         if not forecast.is_in_front:
@@ -203,7 +203,7 @@ class Geometric(BeamScheme):
     def unidentified(self) -> list[str]:
         facts, names = self.tracker.filters.facts, []
         sensors = {device.number: name for name, device in self.tracker.installation.devices.items()}
-        for row in moving_strangers(self.tracker):
+        for row in unidentified_vehicles(self.tracker):
             names.append(f"unidentified_{sensors[facts['sensor'][row]]}_{facts['id'][row]}")
             self.tracker.identities.pin(names[-1], row, self.tracker.time)
         return names

@@ -106,7 +106,7 @@ class Innovations:
         sine = (-path.sine if sensor in installation.mirrored else path.sine) - offset
         miss = math.asin(min(max(sine, -1), 1)) - self._tracker.forecast(name, time, sensor).angles[0]
         noise = math.log(path.deviation / _USUAL_DEVIATION) / 2
-        return {name: (self._alignment(sensor) * miss, noise, math.log(path.clear_odds) / 2)}
+        return {name: (self._alignment(sensor) * miss, noise, math.log(path.los_ratio) / 2)}
 
     def _of_boxes(
         self, sensor: str, time: float, seen: CameraFeatures, forecasts: dict[str, Forecast]

@@ -55,7 +55,7 @@ class WatchedGeometric(Geometric):
     ) -> dict[str, Array] | None:
         """For `geometric`'s answer. None without CSI, or if the vehicle's track or a mount is in doubt."""
         identities = self.tracker.identities
-        if plain.alarm or identities.chances(identities.vehicles[vehicle_id]).max() < _IDENTIFIED:
+        if plain.alarm or identities.probabilities(identities.vehicles[vehicle_id]).max() < _IDENTIFIED:
             return None
         now = self.time_of(stamp_ns)
         samples = self._innovations.samples(vehicle_id, now, plain.angle_std)

@@ -85,7 +85,7 @@ class Sweeps(BeamScheme):
         self._codebook = Codebook.of(self.rsu.beam_array)
         self._codebook.need_line("scheme sweeps")
         stored = load_model(model, "sweeps", site, "sweeps")
-        self._order = np.argsort(self._codebook.places)
+        self._order = np.argsort(self._codebook.ranks)
         self._ids, self._angles = self._codebook.ids[self._order], self._codebook.angles[self._order]
         if stored.card.constants["beams"] != self._ids.tolist():
             raise SomError(f"{model} was trained with another codebook")
@@ -115,7 +115,7 @@ class Sweeps(BeamScheme):
 
     def report(self, report: BeamReport) -> None:
         beams, powers_db = strongest(report)
-        patterns, columns = self._model.patterns, self._codebook.places[self._codebook.columns(beams)]
+        patterns, columns = self._model.patterns, self._codebook.ranks[self._codebook.columns(beams)]
         evidence = []
         for hypothesis in self._hypotheses(report.vehicle_id, report.stamp_ns, report.stamp_ns):
             rows = np.ix_(patterns.cells(hypothesis.place + hypothesis.scale * ERRORS), columns)

@@ -111,7 +111,7 @@ class Traced(Geometric):
             return
         if (link := self._links.get(message.vehicle_id)) and (path := direct_path(message.paths)):
             time = self.time_of(message.stamp_ns, sensor)
-            link.los_filter.add_csi(time, path.clear_odds)
+            link.los_filter.add_csi(time, path.los_ratio)
             link.sounding = None if has_aliases(message) else Sounding(sensor, time, message.paths)
 
     def report(self, report: BeamReport) -> None:

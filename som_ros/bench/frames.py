@@ -16,7 +16,7 @@ from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import Stamped, VehiclePosition, VehicleTruth
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage
-from som_ros.frontends.calibration import LensSettings, calibration_for
+from som_ros.frontends.lens import LensSettings, calibration_for
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import encode, header_fields, message_type
 from som_ros.recording.record import Record

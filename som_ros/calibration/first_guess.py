@@ -58,11 +58,7 @@ def first_guess(passes: Passes, receivers: Mapping[str, Receiver], prior: Callab
 
 def _bearings(events: Iterable[Event]) -> Iterator[Look]:
     for _, _, features in events:
-        if (
-            isinstance(features, CsiFeatures)
-            and (path := direct_path(features.paths))
-            and path.clear_odds > 1
-        ):
+        if isinstance(features, CsiFeatures) and (path := direct_path(features.paths)) and path.los_ratio > 1:
             yield Look(features.vehicle_id, features.stamp_ns, path.sine)
 
 

@@ -59,7 +59,7 @@ class Receiver:
     @property
     def slopes(self) -> Array:
         """(antennas,) the phase that each adds, in the CSI as it arrives, if all sines are 1 too high."""
-        slopes = 2 * np.pi * self._panel.places[:, 0]
+        slopes = 2 * np.pi * self._panel.positions[:, 0]
         return (-1 if self.is_conjugated else 1) * slopes[:: -1 if self.is_reversed else 1]
 
     def fields(self) -> dict[str, object]:

@@ -143,7 +143,7 @@ class ResidualTracker(Geometric):
         """Take the report of a vehicle that nothing else names. Its first starts it in that beam."""
         name, time = report.vehicle_id, self.time_of(report.stamp_ns, REPORT)
         vehicles, width = self.tracker.identities.vehicles, 1 / self.rsu.beam_array.aperture[0]
-        for gone in [each for each, vehicle in vehicles.items() if time - vehicle.heard > _FIX_TIMEOUT]:
+        for gone in [each for each, vehicle in vehicles.items() if time - vehicle.measured_at > _FIX_TIMEOUT]:
             self.forget(gone)
         if name in vehicles and self._placed(name, time, REPORT):
             self.report(report)
@@ -166,7 +166,7 @@ class ResidualTracker(Geometric):
         raise SomError("no beam is needed")
 
     def _note_bearing(self, sensor: str, time: float, features: CsiFeatures) -> None:
-        if (path := direct_path(features.paths)) is None or path.clear_odds < 1:
+        if (path := direct_path(features.paths)) is None or path.los_ratio < 1:
             return
         installation, residual = self.tracker.installation, np.inf
         if forecast := self._placed(features.vehicle_id, time, sensor):

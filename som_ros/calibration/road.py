@@ -13,8 +13,8 @@ from som_ros.calibration.findings import Residual
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.sensors import CameraInfo, DepthImage
-from som_ros.frontends.calibration import calibration_for
 from som_ros.frontends.depth import DepthSettings
+from som_ros.frontends.lens import calibration_for
 
 _WIDTH = 96  # Of the grid of pixels that is fitted.
 _TOLERANCE = 0.06  # m; less than a kerb

@@ -77,7 +77,7 @@ def _beams(bag: Bag) -> Iterator[Target]:
                 yield target(name, target_ns, decibels(gains), "traced", scored=bool(scored))
     elif topics.TRUTH_SWEEPS in bag.types or (sweep_topic(bag) and not truth.courses):
         for sweep in read_sweeps(bag):
-            yield target(sweep.vehicle_id, sweep.stamp_ns, sweep.powers_db[codebook.places], "sweep")
+            yield target(sweep.vehicle_id, sweep.stamp_ns, sweep.powers_db[codebook.ranks], "sweep")
     else:
         for name, course in truth.courses.items():
             served = is_served(array.pose, course.antennas) & course.connected

@@ -41,7 +41,7 @@ def swept_slots(
     """Run the predictor's stage, and hold each sweep to the beam that was sent for its time."""
     assert isinstance(node.settings, BeamSettings)
     codebook = Codebook.of(site.need_rsu().beam_array)
-    powers_db = [sweep.powers_db[codebook.places] for sweep in sweeps]
+    powers_db = [sweep.powers_db[codebook.ranks] for sweep in sweeps]
     radio = Radio(
         [Slot(sweep.vehicle_id, sweep.stamp_ns) for sweep in sweeps],
         Timing.of(site, node.settings),
@@ -60,7 +60,7 @@ def swept_slots(
 def fixed_slots(site: Site, sweeps: Sequence[Sweep], probes: int) -> Array:
     """The baseline that always lists the beams that lose least over these very sweeps."""
     codebook = Codebook.of(site.need_rsu().beam_array)
-    means_db = np.mean([sweep.powers_db[codebook.places] for sweep in sweeps], axis=0)
+    means_db = np.mean([sweep.powers_db[codebook.ranks] for sweep in sweeps], axis=0)
     beam = BeamPrediction(
         stamp_ns=0, target_ns=0, vehicle_id="", beams=codebook.ids[np.argsort(-means_db)[:_LISTED]]
     )
@@ -78,7 +78,7 @@ def _rows(
         (
             sweep.vehicle_id,
             sweep.stamp_ns,
-            *_graded(sweep.powers_db[codebook.places], beam, codebook, probes),
+            *_graded(sweep.powers_db[codebook.ranks], beam, codebook, probes),
             words,
         )
         for sweep, beam, words in zip(sweeps, beams, said, strict=True)
@@ -94,7 +94,7 @@ def _graded(
         return False, np.inf, misses, losses.mean(), 0, -1
     listed = codebook.columns(beam.beams)
     listed[:probes] = sorted(listed[:probes], key=losses.__getitem__)
-    best = min(np.flatnonzero(losses == 0).tolist(), key=codebook.places.__getitem__)
+    best = min(np.flatnonzero(losses == 0).tolist(), key=codebook.ranks.__getitem__)
     misses[: len(listed)] = codebook.steps_between(listed[:3], best)
     rank = np.append(np.flatnonzero(losses[listed] == 0) + 1, np.inf)[0]
     return True, rank, misses, losses[listed[0]], beam.probes, codebook.ids[listed[0]]

@@ -20,14 +20,14 @@ from som_ros.core.models import NetworkSettings
 from som_ros.core.sensors import CameraInfo, ColourImage, Detections2D
 from som_ros.core.site import BUNDLED, Rsu
 from som_ros.frontends.box_flow import BoxFlow
-from som_ros.frontends.calibration import (
+from som_ros.frontends.detector import USUAL_CONFIDENCE, VEHICLES, Detector
+from som_ros.frontends.lens import (
     LensSettings,
     calibration_at,
     calibration_for,
     calibration_warning,
     pinhole_boxes,
 )
-from som_ros.frontends.detector import USUAL_CONFIDENCE, VEHICLES, Detector
 
 # COCO's car, motorcycle, bus and truck, counted from 0 as YOLO does.
 _COCO_VEHICLES = "2, 3, 5, 7"

@@ -121,7 +121,7 @@ class CsiFrontend:
         self._calibration = CsiCalibration(array, panel, accuracy.phase)
         # The paper's beams are those of a line: of each row, or else of an even one as wide as the array.
         if panel.rows is None or panel.is_even:
-            places = max(round(np.ptp(panel.places[:, 0]) / panel.pitch) + 1, 2)
+            places = max(round(np.ptp(panel.positions[:, 0]) / panel.pitch) + 1, 2)
             self.codebook = steering(
                 sines, places if panel.rows is None else panel.rows.shape[1], panel.pitch
             )
@@ -160,7 +160,6 @@ class CsiFrontend:
             **degraded_by(reason),
             vehicle_id=csi.vehicle_id,
             beam_energy=energy,
-            covariance=response.T.dot(response.conj()).ravel() / response.size,
             paths=table,
         )
 

@@ -10,15 +10,14 @@ import numpy as np
 from pydantic import Field
 
 from som_ros.core.errors import SomError
-from som_ros.core.geometry import NANOSECONDS, Array, Pose
+from som_ros.core.geometry import Array, Pose
 from som_ros.core.messages import THUMBNAIL, DepthFeatures, degraded_by
 from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
 from som_ros.core.sensors import CameraInfo, Cloud, DepthImage
 from som_ros.core.site import Site
-from som_ros.frontends.background import Background
-from som_ros.frontends.calibration import LensSettings, calibration_for, calibration_warning
 from som_ros.frontends.depth_cuboids import vehicle_fields
 from som_ros.frontends.depth_noise import denoised
+from som_ros.frontends.lens import LensSettings, calibration_for, calibration_warning
 from som_ros.frontends.outlines import Outliner, Rays
 
 _WORKING_WIDTH = 320
@@ -26,7 +25,6 @@ _THINNING = 2  # working pixels each way for one point of a cloud, which still f
 _WIDEST = 4.0  # A ray's length at a depth of 1, which is 75 degrees off the axis.
 _REACH = 1.6  # A ray's length at a depth of 1, at the edge of a lens of 100 degrees.
 _HEIGHT_MISMATCH = 0.4  # Of the camera's stated height. A road that is seen further off means other units.
-_LONGEST_STEP = 0.2  # s that one image counts for in the background
 _SHORT = 0.7  # Of max_range. Depth that ends before this has been cut short.
 _LOST_SHARE = 0.02  # Of an image's pixels; more than the holes of a stereo camera's far range.
 _CUT_SHORT = (
@@ -58,7 +56,6 @@ class DepthFrontend:
         self._outliner = Outliner(_REACH * settings.max_range)
         self._calibration: tuple[float, ...] = ()
         self._rays, self._ray_step = np.zeros((3, 0, 0), np.float32), 0.0
-        self._background = Background(0)
         self._stamp_ns, self._points = 0, np.zeros((3, 0, 0), np.float32)
 
     def step(self, image: DepthImage, info: CameraInfo | None) -> DepthFeatures:
@@ -79,9 +76,7 @@ class DepthFrontend:
             cause = reason.text or "check the mount, the units and camera_info"
             raise SomError(f"no road is in view where the site file puts it; {cause}", ReasonCode.CALIBRATION)
 
-        elapsed = min(max(image.stamp_ns - self._stamp_ns, 0) / NANOSECONDS, _LONGEST_STEP)
         self._stamp_ns, self._points = image.stamp_ns, points.reshape(self._rays.shape)
-        nearer = self._background.update(depth.ravel(), rays.noise, elapsed)
         return DepthFeatures(
             stamp_ns=image.stamp_ns,
             frame=self._site.frame,
@@ -89,7 +84,7 @@ class DepthFrontend:
             image=normalised_map(image.metres).ravel()
             if self._settings.send_image
             else np.zeros(0, np.float32),
-            **vehicle_fields(found, points, depth, nearer, cut or math.inf),
+            **vehicle_fields(found, points, depth, cut or math.inf),
             **found.fields,
         )
 
@@ -117,7 +112,7 @@ class DepthFrontend:
             rays[~(np.linalg.norm(rays, axis=2) < _WIDEST)] = np.nan
             self._rays = np.ascontiguousarray(np.moveaxis(rays, 2, 0), np.float32)
             self._ray_step = stride / float(info.intrinsics[0])
-            self._calibration, self._background = calibration, Background(depth.size)
+            self._calibration = calibration
         return depth, noise
 
     def _cut(self, depth: Array, above_road: np.float32) -> float | None:
@@ -133,10 +128,7 @@ class DepthFrontend:
 @cache
 def _compile_kernels() -> None:
     """So that no frame waits for them."""
-    depth, noise = denoised(np.ones((2 * _THINNING,) * 2, np.float32), 1, 1, 1.0, 2.0)
-    points, nearer = (
-        np.zeros((3, depth.size), np.float32),
-        Background(depth.size).update(depth.ravel(), noise.ravel(), 0),
-    )
+    depth, _ = denoised(np.ones((2 * _THINNING,) * 2, np.float32), 1, 1, 1.0, 2.0)
+    points = np.zeros((3, depth.size), np.float32)
     found = Outliner(1.0).outline(Rays(points, points[0], points[0], np.ones(2)), np.zeros(3))
-    vehicle_fields(found, points, depth, nearer, math.inf)
+    vehicle_fields(found, points, depth, math.inf)

@@ -30,14 +30,14 @@ _COSINES, _SINES = (f(np.pi * np.arange(2 * _HEADINGS) / (2 * _HEADINGS)) for f 
 _CANDIDATE = np.dtype(
     [
         *((name, float, 3) for name in ("centre", "size", "roof")),
-        *((name, float) for name in ("yaw", "foreground")),
+        ("yaw", float),
         ("clipped", np.uint8),
     ],
     align=True,
 )
 
 
-def vehicle_fields(found: Outlined, points: Array, depth: Array, nearer: Array, cut: float) -> dict[str, Any]:
+def vehicle_fields(found: Outlined, points: Array, depth: Array, cut: float) -> dict[str, Any]:
     """Of msg/DepthFeatures.msg. `points` are (3, pixels) from the sensor, and depth ends at `cut`."""
     (ground, bottoms, tops), noise, origin = (
         found.fields["levels"].T,
@@ -46,11 +46,10 @@ def vehicle_fields(found: Outlined, points: Array, depth: Array, nearer: Array, 
     )
     may_be = np.flatnonzero((tops > _LOWEST_ROOF + noise / 2) & (bottoms < _HIGHEST_FLOOR))
     objects = found.order, found.spans[may_be], ground[may_be] - origin[2], noise[may_be]
-    table = _candidates(*objects, points, depth, nearer, cut, np.zeros(len(may_be), _CANDIDATE))
+    table = _candidates(*objects, points, depth, cut, np.zeros(len(may_be), _CANDIDATE))
     return {
         "cuboids": make_cuboids(table["centre"] + origin, table["size"], table["yaw"]),
         "roofs": table["roof"] + origin,
-        "foreground": table["foreground"].copy(),
         "clipped": table["clipped"].copy(),
     }
 
@@ -63,7 +62,6 @@ def _candidates(
     noise: Array,
     points: Array,
     depth: Array,
-    nearer: Array,
     cut: float,
     table: Array,
 ) -> Array:
@@ -73,7 +71,7 @@ def _candidates(
         if len(members) < _LEAST_PIXELS or _goes_on_upwards(depth, members.min()):
             continue
         members = members[:: max(len(members) // _MEASURED, 1)]
-        own, is_clipped, foreground = np.empty((3, len(members))), False, 0
+        own, is_clipped = np.empty((3, len(members))), False
         for number, pixel in enumerate(members):
             own[0, number], own[1, number], own[2, number] = (
                 points[0, pixel],
@@ -83,8 +81,7 @@ def _candidates(
             row, column = divmod(np.int32(pixel), np.int32(width))
             # An object may go on outside the image, or beyond where the depth ends.
             is_clipped |= not 1 < column < width - 2 or depth[row, column] > cut * (1 - _AT_CUT)
-            foreground += nearer[pixel]
-        table[count]["clipped"], table[count]["foreground"] = is_clipped, foreground / len(members)
+        table[count]["clipped"] = is_clipped
         count += _measure(own, bases[index], noise[index], table[count])
     return table[:count]
 

@@ -68,7 +68,7 @@ def check_features(features: Stamped, station: Array) -> None:
         _thumbnail(features.image, 3)
     elif isinstance(features, DepthFeatures):
         cuboids, roofs = features.cuboids, features.roofs
-        _same_length(cuboids=cuboids, roofs=roofs, foreground=features.foreground, clipped=features.clipped)
+        _same_length(cuboids=cuboids, roofs=roofs, clipped=features.clipped)
         _within("ranges", np.linalg.norm(np.clip(roofs - station, -1e9, 1e9), axis=1), 0.1, MAX_RANGE)
         _within("cuboids", np.append(cuboids[:, :3] - roofs, cuboids[:, 3:]), -_LARGEST, _LARGEST)
         _within("map's values", features.image, -0.01, 1.01)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from itertools import combinations
 from statistics import median_low
 from typing import TypeVar
 
@@ -83,6 +84,15 @@ def out_of_step(ahead_ns: int) -> Reason:
     if -MOST_BEHIND < ahead < _MOST_AHEAD:
         return NO_REASON
     return Reason(ReasonCode.CLOCK, f"its stamp is {apart(ahead)} the pole's")
+
+
+def pairs_out_of_step(sources: Mapping[str, tuple[float, float]]) -> list[str]:
+    """For diagnostics. Each source has its last stamp less its time of arrival, and its period, in s."""
+    return [
+        f"{first} and {second} are out of step: their stamps are {abs(lead - other):.0f} s apart"
+        for (first, (lead, period)), (second, (other, others_period)) in combinations(sources.items(), 2)
+        if not -latency_allowed(period) <= lead - other <= latency_allowed(others_period)
+    ]
 
 
 class ReferenceClock:

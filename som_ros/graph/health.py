@@ -6,7 +6,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
-from itertools import combinations, pairwise
+from itertools import pairwise
 from statistics import median_low
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from som_ros.core.messages import Result, Status
 from som_ros.core.reasons import Reason, joined
-from som_ros.graph.clocks import MOST_LATE, latency_allowed
+from som_ros.graph.clocks import MOST_LATE, pairs_out_of_step
 
 _SILENCE = 2.0  # s after which an input is silent, and over which rates and answers are counted
 _MISSED, _GAPS = 2, 5  # A slower source is silent after so many of its periods, judged by so many.
@@ -125,14 +125,10 @@ class Health:
             if is_silent and (topic in self._steady or (topic in self._once and not source.count)):
                 problems.append(f"{topic} is silent: {why_silent(topic)}")
             elif recent and source.lead is not None:
-                leads[topic] = source.lead, latency_allowed(1 / rate)
+                leads[topic] = source.lead, 1 / rate
         if self._vehicle and now - self._peer_heard > _SILENCE:
             problems.append(f"no other vehicle is heard: {self._remedy}")
-        for (first, (lead, allowed)), (second, (other, others_allowed)) in combinations(leads.items(), 2):
-            if not -allowed <= lead - other <= others_allowed:
-                problems.append(
-                    f"{first} and {second} are out of step: their stamps are {abs(lead - other):.0f} s apart"
-                )
+        problems += pairs_out_of_step(leads)
         if self._latencies:
             middle, worst = 1000 * np.percentile(self._latencies, [50, 99])
             values |= {"latency_p50_ms": f"{middle:.1f}", "latency_p99_ms": f"{worst:.1f}"}

@@ -84,7 +84,7 @@ def learn_site(site: Site, examples: Sequence[Example], path: Path, bags: Sequen
         scheme="sweeps",
         trained_on=(site.name,),
         bound_to=site_identity(site, "sweeps"),
-        constants={"beams": codebook.ids[np.argsort(codebook.places)].tolist(), "bags": list(bags)},
+        constants={"beams": codebook.ids[np.argsort(codebook.ranks)].tolist(), "bags": list(bags)},
         features=dict(FEATURES["sweeps"]),
     )
     save_tables(_fit(examples, np.array(array.position[:2])).tables(), card, path)

@@ -72,7 +72,7 @@ class AntennaErrors:
 
     def __init__(self, panel: Panel, accuracy: float) -> None:
         self._waves, self._can_jump = PlaneWaves(panel), panel.is_plain
-        antennas = len(panel.places)
+        antennas = len(panel.positions)
         self._most_looks = min(max(_MOST_VALUES // antennas, _LEAST_LOOKS), _MOST_LOOKS)
         self._looks: dict[tuple[str, int], Array] = {}  # The latest front from each vehicle and cell.
         self._recent: deque[tuple[tuple[str, int], Array]] = deque(maxlen=_RECENT)

@@ -56,7 +56,7 @@ class Codebook:
         self.is_line = self._map.is_line  # Then a direction matters by its angle alone.
         self.width = float(np.ptp(elements[:, 1]))  # wavelengths
         self.angles = self._map.angles  # Of each beam's peak.
-        self.places = np.argsort(np.argsort(self.angles))  # Each beam's rank from the right.
+        self.ranks = np.argsort(np.argsort(self.angles))  # Each beam's rank from the right.
 
     @classmethod
     def of(cls, array: BeamArray) -> Codebook:
@@ -110,14 +110,14 @@ class Codebook:
 
     @cached_property
     def _stacks(self) -> tuple[Array, Array]:
-        """The (n, 2) places in x and y at which antennas stand over one another, and (n, antennas) which."""
+        """The (n, 2) x and y at which antennas stand over one another, and (n, antennas) which."""
         stacks, members = np.unique(self._elements[:, :2], axis=0, return_inverse=True)
         return stacks, (members.ravel() == np.arange(len(stacks))[:, None]).astype(float)
 
     def steps_between(self, columns: Array, column: int) -> Array:
         """How many beams away from one some others are. The eight round it in a grid are 1 away."""
         if self.is_line:
-            return np.asarray(np.abs(self.places[columns] - self.places[column]))
+            return np.asarray(np.abs(self.ranks[columns] - self.ranks[column]))
         return np.asarray(self._map.steps_from(int(column))[columns])
 
     def rank(self, angle: float, deviation: float) -> Ranking:

@@ -41,7 +41,7 @@ class DirectPath(NamedTuple):
     sine: float  # at the sub-6 GHz array
     deviation: float  # In line of sight, the scale of Student's t with 4 degrees of freedom.
     is_ambiguous: bool  # The antennas' phases may have jumped, so any of its aliases could be meant.
-    clear_odds: float  # The likelihood ratio of a path along the line of sight, against a reflected one.
+    los_ratio: float  # The likelihood ratio of a path along the line of sight, against a reflected one.
 
 
 def has_aliases(features: CsiFeatures) -> bool:

@@ -32,14 +32,14 @@ class PlaneWaves:
     """Those of one array. Each has a direction, and a complex gain in each of the panel's groups."""
 
     def __init__(self, panel: Panel) -> None:
-        self._panel, self._wavenumbers = panel, 2 * np.pi * panel.places
-        self._members = np.zeros((len(panel.places), len(panel.groups)))
+        self._panel, self._wavenumbers = panel, 2 * np.pi * panel.positions
+        self._members = np.zeros((len(panel.positions), len(panel.groups)))
         for index, group in enumerate(panel.groups):
             self._members[group, index] = 1
         self._averaging = self._members / self._members.sum(axis=0)
         self._to_ramp = np.linalg.pinv(self._wavenumbers)
         # Whether a plane wave stays one whatever ramp is added. Or else its sine may leave the range.
-        self.has_every_ramp = panel.places.shape[1] == 1 and panel.pitch >= 0.5
+        self.has_every_ramp = panel.positions.shape[1] == 1 and panel.pitch >= 0.5
         # How many of the antennas' phases no plane wave can mimic.
         self.bends = max(len(self._wavenumbers) - len(panel.groups) - self._wavenumbers.shape[1], 0)
         self.freedom = self.bends + len(self._wavenumbers) - len(panel.groups)  # With their magnitudes.

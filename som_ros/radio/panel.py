@@ -33,18 +33,18 @@ class Panel:
     def __init__(self, array: LinearArray) -> None:
         elements, polarisations = array.element_positions, array.polarisations
         rows = _like_rows(elements, polarisations)
-        self.rows = rows  # (rows, places) antennas from the right, if all rows are alike, or else None.
+        self.rows = rows  # (rows, columns) antennas from the right, if all rows are alike, or else None.
         self.groups = [np.flatnonzero(polarisations == one) for one in np.unique(polarisations)]
         self.groups = self.groups if rows is None else list(rows)
         for group in self.groups:
             elements[group] -= elements[group].mean(axis=0)
         axes = [1] + [axis for axis in (2, 0) if np.ptp(elements[:, axis]) > 2 * SAME_PLACE]
-        self.places = elements[:, axes]  # (antennas, 1 to 3) from their groups' centres, y first
+        self.positions = elements[:, axes]  # (antennas, 1 to 3) from their groups' centres, y first
         self.has_depth = axes[-1] == 0
-        along, others = self.places[:, 0], self.places[:, 1:]
+        along, others = self.positions[:, 0], self.positions[:, 1:]
         if (along - others @ np.linalg.pinv(others) @ along).std() < _LEAST_WIDTH:
             raise SomError("csi_array's elements lie at a slant to its y axis; turn the array by rpy instead")
-        self.widths = 1 / (np.ptp(self.places, axis=0) + 0.5)  # Of a beam, along each axis.
+        self.widths = 1 / (np.ptp(self.positions, axis=0) + 0.5)  # Of a beam, along each axis.
         # Sines that are 1 / pitch apart look alike.
         self.pitch = array.spacing if array.elements is None else _pitch([along[g] for g in self.groups])
         # Whether each row has an antenna at every step of the pitch, and whether that is all there is.

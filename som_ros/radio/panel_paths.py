@@ -38,12 +38,12 @@ _MAX_SEARCHED = 1 << 23  # directions times antennas, which take 64 MB
 class PanelResolver:
     def __init__(self, panel: Panel) -> None:
         self._order, self._pitch = np.concatenate(panel.groups), panel.pitch
-        self._places = panel.places[self._order]
+        self._positions = panel.positions[self._order]
         self._sizes = np.array([len(group) for group in panel.groups])
         self._starts = np.cumsum(self._sizes) - self._sizes
         self._group_of = np.repeat(np.arange(len(self._sizes)), self._sizes)
-        self._by_direction = plain(2j * np.pi * self._places.T, complex)
-        self._is_few = bool(self._sizes.max() <= FEW_ANTENNAS * 2 ** (self._places.shape[1] - 1))
+        self._by_direction = plain(2j * np.pi * self._positions.T, complex)
+        self._is_few = bool(self._sizes.max() <= FEW_ANTENNAS * 2 ** (self._positions.shape[1] - 1))
         self._widths, self._directions = panel.widths, search_grid(panel)
         beams = np.exp(-(self._directions @ self._by_direction).T).astype(np.complex64)
         self._beams, self._bounds = np.ascontiguousarray(beams), np.append(self._starts, len(self._order))
@@ -102,7 +102,7 @@ class PanelResolver:
         As for a line, the part that bends each group's front is measured, and the part that tilts it is taken
         to be as large. Antennas' errors average out over the groups. An echo, which they share, does not.
         """
-        count, axes = len(fit.residual), self._places.shape[1]
+        count, axes = len(fit.residual), self._positions.shape[1]
         fronts = taps * fit.rows.conj()  # Level within each group, for a plane wave.
         means = np.add.reduceat(fronts, self._starts, axis=1) / self._sizes
         powers = np.abs(means) ** 2 + 1e-60
@@ -122,7 +122,7 @@ class PanelResolver:
         errors += presumed_echoes(grid.band, np.maximum(antennas / groups, 2)) * groups
 
         weights = (powers / total[:, None] * antennas[:, None])[:, self._group_of]
-        information = (2 * np.pi) ** 2 * np.einsum("pn,ni,nj->pij", weights, self._places, self._places)
+        information = (2 * np.pi) ** 2 * np.einsum("pn,ni,nj->pij", weights, self._positions, self._positions)
         tilts = np.linalg.inv(information + 1e-9 * np.eye(axes))[:, 0, 0]
         return np.asarray(errors * tilts / 2 + without_a_plane_wave(beside))
 
@@ -133,8 +133,8 @@ class PanelResolver:
         if period <= 2:
             apart[..., 0] = (apart[..., 0] + period / 2) % period - period / 2
         # The grid misses a peak by up to this share, so closer fits are as good as each other.
-        misfits = np.maximum(1 - spectra / (energies + 1e-60), 0.05 * self._places.shape[1])
-        freedom = max(self._sizes.max() - 1 - self._places.shape[1] / 2, 1)
+        misfits = np.maximum(1 - spectra / (energies + 1e-60), 0.05 * self._positions.shape[1])
+        freedom = max(self._sizes.max() - 1 - self._positions.shape[1] / 2, 1)
         chances = (misfits.min(axis=1, keepdims=True) / misfits) ** (2 * freedom)
         is_other = (np.abs(apart) > self._widths).any(axis=2)
         return np.asarray((chances * is_other * apart[..., 0] ** 2).sum(axis=1) / chances.sum(axis=1))
@@ -146,16 +146,21 @@ def group_spectra(taps: Array, beams: Array, bounds: Array) -> Array:
     spectra = np.zeros((len(taps), beams.shape[1]), np.float32)
     for group in range(len(bounds) - 1):
         first, end = bounds[group], bounds[group + 1]
-        heard, share = np.dot(taps[:, first:end].copy(), beams[first:end]), np.float32(1 / (end - first))
+        correlations, share = (
+            np.dot(taps[:, first:end].copy(), beams[first:end]),
+            np.float32(1 / (end - first)),
+        )
         for row in range(len(taps)):
             for column in range(beams.shape[1]):
-                spectra[row, column] += share * (heard[row, column].real ** 2 + heard[row, column].imag ** 2)
+                spectra[row, column] += share * (
+                    correlations[row, column].real ** 2 + correlations[row, column].imag ** 2
+                )
     return spectra
 
 
 def search_grid(panel: Panel) -> Array:
     """(n, axes) components of the directions that a wave can come from, each once."""
-    steps, antennas = panel.widths / _STEPS_PER_BEAM, len(panel.places)
+    steps, antennas = panel.widths / _STEPS_PER_BEAM, len(panel.positions)
     reaches = np.append(min(0.5 / panel.pitch, 1), np.ones(len(steps) - 1))
     counts = np.ceil(2 * reaches / steps).astype(int) + 1
     check_count(int(counts.prod()) * antennas, _MAX_SEARCHED, "directions times antennas of csi_array")

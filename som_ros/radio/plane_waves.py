@@ -62,14 +62,14 @@ def _refine(
         gradient = np.zeros(derived * count, np.complex128)
         for group in range(len(gains)):
             first, end = starts[group], starts[group + 1]
-            gram, heard = _inner_products(rows, column_gram, by_antenna, first, end, count)
+            gram, correlations = _inner_products(rows, column_gram, by_antenna, first, end, count)
             ridge = _RIDGE * len(samples) * (end - first)
             inverse = _inverse(gram[:count, :count].copy(), ridge)
-            found = np.dot(inverse, heard[:count])
+            found = np.dot(inverse, correlations[:count])
             for path in range(count):
                 gains[group, path] = found[path]
             if derived:
-                _add_normal_equations(gram, heard, inverse, found, ridge, curvature, gradient)
+                _add_normal_equations(gram, correlations, inverse, found, ridge, curvature, gradient)
         if derived:
             covariance = _inverse(curvature, _DAMPING)
             for index, move in enumerate(np.dot(covariance, gradient)):
@@ -137,7 +137,7 @@ def _inner_products(
 ) -> tuple[Array, Array]:
     """Over one group's antennas: of the waves and derivatives with one another, and with the samples."""
     size = len(rows)
-    gram, heard, column_of = (
+    gram, correlations, column_of = (
         np.empty((size, size), np.complex128),
         np.zeros(size, np.complex128),
         np.arange(size),
@@ -145,19 +145,25 @@ def _inner_products(
     for i in range(size):
         column_of[i] = i % count + (count if i >= max(size - count, count) else 0)  # The last are by delay.
         for antenna in range(first, end):
-            heard[i] += rows[i, antenna].conjugate() * by_antenna[column_of[i], antenna]
+            correlations[i] += rows[i, antenna].conjugate() * by_antenna[column_of[i], antenna]
         for j in range(i + 1):
             product = 0j
             for antenna in range(first, end):
                 product += rows[i, antenna].conjugate() * rows[j, antenna]
             gram[i, j] = product * column_gram[column_of[i], column_of[j]]
             gram[j, i] = gram[i, j].conjugate()
-    return gram, heard
+    return gram, correlations
 
 
 @kernel
 def _add_normal_equations(
-    gram: Array, heard: Array, inverse: Array, gains: Array, ridge: float, curvature: Array, gradient: Array
+    gram: Array,
+    correlations: Array,
+    inverse: Array,
+    gains: Array,
+    ridge: float,
+    curvature: Array,
+    gradient: Array,
 ) -> None:
     """For the directions and the delays. Both are real, though of a complex type."""
     count = len(gains)
@@ -167,7 +173,7 @@ def _add_normal_equations(
     matched, explained = np.dot(along, np.conj(held).T), np.dot(held, gains)
     for i in range(len(gradient)):
         back = gains[i % count].conjugate()
-        gradient[i] += (back * (heard[count + i] - explained[i])).real
+        gradient[i] += (back * (correlations[count + i] - explained[i])).real
         for start in range(0, len(gradient), count):
             for path in range(count):
                 j = start + path

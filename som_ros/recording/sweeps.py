@@ -31,7 +31,7 @@ def read_sweeps(bag: Bag) -> list[Sweep]:
     codebook, topic = Codebook.of(bag.site.need_rsu().beam_array), sweep_topic(bag) or topics.TRUTH_SWEEPS
     sweeps, count, offsets = [], len(codebook.ids), clock_offsets(bag.site)
     for report in bag.read(topic, BeamReport):
-        places = codebook.places[codebook.columns(report.beams)]
+        places = codebook.ranks[codebook.columns(report.beams)]
         if (
             len(set(places)) == len(places) == len(report.powers_db) == count
             and np.isfinite(report.powers_db).all()

@@ -49,8 +49,8 @@ def test_on_novel_inputs_every_answer_is_exactly_that_of_geometric(monkeypatch, 
 
 def test_a_vehicle_whose_track_is_in_doubt_keeps_the_answer_of_geometric(monkeypatch):
     network_says(monkeypatch, 0.0)
-    chances = Identities.chances
-    monkeypatch.setattr(Identities, "chances", lambda *arguments: 0.9 * chances(*arguments))
+    chances = Identities.probabilities
+    monkeypatch.setattr(Identities, "probabilities", lambda *arguments: 0.9 * chances(*arguments))
     np.testing.assert_equal(answers(scheme="mmff-geo"), answers(scheme="geometric"))
 
 

@@ -47,7 +47,6 @@ def drive(ways=(1, -1, 1, -1), *, wiring=lambda h: h, echo=0.4, beams=0, site=RS
                 stamp_ns=stamp_ns,
                 roofs=roofs + rng.normal(0, 0.03, (2, 3)),
                 cuboids=np.column_stack([roofs * [1, 1, 0.5], np.tile([4.5, 1.8, 1.5, 0], (2, 1))]),
-                foreground=np.ones(2),
                 clipped=np.zeros(2, np.uint8),
             )
             yield Event(topics.DEPTH_FEATURES, stamp_ns, seen)

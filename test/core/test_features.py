@@ -77,7 +77,7 @@ def test_the_samples_of_mmff_geo():
         "csi": {
             "innovation": asinh((asin(0.4) - before) / 0.02),
             "path_deviation": log(hypot(1.35 * 0.003, 0.0002) / 0.002) / 2,
-            "clear_odds": log(path.clear_odds) / 2,
+            "clear_odds": log(path.los_ratio) / 2,
         },
         "camera": {
             "innovation": asinh(0.03 / 0.02),

@@ -9,7 +9,6 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.messages import VehicleTruth
 from som_ros.core.sensors import CameraInfo, ColourImage, DepthImage
-from som_ros.frontends.background import Background
 from som_ros.frontends.box_flow import BoxFlow
 from som_ros.frontends.camera import CameraFrontend, CameraSettings, box_angles
 from som_ros.frontends.depth import DepthFrontend, DepthSettings, normalised_map
@@ -99,7 +98,7 @@ def test_a_car_is_found_in_the_first_frame_and_a_house_is_not(noise, tolerance):
     assert features.clipped.tolist() == [0]
 
 
-def test_a_kiosk_becomes_background_while_a_car_that_stops_does_not():
+def test_a_car_that_stops_is_found_however_long_it_stands():
     frontend, kiosk = DepthFrontend(RSU_SITE, DepthSettings()), [(-8, 14, 0), (-5, 16, 2.5)]
     empty, parked = render(kiosk), render(kiosk, [(0.8, 10.1, 0), (5.2, 11.9, 1.5)])
     found = [
@@ -107,15 +106,6 @@ def test_a_kiosk_becomes_background_while_a_car_that_stops_does_not():
     ]
     assert np.round(found[0].roofs[:, 0], 0).tolist() in ([-6], [-7])
     assert np.round(found[-1].roofs[:, 0]).tolist() == [-6, 3]
-    assert found[-1].foreground == pytest.approx([0, 1], abs=0.1)
-
-
-def test_what_stays_for_minutes_is_absorbed():
-    background, one = Background(1), np.ones(1, np.float32)
-    background.update(10 * one, 0 * one, 1.0)
-    nearer = [background.update(5 * one, 0 * one, 1.0)[0] for _ in range(130)]
-    assert all(nearer[:120])
-    assert not nearer[-1]
 
 
 @pytest.mark.parametrize(

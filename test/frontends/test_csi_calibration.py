@@ -57,7 +57,7 @@ def test_phases_and_gains_are_learned_in_a_second_and_the_ramp_is_left(rng, name
     frontend, panel = front_end(array), Panel(array)
     offsets, gains = rng.normal(0, 0.35, array.antennas), rng.normal(0, 1, array.antennas)
     factors = np.exp(1j * offsets) * 10 ** (gains / 20)
-    to_ramp = np.linalg.pinv(2 * np.pi * panel.places)[0]
+    to_ramp = np.linalg.pinv(2 * np.pi * panel.positions)[0]
     for start in 0, 0.2, 0.4, 0.6, 0.8:
         traffic(rng, frontend, array, lambda h: h * factors, 0.2, start)
         assert to_ramp @ frontend.findings().phase_offsets == pytest.approx(0, abs=1e-9)

@@ -11,8 +11,8 @@ from helpers import RSU_SITE, image_message
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.sensors import CameraInfo, DepthImage
-from som_ros.frontends.calibration import LensSettings, calibration_for, pinhole_boxes
 from som_ros.frontends.depth import DepthFrontend, DepthSettings
+from som_ros.frontends.lens import LensSettings, calibration_for, pinhole_boxes
 from som_ros.graph.graphs import rsu_graph
 from som_ros.recording.codec import decode
 from som_ros.recording.images import decode_colour

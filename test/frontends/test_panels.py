@@ -23,7 +23,6 @@ def test_two_paths_give_their_sines_delays_and_major_beam(name):
     assert (sines, delays * 1e9) == (pytest.approx([0.25, -0.5], abs=1e-4), pytest.approx([0, 100], abs=0.01))
     assert powers.sum() == pytest.approx(1, abs=1e-3)
     assert abs(features.beam_energy.argmax() - 40) <= 1
-    assert np.trace(features.covariance.reshape(array.antennas, -1)) == pytest.approx(1)
     frontend = CsiFrontend(array, CsiSettings())
     shares = major_beams(frontend.response(message(response, SUBCARRIERS)), frontend.codebook, 10, 2).shares
     assert shares[-1] > 0.97

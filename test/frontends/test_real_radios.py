@@ -24,6 +24,12 @@ def first(response, subcarriers):
     return front_end(response.shape[1]).step(message(response, subcarriers))
 
 
+def covariance(response, subcarriers):
+    """Over the antennas, of the subcarriers that the front-end keeps, with a trace of 1."""
+    kept = front_end(response.shape[1]).by_antenna(message(response, subcarriers))
+    return kept.T @ kept.conj() / np.linalg.norm(kept) ** 2
+
+
 @pytest.mark.parametrize("name", RADIOS)
 def test_a_timing_offset_anywhere_in_the_prefix_changes_nothing(rng, name):
     subcarriers = rng.permutation(RADIOS[name].subcarriers)
@@ -83,7 +89,8 @@ def test_junk_in_nulls_and_pilots_changes_no_feature(rng, kind, name, antennas):
     assert found.paths[0, 0] == pytest.approx(0.45, abs=0.01)
     assert found.paths[1, 0] == pytest.approx(-0.5, abs=0.03)
     assert found.beam_energy.max() == pytest.approx(clean.beam_energy.max(), rel=0.05)
-    assert found.covariance == pytest.approx(clean.covariance, abs=0.03)
+    expected = covariance(response, radio.subcarriers)
+    assert covariance(junky[order], subcarriers[order]) == pytest.approx(expected, abs=0.03)
 
 
 def test_a_narrow_frame_in_a_wide_capture_is_found_beside_large_junk(rng):

@@ -20,7 +20,7 @@ from som_ros.core.mounts import view_of
 from som_ros.core.sensors import OPTICAL_AXES, CameraInfo, ColourImage, DepthImage, Odometry, Transforms
 from som_ros.core.site import save_site
 from som_ros.core.transforms import TransformTree, mount_values
-from som_ros.frontends.calibration import LensSettings, calibration_for
+from som_ros.frontends.lens import LensSettings, calibration_for
 from som_ros.graph.graphs import external_inputs, replay_graph
 from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag, write_bag

@@ -49,11 +49,11 @@ def test_only_a_close_echo_widens_the_deviation():
 def test_an_ambiguous_path_has_the_deviation_of_each_alias():
     found, plain = direct((0.3, 1.002, 0, 0.7)), direct(STRONGEST)
     assert (found.is_ambiguous, plain.is_ambiguous) == (True, False)
-    assert (found.deviation, found.clear_odds) == pytest.approx((plain.deviation, plain.clear_odds))
+    assert (found.deviation, found.los_ratio) == pytest.approx((plain.deviation, plain.los_ratio))
 
 
 def test_a_faint_and_vague_first_path_is_likelier_a_detour():
-    assert direct(STRONGEST, (-0.5, 0.02, -80, 0.03)).clear_odds < 0.2 < 3 < direct(STRONGEST).clear_odds
+    assert direct(STRONGEST, (-0.5, 0.02, -80, 0.03)).los_ratio < 0.2 < 3 < direct(STRONGEST).los_ratio
 
 
 @pytest.mark.parametrize("name", ["line of 4", "line of 8", "4 by 2, both slants", "uneven line of 6"])

@@ -37,7 +37,7 @@ def test_an_output_bag_and_the_cache_hold_exactly_what_was_sent(street, tmp_path
         front_end_events(short, nodes, Impairment(flag), tmp_path / "cache") for flag in (False, False, True)
     )
     np.testing.assert_equal(by_topic(cached), by_topic(fresh))
-    assert (fresh[-1].message.covariance != adverse[-1].message.covariance).any()
+    assert not np.array_equal(fresh[-1].message.paths, adverse[-1].message.paths)
 
 
 def test_every_message_file_has_the_fields_of_its_dataclass():

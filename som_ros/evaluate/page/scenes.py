@@ -186,7 +186,7 @@ def _sweep(case: Case, sweep: Sweep) -> Picture:
     axes.plot(powers_db, ".-", color=_TRUE, label="sweep")
     if case.chosen is not None:
         codebook = Codebook.of(case.bag.site.need_rsu().beam_array)
-        place = codebook.places[codebook.columns(np.array([case.chosen]))]
+        place = codebook.ranks[codebook.columns(np.array([case.chosen]))]
         axes.plot(place, powers_db[place], "o", color=_OURS, ms=9, label="chosen beam")
     axes.set(xlabel="beam, counted from the right", ylabel="power against the best (dB)")
     axes.legend()

@@ -71,7 +71,7 @@ class Vehicle:
     rows: list[int]  # Its hypotheses. The first takes no detections.
     first_time: float
     recent: list[AntennaMeasurement] = field(default_factory=list)
-    heard: float = -np.inf
+    measured_at: float = -np.inf
     searched_at: float = -np.inf
     ranged_at: float = -np.inf  # When a measurement last gave its range.
     reflected_since: float = -np.inf  # Since when its bearings have come by a reflection.
@@ -104,9 +104,9 @@ class Identities:
         if not self._is_reflected(vehicle, measurement, fits[:, INLIER]) and vehicle.recent:
             bonus = _TRACK_BONUS if vehicle.ranged_at > -np.inf else _UNRANGED_TRACK_BONUS
             update_scores(bank.facts, rows, fits[:, LOG_LIKELIHOOD].copy(), bonus)
-        vehicle.heard, vehicle.measurements = max(vehicle.heard, time), vehicle.measurements + 1
+        vehicle.measured_at, vehicle.measurements = max(vehicle.measured_at, time), vehicle.measurements + 1
         vehicle.ranged_at = max(vehicle.ranged_at, time) if measurement.gives_range else vehicle.ranged_at
-        chances = self.chances(vehicle)
+        chances = self.probabilities(vehicle)
         if vehicle.ranged_at == -np.inf:
             measurement.hold_range(bank, rows, chances, observer)
             is_left = vehicle.reflected_since > -np.inf and measurement.is_direct
@@ -146,7 +146,7 @@ class Identities:
     def _take_on_tracks(self, vehicle: Vehicle, measurement: AntennaMeasurement, road: Road) -> float:
         if len(vehicle.rows) == 1:
             return 1.0
-        bank, rows, chances = self._filters.bank, np.array(vehicle.rows[1:]), self.chances(vehicle)
+        bank, rows, chances = self._filters.bank, np.array(vehicle.rows[1:]), self.probabilities(vehicle)
         predict(bank, rows, road, measurement.time)
         fits = measurement.correct(bank, rows, self._observer(measurement.sensor))
         return float(chances[0] + chances[1:] @ fits[:, INLIER])
@@ -167,7 +167,7 @@ class Identities:
         if abs(measurement.time - vehicle.reflected_since) < (
             _ID_SWAP_TIME if measurement.is_direct else _LONGEST_REFLECTION
         ):
-            best = int(self.chances(vehicle).argmax())
+            best = int(self.probabilities(vehicle).argmax())
             unseen = unseen_for(self._filters.facts, vehicle.rows[best], measurement.time)
             if inlier_probabilities[best] < 0.5 and unseen < _COASTING:
                 return True
@@ -197,7 +197,7 @@ class Identities:
     def has_range(self, vehicle: Vehicle, row: int, time: float) -> bool:
         return time - vehicle.ranged_at < _RANGE_LASTS or bool(self._filters.facts["seen"][row] > -np.inf)
 
-    def chances(self, vehicle: Vehicle) -> Array:
+    def probabilities(self, vehicle: Vehicle) -> Array:
         return (
             probabilities_of(self._filters.facts, np.array(vehicle.rows))
             if len(vehicle.rows) > 1
@@ -205,7 +205,7 @@ class Identities:
         )
 
     def best(self, vehicle: Vehicle) -> int:
-        return vehicle.rows[self.chances(vehicle).argmax() if len(vehicle.rows) > 1 else 0]
+        return vehicle.rows[self.probabilities(vehicle).argmax() if len(vehicle.rows) > 1 else 0]
 
     def pin(self, name: str, track: int, time: float) -> None:
         """Give a name to a track that sends nothing."""

@@ -98,7 +98,7 @@ class Installation:
     def _ramp_deviation(self, array: LinearArray) -> float:
         """Errors of the antennas' phases tilt each wave front by chance, which offsets every sine alike."""
         phase = self._unstated.phase if array.phase_accuracy is None else array.phase_accuracy
-        return phase / (2 * np.pi * float(np.linalg.norm(Panel(array).places[:, 0])))
+        return phase / (2 * np.pi * float(np.linalg.norm(Panel(array).positions[:, 0])))
 
     def _columns(self, *deviations: float) -> Array:
         self._deviations += deviations

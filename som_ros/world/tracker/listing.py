@@ -38,7 +38,7 @@ def _vehicles_and_others(tracker: Tracker) -> tuple[dict[str, int], Array]:
     return named, is_other.nonzero()[0]
 
 
-def moving_strangers(tracker: Tracker) -> list[int]:
+def unidentified_vehicles(tracker: Tracker) -> list[int]:
     """The tracks of driving vehicles that are being seen, and have no name."""
     rows, facts = _vehicles_and_others(tracker)[1], tracker.filters.facts
     is_driving = np.hypot(*tracker.bank.means[rows, VX : VY + 1].T) > _DRIVING

@@ -81,7 +81,7 @@ class Soundings:
         """Whether the bearings would follow the traffic better if they were mirrored or offset."""
         return self._vote.peak is not None
 
-    def clear_odds(self, name: str) -> float | None:
+    def los_odds(self, name: str) -> float | None:
         return math.exp(self._links[name].log_odds) if name in self._links else None
 
     def aliasing(self, name: str, since: float) -> str:
@@ -96,7 +96,7 @@ class Soundings:
 
     def take(self, name: str, time: float, path: DirectPath, los_odds: float) -> None:
         """`los_odds` are the odds of a line of sight by the range sensors."""
-        log_odds = math.log(los_odds * path.clear_odds)
+        log_odds = math.log(los_odds * path.los_ratio)
         link = self._links.setdefault(name, _Link(log_odds, path.deviation))
         link.log_odds += _ODDS_RATE * (log_odds - link.log_odds)
         link.deviation += _DEVIATION_RATE * (min(path.deviation, _FADE * link.deviation) - link.deviation)

@@ -118,7 +118,7 @@ class Tracker:
 
     def forecast(self, name: str, time: float, array: str = BEAM_ARRAY) -> Forecast:
         vehicle, observer = self.identities.vehicles[name], self.installation.observer(array)
-        chances = self.identities.chances(vehicle)
+        chances = self.identities.probabilities(vehicle)
         if vehicle.is_unconfirmed and chances[0] < _LEAST_NULL_PROBABILITY:
             chances = np.append(
                 _LEAST_NULL_PROBABILITY, (1 - _LEAST_NULL_PROBABILITY) * chances[1:] / chances[1:].sum()
@@ -190,7 +190,7 @@ class Tracker:
         self.identities.associate(self.road, self.time, elapsed)
         bank, contributors = self.bank, [SHARED]
         for vehicle in self.identities.vehicles.values():
-            chances = self.identities.chances(vehicle)
+            chances = self.identities.probabilities(vehicle)
             row = vehicle.rows[chances.argmax()]
             is_ready = bank.facts["has_heading"][row] or self.time - vehicle.first_time > _ORIENTING
             if (

@@ -1,4 +1,4 @@
-"""What both image front-ends make of their CameraInfo.
+"""A camera's lens: what both image front-ends make of their CameraInfo.
 
 A `camera_info` is refused, by name, if its distortion cannot be undone, or if its K is scaled for another
 size than its width, height and binning give. Without a region of interest, a principal point that is off the
