@@ -59,13 +59,16 @@ def launch(graph: str, *arguments: str) -> None:
     import json
     import subprocess
 
+    from som_ros.core.waiting import status_line
     from som_ros.graph.arguments import LAUNCH_ARGUMENTS
 
     defaults = {name: each.default for name, each in LAUNCH_ARGUMENTS[graph].items()}
     values = {name: each if isinstance(each, str) else json.dumps(each) for name, each in defaults.items()}
     values |= dict(each.split(":=", 1) for each in arguments)
     node, started = [sys.executable, "-m", "som_ros.nodes"], []
-    for process in json.loads(subprocess.check_output([*node, "plan", graph, json.dumps(values)])):
+    with status_line("som_ros, checking the graph"):
+        planned = json.loads(subprocess.check_output([*node, "plan", graph, json.dumps(values)]))
+    for process in planned:
         options = [f"-r={a}:={b}" for a, b in [("__ns", process["namespace"]), *process["remappings"]]]
         options += [f"-p={name}:={json.dumps(value)}" for name, value in process["parameters"].items()]
         words = [word for option in options for word in option.split("=", 1)]

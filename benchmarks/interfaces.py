@@ -146,9 +146,10 @@ def row(name: str, runs: list[Results]) -> list[str]:
         return " / ".join(format(run[key], form) for run in runs)
 
     small, large = runs[0], runs[-1]
+    is_library = name.startswith("python-")  # Then the loop, and its progress, are the caller's.
     speeds = [f"{run['recorded_s'] / run['wall_s']:.2f}" for run in runs if "recorded_s" in run]
     faults = {
-        "silent": max(run["silence_s"] for run in runs) > LONGEST_SILENCE,
+        "silent": not is_library and max(run["silence_s"] for run in runs) > LONGEST_SILENCE,
         "grows too fast": any(large[key] > SCALES[-1] * small[key] for key in ("cpu_s", "peak_mb")),
     }
     costs = pair("cpu_s", ".1f"), pair("wall_s", ".1f"), pair("peak_mb", ".0f"), pair("silence_s", ".1f")

@@ -6,7 +6,6 @@ import io
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import nullcontext
 
 import typer
 
@@ -28,8 +27,8 @@ from som_ros.cli import (
     train,
 )
 from som_ros.cli.compile import compile_kernels
-from som_ros.cli.waiting import status_line
 from som_ros.core.errors import SomError
+from som_ros.core.waiting import status_line
 
 _PROVIDERS = {
     **dict.fromkeys(("torch", "torchvision", "ultralytics", "onnx", "safetensors"), "the `train` extra"),
@@ -73,9 +72,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     given = list(sys.argv[1:] if arguments is None else arguments)
     try:
-        # A node runs until it is stopped, so its silence is no wait.
-        with nullcontext() if given[:1] == ["run"] else status_line(" ".join(["som", *given[:1]])):
-            return int(app(given or ["--help"], prog_name="som", standalone_mode=False) or 0)
+        with status_line(" ".join(["som", *given[:1]])) as end_of_waiting:
+            return int(
+                app(given or ["--help"], prog_name="som", standalone_mode=False, obj=end_of_waiting) or 0
+            )
     except typer.Abort:
         return 130
     except typer.TyperException as error:

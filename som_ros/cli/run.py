@@ -1,9 +1,10 @@
 """`som run`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Option, Typer
+from typer import Context, Option, Typer
 
 from som_ros.cli.options import Model, Namespace, Params, Pole, Reach, Scheme
 from som_ros.graph.arguments import (
@@ -26,6 +27,7 @@ SiteFile = Annotated[Path, Option("--site", metavar="FILE", help="The site file.
 
 @app.command()
 def rsu(
+    context: Context,
     site: SiteFile,
     pole: Pole = "",
     namespace: Namespace = "",
@@ -58,11 +60,12 @@ def rsu(
         chosen = graphs.choose_scheme(parameters, scheme, model, ["beam_predictor"])
         return graphs.rsu_graph(load_site(site), chosen, chosen_topics(topic or []), pole)
 
-    _run(graphs.configured(build, params, namespace), site, namespace, network, reliable, state)
+    _run(context, graphs.configured(build, params, namespace), site, namespace, network, reliable, state)
 
 
 @app.command()
 def vehicle(
+    context: Context,
     site: SiteFile,
     vehicle: Annotated[str, Option(help="This vehicle's name in the site file.", show_default=False)] = "",
     namespace: Namespace = "",
@@ -82,15 +85,26 @@ def vehicle(
         check_topic_names(inputs := chosen_topics(topic or []), VEHICLE_INPUTS)
         return graphs.vehicle_graph(load_site(site), chosen, inputs, vehicle)
 
-    _run(graphs.configured(build, params, namespace), site, namespace, network, reliable)
+    _run(context, graphs.configured(build, params, namespace), site, namespace, network, reliable)
 
 
 def _run(
-    nodes: list["NodeSpec"], site: Path, namespace: str, network: Network, reliable: bool, state: str = ""
+    context: Context,
+    nodes: list["NodeSpec"],
+    site: Path,
+    namespace: str,
+    network: Network,
+    reliable: bool,
+    state: str = "",
 ) -> None:
     from som_ros.nodes.network import check_network
 
     check_network(network)  # Before rclpy loads the middleware.
     from som_ros.nodes.live import run_graph
 
-    run_graph(nodes, site, namespace, network, reliable=reliable, state=state)
+    def announce() -> None:
+        if sys.stderr.isatty():
+            context.obj()  # It ends the status line.
+            print(f"Running {', '.join(node.name for node in nodes)}. Ctrl-C stops them.", file=sys.stderr)
+
+    run_graph(nodes, site, namespace, network, reliable=reliable, state=state, on_ready=announce)

@@ -23,6 +23,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 from som_ros.core.errors import SomError
 from som_ros.core.kernel_files import COMPILING
+from som_ros.core.waiting import status_line
 from som_ros.graph.arguments import LAUNCH_ARGUMENTS, RESPAWN_DELAY
 
 _PACKAGE = "som_ros"
@@ -53,7 +54,7 @@ def _text(default: Any) -> str | None:
 def _plan(graph: str, values: Mapping[str, str]) -> Any:
     planner = Path(get_package_prefix(_PACKAGE), "lib", _PACKAGE, "plan")
     command, said = [str(planner), graph, json.dumps(values)], ""
-    with tempfile.TemporaryFile() as out:
+    with tempfile.TemporaryFile() as out, status_line("som_ros, checking the graph"):
         with subprocess.Popen(command, stdout=out, stderr=subprocess.PIPE, errors="replace") as process:
             for line in process.stderr or ():
                 if line.startswith(COMPILING):  # It explains the wait, so it cannot wait.

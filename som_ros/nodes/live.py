@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,7 @@ def run_graph(
     *,
     reliable: bool,
     state: str = "",
+    on_ready: Callable[[], None] = lambda: None,
 ) -> None:
     shared = {"site": str(site_file), "state": state, **Switches(reliable=reliable).turned_on()}
     arguments = [_node_arguments(node, namespace, {**node.switches, **shared}) for node in nodes]
@@ -37,6 +38,7 @@ def run_graph(
             node.take_directly(running)
         # These work mostly outside Python's lock, so each gains from a thread. The others would only queue.
         apart = [node for node in running if node.get_name() in _THREADED]
+        on_ready()
         with tidy_segments():
             spin([[node for node in running if node not in apart], *([node] for node in apart)], check)
 

@@ -1,6 +1,7 @@
 """A line that shows a command to be alive when it has printed nothing for a while. Only on a terminal.
 
 Loops have their own bars. This covers what lies between them: imports, loading kernels, building a scene.
+The launch files use it, so it needs only the standard library.
 """
 
 from __future__ import annotations
@@ -60,18 +61,23 @@ class _Watched:
 
 
 @contextmanager
-def status_line(title: str) -> Iterator[None]:
+def status_line(title: str) -> Iterator[Callable[[], None]]:
+    """Yields a function that ends it early, for a command that goes on to serve until it is stopped."""
     if not sys.stderr.isatty():
-        yield
+        yield lambda: None
         return
     line, done = _StatusLine(sys.stderr, title), threading.Event()
     out, err = (cast(TextIO, _Watched(s, line.write)) if s.isatty() else s for s in (sys.stdout, sys.stderr))
     thread = threading.Thread(target=line.show_until, args=[done], daemon=True)
+
+    def end() -> None:
+        done.set()
+        thread.join()
+        line.erase()
+
     with redirect_stdout(out), redirect_stderr(err):
         thread.start()
         try:
-            yield
+            yield end
         finally:
-            done.set()
-            thread.join()
-            line.erase()
+            end()

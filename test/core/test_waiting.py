@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from som_ros.cli import waiting
+from som_ros.core import waiting
 
 
 class Terminal(io.StringIO):
@@ -47,6 +47,15 @@ def test_it_appears_in_a_silence_and_leaves_no_trace(monkeypatch):
         print(" goes on")
         wait_for_the_line(terminal)
     assert terminal.lines() == ["a", "a bar goes on", ""]
+
+
+def test_it_can_end_before_the_command_does(monkeypatch):
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    with waiting.status_line("som eval") as end:
+        wait_for_the_line(terminal)
+        end()
+        time.sleep(0.1)
+        assert terminal.lines() == [""]
 
 
 def test_a_log_gets_none(capsys):
