@@ -6,7 +6,9 @@ Each run is simulated once, which needs the extra `sim`, and kept in the user's 
 from __future__ import annotations
 
 import os
+import zlib
 from collections.abc import Iterator
+from dataclasses import fields
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -15,7 +17,7 @@ from typing import NamedTuple
 from som_ros.bench.frames import START_NS, Slot
 from som_ros.bench.timing import Figures
 from som_ros.core import topics
-from som_ros.core.messages import Event
+from som_ros.core.messages import Event, LidarFeatures
 from som_ros.core.sensors import Cloud
 from som_ros.core.site import Site
 from som_ros.graph.graphs import replay_graph
@@ -32,7 +34,9 @@ class Drive(NamedTuple):
     @property
     def path(self) -> Path:
         cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-        return cache / "som_ros" / "bench" / f"crossroad-{self.peers}-{self.slots}"
+        # A recording is of no use once the peers' message has other fields.
+        layout = zlib.crc32(" ".join(field.name for field in fields(LidarFeatures)).encode())
+        return cache / "som_ros" / "bench" / f"crossroad-{self.peers}-{self.slots}-{layout:08x}"
 
 
 def simulate_peers(drive: Drive) -> Figures:
