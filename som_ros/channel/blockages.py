@@ -21,10 +21,13 @@ from som_ros.propagation.blockage import CLEAR, DRAWS, STATIC, STEP, STEPS, Bloc
 from som_ros.propagation.tracer import Tracer
 from som_ros.world.geometry import NO_TERRAIN
 from som_ros.world.scene import Scene
-from som_ros.world.solids import ID, LENGTH, SOLID_COLUMNS, WIDTH, holds, local
+from som_ros.world.solids import HEIGHT, ID, LENGTH, SOLID_COLUMNS, WIDTH, height_in, holds, local
 
 _TRACED_DRAWS = 4  # that are tried against faces. The others share their results, as walls are wide.
 _SHARED = np.arange(DRAWS * STEPS) % (_TRACED_DRAWS * STEPS)
+# The odds that a clear link will be cut, over those among the draws. A box is larger than its vehicle, and a
+# draw counts as cut if it grazes one at any step. On validation sites 1/2 lowered the Brier score at each.
+_COMING_CUT_ODDS = 0.5
 _PAST_RIM = 0.01  # m, so that a way into the side of a hull meets it
 
 
@@ -49,11 +52,13 @@ class Blockages:
 
         def is_cut(starts: Array, stops: Array) -> Array:
             starts, stops = starts[: _TRACED_DRAWS * STEPS], stops[: _TRACED_DRAWS * STEPS]
-            stubs = _over_own_hulls(starts, stops, ends, antennas, snapshot.hulls, own, snapshot.horizon)
-            by_own = snapshot.tracer.is_cut(*stubs).reshape(2, -1)
-            return np.asarray(fixed.is_cut(starts, stops, FOLIAGE_TOLERANCE) | by_own[0] | by_own[1]).take(
-                _SHARED
+            are_cut = fixed.is_cut(starts, stops, FOLIAGE_TOLERANCE)
+            *stubs, segments = _over_own_hulls(
+                starts, stops, ends, antennas, snapshot.hulls, own, snapshot.horizon
             )
+            if len(segments):
+                are_cut[segments[snapshot.tracer.is_cut(*stubs)]] = True
+            return are_cut.take(_SHARED)
 
         hulls, movers = _others(snapshot, names)
         cuts = draw_cuts(ends, hulls, movers, is_cut)
@@ -105,33 +110,37 @@ def _hold_no_antenna(hulls: Array, ends: Array) -> Array:
 @kernel
 def _over_own_hulls(
     starts: Array, stops: Array, ends: Array, antennas: Array, hulls: Array, own: Array, horizon: float
-) -> tuple[Array, Array]:
-    """For each end and segment, the way in its direction from the antenna to the rim of the end's own hull.
+) -> tuple[Array, Array, Array]:
+    """The starts, stops and segments of the ways that an end's own hull may cut, from its antenna to its rim.
 
     A hull goes wherever its antenna does, so only the direction decides whether it is in the way.
     `antennas` and `hulls` are those of the target, and each direction is turned to match.
     """
-    stubs = np.empty((2, 2 * len(starts), 3))
+    stubs, segments, count = np.empty((2, 2 * len(starts), 3)), np.empty(2 * len(starts), np.int64), 0
     for end in range(2):
-        x, y, z = antennas[end]
+        if own[end] < 0:
+            continue
+        (x, y, z), hull, sign = antennas[end], hulls[own[end]], 1 - 2 * end
+        place, is_over_roof = local(hull, x, y), height_in(hull, x, y, z) > hull[HEIGHT]
         for segment in range(len(starts)):
-            sign, share = 1 - 2 * end, 0.0
             east, north = stops[segment, 0] - starts[segment, 0], stops[segment, 1] - starts[segment, 1]
             turn = ends[end]["yaw_rate"] * (horizon - segment % STEPS * STEP)
             cos, sin = sign * math.cos(turn), sign * math.sin(turn)
             dx, dy = east * cos - north * sin, east * sin + north * cos
             dz = sign * (stops[segment, 2] - starts[segment, 2])
-            if own[end] >= 0:
-                hull, share = hulls[own[end]], 0.5
-                place, further = local(hull, x, y), local(hull, x + dx, y + dy)
-                for axis, size in enumerate((hull[LENGTH], hull[WIDTH])):
-                    run = further[axis] - place[axis]
-                    left = size / 2 + _PAST_RIM - place[axis] * math.copysign(1.0, run)
-                    share = min(share, max(left, 0.0) / max(abs(run), 1e-9))
-            start, stop = stubs[0, end * len(starts) + segment], stubs[1, end * len(starts) + segment]
+            further, share = local(hull, x + dx, y + dy), 0.5
+            for axis, size in enumerate((hull[LENGTH], hull[WIDTH])):
+                run = further[axis] - place[axis]
+                left = size / 2 + _PAST_RIM - place[axis] * math.copysign(1.0, run)
+                share = min(share, max(left, 0.0) / max(abs(run), 1e-9))
+            start, stop = stubs[0, count], stubs[1, count]
             start[0], start[1], start[2] = x, y, z
             stop[0], stop[1], stop[2] = x + share * dx, y + share * dy, z + share * dz
-    return stubs[0], stubs[1]
+            segments[count] = segment
+            count += not (
+                is_over_roof and height_in(hull, stop[0], stop[1], stop[2]) > hull[HEIGHT] + _PAST_RIM
+            )
+    return stubs[0, :count], stubs[1, :count], segments[:count]
 
 
 @kernel
@@ -148,8 +157,12 @@ def _reconcile(blockers: Array, durations: Array, target: int, in_sight: float) 
         for step in range(STEPS):
             blockers[-1, step] = STATIC if clear else CLEAR
         durations[-1], clear = (np.inf, DRAWS - 1) if clear else (np.nan, 1)
-    weights = np.empty(DRAWS)
+    weights, total = np.ones(DRAWS), 0.0
+    for draw in range(DRAWS):
+        for step in range(STEPS):
+            weights[draw] = weights[draw] if blockers[draw, step] == CLEAR else _COMING_CUT_ODDS
+        total += weights[draw] * (blockers[draw, target] == CLEAR)
     for draw in range(DRAWS):
         is_clear = blockers[draw, target] == CLEAR
-        weights[draw] = in_sight / clear if is_clear else (1 - in_sight) / (DRAWS - clear)
+        weights[draw] = in_sight * weights[draw] / total if is_clear else (1 - in_sight) / (DRAWS - clear)
     return weights
