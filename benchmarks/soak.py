@@ -31,7 +31,7 @@ from som_ros.bench.timing import memory_mb
 from som_ros.core import topics
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, BeamReport, Csi, Status, VehiclePosition
-from som_ros.evaluate.beam_scores import summarise_beams
+from som_ros.evaluate.beam_scores import mean_of, summarise_beams
 from som_ros.evaluate.pole_truth import PoleTruth
 from som_ros.evaluate.traced_scores import summarise_traced
 from som_ros.graph.arguments import RESPAWN_DELAY
@@ -53,6 +53,7 @@ _ENVIRONMENT = dict(os.environ)  # Without the DDS profile that the rig will set
 _STARTING, _PAUSE = 14.0, 0.5  # s that the graph is given to start, and to answer a lap's last frame
 _KILLED_AT, _DROPOUT = 2.0, 3.0  # s into a lap, and s of silence
 _KILL_LAPS, _REWIND_LAPS = 3, 10
+_BEAM_WIDTH, _DEVIATIONS = 0.055, 4.0  # A wrong direction is off by both: in sines, and its own.
 _PATH_KEYS = "traced_samples", "traced_coverage", "traced_rate_share", "confident_wrong"
 _ANGLE_KEYS = "angle_error_mean_rad", "interval_95"
 
@@ -171,7 +172,11 @@ def _renamed(record: Record, lap: Lap) -> Record:
 def _scores(laps: Sequence[tuple[Array, Array]]) -> dict[str, Any]:
     paths, angles = map(np.concatenate, zip(*laps, strict=True))
     scores = summarise_traced(paths) | summarise_beams(angles)
-    return {"laps": len(laps)} | {key: scores[key] for key in (*_PATH_KEYS, *_ANGLE_KEYS)}
+    valid = angles[np.isfinite(angles["angle"])]
+    is_wrong = np.abs(np.sin(valid["angle"]) - np.sin(valid["truth"])) > _BEAM_WIDTH
+    is_wrong &= np.abs(valid["angle"] - valid["truth"]) > _DEVIATIONS * valid["angle_std"]
+    chosen = {key: scores[key] for key in (*_PATH_KEYS, *_ANGLE_KEYS)}
+    return {"laps": len(laps), **chosen, "wrong_direction": mean_of(is_wrong)}
 
 
 def main() -> None:
