@@ -159,5 +159,8 @@ class ChannelScheme(ABC):
         """What `propagate` found, with better scatterers. It may run on a thread, so it keeps no state."""
         return found
 
+    def move_to(self, device: str) -> None:  # noqa: B027
+        """Run its networks on `cuda`. Called once, after the constructor, if the node's `device` says so."""
+
     def forget(self, vehicle_id: str) -> None:  # noqa: B027
         """Drop what is kept about a vehicle that has gone."""

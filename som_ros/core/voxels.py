@@ -16,6 +16,8 @@ _AIM, _FULL = 0.97, 0.93  # of the most cells allowed: what a guess at the size 
 _SAFE = 0.99  # of them, by an estimate that may be off
 _RETREATS = 2  # from too large a size, after which any will do that leaves few enough
 _FINEST_SAMPLE = 0.05  # m; samples closer than this differ by little more than a LiDAR's noise
+_FIRST_POWER = 1.4  # The count falls as this power of the size: between a line's and a surface's.
+_LEAST_POWER, _MOST_POWER = 0.7, 3.0  # that are believed of an estimate. A volume has the latter.
 
 
 @kernel
@@ -128,12 +130,12 @@ class VoxelGrid:
     def _grow(self, most: int) -> None:
         finest, count = self.size, _about_how_many(self._keys)
         enough = _SAFE * most + 0.5
-        power, retreats = 1.4, 0  # The count falls as this power of the size.
+        power, retreats = _FIRST_POWER, 0
         while count > enough or (count < _FULL * most and self.size > finest and retreats < _RETREATS):
             growth = min(max((count / (_AIM * most)) ** (1 / power), finest / self.size), 4.0)
             self._resize(max(self.size * growth, finest))
             before, count, retreats = count, _about_how_many(self._keys), retreats + (growth < 1)
-            power = min(max(math.log(before / count) / math.log(growth), 0.7), 3.0)
+            power = min(max(math.log(before / count) / math.log(growth), _LEAST_POWER), _MOST_POWER)
 
     def centroids(self) -> Array:
         """(m, d): of the points in each cell, in the cells' order by x, then y, then z."""

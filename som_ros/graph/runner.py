@@ -5,39 +5,23 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS
 from som_ros.core.messages import Stamped
-from som_ros.core.reasons import Reason, ReasonCode
-from som_ros.core.sensors import CameraInfo, Transforms, Unreadable
+from som_ros.core.sensors import CameraInfo, Transforms
 from som_ros.core.site import Site
 from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.graph.placement import Placement
 from som_ros.graph.stage import Outputs, Stage
+from som_ros.graph.stamp_watch import StampWatch
 
-_REWIND_NS = NANOSECONDS
-_REWIND_MESSAGES = 5
-_LEAP_NS = NANOSECONDS // 4
 _CLOCK_STEP_NS = NANOSECONDS // 20  # A time service's correction is smaller.
-_MAX_STREAMS = 1024
 _MOST_PLACEMENTS = 4  # A stage passes through a few as TF places its sensors, one after another.
 
 Memory = dict[str, dict[str, Any]]  # What a stage has learned, by the digest of each site that it has had.
-
-
-@dataclass
-class _Stream:
-    newest_ns: int
-    leads_ns: tuple[int, ...]  # The last few stamps, each less its time of arrival.
-    step_ns: int = 0  # Zero until a second stamp has borne the first out.
-    arrival_ns: int = 0
-    late: int = 0
-    repeats: int = -1
-    has_leapt: bool = False
 
 
 class Runner:
@@ -57,9 +41,8 @@ class Runner:
         self._digest = ""  # Of the site that the stage was built for.
         self.refusal = ""  # Why the stage would not resume, until whoever saves its memory has seen that.
         self._now_ns = 0
-        self._streams: dict[tuple[str, str], _Stream] = {}
+        self._stamps = StampWatch(self.restart)
         self.latched: dict[str, Stamped] = {}
-        self._usual_lead_ns: int | None = None  # Of the vehicle that was heard last.
         self._stage: Stage | None = None
         self.site, self.waiting = self._placement.site, self._placement.waiting  # With every mount placed.
         self._offered = self.site  # The last that the placement gave, which the stage may have refused.
@@ -80,7 +63,7 @@ class Runner:
             self.latched[port] = self._placement.static
         self._follow_mounts()
         if not isinstance(message, CameraInfo | Transforms) and not self.is_aside(port):
-            message = self._timed(port, message)
+            message = self._stamps.checked(port, message, self._now_ns)
         return self._pass(port, message)
 
     def is_aside(self, port: str) -> bool:
@@ -90,8 +73,8 @@ class Runner:
         """Forget all but the latched messages, and what has been learned of the installation."""
         with suppress(Exception):  # It may have just failed. What it had learned before then remains.
             self.memory()
-        self._stage, self._streams = self._build(self.site) if self.site else None, {}
-        self._usual_lead_ns, self._digest = None, _pole_digest(self.site)
+        self._stage = self._build(self.site) if self.site else None
+        self._stamps, self._digest = StampWatch(self.restart), _pole_digest(self.site)
         for port, message in self.latched.items():
             self._pass(port, message)
         self._resume()
@@ -134,47 +117,6 @@ class Runner:
                 self.restart()
             except SomError as error:
                 self._stage, self.site, self.waiting = None, None, str(error)
-
-    def _timed(self, port: str, message: Stamped) -> Stamped:
-        """One stray stamp is no jump. Each vehicle is held to its own stamps, not to the others'."""
-        name, stamp_ns = getattr(message, "vehicle_id", ""), message.stamp_ns
-        fresh = _Stream(stamp_ns, (stamp_ns - self._now_ns,))
-        stream = self._streams[port, name] = self._streams.pop((port, name), fresh)
-        if stream is fresh and name and self._usual_lead_ns is not None:
-            ahead_ns = fresh.leads_ns[0] - self._usual_lead_ns
-            if ahead_ns > _REWIND_NS:  # A newcomer has no past, so its first stamp is held to the others'.
-                return self._leapt(message, ahead_ns)
-        if len(self._streams) > _MAX_STREAMS:
-            del self._streams[next(iter(self._streams))]
-        step_ns, ahead_ns = stamp_ns - stream.newest_ns, fresh.leads_ns[0] - max(stream.leads_ns)
-        stream.late = stream.late + 1 if step_ns < -_REWIND_NS else 0
-        stream.repeats = stream.repeats + 1 if step_ns == 0 else 0
-        is_leap = ahead_ns > (_LEAP_NS if stream.step_ns else _REWIND_NS) and step_ns > 2.5 * stream.step_ns
-        stream.has_leapt = is_leap and not stream.has_leapt  # A second in a row is a new clock.
-        if stream.has_leapt:
-            return self._leapt(message, ahead_ns)
-        if stream.repeats >= 2:
-            return Unreadable.of(message, Reason(ReasonCode.CLOCK, "its stamps do not advance"))
-        stream.arrival_ns, is_sure = self._now_ns, stream.late >= _REWIND_MESSAGES
-        if stream.late and name and (not stream.step_ns or (is_sure and self._is_alone(port))):
-            self._streams[port, name] = fresh
-        elif stream.late >= (_REWIND_MESSAGES if stream.step_ns else 1):
-            self.restart()
-        elif step_ns > 0:
-            stream.newest_ns, stream.step_ns = stamp_ns, step_ns
-            stream.leads_ns = (*stream.leads_ns[-7:], *fresh.leads_ns)
-            self._usual_lead_ns = max(stream.leads_ns) if name else self._usual_lead_ns
-        return message
-
-    def _is_alone(self, port: str) -> bool:
-        """Whether only one vehicle's own clock has gone back, as other streams go on."""
-        others = (each for each in self._streams.values() if self._now_ns - each.arrival_ns < _LEAP_NS)
-        is_broadcast = port in (topics.POSITION, topics.LIDAR_FEATURES)
-        return is_broadcast and any(each.step_ns and not each.late for each in others)
-
-    def _leapt(self, message: Stamped, ahead_ns: int) -> Unreadable:
-        reason = Reason(ReasonCode.CLOCK, f"its stamp is {ahead_ns / NANOSECONDS:.1f} s ahead")
-        return Unreadable.of(message, reason, message.stamp_ns - ahead_ns)
 
 
 def _pole_digest(site: Site | None) -> str:

@@ -104,7 +104,7 @@ def build_scheme(make: Callable[..., S], site: Site, settings: SchemeSettings) -
         scheme = make(site, model, validate(own, {} if values is None else values, file or "scheme_settings"))
     else:
         raise SomError("a scheme's settings_type must be a subclass of som_ros.core.settings.Settings")
-    if settings.device != "cpu" and hasattr(scheme, "move_to"):
+    if settings.device != "cpu":
         scheme.move_to(settings.device)
     return scheme
 

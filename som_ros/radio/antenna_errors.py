@@ -53,6 +53,7 @@ _KNOWN = 0.1  # rad. Phases that are known so well can tell a jump from a fixed 
 _UNEQUAL, _CLEARLY = 0.03, 3.0  # Np RMS and deviations, from which an exact array's gains are corrected
 _NEARLY, _RAMPS = 0.45, 15  # rad RMS within which phases are still nearly as stated, and ramps tried if not
 _ANY_PHASE = np.pi / 3**0.5  # rad, the deviation of a phase that could be anything
+_OVER_GAINS = 1.5  # times the change of the gains, which a change of the phases must pass
 
 
 class Estimate(NamedTuple):
@@ -176,7 +177,7 @@ class AntennaErrors:
             return False
         change = self._waves.ripples(np.exp(1j * (found.errors - errors).imag)[None])
         # An echo that they all share would ripple the magnitudes as much as the phases.
-        least = max(_CHANGE, 1.5 * _rms((found.errors - errors).real) * self._is_confirmed)
+        least = max(_CHANGE, _OVER_GAINS * _rms((found.errors - errors).real) * self._is_confirmed)
         if change.misfits[0] < least**2 or self._is_jump(found.errors - errors):
             return False
         expected = 0.0 if self._is_confirmed else 2 * self._prior.phase_variances.mean()

@@ -17,6 +17,7 @@ _FINEST = (
 _STEPS_PER_SUBCARRIER, _MOST_VALUES = 64, 1 << 19  # Bounds on the grid; the second is steps times antennas.
 _SAME_FREQUENCY = 1e-6  # Hz
 _QUICK_SIZE = 128  # Up to so many delays, a product of matrices is quicker than a call to the FFT.
+_ON_THE_GRID = 0.05  # of a bin, by which a subcarrier may miss its own
 
 
 class DelayGrid:
@@ -36,7 +37,7 @@ class DelayGrid:
         for parts in range(1, _FINEST + 1):
             span = round(self.band / max(narrowest / parts, self.band / most))
             bins = offsets / self.band * span
-            if np.abs(bins - bins.round()).max() < 0.05:
+            if np.abs(bins - bins.round()).max() < _ON_THE_GRID:
                 break
         self.cycle = span / self.band  # s after which delays repeat
         self._bins, self._starts = np.unique(bins.round().astype(int), return_index=True)

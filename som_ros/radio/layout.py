@@ -23,6 +23,8 @@ _EXACT = 1e-3  # Of the power. Fits that leave less are as good as each other.
 _LEAST_SUBCARRIERS = 8  # With fewer, a few plane waves fit any layout.
 _STRONGEST_TAPS = 16
 _TINY = 1e-100
+_MOSTLY_DROPPED = 1.8  # times the rows that one layout keeps, which the other must have to be preferred
+_FEWEST_KEPT = 0.8  # of the rows, which the transposed layout must keep to count
 
 
 class LayoutWatch:
@@ -49,7 +51,9 @@ def _evidence(response: Array, subcarriers: Array, used: Array) -> float:
     antennas, transposed = response.shape[1], response.reshape(response.shape[::-1]).T
     rows = occupied(transposed, delay_grid(subcarriers, antennas))
 
-    if len(rows) == len(response) > 1.8 * len(used):  # Those breaks may be where two antennas' values meet.
+    if (
+        len(rows) == len(response) > _MOSTLY_DROPPED * len(used)
+    ):  # Those breaks may be where two antennas' values meet.
         used = rows
     ours, other = (response[used], subcarriers[used]), (transposed[rows], subcarriers[rows])
     (sharpness, utmost, front), (other_sharpness, _, _) = _sharpest(*ours), _sharpest(*other)
@@ -59,7 +63,7 @@ def _evidence(response: Array, subcarriers: Array, used: Array) -> float:
         sharpness, utmost = map(max, (sharpness, utmost), _sharpest(clipped, subcarriers)[:2])
     if other_sharpness <= sharpness:
         return 2 * log(other_sharpness / sharpness)
-    if len(rows) < 0.8 * len(used) or row_powers(other[0]).mean() > 2 * row_powers(ours[0]).mean():
+    if len(rows) < _FEWEST_KEPT * len(used) or row_powers(other[0]).mean() > 2 * row_powers(ours[0]).mean():
         return 0.0  # What fits so well is junk from null subcarriers, or a small part.
     # By chance, right CSI of few antennas is a little sharper transposed. This bounds what simulations show.
     beyond_chance = log(other_sharpness / utmost) - 6 * antennas**-2.5

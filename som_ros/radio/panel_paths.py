@@ -33,6 +33,7 @@ _NEWTON_STEPS = 3
 _SEARCHED_DELAYS = 16
 _STEPS_PER_BEAM = 4  # Of the grid of directions.
 _MAX_SEARCHED = 1 << 23  # directions times antennas, which take 64 MB
+_GRID_MISFIT = 0.05  # of a path's power, for each axis
 
 
 class PanelResolver:
@@ -133,7 +134,7 @@ class PanelResolver:
         if period <= 2:
             apart[..., 0] = (apart[..., 0] + period / 2) % period - period / 2
         # The grid misses a peak by up to this share, so closer fits are as good as each other.
-        misfits = np.maximum(1 - spectra / (energies + 1e-60), 0.05 * self._positions.shape[1])
+        misfits = np.maximum(1 - spectra / (energies + 1e-60), _GRID_MISFIT * self._positions.shape[1])
         freedom = max(self._sizes.max() - 1 - self._positions.shape[1] / 2, 1)
         chances = (misfits.min(axis=1, keepdims=True) / misfits) ** (2 * freedom)
         is_other = (np.abs(apart) > self._widths).any(axis=2)

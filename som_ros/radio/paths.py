@@ -30,6 +30,9 @@ _SAME_DELAY = 0.15  # Resolution cells within which two paths' order in time is 
 _ECHO_SHARE, _ECHO_DELAY = 0.1, 100e-9  # A street's echoes: their power against the direct path's, and s.
 _NO_PLANE_WAVE = 0.9  # The power beside a path at its delay, over its own, from which its sine says nothing.
 _UNKNOWN = (2 / 3) ** 0.5  # The deviation of one sine from another, if both could be anything.
+_EARLY_SHARE = 0.25  # of the delays' cycle, which is taken to lie before the strongest path
+_LEAST_LEVEL = 0.1  # of an antenna's usual amplitude, from which it is equalised
+_LEAST_TOGETHER = 0.02  # The least of `together` for two paths that share a delay.
 
 
 class ResolvedPaths(NamedTuple):
@@ -132,7 +135,7 @@ def _in_order(
         left[path], late = -1.0, (paths[1, path] - first) / band
         table[0, rank] = min(max((paths[0, path] + period / 2) % period - period / 2, -1.0), 1.0)
         # Delays repeat with the subcarrier spacing. Far more paths are very late than very early.
-        table[1, rank] = late - cycle * np.floor(late / cycle + 0.25)
+        table[1, rank] = late - cycle * np.floor(late / cycle + _EARLY_SHARE)
         table[2, rank], table[3, rank] = powers[path], min(sqrt(variances[path]), _UNKNOWN)
     return table
 
@@ -158,7 +161,7 @@ def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: Fit) -> tuple[F
     levels = np.sqrt(row_powers(samples.T) * samples.shape[1])
     imbalance = float(levels.var(ddof=1)) if np.ptp(levels) > _UNEQUAL_GAINS else 0.0
     if imbalance:
-        samples = samples / np.maximum(levels, 0.1)  # A dead antenna's noise stays small.
+        samples = samples / np.maximum(levels, _LEAST_LEVEL)  # A dead antenna's noise stays small.
         fit = _pursue(samples, sampling)
     while (is_outdone := outdone(fit.paths[1], np.abs(fit.gains[0]))).any():
         fit = sampling.refine(samples, sampling.refine(samples, fit.paths[:, ~is_outdone]).paths)
@@ -167,7 +170,9 @@ def _one_at_each_delay(samples: Array, sampling: _Sampling, fit: Fit) -> tuple[F
 
 def outdone(delays: Array, strengths: Array) -> Array:
     """Which paths have a stronger one at their delay."""
-    return np.asarray(((together(plain(delays)) > 0.02) & (strengths > strengths[:, None])).any(axis=1))
+    return np.asarray(
+        ((together(plain(delays)) > _LEAST_TOGETHER) & (strengths > strengths[:, None])).any(axis=1)
+    )
 
 
 @kernel

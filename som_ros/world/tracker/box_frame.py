@@ -49,6 +49,11 @@ _CLUTTER = 0.05  # outliers for each box's size
 _RANGED = 0.3  # s for which a range sensor's measurement makes a box's of little account
 _BESIDE_RANGES = 10.0  # The factor on its variance then.
 _SURE = 0.5  # The least score that starts a track.
+# An edge that lies inside the expected box may be hidden. Up to this many gates, its cost is capped:
+_MOST_HIDDEN = 100
+_CUT_COST, _HIDDEN_COST = 1.5, 0.4 * _GATE  # squared deviations, with and without a box that cuts it
+_USUAL_EDGE_DEVIATION = 0.1  # of a box's size. A track that is less certain pays for its wider gate.
+_FIRST_RANGE_DEVIATION = 0.2  # of the range of a track that one box starts
 
 
 class BoxFrame(Detections):
@@ -118,16 +123,16 @@ def _costs(
         for index in range(len(boxes)):
             cost = 0.0
             for edge in range(4):
-                miss, size = (
+                residual, size = (
                     boxes[index, edge] - edges[edge],
                     boxes[index, edge % 2 + 2] - boxes[index, edge % 2],
                 )
                 variance = variances[edge] + 2 * edge_variance(boxes[index], edge, pixel, is_turned)
-                squared = miss * miss / variance
+                squared = residual * residual / variance
                 # Things that are no box may hide a part too.
-                if 1 < squared < 100 * _GATE and (miss > 0) == (edge < 2) and cost < _GATE:
-                    squared = min(squared, 1.5 if is_cut(boxes, borders, index, edge) else 0.4 * _GATE)
-                cost += squared + 0.5 * math.log1p(variances[edge] / (0.1 * size) ** 2)
+                if 1 < squared < _MOST_HIDDEN * _GATE and (residual > 0) == (edge < 2) and cost < _GATE:
+                    squared = min(squared, _CUT_COST if is_cut(boxes, borders, index, edge) else _HIDDEN_COST)
+                cost += squared + 0.5 * math.log1p(variances[edge] / (_USUAL_EDGE_DEVIATION * size) ** 2)
             shared = min(boxes[index, RIGHT], edges[RIGHT]) - max(boxes[index, LEFT], edges[LEFT])
             costs[index, column] = min(cost / _GATE, 1.0) if shared > -2 * math.sqrt(variances[LEFT]) else 1.0
     return costs
@@ -174,8 +179,8 @@ def _initiate(
         length, width, length_deviation, width_deviation, lowest, highest = TYPICAL[kind]
         turn = math.asin(min(max((seen_width - width) / (length - width), 0.0), 1.0))
         reach = depth * level + (length * math.cos(turn) + width * math.sin(turn)) / 2
-        restart(bank, row, X, origin[0] + reach * math.cos(bearing), 0.2 * reach)
-        restart(bank, row, Y, origin[1] + reach * math.sin(bearing), 0.2 * reach)
+        restart(bank, row, X, origin[0] + reach * math.cos(bearing), _FIRST_RANGE_DEVIATION * reach)
+        restart(bank, row, Y, origin[1] + reach * math.sin(bearing), _FIRST_RANGE_DEVIATION * reach)
         restart(bank, row, YAW, bearing + np.pi / 2 * (turn > 0.5), 1.0)
         restart(bank, row, Z, 0.0, deviation)
         restart(bank, row, LENGTH, length, length_deviation)
@@ -210,10 +215,10 @@ def _correct(
             edges, touching = project(state, observer)
             if is_cut(boxes, borders, index, edge) or np.isnan(edges[edge]):
                 continue
-            miss, gradient = box[edge] - edges[edge], edge_gradient(state, observer, touching[edge], edge)
+            residual, gradient = box[edge] - edges[edge], edge_gradient(state, observer, touching[edge], edge)
             variance = edge_variance(box, edge, pixel, is_turned)
             if is_turned and has_sides and edge % 2 == 0:  # Its middle is right for any heading.
-                miss = (box[LEFT] + box[RIGHT] - edges[LEFT] - edges[RIGHT]) / 2
+                residual = (box[LEFT] + box[RIGHT] - edges[LEFT] - edges[RIGHT]) / 2
                 gradient, variance = (
                     edge_gradient(state, observer, np.array([0, 0, WAIST]), edge),
                     2 * edge_variance(box, edge, pixel, False),
@@ -228,7 +233,7 @@ def _correct(
                 observer,
                 state,
                 gradient,
-                Innovation(miss, scale * variance, clutter),
+                Innovation(residual, scale * variance, clutter),
                 adds_evidence,
             )
         mean = bank.means[row]

@@ -19,13 +19,15 @@ _EDGE_NOISE, _EDGE_PIXELS = 0.04, 2.0  # of a box's size and in pixels. Half of 
 _TURNED = 0.15  # of a box's size, by which an unknown heading moves its edges
 _SILL, WAIST, _CAR_ROOF, _ROOF_WIDTH = 0.1, 0.55, 0.25, 0.42  # as shares of a body's size
 NEAREST, FARTHEST = 1.0, 70.0  # m: in front of the lens, and to where a box gives a usable range
+_TALL_ROOF = 0.47  # as _CAR_ROOF, of a van or a bus
+_CUT_SHARE = 0.4  # of an edge's length, which a nearer box must cover to cut it
 
 
 @kernel
 def project(state: Array, observer: Observer) -> tuple[Array, Array]:
     """The (4,) edges of a body's box, and for each the point that it touches, as `body_point` takes it."""
     edges, touching = np.array([np.inf, np.inf, -np.inf, -np.inf]), np.zeros((4, 3))
-    roof = _CAR_ROOF if vehicle_kind(state[HEIGHT], state[LENGTH]) == CAR else 0.47
+    roof = _CAR_ROOF if vehicle_kind(state[HEIGHT], state[LENGTH]) == CAR else _TALL_ROOF
     for corner in range(12):
         ahead, left, up = ((0.5, 0.5, _SILL), (0.5, 0.5, WAIST), (roof, _ROOF_WIDTH, 1.0))[corner // 4]
         ahead, left = ahead * (corner % 2 * 2 - 1), left * (corner // 2 % 2 * 2 - 1)
@@ -71,7 +73,7 @@ def is_cut(boxes: Array, borders: Array, index: int, edge: int) -> bool:
     for other in range(len(boxes) if edge != TOP else 0):
         is_across = boxes[other, edge % 2] - slack < value < boxes[other, edge % 2 + 2] + slack
         shared = min(high, boxes[other, other_axis + 2]) - max(low, boxes[other, other_axis])
-        if boxes[other, BOTTOM] > boxes[index, BOTTOM] and is_across and shared > 0.4 * (high - low):
+        if boxes[other, BOTTOM] > boxes[index, BOTTOM] and is_across and shared > _CUT_SHARE * (high - low):
             return True
     return False
 

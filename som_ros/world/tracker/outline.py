@@ -24,6 +24,8 @@ _ON_SIDE, SHORTEST_SIDE = 0.15, 0.6  # m
 _STRAIGHT = 0.7  # The share of a tall vehicle's outline that is straight. A crown has less.
 HULL_SWELL = 1.5  # deviations of a range, by which the extreme of many lies out
 LOWEST_TOP = 0.7  # m, of anything that is tracked
+_STARTING_MARGIN = 0.3  # m over that, of anything that starts a track
+_CUT_OFF = 0.15  # m under TALLEST_VEHICLE, over which an outline may be the foot of something taller
 
 
 class Shapes(NamedTuple):
@@ -153,13 +155,13 @@ def is_road_user(outline: Outline) -> bool:
     along, across = sizes_of(outline, outline.yaw)
     span, tall = max(along, across), outline.top + outline.ring_spacing / 2
     if (
-        tall < LOWEST_TOP + 0.3
+        tall < LOWEST_TOP + _STARTING_MARGIN
         or min(along, across) > WIDEST
         or span > LONGEST[vehicle_kind(tall, span * outline.is_whole)] + 1
     ):
         return False
     if outline.top > HEADROOM and (
-        outline.straight < _STRAIGHT * span or outline.top > TALLEST_VEHICLE - 0.15
+        outline.straight < _STRAIGHT * span or outline.top > TALLEST_VEHICLE - _CUT_OFF
     ):
         return False
     is_alone = outline.free[RIGHT] and outline.free[LEFT] and outline.top < HEADROOM

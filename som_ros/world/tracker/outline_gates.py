@@ -24,6 +24,8 @@ _OVER_THE_ROOF = 0.6  # m
 
 # The columns of a gate: the box at the frame's time, and the deviations of its front, left side and back.
 _COS, _SIN, FRONT, SIDE, BACK, _LENGTH_DEVIATION, RADIUS = range(HEIGHT + 1, HEIGHT + 8)
+_SWEEP = 0.1  # s of one scan, in which a body moves on
+_ROOM_ALONG, _ROOM_ACROSS = 1.25, 2.5  # of its margins. A normal density is as wide as 2.5 deviations.
 
 
 @kernel
@@ -52,7 +54,7 @@ def open_gate(bank: Bank, row: int, time: float, observer: Observer, gate: Array
     gate[_LENGTH_DEVIATION] = math.sqrt(bank.covariances[row, LENGTH, LENGTH])
     margin = math.sqrt(_GATE) * max(gate[FRONT], gate[SIDE], gate[BACK])
     gate[RADIUS] = (
-        math.hypot(state[LENGTH], state[WIDTH]) / 2 + margin + 0.1 * math.hypot(state[VX], state[VY])
+        math.hypot(state[LENGTH], state[WIDTH]) / 2 + margin + _SWEEP * math.hypot(state[VX], state[VY])
     )
 
 
@@ -87,8 +89,8 @@ def _cost(gate: Array, kind: int, time: float, shapes: Shapes, index: int) -> fl
     overhang = max((front - half_length) / ahead, (-half_length - back) / behind, 0.0) ** 2
     overhang += (max(left - half_width, -half_width - right, 0.0) / aside) ** 2
     # The room that the box leaves the outline to lie in.
-    along = max(gate[LENGTH] - (front - back), 0.0) + 1.25 * (ahead + behind)
-    across = max(gate[WIDTH] - (left - right), 0.0) + 2.5 * aside
+    along = max(gate[LENGTH] - (front - back), 0.0) + _ROOM_ALONG * (ahead + behind)
+    across = max(gate[WIDTH] - (left - right), 0.0) + _ROOM_ACROSS * aside
     # A part may be lower than the whole, but seldom one that is as large as a car.
     rise = shapes.levels[index, 2] - gate[HEIGHT]
     is_unlike = rise > _OVER_THE_ROOF or (

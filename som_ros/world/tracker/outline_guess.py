@@ -36,6 +36,10 @@ from som_ros.world.tracker.update import (
     state_at,
 )
 
+_YAW_BY_FLANK, _YAW_BY_END = 0.1, 0.3  # rad of deviation, from a side that is longer than any width, or not
+_HEIGHT_DEVIATION = 0.3  # m, from one outline
+_SURELY_NARROW = 0.8  # of WIDEST_CYCLIST
+
 
 @kernel
 def guess_shape(bank: Bank, row: int, observer: Observer, outline: Outline) -> None:
@@ -52,7 +56,7 @@ def guess_shape(bank: Bank, row: int, observer: Observer, outline: Outline) -> N
         # A side that is too short for a length is an end, and the length lies behind it.
         is_known = max(along, across) > WIDEST or outline.is_whole
         yaw += np.pi / 2 * (across > along if is_known else abs(math.cos(yaw - ray)) < 0.5**0.5)
-        restart(bank, row, YAW, yaw, 0.1 if outline.straight > WIDEST else 0.3)
+        restart(bank, row, YAW, yaw, _YAW_BY_FLANK if outline.straight > WIDEST else _YAW_BY_END)
     along, across = sizes_of(outline, yaw)
     height = outline.top + outline.ring_spacing / 3
     kind = vehicle_kind(height, along * outline.is_whole)
@@ -61,7 +65,7 @@ def guess_shape(bank: Bank, row: int, observer: Observer, outline: Outline) -> N
     elif (
         (fact["has_heading"] or outline.is_whole)
         and along < LONGEST[CYCLIST]
-        and across + outline.spacing < 0.8 * WIDEST_CYCLIST
+        and across + outline.spacing < _SURELY_NARROW * WIDEST_CYCLIST
     ):
         kind = CYCLIST if outline.free[RIGHT] and outline.free[LEFT] else kind
     length, width, length_deviation, width_deviation, _, _ = TYPICAL[kind]
@@ -74,7 +78,7 @@ def guess_shape(bank: Bank, row: int, observer: Observer, outline: Outline) -> N
     restart(bank, row, Y, observer.origin[1] + u * sin + v * cos + step * state[VY], length / 2)
     restart(bank, row, LENGTH, length, length_deviation)
     restart(bank, row, WIDTH, width, width_deviation)
-    restart(bank, row, HEIGHT, height, 0.3)
+    restart(bank, row, HEIGHT, height, _HEIGHT_DEVIATION)
     fact["kind"], fact["misfit"] = kind, 0.0
     for other in range(len(bank.facts)):  # Their antennas were placed on the old box.
         if bank.facts[other]["track"] == row:

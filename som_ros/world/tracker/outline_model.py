@@ -56,6 +56,10 @@ _UNSEEN_SHARE, _UNTURNED_SHARE = 0.25, 0.15
 _GROUND_NOISE, _TOP_NOISE = 0.15, 0.06  # m
 _YAW_NOISE = 0.03  # rad
 _MISFIT_RATE, _WORST_MISFIT = 0.3, 0.45
+_EXTRA_WIDTH, _EXTRA_LENGTH = 0.3, 0.5  # m over the largest body, from which an outline is of several
+_EXTRA_HEIGHT = 0.3  # m over a track's, from which it is of a larger kind
+_FOR_A_SIDE, _FOR_THE_NEAR = 0.4, 0.15  # The share of a partial view's error that each free side takes away.
+_TOP_GROWTH = 0.02  # of the squared residual, which a top that comes into view adds to the height's variance
 
 
 @kernel
@@ -68,8 +72,10 @@ def measure(bank: Bank, row: int, observer: Observer, outline: Outline) -> None:
     along, across = sizes_of(outline, state[YAW])
     kind = vehicle_kind(outline.top, 0.0)
     longest = LONGEST[HEAVY if outline.is_whole else max(kind, fact["kind"])]
-    is_several = min(along, across) > WIDEST + 0.3 or max(along, across) > longest + 0.5
-    has_grown = not is_several and fact["kind"] < kind and kind > CAR and outline.top > state[HEIGHT] + 0.3
+    is_several = min(along, across) > WIDEST + _EXTRA_WIDTH or max(along, across) > longest + _EXTRA_LENGTH
+    has_grown = (
+        not is_several and fact["kind"] < kind and kind > CAR and outline.top > state[HEIGHT] + _EXTRA_HEIGHT
+    )
     is_crosswise = not is_several and not fact["has_heading"] and across > WIDEST
     is_outdone = (
         outline.noise > _COARSER * fact["range_noise"] + SIDE_NOISE and time - fact["ranged"] < _LATELY
@@ -85,7 +91,12 @@ def measure(bank: Bank, row: int, observer: Observer, outline: Outline) -> None:
             measure_sides(bank, row, observer, outline, adds_evidence)
         return
     fact["ranged"], fact["range_noise"], fact["span"] = max(fact["ranged"], time), outline.noise, along
-    hidden = 1.0 - 0.4 * (outline.free[RIGHT] + outline.free[LEFT]) - 0.15 * outline.free[NEAR] + is_several
+    hidden = (
+        1.0
+        - _FOR_A_SIDE * (outline.free[RIGHT] + outline.free[LEFT])
+        - _FOR_THE_NEAR * outline.free[NEAR]
+        + is_several
+    )
     for axis, seen in enumerate((along, across)):
         unseen = max(state[LENGTH + axis] - seen, 0.0) * (not outline.is_whole)
         turned = state[LENGTH] * (outline.straight < 2 * SHORTEST_SIDE and not fact["has_heading"])
@@ -148,7 +159,7 @@ def _measure_levels(bank: Bank, row: int, observer: Observer, outline: Outline, 
         residual = level - state[Z] - up * state[HEIGHT]
         deviation = (_TOP_NOISE if up else _GROUND_NOISE) + outline.ring_spacing / 3 + outline.noise
         if up and residual > 3 * deviation:  # Its top was hidden before.
-            bank.covariances[row, HEIGHT, HEIGHT] += 0.02 * residual**2
+            bank.covariances[row, HEIGHT, HEIGHT] += _TOP_GROWTH * residual**2
         gradient = body_gradient(state, 0.0, 0.0, up, 0.0, 0.0, 1.0)
         correct(
             bank,

@@ -27,6 +27,8 @@ MAST = 0.1  # m from a roof up to its antenna
 ANTENNA_AHEAD_SHARES = 0.2, 0.2, 0.11, 0.18, 0.27
 ANTENNA_LEFT_SHARE = 0.18
 ANTENNA_UP_DEVIATIONS = 0.1, 0.1, 0.06, 0.08, 0.3  # m by kind. A lorry's is on its cab, below its top.
+_OVERLAP_ALONG, _OVERLAP_ACROSS = 1.5, 0.7  # m that the errors of two neighbours' boxes explain
+_HALF_WIDTH = 1.5  # m. A body that reaches further across stands at a slant, and may overlap more.
 
 
 @kernel
@@ -46,8 +48,9 @@ def overlap(winner: Array, loser: Array) -> bool:
         (turn_cos * loser[LENGTH] + turn_sin * loser[WIDTH]) / 2,
         (turn_sin * loser[LENGTH] + turn_cos * loser[WIDTH]) / 2,
     )
-    is_deep = winner[LENGTH] / 2 + along - abs(x * cos + y * sin) > min(along, 1.5)
+    is_deep = winner[LENGTH] / 2 + along - abs(x * cos + y * sin) > min(along, _OVERLAP_ALONG)
     return bool(
         is_deep
-        and winner[WIDTH] / 2 + across - abs(y * cos - x * sin) > min(across, 0.7) + max(across - 1.5, 0)
+        and winner[WIDTH] / 2 + across - abs(y * cos - x * sin)
+        > min(across, _OVERLAP_ACROSS) + max(across - _HALF_WIDTH, 0)
     )
