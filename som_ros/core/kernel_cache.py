@@ -95,7 +95,7 @@ def _facts(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[objec
             cells = [cell.cell_contents for cell in function.__closure__ or ()]
             parts = function.__code__, function.__defaults__, cells, _chosen(function.__globals__, names)
     elif isinstance(value, CodeType):
-        parts = value.co_code, value.co_names, value.co_varnames, value.co_consts
+        yield from _code_facts(value)
     elif isinstance(value, ModuleType):
         yield value.__name__
         if value not in _LIBRARIES and (value, names) not in seen:
@@ -127,6 +127,14 @@ def _facts(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[objec
         yield from _facts(part, names, seen)
 
 
+@cache
+def _code_facts(code: CodeType) -> tuple[object, ...]:
+    """A helper is part of many kernels, and a restarted node waits for all their names."""
+    parts = code.co_code, code.co_names, code.co_varnames, code.co_consts
+    return tuple(fact for part in parts for fact in _facts(part, (), set()))
+
+
+@cache
 def _names(code: CodeType) -> tuple[str, ...]:
     """The globals and attributes that code reads, with those of its inner functions."""
     return sum((_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)), code.co_names)
