@@ -9,7 +9,7 @@ string reason                 # Why the status is not OK, for people. Programs t
 
 string vehicle_id
 float64[] beam_energy         # [beam], zero but for the major beams (MMFF-Net eq. 3). Of a panel, its rows'.
-float64[] covariance_real     # Both are empty. Only bags of the first release have them.
+float64[] covariance_real     # [antenna][antenna]: mean of h h^H over subcarriers, scaled to trace 1.
 float64[] covariance_imag
 float64[] paths               # [path][sine of the angle, its deviation, delay in s after the strongest,
                               #        share of the power], the strongest first. Empty if all is noise.

@@ -41,6 +41,7 @@ _OTHER_NAMES = {
     "taxi",
 }  # As in VOC and nuScenes.
 _LONGEST_FLOW_NS = 125_000_000  # between two images: 10 Hz, with jitter
+_FIRST_DETECTIONS = 3  # images at the start of a run, as so many confirm the first tracks
 _OVERHANG = 0.5  # Of the image's size. A box that reaches further outside is another image's.
 
 
@@ -91,7 +92,7 @@ class CameraFrontend:
         has_range = any(sensor.kind in topics.SURVEYED for sensor in rsu.all_sensors.values())
         if path and has_range and settings.detection_period and not settings.send_image:
             self._flow = BoxFlow()
-        self._last_ns = self._detected_ns = 0
+        self._last_ns = self._detected_ns = self._run_length = 0
 
     def step(self, image: ColourImage, info: CameraInfo | None) -> CameraFeatures:
         if self._detector is None:
@@ -113,7 +114,8 @@ class CameraFrontend:
         )
         follows_last = flow is not None and 0 < gap_ns <= _LONGEST_FLOW_NS and flow.can_follow(pixels)
         is_due = image.stamp_ns - self._detected_ns >= self._settings.detection_period * NANOSECONDS
-        if flow and follows_last and not is_due:
+        self._run_length = self._run_length + 1 if follows_last else 1
+        if flow and self._run_length > _FIRST_DETECTIONS and not is_due:
             return flow.follow(pixels)
         boxes, scores = detector.detect(pixels, self._settings.confidence or detector.confidence)
         self._detected_ns = image.stamp_ns

@@ -160,6 +160,7 @@ class CsiFrontend:
             **degraded_by(reason),
             vehicle_id=csi.vehicle_id,
             beam_energy=energy,
+            covariance=response.T.dot(response.conj()).ravel() / response.size,
             paths=table,
         )
 

@@ -50,7 +50,7 @@ def test_the_bundled_detector_finds_vehicles_at_an_unseen_site(street, zoom):
 @pytest.mark.parametrize(
     ("rsu", "settings", "period", "detections"),
     [
-        ({}, {}, 0.1, 2),
+        ({}, {}, 0.1, 4),
         ({}, {}, 0.2, 8),
         ({}, {"send_image": True}, 0.1, 8),
         ({}, {"detection_period": 0}, 0.1, 8),

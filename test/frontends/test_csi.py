@@ -34,7 +34,9 @@ def test_scale_phase_and_timing_change_nothing():
     moved = 1e-6 * TWO_PATHS * np.exp(1j * (2 - 2 * np.pi * SUBCARRIERS[:, None] * 170e-9))
     plain, other = FRONTEND.step(csi(TWO_PATHS)), FRONTEND.step(csi(moved))
     assert other.beam_energy == pytest.approx(plain.beam_energy)
+    assert other.covariance == pytest.approx(plain.covariance)
     assert other.paths[:, 0] == pytest.approx([0.25, -0.5], abs=1e-3)
+    assert np.trace(plain.covariance.reshape(8, 8)) == pytest.approx(1)
 
 
 def test_noise_gives_no_path():
