@@ -32,6 +32,7 @@ FOLIAGE_TOLERANCE = 0.5  # m of a crown that a line of sight may cross, as its o
 
 _OFFSETS = 0.1, 0.25, 0.6  # m by which the direct ray is shifted four ways, to see how narrowly it passes
 _OWN_ROOF = 1.5  # m at each end that are left out of that
+_MOST_LEFT_OUT = 0.4  # of a short link at each end, so that its middle is still tried
 _CHECKED_PATHS = 4  # of a blocked link's strongest, whose way must have been seen
 _UNSEEN = 2.0  # m of the way that may be. One probe may fall on the rim of a shadow.
 
@@ -147,7 +148,7 @@ def _shifted_rays(antennas: Array) -> tuple[Array, Array]:
     (x, y, z), (end_x, end_y, end_z) = antennas[0], antennas[1]
     dx, dy, dz = end_x - x, end_y - y, end_z - z
     level = max(math.sqrt(dx * dx + dy * dy), 1e-9)
-    margin = min(_OWN_ROOF / math.sqrt(level * level + dz * dz), 0.4)
+    margin = min(_OWN_ROOF / math.sqrt(level * level + dz * dz), _MOST_LEFT_OUT)
     rays = np.empty((2, 4 * len(_OFFSETS), 3))
     for ray in range(rays.shape[1]):
         offset = _OFFSETS[ray // 4] * (1 if ray % 2 else -1)

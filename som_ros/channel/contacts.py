@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from som_ros.channel.features import arm
+from som_ros.channel.features import SIZE_FLOOR, arm
 from som_ros.channel.scheme import Link, Rays, Route
 from som_ros.core.compiled import kernel
 from som_ros.core.features import CONTACT_FEATURES, POINT_FEATURES
@@ -20,6 +20,7 @@ _COLUMNS, _POINT_COLUMNS = len(CONTACT_FEATURES), len(POINT_FEATURES)
 _RAY_COLUMNS = _COLUMNS - 2 * _POINT_COLUMNS
 _CONSIDERED = 64  # of the strongest rays that are not diffuse
 _FAINTEST = 1e-4  # of the amplitude in free space
+_ALIGNMENT_FLOOR = 0.02  # added to a sum of two cosines before its logarithm: about a degree
 _SAME_POINT = 1e-3  # m
 
 
@@ -59,9 +60,13 @@ def _describe_point(
     row[7] = math.asinh(cuboids[cluster, 2] + height / 2 - stops[point, 2])
     # The sum of the arms lies along a face's normal at a specular reflection.
     x, y = one[0] + two[0], one[1] + two[1]
-    row[8] = math.log(abs(x * cos + y * sin) + 0.02) / 2
-    row[9] = math.log(abs(y * cos - x * sin) + 0.02) / 2
-    row[10], row[11], row[12] = math.log(length + 0.2), math.log(width + 0.2), math.log(height + 0.2)
+    row[8] = math.log(abs(x * cos + y * sin) + _ALIGNMENT_FLOOR) / 2
+    row[9] = math.log(abs(y * cos - x * sin) + _ALIGNMENT_FLOOR) / 2
+    row[10], row[11], row[12] = (
+        math.log(length + SIZE_FLOOR),
+        math.log(width + SIZE_FLOOR),
+        math.log(height + SIZE_FLOOR),
+    )
 
 
 @kernel

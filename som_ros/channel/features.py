@@ -17,6 +17,9 @@ from som_ros.core.compiled import kernel
 from som_ros.core.features import CLUSTER_FEATURES, SIGHT_FEATURES
 from som_ros.core.geometry import Array
 
+# The network was trained with every number in this file, so none may change. Those without a name only centre
+# and scale a column.
+SIZE_FLOOR, _GAP_FLOOR = 0.2, 0.1  # m and m^2 added before a logarithm: about what voxels of 0.5 m resolve
 _CLUSTER_COLUMNS, _SIGHT_COLUMNS = len(CLUSTER_FEATURES), len(SIGHT_FEATURES)
 _TX, _RX, _BOTH = 1, 2, 3  # in `Clusters.seen_by`
 _HEADROOM = 3.0  # m over the antennas' mean height, above which few rays meet anything
@@ -81,9 +84,9 @@ def _cluster_features(
         along_one, along_two = one[0] * cos + one[1] * sin, two[0] * cos + two[1] * sin
         bottom = cuboids[index, 2] - cuboids[index, 5] / 2 - levels[index]
         row = (
-            math.log(cuboids[index, 3] + 0.2),
-            math.log(cuboids[index, 4] + 0.2),
-            math.log(cuboids[index, 5] + 0.2),
+            math.log(cuboids[index, 3] + SIZE_FLOOR),
+            math.log(cuboids[index, 4] + SIZE_FLOOR),
+            math.log(cuboids[index, 5] + SIZE_FLOOR),
             math.log(sizes[index]) / 2 - 1,
             _asinh(bottom) - 1,
             _asinh(bottom + cuboids[index, 5]) - 1,
@@ -158,6 +161,6 @@ def _sight_features(points: Array, labels: Array, seen_by: Array, cuboids: Array
         table[index, 2] = math.log(1 + count[_BOTH]) / 2
         table[index, 3] = math.log(1 + excess[_BOTH]) - 3
         table[index, 4] = math.log(1 + min(max(excess[_TX], excess[_RX]), excess[_BOTH])) - 3
-        table[index, 11] = math.log(0.1 + min(gap[_TX], gap[_RX], gap[_BOTH])) / 4
-        table[index, 12] = math.log(0.1 + min(max(gap[_TX], gap[_RX]), gap[_BOTH])) / 4
+        table[index, 11] = math.log(_GAP_FLOOR + min(gap[_TX], gap[_RX], gap[_BOTH])) / 4
+        table[index, 12] = math.log(_GAP_FLOOR + min(max(gap[_TX], gap[_RX]), gap[_BOTH])) / 4
     return table

@@ -44,6 +44,11 @@ FACES_AN_ANTENNA, EDGES_AN_ANTENNA = 12, 16
 _CHORDS = 64  # between antennas, along which solids are ranked
 _NEAR = 3.0  # m from such a chord, within which the low parts of a car can block a ground bounce
 _FEW = 36  # solids, which fit in the budget whole
+# Solids are ranked by their distance, plus so many m, over this power of their area. Both are estimates.
+_NEAREST, _AREA_EXPONENT = 0.1, 0.7
+_CLUTTER_DISCOUNT = 5  # of the area of what has no specular reflection
+_SHORT_OF_ANTENNA = 0.95  # of the way from a crown's centre to an antenna in it, to which it shrinks
+_LEAST_CROWN = 0.3  # of its size. One that would shrink further is taken for the antenna's own mounting.
 _MAST = 0.6  # m from an antenna within which a post or a small thing is its own mounting
 _DEEPEST_CUT = 0.8  # m by which a hull may give way to an antenna. Beyond that it is the antenna's own.
 
@@ -94,9 +99,9 @@ def _prepare(solids: Array, time: float, antennas: Array) -> tuple[Array, Array]
         distances[index] = max(math.sqrt(nearest) - reach / 2, 0.0)
         area = reach * (solid[WIDTH] if solid[SHAPE] == Shape.SLAB.value else solid[HEIGHT])
         if solid[MATERIAL] == Material.CLUTTER.value and solid[SHAPE] != Shape.POST.value:
-            area /= 5  # It has no echo.
+            area /= _CLUTTER_DISCOUNT
         if stays and area > 0:
-            ranks[index] = (distances[index] + 0.1) / area**0.7
+            ranks[index] = (distances[index] + _NEAREST) / area**_AREA_EXPONENT
     return distances, ranks
 
 
@@ -107,11 +112,16 @@ def _make_room(solid: Array, x: float, y: float, z: float) -> bool:
         return not holds(solid, x, y, z, CLEARANCE / 4) or _cut_hull(solid, x, y, z)
     if solid[SHAPE] == Shape.CROWN.value:
         (ahead, left), up = local(solid, x, y), (z - solid[Z]) / solid[HEIGHT] - 0.5
-        scale = min(1.9 * math.sqrt((ahead / solid[LENGTH]) ** 2 + (left / solid[WIDTH]) ** 2 + up**2), 1.0)
+        scale = min(
+            2
+            * _SHORT_OF_ANTENNA
+            * math.sqrt((ahead / solid[LENGTH]) ** 2 + (left / solid[WIDTH]) ** 2 + up**2),
+            1.0,
+        )
         solid[Z] += solid[HEIGHT] * (1 - scale) / 2
         for size in (LENGTH, WIDTH, HEIGHT):
             solid[size] *= scale
-        return scale > 0.3
+        return scale > _LEAST_CROWN
     is_fitting = solid[LENGTH] < 2 * _MAST and not solid[MOVING]  # A known mast moves with its antenna.
     return solid[SHAPE] == Shape.SLAB.value or not holds(
         solid, x, y, z, _MAST if is_fitting else CLEARANCE / 2

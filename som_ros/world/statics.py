@@ -37,6 +37,7 @@ from som_ros.world.views import View
 MAX_STATICS = 500  # Those seen longest ago give way.
 
 _SAME_PLACE = 0.5  # m from a shape within which another is the same thing
+_HALF_DIAGONAL = 0.7  # of a square, over its side
 _ON_HULL = 0.2  # m from a road user within which a shape is part of it
 _KEPT_RETURNS = 0.95  # of a shape's weight each time that it is seen again, so that it follows a better view
 _ALIKE = 0.6  # The least ratio of sizes at which a smaller view of a thing may replace a larger.
@@ -87,7 +88,7 @@ def _merge_all(shapes: Array, known: int, time: float) -> None:
     xs, ys, reaches = np.empty(len(shapes)), np.empty(len(shapes)), np.empty(len(shapes))
     for index in range(len(shapes)):
         xs[index], ys[index] = shapes[index, X], shapes[index, Y]
-        reaches[index] = 0.7 * max(shapes[index, LENGTH], shapes[index, WIDTH]) + _SAME_PLACE
+        reaches[index] = _HALF_DIAGONAL * max(shapes[index, LENGTH], shapes[index, WIDTH]) + _SAME_PLACE
     for new in range(known, len(shapes)):
         x, y, reach = xs[new], ys[new], reaches[new]
         for old in range(known):
