@@ -14,7 +14,7 @@ from som_ros.channel.ground_planes import ground_under, sees_ground
 from som_ros.channel.identities import Identities
 from som_ros.channel.motions import carried_on, motions_of
 from som_ros.channel.paths import PathHistory
-from som_ros.channel.scheme import ChannelScheme, Link, Propagation
+from som_ros.channel.scheme import ChannelScheme, Defer, Link, Propagation
 from som_ros.core.errors import NoEstimate, OverLimit, SomError
 from som_ros.core.geometry import NANOSECONDS, Pose
 from som_ros.core.limits import MAX_CLUSTERS
@@ -122,7 +122,7 @@ class LinkModel:
 class LinkStep:
     """One answer in the making, for one horizon after the stamp. Its methods are called in their order.
 
-    `cluster` and `recognise` touch nothing that another link uses. Any of them may raise SomError.
+    `cluster` touches neither the scene nor another link. Any of them may raise SomError.
     """
 
     def __init__(
@@ -139,8 +139,12 @@ class LinkStep:
             raise OverLimit(f"the ends see {count} objects, over the limit of {MAX_CLUSTERS}")
         return self
 
-    def propagate(self) -> LinkStep:
+    def start(self, defer: Defer) -> LinkStep:
         self._link = self._model.track(self._scans, self._ends, self._clusters)
+        self._model.scheme.start(self._link, defer)
+        return self
+
+    def propagate(self) -> LinkStep:
         self._found = self._model.scheme.propagate(self._link)
         return self
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from som_ros.channel.blockages import Blockages, is_crossed
 from som_ros.channel.confidence import FOLIAGE_TOLERANCE, gather_evidence
 from som_ros.channel.courses import Courses
 from som_ros.channel.rays import rays_of
-from som_ros.channel.scheme import ChannelScheme, Link, Propagation
+from som_ros.channel.scheme import ChannelScheme, Defer, Link, Propagation, at_once
 from som_ros.channel.snapshot import Snapshot
 from som_ros.channel.warm_up import made_up_link
 from som_ros.core.geometry import NANOSECONDS, Array
@@ -31,6 +31,7 @@ class Mirrors(ChannelScheme):
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)
         self._snapshot: Snapshot | None = None
+        self._started: dict[Link, tuple[Snapshot, Callable[[], Paths]]] = {}
         self._courses, self._blockages = Courses(), Blockages(self.scene, self.v2x.carrier)
 
     def compile(self) -> None:
@@ -52,12 +53,18 @@ class Mirrors(ChannelScheme):
         self._snapshot = None
         self._courses.forget(vehicle_id)
 
-    def propagate(self, link: Link) -> Propagation:
+    def start(self, link: Link, defer: Defer) -> None:
         if not (self._snapshot and self._snapshot.serves(link)):
             self._snapshot = Snapshot(self.scene, self._courses, link)
-        snapshot, names = self._snapshot, link.names
+        antennas, velocities = self._snapshot.ends(link.names)
+        self._started[link] = self._snapshot, defer(self._snapshot.tracer.paths, *antennas, *velocities)
+
+    def propagate(self, link: Link) -> Propagation:
+        if link not in self._started:
+            self.start(link, at_once)
+        (snapshot, traced), names = self._started.pop(link), link.names
         antennas, velocities = snapshot.ends(names)
-        paths = self._trace(snapshot, link, antennas, velocities)
+        paths = self._with_measured_sight(traced(), snapshot, link)
         rays, scatterers, owners = rays_of(paths, antennas, link.clusters.cuboids)
         evidence = gather_evidence(
             snapshot.views, snapshot.tracer, antennas, paths, rays.routes, link.wavelength
@@ -78,12 +85,12 @@ class Mirrors(ChannelScheme):
             blockage=self._blockages.forecast(snapshot, names, evidence.los_probability),
         )
 
-    def _trace(self, snapshot: Snapshot, link: Link, antennas: Array, velocities: Array) -> Paths:
-        """The scene's paths. Where it cuts a line of sight that the ends have measured, that is put back."""
-        paths = snapshot.tracer.paths(*antennas, *velocities)
+    def _with_measured_sight(self, paths: Paths, snapshot: Snapshot, link: Link) -> Paths:
+        """Where the scene cuts a line of sight that the ends have measured, that is put back."""
         is_direct = paths.interactions[:, 0] == 0
         if (paths.foliage[is_direct] < FOLIAGE_TOLERANCE).any():
             return paths
+        antennas, velocities = snapshot.ends(link.names)
         ends = [self.scene.scans.get(name) for name in link.names]
         if not (_is_measured_clear(ends, antennas, snapshot.tracer) and _stays_clear(snapshot, link.names)):
             return paths

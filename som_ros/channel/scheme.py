@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntEnum
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.constants import speed_of_light
@@ -22,6 +23,15 @@ from som_ros.core.site import Site
 from som_ros.propagation.blockage import Blockage
 from som_ros.world.clustering import Clusters
 from som_ros.world.scene import Scene
+
+# Takes a function and its arguments, and gives one that waits for the result. Calls run in their order.
+Defer = Callable[..., Callable[[], Any]]
+
+
+def at_once(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """The `Defer` of a single core."""
+    result = function(*arguments)
+    return lambda: result
 
 
 class Route(IntEnum):
@@ -148,6 +158,9 @@ class ChannelScheme(ABC):
     def observe(self, scan: LidarFeatures) -> None:  # noqa: B027
         """Take in each vehicle's scan once, after the scene and before any link that uses it."""
 
+    def start(self, link: Link, defer: Defer) -> None:  # noqa: B027
+        """Begin, on a second core if there is one, work that `propagate` will need for this link."""
+
     @abstractmethod
     def propagate(self, link: Link) -> Propagation:
         """One link's rays and scatterers, or SomError for an invalid channel.
@@ -156,7 +169,7 @@ class ChannelScheme(ABC):
         """
 
     def recognise(self, link: Link, found: Propagation) -> Propagation:
-        """What `propagate` found, with better scatterers. It may run on a thread, so it keeps no state."""
+        """What `propagate` found, with better scatterers. It is a step of its own for speed."""
         return found
 
     def move_to(self, device: str) -> None:  # noqa: B027

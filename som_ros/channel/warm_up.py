@@ -39,5 +39,5 @@ def compile_link_model(site: Site) -> None:
     compile_scene()
     v2x = site.need_v2x()
     link = made_up_link(v2x.carrier)
-    answer_links([LinkStep(LinkModel(v2x, _Echo(site, None)), link.tx, link.rx, 0, ())])
+    answer_links([LinkStep(LinkModel(v2x, _Echo(site, None)), link.tx, link.rx, 0, ())], lambda: None)
     place_scatterers(link, np.ones(len(link.clusters.cuboids), int))

@@ -10,6 +10,7 @@ most, while other vehicles' scans of the same instant are due.
 from __future__ import annotations
 
 import math
+from collections import deque
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -99,6 +100,7 @@ class ChannelStage(Stage):
         self._scans: dict[str, LidarFeatures] = {}
         self._heard_ns: dict[str, int] = {}
         self._periods_ns: dict[str, int] = {}  # between each vehicle's last two scans
+        self._unplaced: deque[tuple[LidarFeatures, int]] = deque()  # not yet in the scene, and when heard
         self._models: dict[_Pair, LinkModel] = {}
         self._deadlines_ns: dict[_Pair, int] = {}
         self._first_ns: int | None = None
@@ -121,24 +123,34 @@ class ChannelStage(Stage):
         if self._is_clock_outvoted(name):
             self._leave_scene(name)
         elif scan.status != Status.INVALID:
-            self._scheme.scene.update(scan)
-            self._scheme.observe(scan)
+            self._unplaced.append((scan, now_ns))
         outputs += self._open_links(scan, now_ns, is_new=last is None and not self._v2x.links)
         if not self._are_others_due(scan):
-            return outputs + self._answer(self._is_paired)
+            outputs += self._answer(self._is_paired)
+            self._update_scene()
+            return outputs
         for pair in [pair for pair in self._deadlines_ns if self._is_ready(pair, name)]:
             self._deadlines_ns[pair] = min(self._deadlines_ns[pair], now_ns + _GATHER_NS)
         return outputs
 
     def tick(self, now_ns: int) -> Outputs:
         outputs = self._answer(lambda pair: self._deadlines_ns[pair] <= now_ns)
+        if self._unplaced and now_ns - self._unplaced[0][1] >= _GATHER_NS:
+            self._update_scene()
         for name in [name for name, heard_ns in self._heard_ns.items() if now_ns - heard_ns > _GONE_NS]:
             del self._scans[name], self._heard_ns[name], self._periods_ns[name]
             self._leave_scene(name)
             self._models = {pair: model for pair, model in self._models.items() if name not in pair}
         return outputs
 
+    def _update_scene(self) -> None:
+        while self._unplaced:
+            scan, _ = self._unplaced.popleft()
+            self._scheme.scene.update(scan)
+            self._scheme.observe(scan)
+
     def _leave_scene(self, name: str) -> None:
+        self._update_scene()
         if name in self._scheme.scene.scans:
             self._scheme.scene.forget(name)
             self._scheme.forget(name)
@@ -249,7 +261,7 @@ class ChannelStage(Stage):
                 steps[pair] = self._step(pair, stamp_ns)
             except SomError as error:
                 answers[pair] = error
-        answers |= zip(steps, answer_links(list(steps.values())), strict=True)
+        answers |= zip(steps, answer_links(list(steps.values()), self._update_scene), strict=True)
         outputs: Outputs = []
         for pair, stamp_ns in due.items():
             if isinstance(answer := answers[pair], SomError):

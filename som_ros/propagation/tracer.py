@@ -42,7 +42,7 @@ _KEPT_BYTES = 32e6  # of what the ends see
 
 
 class Tracer:
-    """Finds paths through one geometry, for one thread at a time.
+    """Finds paths through one geometry, for one thread at a time. Another may call `is_cut` meanwhile.
 
     `materials` replaces the table of `materials.material_table`, and may have more rows. `rain_rate` is in
     mm/h. `efforts` are for links with a line of sight and for those without.

@@ -20,7 +20,7 @@ from som_ros.world.solids import HEIGHT, LENGTH, MOVING, VX, VY, WIDTH, X, Y
 from som_ros.world.views import View
 
 _MAJORITY = 2  # LiDARs
-_MOST_OTHERS = 12  # the nearest, which bounds the work in a crowd
+_MOST_OTHERS = 8  # the nearest, which bounds the work in a crowd
 _RECENT_NS = NANOSECONDS // 4  # Two sweeps, in case one was lost.
 _SHORTEST, _LOWEST = 1.0, 1.2  # m. Rays pass beside less when it is a little misplaced, or over it.
 _UNDER_TOP = 0.5  # m that may be empty, as over a car's bonnet
