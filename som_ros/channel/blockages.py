@@ -53,11 +53,11 @@ class Blockages:
         def is_cut(starts: Array, stops: Array) -> Array:
             starts, stops = starts[: _TRACED_DRAWS * STEPS], stops[: _TRACED_DRAWS * STEPS]
             are_cut = fixed.is_cut(starts, stops, FOLIAGE_TOLERANCE)
-            *stubs, segments = _over_own_hulls(
+            antenna, rim, segments = _over_own_hulls(
                 starts, stops, ends, antennas, snapshot.hulls, own, snapshot.horizon
             )
             if len(segments):
-                are_cut[segments[snapshot.tracer.is_cut(*stubs)]] = True
+                are_cut[segments[snapshot.tracer.is_cut(antenna, rim)]] = True
             return are_cut.take(_SHARED)
 
         hulls, movers = _others(snapshot, names)

@@ -79,6 +79,10 @@ def with_body(scan, centre, heading, length, height):
     return replace(scan, body=np.array([*centre, height / 2, length, 2.5, height, heading]))
 
 
+def seeing_through(scan):
+    return replace(scan, ranges=np.full_like(scan.ranges, 255))
+
+
 def mistimed(scan, seconds):
     return replace(scan, stamp_ns=scan.stamp_ns + round(seconds * NANOSECONDS))
 
@@ -117,6 +121,7 @@ def gain_db(paths):
 @example(3, partial(with_wall, **ACROSS_A_LINK), 0)
 @example(3, partial(with_wall, **ACROSS_A_LINK | {"height": 10}), 0)
 @example(3, partial(with_body, **ACROSS_A_LINK), 4)
+@example(2, seeing_through, 0)
 @example(3, partial(mistimed, seconds=-5), 2)
 def test_a_peers_nonsense_spoils_no_other_link(peer, fault, first):
     usual, found = usual_links(peer), others_links(peer, fault, first)
