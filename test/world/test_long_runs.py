@@ -1,10 +1,12 @@
-"""What only shows after hours: pauses, empty streets and clocks that drift."""
+"""What only shows after hours: pauses, empty streets, parked vehicles and clocks that drift."""
 
 import numpy as np
 import pytest
 from helpers import changed
+from street_scans import MAP, Seen, Sensor, box
 from traffic import EXACT, TAPE, Car, Pole, passing, turned
 
+from som_ros.propagation.tracer import Tracer
 from som_ros.world.tracker.installation import BEAM_ARRAY, Installation
 from som_ros.world.tracker.update import CLOCK, TURN
 
@@ -72,3 +74,15 @@ def test_a_clock_is_less_certain_after_hours_and_follows_its_drift():
     pole.bodies(PARKED, 6 * HOUR)
     deviation = np.sqrt(installation.covariance[np.ix_(clocks, clocks)] @ [1, -1] @ [1, -1])
     assert 0.01 < deviation < 0.02 and measured(0.015, 0.002) == pytest.approx(0.015, abs=0.001)
+
+
+@pytest.mark.parametrize("length", [8, 16], ids=["lorry", "articulated"])
+@pytest.mark.parametrize("y", [6, 14], ids=["near", "by the wall"])
+def test_a_lorry_that_has_stood_for_two_days_blocks_nothing_once_it_has_left(length, y):
+    pole, lorry, link = Sensor(height=6), [box(15, y, length, 2.5, 4, 0.3)], [(15, 0, 2), (15, 15.6, 2)]
+    parked = [pole.scan(lorry, hour * HOUR + n / 2) for hour in (0, 24, 48) for n in range(3)]
+    gone = [pole.scan([], 48 * HOUR + n / 2) for n in range(3, 6)]
+    for scans, is_blocked in (parked, True), (parked + gone, False):
+        seen = Seen(*scans)
+        whole = seen.scene.geometry(scans[-1].stamp_ns, MAP.apply(np.array(link, float)))
+        assert Tracer(whole, 28e9).is_cut(*MAP.apply(np.array(link, float)))[0] == is_blocked
