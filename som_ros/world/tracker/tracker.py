@@ -79,8 +79,6 @@ class Tracker:
 
     def update(self, frame: Detections) -> None:
         """Take one frame. One that is late is applied at its own time."""
-        if frame.time - self.time > _HIDDEN_STANDING:  # After a pause, old tracks would fit any detection.
-            _delete(self.bank, self.filters.rows(TRACK), frame.time)
         filters, observer = self.filters, self.installation.observer(frame.sensor)
         tracks = filters.rows(TRACK)
         free = filters.free_rows(min(len(frame), max(MAX_TRACKS - len(tracks), 0)))
