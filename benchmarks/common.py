@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import redirect_stdout
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -96,5 +97,5 @@ def cell(scores: Results, key: str, *, interval: bool = False) -> str:
 
 def table(title: str, header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     print(f"\n### {title}\n")
-    for row in header, ["---"] * len(header), *rows:
+    for row in chain([header, ["---"] * len(header)], rows):
         print("|", " | ".join(row), "|", flush=True)
