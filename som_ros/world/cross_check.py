@@ -45,6 +45,8 @@ class CrossCheck:
         def is_seen_through(other: PlacedScan) -> Array:
             return _are_empty(large, other.view, (other.stamp_ns - self._scan.stamp_ns) / NANOSECONDS)
 
+        if not self._others:
+            return np.zeros(len(solids), bool)
         is_refuted = (np.maximum(solids[:, LENGTH], solids[:, WIDTH]) > _SHORTEST) & (
             solids[:, HEIGHT] > _LOWEST
         )
