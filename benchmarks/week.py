@@ -12,6 +12,7 @@ import argparse
 import gc
 import sys
 import time
+from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -121,10 +122,25 @@ def _held_bytes(root: object) -> int:
     return total
 
 
-def verdicts(days: list[dict[str, Any]]) -> Iterable[list[str]]:
-    for key in "resident_mb", "held_mb", "slot_yardsticks", "error_mrad":
-        growth = days[-1][key] / days[0][key] - 1
-        yield [COLUMNS[key][0], f"{growth:+.1%}", f"{MOST_GROWTH:+.0%} at most", _met(growth <= MOST_GROWTH)]
+def slowing(old: Pipeline, new: Pipeline, pieces: Iterable[Piece]) -> float:
+    """The share by which one predictor takes longer than another, on the same messages and in turn.
+
+    Between two days the messages differ too, by the knock and the clocks, and so may the machine's load.
+    """
+    seconds = np.zeros(2)
+    for piece in pieces:
+        for index, pipeline in enumerate((old, new)):
+            began = time.process_time()
+            deque(pipeline.run(piece.events), 0)
+            seconds[index] += time.process_time() - began
+    return float(seconds[0] / seconds[1] - 1)
+
+
+def verdicts(days: list[dict[str, Any]], slower: float) -> Iterable[list[str]]:
+    keys = "resident_mb", "held_mb", "slot_yardsticks", "error_mrad"
+    growths = {COLUMNS[key][0]: days[-1][key] / days[0][key] - 1 for key in keys}
+    for label, growth in (growths | {"CPU on one more day, against a new predictor's": slower}).items():
+        yield [label, f"{growth:+.1%}", f"{MOST_GROWTH:+.0%} at most", _met(growth <= MOST_GROWTH)]
     least = min(day["interval_95"] for day in days)
     yield ["Least `interval_95`", f"{least:.3f}", f"{LEAST_INTERVAL} at least", _met(least >= LEAST_INTERVAL)]
 
@@ -156,7 +172,8 @@ def main() -> None:
 
     title = f"{options.seconds} s of each hour at {bag.site.name}"
     table(title, ["Day", *(label for label, _ in COLUMNS.values())], rows())
-    table("The last day against the first", ["", "Found", "Target", ""], verdicts(days))
+    slower = slowing(pipeline, Pipeline(bag.site, [clips.predictor]), week.day(options.days))
+    table("The last day against the first", ["", "Found", "Target", ""], verdicts(days, slower))
 
 
 if __name__ == "__main__":
