@@ -28,6 +28,7 @@ MEASUREMENTS: dict[str, type[Stamped]] = {
     "detections": Detections3D,
 }
 _LONGEST_PERIOD_NS = 5 * NANOSECONDS  # A longer gap is a pause.
+_DETECTED = "camera", "detections"  # The kinds that come from a detector, which may take seconds.
 _KEPT = 5  # messages by which a period and a latency are judged
 
 
@@ -107,8 +108,12 @@ class Feed(Stream):
     def outage(self, now_ns: int, started_ns: int) -> Reason:
         """Why it contributes nothing, or nothing if it does."""
         patience_ns = SILENT_PERIODS * max([self._least_ns, *self._gaps_ns])
-        if now_ns - max(self._heard_ns, started_ns) > patience_ns:
-            return Reason(ReasonCode.SENSOR_SILENT, "it is silent") if self.is_declared else NO_REASON
+        if (quiet_ns := now_ns - max(self._heard_ns, started_ns)) > patience_ns:
+            may_be_slow = self.kind in _DETECTED and not self.has_period and quiet_ns <= _LONGEST_PERIOD_NS
+            if may_be_slow and self._heard_ns != NEVER:
+                return self.fault
+            text = "its first result has not come yet" if may_be_slow else "it is silent"
+            return Reason(ReasonCode.SENSOR_SILENT, text) if self.is_declared else NO_REASON
         is_one_vehicles = not self.is_frame and now_ns - self.used_ns <= patience_ns
         return NO_REASON if is_one_vehicles else self.fault
 

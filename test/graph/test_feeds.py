@@ -195,3 +195,14 @@ def test_leaving_out_the_lidar_or_the_detections_leaves_the_depth():
     assert left == [DepthFeatures]
     assert Outlines in [type(event.message) for event in without(events, ["depth"])]
     assert without(events[3:4], ["detections"], adopted=["north/depth/features"]) == []
+
+
+@pytest.mark.parametrize("count", [0, 1, 4])
+def test_a_slow_detector_is_not_called_silent_before_it_has_shown_its_period(count):
+    site, stamps = changed(BARE_SITE, "rsu", detections={"radar": None}), 2.0 * np.arange(count)
+    sent = answers(site, bearings(np.arange(80) / 10), stream("radar/detections", objects, stamps, 0.85))
+    reasons = [beam.reason for beam in beams_in(sent)]
+    waiting, silent = "radar: its first result has not come yet", "radar: it is silent"
+    assert set(reasons[5:8]) == {waiting}
+    assert set(reasons[10:50]) == {"" if count else waiting}
+    assert set(reasons[60:]) == {"" if count > 1 else silent}
