@@ -25,6 +25,7 @@ _VALUES = "ros__parameters"
 _WILDCARDS = "*", "**"  # One part of a name, and any number of parts.
 _NODE_LIKENESS = 0.87  # By difflib, to ours: beam_prediction has 0.90, and radar_frontend 0.86.
 _SHORTEST_TELLING_NAME = 7  # A letter away from a shorter one is just another word, as mode is from model.
+_NOT_PASSED_ON = {*ROS_PARAMETERS, *NodeSettings.model_fields} - Switches.model_fields.keys()
 _Name = tuple[str, ...]  # The parts between a name's slashes.
 
 
@@ -61,8 +62,16 @@ class ParameterFile:
         return validate(Switches, self._values(node, Switches), f"{self._path}, {node}").turned_on()
 
     def note_unused(self, nodes: Collection[str]) -> None:
-        """Name the sections that miss these nodes, given by their full names, only by the namespace."""
-        for name, _ in self._sections:
+        """Name the sections that miss these nodes, given by their full names, only by the namespace.
+
+        And name the parameters that a node takes from a file only if it is started by itself.
+        """
+        for name, values in self._sections:
+            if unused := [key for key in values if key.partition(".")[0] in _NOT_PASSED_ON]:
+                say(
+                    f"{self._path}: /{'/'.join(name)}: not used: {', '.join(unused)}. The launch files "
+                    "and `som` set those, and only `ros2 run` takes them from a file"
+                )
             alike = [node for node in nodes if _parts(node)[-1] == name[-1]]
             if alike and not any(_matches(name, _parts(node)) for node in alike):
                 say(f"{self._path}: /{'/'.join(name)} is not used, as the node is {' or '.join(alike)}")

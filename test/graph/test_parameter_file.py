@@ -141,3 +141,11 @@ def test_the_shipped_file_changes_nothing_in_any_namespace(path):
 def test_a_mistake_is_refused_by_name(file, section, words):
     with pytest.raises(SomError, match=f"params.yaml.*{words}"):
         graphs.configured(POLE, file(section), "")
+
+
+@pytest.mark.parametrize("name", ["beam_predictor", "/**"])
+def test_parameters_that_the_launcher_sets_itself_are_named(file, capsys, name):
+    path = file((name, "state: none, horizon: 0.2, reliable: true, qos_overrides./csi.depth: 9"))
+    assert graphs.configured(POLE, path, "north")[-1].settings.horizon == 0.2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "not used: state, qos_overrides./csi.depth. " in line
