@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 
+PUSHED_NAMESPACE = "ros_namespace"  # The launch configuration that launch_ros's PushRosNamespace sets.
 RESPAWN_DELAY = 0.1  # s before launch starts a dead node again. Its imports space out repeated failures.
 
 

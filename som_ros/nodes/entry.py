@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import time
 from argparse import ArgumentParser
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -37,6 +38,8 @@ def _run_node(name: str, arguments: Sequence[str]) -> None:
     # No ROS parameter, as a node has its sockets before it can read one.
     parser, (default, text) = ArgumentParser(name, allow_abbrev=False), COMMON["network"]
     parser.add_argument("--network", choices=[each.value for each in Network], default=default, help=text)
+    parser.add_argument("--announce", action="store_true", help="print a line once the node has loaded")
+    started = time.monotonic()
     options, for_ros = parser.parse_known_args(arguments)
     from som_ros.nodes.network import check_network
 
@@ -54,6 +57,8 @@ def _run_node(name: str, arguments: Sequence[str]) -> None:
             run: Callable[[], None] = Player(check).play
         else:
             run = partial(spin, [[StageNode(name, network)]], check)
+        if options.announce:
+            print(f"{name}: running, after {time.monotonic() - started:.1f} s", file=sys.stderr, flush=True)
         with tidy_segments():
             run()
 

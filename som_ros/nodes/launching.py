@@ -24,7 +24,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 from som_ros.core.errors import SomError
 from som_ros.core.kernel_files import COMPILING
 from som_ros.core.waiting import status_line
-from som_ros.graph.arguments import LAUNCH_ARGUMENTS, RESPAWN_DELAY
+from som_ros.graph.arguments import LAUNCH_ARGUMENTS, PUSHED_NAMESPACE, RESPAWN_DELAY
 
 _PACKAGE = "som_ros"
 
@@ -38,7 +38,10 @@ def description(graph: str) -> Any:
 
     def start(context: Any) -> list[Any]:
         values = {name: LaunchConfiguration(name).perform(context) for name in arguments}
-        return [_node(process, values["network"], ending) for process in _plan(graph, values)]
+        values[PUSHED_NAMESPACE] = context.launch_configurations.get(PUSHED_NAMESPACE, "")
+        processes = _plan(graph, values)
+        print(f"som_ros: loading {len(processes)} nodes; each will say when it runs", file=sys.stderr)
+        return [_node(process, values["network"], ending) for process in processes]
 
     declared = [
         DeclareLaunchArgument(name, default_value=_text(default), description=text)
@@ -78,7 +81,7 @@ def _node(process: Mapping[str, Any], network: str, options: Mapping[str, Any]) 
         namespace=process["namespace"],
         remappings=[tuple(pair) for pair in process["remappings"]],
         parameters=[typed],
-        arguments=["--network", network],
+        arguments=["--network", network, "--announce"],
         output="screen",
         **options,
     )

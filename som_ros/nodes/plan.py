@@ -14,7 +14,7 @@ from som_ros.core.files import refuse_existing
 from som_ros.core.settings import validate
 from som_ros.core.site import Site, load_site
 from som_ros.graph import graphs
-from som_ros.graph.arguments import NO_STATE, PLAYER, RSU_INPUTS, Network, chosen_topics
+from som_ros.graph.arguments import NO_STATE, PLAYER, PUSHED_NAMESPACE, RSU_INPUTS, Network, chosen_topics
 from som_ros.graph.node_settings import PlayerSettings, Switches
 from som_ros.graph.node_spec import NodeSpec, absolute
 from som_ros.graph.warm_up import warm_up
@@ -36,7 +36,7 @@ def plan(graph: str, values: _Values) -> list[_Process]:
         raise SomError(f"network must be local or lan, not {values['network']!r}")
     check_network(Network(values["network"]))
     parameter_file = _path(values["params"]) if values["params"] else None
-    root = absolute(values["namespace"], "")
+    root = absolute(values.get(PUSHED_NAMESPACE, ""), values["namespace"])
     if graph == "replay":
         return _replay(values, parameter_file, root)
     site = load_site(site_file := _path(values["site"]))

@@ -256,3 +256,9 @@ def test_the_examples_publish_csi_and_hear_its_beam(namespace):
         assert any(line.startswith(b"car7: beam ") for line in listener.stdout)
         beam = decode(BeamPrediction, wait(lambda message: message.angle_std < 0.06))
     assert np.sin(beam.angle) == pytest.approx(0.5 * np.sin(beam.target_ns / 2e9), abs=0.06)
+
+
+def test_a_launched_node_says_when_it_has_loaded():
+    arguments = "csi_frontend", "--announce", "--ros-args", "-p", f"site:={CONFIG / 'rsu.site.yaml'}"
+    with running("timeout", 120, *NODE, *arguments, stderr=subprocess.PIPE, text=True) as node:
+        assert any(line.startswith("csi_frontend: running, after ") for line in node.stderr)

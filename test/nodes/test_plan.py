@@ -165,3 +165,13 @@ def test_sections_match_and_override_as_they_do_in_rclpy(tmp_path, monkeypatch):
             assert file.by_node(root)["lidar_frontend"] == {
                 k: v for k, v in theirs.items() if type(v) is float
             }
+
+
+@pytest.mark.parametrize(
+    ("pushed", "own", "root"),
+    [("/town", "", "/town"), ("/town", "a", "/town/a"), ("/town", "/a", "/a"), ("/", "a", "/a")],
+)
+def test_a_pushed_namespace_is_put_before_a_relative_one_as_launch_ros_does(pushed, own, root):
+    nodes = plan("rsu", arguments_of("rsu", site=RSU, namespace=own, ros_namespace=pushed))
+    assert {node["namespace"] for node in nodes} == {root}
+    assert dict(nodes[-1]["remappings"])["beam/prediction"] == f"{root}/beam/prediction"
