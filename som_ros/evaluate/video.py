@@ -24,7 +24,7 @@ from som_ros.core.messages import (
     Status,
     Tracks,
 )
-from som_ros.core.sensors import ColourImage
+from som_ros.core.sensors import CameraInfo, ColourImage
 from som_ros.evaluate.pictures import link_figure
 from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.recording.bag import Bag
@@ -86,6 +86,8 @@ def beam_frames(bag: Bag, events: Iterable[Event], width: int = _WIDTH) -> Frame
     offsets, shown, tracks = clock_offsets(bag.site), None, None
     events_of_images = read_events(bag, {bag.stream_of(topics.IMAGE) or "": ColourImage})
     images = (corrected(topics.IMAGE, event.message, offsets) for event in events_of_images)
+    infos = (event.message for event in read_events(bag, {topics.CAMERA_INFO: CameraInfo}))
+    lens = next((info for info in infos if isinstance(info, CameraInfo)), None)
     for topic, _, message in events:
         if topic == topics.BEAM and isinstance(message, BeamPrediction):
             beams = [*beams[-255:], message]
@@ -97,7 +99,7 @@ def beam_frames(bag: Bag, events: Iterable[Event], width: int = _WIDTH) -> Frame
                 shown = next((image for image in images if image.stamp_ns >= stamp_ns), None)
             if isinstance(shown, ColourImage):
                 due = beams_for(stamp_ns, beams, rsu.slot)
-                yield stamp_ns, annotated(shown.pixels, width, rsu, message, due, tracks)
+                yield stamp_ns, annotated(shown.pixels, width, rsu, message, due, tracks, lens)
 
 
 def _link_frames(events: Iterable[Event], link: str | None) -> Frames:

@@ -5,7 +5,7 @@ be in sight. The page shows the worst slot of each fault over all recordings and
 slots that had it. With fewer than three faults, it adds the worst of other links.
 
 Beams are ordered by the rate lost, sweeps by the power lost and channels by the error of the gain. The frame
-shown is the nearest within 0.5 s, as recorded.
+shown is the nearest within 0.5 s.
 """
 
 from __future__ import annotations

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import cv2
 import numpy as np
 from pydantic import Field
 
@@ -126,3 +127,19 @@ def pinhole_boxes(boxes: Array, info: CameraInfo) -> tuple[Array, CameraInfo]:
     return ideal, CameraInfo(
         stamp_ns=info.stamp_ns, width=info.width, height=info.height, intrinsics=intrinsics
     )
+
+
+def pinhole_image(pixels: Array, info: CameraInfo) -> tuple[Array, CameraInfo]:
+    """An image as the camera of `pinhole_boxes` sees it, and that camera."""
+    lens = calibration_for(pixels, info, LensSettings())
+    if not lens.is_distorted:
+        return pixels, lens
+    _, ideal = pinhole_boxes(np.zeros((0, 4)), lens)
+    old, new = (
+        np.array([[fx, 0, cx], [0, fy, cy], [0, 0, 1]])
+        for fx, fy, cx, cy in (lens.intrinsics, ideal.intrinsics)
+    )
+    model = cv2.fisheye if lens.model == "equidistant" else cv2
+    size = lens.width, lens.height
+    across, down = model.initUndistortRectifyMap(old, lens.distortion, np.eye(3), new, size, cv2.CV_32FC1)
+    return cv2.remap(pixels, across, down, cv2.INTER_LINEAR), ideal

@@ -288,8 +288,9 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             self._senders[port].send(value)
             if isinstance(value, Result):
                 self._health.answered(value, time.monotonic())
+        info = self._runner.latched.get(topics.CAMERA_INFO)
         for _, value in outputs:
-            self._viewers.show(self._runner.site or self._site, value, cause)
+            self._viewers.show(self._runner.site or self._site, value, cause, info)
         return outputs
 
     def _acknowledge(self, topic: str, outputs: Outputs) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from som_ros.core import topics
 from som_ros.core.messages import BeamPrediction, CameraFeatures, Stamped, Tracks
 from som_ros.core.mounts import mount_links
-from som_ros.core.sensors import ColourImage, Transforms
+from som_ros.core.sensors import CameraInfo, ColourImage, Transforms
 from som_ros.core.site import Site
 from som_ros.graph.beam_stage import BeamStage
 from som_ros.graph.node_spec import NodeSpec
@@ -69,7 +69,8 @@ class Viewers:
         )
         self._listeners.append(listener)
 
-    def show(self, site: Site, result: Stamped, cause: Stamped | None) -> None:
+    def show(self, site: Site, result: Stamped, cause: Stamped | None, info: Stamped | None) -> None:
+        """`info` is the camera's calibration, if the node has had one."""
         for view, fields in self._painter.paint(result, site, self._watched):
             self._send(view.topic, fields)
         if (
@@ -79,7 +80,8 @@ class Viewers:
         ):
             rsu = site.need_rsu()
             beams = beams_for(result.stamp_ns, self._beams, rsu.slot)
-            pixels = annotated(cause.pixels, _WIDTH, rsu, result, beams, next(iter(self._tracks), None))
+            tracks, lens = next(iter(self._tracks), None), info if isinstance(info, CameraInfo) else None
+            pixels = annotated(cause.pixels, _WIDTH, rsu, result, beams, tracks, lens)
             layout = {"height": len(pixels), "width": _WIDTH, "encoding": "rgb8", "step": 3 * _WIDTH}
             self._send(
                 topics.ANNOTATED,

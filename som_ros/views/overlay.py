@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import cv2
 import numpy as np
 
+from som_ros.core.errors import SomError
 from som_ros.core.geometry import NANOSECONDS, Array
 from som_ros.core.messages import BeamPrediction, CameraFeatures, Status, Tracks
 from som_ros.core.sensors import CameraInfo
 from som_ros.core.site import Rsu
+from som_ros.frontends.lens import pinhole_image
 from som_ros.views.blockage import WARNING_COLOUR, blocker_of, warning_of
 from som_ros.views.shapes import beam_edges, colour_of, cuboid_segments, rgb
 
 _FONT = cv2.FONT_HERSHEY_SIMPLEX
+_SAME_INTRINSICS = 1e-4  # relative, well above the rounding of a message
 _NEAREST = 0.2  # m in front of the camera, at which lines are cut
 
 
@@ -32,8 +36,11 @@ def annotated(
     seen: CameraFeatures,
     beams: Iterable[BeamPrediction],
     tracks: Tracks | None = None,
+    lens: CameraInfo | None = None,
 ) -> Array:
-    """RGB bytes of the given width. Boxes and beams are a pinhole's, so a distorted frame is a little off."""
+    """RGB bytes of the given width. Boxes and beams are a pinhole's, so the frame is undistorted to match."""
+    if lens and lens.is_distorted:
+        pixels = _as_seen(pixels, lens, seen)
     scale = width / pixels.shape[1]
     canvas = cv2.resize(
         pixels, (width, 2 * max(round(len(pixels) * scale / 2), 1)), interpolation=cv2.INTER_LINEAR
@@ -68,6 +75,15 @@ def annotated(
     for label in labels:
         _label(canvas, *label)
     return canvas
+
+
+def _as_seen(pixels: Array, lens: CameraInfo, seen: CameraFeatures) -> Array:
+    """The features have other intrinsics if the front-end took the image as rectified."""
+    with suppress(SomError):
+        straight, ideal = pinhole_image(pixels, lens)
+        if np.allclose(ideal.intrinsics, seen.intrinsics, rtol=_SAME_INTRINSICS):
+            return straight
+    return pixels
 
 
 def _in_front(segments: Array) -> Array:

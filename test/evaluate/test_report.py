@@ -18,7 +18,7 @@ from som_ros.beam.scheme import Estimate
 from som_ros.core import topics
 from som_ros.core.geometry import unit
 from som_ros.core.messages import Event, Status
-from som_ros.core.sensors import ColourImage
+from som_ros.core.sensors import CameraInfo, ColourImage
 from som_ros.core.site import Source, save_site
 from som_ros.evaluate.beam_scores import summarise_beams
 from som_ros.evaluate.channel_scores import Statistics, summarise_channels
@@ -26,7 +26,7 @@ from som_ros.evaluate.evaluation import Evaluation, Trial, evaluate
 from som_ros.evaluate.page.glossary import MEANINGS
 from som_ros.evaluate.page.headlines import Headline
 from som_ros.evaluate.page.markup import image
-from som_ros.evaluate.page.scenes import pictures_of
+from som_ros.evaluate.page.scenes import _frame, pictures_of
 from som_ros.evaluate.pole_truth import PoleTruth
 from som_ros.evaluate.radio_baselines import line_of_sight
 from som_ros.evaluate.report import html_report
@@ -35,6 +35,7 @@ from som_ros.evaluate.sweep_scores import summarise_swept
 from som_ros.evaluate.traced_scores import summarise_traced
 from som_ros.recording.bag import Bag
 from som_ros.recording.sweeps import read_sweeps
+from som_ros.recording.true_site import true_pole
 
 HORIZON_NS = 100_000_000
 
@@ -202,3 +203,15 @@ def test_a_channels_worst_moment_is_its_largest_error(crossroad, tmp_path):
     worst = max(snapshots, key=lambda s: abs(s.ours.gain_db - s.truth.gain_db))
     assert (cases[0].snapshot, sum(case.similar for case in cases)) == (worst, len(snapshots))
     assert f"The true gain was {worst.truth.gain_db:.1f} dB" in words(html_report(evaluation))
+
+
+def test_the_ring_in_a_distorted_frame_is_on_the_antenna(street):
+    intrinsics, barrel = np.array([400.0, 400, 320, 180]), np.array([-0.2, 0, 0, 0, 0])
+    info = CameraInfo(stamp_ns=0, width=640, height=360, intrinsics=intrinsics, distortion=barrel)
+    pixels = np.zeros((360, 640, 3), np.uint8)
+    pixels[254:259, 471:476] = 255  # The lens draws (0.4, 0.2) in by 1 - 0.2 r^2, from (480, 260).
+    antenna = true_pole(street).camera.pose.apply(10 * np.array([1, -0.4, -0.2]))
+    case = SimpleNamespace(bag=street, rsu=street.site.rsu, beam=None)
+    (axes,) = _frame(case, ColourImage(stamp_ns=0, pixels=pixels), info, antenna).figure.axes
+    spot = np.argwhere(axes.images[0].get_array()[..., 0] > 127).mean(axis=0)[::-1]
+    assert axes.lines[0].get_xydata()[0] == pytest.approx(spot, abs=1.2)

@@ -10,12 +10,14 @@ from helpers import RSU_SITE, image_message
 
 from som_ros.core import topics
 from som_ros.core.errors import SomError
+from som_ros.core.messages import CameraFeatures
 from som_ros.core.sensors import CameraInfo, DepthImage
 from som_ros.frontends.depth import DepthFrontend, DepthSettings
 from som_ros.frontends.lens import LensSettings, calibration_for, pinhole_boxes
 from som_ros.graph.graphs import rsu_graph
 from som_ros.recording.codec import decode
 from som_ros.recording.images import decode_colour
+from som_ros.views.overlay import annotated
 
 PLAIN = CameraInfo(stamp_ns=0, width=640, height=360, intrinsics=np.array([400.0, 410, 325, 175]))
 LENSES = {
@@ -130,3 +132,23 @@ def test_float_depth_in_millimetres_is_refused_until_its_scale_is_given(street, 
     with pytest.raises(SomError, match="units"):
         roofs(street.site, millimetres, info)
     assert farthest(wanted, roofs(street.site, millimetres, info, scale=0.001)) < 0.01
+
+
+@pytest.mark.parametrize("model", LENSES)
+def test_the_overlay_shows_a_spot_where_its_features_project_it(model):
+    lens = replace(PLAIN, model=model, distortion=np.array(LENSES[model]))
+    plane, frame = np.array([[0.4, 0.3]]), np.zeros((360, 640, 3), np.uint8)
+    (spot,) = photographed(lens, plane)
+    cv2.circle(frame, np.round(spot).astype(int).tolist(), 4, (255, 255, 255), cv2.FILLED)
+
+    def shown(camera):
+        seen = CameraFeatures(stamp_ns=0, width=640, height=360, intrinsics=camera.intrinsics)
+        return np.argwhere(annotated(frame, 640, RSU_SITE.rsu, seen, [], lens=lens)[..., 0] > 127).mean(
+            axis=0
+        )[::-1]
+
+    _, ideal = pinhole_boxes(np.zeros((0, 4)), lens)
+    projected = plane[0] * ideal.intrinsics[:2] + ideal.intrinsics[2:]
+    assert np.linalg.norm(projected - spot) > 3
+    assert shown(ideal) == pytest.approx(projected, abs=0.8)
+    assert shown(lens.rectified()) == pytest.approx(spot, abs=0.8)  # As with `rectified: true`.

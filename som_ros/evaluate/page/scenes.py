@@ -18,6 +18,7 @@ from som_ros.core.messages import PathTruth, Stamped, VehicleTruth
 from som_ros.core.sensors import CameraInfo, ColourImage
 from som_ros.evaluate.channel_scores import Snapshot
 from som_ros.evaluate.worst_cases import Case
+from som_ros.frontends.lens import pinhole_image
 from som_ros.graph.clocks import clock_offsets, corrected
 from som_ros.radio.codebook import Codebook
 from som_ros.radio.metrics import decibels
@@ -114,11 +115,16 @@ def _outline(case: Case, antenna: Array) -> Array:
 
 
 def _frame(case: Case, image: ColourImage, info: CameraInfo | None, antenna: Array | None) -> Picture:
-    height, width = image.pixels.shape[:2]
+    pixels, caption = image.pixels, "The camera's frame, as recorded."
+    if info and info.is_distorted:
+        try:
+            (pixels, info), caption = pinhole_image(pixels, info), "The camera's frame, undistorted."
+        except SomError:  # Then nothing can be placed in it.
+            info = None
+    height, width = pixels.shape[:2]
     figure = Figure((_SIZE[0], _SIZE[0] * height / width))
     axes = figure.add_axes((0, 0, 1, 1))
-    axes.imshow(image.pixels)
-    caption = "The camera's frame, as recorded."
+    axes.imshow(pixels)
     camera = true_pole(case.bag).camera if case.rsu else None
     if camera and info and (info.width, info.height) == (width, height) and antenna is not None:
         outline, spot = (
