@@ -21,6 +21,7 @@ from som_ros.world.tracker.installation import Installation
 
 _IMAGES = 21
 _ONE_HOUSING = 0.3  # m between a colour and a depth camera that move together
+_GUESSED_ANGLE = 0.15  # rad. A mount that states no better accuracy was not measured.
 _CONTRADICTED = 3.5  # deviations between the site file and the road
 
 
@@ -35,10 +36,11 @@ def level_cameras(bag: Bag, draft: Draft, result: Calibration) -> dict[str, Arra
         mount = draft.mount(name)
         roll, pitch, yaw = mount_values(old := mount.pose)["rpy"]
         stated = np.array([mount.position_accuracy or 0.0, mount.rpy_accuracy or 0.0])
+        is_measured = stated.all() and stated[1] < _GUESSED_ANGLE
         try:
             road = _road(bag, name, stream, roll)
         except SomError:
-            if stated.all():  # The road may be too uneven for a plane, and the mount right all the same.
+            if is_measured:  # The road may be too uneven for a plane, and the mount right all the same.
                 continue
             raise
         installation, road_height = Installation(draft.placed), draft.placed.need_rsu().road_height
@@ -46,7 +48,7 @@ def level_cameras(bag: Bag, draft: Draft, result: Calibration) -> dict[str, Arra
         deviations = np.hypot([road.deviations[0], road.deviations[1:].max()], unknown)
         changes = road.stance - [old.position[2] - road_height, roll, pitch]
         misses = np.array([abs(changes[0]), np.abs(np.angle(np.exp(1j * changes[1:]))).max()])
-        if stated.all() and (misses < _CONTRADICTED * np.hypot(stated, deviations)).all():
+        if is_measured and (misses < _CONTRADICTED * np.hypot(stated, deviations)).all():
             continue
 
         result.residuals["road" if name == "depth" else f"{name} road"] = road.residual

@@ -15,6 +15,7 @@ from som_ros.beam.fixes import Fix
 from som_ros.beam.geometric import Geometric
 from som_ros.beam.scheme import Estimate
 from som_ros.calibration.findings import Residual
+from som_ros.calibration.steadiness import EvidenceLog
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
 from som_ros.core.messages import BeamReport, CsiFeatures, Stamped
@@ -52,6 +53,10 @@ class RigidTracker(Tracker):
 
     _mirrored: frozenset[str] = frozenset()
 
+    def __init__(self, site: Site) -> None:
+        super().__init__(site)
+        self._bias_test = self.log = EvidenceLog(self.installation)
+
     def recalibrate(self, knock: Knock, *, was_followed: bool, **options: Any) -> None:
         is_small = (
             0 < np.abs(knock.changes).max() < _SMALL_KNOCK and self._mirrored == self.installation.mirrored
@@ -67,6 +72,7 @@ class ResidualTracker(Geometric):
     """A measurement that no other sensor's vehicle accounts for has an infinite residual."""
 
     tracker_type = RigidTracker
+    tracker: RigidTracker
 
     def __init__(self, site: Site, model: Path | None) -> None:
         super().__init__(site, model)

@@ -4,9 +4,9 @@ The command fails and writes nothing if:
 - under 40% of the bearings in view, or of clear links' beam reports, match a vehicle;
 - the CSI is over a second off the frames' clock, or an array would need a turn of over 45 degrees;
 - mirrored bearings match as well as the others;
-- a sensor is found to move during the recording;
+- a sensor is found to move during the recording, by the tracker or by `steadiness`;
 - an antenna is silent, or no phases make the CSI a plane wave, as with antennas in a mixed order;
-- a depth camera that states no accuracy sees no road.
+- a depth camera that states no accuracy, or a guess's, sees no road.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import numpy as np
 from som_ros.calibration.findings import Calibration
 from som_ros.calibration.passes import Fit, Passes
 from som_ros.calibration.priors import YAW
+from som_ros.calibration.steadiness import likeliest_change
 from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.mounts import mount_name
@@ -72,6 +73,12 @@ def judge(fit: Fit, passes: Passes, result: Calibration) -> set[str]:
             result.not_estimated[label] = "it saw no vehicle drive"
     if moved := [mount_name(name) for name in fit.moved if name != REPORT]:
         raise SomError(f"bad fit: no one mount of {', '.join(moved)} fits the whole recording; did it move?")
+    if change := likeliest_change(fit.tracker_run.tracker.log.bins, found, used):
+        turned = "beam_array" if change.sensor == REPORT else mount_name(change.sensor)
+        raise SomError(
+            f"bad fit: {turned} turns by {np.degrees(change.turn):.1f} degrees against the other sensors "
+            "during the recording; was one of them knocked?"
+        )
     result.notes += [
         f"{name} measures in the site's frame, which no mount corrects. The others are aligned with it."
         for name in sorted(passes.draft.held & used)

@@ -1,12 +1,16 @@
 """`som calibrate` on known faults."""
 
 import json
+from copy import copy
 from dataclasses import replace
 
 import numpy as np
 import pytest
 from helpers import RSU_SITE, SECOND, assert_refused, beams_in, changed, csi, ns, plane_waves
 
+from som_ros.calibration.draft import Draft
+from som_ros.calibration.findings import Calibration
+from som_ros.calibration.levelling import level_cameras
 from som_ros.calibration.procedure import calibrate
 from som_ros.calibration.road import fit_road
 from som_ros.core import topics
@@ -179,9 +183,9 @@ def test_a_mount_from_tf_stays_relative_to_it(tmp_path):
     assert (pose @ found.pose).matrix == pytest.approx(EXACT.rsu.csi_array.pose.matrix, abs=0.01)
 
 
-def knocked():
-    turned = list(drive([1, -1] * 4, site=moved(EXACT, "csi_array", rpy=(0, 0, 0.25))))
-    return [*list(drive([1, -1] * 4))[: len(turned) // 2], *turned[len(turned) // 2 :]]
+def knocked(turn=0.25, pairs=4):
+    turned = list(drive([1, -1] * pairs, site=moved(EXACT, "csi_array", rpy=(0, 0, turn))))
+    return [*list(drive([1, -1] * pairs))[: len(turned) // 2], *turned[len(turned) // 2 :]]
 
 
 def with_a_mirror_image(events):
@@ -222,6 +226,7 @@ def mirrored_reports(events):
         (lambda: late(drive(), 1.6), "check the clocks"),
         (lambda: late(drive(), 37), "another clock"),
         (knocked, "bad fit"),
+        (lambda: knocked(np.radians(5), 20), "degrees against the other sensors"),
         (lambda: mirrored_reports(drive(beams=5)), "check the codebook"),
         (lambda: with_a_mirror_image(drive([1] * 4, reach=6)), "mirrored bearings"),
         (lambda: drive([1, 1], reach=0), "no vehicle drove"),
@@ -274,6 +279,15 @@ def test_the_command_mends_a_ray_traced_street_without_its_truth(som, street, tm
     assert "detector: ../models/yolo.onnx" in (text := output.read_text())
     assert_refused(som(*command), "exists already")
     assert output.read_text() == text
+
+
+def test_a_guessed_depth_mount_is_levelled_though_its_accuracy_covers_its_error(street):
+    guess = {"position_accuracy": 2.0, "rpy_accuracy": 0.4}
+    bag = copy(street)
+    bag.site = moved(street.site, "depth", position=(0, 0, 1), rpy=(0, -0.3, 0), **guess)
+    draft = Draft(bag)
+    level_cameras(bag, draft, Calibration(bag.site))
+    assert draft.mount("depth").rpy == pytest.approx(street.site.rsu.depth.rpy, abs=0.002)
 
 
 def test_the_table_has_estimates_residuals_and_omissions(som, tmp_path):
