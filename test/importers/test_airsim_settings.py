@@ -82,6 +82,7 @@ def test_an_external_lidar_stands_where_the_settings_put_it(convert, more, top):
     assert [cloud.stamp_ns // 10**6 for cloud in clouds] == STAMPS
     assert clouds[-1].points == pytest.approx(IN_ROS)
     assert ("PlayerStart" in out) == ("MoveWorldOrigin" not in top)
+    assert terminals["mast"].pose.position_accuracy == (None if "MoveWorldOrigin" in top else 5)
 
 
 @pytest.mark.parametrize("is_default", [False, True])

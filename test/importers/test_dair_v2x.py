@@ -17,9 +17,10 @@ from som_ros.core.geometry import Pose
 from som_ros.core.messages import Status, VehiclePosition, VehicleTruth
 from som_ros.core.sensors import CameraInfo, Cloud, Transforms
 from som_ros.importers.dair_v2x import index
+from som_ros.importers.dair_v2x.camera_clock import image_lag
 from som_ros.importers.dair_v2x.convert import convert_dair_v2x
 from som_ros.importers.dair_v2x.labels import Label
-from som_ros.importers.dair_v2x.tracks import link_labels
+from som_ros.importers.dair_v2x.tracks import Track, link_labels
 from som_ros.recording.bag import Bag
 
 SITE = Pose(np.array([30.0, 4.0, 0.0]))  # The street's frame in the site's, which starts at the pole's foot.
@@ -222,7 +223,7 @@ def test_a_wrong_file_is_named_and_leaves_no_bag(convert, folder, tmp_path, file
 
 
 def test_the_real_sample_holds_together(real_data, tmp_path):
-    convert_dair_v2x(real_data / "dair-v2x", tmp_path / "bag")
+    convert_dair_v2x(real_data / "dair-v2x", tmp_path / "bag", detector="bundled")
     bag = Bag(tmp_path / "bag")
     rsu, truths = bag.site.rsu, list(bag.read("truth/vehicles", VehicleTruth))
     assert rsu.lidar.position[2] == pytest.approx(7.15, abs=0.1)
@@ -231,10 +232,29 @@ def test_the_real_sample_holds_together(real_data, tmp_path):
         < 0.6
     )
     info, truth = next(bag.read("camera/camera_info", CameraInfo)), truths[25]
-    shown = truth.cuboids[:, :3] - 0.18 * truth.velocities  # The images are that much older than the scans.
+    assert (rsu.clock_offsets, rsu.clock_accuracy) == ({"camera": pytest.approx(0.18, abs=0.04)}, None)
+    shown = truth.cuboids[:, :3] - rsu.clock_offsets["camera"] * truth.velocities
     pixels = info.project(rsu.camera.pose.to_local(shown))
     assert np.nanmedian(np.linalg.norm(pixels - (truth.boxes[:, :2] + truth.boxes[:, 2:]) / 2, axis=1)) < 15
     high = [(scan.vehicle_id, scan.points[scan.points[:, 2] > 4]) for scan in replayed(bag)]
     pole = KDTree(np.vstack([points for name, points in high if name == "rsu"]))
     for gaps in (pole.query(points)[0] for name, points in high if name == "car"):
         assert np.median(gaps[gaps < 2]) < 0.4
+
+
+@pytest.mark.parametrize(
+    ("lag", "speed", "found"), [(0.18, 10, 0.18), (-0.1, -10, -0.1), (0.18, 0, None), (2, 10, None)]
+)
+def test_the_cameras_lag_is_found_from_the_labels_of_moving_vehicles(lag, speed, found):
+    camera, velocities = Pose(np.array([0, 0, 7.0])), np.tile([0, speed, 0.0], (30, 1))
+    info = CameraInfo(stamp_ns=0, width=1920, height=1080, intrinsics=np.array([2000.0, 2000, 960, 540]))
+    places = [40, 0, 1] + np.linspace(-1.5, 1.5, 30)[:, None] * velocities
+    boxes = np.tile(info.project(camera.to_local(places - lag * velocities)), 2) + [-90, -40, 90, 40]
+    track = Track("car", True, 0, np.pad(places, ((0, 0), (0, 4))), velocities, boxes, places)
+    assert image_lag([track], camera, info) == pytest.approx(found)
+
+
+def test_boxes_that_fit_no_cuboid_give_no_clock_offset(convert, tmp_path):
+    assert "the labels do not show it" in convert("--detector", "bundled")[1]
+    rsu = Bag(tmp_path / "bag").site.rsu
+    assert (rsu.detector, rsu.clock_offsets) == ("bundled", None)

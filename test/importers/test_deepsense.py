@@ -51,6 +51,7 @@ def test_both_layouts_give_native_beam_ids_metres_and_passes(convert, tmp_path, 
     np.testing.assert_allclose(found, ((places - STATION) * METRES_PER_DEGREE)[:, ::-1], atol=0.01)
     assert sweeps(bag)[1].stamp_ns - sweeps(bag)[0].stamp_ns == SECOND // (10 if write is write_arrays else 8)
     assert bag.site.source.kind == "measured"
+    assert (bag.site.rsu.beam_array.position_accuracy, bag.site.rsu.beam_array.rpy_accuracy) == (1, 0.2)
 
 
 def test_a_table_as_people_save_it_gives_the_same_bag(convert, tmp_path):

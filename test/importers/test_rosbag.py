@@ -311,3 +311,22 @@ def test_a_tracking_stereo_camera_on_a_pole_is_fixed_and_no_lidar(convert, stree
         assert [event.message.status for event in sent if event.topic == topics.DEPTH_FEATURES] == [
             Status.OK
         ] * 4
+
+
+def test_a_guessed_mount_states_an_accuracy_that_covers_its_error(convert, street, tmp_path):
+    short, true = copy_bag([street], tmp_path / "short", first_frames(2)), street.site.rsu
+    links = tf(None, ("map", "csi_array", true.csi_array.pose))
+    records = [r._replace(topic=f"pole/{r.topic}") for r in short.records(short.types)]
+    rsu = convert(write_ros2(tmp_path / "in", [links, *records]))[0].site.rsu
+    assert rsu.csi_array.rpy_accuracy is None
+    error = (rsu.camera.pose.inverse @ true.camera.pose).rotation.magnitude()
+    assert 3 * 0.035 < error < 3 * rsu.camera.rpy_accuracy
+    assert rsu.beam_array.position_accuracy == 0.5
+
+
+def test_a_lidar_that_tf_does_not_place_states_an_accuracy_that_covers_its_error(convert, tmp_path):
+    clouds = [item for item in autoware("velodyne_top") if "lidar" in item.topic]
+    poses = (Odometry(stamp_ns=c.time_ns, frame="map", child_frame="base_link", pose=Pose()) for c in clouds)
+    bag, _ = convert(write_ros2(tmp_path / "in", [*clouds, *(record("odom", pose) for pose in poses)]))
+    mount = bag.site.v2x.terminals["ego"].lidar
+    assert 1 < np.linalg.norm(mount.position - LIDAR.position) < 2 * mount.position_accuracy

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from som_ros.cli.options import NewBag
+from som_ros.cli.options import Detector, NewBag
 
 
 def dair_v2x(
@@ -17,6 +17,7 @@ def dair_v2x(
         str | None, Option(metavar="ID", help="The clip to convert, if the folder has several.")
     ] = None,
     seed: Annotated[int, Option(min=0, help="The seed of the simulated position errors.")] = 0,
+    detector: Detector = None,
 ) -> None:
     """Real pole and car scans and images, with their labels as truth.
 
@@ -27,9 +28,9 @@ def dair_v2x(
     their scans.
 
     The data set has no radio, so a 16 by 8 array and position broadcasts are simulated. The positions are 1
-    to 2 m off and 50 to 100 ms late. The site file names no detector, so beams come from the LiDAR and the
-    positions until you add one. There are no true paths, so no channel is scored.
+    to 2 m off and 50 to 100 ms late. Beams come from the LiDAR and the positions. `--detector` adds the
+    camera, with the offset of its clock. There are no true paths, so no channel is scored.
     """
     from som_ros.importers.dair_v2x.convert import convert_dair_v2x
 
-    print(convert_dair_v2x(folder, output, batch, seed), f"wrote {output}", sep="\n")
+    print(convert_dair_v2x(folder, output, batch, seed, detector), f"wrote {output}", sep="\n")

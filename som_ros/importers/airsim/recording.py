@@ -73,6 +73,12 @@ class Recording:
     lidars: dict[Stream, Sensor] = field(default_factory=dict)
     fields_of_view: dict[Stream, float] = field(default_factory=dict)  # Where the source states them.
     scan_frames: dict[Stream, str] = field(default_factory=dict)  # Likewise: world, sensor or ros.
+    external: set[str] = field(default_factory=set)  # The places that are external devices'.
+
+    @property
+    def is_origin_unknown(self) -> bool:
+        """Whether external devices are placed from another origin than vehicles, which no file gives."""
+        return self.rig.is_cosys and not self.rig.move_world_origin
 
     @property
     def vehicles(self) -> list[str]:
@@ -103,7 +109,7 @@ class Recording:
         """The vehicle, or for an external device a fixed place under a name that nothing elsewhere has."""
         if not device.external:
             return vehicle
-        if self.rig.is_cosys and not self.rig.move_world_origin:
+        if self.is_origin_unknown:
             summary.assumed(
                 "that PlayerStart, from which vehicles are placed, is at Unreal's origin, from which "
                 "External devices are; MoveWorldOrigin makes it so"
@@ -113,6 +119,7 @@ class Recording:
             if carrier not in self.rig.vehicles:
                 place = self.places.setdefault(carrier, Fixed(pose))
                 if isinstance(place, Fixed) and place.is_at(pose):
+                    self.external.add(carrier)
                     return carrier
         raise SomError(f"the external {name} of {vehicle} has the name of something else; rename it")
 

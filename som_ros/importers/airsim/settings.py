@@ -10,8 +10,8 @@ The rules are those of AirSim's own `AirSimSettings.hpp`. Settings are taken as 
 - `External`, `ExternalCameras`: the device stands still, as a terminal under its own name. `ExternalLocal`
   does not move it.
 - `MoveWorldOrigin`: without it, Cosys places external devices from Unreal's origin and vehicles from
-  PlayerStart. The files do not give the offset, so it is taken as zero; if it is not, subtract PlayerStart
-  from their `X`, `Y`, `Z` in a copy.
+  PlayerStart. The files do not give the offset, so their terminals' poses state an accuracy of 5 m. To place
+  them exactly, subtract PlayerStart from their `X`, `Y`, `Z` in a copy, and set `MoveWorldOrigin` there.
 - `SensorType`: 6 and 8 (Cosys's GPU LiDAR) are read. Files that name another sensor are skipped.
 - `Enabled`: false unless stated. Scans of a LiDAR that is not enabled are refused.
 - `DefaultSensors`: added to a vehicle that lists no sensor of that type.

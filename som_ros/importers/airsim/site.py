@@ -19,6 +19,7 @@ from som_ros.importers.summary import Summary
 from som_ros.importers.text import ros_name
 
 _SUB_6, _MILLIMETRE_WAVE = 3.5e9, 28e9
+_UNKNOWN_ORIGIN = {"position_accuracy": 5.0}  # m, the most that a site file can state
 _ROOF = 1.5  # m above a vehicle's origin
 
 
@@ -60,7 +61,8 @@ def make_site(
 def _terminal(vehicle: str, recording: Recording, radio: Radio | None, summary: Summary) -> dict[str, Any]:
     terminal: dict[str, Any] = {}
     if isinstance(place := recording.places.get(vehicle), Fixed):
-        terminal["pose"] = mount_of(place.pose)
+        is_guessed = vehicle in recording.external and recording.is_origin_unknown
+        terminal["pose"] = {**mount_of(place.pose), **(_UNKNOWN_ORIGIN if is_guessed else {})}
     if scans := recording.streams(vehicle, Kind.SCAN):
         terminal["lidar"] = mount_of(recording.lidars[scans[0]].mount)
         if not recording.lidars[scans[0]].enabled:

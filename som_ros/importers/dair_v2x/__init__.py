@@ -16,6 +16,8 @@ The conversion corrects these faults of the files. The figures are of the data s
   with an accuracy of 1.5 m.
 - The pole's `virtuallidar_to_camera` is no rotation. Its product with `cam_K` is factored into a pose and a
   pinhole, which drops a skew of 6 pixels at most. The distortion `cam_D` is not used.
+- The pole's images show the traffic about 0.18 s earlier than its scans. The lag is fitted to each batch's
+  labels. With `--detector`, it becomes the camera's entry in `clock_offsets`.
 - The car's scans are deskewed to the end of their sweeps, but stamped and posed at the start. Each point is
   put back as it was measured, if the rings show that. They then meet the pole's scans within 0.4 m and
   0.5 degrees, where they were up to 1.1 m and 2 degrees off.

@@ -20,7 +20,9 @@ from som_ros.importers.summary import Summary
 from som_ros.recording.bag import write_bag
 
 
-def convert_dair_v2x(folder: Path, output: Path, batch_id: str | None = None, seed: int = 0) -> Summary:
+def convert_dair_v2x(
+    folder: Path, output: Path, batch_id: str | None = None, seed: int = 0, detector: str | None = None
+) -> Summary:
     summary = Summary()
     batch = read_batch(folder, batch_id, summary)
     pole = Pole(batch.pole, summary) if batch.pole else None
@@ -39,6 +41,8 @@ def convert_dair_v2x(folder: Path, output: Path, batch_id: str | None = None, se
     if pole and any(track.is_roofed for track in traffic.tracks.values()):
         metres, radians = traffic.jitter(pole.lidar.position)
         summary.found(f"labels {metres:.2f} m rms from their tracks, or {radians:.4f} rad from the pole")
+    if pole:
+        pole.set_up_camera(detector, traffic.tracks.values())
     with write_bag(output, _site(batch, pole, car, carrier.world, seed, summary)) as bag:
         if batch.pole and pole:
             pole.write_scans(bag)

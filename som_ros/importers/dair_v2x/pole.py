@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,14 +12,17 @@ from som_ros.core import topics
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array, Pose
 from som_ros.core.progress import progress
-from som_ros.core.sensors import Cloud
+from som_ros.core.sensors import CameraInfo, Cloud
+from som_ros.core.site import BUNDLED
 from som_ros.core.site_arrays import NOMINAL_RADIO
 from som_ros.core.transforms import mount_values
 from som_ros.importers.cloud_files import read_scan
 from som_ros.importers.dair_v2x.calibration import read_camera, scan_pose
+from som_ros.importers.dair_v2x.camera_clock import image_lag, stamp_lead
 from som_ros.importers.dair_v2x.images import has_camera
 from som_ros.importers.dair_v2x.index import Frame, Side
 from som_ros.importers.dair_v2x.ray_origin import ray_origin
+from som_ros.importers.dair_v2x.tracks import Track
 from som_ros.importers.scan_frames import LIDAR, checked_points
 from som_ros.importers.summary import Summary
 from som_ros.recording.bag import BagWriter
@@ -57,6 +62,8 @@ class Pole:
         foot = virtual.apply(np.array([*sensor[:2], road]))
         self.world = Pose(-np.append(foot[:2].round(), foot[2].round(2)))  # In the site's frame.
         self.lidar = self.world @ virtual @ Pose(sensor)
+        self._filmed = [frame for frame in side.frames if has_camera(side, frame)]
+        self._detection: dict[str, Any] = {}  # The site file's fields that put the camera to use.
 
     def _survey(self, frame: Frame) -> tuple[float, Array, float]:
         """The road's height and the LiDAR's position in a scan's frame, and the latter's accuracy."""
@@ -76,6 +83,27 @@ class Pole:
         """Of a frame's scan and labels, in the site's frame."""
         return self.world @ self._in_world[frame]
 
+    def set_up_camera(self, detector: str | None, tracks: Collection[Track]) -> None:
+        """With a detector, the site file gets it and the offset of the camera's clock."""
+        if not self._filmed:
+            return
+        camera = read_camera(self._side, frame := self._filmed[0])
+        info = CameraInfo(stamp_ns=0, width=0, height=0, intrinsics=camera.intrinsics)
+        lag = image_lag(tracks, self.pose_of(frame) @ camera.pose, info)
+        offset = None if lag is None else round(lag + stamp_lead(self._filmed), 2)
+        if not detector:
+            needed = f", with its `clock_offsets: {{camera: {offset:g}}}`" if offset else ""
+            self._summary.assumed(
+                f"no detector, so the pole's camera goes unused; --detector adds it{needed}"
+            )
+            return
+        self._detection = {"detector": detector if detector == BUNDLED else str(Path(detector).absolute())}
+        if offset is None:
+            self._summary.assumed("that the pole's images are stamped rightly, as the labels do not show it")
+        else:
+            self._detection["clock_offsets"] = {"camera": offset}
+            self._summary.found(f"the pole's images stamped {offset:g} s late, by the labels")
+
     @property
     def rsu(self) -> dict[str, Any]:
         """Its section of the site file."""
@@ -83,9 +111,9 @@ class Pole:
         values = {"beam_array": mount_values(array) | _ARRAY}
         if self._scanned:
             values["lidar"] = mount_values(self.lidar) | {"position_accuracy": self._accuracy}
-        if frame := next((frame for frame in self._side.frames if has_camera(self._side, frame)), None):
+        if frame := next(iter(self._filmed), None):
             values["camera"] = mount_values(self.pose_of(frame) @ read_camera(self._side, frame).pose)
-        return values
+        return values | self._detection
 
     @property
     def terminal(self) -> dict[str, Any]:

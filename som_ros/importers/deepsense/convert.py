@@ -34,6 +34,7 @@ _RATE = 10.0  # Hz, at which DeepSense sweeps
 _MAX_GAP = 3600.0  # s between two rows of a pass. A longer one is a clock that stepped back.
 _NEW_PASS = 5.0  # m between two rows
 _STATION_SPREAD = 10.0  # m by which the fixes of a unit that stands still may differ
+_GUESSED = {"position_accuracy": 1.0, "rpy_accuracy": 0.2}  # m and rad: the data set states no mounts
 _HEIGHT, _HALF_SECTOR, _FIELD_OF_VIEW = 1.5, 45.0, 110.0  # m, and degrees
 
 
@@ -145,7 +146,11 @@ def _site(
     centre = places.mean(axis=0)
     across = np.linalg.svd(places - centre, full_matrices=False)[2][1]
     facing = across * np.sign(across @ centre)
-    mount = {"position": (0, 0, _HEIGHT), "rpy": (0, 0, round(float(np.arctan2(facing[1], facing[0])), 4))}
+    mount: dict[str, Any] = {
+        "position": (0, 0, _HEIGHT),
+        "rpy": (0, 0, round(float(np.arctan2(facing[1], facing[0])), 4)),
+    }
+    mount |= _GUESSED
     rsu: dict[str, Any] = {
         "slot": round(min(slot, 1.0), 3),
         "horizon": 0.0,

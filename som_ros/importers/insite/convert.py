@@ -60,6 +60,8 @@ def convert_insite(source: Path, output: Path, count: int, receivers: int | None
     stops = list(_schedule(links, summary))
     if not stops:
         raise SomError(f"the receivers chosen from {study.folder} are all at their transmitters")
+    if receivers is None and len({stop.is_moving for stop in stops}) > 1:
+        _refuse_mixed_sets(study, stops)
     with write_bag(output, _site(study, stops, summary)) as bag:
         time_ns = 0
         for topic, message in _messages(stops, geometry.mesh, summary):
@@ -125,6 +127,16 @@ def _schedule(links: dict[Traced, list[Link]], summary: Summary) -> Iterator[_St
             start_ns = visit.motion.stamp_ns + PAUSE_NS
 
 
+def _refuse_mixed_sets(study: Study, stops: Sequence[_Stop]) -> None:
+    """`independent_scans` holds for a whole bag, so a grid would cost a route what its scans remember."""
+    sets = {(int(stop.traced.results.receivers.number("project_id")), stop.is_moving) for stop in stops}
+    if len({number for number, _ in sets}) > 1:
+        listed = ", ".join(
+            f"{number} ({'a route' if moves else 'separate points'})" for number, moves in sorted(sets)
+        )
+        raise SomError(f"{study.folder} has sets that cannot share a bag; choose with --receivers: {listed}")
+
+
 def _site(study: Study, stops: Sequence[_Stop], summary: Summary) -> Site:
     terminals: dict[str, Any] = {}
     for stop in stops:
@@ -133,7 +145,7 @@ def _site(study: Study, stops: Sequence[_Stop], summary: Summary) -> Site:
         }
         terminals[stop.car] = _AT_ANTENNA
     if len({stop.is_moving for stop in stops}) > 1:
-        summary.assumed("that a route's scans are as separate as the other sets'; see --receivers")
+        summary.assumed("that a route's scans are as separate as those of the links that stand")
     name = study.path.resolve().parent.name or study.path.stem
     values = {
         "format_version": 1,

@@ -6,8 +6,8 @@ comes at 20 Hz or more. Doppler shifts come from the car's velocity and the angl
 remember earlier scans, so their scores depend on that rate: compare only bags with the same `--links`.
 
 A grid's links are separate, as are those of any other set that is no route. The car stands at each receiver,
-1.5 s after the last, and the site file has `independent_scans`. That setting holds for a whole bag, so
-convert a route by itself with `--receivers` if the project has other sets too.
+1.5 s after the last, and the site file has `independent_scans`. That setting holds for a whole bag, so a
+project with both routes and other sets is refused without `--receivers`.
 """
 
 from __future__ import annotations

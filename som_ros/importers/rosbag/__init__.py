@@ -4,8 +4,9 @@
   with.
 - Mounts come from TF, in `map` or else TF's root. Poses come from odometry in that frame, or else from TF. A
   fixed frame that hangs from the vehicle, as KISS-ICP's does, is found too.
-- A sensor whose frame TF does not know gets a guessed mount. One whose frame TF knows but cannot connect is
-  refused in replay until the site file names that frame.
+- A sensor whose frame TF does not know gets a guessed mount, with a wide `position_accuracy` and
+  `rpy_accuracy`: correct all of them together. One whose frame TF knows but cannot connect is refused in
+  replay until the site file names that frame.
 - Robots with a TF topic each are kept apart. A cloud in `odom` or `base_link` is placed through TF.
 - A fixed camera, detections, CSI or positions make a roadside unit. A vehicle's camera and a camera's cloud
   are skipped.

@@ -17,6 +17,9 @@ from som_ros.importers.rosbag.plan import Plan, only
 from som_ros.importers.rosbag.pole_sensors import Found, PoleSensors
 
 _HEIGHT = 5.0
+# In m and rad: of a mount that is guessed to be as another on its pole is, and of one that nothing places.
+_BESIDE_ANOTHER = {"position_accuracy": 0.5, "rpy_accuracy": 0.2}
+_UNPLACED = {"position_accuracy": 2.0, "rpy_accuracy": 0.4}
 
 
 def plan_rsu(plan: Plan, tree: TransformTree, frame: str, carrier: float) -> dict[str, Any] | None:
@@ -84,6 +87,7 @@ def _mounts(
     }
     if poses:
         plan.summary.found(f"the mounts of {', '.join(poses)} in TF")
+    accuracy = _BESIDE_ANOTHER if poses else _UNPLACED
     if unknown := [name for name in frames if name not in poses]:
         like = "csi_array" if "csi_array" in poses else next(iter(poses), None)
         where = f"as {like} is" if like else f"level and {_HEIGHT:g} m up"
@@ -94,4 +98,7 @@ def _mounts(
                 cause = unconnected(frames[name], frame, name, tree)
                 plan.summary.found(f"that the {name} {what} will be refused, as {cause}")
         poses |= dict.fromkeys(unknown, poses[like] if like else Pose.from_rpy((0, 0, _HEIGHT), (0, 0, 0)))
-    return {name: mount_values(pose) | children.get(name, {}) for name, pose in poses.items()}
+    return {
+        name: mount_values(pose) | (accuracy if name in unknown else children.get(name, {}))
+        for name, pose in poses.items()
+    }

@@ -19,6 +19,7 @@ from som_ros.importers.rosbag.plan import Plan, nearest, only, own_part
 from som_ros.importers.rosbag.survey import Stream, moving_link
 
 _USUAL_LIDAR, _MAST, _AHEAD = Pose(np.array([0, 0, 1.8])), 0.2, 20.0
+_UNPLACED = {"position_accuracy": 2.0, "rpy_accuracy": 0.2}  # m and rad, of a LiDAR somewhere on its vehicle
 _FIRST_POLE = "rsu"
 _UPRIGHT = np.cos(np.radians(30))  # No road is steeper.
 
@@ -49,12 +50,12 @@ def plan_v2x(plan: Plan, tree: TransformTree, frame: str, receiver: Vector | Non
             )
         else:
             plan.take(points, topic := f"{name}/{topics.POINTS}")
-        lidar, child = _lidar(plan, tree, frame, carrier, points, topic)
+        lidar, fields = _lidar(plan, tree, frame, carrier, points, topic)
         start = _poses(plan, tree, frame, carrier, f"{name}/{topics.ODOMETRY}")
         # Odometry may track a sensor that lies on its side or its back.
         up = start.matrix[2] if start.matrix[2, 2] < _UPRIGHT else np.array([0, 0, 1])
         antenna = (lidar.position + _MAST * up).round(3).tolist()
-        mount = mount_values(lidar) | {"child_frame": child}
+        mount = mount_values(lidar) | fields
         terminals[name] = {"frame": carrier.base, "lidar": mount, "antenna": antenna}
         if not (carrier.odometry or moving_link(tree, frame, carrier.base)):
             is_placed = is_placed and frame in tree.ancestry(carrier.base)[1:]
@@ -152,14 +153,14 @@ def _poses(plan: Plan, tree: TransformTree, frame: str, carrier: _Carrier, topic
 
 def _lidar(
     plan: Plan, tree: TransformTree, frame: str, carrier: _Carrier, cloud: Stream, topic: str
-) -> tuple[Pose, str | None]:
-    """The LiDAR's mount, and its `child_frame`, which lets a correction in the site file outrank TF.
+) -> tuple[Pose, dict[str, Any]]:
+    """The LiDAR's mount and its other fields. `child_frame` lets a correction in the site file outrank TF.
 
     A cloud in any other frame than the LiDAR's is moved into the vehicle's or the site's.
     """
     base, sensor, is_worldly = carrier.base, cloud.frame, _is_worldly(plan, tree, frame, cloud)
     if is_worldly and base == sensor:
-        return Pose(), None
+        return Pose(), {}
     child = cloud.first.frame.lstrip("/") or None
     if is_worldly or BASE_NAMES.search(sensor):
         child = None
@@ -171,12 +172,12 @@ def _lidar(
         )
         if not named:
             plan.summary.assumed(f"a LiDAR {_USUAL_LIDAR.position[2]:g} m above {base}, as TF names none")
-            return _USUAL_LIDAR, None
+            return _USUAL_LIDAR, {}  # The points are placed without it, so they keep their accuracy.
         sensor = named[0]
         plan.summary.assumed(f"that the points on /{cloud.topic} were seen from {sensor}")
     if mount := plan.survey.start().pose(base, sensor):
-        return mount, child
+        return mount, {"child_frame": child}
     plan.summary.assumed(f"{sensor} at {base}, as TF does not say where it is; correct site.yaml")
     if child in tree.frames:
         plan.summary.found(f"that the scans will be refused, as {unconnected(sensor, base, 'lidar', tree)}")
-    return Pose(), None
+    return Pose(), _UNPLACED

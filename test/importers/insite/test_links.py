@@ -48,7 +48,8 @@ def test_the_txrx_places_a_grid_whose_results_do_not(project, convert):
 
 def test_one_of_several_sets_can_be_chosen(project, convert, refusal):
     folder = project(sets=("route", "grid"))
-    assert convert(folder, links=20)[0].site.v2x.independent_scans
+    assert "--receivers: 2 (a route), 3 (separate points)" in refusal(folder)
+    assert convert(folder, "--receivers", 3)[0].site.v2x.independent_scans
     assert not convert(folder, "--receivers", 2)[0].site.v2x.independent_scans
     assert "but for 2, 3" in refusal(folder, "--receivers", 9)
     edit(folder / "model.txrx", "project_id 3\nactive", "project_id 3\ninactive")
