@@ -69,7 +69,7 @@ def test_the_readme_lists_every_page():
 
 
 def test_the_papers_code_references_lead_somewhere():
-    names = re.findall(r"`(\w+/\w+\.py)`", page("papers"))
+    names = re.findall(r"`((?:\w+/)+\w+\.py)`", page("papers"))
     assert names
     assert [name for name in names if not (ROOT / "som_ros" / name).exists()] == []
 
