@@ -7,7 +7,8 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from threading import get_ident
 from typing import Any
 
@@ -16,27 +17,31 @@ from som_ros.nodes.messages import fill
 from som_ros.nodes.qos import BURST
 from som_ros.recording.codec import encode
 
-Take = Callable[[Stamped], None]
+_BATCH = 16  # results that wait at most, so that the next stage is not starved by a long burst
+Take = Callable[[list[Stamped]], None]
 
 
 class Mailbox:
-    """Runs calls on the thread that spins a node: at once if that is the caller's, or else when it wakes."""
+    """A node's. It is emptied on the node's own thread, and hands over each input's results together.
+
+    A stage that takes a burst in one go keeps its code in the processor's cache, and is faster.
+    """
 
     def __init__(self, node: Any) -> None:
-        self._calls: deque[Callable[[], None]] = deque(maxlen=BURST)
+        self.waiting: deque[tuple[Take, Stamped]] = deque(maxlen=2 * BURST)
         self._waker, self._thread = node.create_guard_condition(self._empty), 0
 
-    def post(self, take: Take, message: Stamped) -> None:
-        self._calls.append(partial(take, message))
+    def deliver(self) -> None:
         if get_ident() == self._thread:
             self._empty()
-        else:
+        elif self.waiting:
             self._waker.trigger()
 
     def _empty(self) -> None:
         self._thread = get_ident()
-        while self._calls:
-            self._calls.popleft()()
+        taken = [self.waiting.popleft() for _ in range(len(self.waiting))]
+        for take, run in groupby(taken, itemgetter(0)):
+            take([value for _, value in run])
 
 
 class Sender:
@@ -44,11 +49,17 @@ class Sender:
 
     def __init__(self, publisher: Any) -> None:
         self.publisher, self._message = publisher, publisher.msg_type()
-        self.local_takers: list[Take] = []
+        self.local: list[tuple[Mailbox, Take]] = []
 
     def send(self, value: Stamped) -> None:
-        if self.local_takers and self.publisher.get_subscription_count() <= len(self.local_takers):
-            for take in self.local_takers:
-                take(value)
+        if self.local and self.publisher.get_subscription_count() <= len(self.local):
+            for mailbox, take in self.local:
+                mailbox.waiting.append((take, value))
+                if len(mailbox.waiting) >= _BATCH:
+                    mailbox.deliver()
         else:
             self.publisher.publish(fill(self._message, encode(value)))  # That sets every field anew.
+
+    def flush(self) -> None:
+        for mailbox, _ in self.local:
+            mailbox.deliver()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
@@ -19,6 +20,8 @@ from rclpy.signals import SignalHandlerOptions
 from som_ros.core.memory import settle_memory
 from som_ros.graph.arguments import Network
 from som_ros.nodes import network as reach
+
+_NICE = 10  # Such a thread gets a tenth of a core that another wants.
 
 
 @contextmanager
@@ -65,13 +68,17 @@ def _set_environment(variables: Mapping[str, str]) -> None:
     os.environ.update({name: value for name, value in variables.items() if os.environ.get(name) != value})
 
 
-def spin(groups: Sequence[Sequence[Node]], check: Callable[[], None]) -> None:
+def spin(
+    groups: Sequence[Sequence[Node]], check: Callable[[], None], *, first_is_urgent: bool = False
+) -> None:
     """Serve each group of nodes on a thread of its own, until `check` says to stop or one of them fails."""
     cv2.setNumThreads(1)  # Its pool would only fight the other nodes for their cores.
     settle_memory()
     stop = threading.Event()
     with ThreadPoolExecutor(len(groups)) as pool:
-        threads = [pool.submit(_serve, nodes, stop) for nodes in groups]
+        threads = [
+            pool.submit(_serve, nodes, stop, first_is_urgent and nodes is not groups[0]) for nodes in groups
+        ]
         try:
             while not wait(threads, 0.1, FIRST_COMPLETED).done:
                 check()
@@ -83,7 +90,9 @@ def spin(groups: Sequence[Sequence[Node]], check: Callable[[], None]) -> None:
         thread.result()
 
 
-def _serve(nodes: Sequence[Node], stop: threading.Event) -> None:
+def _serve(nodes: Sequence[Node], stop: threading.Event, gives_way: bool) -> None:
+    if gives_way and sys.platform == "linux":  # There each thread has a nice value of its own.
+        os.nice(_NICE)
     executor = SingleThreadedExecutor()
     for node in nodes:
         executor.add_node(node)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -66,7 +66,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         self.create_timer(_POLL, self._poll, clock=steady)
         self.create_timer(_SAVE, self._save, clock=steady)
         if self._spec.stage.waits and not self._shared.lock_step:
-            self.create_timer(_TICK, self._tick, clock=steady)
+            self.create_timer(_TICK, self._on_timer, clock=steady)
         for service in self.services:
             if service.srv_name.endswith("change_state"):
                 service.callback = partial(_refusing, service.callback)
@@ -121,7 +121,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             topic = self.resolve_topic_name(port)
             for sender in senders:
                 if sender.publisher.topic_name == topic:
-                    sender.local_takers.append(partial(mailbox.post, partial(self._take_value, port, topic)))
+                    sender.local.append((mailbox, partial(self._take_values, port, topic)))
 
     def _enter(self, state: str) -> Any:
         self._state = state
@@ -232,6 +232,10 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
     def _diagnose(self) -> None:
         self._diagnostics.publish(self._health, self._state, self._runner.waiting, self._runner.estimates())
 
+    def _on_timer(self) -> None:
+        self._tick()
+        self._flush()
+
     def _tick(self) -> None:
         if self._state == "active":
             self._run(partial(self._runner.tick, self.get_clock().now().nanoseconds))
@@ -249,13 +253,15 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
                 else [(0, "")] * len(heard)
             )
             self._health.dropped(topic, lost + len(heard) - len(kept), losses_from)
-            self._handle(port, topic, headers, (decode_or_flag(kind, each) for each in kept))
+            self._handle(port, topic, headers, [decode_or_flag(kind, each) for each in kept])
 
-    def _take_value(self, port: str, topic: str, value: Stamped) -> None:
+    def _take_values(self, port: str, topic: str, values: list[Stamped]) -> None:
         if port in self._spec.inputs:
-            self._handle(port, topic, [(value.stamp_ns, getattr(value, "vehicle_id", ""))], [value])
+            self._handle(
+                port, topic, [(each.stamp_ns, getattr(each, "vehicle_id", "")) for each in values], values
+            )
 
-    def _handle(self, port: str, topic: str, heard: list[tuple[int, str]], values: Iterable[Stamped]) -> None:
+    def _handle(self, port: str, topic: str, heard: list[tuple[int, str]], values: list[Stamped]) -> None:
         """`heard` are the stamps and vehicles of all that came, and `values` those worth handling."""
         kind, now = self._spec.inputs[port], time.monotonic()
         is_latched = kind is CameraInfo or port == topics.TF_STATIC
@@ -272,6 +278,11 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             self._acknowledge(topic, self._run(partial(self._runner.receive, port, value), value))
             if not is_latched:
                 self._health.took(time.monotonic() - now)
+        self._flush()
+
+    def _flush(self) -> None:
+        for sender in self._senders.values():
+            sender.flush()
 
     def _run(self, step: Callable[[], Outputs | None], cause: Stamped | None = None) -> Outputs:
         try:
