@@ -16,6 +16,7 @@ from som_ros.graph.runner import Memory
 
 FORMAT_VERSION = 1
 _PARTIAL = ".partial-"  # and the writer's process id
+_UNSUMMED_KEYS = {"format_version", "scheme", "learned"}  # The format allows a file without a checksum.
 
 
 def state_path(folder: str, *names: str) -> Path:
@@ -62,7 +63,8 @@ class StateFile:
         memory = content.get("learned")
         if not isinstance(memory, dict) or not all(isinstance(each, dict) for each in memory.values()):
             raise ValueError("it holds no estimates")
-        if content.get("checksum") != _checksum(content.get("scheme"), memory):
+        is_summed = content.keys() != _UNSUMMED_KEYS
+        if is_summed and content.get("checksum") != _checksum(content.get("scheme"), memory):
             raise ValueError("its checksum is wrong")
         return memory if content.get("scheme") == self._scheme else {}
 

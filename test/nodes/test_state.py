@@ -124,6 +124,12 @@ def test_a_changed_digit_is_found(tmp_path):
     assert StateFile(path, "default", (said := []).append).load() == {} and "checksum" in said[0]
 
 
+def test_a_state_without_a_checksum_opens(tmp_path):
+    content = {"format_version": 1, "scheme": "default", "learned": MEMORY}
+    (path := tmp_path / "node.json").write_text(json.dumps(content))
+    assert StateFile(path, "default", pytest.fail).load() == MEMORY
+
+
 @pytest.mark.parametrize(
     "text",
     [
