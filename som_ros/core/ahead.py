@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import pickle
 import queue
@@ -84,6 +85,7 @@ def _produce(
     parent: int, writer: Connection, most: int, function: Callable[..., Iterable[Any]], arguments: Any
 ) -> None:
     follow_parent(parent)
+    multiprocessing.current_process().daemon = False  # Or a user's scheme could start no process of its own.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     waiting: queue.Queue[bytes] = queue.Queue(most)
 

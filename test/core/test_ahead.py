@@ -5,6 +5,7 @@ import os
 
 import psutil
 import pytest
+from forking import exit_codes_of_a_child
 
 from som_ros.core.ahead import Kept, Producers
 from som_ros.core.errors import SomError
@@ -20,6 +21,11 @@ def test_items_come_in_order_and_an_error_as_it_was_raised(in_processes, tmp_pat
         assert list(numbers) == list(range(100_000))
         with pytest.raises(SomError, match=tmp_path.name):
             list(failing)
+
+
+def test_a_producer_may_start_processes_as_a_users_scheme_might():
+    with Producers(in_processes=True) as producers:
+        assert list(producers.start(exit_codes_of_a_child)) == [7]
 
 
 def test_a_death_is_not_taken_for_the_end():
