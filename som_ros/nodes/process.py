@@ -86,6 +86,10 @@ def spin(
             pass
         finally:
             stop.set()
+    # Only once all have stopped, as a node may pass its last result to one of another thread.
+    for nodes, thread in zip(groups, threads, strict=True):
+        for node in () if thread.exception() else nodes:
+            node.destroy_node()
     for thread in threads:
         thread.result()
 
@@ -101,5 +105,3 @@ def _serve(nodes: Sequence[Node], stop: threading.Event, gives_way: bool) -> Non
             executor.spin_once(timeout_sec=0.2)
         except (RuntimeError, UnicodeError) as error:  # rclpy's, for bytes that are no message.
             nodes[0].get_logger().error(f"dropped a message: {error}", throttle_duration_sec=10.0)
-    for node in nodes:
-        node.destroy_node()
