@@ -24,6 +24,14 @@ _REPLACEABLE = (
 )  # Unlike a pose or a report.
 
 
+def worth_handling(kind: type[Stamped], heard: list[Any]) -> list[Any]:
+    """Of one input's messages that have waited together: each vehicle's newest, if that replaces the rest."""
+    if len(heard) < 2 or not issubclass(kind, _REPLACEABLE):
+        return heard
+    newest = {getattr(message, "vehicle_id", ""): message for message in heard}
+    return [message for message in heard if newest[getattr(message, "vehicle_id", "")] is message]
+
+
 class Inbox:
     def __init__(
         self,
@@ -36,7 +44,7 @@ class Inbox:
     ) -> None:
         """`take` gets what was heard, what is worth handling, how many never arrived, and what told so."""
         self._node, self._take, self._losses = node, take, Losses()
-        self._is_replaceable, self._is_periodic = issubclass(kind, _REPLACEABLE), issubclass(kind, FRAMES)
+        self._kind, self._is_periodic = kind, issubclass(kind, FRAMES)
         # Humble tells a callback nothing about its message.
         callback = (
             self._drain if hasattr(Subscription, "CallbackType") else lambda first: self._drain(first, {})
@@ -55,6 +63,4 @@ class Inbox:
         lost = self._losses.count(len(heard), info.get("publication_sequence_number"), stamps)
         if lost and self._node.count_publishers(subscription.topic_name) > 1:  # Each counts for itself.
             lost = 0
-        newest = {getattr(message, "vehicle_id", ""): message for message in heard}
-        kept = [m for m in heard if not self._is_replaceable or newest[getattr(m, "vehicle_id", "")] is m]
-        self._take(heard, kept, lost, self._losses.basis)
+        self._take(heard, worth_handling(self._kind, heard), lost, self._losses.basis)

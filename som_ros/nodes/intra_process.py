@@ -7,8 +7,6 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable
-from itertools import groupby
-from operator import itemgetter
 from threading import get_ident
 from typing import Any
 
@@ -39,9 +37,12 @@ class Mailbox:
 
     def _empty(self) -> None:
         self._thread = get_ident()
-        taken = [self.waiting.popleft() for _ in range(len(self.waiting))]
-        for take, run in groupby(taken, itemgetter(0)):
-            take([value for _, value in run])
+        by_input: dict[Take, list[Stamped]] = {}
+        while self.waiting:
+            take, value = self.waiting.popleft()
+            by_input.setdefault(take, []).append(value)
+        for take, values in by_input.items():
+            take(values)
 
 
 class Sender:

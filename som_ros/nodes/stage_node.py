@@ -27,7 +27,7 @@ from som_ros.graph.node_spec import STAGES, NodeSpec
 from som_ros.graph.runner import Runner
 from som_ros.graph.stage import Outputs
 from som_ros.nodes.diagnostics import Diagnostics
-from som_ros.nodes.inbox import Inbox
+from som_ros.nodes.inbox import Inbox, worth_handling
 from som_ros.nodes.intra_process import Mailbox, Sender
 from som_ros.nodes.messages import check_installed, has_tf, is_installed, message_class
 from som_ros.nodes.network import CHOOSE_LAN
@@ -114,9 +114,9 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         super().destroy_node()
 
     def take_directly(self, others: Sequence[StageNode]) -> None:
-        """From those nodes of this process that send what it takes."""
+        """From the other nodes of this process that send what it takes. Its own would re-enter it."""
         mailbox = Mailbox(self)
-        senders = [sender for node in others for sender in node._senders.values()]
+        senders = [sender for node in others if node is not self for sender in node._senders.values()]
         for port in self._heard:
             topic = self.resolve_topic_name(port)
             for sender in senders:
@@ -256,10 +256,11 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             self._handle(port, topic, headers, [decode_or_flag(kind, each) for each in kept])
 
     def _take_values(self, port: str, topic: str, values: list[Stamped]) -> None:
-        if port in self._spec.inputs:
-            self._handle(
-                port, topic, [(each.stamp_ns, getattr(each, "vehicle_id", "")) for each in values], values
-            )
+        if kind := self._spec.inputs.get(port):
+            headers = [(each.stamp_ns, getattr(each, "vehicle_id", "")) for each in values]
+            kept = worth_handling(kind, values)
+            self._health.dropped(topic, len(values) - len(kept), "nothing")
+            self._handle(port, topic, headers, kept)
 
     def _handle(self, port: str, topic: str, heard: list[tuple[int, str]], values: list[Stamped]) -> None:
         """`heard` are the stamps and vehicles of all that came, and `values` those worth handling."""
