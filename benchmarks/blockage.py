@@ -129,7 +129,7 @@ def draw_reliability(by_label: dict[str, Array], path: Path) -> None:
                 [(chances[b].mean(), true[b].mean(), b.sum()) for b in bins if b.sum() >= _FEWEST]
             )
             (line,) = axes.plot(points[:, 0], points[:, 1], label=label)
-            axes.scatter(points[:, 0], points[:, 1], 3 * np.sqrt(points[:, 2]), line.get_color())
+            axes.scatter(points[:, 0], points[:, 1], 3 * np.sqrt(points[:, 2]), color=line.get_color())
             axes.set(title=title, xlabel="Stated probability", xlim=(0, 1), ylim=(0, 1))
     for axes in panels:
         axes.plot([0, 1], [0, 1], ":", color="grey")
