@@ -8,6 +8,7 @@ next, which keeps its code and tables in the processor's caches. The answers are
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -50,7 +51,8 @@ def _attempt(method: Callable[..., Any], step: LinkStep | SomError, *arguments: 
 @contextmanager
 def _scheduling(links: int) -> Iterator[tuple[Defer, Callable[[Iterable[Any]], Iterable[Any]]]]:
     """How work is deferred, and whether a phase ends before the next begins (`list`) or not (`iter`)."""
-    if links < _FEWEST_FOR_A_THREAD or len(os.sched_getaffinity(0)) < 2:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    if links < _FEWEST_FOR_A_THREAD or cores < 2:
         yield at_once, list
         return
     with ThreadPoolExecutor(1) as pool:
