@@ -14,9 +14,9 @@ from som_ros.core.limits import MAX_TEXT
 from som_ros.core.messages import Status
 from som_ros.core.sensors import Cloud, Odometry
 from som_ros.frontends.lidar import (
-    MAX_BODY_POINTS,
-    MAX_GROUND_POINTS,
-    MAX_VOXELS,
+    SENT_BODY_POINTS,
+    SENT_GROUND_POINTS,
+    SENT_VOXELS,
     LidarFrontend,
     LidarSettings,
 )
@@ -76,7 +76,7 @@ def test_a_scan_with_every_field_at_its_limit_fits_in_50_kb():
     rng = np.random.default_rng(0)
     clutter, own = rng.uniform((-70, -70, 1), (70, 70, 12), (20_000, 3)), rng.uniform(-1, 1, (5000, 3)) + 1.4
     features = sensed(np.vstack([ROAD, clutter, own]))
-    limits = {"voxels": MAX_VOXELS, "ground_points": MAX_GROUND_POINTS, "body_points": MAX_BODY_POINTS}
+    limits = {"voxels": SENT_VOXELS, "ground_points": SENT_GROUND_POINTS, "body_points": SENT_BODY_POINTS}
     for name, limit in (limits | {"ranges": MAX_CELLS, "elevations": MAX_SCAN_ROWS}).items():
         assert 0.8 * limit < len(getattr(features, name)) <= limit
     fullest = replace(
