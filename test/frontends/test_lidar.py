@@ -21,7 +21,7 @@ from som_ros.frontends.lidar import (
     LidarSettings,
 )
 from som_ros.frontends.range_image import MAX_CELLS
-from som_ros.frontends.rings import MAX_SCAN_ROWS
+from som_ros.frontends.rings import MAX_ROWS
 from som_ros.graph.lidar_stage import LidarStage
 from som_ros.recording.codec import encode
 from som_ros.recording.typestore import serialise
@@ -77,14 +77,14 @@ def test_a_scan_with_every_field_at_its_limit_fits_in_50_kb():
     clutter, own = rng.uniform((-70, -70, 1), (70, 70, 12), (20_000, 3)), rng.uniform(-1, 1, (5000, 3)) + 1.4
     features = sensed(np.vstack([ROAD, clutter, own]))
     limits = {"voxels": SENT_VOXELS, "ground_points": SENT_GROUND_POINTS, "body_points": SENT_BODY_POINTS}
-    for name, limit in (limits | {"ranges": MAX_CELLS, "elevations": MAX_SCAN_ROWS}).items():
+    for name, limit in (limits | {"ranges": MAX_CELLS, "elevations": MAX_ROWS}).items():
         assert 0.8 * limit < len(getattr(features, name)) <= limit
     fullest = replace(
         features,
         **{name: np.zeros((limit, 3), np.int16) for name, limit in limits.items()},
         **dict.fromkeys(["frame", "vehicle_id", "reason"], "x" * MAX_TEXT),
         ranges=np.zeros(MAX_CELLS, np.uint8),
-        elevations=np.zeros(MAX_SCAN_ROWS, np.float32),
+        elevations=np.zeros(MAX_ROWS, np.float32),
     )
     assert len(serialise("som_ros/msg/LidarFeatures", encode(fullest))) < 50_000
 
