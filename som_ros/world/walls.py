@@ -42,6 +42,9 @@ from som_ros.world.views import View, seen_beyond
 ID, SEEN, OPEN0, OPEN1, SKY = range(COLUMNS, COLUMNS + 5)
 WALL_COLUMNS = COLUMNS + 5
 MAX_WALLS = 300  # Those seen longest ago give way.
+# Scans after which a wall that none of them saw is forgotten: five minutes of a lone pole's. Or else rare
+# glimpses pile up for days, and each slows the tracer.
+MEMORY_SCANS = 600
 
 _OVER_TRAFFIC = 3.6  # m over the ground, at which most rays pass over vehicles
 _WIDEST_CROWN = 7.0  # m
@@ -78,7 +81,8 @@ class Walls:
         new = new[~check.refutes(len(new), lambda other: _are_mostly_carved(new, other.view, terrain))]
         rows = np.concatenate([self.rows, new])
         _merge_all(rows, len(self.rows), terrain, scan.view)
-        self.rows = latest(rows.compress(rows[:, WEIGHT] > 0, axis=0), MAX_WALLS, SEEN, WEIGHT)
+        is_kept = (rows[:, WEIGHT] > 0) & (rows[:, SEEN] > self._scans - MEMORY_SCANS)
+        self.rows = latest(rows.compress(is_kept, axis=0), MAX_WALLS, SEEN, WEIGHT)
 
 
 def _are_mostly_carved(walls: Array, view: View, terrain: Terrain) -> Array:
