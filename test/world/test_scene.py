@@ -80,6 +80,14 @@ def test_a_hidden_wall_is_remembered(remember, walls):
     assert len(walls_at(geometry, 20)) == walls
 
 
+@pytest.mark.parametrize(("memory", "walls"), [(3, 1), (2, 0)])
+def test_a_wall_that_is_never_seen_again_is_forgotten(monkeypatch, memory, walls):
+    monkeypatch.setattr("som_ros.world.walls.MEMORY_SCANS", memory)
+    screened = [CAR.scan([HOUSE, ((-20, 5, 0), (20, 6, 8))], time) for time in (0.5, 1.0)]
+    geometry = geometry_of(CAR.scan([HOUSE]), *screened)
+    assert (len(walls_at(geometry, 20)), len(walls_at(geometry, 5))) == (walls, 1)
+
+
 def test_what_a_ray_goes_through_is_forgotten():
     half = ((-15, 20, 0), (0, 30, 6))
     scans = [CAR.scan([HOUSE, TOWER]), CAR.scan([half, TOWER], 0.1), CAR.scan([TOWER], 0.2)]
