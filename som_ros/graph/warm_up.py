@@ -6,9 +6,11 @@ from collections.abc import Collection
 
 from som_ros.core.settings import validate
 from som_ros.core.site import Site
+from som_ros.frontends.box_flow import BoxFlow
 from som_ros.graph.graphs import rsu_graph, vehicle_graph
 
 COMPILED_NODES = (
+    "camera_frontend",
     "csi_frontend",
     "depth_frontend",
     "scan_frontend",
@@ -32,3 +34,5 @@ def warm_up(names: Collection[str] = COMPILED_NODES) -> None:
     for node in *rsu_graph(site, {}, {}), *vehicle_graph(site, {}, {}, ""):
         if node.name in names and node.name in COMPILED_NODES:
             node.runner(site)
+    if "camera_frontend" in names:  # It has none without a detector, which is not worth loading for this.
+        BoxFlow()

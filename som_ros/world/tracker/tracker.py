@@ -199,8 +199,9 @@ class Tracker:
                 contributors.append(row)
         evidence = bank.evidence[contributors].sum(axis=0)
         bank.evidence[contributors] = 0
+        has_traffic = _has_traffic(bank)
         if evidence.any():
-            self.installation.learn(evidence, elapsed, has_traffic=_has_traffic(bank))
+            self.installation.learn(evidence, elapsed, has_traffic=has_traffic)
             self.installation.apply_to(bank)
             if knock := self._bias_test.add(evidence, elapsed):
                 self.recalibrate(knock, was_followed=True)
