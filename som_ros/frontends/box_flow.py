@@ -19,6 +19,8 @@ _GRID = np.stack(
 ).reshape(-1, 2)
 _WINDOW, _LEVELS = (8, 8), 2  # of Lucas-Kanade: pixels, and halvings of the image
 _CRITERIA = cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 10, 0.03  # iterations, and pixels
+_LEAST_TEXTURE = 1e-6  # in OpenCV's unit. Its own 1e-4 loses a quarter of the boxes, on plain paint.
+_CUT = 16.0  # grey levels by which two images may differ on average. Dense traffic at 10 Hz gives 7.
 _MISMATCH = 12.0  # grey levels by which a point's window may differ on average
 _LEAST_POINTS = 5  # that must be found again
 _MOST_SCALE = 1.3  # from one image to the next
@@ -31,26 +33,28 @@ class BoxFlow:
     def __init__(self) -> None:
         self._grey = np.zeros((_WIDTH, _WIDTH), np.uint8)
         self._boxes, self._shifts, self._scores = np.array([[0, 0, 1.0, 1.0]]), np.zeros((1, 2)), np.ones(1)
-        self.follow(np.zeros((_WIDTH, _WIDTH, 3), np.uint8))  # So that no image waits for the kernel.
+        self._next = self._grey
+        self.follow((_WIDTH, _WIDTH))  # So that no image waits for the kernel.
 
-    def can_follow(self, pixels: Array) -> bool:
-        return _grey_size(pixels) == self._grey.shape[::-1]
+    def take(self, pixels: Array) -> bool:
+        """Take the next RGB image. False if it is unlike the last, as after a damaged one or a flash."""
+        self._grey, self._next = self._next, _grey(pixels)
+        if self._grey.shape != self._next.shape:
+            return False
+        return bool(cv2.norm(self._grey, self._next, cv2.NORM_L1) < _CUT * self._next.size)
 
-    def start(self, pixels: Array, boxes: Array, scores: Array, *, follows_last: bool) -> None:
-        """Take the detector's boxes. The flow back to the last image gives their speeds."""
-        grey, self._scores = _grey(pixels), scores
-        self._boxes, self._shifts = boxes / np.tile(pixels.shape[1::-1], 2), np.zeros((len(boxes), 2))
+    def start(self, size: tuple[int, int], boxes: Array, scores: Array, *, follows_last: bool) -> None:
+        """Take the detector's boxes in that image. The flow back to the last gives their speeds."""
+        self._boxes, self._shifts, self._scores = boxes / (size * 2), np.zeros((len(boxes), 2)), scores
         if follows_last:
-            self._shifts = -_followed(grey, self._grey, self._boxes, self._shifts)[1]
-        self._grey = grey
+            self._shifts = -_followed(self._next, self._grey, self._boxes, self._shifts)[1]
 
-    def follow(self, pixels: Array) -> tuple[Array, Array]:
-        """The (n, 4) boxes that are found again, in pixels, and their scores."""
-        before, self._grey = self._grey, _grey(pixels)
-        boxes, shifts = _followed(before, self._grey, self._boxes, self._shifts)
+    def follow(self, size: tuple[int, int]) -> tuple[Array, Array]:
+        """The (n, 4) boxes that are found again, in an image of that width and height, and their scores."""
+        boxes, shifts = _followed(self._grey, self._next, self._boxes, self._shifts)
         kept = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
         self._boxes, self._shifts, self._scores = boxes[kept], shifts[kept], self._scores[kept]
-        return self._boxes * (pixels.shape[1::-1] * 2), self._scores
+        return self._boxes * (size * 2), self._scores
 
 
 def _grey_size(pixels: Array) -> tuple[int, int]:
@@ -80,6 +84,7 @@ def _followed(before: Array, after: Array, boxes: Array, shifts: Array) -> tuple
         winSize=_WINDOW,
         maxLevel=_LEVELS,
         criteria=_CRITERIA,
+        minEigThreshold=_LEAST_TEXTURE,
         flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
     )
     is_kept = ((is_found > 0) & (mismatches < _MISMATCH)).reshape(len(boxes), _POINTS)

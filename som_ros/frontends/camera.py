@@ -112,15 +112,16 @@ class CameraFrontend:
             image.stamp_ns - self._last_ns,
             image.stamp_ns,
         )
-        follows_last = flow is not None and 0 < gap_ns <= _LONGEST_FLOW_NS and flow.can_follow(pixels)
+        follows_last = flow is not None and flow.take(pixels) and 0 < gap_ns <= _LONGEST_FLOW_NS
+        size = pixels.shape[1], pixels.shape[0]
         is_due = image.stamp_ns - self._detected_ns >= self._settings.detection_period * NANOSECONDS
         self._run_length = self._run_length + 1 if follows_last else 1
         if flow and self._run_length > _FIRST_DETECTIONS and not is_due:
-            return flow.follow(pixels)
+            return flow.follow(size)
         boxes, scores = detector.detect(pixels, self._settings.confidence or detector.confidence)
         self._detected_ns = image.stamp_ns
         if flow:
-            flow.start(pixels, boxes[:MAX_OBJECTS], scores[:MAX_OBJECTS], follows_last=follows_last)
+            flow.start(size, boxes[:MAX_OBJECTS], scores[:MAX_OBJECTS], follows_last=follows_last)
         return boxes, scores
 
     def adopt(self, found: Detections2D, info: CameraInfo | None) -> CameraFeatures:

@@ -80,8 +80,13 @@ def test_optical_flow_drops_a_box_whose_vehicle_has_gone():
     flow, road = BoxFlow(), np.full((360, 640, 3), 90, np.uint8)
     pixels = road.copy()
     pixels[100:160, 50:170] = np.random.default_rng(0).integers(120, 255, (60, 120, 3))
-    flow.start(pixels, np.array([[50, 100, 170, 160.0]]), np.ones(1), follows_last=False)
-    assert (len(flow.follow(pixels)[0]), len(flow.follow(road)[0])) == (1, 0)
+    flow.take(pixels)
+    flow.start((640, 360), np.array([[50, 100, 170, 160.0]]), np.ones(1), follows_last=False)
+    assert [(flow.take(each), len(flow.follow((640, 360))[0])) for each in (pixels, road)] == [
+        (True, 1),
+        (True, 0),
+    ]
+    assert not flow.take(road + 40)
 
 
 def test_no_detector_is_assumed_for_a_real_camera():
