@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import cycle, groupby, islice
 from operator import attrgetter
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -25,6 +27,11 @@ Slot = list[Record]
 _SIZE = 1280, 720
 _GPS_ERROR = 1.0  # m of deviation along each axis
 START_NS = 1000 * NANOSECONDS
+
+
+def cache_folder() -> Path:
+    """Where simulated recordings are kept."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "som_ros", "bench").expanduser()
 
 
 def to_and_fro(slots: list[Slot], count: int, rate: float) -> Iterator[Slot]:

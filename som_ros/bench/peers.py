@@ -5,7 +5,6 @@ Each run is simulated once, which needs the extra `sim`, and kept in the user's 
 
 from __future__ import annotations
 
-import os
 import zlib
 from collections.abc import Iterator
 from dataclasses import fields
@@ -14,7 +13,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
-from som_ros.bench.frames import START_NS, Slot
+from som_ros.bench.frames import START_NS, Slot, cache_folder
 from som_ros.bench.timing import Figures
 from som_ros.core import topics
 from som_ros.core.messages import Event, LidarFeatures
@@ -33,10 +32,9 @@ class Drive(NamedTuple):
 
     @property
     def path(self) -> Path:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
         # A recording is of no use once the peers' message has other fields.
         layout = zlib.crc32(" ".join(field.name for field in fields(LidarFeatures)).encode())
-        return cache / "som_ros" / "bench" / f"crossroad-{self.peers}-{self.slots}-{layout:08x}"
+        return cache_folder() / f"crossroad-{self.peers}-{self.slots}-{layout:08x}"
 
 
 def simulate_peers(drive: Drive) -> Figures:

@@ -5,11 +5,10 @@ Each is simulated once, which needs the extra `sim`, and kept in the user's cach
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 from typing import NamedTuple
 
-from som_ros.bench.frames import START_NS
+from som_ros.bench.frames import START_NS, cache_folder
 from som_ros.bench.timing import Figures
 from som_ros.core.geometry import NANOSECONDS
 
@@ -25,8 +24,7 @@ class Load(NamedTuple):
 
     @property
     def path(self) -> Path:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-        return cache / "som_ros" / "bench" / "-".join(["street", *(str(int(each)) for each in self)])
+        return cache_folder() / "-".join(["street", *(str(int(each)) for each in self)])
 
 
 def simulate(load: Load) -> Figures:
