@@ -26,7 +26,7 @@ from som_ros.core.spread import spread_over
 from som_ros.evaluate.evaluation import Trial, evaluate
 from som_ros.evaluate.score_text import number
 from som_ros.evaluate.traced_scores import summarise_traced
-from som_ros.propagation.blockage import WINDOW
+from som_ros.propagation.movers import WINDOW
 from som_ros.recording.bag import Bag
 
 BASELINES = "stale-sweep", "line-of-sight", "position"

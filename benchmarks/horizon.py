@@ -25,7 +25,7 @@ from som_ros.core.messages import ChannelPaths, PathKind, PathTruth, Status
 from som_ros.core.spread import in_turn
 from som_ros.evaluate.trial import CHANNEL_NODE, Trial
 from som_ros.graph.pipeline import Pipeline
-from som_ros.propagation.blockage import STEP, STEPS
+from som_ros.propagation.movers import STEP, STEPS
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import front_end_events

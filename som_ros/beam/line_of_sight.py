@@ -14,7 +14,9 @@ import numpy as np
 from som_ros.beam.snapshot import Shadows
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.propagation.blockage import CLEAR, DRAWS, LIKELY, STEP, STEPS, UNLIKELY, Blockage, summary
+from som_ros.propagation.blockage import LIKELY, UNLIKELY, Blockage, summary
+from som_ros.propagation.drawn_traffic import CLEAR
+from som_ros.propagation.movers import DRAWS, STEP, STEPS
 
 # Logistic regressions, fitted on validation junctions. Those were chosen for their blockages, and an
 # ordinary road hides less: so the constant terms are lowered by about 1, and the shapes' raised by as much.

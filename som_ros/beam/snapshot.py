@@ -11,7 +11,9 @@ import numpy as np
 from som_ros.beam.street import Street
 from som_ros.beam.traffic import Traffic
 from som_ros.core.geometry import NANOSECONDS, Array, unit
-from som_ros.propagation.blockage import MOVER, Cuts, draw_cuts
+from som_ros.propagation.blockage import Cuts, draw_cuts
+from som_ros.propagation.drawn_traffic import drawn_traffic
+from som_ros.propagation.movers import MOVER
 from som_ros.propagation.tracer import Paths, Tracer
 from som_ros.world.solids import MOVING
 
@@ -48,6 +50,8 @@ class Snapshot:
         self._antennas = traffic.antennas["position"] + self.horizon * traffic.antennas["velocity"]
         self._ends = np.zeros(1 + len(traffic.ids), MOVER)  # The array, and each antenna.
         self._ends["position"][0], self._ends[1:] = self._origin, traffic.antennas
+        self._drawn = drawn_traffic(traffic.hulls, traffic.movers)
+        self._are_moving = traffic.hulls[:, MOVING] > 0
         self._known = self._antennas[np.isfinite(self._antennas[:, 0])]
 
     def has(self, name: str) -> bool:
@@ -56,10 +60,10 @@ class Snapshot:
     def shadows(self, name: str) -> Shadows:
         traffic, index = self.traffic, self.traffic.vehicle_ids.index(name)
         ends = self._ends.take([0, 1 + index])
-        others = traffic.others_than(index).nonzero()[0]
-        hulls, movers = traffic.hulls.take(others, 0), traffic.movers.take(others)
-        by_scene = draw_cuts(ends, hulls[:0], movers[:0], self._is_cut if self._street.is_known else None)
-        return Shadows(draw_cuts(ends, hulls, movers), traffic.ids[others], hulls[:, MOVING] > 0, by_scene)
+        is_cut = self._is_cut if self._street.is_known else None
+        by_scene = draw_cuts(ends, self._drawn, np.zeros(0, bool), is_cut)
+        by_tracks = draw_cuts(ends, self._drawn, traffic.others_than(index))
+        return Shadows(by_tracks, traffic.ids, self._are_moving, by_scene)
 
     def departures(self, name: str) -> Departures:
         antenna = self._antennas[self.traffic.vehicle_ids.index(name)]

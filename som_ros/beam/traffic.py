@@ -11,7 +11,7 @@ from som_ros.beam.street import Placing
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Tracks
-from som_ros.propagation.blockage import movers_of
+from som_ros.propagation.movers import movers_of
 from som_ros.world import solids
 from som_ros.world.geometry import Terrain
 from som_ros.world.terrain import height_at

@@ -17,7 +17,9 @@ from som_ros.channel.motions import FIRST_ROAD_USER
 from som_ros.channel.snapshot import Snapshot
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.propagation.blockage import CLEAR, DRAWS, STATIC, STEP, STEPS, Blockage, draw_cuts, summary
+from som_ros.propagation.blockage import Blockage, draw_cuts, summary
+from som_ros.propagation.drawn_traffic import CLEAR, STATIC
+from som_ros.propagation.movers import DRAWS, STEP, STEPS
 from som_ros.propagation.tracer import Tracer
 from som_ros.world.geometry import NO_TERRAIN
 from som_ros.world.scene import Scene
@@ -60,10 +62,10 @@ class Blockages:
                 are_cut[segments[snapshot.tracer.is_cut(antenna, rim)]] = True
             return are_cut.take(_SHARED)
 
-        hulls, movers = _others(snapshot, names)
-        cuts = draw_cuts(ends, hulls, movers, is_cut)
+        cuts = draw_cuts(ends, snapshot.drawn, _others(snapshot, names), is_cut)
         weights = _reconcile(*cuts, _step_of(snapshot), in_sight)
-        return summary(cuts, FIRST_ROAD_USER + hulls[:, ID].astype(np.int64), snapshot.horizon, weights)
+        ids = FIRST_ROAD_USER + snapshot.street.hulls[:, ID].astype(np.int64)
+        return summary(cuts, ids, snapshot.horizon, weights)
 
     def _fixed_for(self, snapshot: Snapshot, names: Sequence[str]) -> Tracer:
         """Through all but the road users."""
@@ -77,9 +79,8 @@ class Blockages:
 
 def is_crossed(snapshot: Snapshot, names: Sequence[str]) -> bool:
     """Whether something that moves may lie across a link at the target."""
-    hulls, movers = _others(snapshot, names)
-    moves = movers["velocity"].any(axis=1)
-    cuts = draw_cuts(snapshot.movers(names), hulls[moves], movers[moves])
+    moves = _others(snapshot, names) & snapshot.street.movers["velocity"].any(axis=1)
+    cuts = draw_cuts(snapshot.movers(names), snapshot.drawn, moves)
     return bool((cuts.blockers[:, _step_of(snapshot)] != CLEAR).any())
 
 
@@ -87,13 +88,13 @@ def _step_of(snapshot: Snapshot) -> int:
     return min(int(snapshot.horizon / STEP + 0.5), STEPS - 1)
 
 
-def _others(snapshot: Snapshot, names: Sequence[str]) -> tuple[Array, Array]:
-    """The hulls and movers of the road users that carry neither end."""
-    hulls, movers, carriers = snapshot.street
+def _others(snapshot: Snapshot, names: Sequence[str]) -> Array:
+    """Which road users carry neither end."""
+    hulls, _, carriers = snapshot.street
     is_other = _hold_no_antenna(hulls, snapshot.movers(names))
     for name in carriers.keys() & names:
         is_other[carriers[name]] = False
-    return hulls.compress(is_other, axis=0), movers.compress(is_other)
+    return is_other
 
 
 @kernel

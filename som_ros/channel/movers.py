@@ -12,7 +12,7 @@ from som_ros.channel.courses import Course
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import bare_kernel
-from som_ros.propagation.blockage import MOVER
+from som_ros.propagation.movers import MOVER
 from som_ros.propagation.vectors import Record
 from som_ros.world.road_users import Traffic
 from som_ros.world.solids import (

@@ -8,6 +8,7 @@ from som_ros.channel.courses import Course, Courses, yaw_of
 from som_ros.channel.movers import Antenna, antennas_as_movers, carried, hulls_ahead, street_of
 from som_ros.channel.scheme import Link
 from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.propagation.drawn_traffic import drawn_traffic
 from som_ros.propagation.tracer import Tracer
 from som_ros.world.scene import Scene
 
@@ -33,6 +34,7 @@ class Snapshot:
         self.antennas, self._velocities, _ = carried(self._movers, self.horizon)  # at the target
         traffic = scene.traffic(self.present_ns)
         self.street = street_of(traffic, [courses.of(name) for name in traffic.terminals])
+        self.drawn = drawn_traffic(self.street.hulls, self.street.movers)
         places = {name: antenna.position for name, antenna in known.items()}
         hulls = hulls_ahead(self.street, places, self.horizon) if self.horizon else None
         self.hulls = self.street.hulls if hulls is None else hulls  # at the target

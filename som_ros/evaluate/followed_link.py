@@ -19,7 +19,7 @@ from som_ros.evaluate.traced_scores import traced_slots
 from som_ros.graph.beam_stage import BeamSettings
 from som_ros.graph.pipeline import Pipeline
 from som_ros.graph.schemes import DEFAULT
-from som_ros.propagation.blockage import WINDOW
+from som_ros.propagation.movers import WINDOW
 from som_ros.recording.bag import Bag, write_bag
 from som_ros.recording.impairments import Impairment
 from som_ros.recording.replay import front_end_events, graph_for

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import bare_kernel, inline_kernel
 from som_ros.propagation.ground import dips
@@ -21,6 +24,7 @@ from som_ros.propagation.vectors import (
 )
 
 LIFT = 1e-3  # m off a surface, where a leg that touches it is taken to end
+_BUNDLE = 16  # segments, from which it pays to sift the faces once for all
 _SEAM = 1e-8  # m. Neighbouring faces overlap by this, so that rounding lets no ray pass between them.
 
 
@@ -46,16 +50,24 @@ def crossing(face: Record, start: Vector, end: Vector) -> float:
 @inline_kernel
 def boxes_met(blocks: Array, block: int, start: Vector, end: Vector) -> int:
     """A bit for each of a block's faces whose box the segment may meet."""
+    return _boxes_near(blocks, block, start, end, (LIFT, LIFT, LIFT))
+
+
+@inline_kernel
+def _boxes_near(blocks: Array, block: int, start: Vector, end: Vector, margin: Vector) -> int:
     mx, my, mz = between(start, end, 0.5)
     dx, dy, dz = scaled(minus(end, start), 0.5)
     bits = 0
     for lane in range(LANES):
         x, y = blocks[block, CENTRE, lane] - mx, blocks[block, CENTRE + 1, lane] - my
-        half_x, half_y = blocks[block, BOX, lane] + LIFT, blocks[block, BOX + 1, lane] + LIFT
+        half_x, half_y = blocks[block, BOX, lane] + margin[0], blocks[block, BOX + 1, lane] + margin[1]
         is_met = (
             (abs(x) <= half_x + abs(dx))
             & (abs(y) <= half_y + abs(dy))
-            & (abs(blocks[block, CENTRE + 2, lane] - mz) <= blocks[block, BOX + 2, lane] + LIFT + abs(dz))
+            & (
+                abs(blocks[block, CENTRE + 2, lane] - mz)
+                <= blocks[block, BOX + 2, lane] + margin[2] + abs(dz)
+            )
             & (abs(x * dy - y * dx) <= half_x * abs(dy) + half_y * abs(dx))
         )
         bits |= int(is_met) << lane
@@ -103,8 +115,58 @@ def foliage_along(crowns: Array, start: Vector, end: Vector) -> float:
     return inside * math.sqrt(dot(step, step))
 
 
+@kernel
+def cuts(tables: Tables, starts: Array, ends: Array, foliage: float) -> Array:
+    """Whether a face, the terrain or so many metres of foliage lie between each two of (n, 3) points."""
+    are_cut = np.empty(len(starts), np.bool_)
+    near = _near_bundle(tables, starts, ends) if len(starts) >= _BUNDLE else tables
+    _fill_cuts(near, starts, ends, foliage, are_cut)
+    return are_cut
+
+
+@kernel
+def _near_bundle(tables: Tables, starts: Array, ends: Array) -> Tables:
+    """With only the faces and crowns that any of some segments may meet."""
+    (start, first), (end, second) = _middle_and_reach(starts), _middle_and_reach(ends)
+    margin = max(first[0], second[0]), max(first[1], second[1]), max(first[2], second[2])
+    kept, count = np.empty(len(tables.faces), np.int64), 0
+    for block in range(len(tables.face_blocks)):
+        bits = _boxes_near(tables.face_blocks, block, start, end, margin)
+        while bits:
+            lane, bits = pop_bit(bits)
+            kept[count], count = block * LANES + lane, count + 1
+    faces = np.empty(count, tables.faces.dtype)
+    blocks = np.full((-(-count // LANES), tables.face_blocks.shape[1], LANES), np.nan)  # Nothing meets NaN.
+    for place in range(count):
+        faces[place], (block, lane) = tables.faces[kept[place]], divmod(kept[place], LANES)
+        for row in range(blocks.shape[1]):
+            blocks[place // LANES, row, place % LANES] = tables.face_blocks[block, row, lane]
+    crowns, count, (dx, dy, _) = np.empty_like(tables.crowns), 0, minus(end, start)
+    for index in range(len(crowns)):
+        crown = crowns[count] = tables.crowns[index]
+        (x, y, _), radius = minus(vector(crown["origin"]), start), max(crown["halves"][0], crown["halves"][1])
+        count += abs(x * dy - y * dx) <= (radius + margin[0]) * abs(dy) + (radius + margin[1]) * abs(dx)
+    return Tables(
+        faces, tables.edges, crowns[:count], blocks, tables.edge_blocks, tables.terrain, tables.relief
+    )
+
+
 @bare_kernel
-def fill_cuts(tables: Tables, starts: Array, ends: Array, foliage: float, are_cut: Array) -> None:
+def _middle_and_reach(points: Array) -> tuple[Vector, Vector]:
+    """Of the box round them."""
+    low = high = vector(points[0])
+    for index in range(len(points)):
+        x, y, z = vector(points[index])
+        low, high = (
+            (min(low[0], x), min(low[1], y), min(low[2], z)),
+            (max(high[0], x), max(high[1], y), max(high[2], z)),
+        )
+    middle = between(low, high, 0.5)
+    return middle, minus(high, minus(middle, (LIFT, LIFT, LIFT)))
+
+
+@bare_kernel
+def _fill_cuts(tables: Tables, starts: Array, ends: Array, foliage: float, are_cut: Array) -> None:
     for index in range(len(starts)):
         start, end = vector(starts[index]), vector(ends[index])
         are_cut[index] = (

@@ -28,7 +28,7 @@ from som_ros.propagation.coefficients import PERMITTIVITY, SCATTERING
 from som_ros.propagation.fields import Medium, medium_at
 from som_ros.propagation.link import Effort, End, trace, usual_efforts
 from som_ros.propagation.materials import material_table
-from som_ros.propagation.occlusion import fill_cuts, fill_foliage
+from som_ros.propagation.occlusion import cuts, fill_foliage
 from som_ros.propagation.outlook import Outlook, outlook_from
 from som_ros.propagation.paths import Paths
 from som_ros.propagation.tables import NO_ID, TERRAIN_ID, check_coordinates, tables_of
@@ -75,7 +75,7 @@ class Tracer:
 
     def is_cut(self, starts: ArrayLike, ends: ArrayLike, foliage: float = math.inf) -> Array:
         """(n,) whether a face, the terrain or over `foliage` m of crowns is between (n, 3) points."""
-        return self._are_cut(*_segments(starts, ends), float(foliage))
+        return cuts(self._tables, *_segments(starts, ends), float(foliage))
 
     def foliage(self, starts: ArrayLike, ends: ArrayLike) -> Array:
         """(n,) m inside crowns between each two of (n, 3) points."""
@@ -90,16 +90,11 @@ class Tracer:
         """Between two antennas' positions, in the geometry's frame."""
         given = np.array([tx, rx, tx_velocity, rx_velocity], np.float64).reshape(4, 3)
         check_coordinates("antennas' positions and velocities", given)
-        is_cut = self._are_cut(given[:1], given[1:2], math.inf).item()
+        is_cut = cuts(self._tables, given[:1], given[1:2], math.inf).item()
         paths, is_found = self._trace(given, self._efforts[is_cut], is_cut=is_cut)
         if is_cut and not is_found:
             paths, _ = self._trace(given, self._efforts[is_cut].deeper(), is_cut=is_cut)
         return paths
-
-    def _are_cut(self, starts: Array, ends: Array, foliage: float) -> Array:
-        are_cut = np.empty(len(starts), bool)
-        fill_cuts(self._tables, starts, ends, foliage, are_cut)
-        return are_cut
 
     def _trace(self, given: Array, effort: Effort, *, is_cut: bool) -> tuple[Paths, bool]:
         tx, rx = (self._end(tuple(eye), effort) for eye in given[:2].tolist())

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from som_ros.propagation.blockage import MOVER, draw_cuts, movers_of, summary
+from som_ros.propagation.blockage import draw_cuts, summary
+from som_ros.propagation.drawn_traffic import drawn_traffic
+from som_ros.propagation.movers import MOVER, movers_of
 from som_ros.world import solids
 
 IDS = np.array([7])
@@ -24,7 +26,8 @@ def bus(x, speed, height=3.4):
 
 def forecast(hulls, movers=None, ends=None, horizon=0.1, is_cut=None):
     movers = movers_of(hulls) if movers is None else movers
-    return summary(draw_cuts(link() if ends is None else ends, hulls, movers, is_cut), IDS, horizon)
+    ends, is_tried = link() if ends is None else ends, np.ones(len(hulls), bool)
+    return summary(draw_cuts(ends, drawn_traffic(hulls, movers), is_tried, is_cut), IDS, horizon)
 
 
 def test_a_bus_cuts_the_link_when_its_front_gets_there_and_for_its_length():
