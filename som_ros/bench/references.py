@@ -17,9 +17,10 @@ from som_ros.core import topics
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Csi, Event
 from som_ros.core.sensors import ColourImage, DepthImage
-from som_ros.frontends.csi import CsiFrontend, CsiSettings, beam_energy, major_beams
+from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.graph.graphs import replay_graph
 from som_ros.graph.pipeline import Pipeline
+from som_ros.radio.major_beams import major_beams
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 
@@ -35,9 +36,8 @@ def paper_slots(count: int) -> Figures:
     sub6 = CsiFrontend(site.need_rsu().need_csi_array(), settings)
 
     def step(messages: dict[str, object]) -> None:
-        response, energy = sub6.response(decode(Csi, messages[topics.CSI])), np.zeros(settings.codebook_size)
-        major = major_beams(response, sub6.codebook, settings.snr, settings.major_beams).indices
-        energy[major] = beam_energy(response, sub6.codebook[major], settings.snr)
+        response = sub6.response(decode(Csi, messages[topics.CSI]))
+        energy = major_beams(response, sub6.codebook, settings.snr, settings.major_beams).energy
         colour, depth = (
             decode(ColourImage, messages[topics.IMAGE]),
             decode(DepthImage, messages[topics.DEPTH]),

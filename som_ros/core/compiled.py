@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, update_wrapper
+from operator import attrgetter
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -24,8 +25,7 @@ class Kernel:
         update_wrapper(self, function)
         self.py_func = function
 
-    def __call__(self, *arguments: Any, **named: Any) -> Any:
-        return self.dispatcher(*arguments, **named)
+    __call__: Any = property(attrgetter("dispatcher"))  # A method would add a Python frame to each call.
 
     @property
     def signatures(self) -> list[Any]:

@@ -47,7 +47,7 @@ class Reason:
     text: str = ""
 
     def __bool__(self) -> bool:
-        return bool(self.codes)
+        return self.codes != 0
 
     def about(self, source: str) -> Reason:
         """With the sensor or the vehicle that it concerns before its text."""

@@ -44,8 +44,9 @@ from som_ros.evaluate.worst_cases import (
     traced_cases,
     worst,
 )
-from som_ros.frontends.csi import CsiFrontend, CsiSettings, major_beams
+from som_ros.frontends.csi import CsiFrontend, CsiSettings
 from som_ros.graph.beam_stage import BeamSettings
+from som_ros.radio.major_beams import major_beams
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from functools import cache
-from math import log, log2
-from typing import Any, NamedTuple
+from math import log
+from typing import Any
 
 import numpy as np
 from pydantic import Field
-from scipy.linalg import orth
 
 from som_ros.core.compiled import kernel
 from som_ros.core.errors import SomError
@@ -25,16 +24,16 @@ from som_ros.radio.arrays import dft_sines, from_sines, responses, steering
 from som_ros.radio.delays import delay_grid, row_powers, signature
 from som_ros.radio.jumps import AMBIGUOUS, JUMPING, JumpWatch
 from som_ros.radio.layout import LayoutWatch
+from som_ros.radio.major_beams import major_beams
 from som_ros.radio.nulls import occupied
 from som_ros.radio.panel import Panel
 from som_ros.radio.panel_paths import PanelResolver, group_spectra
-from som_ros.radio.paths import ResolvedPaths, resolve_paths, together
-from som_ros.radio.plane_waves import at_other_delays
+from som_ros.radio.paths import ResolvedPaths, resolve_paths, together, without_a_plane_wave
+from som_ros.radio.plane_waves import Waves, at_other_delays
 from som_ros.radio.silence import SilenceWatch
 
 _CARRIER_TOLERANCE = 0.02  # of the site file's. Another channel of its band shifts a sine by no more.
 _WIDEST_OFFSET = 0.2  # of the carrier. A larger one is an absolute frequency.
-_LARGE = 1e150  # Its square is still finite.
 _NOISE_PEAK = 3.0  # A path must stand this far above the highest peak that noise would give.
 
 
@@ -44,55 +43,20 @@ class CsiSettings(Settings):
     snr: float = Field(default=10.0, gt=0, description="rho of eq. 2, for CSI of mean power 1")
 
 
-class MajorBeams(NamedTuple):
-    indices: list[int]
-    shares: list[float]  # of the channel's energy, in the first 1, 2, ... of them (Fig. 3)
-
-
-def beam_energy(response: Array, codebook: Array, snr: float) -> Array:
-    """Eq. 2, for a (subcarriers, antennas) response and a (beams, antennas) codebook."""
-    return _mean_rates(response.astype(complex, copy=False).dot(codebook.conj().T), float(snr))
+def _energy(values: Array) -> float:
+    return float(np.vdot(values, values).real)
 
 
 @kernel
-def _mean_rates(heard: Array, snr: float) -> Array:
-    """Of each column. A sum of logarithms is taken as that of a product, for as long as that stays finite."""
-    rates = np.zeros(heard.shape[1])
-    for beam in range(len(rates)):
-        product = 1.0
-        for value in heard[:, beam]:
-            if (product := product * (1 + snr * (value.real**2 + value.imag**2))) > _LARGE:
-                rates[beam], product = rates[beam] + log2(product), 1.0
-        rates[beam] = (rates[beam] + log2(product)) / len(heard)
-    return rates
-
-
-def major_beams(response: Array, codebook: Array, snr: float, count: int) -> MajorBeams:
-    """Algorithm 1: orthogonal matching pursuit over the codebook."""
-    indices = _pursued_beams(response, codebook, snr, count)[0]
-    residuals = (_without(response, codebook[indices[: last + 1]]) for last in range(len(indices)))
-    return MajorBeams(indices, [1 - _energy(residual) / _energy(response) for residual in residuals])
-
-
-def _pursued_beams(response: Array, codebook: Array, snr: float, count: int) -> tuple[list[int], Array]:
-    """The major beams' indices, and every beam's energy."""
-    energy = beam_energy(response, codebook, snr)
-    indices = [int(energy.argmax())]
-    while len(indices) < min(count, len(codebook)):
-        left = beam_energy(_without(response, codebook[indices]), codebook, snr)
-        left[indices] = -1
-        indices.append(int(left.argmax()))
-    return indices, energy
-
-
-def _without(response: Array, beams: Array) -> Array:
-    """What is left of a response outside the span of some (n, antennas) beams of unit norm."""
-    basis = beams if len(beams) == 1 else orth(beams.T, 1e-8).T
-    return np.asarray(response - response.dot(basis.conj().T).dot(basis))
-
-
-def _energy(values: Array) -> float:
-    return float(np.vdot(values, values).real)
+def _live_antennas(response: Array, rows: Array) -> int:
+    """How many have anything but zeros in some rows."""
+    count = 0
+    for antenna in range(response.shape[1]):
+        for row in rows:
+            if response[row, antenna] != 0:
+                count += 1
+                break
+    return count
 
 
 @cache
@@ -102,11 +66,15 @@ def _compile_kernels() -> None:
     grid = delay_grid(subcarriers, 2)
     JumpWatch(0.5).step("", 0, response, subcarriers, resolve_paths(response, subcarriers, 0.5))
     occupied(response, grid)
+    without_a_plane_wave(subcarriers)
     at_other_delays(response, np.ones((1, 4), complex))
+    waves = Waves(np.ones((1, 2), complex), np.ones(4, complex), np.array([0, 2]))
+    waves.refine(response, np.ones((2, 1)), 1)
     group_spectra(grid.taps(response), np.ones((2, 2), np.complex64), np.array([0, 2]))
     together(subcarriers)
     row_powers(signature(grid.taps(response)).astype(np.complex64)[None])
-    beam_energy(response, response, 1.0)
+    major_beams(response, response, 1.0, 1)
+    _live_antennas(response, grid.order)
 
 
 class CsiFrontend:
@@ -130,7 +98,7 @@ class CsiFrontend:
 
     def step(self, csi: Csi) -> CsiFeatures:
         raw, used = self._checked(csi)
-        self._layout.check(raw, csi.subcarriers, used)
+        self._layout.check(csi.stamp_ns, raw, csi.subcarriers, used)
         response, subcarriers, snr = self._corrected(raw[used]), csi.subcarriers[used], self._settings.snr
         # The paper's features keep the gains and the subcarriers with which its models were trained.
         rows, levels = self._silence.sounding(response, csi.subcarriers, used), self._calibration.levels()
@@ -138,11 +106,8 @@ class CsiFrontend:
         unjumped, paths, is_ambiguous = self._resolve(csi, even, sounded)
         if unjumped is not even:
             response = response * np.exp(1j * np.angle((unjumped * even.conj()).sum(axis=0)))
-        major, every = _pursued_beams(
-            self._as_line(response, subcarriers, paths), self.codebook, snr, self._settings.major_beams
-        )
-        energy = np.zeros(len(self.codebook))
-        energy[major] = every[major]  # Eq. 3.
+        line = self._as_line(response, subcarriers, paths)
+        energy = major_beams(line, self.codebook, snr, self._settings.major_beams).energy
 
         deviations = np.sqrt(paths.deviations**2 + self._calibration.sine_variance) + AMBIGUOUS * is_ambiguous
         table, reason = np.array([paths.sines, deviations, paths.delays, paths.powers]).T.copy(), NO_REASON
@@ -233,7 +198,7 @@ class CsiFrontend:
             raise SomError("the CSI holds NaN or infinity")
         response = csi.response.reshape(count, csi.antennas).astype(complex)
         used = occupied(response, grid)
-        if np.count_nonzero(response[used].any(axis=0)) < 2:
+        if _live_antennas(response, used) < 2:
             raise SomError("the CSI is all zeros, or all but one antenna's is")
         return response, used
 

@@ -193,11 +193,10 @@ def sound_tracks(tracks: Tracks, station: Array) -> Array:
 
 def check_estimate(estimate: Estimate) -> None:
     """Raise SomError for values that a radio would misread."""
-    if np.size(estimate.gains_db) and not (
-        estimate.ranking and np.shape(estimate.gains_db) == np.shape(estimate.ranking.beams)
-    ):
+    gains_db = np.asarray(estimate.gains_db)
+    if gains_db.size and not (estimate.ranking and gains_db.shape == (len(estimate.ranking.beams),)):
         raise SomError("the scheme's gains_db need its own ranking, and one value for each beam of that")
-    if np.size(estimate.gain_stds_db) not in (0, np.size(estimate.gains_db)):
+    if np.asarray(estimate.gain_stds_db).size not in (0, gains_db.size):
         raise SomError("the scheme's gain_stds_db need one value for each of its gains_db")
     for name in "blockage_probability", "los_probability":
         if abs(getattr(estimate, name) - 0.5) > 0.5:  # NaN is unknown.

@@ -15,6 +15,8 @@ from som_ros.core.site import Site
 from som_ros.graph.node_spec import NodeSpec
 from som_ros.recording.codec import Fields, message_type
 
+_SCALARS = frozenset({bool, int, float, str})
+
 
 @cache
 def message_class(type_name: str) -> Any:
@@ -52,13 +54,14 @@ def has_tf() -> bool:
 def fill(message: Any, fields: Fields) -> Any:
     """Set a message's fields. Sequences go in as `array.array`, which rclpy takes without a loop."""
     for name, value in fields.items():
-        current = getattr(message, name)
-        if isinstance(value, dict):
-            fill(current, value)
+        if type(value) in _SCALARS:
+            setattr(message, name, value)
+        elif isinstance(value, dict):
+            fill(getattr(message, name), value)
         elif isinstance(value, list) and value and isinstance(value[0], dict):
             item = message_class(message.get_fields_and_field_types()[name][9:-1].replace("/", "/msg/"))
             setattr(message, name, [fill(item(), each) for each in value])  # Of sequence<package/Name>.
-        elif isinstance(current, array.array):
+        elif isinstance(current := getattr(message, name), array.array):
             setattr(
                 message, name, array.array(current.typecode, np.asarray(value, current.typecode).tobytes())
             )

@@ -91,7 +91,7 @@ class AntennaErrors:
     @property
     def is_exact(self) -> bool:
         """Whether the phases are held to the site file's."""
-        return not self._prior.phase_variances.any()
+        return not np.count_nonzero(self._prior.phase_variances)
 
     def resume(self, estimate: Estimate, changes: int) -> None:
         """Start from an earlier run's estimate. The radio may have been restarted or have drifted since."""

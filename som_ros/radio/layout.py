@@ -15,7 +15,7 @@ from som_ros.radio.nulls import occupied
 from som_ros.radio.paths import FEW_ANTENNAS, MAX_PATHS, resolve_paths
 
 _CHECKS = 16
-_EVERY = 12  # Messages from one check to the next, once the layout has proved right.
+_EVERY, _PAUSE_NS = 12, 90_000_000  # Messages and time between checks, once the layout has proved right.
 # Evidence is a log ratio of how well plane waves fit, and positive if they fit better transposed.
 _ENOUGH, _ENOUGH_EACH = 0.5, 0.15  # In all, and more for each check.
 _LEAST, _MOST = -0.5, 2.0  # Of one check.
@@ -32,14 +32,16 @@ class LayoutWatch:
 
     def __init__(self) -> None:
         self._evidence: deque[float] = deque(maxlen=_CHECKS)
-        self._messages = 0
+        self._unchecked = self._checked_ns = 0
 
-    def check(self, response: Array, subcarriers: Array, used: Array) -> None:
+    def check(self, stamp_ns: int, response: Array, subcarriers: Array, used: Array) -> None:
         """Raise SomError for a transposed stream. `used` are the rows that hold the channel."""
-        self._messages += 1
+        self._unchecked += 1
         is_proven = len(self._evidence) == _CHECKS and sum(self._evidence) < 0 and self._evidence[-1] < 0
-        if len(subcarriers) < _LEAST_SUBCARRIERS or (is_proven and self._messages % _EVERY):
+        is_due = self._unchecked >= _EVERY and abs(stamp_ns - self._checked_ns) >= _PAUSE_NS
+        if len(subcarriers) < _LEAST_SUBCARRIERS or (is_proven and not is_due):
             return
+        self._unchecked, self._checked_ns = 0, stamp_ns
         self._evidence.append(min(max(_evidence(response, subcarriers, used), _LEAST), _MOST))
         if sum(self._evidence) > _ENOUGH + _ENOUGH_EACH * len(self._evidence):
             raise SomError("the CSI is transposed: the antenna index must run fastest")

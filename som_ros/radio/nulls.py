@@ -11,7 +11,8 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.radio.delays import DelayGrid, row_powers
+from som_ros.core.kernel_calls import plain
+from som_ros.radio.delays import DelayGrid, powers_of_rows, row_powers
 
 # A break is a squared change of more than each of these times:
 _USUAL_CHANGES = 25.0  # the usual change, which fading and noise hardly ever reach;
@@ -28,18 +29,23 @@ def occupied(response: Array, grid: DelayGrid) -> Array:
 
     The shortest runs between breaks go first, so that the channel joins up again across a pilot.
     """
-    rows = response.take(grid.order, axis=0)
+    rows = plain(response.take(grid.order, axis=0), complex)
+    if _is_whole(rows):
+        return grid.order
     powers = row_powers(rows)
     indices, longest_dropped = _unfilled(rows, powers), 1
     while len(indices) > 3:
         values, own = (rows, powers) if len(indices) == len(rows) else (rows[indices], powers[indices])
         changes = _changes(values, own)
-        if changes.max() <= (least := _USUAL_CHANGES * _middle(changes)):
+        if _are_usual(changes):
             break
+        least = _USUAL_CHANGES * upper_median(changes)
         inner = slice(len(own) // 4, -(len(own) // 4))  # Guard bands can be most of the outer half.
-        least = max(least, _USUAL_CHANGES * _middle(changes[inner]), _USUAL_POWER * _middle(own[inner]))
+        least = max(
+            least, _USUAL_CHANGES * upper_median(changes[inner]), _USUAL_POWER * upper_median(own[inner])
+        )
         # Across a gap in the subcarriers themselves, the channel has had longer to change.
-        gaps = np.maximum.reduceat(grid.gaps[: indices[-1]], indices[:-1]) / _middle(grid.gaps)
+        gaps = np.maximum.reduceat(grid.gaps[: indices[-1]], indices[:-1]) / upper_median(grid.gaps)
         limits = np.maximum(least * np.maximum(gaps, 1) ** 2, _OWN_POWER * np.maximum(own[1:], own[:-1]))
         is_break = changes > limits * np.where(np.diff(indices) > 1, _BRIDGE, 1)
 
@@ -59,6 +65,25 @@ def occupied(response: Array, grid: DelayGrid) -> Array:
             longest_dropped *= 2
         indices = indices[~is_dropped[runs]]
     return np.asarray(grid.order[indices])
+
+
+@kernel
+def _is_whole(rows: Array) -> bool:
+    """Whether no row is zero, like its neighbour, or at a break."""
+    powers = powers_of_rows(rows)
+    for row in range(len(rows)):
+        if powers[row] == 0 or (row > 0 and powers[row] == powers[row - 1]):
+            return False
+    return len(rows) < 2 or _are_usual(_changes(rows, powers))
+
+
+@kernel
+def _are_usual(changes: Array) -> bool:
+    """Whether none is far over their upper median."""
+    largest, far_under = changes.max(), 0
+    for change in changes:
+        far_under += _USUAL_CHANGES * change < largest
+    return far_under <= len(changes) // 2
 
 
 @kernel
@@ -83,8 +108,8 @@ def _unfilled(rows: Array, powers: Array) -> Array:
     return indices[~is_filled] if 2 * is_filled.sum() < len(indices) else indices
 
 
-def _middle(values: Array) -> float:
-    """The upper median, in a tenth of the time that NumPy's takes."""
+def upper_median(values: Array) -> float:
+    """In a tenth of the time that NumPy's takes."""
     values = values.copy()
     values.partition(len(values) // 2)
     return float(values[len(values) // 2])

@@ -19,10 +19,11 @@ from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.kernel_calls import plain
 from som_ros.radio.delays import DelayGrid, delay_grid, row_powers, strongest_taps
-from som_ros.radio.plane_waves import Fit, Waves
+from som_ros.radio.plane_waves import Fit, Waves, refined
 
 MAX_PATHS = 6
 _NEWTON_STEPS = 2
+_WEAKEST = 1e-4  # The least share of the power in a path.
 _SEARCHED_DELAYS = 128  # Angles are searched at so many delays, those with the most power.
 FEW_ANTENNAS = 4
 _UNEQUAL_GAINS = 0.1  # Their range, over their mean: about 1 dB.
@@ -51,22 +52,21 @@ class _Sampling:
     def __init__(self, subcarriers: Array, antennas: int, spacing: float) -> None:
         self.grid = delay_grid(subcarriers, antennas)
         by_sine = 2j * np.pi * spacing * (np.arange(antennas) - (antennas - 1) / 2)
-        self._waves = Waves(by_sine[None], by_delay(subcarriers, self.grid), np.array([0, antennas]))
-        self.aperture = np.vdot(by_sine, by_sine).real
-
+        self.waves = Waves(by_sine[None], by_delay(subcarriers, self.grid), np.array([0, antennas]))
+        self.aperture = float(np.vdot(by_sine, by_sine).real)
+        self.presumed = float(presumed_echoes(self.grid.band, antennas))
         self._sines, self._beams = _search_beams(antennas, spacing)
 
     def refine(self, samples: Array, paths: Array) -> Fit:
-        return self._waves.refine(samples, paths, _NEWTON_STEPS)
+        return self.waves.refine(samples, paths, _NEWTON_STEPS)
 
-    def strongest(self, taps: Array) -> tuple[float, float, float]:
-        """The sine and delay of the grid's plane wave that fits best, and its squared sum."""
-        delays = self.grid.delays
+    def extend(self, samples: Array, residual: Array, paths: Array, least: float) -> Fit | None:
+        """Refine the paths with the residual's strongest wave, unless its squared sum is under `least`."""
+        taps, delays = self.grid.taps(residual), self.grid.delays
         if len(taps) > _SEARCHED_DELAYS:
             chosen = strongest_taps(taps, _SEARCHED_DELAYS)
             taps, delays = taps[chosen], delays[chosen]
-        row, column, power = _peak(taps.dot(self._beams))
-        return self._sines[column], delays[row], power
+        return _extended(self.waves, samples, paths, taps.dot(self._beams), delays, self._sines, least)
 
 
 def by_delay(subcarriers: Array, grid: DelayGrid) -> Array:
@@ -75,14 +75,21 @@ def by_delay(subcarriers: Array, grid: DelayGrid) -> Array:
 
 
 @kernel
-def _peak(spectrum: Array) -> tuple[int, int, float]:
-    """The row and column of a complex matrix's largest value, and its power."""
+def _extended(
+    waves: Waves, samples: Array, paths: Array, spectrum: Array, delays: Array, sines: Array, least: float
+) -> Fit | None:
     peak, highest, values = 0, -1.0, spectrum.ravel()
     for index in range(len(values)):
         power = np.float64(values[index].real ** 2 + values[index].imag ** 2)
         if power > highest:
             peak, highest = index, power
-    return peak // spectrum.shape[1], peak % spectrum.shape[1], highest
+    if highest < least:
+        return None
+    more = np.empty((2, paths.shape[1] + 1))
+    for path in range(paths.shape[1]):
+        more[0, path], more[1, path] = paths[0, path], paths[1, path]
+    more[0, -1], more[1, -1] = sines[peak % len(sines)], delays[peak // len(sines)]
+    return refined(waves, samples, more, np.int64(_NEWTON_STEPS))
 
 
 @lru_cache(maxsize=4)
@@ -105,16 +112,14 @@ def resolve_paths(response: Array, subcarriers: Array, spacing: float) -> Resolv
     covariance alone cannot do.
     """
     sampling = _sampling(np.asarray(subcarriers, float).tobytes(), response.shape[1], spacing)
-    samples, grid = response / np.vdot(response, response).real ** 0.5, sampling.grid
+    samples, grid = plain(response * np.vdot(response, response).real ** -0.5, complex), sampling.grid
     fit = _pursue(samples, sampling)
     unexplained, imbalance = fit.unexplained, 0.0
     if samples.shape[1] <= FEW_ANTENNAS and outdone(fit.paths[1], np.abs(fit.gains[0])).any():
         fit, imbalance = _one_at_each_delay(samples, sampling, fit)
 
-    powers, paths = np.abs(fit.gains[0]) ** 2 * samples.size, fit.paths
-    bounds = fit.spread * (fit.unexplained / samples.size / 2)
-    variances = np.maximum(bounds, _mismatch(fit, sampling, imbalance))
-    return in_order(paths, powers, variances, unexplained, grid, spacing)
+    powers, variances = _powers_and_variances(fit, sampling.aperture, sampling.presumed, imbalance)
+    return in_order(fit.paths, powers, variances, unexplained, grid, spacing)
 
 
 def in_order(
@@ -142,14 +147,14 @@ def _in_order(
 
 def _pursue(samples: Array, sampling: _Sampling) -> Fit:
     """Add the strongest wave that is left, and refine them all, until only noise is left."""
-    size = samples.size
-    fit = sampling.refine(samples, np.array(sampling.strongest(sampling.grid.taps(samples))[:2])[:, None])
+    size, fit = samples.size, sampling.extend(samples, samples, np.empty((2, 0)), -1.0)
+    assert fit
     for _ in range(min(MAX_PATHS, size // 4) - 1):
-        sine, delay, power = sampling.strongest(sampling.grid.taps(fit.residual))
         # Noise alone peaks at about log(samples) times its mean.
-        if power < max(2 * log(size) * fit.unexplained, 1e-4 * size):
+        least = max(2 * log(size) * fit.unexplained, _WEAKEST * size)
+        if not (extended := sampling.extend(samples, fit.residual, fit.paths, least)):
             break
-        fit = sampling.refine(samples, np.concatenate([fit.paths, [[sine], [delay]]], axis=1))
+        fit = extended
     return fit
 
 
@@ -190,25 +195,32 @@ def presumed_echoes(band: float, antennas: Array | int) -> Array | float:
     return _ECHO_SHARE / (1 + (band * _ECHO_DELAY) ** 2) ** 2 / (antennas - 1) ** 2
 
 
+@kernel
 def without_a_plane_wave(beside: Array) -> Array:
     """The variance of a sine, from so much power beside its path, over the path's own."""
     return (_UNKNOWN * (beside / _NO_PLANE_WAVE) ** 3) ** 2
 
 
-def _mismatch(fit: Fit, sampling: _Sampling, imbalance: float) -> Array:
-    """The variance of each sine from unresolved echoes, and from errors in the antennas' gains and phases.
+@kernel
+def _powers_and_variances(
+    fit: Fit, aperture: float, presumed: float, imbalance: float
+) -> tuple[Array, Array]:
+    """Of each path and its sine. `imbalance` is the variance of gains that were evened out.
 
-    More subcarriers do not average these away. The part that bends the wave front can be measured, and
-    the part that tilts it is taken to be as large. `imbalance` is the variance of gains that were evened out.
+    More subcarriers do not average away unresolved echoes, or errors in the antennas' gains and phases.
     """
     count, antennas = fit.residual.shape
     freedom = antennas - 1.5  # Of one value for each antenna, less a complex gain and a real sine.
     # Twice what noise leaves, which the bound has already. One subcarrier cannot tell it from echoes.
     noise = 2 * fit.unexplained * freedom / (antennas * count**2) if count > 1 else 0.0
     beside = _beside(fit.paths[1], fit.gains[0], fit.rows, fit.columns, fit.residual, noise)
-    presumed = presumed_echoes(sampling.grid.band, antennas)
-    errors = (beside * (antennas / freedom) + 2 * imbalance) * (1 + 1 / freedom) + presumed
-    return np.asarray(errors / (2 * sampling.aperture) + without_a_plane_wave(beside))
+    powers, variances = np.empty(len(beside)), without_a_plane_wave(beside)
+    for path, gain in enumerate(fit.gains[0]):
+        errors = (beside[path] * (antennas / freedom) + 2 * imbalance) * (1 + 1 / freedom) + presumed
+        bound = fit.spread[path] * (fit.unexplained / (count * antennas) / 2)
+        powers[path] = (gain.real**2 + gain.imag**2) * count * antennas
+        variances[path] = max(bound, errors / (2 * aperture) + variances[path])
+    return powers, variances
 
 
 @kernel

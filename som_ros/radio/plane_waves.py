@@ -43,14 +43,13 @@ class Waves(NamedTuple):
 
     def refine(self, samples: Array, paths: Array, steps: int) -> Fit:
         """Gauss-Newton steps on all paths at once, with the gains projected out."""
-        paths = np.array(paths, float, order="C")
-        return Fit(paths, *_refine(plain(samples, complex), *self, paths, steps))
+        return refined(self, plain(samples, complex), np.array(paths, float, order="C"), steps)
 
 
 @kernel
-def _refine(
-    samples: Array, by_direction: Array, by_delay: Array, starts: Array, paths: Array, steps: int
-) -> tuple[Array, Array, Array, Array, float, Array]:
+def refined(waves: Waves, samples: Array, paths: Array, steps: int) -> Fit:
+    """`Waves.refine` for kernels. It moves the paths that it is given."""
+    by_direction, by_delay, starts = waves
     (kinds, count), most_move = paths.shape, _most_moves(by_direction, by_delay)
     gains, spread = np.empty((len(starts) - 1, count), np.complex128), np.empty(count)
     for step in range(steps + 1):
@@ -76,13 +75,13 @@ def _refine(
                 most = most_move[index // count]
                 paths[index // count, index % count] += min(max(move.real, -most), most)
                 spread[index % count] = abs(covariance[index % count, index % count])
-    waves = rows.copy()
+    fronts = rows.copy()
     for group in range(len(gains)):
         for path in range(count):
             for antenna in range(starts[group], starts[group + 1]):
-                waves[path, antenna] *= gains[group, path]
-    residual = samples - np.dot(columns.T, waves)
-    return gains, rows, columns, residual, powers_of_rows(residual).sum(), spread
+                fronts[path, antenna] *= gains[group, path]
+    residual = samples - np.dot(columns.T, fronts)
+    return Fit(paths, gains, rows, columns, residual, powers_of_rows(residual).sum(), spread)
 
 
 @kernel

@@ -13,6 +13,7 @@ import numpy as np
 
 from som_ros.core.geometry import Array
 from som_ros.radio.delays import row_powers
+from som_ros.radio.nulls import upper_median
 
 _CELL = 0.02  # of the sine. One vehicle has the same fades within a cell, and counts once there.
 _LEAST_LOOKS, _MOST_LOOKS = 6, 64
@@ -37,7 +38,7 @@ class SilenceWatch:
     def sounding(self, response: Array, subcarriers: Array, used: Array) -> Array | slice:
         """Which of the response's rows are no nulls."""
         band = self._bands.get(subcarriers.tobytes())
-        if band is None or not (is_null := band.is_null[used]).any():
+        if band is None or not np.count_nonzero(is_null := band.is_null[used]):
             return slice(None)
         nulls = response[is_null]
         return np.asarray(~is_null) if np.vdot(nulls, nulls).real < _WEAK * nulls.size else slice(None)
@@ -54,4 +55,4 @@ class SilenceWatch:
         band.powers *= 1 - 1 / len(band.cells)
         band.powers[used] += row_powers(response) / (response.shape[1] * len(band.cells))
         if len(band.cells) >= _LEAST_LOOKS:
-            band.is_null = band.powers < _SILENT * np.partition(band.powers, count // 2)[count // 2]
+            band.is_null = band.powers < _SILENT * upper_median(band.powers)

@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -38,7 +39,6 @@ from som_ros.recording.images import decode_colour, decode_depth, encode_colour,
 Fields = dict[str, Any]
 M = TypeVar("M", bound=Stamped)
 
-_PLAIN = {"bool": bool, "float": float, "int": int, "ReasonCode": int, "Status": int, "str": str}
 _STANDARD: dict[type[Stamped], str] = {
     ColourImage: "sensor_msgs/msg/Image",
     DepthImage: "sensor_msgs/msg/Image",
@@ -86,7 +86,7 @@ def decode(kind: type[M], message: Any) -> M:
             angular=_read_vector(message.twist.twist.angular),
         )
     else:
-        decoded = kind(**header, **{f.name: _read_field(f, message) for f in _own_fields(kind)})
+        decoded = kind(**header, **{name: read(message) for name, read in _readers(kind)})
     return cast("M", decoded)
 
 
@@ -124,8 +124,8 @@ def encode(value: Stamped) -> Fields:
             "pose": {"pose": _write_pose(value.pose), "covariance": np.zeros(36)},
             "twist": {"twist": twist, "covariance": np.zeros(36)},
         }
-    for field in _own_fields(type(value)):
-        fields |= _write_field(field, getattr(value, field.name))
+    for name, write in _writers(type(value)):
+        fields |= write(getattr(value, name))
     return fields
 
 
@@ -145,10 +145,11 @@ def read_time(time: Any) -> int:
 def _header(message: Any) -> Fields:
     if hasattr(message, "transforms"):
         return {"stamp_ns": max((read_time(t.header.stamp) for t in message.transforms), default=0)}
+    header = message.header
     first = next(iter(getattr(message, "detections", ())), message)  # Some fill only each detection's header.
     return {
-        "stamp_ns": read_time(message.header.stamp) or read_time(first.header.stamp),
-        "frame": message.header.frame_id or first.header.frame_id,
+        "stamp_ns": read_time(header.stamp) or read_time(first.header.stamp),
+        "frame": header.frame_id or first.header.frame_id,
     }
 
 
@@ -156,26 +157,35 @@ def _own_fields(kind: type[Stamped]) -> list[dataclasses.Field[Any]]:
     return [field for field in dataclasses.fields(kind) if field.name not in ("stamp_ns", "frame")]
 
 
-def _read_field(field: dataclasses.Field[Any], message: Any) -> Any:
+@cache
+def _readers(kind: type[Stamped]) -> list[tuple[str, Callable[[Any], Any]]]:
+    return [(field.name, _reader(field)) for field in _own_fields(kind)]
+
+
+@cache
+def _writers(kind: type[Stamped]) -> list[tuple[str, Callable[[Any], Fields]]]:
+    return [(field.name, _writer(field)) for field in _own_fields(kind)]
+
+
+def _reader(field: dataclasses.Field[Any]) -> Callable[[Any], Any]:
+    """What gives a field's value from a message."""
+    name, read = field.name, _READ.get(str(field.type), _read_plain)
     if "shape" in field.metadata:
-        return _read_array(field.name, message, field.metadata["shape"], field.metadata["dtype"])
-    if field.name.endswith("_ns"):
-        return read_time(getattr(message, field.name.removesuffix("_ns")))
-    value = getattr(message, field.name)
-    if "xyz" in field.metadata:
-        return _read_vector(value)
-    if field.type == "Pose":
-        return _read_pose(value)
-    if field.type == "ReasonCode":
-        return ReasonCode.known(value)
-    if field.type == "Status":
-        return Status(min(value, Status.INVALID))
+        return partial(_read_array, name, field.metadata["shape"], np.dtype(field.metadata["dtype"]))
+    if name.endswith("_ns"):
+        name, read = name.removesuffix("_ns"), read_time
+    elif "xyz" in field.metadata:
+        read = _read_vector
+    return lambda message: read(getattr(message, name))
+
+
+def _read_plain(value: Any) -> Any:
     return tuple(value) if isinstance(value, list) else value
 
 
-def _read_array(name: str, message: Any, shape: tuple[int, ...], dtype: type) -> Array:
+def _read_array(name: str, shape: tuple[int, ...], dtype: np.dtype[Any], message: Any) -> Array:
     values: Array
-    if np.dtype(dtype).kind == "c":
+    if dtype.kind == "c":
         real, imag = getattr(message, f"{name}_real"), getattr(message, f"{name}_imag")
         if len(real) != len(imag):
             raise SomError(f"{name} has {len(real)} real parts and {len(imag)} imaginary ones")
@@ -188,22 +198,23 @@ def _read_array(name: str, message: Any, shape: tuple[int, ...], dtype: type) ->
     return values.reshape(shape)
 
 
-def _write_field(field: dataclasses.Field[Any], value: Any) -> Fields:
-    name = field.name
+def _writer(field: dataclasses.Field[Any]) -> Callable[[Any], Fields]:
+    """What gives a message's fields from a field's value."""
+    name, write = field.name, _WRITE.get(str(field.type), list)
     if "shape" in field.metadata:
-        flat = np.ascontiguousarray(value, field.metadata["dtype"]).ravel()
-        if flat.dtype.kind == "c":
-            return {f"{name}_real": flat.real.copy(), f"{name}_imag": flat.imag.copy()}
-        return {name: flat}
+        return partial(_write_array, name, np.dtype(field.metadata["dtype"]))
     if name.endswith("_ns"):
-        return {name.removesuffix("_ns"): time_fields(value)}
-    if "xyz" in field.metadata:
-        return {name: _write_vector(value)}
-    if field.type == "Pose":
-        return {name: _write_pose(value)}
-    # rclpy aborts the process on a NumPy scalar, or on an int in a float field.
-    plain: Any = _PLAIN.get(str(field.type), list)
-    return {name: plain(value)}
+        name, write = name.removesuffix("_ns"), time_fields
+    elif "xyz" in field.metadata:
+        write = _write_vector
+    return lambda value: {name: write(value)}
+
+
+def _write_array(name: str, dtype: np.dtype[Any], values: Array) -> Fields:
+    flat = np.ascontiguousarray(values, dtype).ravel()
+    if dtype.kind == "c":
+        return {f"{name}_real": flat.real.copy(), f"{name}_imag": flat.imag.copy()}
+    return {name: flat}
 
 
 def _read_vector(vector: Any, axes: str = "xyz") -> Array:
@@ -211,7 +222,7 @@ def _read_vector(vector: Any, axes: str = "xyz") -> Array:
 
 
 def _write_vector(vector: Array, axes: str = "xyz") -> Fields:
-    return dict(zip(axes, map(float, vector), strict=True))
+    return dict(zip(axes, np.asarray(vector, float).tolist(), strict=True))
 
 
 def _read_pose(pose: Any) -> Pose:
@@ -286,3 +297,16 @@ def _write_camera(info: CameraInfo) -> Fields:
         "binning_y": 0,
         "roi": {"x_offset": 0, "y_offset": 0, "height": 0, "width": 0, "do_rectify": False},
     }
+
+
+# By the name of a field's type. rclpy aborts the process on a NumPy scalar, or on an int in a float field.
+_READ: dict[str, Callable[[Any], Any]] = {
+    "Pose": _read_pose,
+    "ReasonCode": ReasonCode.known,
+    "Status": lambda value: Status(min(value, Status.INVALID)),
+}
+_WRITE: dict[str, Callable[[Any], Any]] = {
+    "Pose": _write_pose,
+    "bool": bool, "float": float, "str": str,
+    **dict.fromkeys(("int", "ReasonCode", "Status"), int),
+}

@@ -6,7 +6,8 @@ from helpers import RSU_SITE, SUBCARRIERS, changed, csi, plane_waves
 
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Csi, Status
-from som_ros.frontends.csi import CsiFrontend, CsiSettings, beam_energy, major_beams
+from som_ros.frontends.csi import CsiFrontend, CsiSettings
+from som_ros.radio.major_beams import beam_energy, major_beams
 
 FRONTEND = CsiFrontend(RSU_SITE.rsu.csi_array, CsiSettings())
 TWO_PATHS = plane_waves([(8 / 32, 0, 1), (-16 / 32, 100e-9, 0.4)])
@@ -20,7 +21,7 @@ def test_equation_2_for_one_path_on_a_beam():
 def test_omp_finds_the_second_path_and_not_the_first_ones_neighbour():
     assert set(np.argsort(beam_energy(TWO_PATHS, FRONTEND.codebook, 10))[-2:]) <= {39, 40, 41}
     found = major_beams(TWO_PATHS, FRONTEND.codebook, 10, 2)
-    assert found.indices == [40, 16]
+    assert found.indices.tolist() == [40, 16]
     assert found.shares == pytest.approx([1 / 1.16, 1])
 
 

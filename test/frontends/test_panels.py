@@ -7,7 +7,8 @@ from radios import message, noise
 
 from som_ros.core.errors import SomError
 from som_ros.core.site import LinearArray
-from som_ros.frontends.csi import CsiFrontend, CsiSettings, major_beams
+from som_ros.frontends.csi import CsiFrontend, CsiSettings
+from som_ros.radio.major_beams import major_beams
 from som_ros.radio.panel import Panel
 
 OTHERS = [name for name in ARRAYS if not name.startswith("line") and name != "staggered rows"]

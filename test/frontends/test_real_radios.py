@@ -9,7 +9,7 @@ from radios import JUNK, RADIOS, echoes, front_end, jumps, message, noise, sound
 
 from som_ros.core.errors import SomError
 from som_ros.core.messages import Csi, Status
-from som_ros.frontends.csi import beam_energy
+from som_ros.radio.major_beams import beam_energy
 
 WIFI = RADIOS["Wi-Fi 80 MHz"].subcarriers
 

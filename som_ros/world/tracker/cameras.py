@@ -50,9 +50,8 @@ class Camera:
         # Two bodies that stand are apart in one way for good, so those only vote for things as they are.
         is_moving = np.hypot(*tracker.bank.means[rows, VX : VY + 1].T)[is_pair.nonzero()[1]] > _DRIVING
         weights = interval * (is_moving | (np.abs(cells) <= 1).all(axis=1))
-        self._vote.add(
-            tuple(cells.T % _CELLS), weights, interval * len(set(is_pair.nonzero()[0][weights > 0]))
-        )
+        cast = interval * len(set(is_pair.nonzero()[0][weights > 0]))
+        self._vote.add(map(tuple, (cells % _CELLS).tolist()), weights.tolist(), cast)
         if peak := self._vote.count(frame.time, (0, 0)):
             left, up = _CELL * ((np.array(peak.cell) + _CELLS // 2) % _CELLS - _CELLS // 2)
             turn = np.array([0, 0, left]) - up * observer.axes[:, 1]

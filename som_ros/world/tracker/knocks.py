@@ -7,6 +7,7 @@ by a Hough vote among all pairs of a measurement and a track. The thresholds wer
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -99,9 +100,10 @@ class Vote:
         self._cast, self._time, self._was_confirmed = 0.0, -np.inf, False
         self.peak: Peak | None = None  # One that has clearly more votes than the present estimate.
 
-    def add(self, cells: tuple[Array, ...], weights: Array, cast: float) -> None:
+    def add(self, cells: Iterable[tuple[int, ...]], weights: Iterable[float], cast: float) -> None:
         """`cast` is the most that one cell could have got."""
-        np.add.at(self._votes, cells, weights)
+        for cell, weight in zip(cells, weights, strict=True):
+            self._votes[cell] += weight
         self._cast += cast
 
     def count(self, time: float, present: tuple[int, ...]) -> Peak | None:

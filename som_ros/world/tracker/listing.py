@@ -57,13 +57,11 @@ def tracks_and_rows(tracker: Tracker, time: float, stamp_ns: int, frame: str) ->
     site = site._replace(columns=site.columns * (np.arange(len(site.columns)) != CLOCK))
     cuboids, motions, covariances, antennas = _describe(tracker.bank, rows, time, site)
     antennas[len(named) :] = np.nan
-    ids = facts["id"][rows]
-    for index, name in enumerate(named):  # Two vehicles may be taken for one body.
-        ids[index] = (
-            facts["id"][tracker.identities.vehicles[name].rows[0]]
-            if ids[index] in ids[:index]
-            else ids[index]
-        )
+    ids, taken = facts["id"][rows], set[int]()
+    for index, (name, own) in enumerate(zip(named, ids.tolist(), strict=False)):
+        if own in taken:  # Two vehicles may be taken for one body.
+            ids[index] = own = int(facts["id"][tracker.identities.vehicles[name].rows[0]])
+        taken.add(own)
     tracks = Tracks(
         stamp_ns=stamp_ns,
         frame=frame,

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
 from som_ros.core.site import LinearArray
 from som_ros.radio.direct_path import DirectPath
@@ -158,35 +159,22 @@ class Soundings:
         is_ranged = tracker.identities.has_range(vehicle, own, direction.time)
         if not is_ranged and vehicle.array != self._sensor:
             return
-        moving = (
-            (facts["role"] == TRACK)
-            & (facts["has_heading"] > 0)
-            & (facts["seen"] > direction.time - _VOTE_PERIOD)
-        )
-        rows = np.array([own, own]) if is_ranged else np.append(own, moving.nonzero()[0])
-        best = tracker.identities.best(vehicle)
-        is_confirmed = (
-            not is_ranged and not self._links[name].outliers and facts["log_odds"][best] > CONVINCED
-        )
-        sines, rates, _, ranges = direction.expected(tracker.bank, rows, observer).T
-        offset = tracker.installation.values[observer.columns[OFFSET]]
-        if len(rows) > 1 and abs(rates[0]) > _LEAST_RATE and ranges[0] > 0:
-            signs = np.array([[1], [-1]])
-            is_in_step = np.abs((1 if is_ranged else signs) * rates[0] - rates[1:]) < _IN_STEP * abs(rates[0])
-            variants, bodies = np.broadcast_to(is_in_step & (ranges[1:] > 0), (2, len(rows) - 1)).nonzero()
-            cells = self._cell(signs[variants, 0] * direction.sines[0] - sines[1:][bodies])
-            sweep = abs(rates[0]) * interval * (_RANGED_WEIGHT if is_ranged else 1)
-            if is_confirmed:  # Whoever else keeps step with it does so by chance.
-                variants, cells = np.zeros(1, int), self._cell(np.array([offset]))
-            self._vote.add((variants, cells), np.full(len(cells), sweep), sweep)
-        if peak := self._vote.count(direction.time, (0, int(self._cell(offset)))):
+        rows = np.array([own, own]) if is_ranged else _with_moving_tracks(facts, own, direction.time)
+        expected = direction.expected(tracker.bank, rows, observer)
+        offset = float(tracker.installation.values[observer.columns[OFFSET]])
+        _, rate, _, distance = expected[0].tolist()
+        if len(rows) > 1 and abs(rate) > _LEAST_RATE and distance > 0:
+            is_confirmed = not is_ranged and not self._links[name].outliers
+            if is_confirmed and facts["log_odds"][tracker.identities.best(vehicle)] > CONVINCED:
+                cells = [(0, _cell(offset))]  # Whoever else keeps step with it does so by chance.
+            else:
+                cells = _cells_in_step(expected, float(direction.sines[0]), is_ranged=is_ranged)
+            sweep = abs(rate) * interval * (_RANGED_WEIGHT if is_ranged else 1)
+            self._vote.add(cells, [sweep] * len(cells), sweep)
+        if peak := self._vote.count(direction.time, (0, _cell(offset))):
             change = wrapped(peak.cell[1] * _CELL - offset, min(self._period, 2.0))
             if peak.cell[0] or abs(change) > _LEAST_CHANGE:
                 self._adopt(is_mirrored=bool(peak.cell[0]), change=change, is_change=peak.is_change)
-
-    @staticmethod
-    def _cell(offsets: Array) -> Array:
-        return np.asarray(np.rint(offsets / _CELL).astype(int) % _CELLS)
 
     def _adopt(self, *, is_mirrored: bool, change: float, is_change: bool) -> None:
         tracker, installation = self._tracker, self._tracker.installation
@@ -205,3 +193,27 @@ class Soundings:
         for name, link in self._links.items():
             link.inlier_at = -np.inf
             tracker.identities.drop_directions(name, self._sensor, tracker.time)
+
+
+def _cell(offset: float) -> int:
+    return round(offset / _CELL) % _CELLS
+
+
+def _cells_in_step(expected: Array, sine: float, *, is_ranged: bool) -> list[tuple[int, int]]:
+    """Whether mirrored, and the offset's cell. `expected` has the vehicle's own row, and then the bodies'."""
+    (_, own_rate, _, _), *bodies = expected.tolist()
+    return [
+        (int(sign < 0), _cell(sign * sine - other))
+        for sign in (1, -1)
+        for other, rate, _, distance in bodies
+        if distance > 0 and abs((1 if is_ranged else sign) * own_rate - rate) < _IN_STEP * abs(own_rate)
+    ]
+
+
+@kernel
+def _with_moving_tracks(facts: Array, own: int, time: float) -> Array:
+    rows, count = np.full(len(facts) + 1, own), 1
+    for row in range(len(facts)):
+        fact, rows[count] = facts[row], row
+        count += fact["role"] == TRACK and fact["has_heading"] > 0 and fact["seen"] > time - _VOTE_PERIOD
+    return rows[:count]

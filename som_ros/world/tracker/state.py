@@ -99,7 +99,7 @@ class Filters:
 
     @property
     def facts(self) -> Array:
-        return np.asarray(self.bank.facts)
+        return self.bank.facts
 
     def rows(self, role: int) -> Array:
         return np.flatnonzero(self.bank.facts["role"] == role)

@@ -130,13 +130,13 @@ class Tracker:
             self.installation.devices,
             self.identities.vehicles[name].array or BEAM_ARRAY,
         )
-        return math.dist(devices[followed_array].pose.position, devices[BEAM_ARRAY].pose.position)
+        return math.dist(*(devices[each].pose.position.tolist() for each in (followed_array, BEAM_ARRAY)))
 
     def antenna(self, name: str, time: float) -> tuple[float, float, float] | None:
         """Where a vehicle's is, if more than its direction is known."""
         vehicle = self.identities.vehicles.get(name)
         if vehicle and self.identities.has_range(vehicle, row := self.identities.best(vehicle), time):
-            return antenna_of(state_at(self.bank, row, time))
+            return _antenna_at(self.bank, row, time)
         return None
 
     def recalibrate(
@@ -205,6 +205,11 @@ class Tracker:
             self.installation.apply_to(bank)
             if knock := self._bias_test.add(evidence, elapsed):
                 self.recalibrate(knock, was_followed=True)
+
+
+@kernel
+def _antenna_at(bank: Bank, row: int, time: float) -> tuple[float, float, float]:
+    return antenna_of(state_at(bank, row, time))
 
 
 @kernel
