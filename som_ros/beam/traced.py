@@ -5,7 +5,7 @@ Each is played forwards for 1 s in steps of 0.1 s, against the other road users 
 
 While the direct path is surely clear, the beams are those round the antenna, and nothing is traced. Otherwise
 the ray tracer finds the paths through the scene and the tracks as forecast, up to ten times a second. With
-over 25 links it does so less often. A beam's power then has two parts:
+over 16 links it does so less often. A beam's power then has two parts:
 - The direct level is a Gauss-Markov process that reports update. It covers the fades by the vehicle's own
   roof, and what bends round a blocker's edges.
 - The indirect power is that of the traced paths, of the CSI's echoes, and of a floor for what no scan
@@ -48,7 +48,7 @@ from som_ros.world.tracker.listing import tracks_and_rows
 from som_ros.world.tracker.update import OFFSET
 
 _SAME_SNAPSHOT_NS = 45_000_000  # Links this close in time share a snapshot. Traffic moves half a metre.
-_RETRACE, _RETRACE_A_LINK = 0.09, 0.004  # s between one link's traces: at least, and for each link served
+_RETRACE, _RETRACE_A_LINK = 0.09, 0.006  # s between one link's traces: at least, and for each link served
 _FRAME_LASTS = (
     1.0  # s after its last frame, for which a sensor shows the blockers or a neighbour's tracks hold
 )
