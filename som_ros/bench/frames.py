@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import cycle, groupby, islice
@@ -16,6 +15,7 @@ import numpy as np
 from som_ros.core import topics
 from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import NANOSECONDS, Array
+from som_ros.core.kernel_files import user_cache
 from som_ros.core.messages import Stamped, VehiclePosition, VehicleTruth
 from som_ros.core.sensors import CameraInfo, Cloud, ColourImage, DepthImage
 from som_ros.frontends.lens import LensSettings, calibration_for
@@ -31,7 +31,7 @@ START_NS = 1000 * NANOSECONDS
 
 def cache_folder() -> Path:
     """Where simulated recordings are kept."""
-    return Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "som_ros", "bench").expanduser()
+    return user_cache() / "bench"
 
 
 def to_and_fro(slots: list[Slot], count: int, rate: float) -> Iterator[Slot]:

@@ -11,7 +11,7 @@ from dataclasses import fields
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from som_ros.bench.frames import START_NS, Slot, cache_folder
 from som_ros.bench.timing import Figures
@@ -23,7 +23,15 @@ from som_ros.graph.graphs import replay_graph
 from som_ros.graph.pipeline import Pipeline
 from som_ros.recording.bag import Bag, write_bag
 
-_SITE, _SEED, _DENSITY = 301, 0, "high"  # The bundled crossroad.
+if TYPE_CHECKING:
+    from som_ros.sim.crossroad import Crossroad
+
+
+def crossroad(vehicles: int, *, separate: bool = False) -> Crossroad:
+    """The bundled one, with so many connected vehicles."""
+    from som_ros.sim.crossroad import Crossroad
+
+    return Crossroad(301, 0, vehicles, "high", separate=separate)
 
 
 class Drive(NamedTuple):
@@ -41,9 +49,7 @@ def simulate_peers(drive: Drive) -> Figures:
     """Record the first vehicle's odometry and scans, and what the others' front-ends broadcast."""
     if drive.path.exists():
         return {}
-    from som_ros.sim.crossroad import Crossroad
-
-    scene = Crossroad(_SITE, _SEED, drive.peers + 1, _DENSITY)
+    scene = crossroad(drive.peers + 1)
     v2x = scene.site.need_v2x()
     own, *others = v2x.terminals
     frontends = replay_graph(scene.site, {}, {f"{name}/{topics.POINTS}" for name in others})[:-1]

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import comb
 
 from som_ros.bench import frames
+from som_ros.bench.peers import crossroad
 from som_ros.bench.stages import STREET, clusters_of, time_slots
 from som_ros.bench.timing import Figures, timed
 from som_ros.channel.clusters import MIN_POINTS, RADIUS, VOXEL
@@ -23,8 +24,6 @@ from som_ros.graph.pipeline import Pipeline
 from som_ros.radio.major_beams import major_beams
 from som_ros.recording.bag import Bag
 from som_ros.recording.codec import decode
-
-_SITE, _SEED, _DENSITY = 301, 0, "high"  # The bundled crossroad.
 
 
 def paper_slots(count: int) -> Figures:
@@ -87,11 +86,10 @@ def adjusted_rand_index(first: Array, second: Array) -> float:
 def sionna_links(count: int, vehicles: int, diffraction: bool) -> Figures:
     """For each link. Sionna traces all of a frame's links in one call, on the true meshes."""
     from som_ros.sim.backend import dr
-    from som_ros.sim.crossroad import Crossroad
     from som_ros.sim.sampled import SampledSolver
 
     dr.set_thread_count(len(os.sched_getaffinity(0)))
-    scene = Crossroad(_SITE, _SEED, vehicles, _DENSITY, separate=True)
+    scene = crossroad(vehicles, separate=True)
     antennas = (truth.antennas for truth, _ in scene.frames(count))
     solve = partial(SampledSolver(scene.world, vehicles).solve, diffraction=diffraction)
     return timed(solve, antennas, len(scene.site.need_v2x().links), warm_up=2)
@@ -99,9 +97,7 @@ def sionna_links(count: int, vehicles: int, diffraction: bool) -> Figures:
 
 def scanned_links(count: int, vehicles: int) -> Figures:
     """The front-ends' messages of those same frames."""
-    from som_ros.sim.crossroad import Crossroad
-
-    scene = Crossroad(_SITE, _SEED, vehicles, _DENSITY)
+    scene = crossroad(vehicles)
     events = [
         Event(topic, truth.stamp_ns, m) for truth, messages in scene.frames(count) for topic, m in messages
     ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, ClassVar, cast
 
@@ -10,6 +11,9 @@ from numpy.typing import ArrayLike
 
 from som_ros.core.compiled import Function, Kernel
 from som_ros.core.geometry import Array
+
+# numba compiles a kernel again for each constant that it is given, unless that is cast first.
+plain_int = cast(Callable[[int], int], np.int64)
 
 
 class _BareKernel(Kernel):

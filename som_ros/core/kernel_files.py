@@ -29,15 +29,18 @@ _INSTALLED = Path(__file__).parent / "__pycache__" / "kernels"
 _SUFFIX = ".kernel"
 
 
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "som_ros")
+
+
 def folders() -> list[Path]:
     """In order of preference. As with numba's own cache, NUMBA_CACHE_DIR replaces the others."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(chosen, "som_ros")]
     try:
-        user = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        return [_INSTALLED, user_cache() / "kernels"]
     except RuntimeError:  # A container's user may have no home.
         return [_INSTALLED]
-    return [_INSTALLED, user / "som_ros" / "kernels"]
 
 
 @cache

@@ -88,7 +88,7 @@ def _decoded(
     """Depths and deviations, from the codes after one median and after two."""
     rows, columns = once.shape
     depth, noise = np.empty(once.shape, np.float32), np.empty(once.shape, np.float32)
-    holes = np.empty((rows + 2, columns + 2), np.uint8)  # With a mirrored border.
+    holes = np.zeros((rows + 2, columns + 2), np.uint8)  # With a mirrored border.
     for row in range(rows):
         for column in range(columns):
             deviation = np.float32(floor) + np.float32(growth * unit**2) * np.float32(once[row, column]) ** 2

@@ -16,7 +16,7 @@ from som_ros.graph.agenda import Agenda
 from som_ros.graph.feeds import NEVER, SAME_TIME_NS, Feed, Stream
 from som_ros.graph.slots import OVERDUE_PERIODS, TrackSlots, Vehicle
 
-_SLOWEST_AWAITED = 2.5  # slots in a sensor's period
+SLOWEST_AWAITED = 2.5  # slots in a sensor's period
 
 
 class Closed(NamedTuple):
@@ -96,7 +96,7 @@ class SlotSchedule:
         else:
             names = {sender.name, *self._deadlines.until(self.now_ns)}
         # Most slots go without a much slower sensor's frame, so the others gain nothing by waiting for it.
-        frames = [feed for feed in self._frames if feed.period_ns < _SLOWEST_AWAITED * self._length_ns]
+        frames = [feed for feed in self._frames if feed.period_ns < SLOWEST_AWAITED * self._length_ns]
         self._has_new_frame = False
         complete = [
             vehicle

@@ -8,17 +8,17 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from som_ros.core.site import load_site
 from som_ros.graph.arguments import Network
 from som_ros.graph.node_settings import Switches
 from som_ros.graph.node_spec import NodeSpec
+from som_ros.graph.slot_schedule import SLOWEST_AWAITED
 from som_ros.graph.warm_up import warm_up
 from som_ros.nodes.process import ros, spin
 from som_ros.nodes.shared_memory import tidy_segments
 from som_ros.nodes.stage_node import StageNode
 
 _THREADED = "camera_frontend", "depth_frontend", "scan_frontend"
-_SHORT_SLOT = 0.013  # s. No beam of so short a slot waits for frames at 30 Hz, so those give way.
+_FRAME_PERIOD = 1 / 30  # s, of a usual camera
 
 
 def run_graph(
@@ -41,10 +41,11 @@ def run_graph(
         # These work mostly outside Python's lock, so each gains from a thread. The others would only queue.
         apart = [node for node in running if node.get_name() in _THREADED]
         groups = [[node for node in running if node not in apart], *([node] for node in apart)]
-        rsu = load_site(site_file).at_pole(nodes[-1].pole).rsu
+        rsu = running[-1].site.rsu
         on_ready()
         with tidy_segments():
-            spin(groups, check, first_is_urgent=bool(rsu and rsu.slot < _SHORT_SLOT))
+            # Frames give way to slots that are too short to wait for them.
+            spin(groups, check, first_is_urgent=bool(rsu and SLOWEST_AWAITED * rsu.slot < _FRAME_PERIOD))
 
 
 def node_command(

@@ -73,6 +73,7 @@ def spin(
 ) -> None:
     """Serve each group of nodes on a thread of its own, until `check` says to stop or one of them fails."""
     cv2.setNumThreads(1)  # Its pool would only fight the other nodes for their cores.
+    get_logger("som_ros").debug("spinning")  # rclpy's first entry takes 0.1 s, to look up every module.
     settle_memory()
     stop = threading.Event()
     with ThreadPoolExecutor(len(groups)) as pool:

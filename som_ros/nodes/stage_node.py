@@ -55,13 +55,13 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         self._spec = NodeSpec(name, settings, pole=self._shared.pole, sensor=self._shared.sensor)
         self._network, self._state = network, "starting"
         # Here and not in a transition, so that a bad file ends the process with its reason.
-        self._site, self._spec, self._runner = self._load()
+        self.site, self._spec, self._runner = self._load()
         self._state_file = self._open_state_file()
         if self._state_file:
             self._runner.recall(self._state_file.load())
         self._connect()
         self._viewers = Viewers(self, self._spec)
-        self._diagnostics = Diagnostics(self, self._site.name, self._readers, network)
+        self._diagnostics = Diagnostics(self, self.site.name, self._readers, network)
         steady = Clock(clock_type=ClockType.STEADY_TIME)
         self.create_timer(_POLL, self._poll, clock=steady)
         self.create_timer(_SAVE, self._save, clock=steady)
@@ -82,18 +82,18 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
             self.get_logger().error(str(error))
             return _FAILURE
         if not self._shared.lock_step:  # There the player counts every message.
-            self._viewers.publish_mounts(self._site)
+            self._viewers.publish_mounts(self.site)
         return self._enter("inactive")
 
     def on_activate(self, state: Any) -> Any:
         inputs = {self.resolve_topic_name(port): (port, kind) for port, kind in self._spec.inputs.items()}
-        needed = self._spec.needed(self._site)
+        needed = self._spec.needed(self.site)
         once = [topic for topic, (port, kind) in inputs.items() if port in needed and kind is CameraInfo]
         steady = [topic for topic, (port, _) in inputs.items() if port in needed and topic not in once]
         resolve = self.resolve_topic_name
         stand_ins = {resolve(port): resolve(other) for port, other in self._spec.stage.stand_ins.items()}
         self._health = Health(self._readers, steady, once, time.monotonic(), stand_ins)
-        self._health.await_peers(self._spec.vehicle_with_peers(self._site), _TO_HEAR_PEERS[self._network])
+        self._health.await_peers(self._spec.vehicle_with_peers(self.site), _TO_HEAR_PEERS[self._network])
         return self._enter("active")
 
     def on_deactivate(self, state: Any) -> Any:
@@ -137,7 +137,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         return site, spec, runner
 
     def _reload(self) -> None:
-        last, (self._site, self._spec, self._runner) = self._runner, self._load()
+        last, (self.site, self._spec, self._runner) = self._runner, self._load()
         self._runner.recall(last.memory())
         for port, message in last.latched.items():  # They may never be sent again.
             self._runner.receive(port, message)
@@ -151,7 +151,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         shared, spec = self._shared, self._spec
         if shared.lock_step or shared.state == NO_STATE or spec.mount_owner != "":
             return None
-        path = state_path(shared.state, self._site.name, self._site.need_rsu().id, spec.sensor, spec.name)
+        path = state_path(shared.state, self.site.name, self.site.need_rsu().id, spec.sensor, spec.name)
         return StateFile(path, getattr(spec.settings, "scheme", ""), self.get_logger().warning)
 
     def _save(self) -> None:
@@ -302,7 +302,7 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
                 self._health.answered(value, time.monotonic())
         info = self._runner.latched.get(topics.CAMERA_INFO)
         for _, value in outputs:
-            self._viewers.show(self._runner.site or self._site, value, cause, info)
+            self._viewers.show(self._runner.site or self.site, value, cause, info)
         return outputs
 
     def _acknowledge(self, topic: str, outputs: Outputs) -> None:

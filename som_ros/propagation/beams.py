@@ -12,7 +12,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel, inline_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel, plain_int
 from som_ros.propagation.occlusion import LIFT, boxes_met, crossing
 from som_ros.propagation.outlook import Outlook, is_hidden, may_see_edge
 from som_ros.propagation.tables import (
@@ -35,7 +35,6 @@ from som_ros.propagation.vectors import (
     dot,
     minus,
     moved,
-    plain_int,
     pop_bit,
     put,
     unit,

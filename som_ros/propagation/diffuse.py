@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel, inline_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel, plain_int
 from som_ros.propagation.absorption import FOLIAGE_SCATTERING
 from som_ros.propagation.coefficients import SCATTERING, slab, squared, turn
 from som_ros.propagation.fields import Medium, amplitude_at_one_metre, set_jones
@@ -31,7 +31,6 @@ from som_ros.propagation.vectors import (
     mixed,
     moved,
     norm,
-    plain_int,
     put,
     scaled,
     unit,

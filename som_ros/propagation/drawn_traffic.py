@@ -13,7 +13,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel, inline_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel, plain_int
 from som_ros.propagation.movers import (
     DRAWS,
     HEIGHT,
@@ -85,7 +85,7 @@ def cut_by_hulls(traffic: DrawnTraffic, is_tried: Array, ends: Array, blockers: 
     """Enter in `blockers` the first hull that cuts each draw. Gives the length of its first blockage."""
     antennas, rise = np.empty((2, POSE_ROWS, DRAWS)), REACH * (ends[0]["height_std"] + ends[1]["height_std"])
     for step in range(STEPS):
-        time, clear = _TIMES[step], _draws_with(blockers, step, np.int64(CLEAR))
+        time, clear = _TIMES[step], _draws_with(blockers, step, plain_int(CLEAR))
         start, end = mean_place(ends[0], time), mean_place(ends[1], time)
         margin = max(spread(ends[0], time), spread(ends[1], time))
         fill_antennas(ends, time, antennas)
@@ -118,7 +118,7 @@ def _durations(traffic: DrawnTraffic, ends: Array, blockers: Array, antennas: Ar
             fill_antennas(ends, _TIMES[step], antennas)
         while untried:
             index = blockers[pop_bit(untried)[0], -1]
-            its = untried & _draws_with(blockers, np.int64(STEPS - 1), index)
+            its = untried & _draws_with(blockers, plain_int(STEPS - 1), index)
             ended = its & ~_draws_across(traffic, index, step, antennas)
             untried, lasting = untried ^ its, lasting ^ ended
             while ended:

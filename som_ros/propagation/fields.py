@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, plain_int
 from som_ros.propagation.absorption import air_loss_db_per_m, foliage_loss_db
 from som_ros.propagation.coefficients import Matrix, specular, squared, wedge
 from som_ros.propagation.routes import SPECULAR
@@ -27,7 +27,6 @@ from som_ros.propagation.vectors import (
     minus,
     mixed,
     norm,
-    plain_int,
     unit,
     vector,
 )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import bare_kernel, plain_int
 from som_ros.propagation.fields import Medium, amplitude_at_one_metre, set_jones
 from som_ros.propagation.ground import dips
 from som_ros.propagation.occlusion import LIFT, crossing, foliage_along
@@ -20,7 +20,6 @@ from som_ros.propagation.vectors import (
     minus,
     mixed,
     norm,
-    plain_int,
     put,
     vector,
 )

@@ -18,6 +18,7 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain_int
 from som_ros.propagation.beams import Beams
 from som_ros.propagation.diffuse import DELAY_BINS, POOL, add_pooled, scatter
 from som_ros.propagation.fields import Medium, fill_fields
@@ -28,7 +29,6 @@ from som_ros.propagation.paths import Paths, falling, paths_of
 from som_ros.propagation.routes import PATH, add_routes
 from som_ros.propagation.search import CHAIN, DEPTH, diffractions, reflections, side_of
 from som_ros.propagation.tables import FACE, TERRAIN_ID, Tables
-from som_ros.propagation.vectors import plain_int
 
 _OVER_THE_REST = 4.0  # times the power found, from which knife edges show a way that no wedge stood for
 _FEWEST_POOLS, _MOST_POOLS = 32, 64  # diffuse paths

@@ -11,7 +11,7 @@ import math
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel, inline_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel, plain_int
 from som_ros.propagation.absorption import FOLIAGE_SCATTERING
 from som_ros.propagation.coefficients import SCATTERING, slab, squared
 from som_ros.propagation.fields import Medium
@@ -27,7 +27,6 @@ from som_ros.propagation.vectors import (
     minus,
     mixed,
     norm,
-    plain_int,
     scaled,
     vector,
 )

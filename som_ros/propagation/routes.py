@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel, inline_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel, plain_int
 from som_ros.core.messages import Interaction
 from som_ros.propagation.beams import NONE
 from som_ros.propagation.ground import clearance, dips, lay_at_bounce
@@ -20,7 +20,6 @@ from som_ros.propagation.vectors import (
     dot,
     minus,
     moved,
-    plain_int,
     put,
     vector,
 )

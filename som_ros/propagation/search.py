@@ -9,7 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel, inline_kernel
+from som_ros.core.kernel_calls import bare_kernel, inline_kernel, plain_int
 from som_ros.propagation.beams import NONE, Beams, Sides, list_lighting, place_images, pyramid, sides_of
 from som_ros.propagation.ground import lay_under
 from som_ros.propagation.occlusion import LIFT, crossing
@@ -23,7 +23,6 @@ from som_ros.propagation.vectors import (
     dot,
     minus,
     moved,
-    plain_int,
     pop_bit,
     put,
     unit,

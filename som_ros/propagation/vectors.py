@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -18,9 +17,6 @@ UP = (0.0, 0.0, 1.0)
 TINY = 1e-12  # Keeps a divisor from zero.
 _DE_BRUIJN = 0x03F79D71B4CB0A89  # Each shift of it has other top six bits.
 _BIT_PLACES = np.argsort([(_DE_BRUIJN << place) % 2**64 >> 58 for place in range(64)])
-
-# numba compiles a kernel again for each constant that it is given, unless that is cast first.
-plain_int = cast(Callable[[int], int], np.int64)
 
 
 @bare_kernel

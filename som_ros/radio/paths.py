@@ -17,7 +17,7 @@ from scipy import fft
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import plain
+from som_ros.core.kernel_calls import plain, plain_int
 from som_ros.radio.delays import DelayGrid, delay_grid, row_powers, strongest_taps
 from som_ros.radio.plane_waves import Fit, Waves, refined
 
@@ -89,7 +89,7 @@ def _extended(
     for path in range(paths.shape[1]):
         more[0, path], more[1, path] = paths[0, path], paths[1, path]
     more[0, -1], more[1, -1] = sines[peak % len(sines)], delays[peak // len(sines)]
-    return refined(waves, samples, more, np.int64(_NEWTON_STEPS))
+    return refined(waves, samples, more, plain_int(_NEWTON_STEPS))
 
 
 @lru_cache(maxsize=4)

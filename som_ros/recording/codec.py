@@ -86,7 +86,7 @@ def decode(kind: type[M], message: Any) -> M:
             angular=_read_vector(message.twist.twist.angular),
         )
     else:
-        decoded = kind(**header, **{name: read(message) for name, read in _readers(kind)})
+        decoded = kind(**header, **{name: read(message) for name, read in _readers(cast(type, kind))})
     return cast("M", decoded)
 
 
@@ -124,7 +124,7 @@ def encode(value: Stamped) -> Fields:
             "pose": {"pose": _write_pose(value.pose), "covariance": np.zeros(36)},
             "twist": {"twist": twist, "covariance": np.zeros(36)},
         }
-    for name, write in _writers(type(value)):
+    for name, write in _writers(cast(type, type(value))):
         fields |= write(getattr(value, name))
     return fields
 
@@ -307,6 +307,8 @@ _READ: dict[str, Callable[[Any], Any]] = {
 }
 _WRITE: dict[str, Callable[[Any], Any]] = {
     "Pose": _write_pose,
-    "bool": bool, "float": float, "str": str,
+    "bool": bool,
+    "float": float,
+    "str": str,
     **dict.fromkeys(("int", "ReasonCode", "Status"), int),
 }

@@ -101,8 +101,9 @@ def test_thousands_of_subcarriers_in_any_order():
 
 def test_csi_that_turns_transposed_later_is_refused():
     frontend = CsiFrontend(RSU_SITE.rsu.csi_array, CsiSettings())
-    for _ in range(30):
-        frontend.step(csi(TWO_PATHS))
+    stamps_ns = range(0, 600_000_000, 10_000_000)
+    for stamp_ns in stamps_ns[:30]:
+        frontend.step(replace(csi(TWO_PATHS), stamp_ns=stamp_ns))
     with pytest.raises(SomError, match="transposed"):
-        for _ in range(30):
-            frontend.step(csi(TWO_PATHS.T.reshape(32, 8)))
+        for stamp_ns in stamps_ns[30:]:
+            frontend.step(replace(csi(TWO_PATHS.T.reshape(32, 8)), stamp_ns=stamp_ns))

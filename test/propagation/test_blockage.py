@@ -72,3 +72,20 @@ def test_a_building_has_no_id():
     ends["velocity"][1, 0] = 10
     found = forecast(bus(-90, 0), ends=ends, is_cut=lambda starts, stops: stops[:, 0] > 6.5)
     assert found[1:] == (1, pytest.approx(0.65), np.inf, -1)
+
+
+def test_links_that_share_drawn_traffic_get_what_each_would_alone():
+    rng = np.random.default_rng(0)
+    hulls = np.vstack([bus(x, speed) for x, speed in rng.uniform((-30, -12), (30, 12), (12, 2))])
+    hulls[:, solids.ID], hulls[:, solids.Y] = np.arange(12), rng.uniform(18, 27, 12)
+    movers = movers_of(hulls)
+    movers["position_std"], movers["velocity_std"], movers["yaw_rate"] = 0.5, 1.0, rng.normal(0, 0.1, 12)
+    shared, blockers = drawn_traffic(hulls, movers), set()
+    for x in range(-40, 41, 8):
+        ends, is_tried = link(), rng.random(12) < 0.4
+        ends["position"][1, 0] = x
+        found = draw_cuts(ends, shared, is_tried)
+        np.testing.assert_equal(found, draw_cuts(ends, drawn_traffic(hulls, movers), is_tried))
+        assert is_tried[found.blockers[found.blockers >= 0]].all()
+        blockers |= set(found.blockers.ravel())
+    assert len(blockers) > 5

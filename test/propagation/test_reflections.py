@@ -180,3 +180,16 @@ def test_foliage_weakens_every_leg_and_overlaps_count_once():
     assert losses == pytest.approx(foliage_loss_db(np.array([3, 5.5]), CARRIER), abs=0.02)
     assert tracer.foliage(ends[0], [ends[1], (0, 0, 1), (-5, 0, 1)]) == pytest.approx([3, 1, 0])
     assert not tracer.is_cut(*ends).any()
+
+
+def test_a_bundle_of_segments_is_cut_where_each_alone_is():
+    rng = np.random.default_rng(0)
+    feet = rng.uniform(-60, 60, (150, 2))
+    faces = faces_of([wall(foot, foot + rng.normal(0, 1.5, 2), rng.uniform(1, 6)) for foot in feet])
+    cuboids = rng.uniform((-60, -60, 2, 2, 2, 2, 0), (60, 60, 6, 9, 9, 6, 3), (30, 7))
+    tracer, found = smooth_tracer(Geometry(faces, crowns=Crowns(cuboids, np.arange(30)))), []
+    for middles in rng.uniform((-50, -50, 1), (50, 50, 6), (30, 2, 3)):
+        starts, ends = middles[:, None] + rng.normal(0, (2, 2, 0.3), (2, 40, 3))
+        found.append(tracer.is_cut(starts, ends, 2.0).tolist())
+        assert found[-1] == [tracer.is_cut(*each, 2.0).item() for each in zip(starts, ends, strict=True)]
+    assert 0.2 < np.mean(found) < 0.8
