@@ -1,8 +1,8 @@
 """Remakes the package's bundled models and recordings: `python benchmarks/bundle.py [PART...]`.
 
-The parts are detector, mmff-geo, dl-pb, mirrors-net, recordings, junction and picture. A model is trained
-unless out/models has it already, and then copied into the package. The junction is cut from a validation site
-of the street benchmark, and the picture, which is the README's, is drawn from that.
+The parts are detector, mmff-geo, dl-pb, mirrors-net, recordings and junction. A model is trained unless
+out/models has it already, and then copied into the package. The junction is cut from a validation site of the
+street benchmark.
 """
 
 from __future__ import annotations
@@ -11,17 +11,14 @@ import shutil
 import sys
 from pathlib import Path
 
-import cv2
 from common import trained
 from excerpt import write_excerpt
 from recordings import OUT, recordings
 from street_bags import make_missing, recipes
 
-from som_ros.cli.demo import JUNCTION, PROBES, VEHICLE
+from som_ros.cli.demo import JUNCTION, VEHICLE
 from som_ros.core.files import MODELS, RECORDINGS
 from som_ros.core.spread import in_turn
-from som_ros.evaluate.followed_link import follow_link
-from som_ros.evaluate.link_film import LinkFilm
 from som_ros.recording.bag import Bag
 
 # In this order, as mmff-geo learns from the bundled detector's boxes.
@@ -34,7 +31,6 @@ _MODELS = {  # The kind, the set that trains it, and any that validates it.
 # Chosen by the truth: of the cuts by a bus at sites 100, 101 and 116, it is one of two that leave a
 # reflection over 10 dB better than the direct beam. Three more vehicles nearby stay connected.
 _START, _END, _OTHERS = 6.0, 10.5, ("user84", "user107", "user129")
-_PICTURE, _JPEG_QUALITY = OUT.parent / "docs" / "blockage.jpg", 85
 
 
 def bundle_junction() -> None:
@@ -45,17 +41,9 @@ def bundle_junction() -> None:
     write_excerpt(source, JUNCTION, _START, _END, [VEHICLE, *_OTHERS])
 
 
-def draw_picture() -> None:
-    still = LinkFilm(follow_link(Bag(JUNCTION), VEHICLE, PROBES)).still()
-    cv2.imwrite(str(_PICTURE), still[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
-
-
-_STEPS = {"junction": bundle_junction, "picture": draw_picture}
-
-
 def bundle(part: str) -> None:
-    if part in _STEPS:
-        _STEPS[part]()
+    if part == "junction":
+        bundle_junction()
         return
     if part == "recordings":
         for name, made in zip(("street", "crossroad"), recordings("bundled"), strict=True):
@@ -72,5 +60,5 @@ def bundle(part: str) -> None:
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or [*_MODELS, "recordings", *_STEPS]:
+    for wanted in sys.argv[1:] or [*_MODELS, "recordings", "junction"]:
         bundle(wanted)

@@ -164,7 +164,7 @@ def test_time_in_which_the_sensor_was_out_is_not_clear(tmp_path):
 
 
 def test_a_long_recording_is_sampled_evenly(bag, seen, monkeypatch):
-    monkeypatch.setattr(survey, "MAX_MOMENTS", 12)
+    monkeypatch.setattr(survey, "MAX_SNAPSHOTS", 12)
     snapshots = survey.survey_of(bag.site, seen, np.zeros(2)).snapshots
     assert 6 < len(snapshots) <= 12
     assert np.diff([snapshot.time_ns for snapshot in snapshots]) == pytest.approx(0.4e9, abs=0.11e9)

@@ -20,7 +20,7 @@ from som_ros.world.ground import SPAN, fit_terrain
 from som_ros.world.scene import FRESH_NS, Scene
 from som_ros.world.views import View
 
-MAX_MOMENTS = 1200  # A longer recording is sampled more sparsely. Each keeps 14 kB for each sensor.
+MAX_SNAPSHOTS = 1200  # A longer recording is sampled more sparsely. Each keeps 14 kB for each sensor.
 
 _PERIOD_NS = NANOSECONDS // 10  # between snapshots at first: a sweep of most LiDARs
 _GONE_NS = 2 * NANOSECONDS  # of silence after which a sensor is forgotten, as by the channel model
@@ -84,7 +84,7 @@ class _Surveyor:
         if self._used and time_ns >= self._due_ns:
             is_on_time = time_ns < self._due_ns + self._period_ns
             self._due_ns = self._due_ns + self._period_ns if is_on_time else time_ns + self._period_ns // 2
-            self._note_moment(time_ns)
+            self._take_snapshot(time_ns)
 
     def survey(self) -> Survey:
         if not len(sums := self._ground_sums[self._ground_sums[..., 3] > 0]):
@@ -118,7 +118,7 @@ class _Surveyor:
         if name in self._poles and features.ranges.size:
             self._poles[name].register(features, scene.scans[name].view)
 
-    def _note_moment(self, time_ns: int) -> None:
+    def _take_snapshot(self, time_ns: int) -> None:
         scene, hulls = self._scene, hulls_in(self._scene)
         self._carriers |= _carriers(scene, hulls)
         views = [
@@ -132,7 +132,7 @@ class _Surveyor:
             if pole.view and pole.silence_ns(time_ns) <= FRESH_NS and not scene.is_misplaced(name)
         }
         self._snapshots.append(Snapshot(time_ns, Observation(hulls, views), tracked))
-        if len(self._snapshots) > MAX_MOMENTS:
+        if len(self._snapshots) > MAX_SNAPSHOTS:
             self._snapshots = self._snapshots[::2]
             self._due_ns, self._period_ns = self._due_ns + self._period_ns, 2 * self._period_ns
 
