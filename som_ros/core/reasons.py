@@ -47,7 +47,7 @@ class Reason:
     text: str = ""
 
     def __bool__(self) -> bool:
-        return self.codes != 0
+        return bool(self.codes != 0)  # Quicker than a flag's own truth value.
 
     def about(self, source: str) -> Reason:
         """With the sensor or the vehicle that it concerns before its text."""

@@ -44,6 +44,7 @@ class SlotSchedule:
         """Of any message, before it is judged."""
         if self.started_ns == NEVER:
             self.started_ns = self._identified_ns = now_ns
+        self._tracks.lapse(now_ns)
         self.now_ns, self._has_new_frame = now_ns, self._has_new_frame or is_frame
 
     def is_unidentified(self) -> bool:

@@ -60,6 +60,11 @@ class TrackSlots(Slots):
         self.first_ns = stamp_ns if self.slot_ns == NEVER else self.first_ns
         super().open(stamp_ns, now_ns, waits=waits)
 
+    def lapse(self, now_ns: int) -> None:
+        """Start afresh after a pause, since the last stamp may have been of a clock that ran ahead."""
+        if self.deadline_ns is None and now_ns - self.opened_ns > _KEPT_NS + self.length_ns:
+            self.slot_ns = NEVER
+
 
 @dataclass(kw_only=True)
 class Vehicle(Slots):

@@ -151,7 +151,13 @@ class StageNode(LifecycleNode):  # type: ignore[misc]
         shared, spec = self._shared, self._spec
         if shared.lock_step or shared.state == NO_STATE or spec.mount_owner != "":
             return None
-        path = state_path(shared.state, self.site.name, self.site.need_rsu().id, spec.sensor, spec.name)
+        try:
+            path = state_path(shared.state, self.site.name, self.site.need_rsu().id, spec.sensor, spec.name)
+        except RuntimeError:
+            self.get_logger().warning(
+                "this user has no home, so estimates are not kept: set `state` to a folder"
+            )
+            return None
         return StateFile(path, getattr(spec.settings, "scheme", ""), self.get_logger().warning)
 
     def _save(self) -> None:

@@ -23,9 +23,7 @@ def state_path(folder: str, *names: str) -> Path:
     """The file for some names, such as a site's, a pole's and a node's. No folder is the default one."""
     root = Path(folder) if folder else Path(os.environ.get("ROS_HOME") or "~/.ros", "som_ros")
     parts = [quote(name, safe="").replace(".", "%2E") for name in names if name]
-    with suppress(RuntimeError):  # A service's user may have no home.
-        root = root.expanduser()
-    return Path(root, *parts).with_suffix(".json")
+    return Path(root.expanduser(), *parts).with_suffix(".json")
 
 
 class StateFile:

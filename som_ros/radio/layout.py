@@ -10,12 +10,14 @@ from scipy import fft
 
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.limits import MAX_VEHICLES
 from som_ros.radio.delays import delay_grid, row_powers, strongest_taps
 from som_ros.radio.nulls import occupied
 from som_ros.radio.paths import FEW_ANTENNAS, MAX_PATHS, resolve_paths
 
 _CHECKS = 16
-_EVERY, _PAUSE_NS = 12, 90_000_000  # Messages and time between checks, once the layout has proved right.
+# Once the layout has proved right, so many messages and so much time lie between checks: one for each slot.
+_EVERY, _PAUSE_NS = 12, 90_000_000
 # Evidence is a log ratio of how well plane waves fit, and positive if they fit better transposed.
 _ENOUGH, _ENOUGH_EACH = 0.5, 0.15  # In all, and more for each check.
 _LEAST, _MOST = -0.5, 2.0  # Of one check.
@@ -38,7 +40,9 @@ class LayoutWatch:
         """Raise SomError for a transposed stream. `used` are the rows that hold the channel."""
         self._unchecked += 1
         is_proven = len(self._evidence) == _CHECKS and sum(self._evidence) < 0 and self._evidence[-1] < 0
-        is_due = self._unchecked >= _EVERY and abs(stamp_ns - self._checked_ns) >= _PAUSE_NS
+        is_due = self._unchecked >= (
+            _EVERY if abs(stamp_ns - self._checked_ns) >= _PAUSE_NS else MAX_VEHICLES
+        )
         if len(subcarriers) < _LEAST_SUBCARRIERS or (is_proven and not is_due):
             return
         self._unchecked, self._checked_ns = 0, stamp_ns

@@ -2,10 +2,12 @@
 
 import pytest
 from driving import CAR, TIMES, errors, frames, predicted
-from helpers import ns
+from helpers import RSU_SITE, ns
 
 from som_ros.core import topics
 from som_ros.core.messages import CameraFeatures, Event, Status, VehiclePosition
+from som_ros.graph.graphs import rsu_graph
+from som_ros.graph.pipeline import Pipeline
 
 
 def positions(name, times, lead=lambda time: 0.0, latency=0.0):
@@ -66,3 +68,13 @@ def test_one_late_position_is_soon_forgotten():
     beams = predicted(positions("other", TIMES), positions("car", TIMES, lambda time: -1.2 * (time == 0.8)))
     last = [beam for beam in of("car", beams) if beam.status != Status.INVALID][-1]
     assert last.stamp_ns == ns(TIMES[-1]) and "stamps" not in last.reason
+
+
+def test_tracks_go_on_after_a_lone_vehicle_whose_clock_ran_ahead():
+    fast = positions("fast", TIMES, lambda time: 60)
+    later = [
+        event._replace(time_ns=event.time_ns + ns(6)) for event in positions("car", TIMES, lambda time: 6)
+    ]
+    sent = Pipeline(RSU_SITE, rsu_graph(RSU_SITE, {}, {})[-1:]).run([*fast, *later])
+    stamps_ns = [message.stamp_ns for topic, _, message in sent if topic == topics.TRACKS]
+    assert stamps_ns == [event.message.stamp_ns for event in (*fast, *later)]
