@@ -38,9 +38,14 @@ def _run_node(name: str, arguments: Sequence[str]) -> None:
     # No ROS parameter, as a node has its sockets before it can read one.
     parser, (default, text) = ArgumentParser(name, allow_abbrev=False), COMMON["network"]
     parser.add_argument("--network", choices=[each.value for each in Network], default=default, help=text)
-    parser.add_argument("--announce", action="store_true", help="print a line once the node has loaded")
+    parser.add_argument("--announce", action="store_true", help="say how far the node has loaded")
     started = time.monotonic()
     options, for_ros = parser.parse_known_args(arguments)
+
+    def announce(state: str) -> None:
+        if options.announce:
+            print(f"{name}: {state}, after {time.monotonic() - started:.1f} s", file=sys.stderr, flush=True)
+
     from som_ros.nodes.network import check_network
 
     check_network(network := Network(options.network))
@@ -49,6 +54,7 @@ def _run_node(name: str, arguments: Sequence[str]) -> None:
     from som_ros.nodes.shared_memory import tidy_segments
     from som_ros.nodes.stage_node import StageNode
 
+    announce("loading its kernels")
     warm_up([name])  # Before ROS takes the signals, so that Ctrl-C ends a long compilation.
     with ros([name, *for_ros], network) as check:
         if name == "player":
@@ -57,8 +63,7 @@ def _run_node(name: str, arguments: Sequence[str]) -> None:
             run: Callable[[], None] = Player(check).play
         else:
             run = partial(spin, [[StageNode(name, network)]], check)
-        if options.announce:
-            print(f"{name}: running, after {time.monotonic() - started:.1f} s", file=sys.stderr, flush=True)
+        announce("running")
         with tidy_segments():
             run()
 
