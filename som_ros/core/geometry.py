@@ -70,7 +70,7 @@ class Pose:
 
 def unit(vectors: Array) -> Array:
     """Scale (..., n) vectors to length 1. A zero vector stays zero."""
-    return np.asarray(vectors / np.maximum(np.sqrt(np.square(vectors).sum(axis=-1, keepdims=True)), 1e-12))
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12))
 
 
 def as_complex(points: Array) -> Array:

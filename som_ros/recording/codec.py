@@ -299,12 +299,13 @@ def _write_camera(info: CameraInfo) -> Fields:
     }
 
 
-# By the name of a field's type. rclpy aborts the process on a NumPy scalar, or on an int in a float field.
+# By the name of a field's type.
 _READ: dict[str, Callable[[Any], Any]] = {
     "Pose": _read_pose,
     "ReasonCode": ReasonCode.known,
     "Status": lambda value: Status(min(value, Status.INVALID)),
 }
+# rclpy aborts the process on a NumPy scalar, or on an int in a float field.
 _WRITE: dict[str, Callable[[Any], Any]] = {
     "Pose": _write_pose,
     "bool": bool,
