@@ -14,7 +14,7 @@ from som_ros.channel.scheme import Link, Rays, Route
 from som_ros.core.compiled import kernel
 from som_ros.core.features import CONTACT_FEATURES, POINT_FEATURES
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import plain
+from som_ros.core.kernel_calls import bare_kernel, plain
 
 _COLUMNS, _POINT_COLUMNS = len(CONTACT_FEATURES), len(POINT_FEATURES)
 _RAY_COLUMNS = _COLUMNS - 2 * _POINT_COLUMNS
@@ -38,7 +38,7 @@ def contact_features(link: Link, rays: Rays) -> tuple[Array, Array]:
     )
 
 
-@kernel
+@bare_kernel
 def _describe_point(
     row: Array, stops: Array, end: int, is_single: bool, cuboids: Array, cluster: int
 ) -> None:

@@ -27,6 +27,7 @@ from som_ros.core import kernel_files
 
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "_nrt": True,  # Left out, it is inherited from whichever kernel calls this one first.
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
     # Sums may be reordered and divisions turned into products, but NaN and infinity keep their meaning.
@@ -88,7 +89,7 @@ def _facts(value: Any, names: tuple[str, ...], seen: set[Any]) -> Iterator[objec
     """What the compiler takes from a value, of which the code may read the attributes `names`."""
     parts: Any = ()
     if isinstance(function := getattr(value, "py_func", None), FunctionType):
-        yield function.__module__, function.__qualname__
+        yield function.__module__, function.__qualname__, type(value).__name__  # Its kind of kernel.
         if function not in seen:
             seen.add(function)
             names = _names(function.__code__)

@@ -31,7 +31,10 @@ class _InlineKernel(_BareKernel):
 
 
 def bare_kernel(function: Function) -> Function:
-    """A kernel that allocates nothing, and so need not count references to its arrays at every call."""
+    """A kernel that allocates nothing, and so need not count references to its arrays at every call.
+
+    It may call a kernel that allocates, but not one that returns a new array, which would never be freed.
+    """
     return cast(Function, _BareKernel(function))
 
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from som_ros.core.compiled import kernel
 from som_ros.core.errors import SomError
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.core.limits import MAX_CSI_VALUES, check_count
 from som_ros.core.messages import Csi, CsiFeatures, degraded_by
 from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
@@ -47,7 +47,7 @@ def _energy(values: Array) -> float:
     return float(np.vdot(values, values).real)
 
 
-@kernel
+@bare_kernel
 def _live_antennas(response: Array, rows: Array) -> int:
     """How many have anything but zeros in some rows."""
     count = 0

@@ -12,6 +12,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.frontends.ground_plane import NO_POINTS, STEEPEST, least_squares, with_point
 
 RING_GAP = 0.06  # rad between the rings of the coarsest LiDARs, with some to spare
@@ -67,7 +68,7 @@ def _is_wide(radii: Array, starts: Array, is_flat: Array, sector: int, index: in
     return sides == 2
 
 
-@kernel
+@bare_kernel
 def _ramp_slope(
     lows: Array, radii: Array, starts: Array, is_flat: Array, sector: int, index: int, two_will_do: bool
 ) -> float:
@@ -162,7 +163,7 @@ def _surface_at(
     return z - share * (gx * x + gy * y), share * gx, share * gy, math.sqrt(nearest)
 
 
-@kernel
+@bare_kernel
 def spread_sideways(lows: Array, radii: Array, starts: Array, is_flat: Array, is_ground: Array) -> None:
     """Add to `is_ground` what continues the ground of the next sectors: once round, and once back."""
     sectors = len(starts) - 1

@@ -10,6 +10,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.facade_search import facade_pairs, facade_support, motion_by_facades
 from som_ros.world.ground_match import ground_constraints
 from som_ros.world.landmarks import (
@@ -194,7 +195,7 @@ def _facade_constraints(facades: Array, others: Array, pivot: Array) -> tuple[Ar
     return rows[:count], matched
 
 
-@kernel
+@bare_kernel
 def _probe(facades: Array, view: View, margin: float) -> tuple[float, float]:
     """The lengths of facades behind which a view saw a margin of empty space, and where its rays ended."""
     through = met = 0.0

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.outlines import ON_SIDE, Returns, clustered, extents, fit_sides, levels
 from som_ros.world.rays import first_clear
 from som_ros.world.solids import HEADROOM, TALLEST_CAR, TALLEST_VAN, TALLEST_VEHICLE
@@ -66,7 +67,7 @@ def _is_tall(places: Array, falling: Array, step: float, voxel_size: float) -> A
     return is_tall
 
 
-@kernel
+@bare_kernel
 def judge(returns: Returns, members: Array) -> int:
     places, points, view = returns.places, returns.points, returns.image
     lowest, highest = levels(places, members)
@@ -98,7 +99,7 @@ def judge(returns: Returns, members: Array) -> int:
     return ENOUGH if is_large and len(members) > 3 and on_sides > _STRAIGHT * len(members) else fragment
 
 
-@kernel
+@bare_kernel
 def _hangs(returns: Returns, members: Array, bottom: float) -> bool:
     """Whether rays pass beneath a good share of a cluster, but lower than the windows of what is so tall."""
     samples = clear = 0

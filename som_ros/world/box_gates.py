@@ -6,6 +6,7 @@ import math
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.box_measurement import clear_at
 from som_ros.world.box_tracks import (
     variance_of,
@@ -36,7 +37,7 @@ _COS, _SIN, _ALONG, ACROSS, _RADIUS = range(5)
 GATE_COLUMNS = 5
 
 
-@kernel
+@bare_kernel
 def open_gate(box: Array, covariance: Array, gate: Array) -> None:
     along = across = 0.0
     for side in range(4):
@@ -48,7 +49,7 @@ def open_gate(box: Array, covariance: Array, gate: Array) -> None:
     gate[_RADIUS] = math.hypot(box[LENGTH] / 2 + gate[_ALONG], box[WIDTH] / 2 + gate[ACROSS])
 
 
-@kernel
+@bare_kernel
 def best_box(
     boxes: Array, gates: Array, count: int, places: Array, members: Array, origin: Array
 ) -> tuple[int, float]:
@@ -74,7 +75,7 @@ def best_box(
     return best, best_fit
 
 
-@kernel
+@bare_kernel
 def joins(box: Array, taken: Array, returns: Returns, members: Array) -> bool:
     """Whether a cluster is one thing with those that a box has taken. If so their `extents` include it."""
     back, front, right, left = extents(returns.places, members, box[YAW])

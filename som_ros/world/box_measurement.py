@@ -12,6 +12,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.box_top import choose_height, measure_profile, measure_top
 from som_ros.world.box_tracks import (
     Measurement,
@@ -79,7 +80,7 @@ _MOST_DOWNWEIGHT = 25.0  # The most by which an outlier loses weight, so that a 
 _BONNET, _TUMBLEHOME = 1.3, 0.2  # m by which a car's end and side may stand out beneath its cabin
 
 
-@kernel
+@bare_kernel
 def measure(box: Array, bank: state.Bank, observer: Observer, returns: Returns, members: Array) -> None:
     """Correct a box by those of a scan's returns that are its own."""
     row, places = int(box[TRACK_ROW]), returns.places
@@ -113,7 +114,7 @@ def measure(box: Array, bank: state.Bank, observer: Observer, returns: Returns, 
     fact["seen"] = max(fact["seen"], box[TIME])
 
 
-@kernel
+@bare_kernel
 def _classify(
     box: Array, places: Array, members: Array, has_heading: bool, was_turned: bool
 ) -> tuple[int, float]:
@@ -146,7 +147,7 @@ def _limit_size(box: Array, mean: Array) -> None:
     box[SPAN] = min(box[SPAN], max(box[LENGTH], box[WIDTH]) + 0.35)
 
 
-@kernel
+@bare_kernel
 def _heading(box: Array, mean: Array, covariance: Array, places: Array, members: Array) -> Measurement:
     """That of its sides, which is known up to right angles."""
     yaw, spread, count = fit_sides(places, members)
@@ -162,7 +163,7 @@ def _heading(box: Array, mean: Array, covariance: Array, places: Array, members:
     return Measurement((0.0, 0.0, 0.0, 0.0, 0.0, 0.0), 1.0, innovation, variance, False)
 
 
-@kernel
+@bare_kernel
 def _kind_of(box: Array) -> int:
     if box[SPAN] < LONGEST[PERSON] and box[KIND] != CYCLIST:
         return PERSON
@@ -175,7 +176,7 @@ def _kind_of(box: Array) -> int:
     return CAR
 
 
-@kernel
+@bare_kernel
 def _guess_shape(
     box: Array, returns: Returns, members: Array, kind: int, yaw: float, has_heading: bool
 ) -> tuple[float, float]:
@@ -191,7 +192,7 @@ def _guess_shape(
     return placed(returns, yaw, (back + front) / 2, (right + left) / 2)
 
 
-@kernel
+@bare_kernel
 def _side(returns: Returns, members: Array, angle: float) -> tuple[float, float, float]:
     """How far the returns reach in a direction, how much further the thing may go, and that end's height."""
     places, cos, sin = returns.places, math.cos(angle), math.sin(angle)
@@ -219,7 +220,7 @@ def _side(returns: Returns, members: Array, angle: float) -> tuple[float, float,
     return reach, max(spacing, returns.voxel_size / 2) if is_rim else np.inf, lowest
 
 
-@kernel
+@bare_kernel
 def _measure_side(
     box: Array, mean: Array, covariance: Array, returns: Returns, members: Array, side: int, noise: float
 ) -> Measurement:
@@ -260,7 +261,7 @@ def _no_slip(box: Array, covariance: Array) -> Measurement:
     return Measurement((0.0, 0.0, -sin, cos, 0.0, 0.0), 0.0, box[VX] * sin - box[VY] * cos, variance, False)
 
 
-@kernel
+@bare_kernel
 def _judge_motion(box: Array, mean: Array, covariance: Array) -> None:
     """Nothing counts as moving until its speed stands out from that figure's error."""
     speed = max(math.hypot(box[VX], box[VY]), 1e-9)
@@ -270,7 +271,7 @@ def _judge_motion(box: Array, mean: Array, covariance: Array) -> None:
         halt(box, mean)
 
 
-@kernel
+@bare_kernel
 def clear_at(box: Array, returns: Returns, x: float, y: float) -> bool:
     """Whether a ray went through a place between the heights of a vehicle's sills and its windows."""
     ground = -height_in(box, x, y, 0.0)
@@ -278,7 +279,7 @@ def clear_at(box: Array, returns: Returns, x: float, y: float) -> bool:
     return first_clear(returns.image, x, y, ground + 0.3 * box[HEIGHT], ground + top, 0.3) < np.inf
 
 
-@kernel
+@bare_kernel
 def _carve(box: Array, covariance: Array, returns: Returns, members: Array, side: int) -> Measurement:
     """The bound that takes a side back out of the space that the scan saw to be empty."""
     row, origin = side_weights(box, side), returns.image.origin

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.boxes import (
     BACK_HIGH,
     FINE_VOXEL,
@@ -54,7 +55,7 @@ _LOWER_CAB, _LOWEST_CAB = 0.25, 2.0  # m under the top from which an end is a ca
 # Compiled here alone. Python calls the plain ones, so a first scan with a body leaves nothing to compile.
 
 
-@kernel
+@bare_kernel
 def measure_top(box: Array, returns: Returns, members: Array, noise: float) -> None:
     low, high = _bracket(box, returns, members)
     box[LOW] = max(box[LOW] - _FORGETTING, low - noise)
@@ -77,7 +78,7 @@ def measure_top(box: Array, returns: Returns, members: Array, noise: float) -> N
         )
 
 
-@kernel
+@bare_kernel
 def _bracket(box: Array, returns: Returns, members: Array) -> tuple[float, float]:
     """The heights of the highest returns, and of the lowest ray that passed over them."""
     points, places, view = returns.points, returns.places, returns.image
@@ -119,13 +120,13 @@ def _likely_top(box: Array, low: float, high: float) -> float:
     return (max(high - 0.4, low) + high) / 2 if high < least else (max(low, least) + min(high, most)) / 2
 
 
-@kernel
+@bare_kernel
 def choose_height(box: Array) -> None:
     top = box[TOP] if box[TOP_VARIANCE] < 1 else _likely_top(box, box[LOW], box[HIGH])
     box[HEIGHT] = max(min(top, box[HIGH]), box[LOW], ON_SIDE)
 
 
-@kernel
+@bare_kernel
 def measure_profile(box: Array, returns: Returns, members: Array) -> None:
     """Give it the profile of its size, unless rays have passed over one end of a tall vehicle."""
     set_typical_profile(box, has_moved(box))

@@ -67,7 +67,7 @@ def state_of(solid: Array) -> Array:
     return mean
 
 
-@kernel
+@bare_kernel
 def begin(box: Array, bank: state.Bank, row: int) -> None:
     """Of a row of zeros with a place and a time."""
     box[KIND], box[HIGH], box[TOP_VARIANCE], box[TRACK_ROW] = -1, np.inf, 1.0, row
@@ -76,7 +76,7 @@ def begin(box: Array, bank: state.Bank, row: int) -> None:
     bank.means[row, state.X], bank.means[row, state.Y] = box[X], box[Y]
 
 
-@kernel
+@bare_kernel
 def start_afresh(box: Array, bank: state.Bank, x: float, y: float, yaw: float) -> None:
     """Put a box of its size roughly at a place, turned by right angles. It keeps its velocity."""
     row = int(box[TRACK_ROW])

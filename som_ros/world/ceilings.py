@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.cuboid_fit import DIVISIONS, MAX_SHAPES, divide, enclose, seen_through
 from som_ros.world.geometry import Material
 from som_ros.world.outlines import Returns
@@ -54,7 +55,7 @@ def fit_ceiling(returns: Returns, shapes: Array) -> tuple[int, Array]:
     return count, is_left
 
 
-@kernel
+@bare_kernel
 def _is_ceiling(shape: Array, returns: Returns, members: Array) -> bool:
     """Whether several rings end on the underside of a cuboid, and none goes through. It becomes a slab."""
     nearest, farthest, mean, square, hidden = np.inf, 0.0, 0.0, 0.0, 0

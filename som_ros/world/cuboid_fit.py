@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.geometry import Material
 from som_ros.world.outlines import Returns, extents, levels, placed
 from som_ros.world.rays import first_clear, resolves
@@ -38,7 +38,7 @@ DIVISIONS = 40  # parts that may wait to be fitted
 _DEEPEST_RIM = 0.5  # m past the last return
 
 
-@kernel
+@bare_kernel
 def enclose(shape: Array, returns: Returns, members: Array) -> None:
     """Make a row the cuboid round some returns, along their main axis, with the sensor to its right."""
     places, first = returns.places, members[0]
@@ -61,7 +61,7 @@ def enclose(shape: Array, returns: Returns, members: Array) -> None:
     shape[MATERIAL] = Material.CLUTTER.value
 
 
-@kernel
+@bare_kernel
 def divide(shape: Array, returns: Returns, members: Array, parts: Array, top: int) -> bool:
     """Halve a cuboid, if it can be. Its members are the range at the top of a stack, which becomes two."""
     points, count = returns.points, 0
@@ -80,7 +80,7 @@ def divide(shape: Array, returns: Returns, members: Array, parts: Array, top: in
     return True
 
 
-@kernel
+@bare_kernel
 def seen_through(shape: Array, view: View, margin: float) -> float:
     """The share of a solid that rays went through, more than a margin under its top."""
     if not resolves(view, shape):
@@ -104,7 +104,7 @@ def seen_through(shape: Array, view: View, margin: float) -> float:
     return clear / stations
 
 
-@kernel
+@bare_kernel
 def find_rims(shape: Array, returns: Returns, members: Array) -> None:
     """Carry the top and the bottom on, halfway to the rays that passed. What is low stands on the ground."""
     view, (lowest, highest) = returns.image, levels(returns.points, members)

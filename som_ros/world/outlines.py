@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.clustering import dbscan, members_of
 from som_ros.world.views import View
 
@@ -107,7 +108,7 @@ def fit_sides(places: Array, members: Array) -> tuple[float, float, int]:
     return yaw, spread, count
 
 
-@kernel
+@bare_kernel
 def _refined(places: Array, members: Array, yaw: float, tolerance: float) -> tuple[float, float, int]:
     """One step of least squares, over the returns that are on just one of the sides."""
     back, front, right, left = extents(places, members, yaw)

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.plane_motion import Motion, motion_score, quadratic_form
 from som_ros.world.robust_fit import CONSTRAINT_COLUMNS, SPREAD, VARIANCE, constrain
 
@@ -49,7 +50,7 @@ def _square(x: float, y: float) -> float:
     return x * x + y * y
 
 
-@kernel
+@bare_kernel
 def _is_post(points: Array, first: Array, following: Array, seed: int, centre: Array) -> bool:
     x, y, z = points[seed, 0], points[seed, 1], points[seed, 2]
     u, v = _cell(x) - 0.5, _cell(y) - 0.5

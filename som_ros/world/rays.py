@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.core.messages import RANGE_UNIT
 from som_ros.world.solids import LENGTH, WIDTH, local
 from som_ros.world.views import View, nearest_row, polar
@@ -39,7 +40,7 @@ def seen_beside(view: View, x: float, y: float, z: float, offset: float) -> floa
     return float(RANGE_UNIT * (view.ranges[row, int(turn * columns) % columns] + 0.5) ** 2 - distance)
 
 
-@kernel
+@bare_kernel
 def first_clear(view: View, x: float, y: float, start: float, end: float, beyond: float) -> float:
     """The z of the first ray that went `beyond` m past an upright line, from z `start` up or down to `end`.
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.box_candidates import ENOUGH, HIGH_PART, SEVERAL, judge, low_clusters
 from som_ros.world.box_gates import (
     ACROSS,
@@ -261,7 +262,7 @@ def _associate(
     return owners, count
 
 
-@kernel
+@bare_kernel
 def _stand(box: Array, terrain: Terrain, gain: float) -> None:
     """Move a box's foot by a share of the way to the terrain, which changes with each scan. Its top stays."""
     z, slope_x, slope_y = ground_plane(terrain, box[X], box[Y])
@@ -294,7 +295,7 @@ def _note_seen(box: Array, time: float) -> None:
         box[MATERIAL] = Material.WALL.value if box[HEIGHT] > TALLEST_CAR else Material.CLUTTER.value
 
 
-@kernel
+@bare_kernel
 def _correct_all(
     boxes: Array,
     bank: state.Bank,

@@ -12,6 +12,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.rays import AZIMUTH_STEP
 from som_ros.world.solids import HEADROOM
 from som_ros.world.views import View, seen_beyond
@@ -126,7 +127,7 @@ def _next(index: int, way: int, total: int) -> int:
     return total - 1 if index < 0 else 0 if index == total else index
 
 
-@kernel
+@bare_kernel
 def _seed_direction(stacks: Array, seed: int, near: Array, tried: Array) -> tuple[float, float]:
     """Of the line through a seed that most of its neighbours lie on, anticlockwise. Zero if there is none."""
     x, y, total = stacks[seed, _X], stacks[seed, _Y], 0.0
@@ -163,7 +164,7 @@ def main_axis(xx: float, xy: float, yy: float, dx: float, dy: float) -> tuple[fl
     return (u / length, v / length) if length != 0 else (dx, dy)
 
 
-@kernel
+@bare_kernel
 def _grow(
     stacks: Array, labels: Array, seed: int, dx: float, dy: float, view: View, members: Array
 ) -> tuple[int, tuple[float, float, float, float]]:
@@ -197,7 +198,7 @@ def _grow(
     return size, (x, y, dx, dy)
 
 
-@kernel
+@bare_kernel
 def _is_open_between(stacks: Array, one: int, other: int, view: View) -> bool:
     x = view.origin[0] + (stacks[one, _X] + stacks[other, _X]) / 2
     y = view.origin[1] + (stacks[one, _Y] + stacks[other, _Y]) / 2
@@ -205,7 +206,7 @@ def _is_open_between(stacks: Array, one: int, other: int, view: View) -> bool:
     return seen_beyond(view, x, y, z)[0] > _THROUGH
 
 
-@kernel
+@bare_kernel
 def _describe(
     stacks: Array, members: Array, line: tuple[float, float, float, float], origin: Array, segment: Array
 ) -> bool:

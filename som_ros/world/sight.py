@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.core.messages import RANGE_UNIT
 from som_ros.world.views import View, nearest_row, polar, seen_beyond
 
@@ -60,7 +61,7 @@ def _probes(corners: Array) -> tuple[Array, Array, Array]:
     return probes, paths, spacings
 
 
-@kernel
+@bare_kernel
 def _strike_seen(view: View, probes: Array, paths: Array, count: int) -> int:
     """Of the first `count` probes, move those that a view has not seen to the front, and say how many."""
     left, (x0, y0, z0) = 0, view.origin
@@ -79,7 +80,7 @@ def _strike_seen(view: View, probes: Array, paths: Array, count: int) -> int:
     return left
 
 
-@kernel
+@bare_kernel
 def is_seen_empty(view: View, other: View, start: Array, end: Array) -> bool:
     """Whether one or the other view has rays all round each point of a segment that went on past it."""
     (x, y, z), (end_x, end_y, end_z) = start, end
@@ -92,7 +93,7 @@ def is_seen_empty(view: View, other: View, start: Array, end: Array) -> bool:
     return True
 
 
-@kernel
+@bare_kernel
 def is_along_a_ray(view: View, antenna: Array, target: Array) -> bool:
     """Whether a LiDAR at an antenna has sent a ray past a target."""
     (x, y, z), (end_x, end_y, end_z), (rows, columns) = antenna, target, view.ranges.shape

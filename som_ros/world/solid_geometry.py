@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.geometry import Crowns, Edges, Faces, Geometry, Material
 from som_ros.world.own_vehicles import CLEARANCE
 from som_ros.world.solid_faces import PART_COLUMNS, PART_ID, PART_MATERIAL, PART_VELOCITY, PARTS, build_parts
@@ -105,7 +106,7 @@ def _prepare(solids: Array, time: float, antennas: Array) -> tuple[Array, Array]
     return distances, ranks
 
 
-@kernel
+@bare_kernel
 def _make_room(solid: Array, x: float, y: float, z: float) -> bool:
     """Cut a solid back from an antenna, and say whether anything is left."""
     if solid[SHAPE] == Shape.HULL.value:
@@ -128,7 +129,7 @@ def _make_room(solid: Array, x: float, y: float, z: float) -> bool:
     )
 
 
-@kernel
+@bare_kernel
 def _cut_hull(hull: Array, x: float, y: float, z: float) -> bool:
     """An antenna in a hull's cuboid is more likely to be on its roof than at its side."""
     up = height_in(hull, x, y, z)

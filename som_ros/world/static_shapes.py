@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.ceilings import fit_ceiling
 from som_ros.world.cuboid_fit import (
     DIVISIONS,
@@ -111,7 +112,7 @@ def _fit_clusters(
     return count
 
 
-@kernel
+@bare_kernel
 def _is_foliage(returns: Returns, is_planar: Array, members: Array) -> bool:
     """Whether a cluster is higher than a hedge, and not made of upright sides and a roof."""
     highest = levels(returns.points, members)[1]
@@ -127,7 +128,7 @@ def _is_foliage(returns: Returns, is_planar: Array, members: Array) -> bool:
     return min(front - back, left - right) > SMALLEST_SHAPE and not is_built
 
 
-@kernel
+@bare_kernel
 def _solid_shape(cuboid: Array, returns: Returns) -> int:
     if cuboid[LENGTH] < 2 * STEM and cuboid[WIDTH] < STEM and cuboid[HEIGHT] > 4 * cuboid[LENGTH] + 0.5:
         return Shape.POST.value
@@ -135,7 +136,7 @@ def _solid_shape(cuboid: Array, returns: Returns) -> int:
     return Shape.SLAB.value if is_level and cuboid[Z] < returns.image.origin[2] - 0.5 else Shape.SCREEN.value
 
 
-@kernel
+@bare_kernel
 def _fits(shape: Array, returns: Returns, members: Array) -> bool:
     view, size = returns.image, max(shape[LENGTH], shape[HEIGHT])
     if size < SMALLEST_SHAPE or shape[SHAPE] == Shape.POST.value:
@@ -148,7 +149,7 @@ def _fits(shape: Array, returns: Returns, members: Array) -> bool:
     return is_thin and not _is_on_a_stem(shape, returns, members) and seen_through(shape, view, _FLAT) == 0
 
 
-@kernel
+@bare_kernel
 def _is_on_a_stem(shape: Array, returns: Returns, members: Array) -> bool:
     """Whether the lower part of a tall cuboid's returns is far narrower than it is."""
     cos, sin, first, last = math.cos(shape[YAW]), math.sin(shape[YAW]), np.inf, -np.inf
@@ -159,7 +160,7 @@ def _is_on_a_stem(shape: Array, returns: Returns, members: Array) -> bool:
     return bool(shape[HEIGHT] > HEADROOM and last - first < 0.35 * shape[LENGTH] - 0.1)
 
 
-@kernel
+@bare_kernel
 def _finish(shape: Array, returns: Returns, members: Array) -> None:
     """Give a shape what lies between its outermost returns and the next rays, and what it hides of itself."""
     if shape[SHAPE] == Shape.SLAB.value:
@@ -185,7 +186,7 @@ def _finish(shape: Array, returns: Returns, members: Array) -> None:
             shape[HEIGHT] = max(shape[HEIGHT], 0.8 * min(shape[LENGTH], shape[WIDTH]))
 
 
-@kernel
+@bare_kernel
 def _find_ends(screen: Array, returns: Returns) -> None:
     """An end is free unless something nearer hides it. The front end is to the right for the sensor."""
     for way, flag in ((-1, BACK_IS_FREE), (1, FRONT_IS_FREE)):

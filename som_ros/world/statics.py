@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.cuboid_fit import OPEN, seen_through
 from som_ros.world.geometry import Terrain
 from som_ros.world.solids import (
@@ -61,7 +62,7 @@ class Statics:
         self._checked = len(self.rows)
 
 
-@kernel
+@bare_kernel
 def _drop_gone(shapes: Array, known: int, view: View, terrain: Terrain, hulls: Array, time: float) -> None:
     for index in range(len(shapes)):
         shape = shapes[index]
@@ -117,7 +118,7 @@ def _merge_posts(old: Array, new: Array, time: float) -> None:
         old[RETURNS], old[SEEN], new[RETURNS] = max(_KEPT_RETURNS * old[RETURNS], new[RETURNS]), time, 0
 
 
-@kernel
+@bare_kernel
 def _keep_better(old: Array, new: Array, time: float) -> None:
     large, small = (old, new) if _size(old) > _size(new) else (new, old)
     is_alike = old[SHAPE] == new[SHAPE]

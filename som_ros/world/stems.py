@@ -6,8 +6,8 @@ import math
 
 import numpy as np
 
-from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.cuboid_fit import enclose, find_rims
 from som_ros.world.outlines import Returns, levels
 from som_ros.world.rays import seen_beside
@@ -32,7 +32,7 @@ _SHORTEST = 0.6  # m that it must rise clear
 _THINNEST = 0.11  # m: the side of a square that casts the mean shadow of a lamp post's shaft
 
 
-@kernel
+@bare_kernel
 def take_posts(returns: Returns, members: Array, shapes: Array, count: int) -> tuple[int, int]:
     """Add the stems that rise clear of a cluster's other returns to `count` shapes, and put theirs last.
 
@@ -71,7 +71,7 @@ def take_posts(returns: Returns, members: Array, shapes: Array, count: int) -> t
     return size, count
 
 
-@kernel
+@bare_kernel
 def finish_post(post: Array, returns: Returns, members: Array) -> None:
     """Signs stand out from a shaft, so its place is its returns' mean, and its size their spread."""
     view, places = returns.image, returns.places

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.cross_check import CrossCheck
 from som_ros.world.geometry import Terrain
 from som_ros.world.placed_scan import PlacedScan
@@ -103,7 +104,7 @@ def _set_ends(wall: Array, x: float, y: float, dx: float, dy: float, first: floa
     wall[X0], wall[Y0], wall[X1], wall[Y1] = x + first * dx, y + first * dy, x + last * dx, y + last * dy
 
 
-@kernel
+@bare_kernel
 def _survey(walls: Array, view: View, voxel_size: float) -> None:
     """Find out which of a scan's own segments it saw to end, to the sides and upwards."""
     for index in range(len(walls)):
@@ -122,7 +123,7 @@ def _survey(walls: Array, view: View, voxel_size: float) -> None:
                 break
 
 
-@kernel
+@bare_kernel
 def _carve(walls: Array, view: View, terrain: Terrain) -> None:
     """Cut each wall back to its longest part that a scan did not see through. No weight is left if none."""
     for index in range(len(walls)):
@@ -149,7 +150,7 @@ def _carve(walls: Array, view: View, terrain: Terrain) -> None:
             _set_ends(wall, wall[X0], wall[Y0], dx, dy, best_start * step, (best_start + best) * step)
 
 
-@kernel
+@bare_kernel
 def _look_beneath(wall: Array, view: View, ground: float) -> None:
     if wall[BOTTOM] > ground + HEADROOM and not wall[OVERHEAD]:
         wall[OVERHEAD] = _is_passed(wall, view, wall[BOTTOM] - _WITHIN, RECESS)
@@ -176,13 +177,13 @@ def _merge_all(walls: Array, known: int, terrain: Terrain, view: View) -> None:
             walls[new, WEIGHT] = 0
 
 
-@kernel
+@bare_kernel
 def _ground_at(wall: Array, terrain: Terrain) -> float:
     ground = height_at(terrain, (wall[X0] + wall[X1]) / 2, (wall[Y0] + wall[Y1]) / 2)
     return ground if ground > -np.inf else float(wall[BOTTOM])
 
 
-@kernel
+@bare_kernel
 def _is_built(wall: Array, length: float, terrain: Terrain, view: View) -> bool:
     """Too tall or too long for a vehicle, and no chord of a tree's crown."""
     ground = _ground_at(wall, terrain)
@@ -198,7 +199,7 @@ def _is_built(wall: Array, length: float, terrain: Terrain, view: View) -> bool:
     return not _is_passed(wall, view, ground + _OVER_TRAFFIC, _WIDEST_CROWN / 2)
 
 
-@kernel
+@bare_kernel
 def _is_passed(wall: Array, view: View, z: float, depth: float) -> bool:
     """Whether a ray at about a height went so far past a wall, along most of its length."""
     count = 0

@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from som_ros.core import compiled, kernel_files
+from som_ros.core.kernel_calls import bare_kernel
 
 MODULES = {
     "shared": "from som_ros.core.compiled import kernel\nSCALES = (1, 2)\n"
@@ -91,7 +93,12 @@ def test_with_nowhere_to_write_it_compiles_in_memory(tmp_path):
 
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
-    [("2 * x", "3 * x", (18, 1)), ("(1, 2)", "(1, 5)", (30, 1)), ("@", "# A remark.\n@", (12, 0))],
+    [
+        ("2 * x", "3 * x", (18, 1)),
+        ("(1, 2)", "(1, 5)", (30, 1)),
+        ("@kernel", "import som_ros.core.compiled as c\nclass Bare(c.Kernel): ...\n@Bare", (12, 1)),
+        ("@", "# A remark.\n@", (12, 0)),
+    ],
 )
 def test_a_kernel_is_compiled_again_when_what_it_imports_changes(copied, old, new, expected):
     (copied / "shared.py").write_text(MODULES["shared"].replace(old, new))
@@ -131,3 +138,15 @@ def test_kernels_that_have_long_been_unused_are_deleted(folder, monkeypatch):
         os.utime(folder / f"{name}.kernel", (second, second))
         assert kernel_files.read("a")
     assert sorted(path.stem for path in folder.iterdir()) == ["a", "e", "f"]
+
+
+def test_a_kernel_may_allocate_although_a_bare_one_calls_it_first(folder):
+    @compiled.kernel
+    def total(count):
+        return np.ones(count).sum()
+
+    @bare_kernel
+    def twice(count):
+        return 2 * total(count)
+
+    assert twice(3) == 6

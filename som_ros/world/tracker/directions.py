@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.tracker.antennas import antenna_of, component, stillness
 from som_ros.world.tracker.kalman import decay, restart, transform
 from som_ros.world.tracker.measurement import INLIER, LOG_LIKELIHOOD, AntennaMeasurement
@@ -178,7 +179,7 @@ def _expected(bank: Bank, rows: Array, time: float, observer: Observer) -> Array
     return table
 
 
-@kernel
+@bare_kernel
 def _resize_lasting_error(bank: Bank, row: int, observer: Observer, lasting: float) -> None:
     fact, mean = bank.facts[row], bank.means[row]
     before, now = fact["sine_deviation"], lasting * (1 + _STANDING_EXCESS * stillness(mean))

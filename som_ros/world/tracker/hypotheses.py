@@ -6,6 +6,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.tracker.hypothesis_scores import LOST_TIME, STANDING_LOG_ODDS
 from som_ros.world.tracker.kalman import restart
 from som_ros.world.tracker.loops import copy_into
@@ -48,7 +49,7 @@ _MOVING_BONUS, _SMALL_PENALTY = (
 )  # to the prior score of a track: that drives; that is less than a car
 
 
-@kernel
+@bare_kernel
 def begin_unseen(bank: Bank, row: int, road: Road, time: float, near: Array) -> None:
     clear(bank, row, HYPOTHESIS, time)
     lay_on(bank.facts, row, road, near[0], near[1])
@@ -74,7 +75,7 @@ def copy_row(bank: Bank, source: int, row: int) -> None:
         copy_into(matrices[row].ravel(), matrices[source].ravel())
 
 
-@kernel
+@bare_kernel
 def _inherit_bias(bank: Bank, parent: int, row: int) -> None:
     """Only one that has been seen has learned any."""
     is_learned = parent != NONE and bank.facts[parent]["seen"] > -np.inf
@@ -104,7 +105,7 @@ def copy_track(bank: Bank, track: int, parent: int, row: int) -> None:
     _inherit_bias(bank, parent, row)
 
 
-@kernel
+@bare_kernel
 def begin_trials(bank: Bank, parents: Array, tracks: Array, trials: Array) -> None:
     """For each parent: itself but for its position, which is forgotten, and then itself on each track."""
     for index in range(len(trials)):

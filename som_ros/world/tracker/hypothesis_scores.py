@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.tracker.motion import unseen_for
 from som_ros.world.tracker.state import (
     FREE,
@@ -41,7 +42,7 @@ def is_decided(facts: Array, rows: Array) -> bool:
     return False
 
 
-@kernel
+@bare_kernel
 def update_scores(facts: Array, rows: Array, log_likelihoods: Array, bonus: float) -> None:
     """Add a log-likelihood ratio. The best score is capped by its motion, and the others keep their gaps."""
     excess = 0.0

@@ -6,6 +6,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.tracker.state import (
     STATES,
     Bank,
@@ -45,7 +46,7 @@ def decay(bank: Bank, row: int, state: int, kept: float, deviation: float) -> No
     covariance[state, state] += (1 - kept * kept) * deviation * deviation
 
 
-@kernel
+@bare_kernel
 def restart(bank: Bank, row: int, state: int, value: float, deviation: float) -> None:
     """Forget all that is known of one state."""
     decay(bank, row, state, 0.0, deviation)

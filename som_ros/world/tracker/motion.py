@@ -12,6 +12,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.tracker.heading import forbid_slip, orient
 from som_ros.world.tracker.kalman import decay, restart, transform
 from som_ros.world.tracker.loops import copy_into
@@ -108,7 +109,7 @@ def unseen_for(facts: Array, row: int, time: float) -> float:
     return float(time - facts[row]["seen"] - facts[row]["lag"])
 
 
-@kernel
+@bare_kernel
 def is_unranged(facts: Array, row: int) -> bool:
     """Whether nothing but its direction has ever been measured."""
     return bool(
@@ -193,7 +194,7 @@ def predict(bank: Bank, rows: Array, road: Road, time: float) -> None:
             forbid_slip(bank, row, step)
 
 
-@kernel
+@bare_kernel
 def clear(bank: Bank, row: int, role: int, time: float) -> None:
     """Make a row a standing car of which nothing is known, not even how well."""
     fact = bank.facts[row]

@@ -9,6 +9,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.outlines import extents
 from som_ros.world.solids import HEADROOM, TALLEST_VEHICLE
 from som_ros.world.tracker.loops import copy_into
@@ -143,13 +144,13 @@ def sizes_of(outline: Outline, yaw: float) -> tuple[float, float]:
     return max(front - back - swell, 0.0), max(left - right - swell, 0.0)
 
 
-@kernel
+@bare_kernel
 def is_person(outline: Outline, span: float) -> bool:
     is_narrow = span + outline.spacing < WIDEST_CYCLIST and outline.free[RIGHT] and outline.free[LEFT]
     return bool(is_narrow and outline.top < HEADROOM)
 
 
-@kernel
+@bare_kernel
 def is_road_user(outline: Outline) -> bool:
     """Whether it is enough to start a track."""
     along, across = sizes_of(outline, outline.yaw)

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.tracker.loops import copy_into
 from som_ros.world.tracker.outline import Shapes
 from som_ros.world.tracker.shapes import LONGEST, PERSON
@@ -71,7 +72,7 @@ def _extents(gate: Array, time: float, shapes: Shapes, index: int) -> tuple[floa
     return back, front, right, left
 
 
-@kernel
+@bare_kernel
 def _cost(gate: Array, kind: int, time: float, shapes: Shapes, index: int) -> float:
     """Of giving an outline to a gate's track. It is infinite outside the gate."""
     back, front, right, left = _extents(gate, time, shapes, index)
@@ -116,7 +117,7 @@ def spans_of(shapes: Shapes) -> Array:
     return spans
 
 
-@kernel
+@bare_kernel
 def claim(
     gate: Array, row: int, kind: int, time: float, shapes: Shapes, spans: Array, owners: Array, costs: Array
 ) -> None:
@@ -130,7 +131,7 @@ def claim(
                 owners[index], costs[index] = row, cost
 
 
-@kernel
+@bare_kernel
 def release_misfits(
     gate: Array, row: int, kind: int, time: float, shapes: Shapes, spans: Array, owners: Array, costs: Array
 ) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.outlines import extents
 from som_ros.world.tracker.kalman import widen
 from som_ros.world.tracker.outline import HULL_SWELL, LEFT, NEAR, RIGHT, Outline
@@ -123,7 +124,7 @@ def measure_sides(bank: Bank, row: int, observer: Observer, outline: Outline, ad
     return fits / count
 
 
-@kernel
+@bare_kernel
 def _allow_sidestep(bank: Bank, row: int, nx: float, ny: float, step: float) -> None:
     """A flank that is far off to one side, twice in a row, has moved there. `step` is to the left, or 0."""
     fact = bank.facts[row]

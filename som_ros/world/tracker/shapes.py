@@ -6,6 +6,7 @@ import math
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.solids import LONGEST_VAN, LONGEST_VEHICLE, TALLEST_CAR, TALLEST_VAN
 from som_ros.world.tracker.state import LENGTH, WIDTH, YAW, X, Y
 
@@ -39,7 +40,7 @@ def vehicle_kind(height: float, length: float) -> int:
     return VAN if height > TALLEST_CAR or length > LONGEST[CAR] else CAR
 
 
-@kernel
+@bare_kernel
 def overlap(winner: Array, loser: Array) -> bool:
     """Whether two footprints share more than neighbours' errors explain."""
     cos, sin, x, y = math.cos(winner[YAW]), math.sin(winner[YAW]), loser[X] - winner[X], loser[Y] - winner[Y]

@@ -8,6 +8,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.core.site import Site
 from som_ros.world.tracker.antennas import antenna_of
 from som_ros.world.tracker.forecast import Forecast, forecast_of
@@ -241,7 +242,7 @@ def _detected(facts: Array, owners: Array, sensor: int) -> tuple[Array, Array, A
     return rows[:count], followed[:count], missed[:misses]
 
 
-@kernel
+@bare_kernel
 def _delete(bank: Bank, tracks: Array, time: float) -> None:
     """Those that have gone, and of two in one place the one that is the less well known."""
     facts, means = bank.facts, bank.means

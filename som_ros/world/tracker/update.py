@@ -13,6 +13,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import bare_kernel
 from som_ros.world.tracker.kalman import apply_gain, projected
 from som_ros.world.tracker.loops import copy_into, dot
 from som_ros.world.tracker.motion import moved, process_noise, transition
@@ -119,7 +120,7 @@ def body_gradient(state: Array, ahead: float, left: float, up: float, x: float, 
     return gradient
 
 
-@kernel
+@bare_kernel
 def _is_of_antenna(gradient: Array) -> bool:
     return bool(gradient[ANTENNA_AHEAD] != 0 or gradient[ANTENNA_LEFT] != 0)
 
