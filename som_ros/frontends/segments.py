@@ -9,7 +9,7 @@ import numpy as np
 from som_ros.core.compiled import kernel
 from som_ros.core.dbscan import members_of
 from som_ros.core.geometry import Array
-from som_ros.core.kernel_calls import bare_kernel
+from som_ros.core.kernel_calls import inline_kernel
 
 _CELL = 0.2  # m, seen from above
 _LEVEL, _LEVELS = 0.25, 60  # m of height for each bit of a cell's mask, and how many there are
@@ -106,14 +106,14 @@ def _linked(cells: Array, grid: Array, step: float) -> Array:
         along = min(max(_GAP, _GRAZING * step * distance), _TALL_GRAZING_GAP)
         reach = math.ceil(max(along if cells[cell, 2] > _TALL else min(along, _GRAZING_GAP), across) / _CELL)
         for row in range(max(i - reach, 0), min(i + reach + 1, len(grid))):
-            for column in range(max(j - reach, 0), min(j + reach + 1, len(grid))):
-                other = grid[row, column] - 1
-                if other < 0:
+            for number in grid[row, max(j - reach, 0) : j + reach + 1]:
+                other = number - 1
+                if other < 0 or _root(parents, other) == cell:  # The newest cell is always its tree's root.
                     continue
                 dx, dy = (cells[other, 0] - x) / distance, (cells[other, 1] - y) / distance
                 gap = along if min(cells[cell, 2], cells[other, 2]) > _TALL else min(along, _GRAZING_GAP)
                 if ((dx * x + dy * y) / gap) ** 2 + ((dx * y - dy * x) / across) ** 2 < 1:
-                    parents[_root(parents, other)] = _root(parents, cell)
+                    parents[_root(parents, other)] = cell
         grid[i, j] = cell + 1
     labels, count = np.full(len(cells), -1), 0
     for cell in range(len(cells)):
@@ -125,7 +125,7 @@ def _linked(cells: Array, grid: Array, step: float) -> Array:
     return labels
 
 
-@bare_kernel
+@inline_kernel
 def _root(parents: Array, node: int) -> int:
     while parents[node] != node:
         parents[node] = parents[parents[node]]

@@ -58,7 +58,7 @@ def _across_gap(
 
 
 def _nearest(samples: Array, point: Array) -> Array:
-    return np.asarray(samples[np.hypot(samples[:, 0] - point[0], samples[:, 1] - point[1]).argmin()])
+    return np.asarray(samples[((samples[:, 0] - point[0]) ** 2 + (samples[:, 1] - point[1]) ** 2).argmin()])
 
 
 @kernel

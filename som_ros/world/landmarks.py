@@ -10,6 +10,7 @@ import numpy as np
 
 from som_ros.core.compiled import kernel
 from som_ros.core.geometry import Array
+from som_ros.core.kernel_calls import plain
 from som_ros.core.messages import LidarFeatures
 from som_ros.world.geometry import Terrain
 from som_ros.world.ground import fit_terrain
@@ -112,7 +113,7 @@ def find_landmarks(scan: LidarFeatures, turn: Array) -> Landmarks:
 
 def in_metres(centimetres: Array, axes: Array, origin: Array) -> Array:
     """A message's (n, 3) points, where its stated frame has those axes and its LiDAR that origin."""
-    return moved(centimetres.astype(float, order="C"), axes / 100, origin)
+    return moved(plain(centimetres, centimetres.dtype.type), axes / 100, origin)
 
 
 def view_of(scan: LidarFeatures, axes: Array, origin: Array) -> View:

@@ -32,8 +32,8 @@ class Returns(NamedTuple):
 
 def clustered(places: Array, rises: Array, radius: float, step: float) -> Array:
     """Labels of (n, 3) places, with `rises` over some level, such that rings `step` rad apart are near."""
-    scaled = places.copy()
-    scaled[:, 2] = rises / np.maximum(np.hypot(places[:, 0], places[:, 1]) * (step / (0.7 * radius)), 1)
+    scaled, distances = places.copy(), np.sqrt(places[:, 0] ** 2 + places[:, 1] ** 2)
+    scaled[:, 2] = rises / np.maximum(distances * (step / (0.7 * radius)), 1)
     return dbscan(scaled, radius, 1)
 
 
