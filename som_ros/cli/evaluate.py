@@ -89,6 +89,7 @@ def evaluate(
     )
     recordings = [Bag(path.absolute(), site) for path in bags]
     is_split = len(recordings) == 1 and not scheduler and is_worth_splitting(recordings[0], jobs)
+    is_split &= bool(jobs or recordings[0].site.rsu)  # With no beams to score, this process would only wait.
     result = evaluation.evaluate(recordings, trial, spread_over(jobs, scheduler), in_processes=is_split)
     if as_json:
         print(json.dumps(result.scores(), indent=2, allow_nan=False))

@@ -88,9 +88,12 @@ def cut_by_hulls(traffic: DrawnTraffic, is_tried: Array, ends: Array, blockers: 
         time, clear = _TIMES[step], _draws_with(blockers, step, plain_int(CLEAR))
         start, end = mean_place(ends[0], time), mean_place(ends[1], time)
         margin = max(spread(ends[0], time), spread(ends[1], time))
-        fill_antennas(ends, time, antennas)
+        are_drawn = False
         for index in range(len(is_tried)):
             if clear and is_tried[index] and _is_near(traffic.bounds[index, step], start, end, margin, rise):
+                if not are_drawn:
+                    fill_antennas(ends, time, antennas)
+                    are_drawn = True
                 cut = clear & _draws_across(traffic, index, step, antennas)
                 clear ^= cut
                 while cut:

@@ -138,3 +138,20 @@ def test_estimates_and_alarms_reach_diagnostics_and_estimates_outlast_the_proces
     )
     with running(*NODE, "beam_predictor", "--ros-args", *parameters):
         probe.until(file.with_suffix(".damaged").exists)
+
+
+def test_a_user_without_a_home_gets_a_node_that_keeps_no_estimates(probe, tmp_path, namespace):
+    save_site(BARE_SITE, site := tmp_path / "site.yaml")
+    program = "import pwd; pwd.getpwuid = lambda uid: {}[uid]; from som_ros.cli.main import main; main()"
+    environment = {name: value for name, value in os.environ.items() if name not in ("HOME", "ROS_HOME")}
+    command = "run", "rsu", "--site", site, "--namespace", namespace, "--scheme", SCHEME
+    options = {"env": environment | {"ROS_LOG_DIR": str(tmp_path / "log")}, "cwd": tmp_path}
+    with running(
+        sys.executable, "-c", program, *command, stderr=subprocess.PIPE, text=True, **options
+    ) as node:
+        probe.until(
+            lambda: probe.value("beam_predictor", "messages") not in (None, "", "0"),
+            lambda: probe.rig.send([record(topics.CSI, csi(plane_waves([(0.2, 0, 1)]), time.time_ns()))]),
+        )
+    assert "no home" in node.communicate()[1]
+    assert {path.name for path in tmp_path.iterdir()} == {"site.yaml", "log"}
