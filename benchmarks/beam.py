@@ -74,18 +74,19 @@ def unseen_sites() -> None:
     show("Ordinary traffic, harder", rows, *keys, "rate_share_any_id", "angle_std_mean_rad")
 
 
-def detector() -> None:
+def detector(title: str, **settings: float) -> None:
     """Recall and precision at an overlap of 0.5, counting every vehicle with 60 visible pixels."""
     best, detections = [], 0
     for bag in bags("street-test"):
         truths = {truth.stamp_ns: truth.boxes for truth in bag.read(topics.TRUTH_VEHICLES, VehicleTruth)}
-        for _, _, seen in front_end_events(bag, graph_for(bag, {}), Impairment(), CACHE):
+        nodes = graph_for(bag, {"camera_frontend": settings})
+        for _, _, seen in front_end_events(bag, nodes, Impairment(), CACHE):
             if isinstance(seen, CameraFeatures):
                 true = truths[seen.stamp_ns][np.isfinite(truths[seen.stamp_ns][:, 0])]
                 best += overlaps(true, seen.boxes).max(axis=1, initial=0).tolist()
                 detections += len(seen.boxes)
     hits = sum(overlap > 0.5 for overlap in best)
-    print(f"\nDetector: recall {hits / len(best):.3f}, precision {hits / detections:.3f}")
+    print(f"\n{title}: recall {hits / len(best):.3f}, precision {hits / detections:.3f}")
 
 
 def own_site(imagenet: Path, *, full: bool) -> None:
@@ -131,6 +132,7 @@ if __name__ == "__main__":
     for part in () if arguments.bundled else ("detector", "mmff-geo", "dl-pb"):
         bundle(part)
     unseen_sites()
-    detector()
+    detector("Detector, with optical flow between its turns")
+    detector("Detector, on every image", detection_period=0.0)
     if arguments.imagenet:
         own_site(arguments.imagenet, full=arguments.full_recipe)
