@@ -7,7 +7,7 @@ three sizes, in floats and in eight bits. Each row is kept in out/results, so a 
   or more.
 - A vehicle is found by one box that overlaps it by 0.5 of their union. A box on a motorcyclist or tricyclist
   is neither right nor false.
-- Time is the median of one thread's processor time, on an AMD EPYC with AVX2 and no VNNI, beside other work.
+- Time is the median of one thread's processor time, on an AMD EPYC with AVX-512 and VNNI, beside other work.
 - The default size and both thresholds were fixed before these images were scored. Making 0.9 DETR's default
   was decided on them.
 """

@@ -1,6 +1,6 @@
 """Reproduces both papers at one simulated site: the recordings, the models, the tables and the figures.
 
-It takes 95 minutes of one core, which it spreads over all, and 8 GB in out/papers, and resumes. It downloads
+It takes an hour of one core, which it spreads over all, and 8 GB in out/papers, and resumes. It downloads
 ResNet-18's ImageNet weights, timm/resnet18.a1_in1k, from Hugging Face. The settings were chosen at sites 108,
 115 and 116. docs/papers.md has the results.
 
