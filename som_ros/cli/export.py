@@ -37,7 +37,8 @@ def export(
 
     A Hugging Face model is of DETR's kind, and needs a class of road vehicle, as an Ultralytics one does.
     Only its safetensors are read, and none of its code is run. Keep --size near the camera's shape: YOLO's
-    frames are padded, but the others' are stretched. --int8 loses more recall than a smaller size does.
+    frames are padded, but the others' are stretched. --int8 is faster and loses a little recall. It is
+    refused where it changes the boxes much, as it does DETR's at sizes over the default.
     """
     refuse_existing(output)
     if output.suffix.lower() == ".onnx":
