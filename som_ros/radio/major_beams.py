@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from math import log2, sqrt
+from math import sqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -40,8 +40,8 @@ def _beam_energy(response: Array, codebook: Array, snr: float) -> Array:
         product = 1.0
         for value in heard[beam]:
             if (product := product * (1 + snr * (value.real**2 + value.imag**2))) > _LARGE:
-                rates[beam], product = rates[beam] + log2(product), 1.0
-        rates[beam] = (rates[beam] + log2(product)) / len(response)
+                rates[beam], product = rates[beam] + np.log2(product), 1.0
+        rates[beam] = (rates[beam] + np.log2(product)) / len(response)
     return rates
 
 
