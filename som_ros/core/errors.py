@@ -32,3 +32,7 @@ class OverLimit(SomError):
     """An input holds more than core/limits.py allows."""
 
     codes = ReasonCode.OVER_LIMIT
+
+
+class OutputExists(SomError):
+    """In a cache this is no fault: another run has made the same entry meanwhile."""

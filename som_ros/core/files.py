@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from som_ros.core.errors import SomError
+from som_ros.core.errors import OutputExists
 
 DATA = Path(__file__).resolve().parents[1] / "data"
 MODELS = DATA / "models"
@@ -33,7 +33,7 @@ def natural_order(path: Path) -> tuple[Any, ...]:
 
 def refuse_existing(path: Path) -> None:
     if os.path.lexists(path):
-        raise SomError(f"{path} exists already; remove it or choose another output")
+        raise OutputExists(f"{path} exists already; remove it or choose another output")
 
 
 @contextmanager

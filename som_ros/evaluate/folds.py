@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import tempfile
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from som_ros.core.errors import SomError
+from som_ros.core.errors import OutputExists, SomError
 from som_ros.core.geometry import Array
 from som_ros.core.messages import Event
 from som_ros.core.progress import progress
@@ -45,7 +46,9 @@ def cross_validate(
         for index, scored in enumerate(progress(folds_of(sweeps, folds), "folds")):
             model = Path(kept or folder, f"{index}-of-{folds}.onnx")
             if not model.exists():
-                learn_site(placed_site(bag), [e for e in examples if e.sweep.vehicle_id not in scored], model)
+                learned = [each for each in examples if each.sweep.vehicle_id not in scored]
+                with suppress(OutputExists):
+                    learn_site(placed_site(bag), learned, model)
             settings = node.settings.model_copy(update={"scheme": "sweeps", "model": str(model)})
             heard = [e for e in events if getattr(e.message, "vehicle_id", None) in (None, *scored)]
             own = [sweep for sweep in sweeps if sweep.vehicle_id in scored]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ from som_ros.channel.paper.counts import paper_features
 from som_ros.channel.scheme import Link, Propagation, Rays
 from som_ros.channel.truth import TruthIndex, labelled, share_of
 from som_ros.core import topics
+from som_ros.core.errors import OutputExists
 from som_ros.core.files import staged
 from som_ros.core.geometry import Array
 from som_ros.core.messages import PathKind, PathTruth
@@ -131,7 +133,7 @@ def _save(samples: Sequence[Sample], path: Path) -> None:
         values = [sample[name] for sample in samples]
         arrays[name] = np.concatenate(values) if values[0].ndim else np.array(values)
         arrays[_ROWS + name] = np.array([len(value) for value in values if value.ndim], int)
-    with staged(path) as unfinished, unfinished.open("wb") as file:
+    with suppress(OutputExists), staged(path) as unfinished, unfinished.open("wb") as file:
         np.savez(file, **arrays)
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 import hashlib
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from som_ros.core.errors import OutputExists
 from som_ros.core.files import DATA
 from som_ros.core.messages import Event, Stamped
 from som_ros.core.progress import progress
@@ -81,7 +83,13 @@ def _features(
     if path and path.exists():
         return read_events(Bag(path), graph_outputs(nodes))
     events = Pipeline(bag.site, nodes).run(impairment.apply(read_events(bag, external_inputs(nodes))))
-    return recorded(events, path, bag.site) if path else events
+    return _cached(events, path, bag.site) if path else events
+
+
+def _cached(events: Iterator[Event], path: Path, site: Site) -> Iterator[Event]:
+    with suppress(OutputExists):
+        yield from recorded(events, path, site)
+    yield from events  # All of them, if the entry appeared before the first.
 
 
 def features_key(bag: Bag, nodes: Sequence[NodeSpec], impairment: Impairment) -> str:

@@ -1,5 +1,6 @@
 import dataclasses
 import shutil
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from som_ros.core.geometry import directions_of
 from som_ros.graph.graphs import graph_outputs
 from som_ros.recording.bag import Bag
 from som_ros.recording.impairments import Impairment
-from som_ros.recording.replay import front_end_events, graph_for, read_events, replay
+from som_ros.recording.replay import _features, front_end_events, graph_for, read_events, replay
 from som_ros.recording.typestore import typestore
 
 
@@ -38,6 +39,18 @@ def test_an_output_bag_and_the_cache_hold_exactly_what_was_sent(street, tmp_path
     )
     np.testing.assert_equal(by_topic(cached), by_topic(fresh))
     assert not np.array_equal(fresh[-1].message.paths, adverse[-1].message.paths)
+
+
+@pytest.mark.parametrize("taken", [0, 1])
+def test_two_runs_share_a_cache_at_once(street, tmp_path, taken):
+    short, cache = copy_bag([street], tmp_path / "short", first_frames(4)), tmp_path / "cache"
+    arguments = short, graph_for(short, {})[:-1], Impairment(), cache
+    slower = iter(_features(*arguments))
+    first = list(islice(slower, taken))
+    faster = list(_features(*arguments))
+    assert len(faster) >= 12
+    np.testing.assert_equal(by_topic([*first, *slower]), by_topic(faster))
+    assert len(list(cache.iterdir())) == 1
 
 
 def test_every_message_file_has_the_fields_of_its_dataclass():
