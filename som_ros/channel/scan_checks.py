@@ -16,6 +16,7 @@ from som_ros.core.limits import (
 )
 from som_ros.core.messages import LidarFeatures
 from som_ros.core.reasons import NO_REASON, Reason, ReasonCode
+from som_ros.world.self_check import sees_through_itself
 
 _FARTHEST = 2e7  # m from the map's origin, which leaves room for UTM
 _FASTEST = 200.0  # m/s
@@ -90,4 +91,6 @@ def _fault_in_image(scan: LidarFeatures) -> str:
         return f"its {count} ranges do not fill {rows} rows"
     if not ((np.abs(elevations) <= np.float32(np.pi / 2)).all() and (np.diff(elevations) > 0).all()):
         return "its elevations do not rise within -pi/2 to pi/2"
+    if sees_through_itself(scan):
+        return "its ranges pass through its own points"
     return ""

@@ -8,6 +8,7 @@ from som_ros.core.geometry import Pose
 from som_ros.core.messages import LidarFeatures
 from som_ros.world.cross_check import CrossCheck
 from som_ros.world.scene import Scene
+from som_ros.world.self_check import sees_through_itself
 from som_ros.world.sight import is_along_a_ray, is_seen_empty
 from som_ros.world.solids import SOLID_COLUMNS, set_typical_profile
 
@@ -35,6 +36,7 @@ def compile_scene() -> None:
     scene, scans = Scene(), made_up_scans()
     for scan in scans * 2:
         scene.update(scan)
+    sees_through_itself(scans[0])
     one, two = (scan.view for scan in scene.scans.values())
     scene.geometry(0, np.array([one.origin, two.origin]))
     is_along_a_ray(one, one.origin, two.origin)

@@ -8,6 +8,7 @@ from helpers import changed, wall
 from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
+from som_ros.channel.scan_checks import fault_in
 from som_ros.core.files import RECORDINGS
 from som_ros.core.geometry import NANOSECONDS, Pose
 from som_ros.core.messages import ChannelPaths, LidarFeatures, PathKind, Status
@@ -137,3 +138,9 @@ def test_a_peers_nonsense_spoils_no_other_link(peer, fault, first):
         assert (PathKind.LINE_OF_SIGHT in after.kinds) == (PathKind.LINE_OF_SIGHT in before.kinds)
         # What the peer truly saw is lost with it, which may cost what the link's stated deviation allows.
         assert abs(gain_db(after) - gain_db(before)) < 2 * before.gain_std_db
+
+
+def test_a_scan_whose_rays_pass_through_its_own_points_is_refused():
+    site, _, events = crossroad()
+    assert not any(fault_in(event.message, site.frame) for event in events)
+    assert all("own points" in fault_in(seeing_through(event.message), site.frame).text for event in events)
