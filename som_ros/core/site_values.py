@@ -84,6 +84,8 @@ class Section(Settings):
 
     A bag's digest covers its site's JSON, and stored models name bags by it. So that a new optional field
     changes no digest, the JSON has null only for the fields that were there from the first.
+
+    pydantic, up to 2.12 at least, then heeds `include` and `exclude` only in the mode "json".
     """
 
     _nulls: ClassVar[tuple[str, ...]] = ()

@@ -162,7 +162,7 @@ def test_the_reference_of_absolute_reports_is_learned_from_clear_links(offset_db
             gains = CODEBOOK.gains_towards(direction_to(ARRAY.pose, car.at(time)))
             spread_db = 20 * np.log10(np.linalg.norm(car.at(time) - ARRAY.position) / RANGE)
             powers_db = FREE_DB - spread_db + 10 * np.log10([gains.max()]) + offset_db
-            known = {"beams": gains.argmax(keepdims=True), "powers_db": powers_db, "absolute": True}
+            known = {"beams": np.array([gains.argmax()]), "powers_db": powers_db, "absolute": True}
             pole.scheme.report(BeamReport(stamp_ns=ns(time), vehicle_id=car.name, **known))
 
     pole.run(passing(25), 0, 25, "bodies", "positions", reports)

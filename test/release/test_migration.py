@@ -76,9 +76,14 @@ def test_what_cannot_be_migrated_is_refused_and_nothing_is_written(som, old, tmp
     assert_refused(som("migrate", paper, "-o", new), "is a model for paper")
     assert_refused(som("migrate", BUNDLED_MODEL, "-o", new), "works as it is")
     assert_refused(som("migrate", BAG / "site.yaml", "-o", new), "not a usable ONNX model")
+    assert set(tmp_path.iterdir()) == {old, paper}
+
+
+def test_a_model_with_an_impossible_recipe_is_not_trained_again(som, old, tmp_path):
+    pytest.importorskip("torch")
     changed = with_card(old, recipe={"epochs": 0})
-    assert_refused(som("migrate", changed, "-o", new, BAG), "recipe", "epochs")
-    assert set(tmp_path.iterdir()) == {old, paper, changed}
+    assert_refused(som("migrate", changed, "-o", tmp_path / "new.onnx", BAG), "recipe", "epochs")
+    assert set(tmp_path.iterdir()) == {old, changed}
 
 
 @pytest.mark.parametrize("scheme", ["random", "zero"])
