@@ -31,7 +31,7 @@ def _streets_equipment(pole: Rsu) -> Rsu:
         ("csi_array", csi.ANTENNAS, csi.CARRIER),
         ("beam_array", 32, links.CARRIER),
     ):
-        mount = getattr(pole, name).model_dump(mode="json", include={"position", "rpy"})
+        mount = getattr(pole, name).model_dump(include={"position", "rpy"})
         values[name] = mount | {"antennas": antennas, "carrier": carrier}
     return Rsu.model_validate(values)
 

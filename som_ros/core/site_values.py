@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     ConfigDict,
     Field,
+    SerializationInfo,
     SerializerFunctionWrapHandler,
     ValidationInfo,
     model_serializer,
@@ -84,15 +85,19 @@ class Section(Settings):
 
     A bag's digest covers its site's JSON, and stored models name bags by it. So that a new optional field
     changes no digest, the JSON has null only for the fields that were there from the first.
-
-    pydantic, up to 2.12 at least, then heeds `include` and `exclude` only in the mode "json".
     """
 
     _nulls: ClassVar[tuple[str, ...]] = ()
 
-    @model_serializer(mode="wrap", when_used="json")
-    def _without_new_nulls(self, plain: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {key: value for key, value in plain(self).items() if value is not None or key in self._nulls}
+    # With `when_used="json"`, pydantic up to 2.12 would ignore `include` and `exclude` in the other mode.
+    @model_serializer(mode="wrap")
+    def _without_new_nulls(
+        self, plain: SerializerFunctionWrapHandler, info: SerializationInfo
+    ) -> dict[str, Any]:
+        values: dict[str, Any] = plain(self)
+        if not info.mode_is_json():
+            return values
+        return {key: value for key, value in values.items() if value is not None or key in self._nulls}
 
 
 class Mount(Section):

@@ -209,7 +209,7 @@ def _ask(
 ) -> list[_Answer]:
     """The stages' answer for each far end, at a site where the sensor's terminal stands as it then did."""
     v2x = site.need_v2x()
-    sensor = v2x.terminals[name].model_dump(mode="json", include={"body"}) | {
+    sensor = v2x.terminals[name].model_dump(include={"body"}) | {
         "antenna": rays.pose.to_local(antenna).tolist(),
         "lidar": mount_values(rays.mount),
         "pose": mount_values(rays.pose),
@@ -220,9 +220,7 @@ def _ask(
         "terminals": {name: sensor} | far,
         "links": [(name, end) for end in far],
     }
-    values = site.model_dump(mode="json", include={"format_version", "name", "frame", "source"}) | {
-        "v2x": section
-    }
+    values = site.model_dump(include={"format_version", "name", "frame", "source"}) | {"v2x": section}
     trial, topic = validate(Site, values, "the links"), f"{name}/{topics.POINTS}"
     scan = Event(topic, rays.stamp_ns, Cloud(stamp_ns=rays.stamp_ns, frame=site.frame, points=rays.returns))
     sent = Pipeline(trial, replay_graph(trial, parameters, [topic])).run([scan])

@@ -266,7 +266,7 @@ def with_tf(street, path, site, *triples, frames=5):
 
 def test_a_unit_that_tf_places_is_scored_as_one_that_the_site_file_does(som, street, tmp_path):
     rsu = street.site.rsu
-    array = rsu.beam_array.model_dump(mode="json", exclude={"position", "rpy"}) | {"frame": "mmwave"}
+    array = rsu.beam_array.model_dump(exclude={"position", "rpy"}) | {"frame": "mmwave"}
     site = changed(street.site, "rsu", camera=ELSEWHERE, depth=ELSEWHERE, beam_array=array)
     tree = ("map", "mmwave", rsu.beam_array.pose), ("map", "camera_optical", rsu.camera.pose @ OPTICAL)
     bags = (
