@@ -9,9 +9,10 @@ from __future__ import annotations
 import hashlib
 import pickle
 import sys
+import zlib
 from collections.abc import Callable, Iterator
 from enum import Enum, EnumMeta
-from functools import cache, partial
+from functools import cache
 from numbers import Number
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -22,6 +23,7 @@ from llvmlite import binding as llvm
 from numba.core import config, serialize, sigutils
 from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
+from numba.core.runtime.nrt import rtsys
 
 from som_ros.core import kernel_files
 
@@ -34,6 +36,8 @@ _OPTIONS: dict[str, Any] = {
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},
 }
 _LIBRARIES = (np, numba)
+_Library = tuple[str, str, tuple[bytes, bytes]]  # Its name, its kind, the machine code and the bitcode.
+_LAYOUT = 2  # of what `_packed` stores. It is part of each file's name.
 
 
 def dispatcher_for(function: Callable[..., Any]) -> Any:
@@ -49,7 +53,8 @@ class _Cache(NullCache):
         self._dispatcher = dispatcher
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        target_context.refresh()
+        # Not the context's `refresh`, as in numba's cache: that imports the whole compiler, which has 7 MB.
+        rtsys.initialize(target_context)
         stored = kernel_files.read(self._name(sig))
         if stored is None:
             kernel_files.announce_compiling()
@@ -59,18 +64,25 @@ class _Cache(NullCache):
     def save_overload(self, sig: Any, cres: Any) -> None:
         # Code that holds an address, as that of a large constant array, is right in this process alone.
         if not cres.library.has_dynamic_globals:
-            kernel_files.write(self._name(sig), serialize.dumps(cres._reduce()))  # type: ignore[no-untyped-call]
+            kernel_files.write(self._name(sig), serialize.dumps(_packed(*cres._reduce())))  # type: ignore[no-untyped-call]
 
     def _name(self, signature: Any) -> str:
         processor = self._dispatcher.targetctx.codegen().magic_tuple()
-        versions = sys.implementation.cache_tag, *(library.__version__ for library in _LIBRARIES)
+        versions = _LAYOUT, sys.implementation.cache_tag, *(library.__version__ for library in _LIBRARIES)
         settings = self._dispatcher.targetoptions, bool(vars(config)["BOUNDSCHECK"]), int(vars(config)["OPT"])
         arguments = tuple(sigutils.normalize_signature(signature)[0])  # type: ignore[no-untyped-call]
         facts = list(_facts((processor, versions, settings, arguments, self._dispatcher), (), set()))
         return f"{self._dispatcher.__name__}-{hashlib.sha256(repr(facts).encode()).hexdigest()[:32]}"
 
 
-def _rebuilt(context: Any, library: tuple[str, str, tuple[bytes, bytes]], function: Any, *rest: Any) -> Any:
+def _packed(library: _Library, *rest: Any) -> tuple[Any, ...]:
+    """numba's parts of a kernel, with less for a node to hold: the bitcode compressed, and no listing."""
+    name, kind, (machine_code, bitcode) = library
+    *before, _listing, reload_init, environments = rest
+    return (name, kind, (machine_code, zlib.compress(bitcode))), *before, "", reload_init, environments
+
+
+def _rebuilt(context: Any, library: _Library, function: Any, *rest: Any) -> Any:
     """A stored kernel, whose LLVM bitcode is parsed only if a kernel that calls it has to be compiled.
 
     To run it, numba needs the machine code, and of the bitcode only the entry points' names. Parsing all
@@ -81,7 +93,7 @@ def _rebuilt(context: Any, library: tuple[str, str, tuple[bytes, bytes]], functi
     names_only = llvm.parse_assembly("".join(f'define void @"{e}"() {{ ret void }}\n' for e in entries))
     stored = name, kind, (machine_code, names_only.as_bitcode())
     result = CompileResult._rebuild(context, stored, function, *rest)  # type: ignore[no-untyped-call]
-    result.library._get_module_for_linking = cache(partial(llvm.parse_bitcode, bitcode))
+    result.library._get_module_for_linking = cache(lambda: llvm.parse_bitcode(zlib.decompress(bitcode)))
     return result
 
 

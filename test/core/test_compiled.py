@@ -106,6 +106,15 @@ def test_a_kernel_is_compiled_again_when_what_it_imports_changes(copied, old, ne
     assert run(copied) == (expected[0], 0)  # With what it took from a kernel that was only loaded.
 
 
+def test_a_loaded_kernel_runs_without_the_compilers_libraries(copied):
+    (copied / "main.py").write_text(
+        "import sys\nfrom shared import kernel\n"
+        "@kernel\ndef answer(word):\n    return len([word]) + (hash(word) != 0)\n"
+        "print(answer('a') + 10 * ('numba.np.linalg' in sys.modules))\n"
+    )
+    assert [run(copied), run(copied)] == [(12, 1), (2, 0)]
+
+
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
