@@ -33,8 +33,9 @@ def test_every_requirement_is_locked_within_its_range(lock):
 
 def test_the_oldest_versions_are_the_lower_bounds(lock):
     oldest = pins(lock, "oldest.txt")
-    for name, bound in (line.split(">=") for line in lock.declared()["base"]):
-        assert f"{oldest[canonicalize_name(name)]}.".startswith(f"{bound}.")
+    for wanted in map(Requirement, lock.declared()["base"]):
+        (bound,) = (each.version for each in wanted.specifier if each.operator == ">=")
+        assert f"{oldest[canonicalize_name(wanted.name)]}.".startswith(f"{bound}.")
 
 
 def test_package_xml_names_every_ros_package_in_the_code():
