@@ -91,3 +91,12 @@ def test_tracks_and_a_shared_offset_come_out_as_from_one_joint_filter():
     variance = variance_of(bank, rows[1], 0.0, elsewhere, state, antenna_gradient(state, 1.0, 0.0, 0.0))
     assert variance == pytest.approx((prior - gain @ seen @ prior)[1, 1])
     assert antenna_of(state)[2] == pytest.approx(1.6)
+
+
+def test_a_bank_that_grows_keeps_its_filters_and_has_few_rows_to_spare():
+    tracker, (row,) = tracker_with(1)
+    before = state_at(tracker.bank, row, 0.0)
+    rows = tracker.filters.free_rows(300)
+    assert len({row, *rows.tolist()}) == 301
+    assert len(tracker.bank.evidence) < 1.15 * 302
+    assert (state_at(tracker.bank, row, 0.0) == before).all()

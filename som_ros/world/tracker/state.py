@@ -25,6 +25,7 @@ SLOPE_X, SLOPE_Y = STATES, STATES + 1  # of the road under it, which `state_at` 
 FREE, TRACK, HYPOTHESIS = range(3)
 NONE = -1
 SHARED = 0  # The row that has no filter. It gathers what all tracks tell of the installation.
+_GROWTH = 8  # A full bank grows by one row in so many. A row is tens of kB, so doubling would waste 5 MB.
 
 FACTS = np.dtype(
     [
@@ -108,8 +109,9 @@ class Filters:
         """Some rows that are not in use, each with a new id. One is taken by giving it a role."""
         while len(free := self.rows(FREE)[1:]) < count:
             per_row = self.bank[: Bank._fields.index("parameters")]
-            doubled = (np.concatenate([each, np.zeros_like(each)]) for each in per_row)
-            self.bank = Bank(*doubled, *self.bank[len(per_row) :])
+            more = len(self.facts) // _GROWTH
+            longer = (np.concatenate([each, np.zeros_like(each[:more])]) for each in per_row)
+            self.bank = Bank(*longer, *self.bank[len(per_row) :])
         self.facts["id"][free[:count]] = np.arange(self._next_id, self._next_id + count)
         self._next_id += count
         return free[:count]
