@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Sequence
+from functools import cached_property, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,15 +43,39 @@ def _below(errors: Array) -> Array:
     return np.asarray(0.5 + share * (0.75 - 0.25 * share * share))  # This holds for 4 degrees alone.
 
 
+def _kronecker_by_row(left: Array, right: Array) -> Array:
+    return np.asarray(left[:, :, None] * right[:, None]).reshape(len(left), -1)
+
+
+class _Aperture:
+    """Some beams of some antennas, in single precision."""
+
+    def __init__(self, weights: Array, elements: Array) -> None:
+        self._weights, self._elements = weights, elements
+
+    @cached_property
+    def _matched(self) -> Array:
+        return np.ascontiguousarray(self._weights.conj().T / np.sqrt(len(self._elements)), np.complex64)
+
+    def amplitudes(self, directions: Array) -> Array:
+        phases = (2 * np.pi * directions @ self._elements.T).astype(np.float32)
+        waves = np.empty(phases.shape, np.complex64)
+        waves.real, waves.imag = np.cos(phases), np.sin(phases)
+        return np.asarray(waves @ self._matched)
+
+
 class Codebook:
     """Directions are unit vectors in the array's frame. A column is a beam's index in `ids`."""
 
-    def __init__(self, ids: Array, weights: Array, elements: Array) -> None:
+    def __init__(
+        self, ids: Array, weights: Array, elements: Array, factors: Sequence[_Aperture] = ()
+    ) -> None:
         """`weights` is (beams, antennas): the unit-norm array response that each beam matches.
 
-        `elements` is (antennas, 3), in wavelengths.
+        `elements` is (antennas, 3), in wavelengths. The weights are the Kronecker product of any `factors`.
         """
         self.ids, self._weights, self._elements = ids, weights, elements
+        self._factors = factors or [_Aperture(weights, elements)]
         self._columns = {beam: column for column, beam in enumerate(ids.tolist())}
         self._map = beam_map(weights, elements)
         self.is_line = self._map.is_line  # Then a direction matters by its angle alone.
@@ -65,7 +90,11 @@ class Codebook:
             return cls(*read_codebook(Path(array.codebook), array), elements)
         rises = dft_sines(array.beam_rows) if array.beam_rows > 1 else np.zeros(1)
         aims = from_sines(dft_sines(array.beams), rises[:, None]).reshape(-1, 3)
-        return cls(np.arange(len(aims)), responses(aims, elements), elements)
+        across = array.antennas // (array.rows or 1)
+        # A panel's beam is the product of a column's and a row's, which have far fewer weights.
+        lines = (aims[:: array.beams], elements[::across]), (aims[: array.beams], elements[:across])
+        factors = [] if array.elements else [_Aperture(responses(*line), line[1]) for line in lines]
+        return cls(np.arange(len(aims)), responses(aims, elements), elements, factors)
 
     def columns(self, beams: Array) -> Array:
         """The index of each beam id."""
@@ -79,15 +108,8 @@ class Codebook:
         return np.asarray(responses(directions, self._elements) @ self._weights[columns].conj().T)
 
     def single_amplitudes(self, directions: Array) -> Array:
-        """(n, beams) `amplitudes` in single precision, which for hundreds of directions is thrice as fast."""
-        phases = (2 * np.pi * directions @ self._elements.T).astype(np.float32)
-        waves = np.empty(phases.shape, np.complex64)
-        waves.real, waves.imag = np.cos(phases), np.sin(phases)
-        return np.asarray(waves @ self._single_weights)
-
-    @cached_property
-    def _single_weights(self) -> Array:
-        return np.ascontiguousarray(self._weights.conj().T / np.sqrt(len(self._elements)), np.complex64)
+        """(n, beams) `amplitudes` in single precision, which for hundreds of directions is far faster."""
+        return reduce(_kronecker_by_row, (each.amplitudes(directions) for each in self._factors))
 
     def gains_towards(self, directions: Array, columns: Array | slice = slice(None)) -> Array:
         """(..., beams) shares of the array's full gain, for (..., 3) directions."""

@@ -81,3 +81,18 @@ def test_a_report_errs_by_a_decibel_and_reads_noise_on_an_empty_beam():
     assert (strong.mean(), strong.std()) == pytest.approx((-63.0, 1), abs=0.1)  # Half of 1e4 x 1e-10.
     assert decibels(np.mean(10 ** (empty / 10))) == pytest.approx(-100 - 21, abs=0.5)  # Over 127 symbols.
     assert (reports[0].stamp_ns, reports[0].vehicle_id, reports[0].frame) == (truth.stamp_ns, "car", "map")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        {"antennas": 16, "beams": 32},
+        {"antennas": 24, "rows": 3, "beams": 10},
+        {"antennas": 24, "rows": 4, "beams": 7, "elevation_beams": 5, "spacing": 0.6},
+        {"antennas": 3, "beams": 8, "elements": ((0, 0, 0), (0.2, 0.5, 0), (0, 1.2, 0.4))},
+    ],
+)
+def test_single_precision_gives_the_amplitudes_of_any_layout(layout):
+    codebook = TracedRadio(BeamArray(position=(0, 0, 6), rpy=(0, 0, 0), carrier=28e9, **layout)).codebook
+    directions = unit(np.random.default_rng(0).uniform([0.1, -1, -1], 1, (20, 3)))
+    assert codebook.single_amplitudes(directions) == pytest.approx(codebook.amplitudes(directions), abs=1e-5)
