@@ -72,7 +72,7 @@ def launch(graph: str, *arguments: str) -> None:
         options = [f"-r={a}:={b}" for a, b in [("__ns", process["namespace"]), *process["remappings"]]]
         options += [f"-p={name}:={json.dumps(value)}" for name, value in process["parameters"].items()]
         words = [word for option in options for word in option.split("=", 1)]
-        started.append(subprocess.Popen([*node, process["name"], "--ros-args", *words]))
+        started.append(subprocess.Popen([*node, process["name"], "--announce", "--ros-args", *words]))
     for each in started:
         each.wait()
 
