@@ -44,7 +44,7 @@ def _below(errors: Array) -> Array:
 
 
 def _kronecker_by_row(left: Array, right: Array) -> Array:
-    return np.asarray(left[:, :, None] * right[:, None]).reshape(len(left), -1)
+    return np.asarray(left[:, :, None] * right[:, None]).reshape(-1, left.shape[1] * right.shape[1])
 
 
 class _Aperture:

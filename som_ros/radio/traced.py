@@ -58,7 +58,7 @@ class TracedRadio:
             raise SomError(f"a path from {truth.tx_id} to {truth.rx_id} lacks its gain, delay or direction")
         if not (front := directions[:, 0] > 0).any():
             return np.zeros(len(self.codebook.ids))
-        # A link has hundreds of paths. Single precision takes a third of the time, and holds to 0.001 dB.
+        # A link has hundreds of paths. Single precision is several times as fast, and holds to 0.002 dB.
         fields, delays = self.codebook.single_amplitudes(directions[front]), truth.delays[front]
         fields *= truth.gains[front, None].astype(np.complex64)
         lags = (np.pi * self._bandwidth * (delays - delays.min())).astype(np.float32)

@@ -96,3 +96,4 @@ def test_single_precision_gives_the_amplitudes_of_any_layout(layout):
     codebook = TracedRadio(BeamArray(position=(0, 0, 6), rpy=(0, 0, 0), carrier=28e9, **layout)).codebook
     directions = unit(np.random.default_rng(0).uniform([0.1, -1, -1], 1, (20, 3)))
     assert codebook.single_amplitudes(directions) == pytest.approx(codebook.amplitudes(directions), abs=1e-5)
+    assert codebook.single_amplitudes(directions[:0]).shape == (0, len(codebook.ids))
